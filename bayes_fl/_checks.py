@@ -1,0 +1,96 @@
+"""Checks on what users pass in, and the one error that they raise."""
+
+import difflib
+import importlib
+import math
+import numbers
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+
+
+class InputError(ValueError):
+    """Something that the user gave cannot be used. The message names the cause."""
+
+
+def unknown(what: str, given: object, known: Iterable[str]) -> InputError:
+    """The error for a name that is not among `known`, with the closest one suggested."""
+    names = list(known)
+    close = difflib.get_close_matches(str(given).lower(), names, n=1)
+    hint = f"Did you mean {close[0]!r}? " if close else ""
+    return InputError(f"Unknown {what} {given!r}. {hint}Choose from: {', '.join(names)}.")
+
+
+def choice(what: str, given: object, known: Iterable[str]) -> str:
+    """The member of `known` that `given` spells, in any letter case and with - or _."""
+    names = {name.replace("_", "-"): name for name in known}
+    spelled = str(given).strip().lower().replace("_", "-")
+    if spelled not in names:
+        raise unknown(what, given, names.values())
+    return names[spelled]
+
+
+def real(what: str, value: object) -> float:
+    """`value` as a finite float."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise InputError(f"{what} must be a number, not {value!r}.")
+    if not abs(value) <= sys.float_info.max:  # type: ignore[operator]
+        raise InputError(f"{what} must be a finite number, not {value!r}.")
+    return float(value)
+
+
+def positive(what: str, value: object, *, or_zero: bool = False) -> float:
+    number = real(what, value)
+    if number < 0 or (number == 0 and not or_zero):
+        raise InputError(f"{what} must be {'0 or more' if or_zero else 'above 0'}, not {value!r}.")
+    return number
+
+
+def whole(what: str, value: Any, least: int = 1, most: float = math.inf) -> int:
+    """`value` as an int within the bounds; 2e4 counts as whole."""
+    if not real(what, value).is_integer():
+        raise InputError(f"{what} must be a whole number, not {value!r}.")
+    if value < least:
+        raise InputError(f"{what} must be at least {least}, not {value!r}.")
+    if value > most:
+        raise InputError(f"{what} is limited to {int(most):,}, not {value!r}.")
+    return int(value)
+
+
+def flag(what: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{what} must be true or false, not {value!r}.")
+    return bool(value)
+
+
+def import_object(what: str, path: str) -> Any:
+    """The object named by `package.module:name`."""
+    module, _, name = path.strip().partition(":")
+    if os.getcwd() not in sys.path:
+        # Last, so that a user's own evaluation.py or baselines.py cannot shadow our packages.
+        sys.path.append(os.getcwd())
+    try:
+        return getattr(importlib.import_module(module), name)
+    except Exception as error:
+        raise InputError(f"Cannot import the {what} {path!r}: {type(error).__name__}: {error}") from error
+
+
+def machine_memory() -> int:
+    """Bytes of memory on this machine, or in this container if that is less."""
+    total = psutil.virtual_memory().total
+    try:
+        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    except (OSError, ValueError):
+        return total
+
+
+def require_memory(what: str, needed: float) -> None:
+    if needed > (total := machine_memory()):
+        raise InputError(
+            f"{what} needs about {needed / 1e9:,.1f} GB of memory, and this machine has {total / 1e9:,.1f} GB."
+        )

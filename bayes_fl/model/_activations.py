@@ -1,0 +1,123 @@
+"""Activations that run on NumPy and on JAX, and their Gaussian moments."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from bayes_fl._checks import InputError, choice, import_object
+from bayes_fl.model import _hermite
+
+Array = Any  # a NumPy or a JAX array
+
+
+def _erf(z: Array) -> Array:
+    if isinstance(z, np.ndarray):
+        import scipy.special
+
+        return scipy.special.erf(z)
+    import jax
+
+    return jax.lax.erf(z)
+
+
+_BUILT_IN: dict[str, Callable[[Array, Any], Array]] = {
+    "tanh": lambda z, xp: xp.tanh(z),
+    "tanh2": lambda z, xp: xp.tanh(2 * z),
+    "erf": lambda z, xp: _erf(z),
+    "sin": lambda z, xp: xp.sin(z),
+    "he2": lambda z, xp: (z * z - 1) / math.sqrt(2),
+    "he3": lambda z, xp: z * (z * z - 3) / math.sqrt(6),
+    "he4": lambda z, xp: (z * z * (z * z - 6) + 3) / math.sqrt(24),
+    "relu": lambda z, xp: xp.where(z > 0, z, 0),
+    "gelu": lambda z, xp: z * (1 + _erf(z / math.sqrt(2))) / 2,
+    "linear": lambda z, xp: z,
+}
+ACTIVATIONS = tuple(_BUILT_IN)
+
+_FINE_STEP = 0.004
+
+
+@dataclass(frozen=True)
+class Activation:
+    """s(z) - slope z, where s is the built-in `name` or the user's JAX `function`. Hashable, for jit."""
+
+    name: str
+    function: Callable[[Array], Array] | None = None
+    slope: float = 0.0
+
+    def __call__(self, z: Array) -> Array:
+        if self.function is None:
+            value = _BUILT_IN[self.name](z, z.__array_namespace__())
+        elif isinstance(z, np.ndarray):
+            import jax
+
+            with jax.enable_x64(True):
+                value = np.asarray(self.function(jax.numpy.asarray(z)), dtype=z.dtype)
+        else:
+            value = self.function(z)
+        return value - self.slope * z if self.slope else value
+
+    def __repr__(self) -> str:
+        return f"Activation({self.name!r}{', linear part removed' if self.slope else ''})"
+
+    @cached_property
+    def hermite(self) -> np.ndarray:
+        """The coefficients c_l on the orthonormal Hermite polynomials."""
+        return _hermite.coefficients(self, np.ones(()), _FINE_STEP)
+
+    @cached_property
+    def mean_square_derivative(self) -> float:
+        """E s'(z)^2 = sum_l l c_l^2."""
+        return float(np.arange(self.hermite.size) @ self.hermite**2)
+
+    def scaled_hermite(self, norms: np.ndarray) -> np.ndarray:
+        """The coefficients of z -> s(r z) for each r in `norms`."""
+        smooth = self.function is None and self.name != "relu" and norms.max(initial=0) < 4
+        return _hermite.coefficients(self, norms, 0.06 if smooth else _FINE_STEP)
+
+
+ActivationLike = str | Callable[[Array], Array]
+
+
+def get_activation(spec: ActivationLike, remove_linear: bool = False) -> Activation:
+    """The activation for a name, a `package.module:function` path or a JAX function."""
+    if isinstance(spec, Activation) and not remove_linear:
+        return spec
+    if not isinstance(spec, str) and not callable(spec):
+        raise InputError(f"activation must be a name or a function, not {spec!r}.")
+    return _build(spec, remove_linear)
+
+
+@lru_cache(maxsize=64)
+def _build(spec: ActivationLike, remove_linear: bool) -> Activation:
+    if isinstance(spec, Activation):
+        activation = spec
+    elif not isinstance(spec, str):
+        activation = _checked(Activation(f"custom {getattr(spec, '__name__', 'function')}", spec))
+    elif ":" in spec:
+        activation = _checked(Activation(spec.strip(), import_object("activation", spec)))
+    else:
+        activation = Activation(choice("activation", spec, _BUILT_IN))
+    if not remove_linear:
+        return activation
+    c = activation.hermite
+    if np.sum(c[2:] ** 2) < 1e-12 * np.sum(c**2):
+        raise InputError(f"Nothing is left of the activation {activation.name!r} without its linear part.")
+    slope = float(c[1]) if abs(c[1]) > 1e-12 else 0.0
+    return Activation(activation.name, activation.function, activation.slope + slope)
+
+
+def _checked(activation: Activation) -> Activation:
+    try:
+        c = activation.hermite
+    except Exception as error:
+        raise InputError(
+            f"The activation {activation.name!r} must map a JAX array to one of the same shape: {error}"
+        ) from error
+    if not np.isfinite(c).all() or np.sum(c[1:] ** 2) <= 1e-20 * np.sum(c**2):
+        raise InputError(f"The activation {activation.name!r} must be finite on [-12, 12] and not constant.")
+    return activation

@@ -1,0 +1,88 @@
+"""The squared error of a network and its gradient, formed in one pass over cache-sized blocks."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+_MIN_CAPACITY_BYTES = 2**27
+_ALIGNMENT = 64  # JAX shares a host array, instead of copying it, only if it is aligned like this
+
+
+class Blocks(NamedTuple):
+    """The first `n` samples are data and the rest is padding."""
+
+    X: Array  # (capacity, block, d)
+    y: Array  # (capacity, block)
+    n: Array
+
+
+class Gradient(NamedTuple):
+    """sum (residual^2 - offset), and the gradients of -sum residual^2 / 2."""
+
+    squares: Array
+    rows: Array
+    readouts: Array
+
+
+def to_blocks(X: np.ndarray, y: np.ndarray, dtype: str, block: int) -> Blocks:
+    """Put the data on the device, in a shape that many values of n share so that they share a compilation.
+
+    The capacity is 128 MiB, doubled until the data fit. Padding is never computed on, and on a CPU it is
+    never touched, so it takes no memory.
+    """
+    n, d = X.shape
+    capacity = max(1, _MIN_CAPACITY_BYTES // (block * d * np.dtype(dtype).itemsize))
+    while capacity * block < n:
+        capacity *= 2
+
+    def padded(values: np.ndarray) -> Array:
+        size = capacity * block * values[0].size * np.dtype(dtype).itemsize
+        raw = np.zeros(size + _ALIGNMENT, dtype=np.uint8)
+        first = -raw.ctypes.data % _ALIGNMENT
+        array = raw[first : first + size].view(dtype).reshape(-1, *values.shape[1:])
+        array[:n] = values
+        return jax.device_put(array.reshape(capacity, block, *values.shape[1:]), may_alias=True)
+
+    return Blocks(padded(X), padded(y), jax.device_put(np.int32(n)))
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """A product at full precision, which a GPU does not give by default."""
+    return jnp.matmul(a, b, precision="highest")
+
+
+def fused_gradient(
+    activation: Callable[[Array], Array],
+    rows: Array,
+    readouts: Array,
+    data: Blocks,
+    offset: Array | float = 0.0,
+    span: tuple[Array, Array] | None = None,
+) -> Gradient:
+    """Sum over the samples in `span` (first, past the last), by default all of them.
+
+    An `offset` near the mean squared residual keeps the sum small, and so keeps its digits in float32.
+    """
+    block = data.y.shape[1]
+    first, end = (0, data.n) if span is None else span
+
+    def add_block(index: Array, total: Gradient) -> Gradient:
+        x = data.X[index]
+        position = index * block + jnp.arange(block)
+        counted = (position >= first) & (position < end)
+        z = matmul(x, rows.T)
+        hidden, derivative = jax.jvp(activation, (z,), (jnp.ones_like(z),))
+        residual = jnp.where(counted, data.y[index] - matmul(hidden, readouts), 0)
+        return Gradient(
+            total.squares + jnp.sum(jnp.where(counted, residual**2 - offset, 0)),
+            total.rows + matmul((residual[:, None] * derivative).T, x),
+            total.readouts + matmul(residual, hidden),
+        )
+
+    zero = Gradient(jnp.zeros((), rows.dtype), jnp.zeros_like(rows), jnp.zeros_like(readouts))
+    total = jax.lax.fori_loop(first // block, (end + block - 1) // block, add_block, zero)
+    return total._replace(rows=readouts[:, None] * total.rows)

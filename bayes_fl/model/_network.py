@@ -1,0 +1,57 @@
+"""A one-hidden-layer network."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayes_fl._checks import InputError
+from bayes_fl.model._activations import Activation, ActivationLike, get_activation
+
+BLOCK = 1024  # samples whose activations fit in a core's cache
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class Network:
+    """f(x) = sum_i readouts[i] activation(rows[i] . x) + linear . x + intercept."""
+
+    rows: np.ndarray
+    readouts: np.ndarray
+    activation: Activation
+    linear: np.ndarray
+    intercept: float
+
+    def __init__(
+        self,
+        rows: ArrayLike,
+        readouts: ArrayLike,
+        activation: ActivationLike,
+        linear: ArrayLike | None = None,
+        intercept: float = 0.0,
+    ) -> None:
+        rows, readouts = np.asarray(rows, dtype=float), np.asarray(readouts, dtype=float)
+        if rows.ndim != 2 or readouts.shape != rows.shape[:1]:
+            raise InputError(f"Expected rows (k, d) and readouts (k,), got {rows.shape} and {readouts.shape}.")
+        linear = np.zeros(rows.shape[1]) if linear is None else np.asarray(linear, dtype=float)
+        if linear.shape != rows.shape[1:]:
+            raise InputError(f"Expected a linear term of shape {rows.shape[1:]}, got {linear.shape}.")
+        if not all(np.isfinite(part).all() for part in (rows, readouts, linear, intercept)):
+            raise InputError("A network's weights must be finite.")
+        vars(self).update(
+            rows=rows,
+            readouts=readouts,
+            activation=get_activation(activation),
+            linear=linear,
+            intercept=float(intercept),
+        )
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """f on each row of X, in float64."""
+        X = np.asarray(X)
+        if X.ndim != 2 or X.shape[1] != self.rows.shape[1]:
+            raise InputError(f"X must have shape (samples, {self.rows.shape[1]}), not {X.shape}.")
+        values = np.empty(len(X))
+        for first in range(0, len(X), BLOCK):
+            x = X[first : first + BLOCK].astype(float)
+            values[first : first + BLOCK] = self.activation(x @ self.rows.T) @ self.readouts + x @ self.linear
+        return values + self.intercept

@@ -1,0 +1,1 @@
+"""Sampling the posterior. The public names are exported by `bayes_fl`."""

@@ -1,0 +1,180 @@
+"""The result of a sampling run."""
+
+import tempfile
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayes_fl._metrics import found_mask
+from bayes_fl.model._activations import ActivationLike
+from bayes_fl.model._network import Network
+from bayes_fl.model._problem import Problem
+from bayes_fl.posterior._diagnostics import diagnose
+from bayes_fl.posterior._options import Options
+from bayes_fl.posterior._starts import describe_start
+from bayes_fl.posterior._student import Student
+from bayes_fl.posterior._verdict import ERRORS, Verdict
+
+if TYPE_CHECKING:
+    from bayes_fl.posterior._state import RunState
+
+_SHOWN = ("error", "error_se", "half_gibbs_error", "half_gibbs_error_se", "converged", "label")
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Posterior:
+    """What `sample` returns and `Posterior.load` reads.
+
+    Attributes:
+        error: The error of the posterior mean, by the two-chain estimator.
+        error_se: Its Monte Carlo standard error. Variation between instances is not in it.
+        half_gibbs_error: Half the mean error of one draw; equal to `error` on average over teachers.
+        overlaps: Each feature's mean cosine with its own row.
+        matched_overlaps: The mean absolute cosine after matching rows to features, draw by draw.
+        features_found: Features with an absolute cosine above 0.7 with a mean row of at least half the chains.
+        converged: Whether every check passed; `reasons` lists those that did not.
+        diagnostics: R-hat and ESS of the errors and of each overlap, divergences and the step size.
+        label: The start, and any approximation. Quote it with the numbers.
+        gradients: Gradient evaluations over all chains, warm-up included.
+    """
+
+    error: float
+    error_se: float
+    half_gibbs_error: float
+    half_gibbs_error_se: float
+    overlaps: np.ndarray
+    overlaps_se: np.ndarray
+    matched_overlaps: np.ndarray
+    matched_overlaps_se: np.ndarray
+    features_found: int
+    converged: bool
+    reasons: tuple[str, ...]
+    diagnostics: dict[str, Any]
+    sampler: str
+    start: str
+    label: str
+    collapsed_features: int
+    gradients: int
+    seconds: float
+    settings: dict[str, Any]
+    _draws: dict[str, np.ndarray]
+    _reservoir: np.ndarray  # (chain, draw, unit, d)
+    _student: Student
+    _teacher: Network
+
+    def __repr__(self) -> str:
+        return f"Posterior({', '.join(f'{name}={getattr(self, name)!r}' for name in _SHOWN)})"
+
+    def summary(self) -> dict[str, Any]:
+        """Every public attribute as a JSON value; NaN becomes None."""
+        return _plain({name: value for name, value in vars(self).items() if not name.startswith("_")})
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The mean over up to 128 draws a chain. From M independent draws its error is `error` (1 + 1/M)."""
+        return sum(network.predict(X) for network in self._networks) / len(self._networks)  # type: ignore[return-value]
+
+    @cached_property
+    def _networks(self) -> list[Network]:
+        return [self._student.network(rows) for chain in self._reservoir for rows in chain]
+
+    def save(self, path: str | Path) -> None:
+        """Write a netCDF file that `arviz.from_netcdf` and `Posterior.load` open."""
+        from bayes_fl.posterior._storage import write
+
+        write(self, Path(path))
+
+    @staticmethod
+    def load(path: str | Path, *, activation: ActivationLike | None = None) -> "Posterior":
+        """Read a saved run. A file holds no code, so `predict` needs your own `activation` given again."""
+        from bayes_fl.posterior._storage import read
+
+        return Posterior(**read(Path(path), activation))
+
+    def to_arviz(self) -> Any:
+        """The draws as the installed ArviZ wants them: an InferenceData on 0.x, a DataTree on 1.x."""
+        import arviz
+
+        # A file is the one input that both lines of ArviZ read alike.
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "posterior.nc")
+            self.save(path)
+            if arviz.__version__.startswith("0."):
+                with arviz.rc_context({"data.load": "eager"}):
+                    return arviz.from_netcdf(path)
+            with arviz.from_netcdf(path) as tree:
+                return tree.load()
+
+
+def collect(
+    problem: Problem,
+    options: Options,
+    student: Student,
+    teacher: Network,
+    planted: int,
+    state: "RunState",
+    verdict: Verdict,
+    seconds: float,
+) -> Posterior:
+    draws = {name: values for name, values in state.trace.arrays.items() if name != "spread"}
+    error, half_gibbs = (diagnose(draws[name]) for name in ERRORS)
+    own, matched = (
+        np.array([diagnose(draws[name][..., i]) for i in range(problem.k)]).T
+        for name in ("overlap", "matched_overlap")
+    )
+    reservoir = state.reservoir.arrays["weights"]
+    collapsed = problem.k - student.features
+    label = describe_start(str(options.start), planted)
+    if collapsed:
+        label += f"; approximate: the last {collapsed} features collapsed into noise"
+    return Posterior(
+        error=error.mean,
+        error_se=error.se,
+        half_gibbs_error=half_gibbs.mean,
+        half_gibbs_error_se=half_gibbs.se,
+        overlaps=own[0],
+        overlaps_se=own[1],
+        matched_overlaps=matched[0],
+        matched_overlaps_se=matched[1],
+        features_found=int(found_by_chains(reservoir[:, :, : student.features], teacher).sum()),
+        converged=verdict.converged,
+        reasons=verdict.reasons,
+        diagnostics=_plain(
+            {
+                "rhat": {"error": error.rhat, "half_gibbs_error": half_gibbs.rhat, "overlaps": own[3]},
+                "ess": {"error": error.ess, "half_gibbs_error": half_gibbs.ess, "overlaps": own[2]},
+                "divergences": draws["diverging"].sum(),
+                "step_size": draws["step_size"][0, -1],
+                "draws": draws["error"].shape[1],
+            }
+        ),
+        sampler=options.sampler,
+        start=str(options.start),
+        label=label,
+        collapsed_features=collapsed,
+        gradients=state.gradients,
+        seconds=seconds,
+        settings={"problem": problem._settings(), "options": asdict(options)},
+        _draws=draws,
+        _reservoir=reservoir,
+        _student=student,
+        _teacher=teacher,
+    )
+
+
+def found_by_chains(rows: np.ndarray, teacher: Network) -> np.ndarray:
+    """Which features the mean rows of at least half the chains hold, for `rows` (chain, draw, unit, d)."""
+    return np.mean([found_mask(chain.mean(axis=0), teacher) for chain in rows], axis=0) >= 0.5
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not np.isfinite(value) else value

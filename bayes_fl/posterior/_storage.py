@@ -1,0 +1,97 @@
+"""The posterior's netCDF file, in the layout that ArviZ 0.23 and 1.x both open."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+from bayes_fl import __version__
+from bayes_fl._checks import InputError
+from bayes_fl._files import replacing, require_version
+from bayes_fl.model._activations import ACTIVATIONS, Activation, ActivationLike, get_activation
+from bayes_fl.model._network import Network
+from bayes_fl.posterior._student import Student, Units
+
+if TYPE_CHECKING:
+    from bayes_fl.posterior._result import Posterior
+
+FORMAT_VERSION = 1
+# `error` is one series for all chains. Copied to each of them, it would inflate ArviZ's ESS.
+_GROUPS = {
+    "error": "across_chains",
+    **dict.fromkeys(("half_gibbs_error", "overlap", "matched_overlap", "weights"), "posterior"),
+}
+_DIMS = {2: ("chain", "draw"), 3: ("chain", "draw", "feature"), 4: ("chain", "draw", "unit", "input")}
+
+
+def write(posterior: "Posterior", path: Path) -> None:
+    groups: dict[str, dict[str, Any]] = {"posterior": {}, "across_chains": {}, "sample_stats": {}}
+    for name, values in posterior._draws.items():
+        groups[_GROUPS.get(name, "sample_stats")][name] = (_DIMS[values.ndim], values)
+    student, teacher = posterior._student, posterior._teacher
+    groups["predictor"] = {"weights": (_DIMS[4], posterior._reservoir), "readout": ("unit", student.readouts)}
+    groups["constant_data"] = {
+        "readout": ("feature", teacher.readouts),
+        "teacher_rows": (("feature", "input"), teacher.rows),
+    }
+    scalars = {name: getattr(student, name) for name in ("noise_var", "intercept", "dropped_power")}
+    # netCDF has no attributes that are None, bool or dict, so all the metadata is one JSON string.
+    attrs = {
+        "format_version": FORMAT_VERSION,
+        "bayes_fl": json.dumps({"version": __version__, "summary": posterior.summary(), "student": scalars}),
+        "verdict": "converged" if posterior.converged else "NOT CONVERGED: " + "; ".join(posterior.reasons),
+        "label": posterior.label,
+    }
+    datasets = {name: _with_coordinates(xr.Dataset(variables)) for name, variables in groups.items()}
+    datasets["posterior"].attrs = attrs
+    with replacing(path) as temporary:
+        xr.DataTree.from_dict(datasets).to_netcdf(temporary, engine="h5netcdf")
+
+
+def _with_coordinates(dataset: xr.Dataset) -> xr.Dataset:
+    """Features count from 1, as in v_i = i^-beta."""
+    return dataset.assign_coords({dim: np.arange(size) + (dim in ("feature", "unit")) for dim, size in dataset.sizes.items()})
+
+
+def read(path: Path, activation: ActivationLike | None) -> dict[str, Any]:
+    """The fields of the stored `Posterior`."""
+    try:
+        with xr.open_datatree(path, engine="h5netcdf") as opened:
+            tree = opened.load()
+        attrs = tree["posterior"].attrs
+        version = attrs["format_version"]
+    except (OSError, KeyError, ValueError) as error:
+        raise InputError(f"Cannot read {path} as a posterior saved by bayes-fl: {error}") from error
+    require_version(path, version, FORMAT_VERSION)
+    stored = json.loads(attrs["bayes_fl"])
+    summary = stored["summary"]
+    function = _activation(summary["settings"]["problem"], activation)
+
+    def array(group: str, name: Any) -> np.ndarray:
+        return tree[group].dataset[name].to_numpy()
+
+    groups = ("posterior", "across_chains", "sample_stats")
+    units = Units(function, linear_last=summary["collapsed_features"] > 0)
+    return {
+        **summary,
+        **{name: np.array(value, dtype=float)[()] for name, value in summary.items() if "overlaps" in name or "error" in name},
+        "reasons": tuple(summary["reasons"]),
+        "_draws": {str(name): array(group, name) for group in groups for name in tree[group].data_vars},
+        "_reservoir": array("predictor", "weights"),
+        "_student": Student(units, array("predictor", "readout"), **stored["student"]),
+        "_teacher": Network(array("constant_data", "teacher_rows"), array("constant_data", "readout"), function),
+    }
+
+
+def _activation(problem: dict[str, Any], given: ActivationLike | None) -> Activation:
+    """Opening a file never imports the module that it names."""
+    name = problem["activation"]
+    if given is not None or name in ACTIVATIONS:
+        return get_activation(given or name, problem["remove_linear"])
+
+    def missing(z: object) -> None:
+        raise InputError(f"To predict, give the activation {name!r} again: Posterior.load(path, activation=...).")
+
+    return Activation(name, missing)

@@ -1,0 +1,65 @@
+"""The features coupled through the error e that they leave.
+
+    snr_i = (n/d) v_i^2 / (D + e),    e = sum_i v_i^2 (g(1) - g(q_i)),    D the noise variance.
+
+The right side, as a map of e, never decreases, and jumps up where a feature is lost.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayes_fl.theory._channel import Branch
+
+
+@dataclass(frozen=True)
+class Equations:
+    branch: Branch
+    log_weights: np.ndarray  # log v_i^2 of the nonzero readouts
+    samples_per_dimension: float
+    noise_var: float
+
+    def log_snr(self, error: float) -> np.ndarray:
+        return self.log_weights + np.log(self.samples_per_dimension / (self.noise_var + error))
+
+    def errors(self, error: float) -> np.ndarray:
+        """Each feature's share of the error that results if the others leave `error`."""
+        return np.exp(self.log_weights + self.branch.log_error(self.log_snr(error)))
+
+    def update(self, error: float) -> float:
+        return float(self.errors(error).sum())
+
+    def width(self, error: float) -> int:
+        return int(self.branch.learned(self.log_snr(error)).sum())
+
+    def free_entropy(self, error: float) -> float:
+        """F = -(n/2d) log(D + e) + sum_i (q_i + log(1 - q_i)) / 2, up to a constant."""
+        log_gap = self.branch.log_gap(self.log_snr(error))
+        fit = -self.samples_per_dimension * np.log1p(error / self.noise_var)
+        return float(fit + np.sum(log_gap - np.expm1(log_gap))) / 2
+
+    def fixed_points(self) -> list[float]:
+        """Every stable fixed point, in increasing order.
+
+        Those in [a, b] lie in [update(a), update(b)], so halving and discarding misses none. A change of
+        update(e) - e from positive to negative is a true root, because the jumps go the other way.
+        """
+        found = []
+        pending = [(self.update(0.0) * (1 - 1e-9), self.branch.power * (1 + 1e-9))]
+        while pending:
+            a, b = pending.pop()
+            low, high = self.update(a), self.update(b)
+            if low > b or high < a:
+                continue
+            if b > a * (1 + 1e-9) and (b > a * 1.001 or self.width(a) != self.width(b)):
+                middle = np.sqrt(a) * np.sqrt(b)
+                pending += [(middle, b), (a, middle)]
+            elif low >= a and high <= b:
+                found.append(self._bisect(a, b))
+        return found
+
+    def _bisect(self, a: float, b: float) -> float:
+        while b > a * (1 + 1e-12):
+            middle = (a + b) / 2
+            a, b = (middle, b) if self.update(middle) >= middle else (a, middle)
+        return a

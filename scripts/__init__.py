@@ -1,0 +1,1 @@
+"""Runnable examples and benchmarks. Nothing imports them."""
