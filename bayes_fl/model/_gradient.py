@@ -1,5 +1,6 @@
 """The squared error of a network and its gradient, formed in one pass over cache-sized blocks."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ _ALIGNMENT = 64  # JAX shares a host array, instead of copying it, only if it is
 class Blocks(NamedTuple):
     """The first `n` samples are data and the rest is padding."""
 
-    X: Array  # (capacity, block, d)
+    X: Array  # (capacity, d, block): samples on the last axis vectorise well for any number of units
     y: Array  # (capacity, block)
     n: Array
 
@@ -28,26 +29,30 @@ class Gradient(NamedTuple):
     readouts: Array
 
 
-def to_blocks(X: np.ndarray, y: np.ndarray, dtype: str, block: int) -> Blocks:
+def to_blocks(X: np.ndarray, y: np.ndarray, dtype: str) -> Blocks:
     """Put the data on the device, in a shape that many values of n share so that they share a compilation.
 
     The capacity is 128 MiB, doubled until the data fit. Padding is never computed on, and on a CPU it is
     never touched, so it takes no memory.
     """
     n, d = X.shape
-    capacity = max(1, _MIN_CAPACITY_BYTES // (block * d * np.dtype(dtype).itemsize))
+    # A CPU wants a block to stay in one core's cache; an accelerator wants few, large products.
+    block = 256 if jax.default_backend() == "cpu" else 16_384
+    capacity = max(1, _MIN_CAPACITY_BYTES // (block * max(d, 32) * np.dtype(dtype).itemsize))
     while capacity * block < n:
         capacity *= 2
+    inputs, labels = _aligned_zeros((capacity, d, block), dtype), _aligned_zeros((capacity, block), dtype)
+    labels.reshape(-1)[:n] = y
+    for index, first in enumerate(range(0, n, block)):
+        inputs[index, :, : n - first] = X[first : first + block].T
+    return Blocks(*jax.device_put((inputs, labels, np.int32(n)), may_alias=True))
 
-    def padded(values: np.ndarray) -> Array:
-        size = capacity * block * values[0].size * np.dtype(dtype).itemsize
-        raw = np.zeros(size + _ALIGNMENT, dtype=np.uint8)
-        first = -raw.ctypes.data % _ALIGNMENT
-        array = raw[first : first + size].view(dtype).reshape(-1, *values.shape[1:])
-        array[:n] = values
-        return jax.device_put(array.reshape(capacity, block, *values.shape[1:]), may_alias=True)
 
-    return Blocks(padded(X), padded(y), jax.device_put(np.int32(n)))
+def _aligned_zeros(shape: tuple[int, ...], dtype: str) -> np.ndarray:
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + _ALIGNMENT, dtype=np.uint8)
+    first = -raw.ctypes.data % _ALIGNMENT
+    return raw[first : first + size].view(dtype).reshape(shape)
 
 
 def matmul(a: Array, b: Array) -> Array:
@@ -74,13 +79,13 @@ def fused_gradient(
         x = data.X[index]
         position = index * block + jnp.arange(block)
         counted = (position >= first) & (position < end)
-        z = matmul(x, rows.T)
+        z = matmul(rows, x)
         hidden, derivative = jax.jvp(activation, (z,), (jnp.ones_like(z),))
-        residual = jnp.where(counted, data.y[index] - matmul(hidden, readouts), 0)
+        residual = jnp.where(counted, data.y[index] - matmul(readouts, hidden), 0)
         return Gradient(
             total.squares + jnp.sum(jnp.where(counted, residual**2 - offset, 0)),
-            total.rows + matmul((residual[:, None] * derivative).T, x),
-            total.readouts + matmul(residual, hidden),
+            total.rows + matmul(residual * derivative, x.T),
+            total.readouts + matmul(hidden, residual),
         )
 
     zero = Gradient(jnp.zeros((), rows.dtype), jnp.zeros_like(rows), jnp.zeros_like(readouts))

@@ -40,9 +40,8 @@ def whitening(student: Student, n: int, d: int) -> np.ndarray:
 
 def make_target(student: Student, X: np.ndarray, y: np.ndarray, dtype: str) -> Target:
     n, d = X.shape
-    block = 128 if n <= 512 else 1024
     arrays = (student.readouts, student.noise_var, whitening(student, n, d))
-    data = to_blocks(X, y - student.intercept, dtype, block)
+    data = to_blocks(X, y - student.intercept, dtype)
     return Target(data, *(jax.device_put(np.asarray(array, dtype)) for array in arrays))
 
 

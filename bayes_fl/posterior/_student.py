@@ -14,7 +14,7 @@ from bayes_fl.theory._solution import Theory
 
 @dataclass(frozen=True)
 class Units:
-    """The activation of every unit; with `linear_last`, the last unit is the identity instead."""
+    """The activation, for z of shape (unit, sample). With `linear_last` the last unit is the identity."""
 
     activation: Activation
     linear_last: bool = False
@@ -23,7 +23,7 @@ class Units:
         if not self.linear_last:
             return self.activation(z)
         xp = z.__array_namespace__()
-        return xp.where(xp.arange(z.shape[-1]) == z.shape[-1] - 1, z, self.activation(z))
+        return xp.where(xp.arange(len(z))[:, None] == len(z) - 1, z, self.activation(z))
 
 
 class Student(NamedTuple):
