@@ -7,11 +7,9 @@ import numbers
 import os
 import sys
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import psutil
 
 
 class InputError(ValueError):
@@ -78,19 +76,3 @@ def import_object(what: str, path: str) -> Any:
         return getattr(importlib.import_module(module), name)
     except Exception as error:
         raise InputError(f"Cannot import the {what} {path!r}: {type(error).__name__}: {error}") from error
-
-
-def machine_memory() -> int:
-    """Bytes of memory on this machine, or in this container if that is less."""
-    total = psutil.virtual_memory().total
-    try:
-        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    except (OSError, ValueError):
-        return total
-
-
-def require_memory(what: str, needed: float) -> None:
-    if needed > (total := machine_memory()):
-        raise InputError(
-            f"{what} needs about {needed / 1e9:,.1f} GB of memory, and this machine has {total / 1e9:,.1f} GB."
-        )

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_fl._checks import InputError, choice, flag, positive, require_memory, whole
+from bayes_fl._checks import InputError, choice, flag, positive, whole
+from bayes_fl._machine import require_memory
 from bayes_fl.model._activations import Activation, ActivationLike, get_activation
 from bayes_fl.model._network import BLOCK, Network
 from bayes_fl.model._readouts import canonical_readout, readout_values

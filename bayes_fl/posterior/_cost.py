@@ -1,14 +1,15 @@
-"""Estimates of what a sampling run will take, for refusals and dry runs."""
+"""The memory that a sampling run will take, for refusals and dry runs."""
+
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
-from bayes_fl.model._problem import Problem
 from bayes_fl.posterior._options import Options
 
 
-def sampling_memory(problem: Problem, options: Options) -> float:
-    """Peak bytes: the libraries, the data twice, the stored draws and the k x k matrices of scoring."""
-    size = np.dtype(options.dtype).itemsize
-    data = problem.n * (problem.d + 8) * (4 + size)
-    draws = options.chains * problem.k * problem.d * size * 400
-    return 7e8 + data + draws + options.chains * problem.k**2 * 8 * 40.0
+def sampling_memory(d: int, k: int, n: int, settings: Mapping[str, Any]) -> float:
+    """Peak bytes for the data twice, the reservoir of draws, and the k x k matrices of scoring."""
+    size = np.dtype(settings.get("dtype", Options.dtype)).itemsize
+    per_chain = 300.0 * k * d * size + 300.0 * k**2
+    return n * (d + 8.0) * (4 + size) + settings.get("chains", Options.chains) * per_chain

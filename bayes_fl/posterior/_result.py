@@ -50,7 +50,6 @@ class Posterior:
     overlaps_se: np.ndarray
     matched_overlaps: np.ndarray
     matched_overlaps_se: np.ndarray
-    features_found: int
     converged: bool
     reasons: tuple[str, ...]
     diagnostics: dict[str, Any]
@@ -69,9 +68,19 @@ class Posterior:
     def __repr__(self) -> str:
         return f"Posterior({', '.join(f'{name}={getattr(self, name)!r}' for name in _SHOWN)})"
 
+    @property
+    def features_found(self) -> int:
+        return int(self._found.sum())
+
+    @property
+    def _found(self) -> np.ndarray:
+        means = self._reservoir[:, :, : self._student.features].mean(axis=1)
+        return np.mean([found_mask(rows, self._teacher) for rows in means], axis=0) >= 0.5
+
     def summary(self) -> dict[str, Any]:
         """Every public attribute as a JSON value; NaN becomes None."""
-        return _plain({name: value for name, value in vars(self).items() if not name.startswith("_")})
+        public = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        return _plain(public | {"features_found": self.features_found})
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The mean over up to 128 draws a chain. From M independent draws its error is `error` (1 + 1/M)."""
@@ -125,7 +134,6 @@ def collect(
         np.array([diagnose(draws[name][..., i]) for i in range(problem.k)]).T
         for name in ("overlap", "matched_overlap")
     )
-    reservoir = state.reservoir.arrays["weights"]
     collapsed = problem.k - student.features
     label = describe_start(str(options.start), planted)
     if collapsed:
@@ -139,7 +147,6 @@ def collect(
         overlaps_se=own[1],
         matched_overlaps=matched[0],
         matched_overlaps_se=matched[1],
-        features_found=int(found_by_chains(reservoir[:, :, : student.features], teacher).sum()),
         converged=verdict.converged,
         reasons=verdict.reasons,
         diagnostics=_plain(
@@ -159,15 +166,10 @@ def collect(
         seconds=seconds,
         settings={"problem": problem._settings(), "options": asdict(options)},
         _draws=draws,
-        _reservoir=reservoir,
+        _reservoir=state.reservoir.arrays["weights"],
         _student=student,
         _teacher=teacher,
     )
-
-
-def found_by_chains(rows: np.ndarray, teacher: Network) -> np.ndarray:
-    """Which features the mean rows of at least half the chains hold, for `rows` (chain, draw, unit, d)."""
-    return np.mean([found_mask(chain.mean(axis=0), teacher) for chain in rows], axis=0) >= 0.5
 
 
 def _plain(value: Any) -> Any:

@@ -1,6 +1,5 @@
 """From a problem to its sampled posterior."""
 
-import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
@@ -10,7 +9,9 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from bayes_fl._checks import InputError, require_memory
+from bayes_fl._checks import InputError
+from bayes_fl._files import require_writable
+from bayes_fl._machine import cores, require_memory
 from bayes_fl._progress import progress_bar
 from bayes_fl.model._problem import Instance, Problem
 from bayes_fl.posterior._cost import sampling_memory
@@ -48,8 +49,10 @@ def sample(
         max_draws: The recorded draws of a chain are thinned to at most this many (20,000).
     """
     resolved = resolve_options(problem, options)
-    require_memory("Sampling this problem", sampling_memory(problem, resolved))
+    require_memory("Sampling this problem", sampling_memory(problem.d, problem.k, problem.n, asdict(resolved)))
     path = None if checkpoint is None else Path(checkpoint)
+    if path:
+        require_writable(path)
     return sample_instance(problem, problem.draw(), resolved, progress, path)
 
 
@@ -67,7 +70,7 @@ def sample_instance(
     with (
         # BLAS's idle threads spin, and would take the cores from the chains.
         threadpool_limits(1, "blas"),
-        ThreadPoolExecutor(min(options.chains, os.cpu_count() or 1)) as pool,
+        ThreadPoolExecutor(min(options.chains, cores())) as pool,
         progress_bar(options.sampler, progress) as report,
     ):
         run = Run(student, instance, options, problem.seed, pool)

@@ -17,6 +17,10 @@ FORMAT_VERSION = 1
 _TRACES = ("trace", "reservoir")
 
 
+class CheckpointError(InputError):
+    """The file is damaged, or belongs to another run."""
+
+
 @dataclass
 class RunState:
     chains: list[Chain]
@@ -49,10 +53,10 @@ def load_checkpoint(path: Path, identity: dict[str, object]) -> RunState | None:
     except FileNotFoundError:
         return None
     except (OSError, ValueError, EOFError, KeyError, TypeError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} is not a readable checkpoint. Delete it or choose another name.") from error
+        raise CheckpointError(f"{path} is not a readable checkpoint. Delete it or choose another name.") from error
     require_version(path, header.get("format_version"), FORMAT_VERSION)
     if differing := [name for name, value in identity.items() if header["identity"].get(name) != value]:
-        raise InputError(f"The checkpoint {path} is of a run with another {', '.join(differing)}.")
+        raise CheckpointError(f"The checkpoint {path} is of a run with another {', '.join(differing)}.")
 
     def trace(name: str) -> Trace:
         values = {key: arrays[f"{name}/{key}"] for key in header[name]["arrays"]}

@@ -67,6 +67,7 @@ def read(path: Path, activation: ActivationLike | None) -> dict[str, Any]:
     require_version(path, version, FORMAT_VERSION)
     stored = json.loads(attrs["bayes_fl"])
     summary = stored["summary"]
+    del summary["features_found"]  # derived from the draws
     function = _activation(summary["settings"]["problem"], activation)
 
     def array(group: str, name: Any) -> np.ndarray:

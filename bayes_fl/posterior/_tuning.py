@@ -13,8 +13,8 @@ from bayes_fl.posterior._options import Options
 WARMUP_ROUNDS = 14
 _TARGET_ACCEPTANCE = 0.85
 # MCLMC has no Metropolis test, and its bias follows the variance of the energy error per dimension.
-TARGET_ENERGY_VARIANCE = 1e-4
-MAX_ENERGY_VARIANCE = 3 * TARGET_ENERGY_VARIANCE
+TARGET_ENERGY_VARIANCE = 3e-4
+MAX_ENERGY_VARIANCE = 2 * TARGET_ENERGY_VARIANCE
 _BASE_LENGTH = {"hmc": 4.5, "nuts": 0.0, "mclmc": 7.0}
 _MAX_STEP = 1.2
 _EVIDENCE = 12  # draws a chain before the settings are judged

@@ -51,13 +51,14 @@ def _sampler_faults(draws: dict[str, np.ndarray], dimension: int) -> Iterator[st
 
 
 def _imprecision(errors: dict[str, Diagnostics], options: Options) -> Iterator[str]:
+    """`error` is one series for all chains, so it is the Gibbs error's R-hat that compares the chains."""
     for name, found in errors.items():
         if not np.isfinite(found).all():
             yield f"frozen chain: {name} does not move, so it has no R-hat"
             continue
         if found.rhat >= options.max_rhat:
             yield f"R-hat of {name} is {found.rhat:.3f}, not under {options.max_rhat:g}"
-        if found.ess < options.min_ess:
+        if name == "error" and found.ess < options.min_ess:
             yield f"ESS of {name} is {found.ess:.1f}, under {options.min_ess:g}"
         if found.se > options.rtol * abs(found.mean):
             yield f"standard error of {name} is {found.se / abs(found.mean):.2%}, over {options.rtol:.2%}"

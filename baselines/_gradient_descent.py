@@ -1,0 +1,187 @@
+"""One-hidden-layer students trained by gradient descent."""
+
+import math
+from typing import ClassVar
+
+import jax
+import numpy as np
+
+from baselines._base import Baseline, DivergenceError, Scales, input_scale
+from baselines._epochs import MAX_EPOCHS, Plan, Rules, Weights, begin, train
+from baselines._protocols import Protocol, resolve_protocol
+from bayes_fl._checks import whole
+from bayes_fl.model._activations import ActivationLike, get_activation
+from bayes_fl.model._expansion import unit_rows
+from bayes_fl.model._gradient import Blocks, to_blocks
+from bayes_fl.model._network import Network
+
+_SNAPSHOT_SPACING = 1.25
+_BLOWN_UP = 100.0  # times the loss at the start
+
+
+class _GradientDescent(Baseline):
+    """
+    Args:
+        width: The number of hidden units.
+        protocol: `default`, or `paper` for that of Nguyen and Barbier. It supplies every setting below
+            that is left at None; the fitted `protocol_` shows them all.
+        batch_size: A number of samples, a fraction of them, `full` or `auto`.
+        schedule: `constant`, or `cosine` or `linear` to decay the rate to 0 over the epochs.
+        weight_decay: The penalty on the squared weights of both layers, added to the mean squared error.
+        adaptive_decay: More weight decay, in units of sqrt(d/n) times the current root mean squared
+            residual. That is the size of what a unit gains from fitting noise, so it silences such units.
+        normalize_rows: Set rows back to unit norm after every `step`, after every `epoch`, or `never`.
+        validation_fraction: Hold out this much, and keep the epoch that predicts it best; 0 keeps the last.
+        patience: Stop after this many epochs without a better validation loss; 0 never stops.
+        train_readouts: False trains the first layer alone.
+        momentum: The decay of the gradient's running mean.
+        row_init: `sphere`, or `small` for uniform in +-1/d.
+        readout_init: `zero`, or `equal` for width^(-1/2).
+        shuffle: Shuffle the samples once, and begin each epoch at a random batch.
+        standardize: Train on X and y scaled to unit size, with y centred.
+
+    Attributes:
+        network_: The fitted network, whose rows at unit norm are `components_`.
+        history_: Arrays `epoch`, `train_loss` (the mean during the epoch) and `validation_loss`.
+        snapshots_: (epoch, network) at geometrically spaced epochs.
+        best_epoch_: The epoch that `network_` is from.
+
+    `fit` raises `DivergenceError` if the loss blows up.
+    """
+
+    _optimizer: ClassVar[str]
+
+    def __init__(
+        self,
+        width: int = 20,
+        *,
+        activation: ActivationLike = "tanh2",
+        protocol: str = "default",
+        learning_rate: float | None = None,
+        epochs: int | None = None,
+        batch_size: int | float | str | None = None,
+        schedule: str | None = None,
+        weight_decay: float | None = None,
+        adaptive_decay: float | None = None,
+        normalize_rows: str | None = None,
+        validation_fraction: float | None = None,
+        patience: int | None = None,
+        train_readouts: bool | None = None,
+        momentum: float | None = None,
+        row_init: str | None = None,
+        readout_init: str | None = None,
+        shuffle: bool | None = None,
+        standardize: bool | None = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.width = width
+        self.activation = activation
+        self.protocol = protocol
+        self.learning_rate = learning_rate
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.schedule = schedule
+        self.weight_decay = weight_decay
+        self.adaptive_decay = adaptive_decay
+        self.normalize_rows = normalize_rows
+        self.validation_fraction = validation_fraction
+        self.patience = patience
+        self.train_readouts = train_readouts
+        self.momentum = momentum
+        self.row_init = row_init
+        self.readout_init = readout_init
+        self.shuffle = shuffle
+        self.standardize = standardize
+        self.random_state = random_state
+
+    def _check_settings(self) -> Protocol:
+        whole("width", self.width)
+        get_activation(self.activation)
+        given = {name: getattr(self, name) for name in Protocol.__dataclass_fields__}
+        return resolve_protocol(self._optimizer, self.protocol, given)
+
+    def _fit(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
+        protocol = self.protocol_ = self._check_settings()
+        scales = Scales(input_scale(X), float(y.std()) or 1.0, float(y.mean())) if protocol.standardize else Scales()
+        if protocol.shuffle:
+            order = rng.permutation(len(X))
+            X, y = X[order], y[order]
+        if protocol.standardize:
+            X, y = X / scales.inputs, (y - scales.centre) / scales.labels
+        plan = _plan(protocol, *X.shape, rng)
+        rules = Rules(
+            self._optimizer,
+            get_activation(self.activation),
+            protocol.schedule,
+            protocol.normalize_rows,
+            protocol.train_readouts,
+            protocol.shuffle,
+            validate=protocol.validation_fraction > 0,
+        )
+        weights = _initial_weights(protocol, int(self.width), X.shape[1], rng)
+        initial = Network(*weights, rules.activation).predict(X[:1000]) - y[:1000]
+        with jax.enable_x64(False):
+            limit = _BLOWN_UP * max(np.mean(initial**2), np.mean(y**2), 1e-12)
+            self._train(rules, plan, to_blocks(X, y, "float32"), weights, scales, float(limit))
+
+    def _train(self, rules: Rules, plan: Plan, data: Blocks, weights: Weights, scales: Scales, limit: float) -> None:
+        def network(weights: Weights) -> Network:
+            return scales.restore(Network(*weights, rules.activation))
+
+        state, epoch, tables, snapshots = begin(rules, weights), 0, [], []
+        epochs, patience = self.protocol_.epochs, self.protocol_.patience or self.protocol_.epochs
+        next_snapshot, stop = 1, min(epochs, patience)
+        while epoch < stop:
+            count = min(MAX_EPOCHS, next_snapshot - epoch, stop - epoch)
+            state, table = train(rules, plan, data, state, np.int32(count))
+            epoch += count
+            tables.append(np.asarray(table)[:count])
+            stop = min(epochs, int(state.best_epoch) + patience)
+            # A spike may pass, so a finite loss is judged only at the end.
+            finite = all(np.isfinite(part).all() for part in (tables[-1][:, 0], *state.weights))
+            if not finite or (epoch >= stop and tables[-1][-1, 0] > limit):
+                raise DivergenceError(
+                    f"{type(self).__name__} diverged: by epoch {epoch} the training loss was "
+                    f"{tables[-1][-1, 0]:.3g}. Lower learning_rate from {self.protocol_.learning_rate:g}."
+                )
+            if epoch in (next_snapshot, stop):
+                snapshots.append((epoch, network(state.weights)))
+                next_snapshot = math.ceil(epoch * _SNAPSHOT_SPACING)
+        losses = np.concatenate(tables).astype(float) * scales.labels**2
+        self.history_ = {"epoch": np.arange(1, epoch + 1), "train_loss": losses[:, 0], "validation_loss": losses[:, 1]}
+        self.snapshots_, self.best_epoch_ = snapshots, int(state.best_epoch)
+        self.network_ = network(state.best)
+        self.components_ = unit_rows(self.network_.rows)
+
+
+def _plan(protocol: Protocol, n: int, d: int, rng: np.random.Generator) -> Plan:
+    samples = max(1, n - math.ceil(protocol.validation_fraction * n))
+    size = protocol.batch_size
+    if size == "auto":
+        size = 256 * max(1, round(samples / 256 / 40))
+    elif isinstance(size, float):
+        size = math.ceil(size * samples - 1e-9)
+    size = min(samples, samples if isinstance(size, str) else size)
+    batches = math.ceil(samples / size)
+    size = math.ceil(samples / batches)  # no short last batch, whose gradient would be mostly noise
+    counts = np.array([samples, size, math.ceil(samples / size), protocol.epochs], np.int32)
+    adaptive_decay = protocol.adaptive_decay * math.sqrt(d / samples)
+    rates = np.array([protocol.learning_rate, protocol.momentum, protocol.weight_decay, adaptive_decay], np.float32)
+    return Plan._make([*counts, *rates, np.int32(rng.integers(2**31))])
+
+
+def _initial_weights(protocol: Protocol, width: int, d: int, rng: np.random.Generator) -> Weights:
+    small = protocol.row_init == "small"
+    rows = rng.uniform(-1 / d, 1 / d, (width, d)) if small else unit_rows(rng.standard_normal((width, d)))
+    readouts = np.full(width, 0.0 if protocol.readout_init == "zero" else width**-0.5)
+    return Weights(rows.astype(np.float32), readouts.astype(np.float32))
+
+
+class Adam(_GradientDescent):
+    __doc__ = f"A one-hidden-layer student trained by Adam on the mean squared error.\n{_GradientDescent.__doc__}"
+    _optimizer = "adam"
+
+
+class SGD(_GradientDescent):
+    __doc__ = f"A one-hidden-layer student trained by SGD with momentum.\n{_GradientDescent.__doc__}"
+    _optimizer = "sgd"

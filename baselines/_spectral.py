@@ -1,0 +1,99 @@
+"""The second-order spectral method."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from baselines._base import Baseline, Scales, input_scale
+from baselines._refit import refit
+from bayes_fl._checks import InputError, choice, flag, whole
+from bayes_fl.model._activations import ActivationLike, get_activation
+
+Preprocessing = Callable[[np.ndarray], np.ndarray]
+
+# Each takes standardised labels. They are bounded, or a few large labels would make outliers of their own.
+_PREPROCESSING: dict[str, Preprocessing] = {
+    "identity": lambda y: np.clip(y, -3, 3),
+    "square": lambda y: np.minimum(y**2, 6),
+    "abs": lambda y: np.minimum(np.abs(y), 3),
+}
+_SHUFFLES = 8
+
+
+class Spectral(Baseline):
+    """Outlying eigenvectors of mean(T(y) x x^T), with readouts and a linear term refitted on them.
+
+    It sees a feature through the second Hermite coefficient of T(y), and so sees little of an odd activation.
+
+    Args:
+        n_components: How many directions; by default those whose eigenvalues lie beyond the spectrum that
+            shuffled labels give, on either side.
+        preprocessing: T, applied to standardised labels: `identity`, `square`, `abs` (all three clipped), a
+            function, or `auto` for the one that predicts a held-out fifth best, kept in `preprocessing_`.
+        remove_linear: Regress the linear part out of the labels first.
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        preprocessing: str | Preprocessing = "auto",
+        remove_linear: bool = True,
+        activation: ActivationLike = "tanh2",
+        random_state: int | None = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.preprocessing = preprocessing
+        self.remove_linear = remove_linear
+        self.activation = activation
+        self.random_state = random_state
+
+    def _check_settings(self) -> str | Preprocessing:
+        if self.n_components is not None:
+            whole("n_components", self.n_components)
+        flag("remove_linear", self.remove_linear)
+        get_activation(self.activation)
+        if callable(self.preprocessing):
+            return self.preprocessing
+        return choice("preprocessing", self.preprocessing, ["auto", *_PREPROCESSING])
+
+    def _fit(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
+        if (self.n_components or 0) > X.shape[1]:
+            raise InputError(f"n_components is {self.n_components}, but X has only {X.shape[1]} feature(s).")
+        scales, activation = Scales(input_scale(X)), get_activation(self.activation)
+        X = (X / scales.inputs).astype(np.float32)
+        self.preprocessing_ = self._check_settings()
+        if self.preprocessing_ == "auto":
+            held, rest = np.split(rng.permutation(len(X)), [len(X) // 5])
+            train = X[rest], y[rest]
+
+            def loss(name: str) -> float:
+                network = refit(*train, self._directions(*train, name, rng)[0], activation)
+                return float(np.mean((network.predict(X[held]) - y[held]) ** 2))
+
+            self.preprocessing_ = min(_PREPROCESSING, key=loss)
+        directions, self.eigenvalues_ = self._directions(X, y, self.preprocessing_, rng)
+        self.network_ = scales.restore(refit(X, y, directions, activation))
+        self.components_ = directions
+
+    def _directions(
+        self, X: np.ndarray, y: np.ndarray, preprocessing: str | Preprocessing, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if self.remove_linear:
+            y = y - refit(X, y, np.empty((0, X.shape[1])), get_activation("linear")).predict(X)
+        transform = preprocessing if callable(preprocessing) else _PREPROCESSING[preprocessing]
+        weights = np.asarray(transform((y - y.mean()) / (y.std() or 1.0)), dtype=np.float32)
+        if weights.shape != y.shape or not np.isfinite(weights).all():
+            raise InputError("preprocessing must return one finite number for each label.")
+        weights = (weights - weights.mean()) / len(X)
+
+        def moment(weights: np.ndarray) -> np.ndarray:
+            return ((X.T * weights) @ X).astype(float)
+
+        values, vectors = np.linalg.eigh(moment(weights))
+        edges = np.array([np.linalg.eigvalsh(moment(rng.permutation(weights)))[[0, -1]] for _ in range(_SHUFFLES)])
+        (low, high), spread = edges.mean(axis=0), np.sqrt(edges.var(axis=0, ddof=1).mean())
+        excess = np.maximum(values - high, low - values)
+        count = int(self.n_components or np.sum(excess > 5 * spread))
+        chosen = np.argsort(-excess)[:count]
+        return vectors[:, chosen].T, values[chosen]

@@ -1,0 +1,117 @@
+"""A config's grid as cells: one method, with its settings, on one instance."""
+
+import hashlib
+import json
+import math
+import numbers
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayes_fl._checks import InputError
+from bayes_fl.model._problem import Problem
+from evaluation._config import MAX_CELLS, Config
+from evaluation._methods import method_name, resolve_settings, spell_settings
+from evaluation._sizes import make_problem
+
+
+@dataclass(frozen=True)
+class Cell:
+    """Plain JSON values, and everything that the result depends on."""
+
+    problem: dict[str, Any]
+    method: str
+    settings: dict[str, Any]
+
+    @cached_property
+    def key(self) -> str:
+        return digest([self.problem, self.method, self.settings])
+
+
+class Entry(NamedTuple):
+    """A row of the table. Rows that differ only in name, such as widths `k_c` and 22, share a cell."""
+
+    cell: Cell
+    label: str
+    series: str  # the label without the width
+    width_rule: str  # `k_c`, `k`, or empty for a width given as a number
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def expand(config: Config) -> list[Entry]:
+    methods = [_method(given) for given in config.methods]
+    count = _size(config.problem) * len(config.seeds) * sum(_size(settings) for _, _, settings in methods)
+    if count > MAX_CELLS:
+        raise InputError(f"The grid has {count:,} cells, and a run is limited to {MAX_CELLS:,}.")
+    if any(callable(activation) for activation in _values("activation", config.problem.get("activation"))):
+        raise InputError('In a config, name your activation as "package.module:function", so that workers find it.')
+
+    entries: dict[tuple[str, str], Entry] = {}
+    for point in _grid(config.problem):
+        problem = make_problem(point)
+        shared = problem._settings()
+        named: dict[str, str] = {}
+        for name, label, grid in methods:
+            for settings in _grid(grid):
+                varied = [key for key in grid if label is None or len(_values(key, grid[key])) > 1]
+                entry = make_entry(problem, name, settings, label, varied)
+                if named.setdefault(entry.label, entry.cell.key) != entry.cell.key:
+                    raise InputError(f"Two different methods have the label {entry.label!r}.")
+                for seed in config.seeds:
+                    cell = replace(entry.cell, problem=shared | {"seed": seed})
+                    entries[entry.label, cell.key] = entry._replace(cell=cell)
+    return list(entries.values())
+
+
+def make_entry(
+    problem: Problem, method: str, settings: dict[str, Any], label: str | None = None, shown: list[str] | None = None
+) -> Entry:
+    """The label is followed by the `shown` settings, by default all of them."""
+    resolved = resolve_settings(method, settings, problem)
+    width = settings.get("width")
+    rule = width.strip().lower().replace("-", "_") if isinstance(width, str) else ""
+
+    def name(keys: list[str]) -> str:
+        parts = [f"{key}={rule if key == 'width' and rule else resolved[key]}" for key in keys]
+        return " ".join([label or method.rpartition(":")[2], *parts])
+
+    keys = sorted(settings if shown is None else shown)
+    cell = Cell(problem._settings(), method, resolved)
+    return Entry(cell, name(keys), name([key for key in keys if key != "width"]), rule)
+
+
+def _method(given: dict[str, Any]) -> tuple[str, str | None, dict[str, Any]]:
+    own = {key.lower(): value for key, value in given.items() if key.lower() in ("name", "label")}
+    if "name" not in own:
+        raise InputError(f'Each [[methods]] table needs a name, as in name = "adam". One has only {list(given)}.')
+    name, label = method_name(own["name"]), own.get("label")
+    if not isinstance(label, str | None):
+        raise InputError(f"A label must be text, not {label!r}.")
+    return name, label, spell_settings(name, {key: value for key, value in given.items() if key.lower() not in own})
+
+
+def _values(key: str, value: Any) -> list[Any]:
+    """The values that a key takes in the grid. A list of numbers is one set of readouts, not a grid."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if not isinstance(value, list | range):
+        return [value]
+    if not value:
+        raise InputError(f"{key} is an empty list.")
+    return [value] if key == "readout" and isinstance(value[0], numbers.Real) else list(value)
+
+
+def _size(grid: dict[str, Any]) -> int:
+    return math.prod(len(_values(key, value)) for key, value in grid.items())
+
+
+def _grid(grid: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    for values in product(*(_values(key, value) for key, value in grid.items())):
+        yield dict(zip(grid, values, strict=True))

@@ -1,0 +1,129 @@
+"""A config's schema, and loading one from a preset, a file or a dict."""
+
+from collections.abc import Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from bayes_fl._checks import InputError, choice, unknown, whole
+from bayes_fl._files import read_text
+from evaluation._figures import DEFAULT_FIGURES, FIGURES
+from evaluation._sizes import PROBLEM_KEYS
+from evaluation._toml import parse_toml
+
+MAX_CELLS = 100_000
+
+Source = str | Path | Mapping[str, Any]
+
+
+class Config(BaseModel):
+    """Under `problem` and in each of `methods`, a list makes a grid."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
+
+    title: str = "bayes-fl run"
+    description: str = ""
+    seeds: list[int] = [0]
+    figures: list[str] = list(DEFAULT_FIGURES)
+    problem: dict[str, Any]
+    methods: list[dict[str, Any]] = Field(min_length=1)
+
+    @field_validator("seeds", mode="before")
+    @classmethod
+    def _seeds(cls, given: object) -> list[int]:
+        if not isinstance(given, list):
+            return list(range(whole("seeds", given, 1, MAX_CELLS)))
+        if not given:
+            raise InputError("seeds is an empty list.")
+        return [whole("Each seed", seed, 0) for seed in given]
+
+    @field_validator("figures")
+    @classmethod
+    def _figures(cls, names: list[str]) -> list[str]:
+        return list(dict.fromkeys(choice("figure", name, FIGURES) for name in names))
+
+
+def presets() -> dict[str, str]:
+    """Each preset's TOML text, by name."""
+    folder = sorted((files("evaluation") / "presets").iterdir(), key=lambda file: file.name)
+    return {file.name.removesuffix(".toml"): file.read_text("utf-8") for file in folder if file.name.endswith(".toml")}
+
+
+def load_config(source: Source, scale: str | None = None) -> Config:
+    """A name without a suffix or a folder is a preset's, unless there is a file of that name."""
+    if isinstance(source, Mapping):
+        return build_config(source, scale)
+    path = Path(source)
+    if not (path.suffix or len(path.parts) > 1 or path.is_file()):
+        return build_config(parse_toml(presets()[choice("preset", source, presets())]), scale)
+    text = read_text("config", path)
+    try:
+        return build_config(parse_toml(text), scale, path.expanduser().parent)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def build_config(raw: Mapping[str, Any], scale: str | None = None, folder: Path = Path()) -> Config:
+    """Readout files are found relative to `folder`."""
+    settings = _section(raw, [*Config.model_fields, "scale"])
+    scales = {str(name).lower(): values for name, values in _table("scale", settings.pop("scale", {})).items()}
+    if scale is not None and scale.lower() != "default":
+        chosen = scales[choice("scale", scale, ["default", *scales])]
+        changes = _section(_table("scale", chosen), list(Config.model_fields))
+        settings |= changes | {"problem": settings.get("problem", {}) | changes.get("problem", {})}
+    if isinstance(settings.get("methods"), dict):  # [methods] for [[methods]]
+        settings["methods"] = [settings["methods"]]
+    if "readout" in settings.get("problem", {}):
+        settings["problem"]["readout"] = _anchor(settings["problem"]["readout"], folder)
+    try:
+        return Config(**settings)
+    except ValidationError as error:
+        first = error.errors()[0]
+        if "error" in first.get("ctx", {}):
+            raise InputError(str(first["ctx"]["error"])) from None
+        place = " ".join(f"no. {part + 1}" if isinstance(part, int) else part for part in first["loc"])
+        raise InputError(f"The config lacks {place}." if first["type"] == "missing" else f"{place}: {first['msg']}.") from None
+
+
+def known_keys(what: str, given: Mapping[str, Any], known: list[str]) -> dict[str, Any]:
+    """`given` under the spellings in `known`."""
+    settings: dict[str, Any] = {}
+    for key, value in given.items():
+        name = key if key in known else choice(what, key, known)
+        if name in settings:
+            raise InputError(f"The {what} {name!r} is given twice.")
+        settings[name] = value
+    return settings
+
+
+def _section(raw: Mapping[str, Any], known: list[str]) -> dict[str, Any]:
+    for key in raw:
+        if str(key).lower() in PROBLEM_KEYS:
+            raise InputError(f"{key} belongs under [problem].")
+    settings = known_keys("config key", raw, known)
+    if "problem" in settings:
+        problem = _table("problem", settings["problem"])
+        for key in problem:
+            if str(key).lower() in ("seed", "seeds"):
+                raise InputError("Seeds go above [problem], as a count or a list: seeds = 4 or seeds = [7].")
+            if str(key).lower() in ("alpha", "gamma", "delta"):
+                raise InputError(f"Papers use {key} for different ratios. {unknown('size', key, PROBLEM_KEYS)}")
+        settings["problem"] = known_keys("problem key", problem, PROBLEM_KEYS)
+    return settings
+
+
+def _table(name: str, value: object) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping):
+        raise InputError(f"{name} must be a table, as in [{name}], not {value!r}.")
+    return value
+
+
+def _anchor(readout: Any, folder: Path) -> Any:
+    if isinstance(readout, list):
+        return [_anchor(item, folder) for item in readout]
+    if isinstance(readout, str) and readout.partition(":")[0].strip().lower() == "file":
+        path = readout.partition(":")[2].strip()
+        return readout if path.startswith("~") else f"file:{folder / path}"
+    return readout

@@ -1,0 +1,149 @@
+"""What every figure shares: its inputs, panels, colours, and means over seeds with their error bars."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+from evaluation._figures import MAX_PANELS
+
+# The palette of Okabe and Ito, which colour-blind readers can tell apart. Markers differ too.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#777777")
+_MARKERS = "osD^vP*<>h"
+_FAMILY = ("d", "k", "noise_var", "activation", "remove_linear", "readout", "rows")
+_START_NOTES = {"guided": "guided: conditional on the theory's k_c", "teacher": "teacher start", "random": "random start"}
+
+
+class Drawing(NamedTuple):
+    figure: Figure
+    title: str
+    caption: str
+    table: pd.DataFrame | None = None
+
+
+class Family(NamedTuple):
+    """The rows whose problems differ only in n and seed."""
+
+    title: str
+    rows: pd.DataFrame
+    theory: dict[str, Any] | None
+
+
+class Results:
+    """The finished rows of a run, each with the `name` that legends show, and the theory for them."""
+
+    def __init__(self, table: pd.DataFrame, theory: dict[str, Any]) -> None:
+        table = table.assign(name=display_names(table))
+        self._order = {name: rank for rank, name in enumerate(table["name"].unique())}
+        self.rows = table[table["status"] == "ok"]
+        self._theory = theory
+        self._drawn = list(table["family"].unique()[:MAX_PANELS])
+        self._varying = varying_columns(table)
+
+    def families(self, rows: pd.DataFrame | None = None) -> list[Family]:
+        rows = self.rows if rows is None else rows
+        groups = [(key, rows[rows["family"] == key]) for key in self._drawn]
+        return [Family(self._title(group), group, self._theory[key]) for key, group in groups if len(group)]
+
+    def split(self, rows: pd.DataFrame, column: str) -> list[Family]:
+        """The families, with a panel of its own for each value of `column`."""
+        return [
+            family._replace(title=", ".join(filter(None, [family.title, str(value)])).replace(" (", "\n("), rows=part)
+            for family in self.families(rows)
+            for value, part in family.rows.groupby(column, sort=False)
+        ][:MAX_PANELS]
+
+    def _title(self, rows: pd.DataFrame) -> str:
+        return ", ".join(f"{column} = {rows[column].iloc[0]}" for column in self._varying)
+
+    def style(self, name: str) -> dict[str, Any]:
+        """A method looks the same in every figure."""
+        rank = self._order.setdefault(name, len(self._order))
+        return {"color": COLOURS[rank % len(COLOURS)], "marker": _MARKERS[rank % len(_MARKERS)]}
+
+
+def varying_columns(table: pd.DataFrame) -> list[str]:
+    return [column for column in _FAMILY if table[column].nunique() > 1]
+
+
+def display_names(table: pd.DataFrame) -> list[str]:
+    """Labels with what must be said wherever a result is shown: a chain's start, and any approximation."""
+    collapsed = set(table.loc[table["approximate"], "label"])
+
+    def name(label: str, start: object) -> str:
+        notes = [_START_NOTES.get(str(start)), "tail collapsed" if label in collapsed else None]
+        return f"{label} ({'; '.join(filter(None, notes))})" if any(notes) else label
+
+    return [name(label, start) for label, start in zip(table["label"], table["start"], strict=True)]
+
+
+def new_figure(count: int, columns: int = 3) -> tuple[Figure, list[Axes]]:
+    columns = min(count, columns)
+    rows = math.ceil(count / columns)
+    width, height = (7.0, 4.4) if count == 1 else (4.4, 3.4)
+    figure = Figure(figsize=(width * columns, height * rows), layout="constrained")
+    return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+
+
+def panels(families: list[Family]) -> tuple[Figure, Iterator[tuple[Axes, Family]]]:
+    figure, axes = new_figure(len(families))
+    for ax, family in zip(axes, families, strict=True):
+        ax.set_title(family.title, fontsize=10)
+    return figure, zip(axes, families, strict=True)
+
+
+def plot_means(ax: Axes, rows: pd.DataFrame, x: str, y: str, label: str, **style: Any) -> None:
+    """Means over seeds with their standard errors, crossed out where a run did not converge."""
+    grouped = rows.astype({x: float, y: float}).groupby(x)
+    mean, se = grouped[y].mean(), grouped[y].sem()
+    if y == "error":
+        se = se.fillna(grouped["error_se"].mean())  # one seed: the Monte Carlo error is all that is known
+    sampled = rows["start"].notna().any()
+    style = {"linestyle": "none" if sampled else "-", "linewidth": 1, "markersize": 5, "zorder": 3 + sampled} | style
+    ax.errorbar(mean.index, mean, se.fillna(0), label=label, capsize=2, **style)
+    cross_out(ax, mean[grouped["converged"].min().eq(False).fillna(False).astype(bool)])
+
+
+def cross_out(ax: Axes, points: pd.Series) -> None:
+    if len(points):
+        ax.plot(points.index, points, "x", color="black", markersize=10, zorder=5, label="not converged")
+
+
+def log_axes(ax: Axes, which: str) -> None:
+    """Log scales, with labels at 1, 2 and 5 where the range is short."""
+    for name in which:
+        ax.set(**{f"{name}scale": "log"})
+        axis = getattr(ax, f"{name}axis")
+        low, high = axis.get_view_interval()
+        if 0 < high < 100 * low:
+            axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high > 4 * low else range(1, 10)))
+        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.7g}"))
+        axis.set_minor_formatter(NullFormatter())
+
+
+def shades(count: int) -> np.ndarray:
+    """Colours for an ordered quantity."""
+    return colormaps["viridis"](np.linspace(0, 0.85, count))
+
+
+def spread_out(values: Any, most: int) -> list[Any]:
+    """Up to `most` of the distinct values, evenly chosen, in order."""
+    ordered = sorted(set(values))
+    return [ordered[index] for index in np.unique(np.linspace(0, len(ordered) - 1, most).round().astype(int))]
+
+
+def add_legend(figure: Figure) -> None:
+    entries = {}
+    for ax in figure.axes:
+        entries.update({artist.get_label(): artist for artist in (*ax.lines, *ax.containers)})
+    entries = {str(label): artist for label, artist in entries.items() if not str(label).startswith(("_child", "_no", "_container"))}
+    labels = [label if len(label) <= 80 else label[:77] + "..." for label in list(entries)[:24]]
+    columns = max(1, min(4, int(figure.get_figwidth() / (0.6 + 0.062 * max(map(len, labels), default=0)))))
+    figure.set_figheight(figure.get_figheight() + 0.22 * math.ceil(len(labels) / columns))
+    figure.legend(list(entries.values())[:24], labels, loc="outside lower center", ncols=columns, frameon=False, fontsize=9)

@@ -1,0 +1,23 @@
+"""Error against n."""
+
+from matplotlib.axes import Axes
+
+from evaluation._figures._canvas import Drawing, Family, Results, add_legend, log_axes, panels, plot_means
+
+
+def draw(results: Results) -> Drawing:
+    figure, each = panels(results.families())
+    for ax, family in each:
+        plot_errors(ax, family, results)
+    add_legend(figure)
+    caption = "Mean over seeds with its standard error; with one seed, the Monte Carlo error. Label noise is left out."
+    return Drawing(figure, "Error against n", caption)
+
+
+def plot_errors(ax: Axes, family: Family, results: Results) -> None:
+    if family.theory:
+        ax.plot("n", "error", data=family.theory["curve"], color="black", label="Bayes-optimal (theory)")
+    for name, rows in family.rows.groupby("name", sort=False):
+        plot_means(ax, rows, "n", "error", str(name), **results.style(str(name)))
+    ax.set(xlabel="samples n", ylabel="error")
+    log_axes(ax, "xy")

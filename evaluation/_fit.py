@@ -1,0 +1,29 @@
+"""One method on one problem, as a row of the same table that a sweep makes, with nothing stored."""
+
+from typing import Any
+
+from bayes_fl._machine import require_memory
+from bayes_fl.model._problem import Problem
+from bayes_fl.posterior._options import SAMPLERS
+from bayes_fl.theory._solution import theory_or_none
+from evaluation._cells import make_entry
+from evaluation._compute import compute
+from evaluation._cost import estimate
+from evaluation._manifest import build_manifest
+from evaluation._methods import method_name, spell_settings
+from evaluation._table import ARRAYS, COLUMNS, build_rows
+
+
+def fit_one(problem: Problem, method: str, settings: dict[str, Any], reference: bool) -> dict[str, Any]:
+    method = method_name(method)
+    entries = [make_entry(problem, method, spell_settings(method, settings))]
+    if reference and method not in SAMPLERS and theory_or_none(problem) is None:
+        entries.append(make_entry(problem, "mclmc", {}))
+    require_memory(f"{method} at this size", max(estimate(entry.cell).memory for entry in entries))
+    records = {}
+    for entry in entries:
+        records[entry.cell.key] = record = compute(entry.cell, progress=True).record
+        if record["status"] != "ok":
+            break
+    row = build_rows(build_manifest({}, entries, curves=False), records.get)[0]
+    return {name: row[name] for name in COLUMNS + ARRAYS}

@@ -1,0 +1,59 @@
+"""What a run is meant to hold, with the theory for it, so that reading a folder runs nobody's code."""
+
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from bayes_fl.model._problem import Problem
+from bayes_fl.theory._solution import Theory, theory_or_none
+from evaluation._cells import Entry, digest
+from evaluation._figures import MAX_PANELS
+
+_CURVE_POINTS = 120
+_MAX_OVERLAPS = 2000  # stored for each n
+
+
+def family_of(problem: dict[str, Any]) -> str:
+    """The name of the problems that differ from this one only in n and seed."""
+    return digest(problem | {"n": None, "seed": None})
+
+
+def build_manifest(config: dict[str, Any], entries: list[Entry], curves: bool = True) -> dict[str, Any]:
+    rows = []
+    sizes: dict[str, set[int]] = {}
+    examples: dict[str, dict[str, Any]] = {}
+    for entry in entries:
+        family = family_of(entry.cell.problem)
+        sizes.setdefault(family, set()).add(entry.cell.problem["n"])
+        examples.setdefault(family, entry.cell.problem)
+        names = {name: getattr(entry, name) for name in ("label", "series", "width_rule")}
+        rows.append({"key": entry.cell.key, "family": family} | names | asdict(entry.cell))
+    theories = {
+        family: _predictions(Problem(**examples[family]), sorted(ns), curves and rank < MAX_PANELS)
+        for rank, (family, ns) in enumerate(sizes.items())
+    }
+    return {"config": config, "rows": rows, "theory": theories}
+
+
+def _predictions(problem: Problem, sizes: list[int], drawn: bool) -> dict[str, Any] | None:
+    """The theory at each n of a family and, if the family is `drawn`, along a curve through them."""
+    theory = theory_or_none(problem)
+    if theory is None:
+        return None
+
+    def at(n: float) -> Theory:
+        return theory_or_none(replace(problem, n=max(1, round(n))))  # type: ignore[return-value]
+
+    def point(solved: Theory) -> dict[str, Any]:
+        scalars = {name: getattr(solved, name) for name in ("error", "estimation_error", "unlearned_error", "k_c")}
+        return scalars | {"overlaps": solved.overlaps[:_MAX_OVERLAPS].round(5).tolist() if drawn else []}
+
+    predictions: dict[str, Any] = {"points": {str(n): point(at(n)) for n in sizes}, "exponents": theory.exponents}
+    if drawn:
+        pad = 1.1 if len(sizes) > 1 else 2.0
+        curve = [at(n) for n in np.geomspace(sizes[0] / pad, min(1e18, sizes[-1] * pad), _CURVE_POINTS)]
+        columns = {name: [getattr(solved, name) for solved in curve] for name in ("error", "k_c", "k_spinodal")}
+        predictions["curve"] = columns | {"n": [solved.problem.n for solved in curve]}
+        predictions["n_star"] = min(theory.n_star, 1e300)
+    return predictions

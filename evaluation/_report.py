@@ -1,0 +1,122 @@
+"""A run's results.csv, figures and self-contained report.html."""
+
+import base64
+import io
+import json
+import warnings
+from collections import Counter
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib
+import pandas as pd
+
+from bayes_fl._files import write_atomically
+from evaluation._figures import FIGURES, MAX_PANELS
+from evaluation._figures._canvas import Drawing, Results, display_names, varying_columns
+from evaluation._store import Store
+from evaluation._table import build_rows, to_frame, write_csv
+
+_MAX_LISTED = 500  # rows of any one table; results.csv has them all
+_STYLE: Any = {
+    "text.parse_math": False,  # a label is the user's text, dollar signs included
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.alpha": 0.25,
+    "pdf.fonttype": 42,
+}
+
+
+def write_report(folder: str | Path) -> Path:
+    """Write the table, figures and report from what the folder holds now, and return the report's path."""
+    store = Store(folder)
+    manifest = store.manifest()
+    written, rows = None, build_rows(manifest, store.record)
+    while written is None or _statuses(rows) != written:  # another shard may have finished meanwhile
+        _write(store.folder, manifest, to_frame(rows))
+        written, rows = _statuses(rows), build_rows(manifest, store.record)
+        if "pending" in _statuses(rows):
+            break  # whoever finishes those cells will write again
+    return store.folder / "report.html"
+
+
+def _statuses(rows: list[dict[str, Any]]) -> list[str]:
+    return [row["status"] for row in rows]
+
+
+def _write(folder: Path, manifest: dict[str, Any], table: pd.DataFrame) -> None:
+    write_csv(table, folder / "results.csv")
+    results, config = Results(table, manifest["theory"]), manifest["config"]
+    figures = [_figure(name, results, folder / "figures") for name in config["figures"] if results.families()]
+    environments = {
+        ", ".join(f"{name} {value}" for name, value in (versions | {"device": device}).items())
+        for versions, device in zip(table["versions"], table["device"], strict=True)
+        if isinstance(versions, dict)
+    }
+    problems = table[(table["status"] == "failed") | table["converged"].eq(False).fillna(False)]
+    environment = jinja2.Environment(loader=jinja2.PackageLoader("evaluation", "."), autoescape=True)
+    html = environment.get_template("report.html.jinja").render(
+        config=config,
+        config_text=json.dumps(config, indent=2, ensure_ascii=False),
+        counts=Counter(table["status"]),
+        unconverged=int(table["converged"].eq(False).sum()),
+        hidden_families=max(0, table["family"].nunique() - MAX_PANELS),
+        figures=[figure for figure in figures if figure],
+        ratios=ratio_table(table),
+        problems=problems.head(_MAX_LISTED).fillna({"traceback": ""}).to_dict("records"),
+        environments=sorted(environments),
+        most=_MAX_LISTED,
+    )
+    write_atomically(folder / "report.html", html)
+
+
+def _figure(name: str, results: Results, folder: Path) -> dict[str, Any] | None:
+    module, _, function = FIGURES[name].partition(":")
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        drawing: Drawing | None = getattr(import_module(f"evaluation._figures.{module}"), function)(results)
+        if drawing is None:
+            return None
+        for suffix in ("pdf", "png"):
+            image = io.BytesIO()
+            drawing.figure.savefig(image, format=suffix, dpi=130)
+            write_atomically(folder / f"{name}.{suffix}", image.getvalue())
+    return drawing._asdict() | {"name": name, "png": base64.b64encode(image.getvalue()).decode()}
+
+
+def ratio_table(table: pd.DataFrame) -> pd.DataFrame:
+    """Each method at each problem, as text: means over seeds with their standard errors."""
+    keys = [*varying_columns(table), "n", "method"]
+    table = table.assign(
+        method=display_names(table),
+        features_found=table["features_found"].astype(float),
+        unconverged=table["converged"].eq(False).fillna(False),
+        **{status: table["status"] == status for status in ("ok", "failed", "pending")},
+    )
+    grouped = table.groupby(keys, sort=False)
+    columns = ["error", "ratio", "features_found", "reference_error", "k_c"]
+    mean, se = grouped[columns].mean(), grouped[columns].sem()
+    counts = grouped[["ok", "failed", "pending", "unconverged"]].sum()
+
+    def text(column: str, form: str, error_form: str = "") -> list[str]:
+        return [
+            "" if pd.isna(value) else f"{value:{form}}" + (f" \u00b1 {error:{error_form}}" if error_form and error > 0 else "")
+            for value, error in zip(mean[column], se[column].fillna(0), strict=True)
+        ]
+
+    words = {"failed": "FAILED", "unconverged": "NOT CONVERGED", "pending": "pending"}
+    summary = {
+        "error": text("error", ".3g", ".1g"),
+        "optimum": text("reference_error", ".3g"),
+        "from": grouped["reference_kind"].first().fillna(""),
+        "ratio": text("ratio", ".2f", ".2f"),
+        "features found": text("features_found", ".1f"),
+        "k_c": text("k_c", ".0f"),
+        "seeds": counts["ok"],
+        "flags": [", ".join(f"{row[key]} {word}" for key, word in words.items() if row[key]) for row in counts.to_dict("records")],
+    }
+    return pd.DataFrame(summary, index=mean.index).reset_index()

@@ -1,0 +1,70 @@
+"""What the benchmarks share. Times vary with the machine's load, so each benchmark reports ratios within one run."""
+
+import json
+import platform
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_info
+
+from bayes_fl import Problem
+from bayes_fl._machine import cores
+
+COMMAND = [str(Path(sys.executable).with_name("bayes-fl"))]
+# The setting of the HMC runs of Nguyen and Barbier (arXiv:2605.10395).
+PAPER = Problem(d=200, k=100, n=60_000, noise_var=0.04, readout="power:0.3", remove_linear=True, rows="orthogonal")
+
+
+def describe_machine() -> str:
+    kernels = {pool.get("architecture") for pool in threadpool_info() if pool["user_api"] == "blas"}
+    return f"{platform.machine()}, {cores()} cores, BLAS kernel {', '.join(map(str, kernels))}"
+
+
+def interleaved(tasks: Mapping[str, Callable[[], object]], rounds: int = 9) -> dict[str, float]:
+    """Each task's median seconds. They take turns, so that a change in load hits all alike."""
+    times: dict[str, list[float]] = {name: [] for name in tasks}
+    for _ in range(rounds + 1):
+        for name, task in tasks.items():
+            time.sleep(0.15)  # lets the previous task's threads stop spinning
+            began = time.perf_counter()
+            task()
+            times[name].append(time.perf_counter() - began)
+    return {name: float(np.median(seconds[1:])) for name, seconds in times.items()}
+
+
+def products(n: int, d: int, k: int, repeats: int = 1) -> Callable[[], None]:
+    """A gradient's two float32 matrix products in NumPy. At the paper's size their time is one *unit*."""
+    rng = np.random.default_rng(0)
+    X, rows = rng.standard_normal((n, d), dtype=np.float32), rng.standard_normal((k, d), dtype=np.float32)
+    hidden = np.empty((n, k), np.float32)
+
+    def multiply() -> None:
+        for _ in range(repeats):
+            np.matmul(X, rows.T, out=hidden)
+            np.matmul(hidden.T, X)
+
+    return multiply
+
+
+def unit_seconds() -> float:
+    return interleaved({"unit": products(PAPER.n, PAPER.d, PAPER.k, repeats=4)}, rounds=5)["unit"] / 4
+
+
+def flags(problem: Problem) -> list[str]:
+    settings = problem._settings()
+    switches = ["--remove-linear"] * settings.pop("remove_linear")
+    return [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()] + switches
+
+
+def timed_json(command: list[str]) -> tuple[dict[str, Any], float]:
+    """A command's JSON output, and its seconds from start to exit."""
+    began = time.perf_counter()
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return json.loads(done.stdout), time.perf_counter() - began
