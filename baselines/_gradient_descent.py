@@ -102,7 +102,11 @@ class _GradientDescent(Baseline):
 
     def _fit(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
         protocol = self.protocol_ = self._check_settings()
-        scales = Scales(input_scale(X), float(y.std()) or 1.0, float(y.mean())) if protocol.standardize else Scales()
+        scales = (
+            Scales(input_scale(X), float(y.std()) or 1.0, float(y.mean()))
+            if protocol.standardize
+            else Scales()
+        )
         if protocol.shuffle:
             order = rng.permutation(len(X))
             X, y = X[order], y[order]
@@ -124,7 +128,9 @@ class _GradientDescent(Baseline):
             limit = _BLOWN_UP * max(np.mean(initial**2), np.mean(y**2), 1e-12)
             self._train(rules, plan, to_blocks(X, y, "float32"), weights, scales, float(limit))
 
-    def _train(self, rules: Rules, plan: Plan, data: Blocks, weights: Weights, scales: Scales, limit: float) -> None:
+    def _train(
+        self, rules: Rules, plan: Plan, data: Blocks, weights: Weights, scales: Scales, limit: float
+    ) -> None:
         def network(weights: Weights) -> Network:
             return scales.restore(Network(*weights, rules.activation))
 
@@ -148,7 +154,11 @@ class _GradientDescent(Baseline):
                 snapshots.append((epoch, network(state.weights)))
                 next_snapshot = math.ceil(epoch * _SNAPSHOT_SPACING)
         losses = np.concatenate(tables).astype(float) * scales.labels**2
-        self.history_ = {"epoch": np.arange(1, epoch + 1), "train_loss": losses[:, 0], "validation_loss": losses[:, 1]}
+        self.history_ = {
+            "epoch": np.arange(1, epoch + 1),
+            "train_loss": losses[:, 0],
+            "validation_loss": losses[:, 1],
+        }
         self.snapshots_, self.best_epoch_ = snapshots, int(state.best_epoch)
         self.network_ = network(state.best)
         self.components_ = unit_rows(self.network_.rows)
@@ -166,7 +176,9 @@ def _plan(protocol: Protocol, n: int, d: int, rng: np.random.Generator) -> Plan:
     size = math.ceil(samples / batches)  # no short last batch, whose gradient would be mostly noise
     counts = np.array([samples, size, math.ceil(samples / size), protocol.epochs], np.int32)
     adaptive_decay = protocol.adaptive_decay * math.sqrt(d / samples)
-    rates = np.array([protocol.learning_rate, protocol.momentum, protocol.weight_decay, adaptive_decay], np.float32)
+    rates = np.array(
+        [protocol.learning_rate, protocol.momentum, protocol.weight_decay, adaptive_decay], np.float32
+    )
     return Plan._make([*counts, *rates, np.int32(rng.integers(2**31))])
 
 
@@ -178,7 +190,9 @@ def _initial_weights(protocol: Protocol, width: int, d: int, rng: np.random.Gene
 
 
 class Adam(_GradientDescent):
-    __doc__ = f"A one-hidden-layer student trained by Adam on the mean squared error.\n{_GradientDescent.__doc__}"
+    __doc__ = (
+        f"A one-hidden-layer student trained by Adam on the mean squared error.\n{_GradientDescent.__doc__}"
+    )
     _optimizer = "adam"
 
 

@@ -22,7 +22,9 @@ def penalties(size: float, alpha: float | None) -> np.ndarray:
     return (size if size > 0 else 1.0) * np.logspace(-7, 4, 23) if alpha is None else np.array([alpha])
 
 
-def wide_ridge(features: Callable[[np.ndarray], np.ndarray], X: np.ndarray, y: np.ndarray, alpha: float | None) -> RidgeFit:
+def wide_ridge(
+    features: Callable[[np.ndarray], np.ndarray], X: np.ndarray, y: np.ndarray, alpha: float | None
+) -> RidgeFit:
     """Minimise |y - features(X) w - b|^2 + alpha |w|^2."""
     n, centred = len(X), y - y.mean()
     origin = features(X[:BLOCK]).mean(axis=0)  # near the mean, so that centring loses no digits
@@ -50,4 +52,6 @@ def wide_ridge(features: Callable[[np.ndarray], np.ndarray], X: np.ndarray, y: n
     losses = np.mean(np.concatenate(errors) ** 2, axis=0)
     best = losses.argmin()
     weights = vectors @ solutions[:, best]
-    return RidgeFit(weights, float(y.mean() - (origin + mean) @ weights), float(alphas[best]), float(losses[best]))
+    return RidgeFit(
+        weights, float(y.mean() - (origin + mean) @ weights), float(alphas[best]), float(losses[best])
+    )

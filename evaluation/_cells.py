@@ -51,7 +51,9 @@ def expand(config: Config) -> list[Entry]:
     if count > MAX_CELLS:
         raise InputError(f"The grid has {count:,} cells, and a run is limited to {MAX_CELLS:,}.")
     if any(callable(activation) for activation in _values("activation", config.problem.get("activation"))):
-        raise InputError('In a config, name your activation as "package.module:function", so that workers find it.')
+        raise InputError(
+            'In a config, name your activation as "package.module:function", so that workers find it.'
+        )
 
     entries: dict[tuple[str, str], Entry] = {}
     for point in _grid(config.problem):
@@ -71,7 +73,11 @@ def expand(config: Config) -> list[Entry]:
 
 
 def make_entry(
-    problem: Problem, method: str, settings: dict[str, Any], label: str | None = None, shown: list[str] | None = None
+    problem: Problem,
+    method: str,
+    settings: dict[str, Any],
+    label: str | None = None,
+    shown: list[str] | None = None,
 ) -> Entry:
     """The label is followed by the `shown` settings, by default all of them."""
     resolved = resolve_settings(method, settings, problem)
@@ -90,11 +96,17 @@ def make_entry(
 def _method(given: dict[str, Any]) -> tuple[str, str | None, dict[str, Any]]:
     own = {key.lower(): value for key, value in given.items() if key.lower() in ("name", "label")}
     if "name" not in own:
-        raise InputError(f'Each [[methods]] table needs a name, as in name = "adam". One has only {list(given)}.')
+        raise InputError(
+            f'Each [[methods]] table needs a name, as in name = "adam". One has only {list(given)}.'
+        )
     name, label = method_name(own["name"]), own.get("label")
     if not isinstance(label, str | None):
         raise InputError(f"A label must be text, not {label!r}.")
-    return name, label, spell_settings(name, {key: value for key, value in given.items() if key.lower() not in own})
+    return (
+        name,
+        label,
+        spell_settings(name, {key: value for key, value in given.items() if key.lower() not in own}),
+    )
 
 
 def _values(key: str, value: Any) -> list[Any]:

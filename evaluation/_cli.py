@@ -17,7 +17,9 @@ from evaluation import _display
 from evaluation._flags import number, parsed, takes_problem
 from evaluation._toml import parse_toml, parse_value
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown"
+)
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
@@ -47,23 +49,37 @@ def theory(problem: Problem, as_json: Json = False) -> None:
 def sample(
     problem: Problem,
     sampler: Annotated[str, typer.Option(help="hmc, nuts or mclmc (the fastest).")] = "hmc",
-    start: Annotated[str | None, typer.Option(help="guided (default with a theory), teacher (default without) or random.")] = None,
+    start: Annotated[
+        str | None, typer.Option(help="guided (default with a theory), teacher (default without) or random.")
+    ] = None,
     out: Annotated[Path | None, typer.Option(help="Save the posterior here, as netCDF for ArviZ.")] = None,
     chains: Annotated[str | None, number("Number of chains. Default 2.")] = None,
     rtol: Annotated[str | None, number("Largest relative standard error. Default 0.01.")] = None,
     min_ess: Annotated[str | None, number("Smallest effective sample size. Default 40.")] = None,
     max_rhat: Annotated[str | None, number("Largest split R-hat. Default 1.05.")] = None,
-    budget: Annotated[str | None, number("Most gradients, over all chains. Default 20,000 to 400,000, by size.")] = None,
+    budget: Annotated[
+        str | None, number("Most gradients, over all chains. Default 20,000 to 400,000, by size.")
+    ] = None,
     step_size: Annotated[str | None, number("Fix the step size instead of tuning it.")] = None,
     dtype: Annotated[str, typer.Option(help="float32 or float64.")] = "float32",
-    collapse_tail: Annotated[bool, typer.Option("--collapse-tail", help="Approximate weak features by noise.")] = False,
-    keep_weights: Annotated[bool, typer.Option("--keep-weights", help="Save every recorded draw's weights.")] = False,
-    checkpoint: Annotated[Path | None, typer.Option(help="Save progress to this file, and resume from it.")] = None,
+    collapse_tail: Annotated[
+        bool, typer.Option("--collapse-tail", help="Approximate weak features by noise.")
+    ] = False,
+    keep_weights: Annotated[
+        bool, typer.Option("--keep-weights", help="Save every recorded draw's weights.")
+    ] = False,
+    checkpoint: Annotated[
+        Path | None, typer.Option(help="Save progress to this file, and resume from it.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Sample the posterior until its error has converged."""
-    options = parsed(chains=chains, rtol=rtol, min_ess=min_ess, max_rhat=max_rhat, budget=budget, step_size=step_size)
-    options.update(sampler=sampler, start=start, dtype=dtype, collapse_tail=collapse_tail, keep_weights=keep_weights)
+    options = parsed(
+        chains=chains, rtol=rtol, min_ess=min_ess, max_rhat=max_rhat, budget=budget, step_size=step_size
+    )
+    options.update(
+        sampler=sampler, start=start, dtype=dtype, collapse_tail=collapse_tail, keep_weights=keep_weights
+    )
     if out:
         require_writable(out)
     posterior = bayes_fl.sample(problem, progress=True, checkpoint=checkpoint, **options)
@@ -78,9 +94,19 @@ def sample(
 @takes_problem
 def fit(
     problem: Problem,
-    method: Annotated[str, typer.Argument(help="hmc, nuts, mclmc, ridge, random-features, kernel-ridge, sgd, adam, spectral, tensor, or package.module:Class.")],
-    settings: Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting of the method; may be repeated.")] = None,
-    reference: Annotated[bool, typer.Option(help="Where there is no theory, sample the posterior for the ratio.")] = True,
+    method: Annotated[
+        str,
+        typer.Argument(
+            help="hmc, nuts, mclmc, ridge, random-features, kernel-ridge, sgd, adam, spectral, tensor, or package.module:Class."
+        ),
+    ],
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="A setting of the method; may be repeated."),
+    ] = None,
+    reference: Annotated[
+        bool, typer.Option(help="Where there is no theory, sample the posterior for the ratio.")
+    ] = True,
     as_json: Json = False,
 ) -> None:
     """Fit one method and compare it with the optimum."""
@@ -104,11 +130,21 @@ def fit(
 def run(
     config: Annotated[str, typer.Argument(metavar="PRESET|FILE.toml", help="See `bayes-fl presets`.")],
     out: Annotated[Path | None, typer.Option(help="The run's folder. Running again resumes it.")] = None,
-    scale: Annotated[str | None, typer.Option(help="Apply one of the config's scales, such as `paper`.")] = None,
-    jobs: Annotated[int | None, typer.Option(help="Worker processes. Default: what cores and memory allow.")] = None,
-    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
-    shard: Annotated[str | None, typer.Option(metavar="I/N", help="Compute only part I of N, counting from 1.")] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the cells with estimated time and memory.")] = False,
+    scale: Annotated[
+        str | None, typer.Option(help="Apply one of the config's scales, such as `paper`.")
+    ] = None,
+    jobs: Annotated[
+        int | None, typer.Option(help="Worker processes. Default: what cores and memory allow.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")
+    ] = None,
+    shard: Annotated[
+        str | None, typer.Option(metavar="I/N", help="Compute only part I of N, counting from 1.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="List the cells with estimated time and memory.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Run a preset or a config into results.csv, figures and report.html."""

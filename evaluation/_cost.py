@@ -30,7 +30,11 @@ def estimate(cell: Cell) -> Cost:
     elif method == "tensor":
         flops, memory = 8 * n * d * (min(d**2, 4 * n) + 6000.0), 5 * data
     elif method in ("random-features", "kernel-ridge"):
-        width = settings.get("width", 1000) if method == "random-features" else min(n, settings.get("max_centers", 2000))
+        width = (
+            settings.get("width", 1000)
+            if method == "random-features"
+            else min(n, settings.get("max_centers", 2000))
+        )
         flops, memory = 8.0 * (n + 10 * width) * width**2, 5 * data + 64.0 * width**2
     else:
         flops, memory = (80.0 if method == "spectral" else 16.0) * n * d**2, 7 * data + 32.0 * d**2

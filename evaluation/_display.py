@@ -35,7 +35,9 @@ def describe_theory(theory: Theory) -> str:
     lines["exponents"] = ("" if early is None else f"{early:.3f} below n*, ") + f"{late:.0f} above n*"
     linear = (problem.noise_var + theory.error) * problem.d / problem.n / theory.error
     if abs(problem._activation.hermite[1]) > 1e-6 and theory.k_c < problem.k and linear > 0.01:
-        lines["note"] = f"the theory leaves out the cost of the linear part, here up to about {linear:.0%} of the error"
+        lines["note"] = (
+            f"the theory leaves out the cost of the linear part, here up to about {linear:.0%} of the error"
+        )
     return _aligned(lines)
 
 
@@ -43,7 +45,9 @@ def describe_posterior(posterior: "Posterior", theory: Theory | None) -> str:
     def estimate(name: str) -> str:
         rhat, ess = (posterior.diagnostics[kind][name] for kind in ("rhat", "ess"))
         value, se = getattr(posterior, name), getattr(posterior, f"{name}_se")
-        return f"{value:.5g} +- {se:.2g}  (R-hat {rhat:.3f}, ESS {ess:.0f})" if rhat and ess else f"{value:.5g}"
+        return (
+            f"{value:.5g} +- {se:.2g}  (R-hat {rhat:.3f}, ESS {ess:.0f})" if rhat and ess else f"{value:.5g}"
+        )
 
     lines = {"error": estimate("error"), "half Gibbs error": estimate("half_gibbs_error")}
     if theory:
@@ -59,13 +63,22 @@ def describe_posterior(posterior: "Posterior", theory: Theory | None) -> str:
 
 
 def describe_fit(row: dict[str, Any]) -> str:
-    lines = {"method": row["label"], "error": f"{row['error']:.5g}" + (f" +- {row['error_se']:.2g}" if row["error_se"] else "")}
+    lines = {
+        "method": row["label"],
+        "error": f"{row['error']:.5g}" + (f" +- {row['error_se']:.2g}" if row["error_se"] else ""),
+    }
     lines["ratio"] = "none: no theory and no converged posterior"
     if row["ratio"] is not None:
-        lines["ratio"] = f"{row['ratio']:.3f} times the optimum, {row['reference_error']:.5g} ({row['reference_kind']})"
+        lines["ratio"] = (
+            f"{row['ratio']:.3f} times the optimum, {row['reference_error']:.5g} ({row['reference_kind']})"
+        )
     if row["features_found"] is not None:
-        lines["features found"] = f"{row['features_found']}" + ("" if row["k_c"] is None else f"; k_c = {row['k_c']}")
-        lines["error from"] = ", ".join(f"{part} {row[f'error_{part}']:.3g}" for part in ("missed", "estimation", "spurious"))
+        lines["features found"] = f"{row['features_found']}" + (
+            "" if row["k_c"] is None else f"; k_c = {row['k_c']}"
+        )
+        lines["error from"] = ", ".join(
+            f"{part} {row[f'error_{part}']:.3g}" for part in ("missed", "estimation", "spurious")
+        )
     lines["time"] = f"{row['seconds']:.1f} s"
     return _aligned(lines | {name: row[name] for name in ("note", "message") if row[name]})
 
@@ -76,11 +89,18 @@ def list_cells(plan: "Plan") -> dict[str, Any]:
     labels = {entry.cell.key: entry.label for entry in plan.entries}
     missing = {cell.key for cell in plan.missing}
     cells = [
-        {"key": cell.key, "label": labels[cell.key], "done": cell.key not in missing} | cell.problem | estimate(cell)._asdict()
+        {"key": cell.key, "label": labels[cell.key], "done": cell.key not in missing}
+        | cell.problem
+        | estimate(cell)._asdict()
         for cell in plan.cells
     ]
     times = [estimate(cell).seconds for cell in plan.missing]
-    return {"cells": cells, "to_compute": len(times), "jobs": plan.jobs, "seconds": max([sum(times) / plan.jobs, *times])}
+    return {
+        "cells": cells,
+        "to_compute": len(times),
+        "jobs": plan.jobs,
+        "seconds": max([sum(times) / plan.jobs, *times]),
+    }
 
 
 def describe_plan(listed: dict[str, Any]) -> str:

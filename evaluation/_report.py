@@ -104,7 +104,9 @@ def ratio_table(table: pd.DataFrame) -> pd.DataFrame:
 
     def text(column: str, form: str, error_form: str = "") -> list[str]:
         return [
-            "" if pd.isna(value) else f"{value:{form}}" + (f" \u00b1 {error:{error_form}}" if error_form and error > 0 else "")
+            ""
+            if pd.isna(value)
+            else f"{value:{form}}" + (f" \u00b1 {error:{error_form}}" if error_form and error > 0 else "")
             for value, error in zip(mean[column], se[column].fillna(0), strict=True)
         ]
 
@@ -117,6 +119,9 @@ def ratio_table(table: pd.DataFrame) -> pd.DataFrame:
         "features found": text("features_found", ".1f"),
         "k_c": text("k_c", ".0f"),
         "seeds": counts["ok"],
-        "flags": [", ".join(f"{row[key]} {word}" for key, word in words.items() if row[key]) for row in counts.to_dict("records")],
+        "flags": [
+            ", ".join(f"{row[key]} {word}" for key, word in words.items() if row[key])
+            for row in counts.to_dict("records")
+        ],
     }
     return pd.DataFrame(summary, index=mean.index).reset_index()

@@ -8,7 +8,11 @@ from bayes_fl.model._problem import Problem
 
 # The powers of d and k that each ratio is multiplied by.
 _RATIOS = {"k": {"k_over_d": (1, 0)}, "n": {"n_over_d": (1, 0), "n_over_d2": (2, 0), "n_over_kd": (1, 1)}}
-PROBLEM_KEYS = [*(field.name for field in fields(Problem) if field.name != "seed"), *_RATIOS["k"], *_RATIOS["n"]]
+PROBLEM_KEYS = [
+    *(field.name for field in fields(Problem) if field.name != "seed"),
+    *_RATIOS["k"],
+    *_RATIOS["n"],
+]
 
 
 def make_problem(given: dict[str, Any]) -> Problem:
@@ -24,6 +28,8 @@ def make_problem(given: dict[str, Any]) -> Problem:
             raise InputError(f"The problem needs exactly one of {', '.join([size, *ratios])}{has}.")
         if named != [size]:
             d_power, k_power = ratios[named[0]]
-            settings[size] = round(real(size, positive(named[0], settings.pop(named[0])) * d**d_power * k**k_power))
+            settings[size] = round(
+                real(size, positive(named[0], settings.pop(named[0])) * d**d_power * k**k_power)
+            )
         k = whole("k", settings["k"], 1, 10**9)
     return Problem(**settings)

@@ -32,7 +32,9 @@ class Store:
     def manifest(self) -> dict[str, Any]:
         manifest = self._read(self.folder / "run.json")
         if manifest is None:
-            raise InputError(f"{self.folder} has no readable run.json. `bayes-fl run` writes it, and keeps finished cells.")
+            raise InputError(
+                f"{self.folder} has no readable run.json. `bayes-fl run` writes it, and keeps finished cells."
+            )
         return manifest
 
     def save(self, cell: Cell, outcome: Outcome) -> None:

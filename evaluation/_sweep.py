@@ -64,7 +64,12 @@ def run(
 
 
 def make_plan(
-    source: Source, store: Store | None, scale: str | None, jobs: int | None, scheduler: str | None, shard: str | None
+    source: Source,
+    store: Store | None,
+    scale: str | None,
+    jobs: int | None,
+    scheduler: str | None,
+    shard: str | None,
 ) -> Plan:
     """Refuses whatever cannot work, and writes nothing."""
     if scheduler and jobs is not None:
@@ -100,7 +105,9 @@ def execute(plan: Plan, store: Store, scheduler: str | None, progress: bool) -> 
     if not plan.missing:
         return 0
     outcomes: Generator[tuple[Cell, Outcome], None, None] = (
-        _dask.execute(plan.missing, scheduler) if scheduler else _local.execute(plan.missing, plan.jobs, store.checkpoint_path)
+        _dask.execute(plan.missing, scheduler)
+        if scheduler
+        else _local.execute(plan.missing, plan.jobs, store.checkpoint_path)
     )
     began, total = time.monotonic(), sum(estimate(cell).seconds for cell in plan.missing)
     done, spent = len(plan.cells) - len(plan.missing), 0.0

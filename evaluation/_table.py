@@ -14,16 +14,44 @@ if TYPE_CHECKING:
 
 _PARTS = ("missed", "estimation", "spurious")
 COLUMNS = [
-    *("method", "label", "d", "k", "n", "noise_var", "activation", "remove_linear", "readout", "rows", "seed"),
+    *(
+        "method",
+        "label",
+        "d",
+        "k",
+        "n",
+        "noise_var",
+        "activation",
+        "remove_linear",
+        "readout",
+        "rows",
+        "seed",
+    ),
     *("status", "error", "error_se", "reference_error", "reference_kind", "ratio", "features_found", "k_c"),
-    *("width", "mean_matched_overlap", *(f"{kind}_{part}" for kind in ("error", "excess") for part in _PARTS)),
-    *("half_gibbs_error", "half_gibbs_error_se", "start", "converged", "gradients", "seconds", "compile_seconds"),
+    *(
+        "width",
+        "mean_matched_overlap",
+        *(f"{kind}_{part}" for kind in ("error", "excess") for part in _PARTS),
+    ),
+    *(
+        "half_gibbs_error",
+        "half_gibbs_error_se",
+        "start",
+        "converged",
+        "gradients",
+        "seconds",
+        "compile_seconds",
+    ),
     *("note", "message", "settings", "posterior_file", "key"),
 ]
 ARRAYS = ["overlaps", "matched_overlaps", "curve"]
 _INTERNAL = ["family", "series", "width_rule", "traceback", "versions", "device"]
 _WHOLE = ("features_found", "k_c", "width", "gradients")
-_REAL = [name for name in COLUMNS if any(word in name for word in ("error", "excess", "ratio", "overlap", "seconds"))]
+_REAL = [
+    name
+    for name in COLUMNS
+    if any(word in name for word in ("error", "excess", "ratio", "overlap", "seconds"))
+]
 
 
 def load_results(folder: str | Path) -> "pd.DataFrame":
@@ -32,11 +60,15 @@ def load_results(folder: str | Path) -> "pd.DataFrame":
     return to_frame(build_rows(store.manifest(), store.record))[COLUMNS + ARRAYS]
 
 
-def build_rows(manifest: dict[str, Any], record_of: Callable[[str], dict[str, Any] | None]) -> list[dict[str, Any]]:
+def build_rows(
+    manifest: dict[str, Any], record_of: Callable[[str], dict[str, Any] | None]
+) -> list[dict[str, Any]]:
     rows = [_row(planned, record_of(planned["key"]) or {"status": "pending"}) for planned in manifest["rows"]]
     # Where there is no theory, the most precise converged posterior of the same instance is the reference.
     sampled: dict[tuple[str, int, int], float] = {}
-    for row in sorted((row for row in rows if _is_reference(row)), key=lambda row: (row["error_se"], row["key"])):
+    for row in sorted(
+        (row for row in rows if _is_reference(row)), key=lambda row: (row["error_se"], row["key"])
+    ):
         sampled.setdefault((row["family"], row["n"], row["seed"]), row["error"])
     for row in rows:
         if theory := manifest["theory"][row["family"]]:
@@ -50,7 +82,13 @@ def build_rows(manifest: dict[str, Any], record_of: Callable[[str], dict[str, An
 
 def _row(planned: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
     result, settings = record.get("result", {}), planned["settings"]
-    known = {name: settings.get(name) for name in ("start", "width")} | record | result | planned | planned["problem"]
+    known = (
+        {name: settings.get(name) for name in ("start", "width")}
+        | record
+        | result
+        | planned
+        | planned["problem"]
+    )
     row = {name: known.get(name) for name in (*COLUMNS, *ARRAYS, *_INTERNAL)}
     row["settings"] = json.dumps(settings, sort_keys=True)
     if not isinstance(row["width"], int):
@@ -76,7 +114,12 @@ def _compare_with_theory(row: dict[str, Any], theory: dict[str, Any]) -> None:
     row.update(reference_error=theory["error"], reference_kind="theory", k_c=theory["k_c"])
     if row["error_missed"] is not None:
         optimal = theory["unlearned_error"], theory["estimation_error"], 0.0
-        row.update({f"excess_{part}": row[f"error_{part}"] - least for part, least in zip(_PARTS, optimal, strict=True)})
+        row.update(
+            {
+                f"excess_{part}": row[f"error_{part}"] - least
+                for part, least in zip(_PARTS, optimal, strict=True)
+            }
+        )
 
 
 def to_frame(rows: list[dict[str, Any]]) -> "pd.DataFrame":

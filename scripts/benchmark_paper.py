@@ -25,7 +25,9 @@ def main() -> None:
             errors, costs = [], []
             for seed in arguments.seeds:
                 options = ["--sampler", sampler, "--budget", arguments.budget, "--json"]
-                result, seconds = timed_json([*COMMAND, "sample", *flags(replace(PAPER, n=n, seed=seed)), *options])
+                result, seconds = timed_json(
+                    [*COMMAND, "sample", *flags(replace(PAPER, n=n, seed=seed)), *options]
+                )
                 before, unit = unit, unit_seconds()
                 errors.append(result["half_gibbs_error"])
                 costs.append(2 * seconds / (before + unit))
@@ -36,7 +38,10 @@ def main() -> None:
                     flush=True,
                 )
             off = np.mean(errors) / PUBLISHED[n] - 1
-            print(f"{sampler} n={n}: {np.mean(errors):.5f}, {off:+.1%} from the paper, {np.mean(costs):.0f} units", flush=True)
+            print(
+                f"{sampler} n={n}: {np.mean(errors):.5f}, {off:+.1%} from the paper, {np.mean(costs):.0f} units",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

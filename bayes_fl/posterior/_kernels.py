@@ -80,7 +80,9 @@ def _mclmc(key: Array, jitter: Array, chain: Chain, density: Density, step: Arra
 
     def one_step(index: Array, carry: tuple) -> tuple:
         state, squares, finite = carry
-        state, info = kernel(jax.random.fold_in(key, index), state, density, 1.0, length * speed, step * speed)
+        state, info = kernel(
+            jax.random.fold_in(key, index), state, density, 1.0, length * speed, step * speed
+        )
         return state, squares + info.energy_change**2, finite & info.nonans
 
     steps = _steps(length / 3, step)

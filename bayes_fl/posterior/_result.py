@@ -35,7 +35,7 @@ class Posterior:
         half_gibbs_error: Half the mean error of one draw; equal to `error` on average over teachers.
         overlaps: Each feature's mean cosine with its own row.
         matched_overlaps: The mean absolute cosine after matching rows to features, draw by draw.
-        features_found: Features with an absolute cosine above 0.7 with a mean row of at least half the chains.
+        features_found: Features with an absolute cosine above 0.7 with a mean row in most chains.
         converged: Whether every check passed; `reasons` lists those that did not.
         diagnostics: R-hat and ESS of the errors and of each overlap, divergences and the step size.
         label: The start, and any approximation. Quote it with the numbers.
@@ -75,7 +75,7 @@ class Posterior:
     @property
     def _found(self) -> np.ndarray:
         means = self._reservoir[:, :, : self._student.features].mean(axis=1)
-        return np.mean([found_mask(rows, self._teacher) for rows in means], axis=0) >= 0.5
+        return np.mean([found_mask(rows, self._teacher) for rows in means], axis=0) > 0.5
 
     def summary(self) -> dict[str, Any]:
         """Every public attribute as a JSON value; NaN becomes None."""

@@ -49,7 +49,9 @@ def sample(
         max_draws: The recorded draws of a chain are thinned to at most this many (20,000).
     """
     resolved = resolve_options(problem, options)
-    require_memory("Sampling this problem", sampling_memory(problem.d, problem.k, problem.n, asdict(resolved)))
+    require_memory(
+        "Sampling this problem", sampling_memory(problem.d, problem.k, problem.n, asdict(resolved))
+    )
     path = None if checkpoint is None else Path(checkpoint)
     if path:
         require_writable(path)
@@ -57,15 +59,23 @@ def sample(
 
 
 def sample_instance(
-    problem: Problem, instance: Instance, options: Options, progress: bool = False, checkpoint: Path | None = None
+    problem: Problem,
+    instance: Instance,
+    options: Options,
+    progress: bool = False,
+    checkpoint: Path | None = None,
 ) -> Posterior:
     """Sample with the model of `problem` on the data of `instance`."""
     began = saved = time.monotonic()
     theory = theory_or_none(problem)
-    student = collapsed_student(problem, theory) if theory and options.collapse_tail else full_student(problem)
+    student = (
+        collapsed_student(problem, theory) if theory and options.collapse_tail else full_student(problem)
+    )
     planted = {"guided": theory.k_c if theory else 0, "teacher": problem.k, "random": 0}[str(options.start)]
     free = ("budget", "rtol", "min_ess", "max_rhat")
-    identity = problem._settings() | {name: value for name, value in asdict(options).items() if name not in free}
+    identity = problem._settings() | {
+        name: value for name, value in asdict(options).items() if name not in free
+    }
 
     with (
         # BLAS's idle threads spin, and would take the cores from the chains.
@@ -77,7 +87,9 @@ def sample_instance(
         state = load_checkpoint(checkpoint, identity) if checkpoint else None
         state = state or run.begin(planted, theory.error if theory else 0.0)
         if not np.isfinite([chain.logdensity for chain in state.chains]).all():
-            raise InputError(f"The log density overflows {options.dtype} at the start. Is noise_var too small?")
+            raise InputError(
+                f"The log density overflows {options.dtype} at the start. Is noise_var too small?"
+            )
         while not (run.exhausted(state) or (state.draws and run.verdict(state).converged)):
             run.step(state)
             if progress:
@@ -88,7 +100,9 @@ def sample_instance(
         if checkpoint:
             save_checkpoint(checkpoint, state, identity)
         verdict = run.verdict(state)
-    return collect(problem, options, student, instance.teacher, planted, state, verdict, time.monotonic() - began)
+    return collect(
+        problem, options, student, instance.teacher, planted, state, verdict, time.monotonic() - began
+    )
 
 
 def _status(state: RunState, options: Options) -> tuple[float, str]:

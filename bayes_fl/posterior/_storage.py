@@ -52,7 +52,9 @@ def write(posterior: "Posterior", path: Path) -> None:
 
 def _with_coordinates(dataset: xr.Dataset) -> xr.Dataset:
     """Features count from 1, as in v_i = i^-beta."""
-    return dataset.assign_coords({dim: np.arange(size) + (dim in ("feature", "unit")) for dim, size in dataset.sizes.items()})
+    return dataset.assign_coords(
+        {dim: np.arange(size) + (dim in ("feature", "unit")) for dim, size in dataset.sizes.items()}
+    )
 
 
 def read(path: Path, activation: ActivationLike | None) -> dict[str, Any]:
@@ -77,12 +79,18 @@ def read(path: Path, activation: ActivationLike | None) -> dict[str, Any]:
     units = Units(function, linear_last=summary["collapsed_features"] > 0)
     return {
         **summary,
-        **{name: np.array(value, dtype=float)[()] for name, value in summary.items() if "overlaps" in name or "error" in name},
+        **{
+            name: np.array(value, dtype=float)[()]
+            for name, value in summary.items()
+            if "overlaps" in name or "error" in name
+        },
         "reasons": tuple(summary["reasons"]),
         "_draws": {str(name): array(group, name) for group in groups for name in tree[group].data_vars},
         "_reservoir": array("predictor", "weights"),
         "_student": Student(units, array("predictor", "readout"), **stored["student"]),
-        "_teacher": Network(array("constant_data", "teacher_rows"), array("constant_data", "readout"), function),
+        "_teacher": Network(
+            array("constant_data", "teacher_rows"), array("constant_data", "readout"), function
+        ),
     }
 
 
@@ -93,6 +101,8 @@ def _activation(problem: dict[str, Any], given: ActivationLike | None) -> Activa
         return get_activation(given or name, problem["remove_linear"])
 
     def missing(z: object) -> None:
-        raise InputError(f"To predict, give the activation {name!r} again: Posterior.load(path, activation=...).")
+        raise InputError(
+            f"To predict, give the activation {name!r} again: Posterior.load(path, activation=...)."
+        )
 
     return Activation(name, missing)

@@ -47,7 +47,12 @@ class Student(NamedTuple):
 
     def _parts(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, Activation, np.ndarray]:
         k = self.features
-        return rows[..., :k, :], self.readouts[:k], self.units.activation, self.readouts[k:] @ rows[..., k:, :]
+        return (
+            rows[..., :k, :],
+            self.readouts[:k],
+            self.units.activation,
+            self.readouts[k:] @ rows[..., k:, :],
+        )
 
 
 def full_student(problem: Problem) -> Student:

@@ -46,7 +46,12 @@ def energy_variance(energy_error: np.ndarray, dimension: int) -> float:
 
 
 def retune(
-    tuning: Tuning, options: Options, dimension: int, recent: dict[str, np.ndarray], stretch: float, draws: int
+    tuning: Tuning,
+    options: Options,
+    dimension: int,
+    recent: dict[str, np.ndarray],
+    stretch: float,
+    draws: int,
 ) -> Tuning:
     """The settings for the next round, from the (chain, draw) statistics since `settled_at`."""
     tuning = tuning._replace(rounds=tuning.rounds + 1)

@@ -22,7 +22,9 @@ _DIED = (
 )
 
 
-def execute(cells: list[Cell], jobs: int, checkpoint: Callable[[Cell], Path]) -> Generator[tuple[Cell, Outcome], None, None]:
+def execute(
+    cells: list[Cell], jobs: int, checkpoint: Callable[[Cell], Path]
+) -> Generator[tuple[Cell, Outcome], None, None]:
     """Each worker is a pool of its own, because one crash fails everything that a pool holds."""
     context = multiprocessing.get_context("spawn")  # a process forked after JAX has run hangs
     lifeline, held = context.Pipe(duplex=False)

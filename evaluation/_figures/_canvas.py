@@ -17,7 +17,11 @@ from evaluation._figures import MAX_PANELS
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#777777")
 _MARKERS = "osD^vP*<>h"
 _FAMILY = ("d", "k", "noise_var", "activation", "remove_linear", "readout", "rows")
-_START_NOTES = {"guided": "guided: conditional on the theory's k_c", "teacher": "teacher start", "random": "random start"}
+_START_NOTES = {
+    "guided": "guided: conditional on the theory's k_c",
+    "teacher": "teacher start",
+    "random": "random start",
+}
 
 
 class Drawing(NamedTuple):
@@ -54,7 +58,9 @@ class Results:
     def split(self, rows: pd.DataFrame, column: str) -> list[Family]:
         """The families, with a panel of its own for each value of `column`."""
         return [
-            family._replace(title=", ".join(filter(None, [family.title, str(value)])).replace(" (", "\n("), rows=part)
+            family._replace(
+                title=", ".join(filter(None, [family.title, str(value)])).replace(" (", "\n("), rows=part
+            )
             for family in self.families(rows)
             for value, part in family.rows.groupby(column, sort=False)
         ][:MAX_PANELS]
@@ -105,7 +111,12 @@ def plot_means(ax: Axes, rows: pd.DataFrame, x: str, y: str, label: str, **style
     if y == "error":
         se = se.fillna(grouped["error_se"].mean())  # one seed: the Monte Carlo error is all that is known
     sampled = rows["start"].notna().any()
-    style = {"linestyle": "none" if sampled else "-", "linewidth": 1, "markersize": 5, "zorder": 3 + sampled} | style
+    style = {
+        "linestyle": "none" if sampled else "-",
+        "linewidth": 1,
+        "markersize": 5,
+        "zorder": 3 + sampled,
+    } | style
     ax.errorbar(mean.index, mean, se.fillna(0), label=label, capsize=2, **style)
     cross_out(ax, mean[grouped["converged"].min().eq(False).fillna(False).astype(bool)])
 
@@ -142,8 +153,19 @@ def add_legend(figure: Figure) -> None:
     entries = {}
     for ax in figure.axes:
         entries.update({artist.get_label(): artist for artist in (*ax.lines, *ax.containers)})
-    entries = {str(label): artist for label, artist in entries.items() if not str(label).startswith(("_child", "_no", "_container"))}
+    entries = {
+        str(label): artist
+        for label, artist in entries.items()
+        if not str(label).startswith(("_child", "_no", "_container"))
+    }
     labels = [label if len(label) <= 80 else label[:77] + "..." for label in list(entries)[:24]]
-    columns = max(1, min(4, int(figure.get_figwidth() / (0.6 + 0.062 * max(map(len, labels), default=0)))))
+    columns = max(1, min(4, int(figure.get_figwidth() / (0.5 + 0.056 * max(map(len, labels), default=0)))))
     figure.set_figheight(figure.get_figheight() + 0.22 * math.ceil(len(labels) / columns))
-    figure.legend(list(entries.values())[:24], labels, loc="outside lower center", ncols=columns, frameon=False, fontsize=9)
+    figure.legend(
+        list(entries.values())[:24],
+        labels,
+        loc="outside lower center",
+        ncols=columns,
+        frameon=False,
+        fontsize=9,
+    )

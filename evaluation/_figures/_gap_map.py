@@ -45,11 +45,24 @@ def _heat_map(ax: Axes, rows: pd.DataFrame, column: str, title: str, norm: Norma
         return
     colours = {"reference_error": "cividis", "ratio": "magma_r"}.get(column, "viridis")
     image = ax.imshow(means, origin="lower", aspect="auto", cmap=colours, norm=norm)
-    ax.set_xticks(range(means.shape[1]), [f"{n:,}" for n in means.columns], fontsize=8, rotation=45 * (means.shape[1] > 6))
+    ax.set_xticks(
+        range(means.shape[1]),
+        [f"{n:,}" for n in means.columns],
+        fontsize=8,
+        rotation=45 * (means.shape[1] > 6),
+    )
     ax.set_yticks(range(means.shape[0]), [str(place) for place in means.index], fontsize=8)
     ax.grid(False)
     for (i, j), value in np.ndenumerate(means.to_numpy() if means.size <= 150 else np.empty((0, 0))):
         if np.isfinite(value):
             dark = np.dot(image.cmap(norm(value))[:3], (0.3, 0.59, 0.11)) < 0.5
             mark = " x" if unconverged.iloc[i, j] else ""
-            ax.text(j, i, text.format(value) + mark, ha="center", va="center", fontsize=7, color="white" if dark else "black")
+            ax.text(
+                j,
+                i,
+                text.format(value) + mark,
+                ha="center",
+                va="center",
+                fontsize=7,
+                color="white" if dark else "black",
+            )

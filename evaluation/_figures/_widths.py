@@ -1,10 +1,23 @@
 """Error against the student's width."""
 
-from evaluation._figures._canvas import Drawing, Results, add_legend, log_axes, panels, plot_means, shades, spread_out
+from evaluation._figures._canvas import (
+    Drawing,
+    Results,
+    add_legend,
+    log_axes,
+    panels,
+    plot_means,
+    shades,
+    spread_out,
+)
 
 
 def draw(results: Results) -> Drawing | None:
-    families = [family for family in results.split(results.rows.dropna(subset="width"), "series") if family.rows["width"].nunique() > 1]
+    families = [
+        family
+        for family in results.split(results.rows.dropna(subset="width"), "series")
+        if family.rows["width"].nunique() > 1
+    ]
     if not families:
         return None
     figure, each = panels(families)

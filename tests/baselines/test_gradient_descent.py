@@ -1,0 +1,125 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from sklearn.exceptions import NotFittedError
+
+from baselines import SGD, Adam, DivergenceError
+from baselines._gradient_descent import _initial_weights
+from bayes_fl import InputError, Problem, exact_error, features_found, solve_theory
+
+PROBLEM = Problem(d=10, k=3, n=1500, noise_var=0.01)
+TEACHER, X, Y = PROBLEM.draw()
+
+
+def plain_training(optimizer, weights, batches, epochs, decay=0.0, normalize=False):
+    """Autodiff and Optax with nothing fused."""
+
+    @jax.jit
+    def step(weights, state, x, y):
+        def loss(w):
+            return jnp.mean((jnp.tanh(2 * x @ w[0].T) @ w[1] - y) ** 2) + decay * (
+                jnp.sum(w[0] ** 2) + jnp.sum(w[1] ** 2)
+            )
+
+        update, state = optimizer.update(jax.grad(loss)(weights), state)
+        return optax.apply_updates(weights, update), state
+
+    state = optimizer.init(weights)
+    for _ in range(epochs):
+        for x, y in zip(np.split(X, batches), np.split(Y, batches), strict=True):
+            weights, state = step(weights, state, x, y)
+        if normalize:
+            weights = weights[0] / jnp.linalg.norm(weights[0], axis=1, keepdims=True), weights[1]
+    return weights
+
+
+@pytest.fixture
+def start(monkeypatch):
+    """The weights that the next fit starts from."""
+    seen = []
+
+    def recording(*arguments):
+        seen.extend(weights := _initial_weights(*arguments))
+        return weights
+
+    monkeypatch.setattr("baselines._gradient_descent._initial_weights", recording)
+    return seen
+
+
+def test_the_papers_protocol_equals_plain_adam(start):
+    fitted = Adam(5, protocol="paper", epochs=30).fit(X, Y)
+    assert 0.08 < np.abs(start[0]).max() <= 1 / 10 and not start[1].any()
+    rows, readouts = plain_training(optax.adam(0.003), tuple(start), 3, 30, normalize=True)
+    np.testing.assert_allclose(fitted.network_.rows, rows, atol=1e-4)
+    np.testing.assert_allclose(fitted.network_.readouts, readouts, atol=1e-4)
+
+
+def test_full_batch_sgd_with_decay_and_a_schedule_equals_plain_sgd(start):
+    settings = {
+        "learning_rate": 0.2,
+        "momentum": 0,
+        "weight_decay": 0.01,
+        "schedule": "cosine",
+        "normalize_rows": "never",
+    }
+    fitted = SGD(5, protocol="paper", epochs=30, batch_size="full", **settings).fit(X, Y)
+    rows, _ = plain_training(optax.sgd(optax.cosine_decay_schedule(0.2, 30)), tuple(start), 1, 30, decay=0.01)
+    np.testing.assert_allclose(fitted.network_.rows, rows, atol=1e-5)
+
+
+def test_first_layer_only_on_the_sphere():
+    settings = {"train_readouts": False, "normalize_rows": "step", "standardize": False, "schedule": "linear"}
+    fitted = Adam(16, epochs=30, batch_size=50, **settings).fit(X, Y)
+    np.testing.assert_array_equal(fitted.network_.readouts, 0.25)
+    np.testing.assert_allclose(np.linalg.norm(fitted.network_.rows, axis=1), 1, atol=1e-6)
+    assert fitted.history_["train_loss"][-1] < fitted.history_["train_loss"][0] / 2
+
+
+def test_early_stopping_keeps_the_best_epoch():
+    settings = {"adaptive_decay": 0, "schedule": "constant", "validation_fraction": 0.3, "shuffle": False}
+    fitted = Adam(40, epochs=5000, patience=25, **settings).fit(X[:100], Y[:100])
+    held = fitted.history_["validation_loss"]
+    assert len(held) == fitted.best_epoch_ + 25 < 5000
+    assert fitted.best_epoch_ == held.argmin() + 1
+    assert np.mean((fitted.predict(X[70:100]) - Y[70:100]) ** 2) == pytest.approx(held.min(), rel=1e-4)
+
+
+@pytest.mark.parametrize("student", [Adam, SGD])
+def test_defaults_come_near_the_optimum_on_an_easy_problem(student):
+    fitted = student(6).fit(X, Y)
+    assert features_found(fitted.components_, TEACHER) == 3
+    assert exact_error(fitted.network_, TEACHER) < 5 * solve_theory(PROBLEM).error
+
+
+def test_divergence_is_raised_and_leaves_no_model():
+    student = SGD(6, epochs=60).fit(X, Y).set_params(learning_rate=1e4)
+    with pytest.raises(DivergenceError, match="Lower learning_rate"):
+        student.fit(X, Y)
+    with pytest.raises(NotFittedError):
+        student.predict(X)
+
+
+def test_other_sizes_and_rates_do_not_compile_again(compilations):
+    Adam(7, epochs=3).fit(X, Y)
+    assert compilations
+    compilations.clear()
+    Adam(7, epochs=9, learning_rate=0.1, batch_size=100, random_state=4).fit(X[:700], Y[:700])
+    assert not compilations
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"width": 0},
+        {"epochs": 1.5},
+        {"schedule": "cos"},
+        {"validation_fraction": 1},
+        {"batch_size": -1},
+        {"protocol": "papers"},
+    ],
+)
+def test_bad_settings_are_refused_by_name(settings):
+    with pytest.raises(InputError, match=next(iter(settings))):
+        Adam(**settings).fit(X, Y)

@@ -1,0 +1,76 @@
+"""CI runs this file on ArviZ 0.23 and on 1.x."""
+
+import arviz as az
+import h5netcdf
+import matplotlib
+import numpy as np
+import pytest
+
+from bayes_fl import InputError, Posterior, Problem, sample
+
+PROBLEM = Problem(d=10, k=3, n=500, noise_var=0.05)
+matplotlib.use("Agg")
+
+
+@pytest.fixture(scope="module")
+def posterior():
+    return sample(PROBLEM, keep_weights=True, rtol=0.02)
+
+
+@pytest.fixture
+def saved(posterior, tmp_path):
+    posterior.save(tmp_path / "posterior.nc")
+    return tmp_path / "posterior.nc"
+
+
+@pytest.mark.parametrize("source", ["python", "file"])
+def test_arviz_opens_it(posterior, saved, source):
+    data = posterior.to_arviz() if source == "python" else az.from_netcdf(saved)
+    assert data.posterior["overlap"].dims == ("chain", "draw", "feature")
+    assert data.posterior["feature"].to_numpy().tolist() == [1, 2, 3]
+    assert data.posterior["weights"].shape == (2, posterior.diagnostics["draws"], 3, 10)
+    assert {"lp", "diverging", "acceptance_rate", "step_size", "n_steps", "energy"} <= set(
+        data.sample_stats.data_vars
+    )
+    assert float(data.across_chains["error"].mean()) == pytest.approx(posterior.error)
+    assert "conditional on the theory's k_c" in data.posterior.attrs["label"]
+    summary = az.summary(data, var_names=["overlap"], round_to="none")
+    np.testing.assert_allclose(summary["mean"].astype(float), posterior.overlaps, rtol=1e-4)
+    assert az.plot_trace(data, var_names=["half_gibbs_error"]) is not None
+
+
+def test_our_diagnostics_equal_arvizs(posterior):
+    data, name = posterior.to_arviz(), "half_gibbs_error"
+    assert float(az.rhat(data, var_names=[name], method="split")[name]) == pytest.approx(
+        posterior.diagnostics["rhat"][name]
+    )
+    # The two end the sum of autocorrelations at slightly different lags.
+    assert float(az.ess(data, var_names=[name], method="mean")[name]) == pytest.approx(
+        posterior.diagnostics["ess"][name], rel=0.05
+    )
+
+
+def test_the_file_loads_whole(posterior, saved):
+    loaded, X = Posterior.load(saved), PROBLEM.draw().X[:5]
+    assert loaded.summary() == posterior.summary()
+    np.testing.assert_array_equal(loaded.predict(X), posterior.predict(X))
+
+
+def test_an_unconverged_run_is_marked_in_the_file(tmp_path):
+    sample(PROBLEM, budget=50).save(tmp_path / "short.nc")
+    assert (
+        az.from_netcdf(tmp_path / "short.nc")
+        .posterior.attrs["verdict"]
+        .startswith("NOT CONVERGED: too short")
+    )
+    assert not Posterior.load(tmp_path / "short.nc").converged
+
+
+def test_a_later_format_and_a_damaged_file_are_refused(saved):
+    with h5netcdf.File(saved, "r+") as file:
+        file["posterior"].attrs["format_version"] = 2
+    with pytest.raises(InputError, match="format version 2"):
+        Posterior.load(saved)
+    saved.write_bytes(saved.read_bytes()[:1000])
+    with pytest.raises(InputError, match="Cannot read"):
+        Posterior.load(saved)

@@ -1,0 +1,124 @@
+"""Each sampler against closed forms and identities. Tolerances are 4 standard errors, or p = 0.001."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from bayes_fl import Problem, sample
+from bayes_fl.posterior._diagnostics import diagnose
+from bayes_fl.posterior._options import SAMPLERS, resolve_options
+from bayes_fl.posterior._sample import sample_instance
+
+LINEAR = Problem(d=10, k=2, n=40, noise_var=0.5, activation="linear", rows="gaussian")
+SMALL = Problem(d=6, k=2, n=30, noise_var=0.3, rows="gaussian")
+RANKS = 8
+
+
+def gaussian_posterior(problem):
+    """The mean and covariance of the flattened rows, and the exact error and half Gibbs error."""
+    teacher, X, y = problem.draw()
+    mixing = np.kron(teacher.readouts, np.eye(problem.d))  # rows -> the linear function's slope
+    design = X @ mixing
+    covariance = np.linalg.inv(problem.d * np.eye(design.shape[1]) + design.T @ design / problem.noise_var)
+    mean = covariance @ design.T @ y / problem.noise_var
+    error = np.sum((mixing @ (mean - teacher.rows.ravel())) ** 2)
+    return mean, covariance, error, (error + np.trace(mixing @ covariance @ mixing.T)) / 2
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_a_linear_activation_gives_the_gaussian_posterior(sampler):
+    mean, covariance, error, half_gibbs = gaussian_posterior(LINEAR)
+    posterior = sample(LINEAR, sampler=sampler, start="random", keep_weights=True, rtol=0.015)
+    assert posterior.converged
+    assert abs(posterior.error - error) < 4 * posterior.error_se
+    assert abs(posterior.half_gibbs_error - half_gibbs) < 4 * posterior.half_gibbs_error_se
+    draws = posterior._draws["weights"]
+    standard = (draws.reshape(2, -1, 20) - mean) @ np.linalg.inv(np.linalg.cholesky(covariance)).T
+    for coordinate in np.moveaxis(standard, 2, 0):
+        first, second = diagnose(coordinate), diagnose(coordinate**2)
+        assert abs(first.mean) < 4 * first.se
+        assert abs(second.mean - 1) < 4 * second.se
+
+
+@cache
+def p_values(sampler, assumed_noise_var):
+    """Of the two Nishimori identities and of three ranks, over teachers from the prior and random starts."""
+    gaps, ranks = [], []
+    for seed in range(80):
+        problem = replace(SMALL, seed=seed)
+        teacher, X, y = instance = problem.draw()
+        options = resolve_options(
+            problem, {"sampler": sampler, "start": "random", "keep_weights": True, "budget": 1500}
+        )
+        posterior = sample_instance(replace(problem, noise_var=assumed_noise_var), instance, options)
+        a, b = draws = posterior._draws["weights"]
+        gaps.append(
+            [
+                posterior.error - posterior.half_gibbs_error,
+                np.mean(np.sum(a * b - (a + b) / 2 * teacher.rows, axis=(1, 2))),
+            ]
+        )
+        pooled = draws.reshape(-1, 2, 6)
+        rows = np.array([teacher.rows, *pooled[np.linspace(0, len(pooled) - 1, RANKS - 1).astype(int)]])
+        misfit = np.sum((y - teacher.readouts @ np.tanh(2 * rows @ X.T)) ** 2, axis=1)
+        ranks.append(
+            [
+                np.sum(values[1:] < values[0])
+                for values in (misfit, rows[:, 0, 0], np.sum(rows**2, axis=(1, 2)))
+            ]
+        )
+    uniform = [stats.chisquare(np.bincount(column, minlength=RANKS)).pvalue for column in np.transpose(ranks)]
+    return stats.ttest_1samp(gaps, 0).pvalue, np.array(uniform)
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_nishimori_identities_and_calibration_hold(sampler):
+    nishimori, calibration = p_values(sampler, SMALL.noise_var)
+    assert nishimori.min() > 1e-3
+    assert calibration.min() > 1e-3
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_both_fail_with_a_wrong_noise_variance(sampler):
+    nishimori, calibration = p_values(sampler, SMALL.noise_var / 3)
+    assert nishimori.min() < 1e-3
+    assert calibration.min() < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("sampler", "runs"),
+    [("mclmc", 60), *(pytest.param(sampler, 400, marks=pytest.mark.slow) for sampler in SAMPLERS)],
+)
+def test_standard_errors_cover_at_their_nominal_rate(sampler, runs):
+    """One instance with known errors, and independent runs that stop by the usual rule."""
+    _, _, *exact = gaussian_posterior(LINEAR)
+    instance, options = LINEAR.draw(), resolve_options(LINEAR, {"sampler": sampler, "rtol": 0.04})
+    results = [sample_instance(replace(LINEAR, seed=seed), instance, options) for seed in range(runs)]
+    for name, value in zip(("error", "half_gibbs_error"), exact, strict=True):
+        z = np.array([(getattr(result, name) - value) / getattr(result, f"{name}_se") for result in results])
+        print(
+            f"{sampler} {name}: 68% intervals cover {np.mean(abs(z) < 1):.1%}, 95% intervals {np.mean(abs(z) < 1.96):.1%}"
+        )
+        for width in (1, 1.96):
+            assert (
+                stats.binomtest(int(np.sum(abs(z) < width)), runs, 2 * stats.norm.cdf(width) - 1).pvalue
+                > 1e-3
+            )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("activation", ["tanh2", "relu", "he3"])
+def test_mclmc_is_within_one_per_cent_of_hmc(activation):
+    problem = Problem(d=30, k=10, n=2000, noise_var=0.01, activation=activation)
+    hmc, mclmc = (
+        sample(problem, sampler=sampler, rtol=0.001, budget=5 * 10**6, max_draws=10**5)
+        for sampler in ("hmc", "mclmc")
+    )
+    for name in ("error", "half_gibbs_error"):
+        bias = getattr(mclmc, name) / getattr(hmc, name) - 1
+        se = np.hypot(getattr(mclmc, f"{name}_se"), getattr(hmc, f"{name}_se")) / getattr(hmc, name)
+        print(f"{activation} {name}: bias {bias:+.2%} +- {se:.2%}")
+        assert abs(bias) < 0.01 and se < 0.002

@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+from bayes_fl import InputError, Problem, sample
+from bayes_fl.posterior._diagnostics import diagnose
+from bayes_fl.posterior._options import Options
+from bayes_fl.posterior._verdict import judge
+
+PROBLEM = Problem(d=20, k=4, n=1500, noise_var=0.05)
+
+
+def reasons(result):
+    assert not result.converged
+    return " | ".join(result.reasons)
+
+
+def test_a_frozen_chain_fails():
+    text = reasons(sample(PROBLEM, step_size=50.0, budget=400))
+    assert "frozen chain" in text and "divergences" in text
+
+
+def test_a_collapsed_step_fails():
+    assert "collapsed step size" in reasons(sample(PROBLEM, step_size=1e-6, budget=60_000))
+
+
+@pytest.mark.parametrize("budget", [1, 150])
+def test_a_far_too_short_run_fails(budget):
+    posterior = sample(PROBLEM, budget=budget)
+    assert "too short" in reasons(posterior)
+    assert posterior.gradients < budget + 100
+
+
+def test_a_teacher_start_that_is_still_decaying_fails():
+    problem = Problem(
+        d=100, k=50, n=10_500, noise_var=0.04, readout="power:0.3", remove_linear=True, rows="orthogonal"
+    )
+    assert "features still leaving the teacher" in reasons(
+        sample(problem, sampler="mclmc", start="teacher", budget=1500)
+    )
+
+
+def test_a_run_goes_on_until_tighter_criteria_hold():
+    loose, tight = sample(PROBLEM, rtol=0.05), sample(PROBLEM, rtol=0.05, min_ess=400, max_rhat=1.01)
+    assert loose.converged and tight.converged
+    assert 40 <= loose.diagnostics["ess"]["error"] < 400 <= tight.diagnostics["ess"]["error"]
+    assert tight.diagnostics["rhat"]["half_gibbs_error"] < 1.01
+
+
+@pytest.mark.parametrize("options", [{"chains": 1}, {"min_ess": 10}, {"max_rhat": 1.2}])
+def test_converged_cannot_be_made_to_mean_less(options):
+    with pytest.raises(InputError, match=next(iter(options))):
+        sample(PROBLEM, **options)
+
+
+def healthy():
+    rng = np.random.default_rng(0)
+    return {
+        "error": 1 + 0.02 * rng.standard_normal((1, 400)),
+        "half_gibbs_error": 1 + 0.02 * rng.standard_normal((2, 400)),
+        "matched_overlap": 0.9 + 0.01 * rng.standard_normal((2, 400, 20)),
+        "diverging": np.zeros((2, 400), bool),
+        "step_size": np.full((2, 400), 0.5),
+        "energy_error": np.full((2, 400), 0.1),
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "reason"),
+    [
+        ("half_gibbs_error", lambda x: x + np.array([[0.02], [-0.02]]), "R-hat of half_gibbs_error"),
+        ("error", lambda x: np.repeat(x[:, :16], 25, axis=1), "ESS of error"),
+        ("error", lambda x: 1 + 20 * (x - x.mean()), "standard error of error"),
+        ("error", lambda x: x + np.linspace(-0.012, 0.012, 400), "drift: error"),
+        ("error", lambda x: 0.8 * x, "estimators disagree"),
+        ("error", lambda x: x * np.nan, "no R-hat"),
+        ("matched_overlap", lambda x: x + np.linspace(0, 0.05, 400)[:, None], "features still being found"),
+        ("energy_error", lambda x: 50 * x, "energy error"),
+    ],
+)
+def test_each_check_fires(name, change, reason):
+    draws = healthy()
+    assert judge(draws, Options(), 100, 20).converged
+    assert reason in reasons(judge(draws | {name: change(draws[name])}, Options(), 100, 20))
+
+
+def test_ess_of_an_autoregression():
+    rng = np.random.default_rng(0)
+    sizes = [diagnose(lfilter([1], [1, -0.8], rng.standard_normal((2, 9000)))).ess for _ in range(20)]
+    assert abs(np.mean(sizes) - 18_000 * 0.2 / 1.8) < 4 * np.std(sizes) / np.sqrt(20)

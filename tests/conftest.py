@@ -1,0 +1,43 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=300, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def executable():
+    return str(Path(sys.executable).with_name("bayes-fl"))
+
+
+@pytest.fixture(scope="session")
+def command(executable):
+    """Run the installed `bayes-fl` in a process of its own."""
+
+    def run(*arguments, cwd=None, status=0, **environment):
+        done = subprocess.run(
+            [executable, *map(str, arguments)],
+            capture_output=True,
+            text=True,
+            cwd=cwd,
+            env=os.environ | environment,
+            timeout=600,
+        )
+        assert done.returncode == status, done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture
+def compilations():
+    """A list that gains an item whenever JAX compiles."""
+    from evaluation._compute import _compile_times
+
+    with _compile_times() as times:
+        yield times

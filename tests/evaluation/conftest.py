@@ -1,0 +1,37 @@
+import pytest
+
+ESTIMATORS = '''
+import os, signal, time
+from pathlib import Path
+import numpy as np
+
+
+class Logged:
+    """Least squares on a random half. Logs each fit, and misbehaves while a file tells it to."""
+
+    def __init__(self, pause=0.0, fault="", random_state=None):
+        self.pause, self.fault, self.random_state = pause, fault, random_state
+
+    def fit(self, X, y):
+        here = Path(__file__).parent
+        with open(here / "fits.log", "a") as log:
+            print(os.getpid(), len(X), self.random_state, file=log)
+        if self.fault and (here / self.fault).exists():
+            if self.fault == "raise":
+                raise RuntimeError("told to <fail>")
+            os.kill(os.getpid(), signal.SIGKILL)
+        time.sleep(self.pause)
+        half = np.random.default_rng(self.random_state).random(len(X)) < 0.5
+        self.slope = np.linalg.lstsq(X[half], y[half])[0]
+        return self
+
+    def predict(self, X):
+        return X @ self.slope
+'''
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """A user's working folder, with their estimator in mine.py."""
+    (tmp_path / "mine.py").write_text(ESTIMATORS)
+    return tmp_path

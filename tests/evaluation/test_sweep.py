@@ -1,0 +1,284 @@
+"""Real processes, really killed. Every disturbed run must end with the numbers of an undisturbed one."""
+
+import json
+import os
+import random
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+
+import pandas as pd
+import psutil
+import pytest
+
+from bayes_fl import InputError
+from evaluation import load_results, run
+from evaluation._store import Store
+
+PROBLEM = """
+seeds = 3
+figures = []
+[problem]
+d = 40
+k = 20
+n = [700, 900, 1100, 1300]
+noise_var = 0.05
+"""
+LOGGED = '[[methods]]\nname = "mine:Logged"\npause = 0.1\n'
+CONFIG = PROBLEM + LOGGED
+FULL = CONFIG + '[[methods]]\nname = "mclmc"\nbudget = 200\n[[methods]]\nname = "adam"\nepochs = 3\n'
+RUN = ("run", "config.toml", "--out", "out")
+
+# Dask finds its own address by pointing a socket at a public one. These processes stay on this machine.
+LOOPBACK_ONLY = """
+import sys
+def refuse(event, arguments):
+    if event == "socket.connect" and isinstance(arguments[1], tuple) and arguments[1][0] != "127.0.0.1":
+        raise OSError("only 127.0.0.1 is allowed")
+sys.addaudithook(refuse)
+"""
+
+
+def numbers(out):
+    table = load_results(out).drop(columns=["seconds", "compile_seconds"])
+    return table.sort_values("key", ignore_index=True)
+
+
+def stamps(out):
+    """Identifies each record's last write."""
+    return {path.name: (path.stat().st_ino, path.stat().st_mtime_ns) for path in out.glob("cells/*.json")}
+
+
+def fits(folder):
+    return (folder / "fits.log").read_text().splitlines() if (folder / "fits.log").exists() else []
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+@contextmanager
+def started(arguments, folder):
+    process = subprocess.Popen(
+        arguments, cwd=folder, start_new_session=True, stderr=subprocess.PIPE, text=True
+    )
+    try:
+        yield process
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.communicate()
+
+
+_SERIAL = []
+
+
+@pytest.fixture
+def assert_undisturbed(folder, command):
+    """Compares `out` with a serial run of the full config, which is made once."""
+    if not _SERIAL:
+        (folder / "full.toml").write_text(FULL)
+        command("run", "full.toml", "--out", "serial", "--jobs", 1, cwd=folder)
+        _SERIAL.append(numbers(folder / "serial"))
+        (folder / "fits.log").unlink()
+    (folder / "config.toml").write_text(CONFIG)
+
+    def check(rows=12):
+        found = numbers(folder / "out")
+        assert len(found) == rows and (found["status"] == "ok").all()
+        columns = ["key", "error", "error_se", "ratio", "half_gibbs_error", "gradients"]
+        expected = _SERIAL[0][_SERIAL[0]["key"].isin(found["key"])].reset_index(drop=True)
+        pd.testing.assert_frame_equal(found[columns], expected[columns], check_exact=True)
+
+    return check
+
+
+def test_two_jobs(folder, command, assert_undisturbed):
+    (folder / "config.toml").write_text(FULL)
+    command(*RUN, "--jobs", 2, cwd=folder)
+    assert_undisturbed(36)
+    record = json.loads(next((folder / "out/cells").glob("*.json")).read_text())
+    assert {"format_version", "versions", "dtype", "device", "seconds", "compile_seconds"} <= set(record)
+    assert len(list((folder / "out/posteriors").glob("*.nc"))) == 12
+    assert not list(folder.glob("out/checkpoints/*"))
+
+
+def test_two_concurrent_shards(folder, executable, assert_undisturbed):
+    (folder / "config.toml").write_text(FULL)
+    shards = [[executable, *RUN, "--jobs", "1", "--shard", f"{part}/2"] for part in (1, 2)]
+    with started(shards[0], folder) as first, started(shards[1], folder) as second:
+        assert (first.wait(300), second.wait(300)) == (0, 0)
+    assert_undisturbed(36)
+    assert len(fits(folder)) == 12
+    assert (pd.read_csv(folder / "out/results.csv")["status"] == "ok").all()
+
+
+def test_dask_with_a_killed_worker(folder, assert_undisturbed):
+    def python(module, *arguments):
+        return [sys.executable, "-c", f"{LOOPBACK_ONLY}\nfrom {module} import main; main()", *arguments]
+
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = str(probe.getsockname()[1])
+    address = f"tcp://127.0.0.1:{port}"
+    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    worker = python("distributed.cli.dask_worker", address, *local, "--nthreads", "1", "--no-nanny")
+    (folder / "config.toml").write_text(FULL)
+    with (
+        started(python("distributed.cli.dask_scheduler", *local, "--port", port), folder),
+        started(worker, folder) as first,
+        started(worker, folder) as second,
+        started(python("evaluation._cli", *RUN, "--scheduler", address), folder) as client,
+    ):
+        wait_until(lambda: fits(folder) or client.poll() is not None, 240)
+        victim = int(fits(folder)[-1].split()[0])
+        assert victim in (first.pid, second.pid)
+        os.kill(victim, signal.SIGKILL)
+        assert client.wait(300) == 0
+    assert_undisturbed(36)
+
+
+def test_sigkill_at_random_moments(folder, command, executable, assert_undisturbed):
+    rng, finished = random.Random(0), {}
+    for _ in range(3):
+        before = len(fits(folder))
+        with started([executable, *RUN, "--jobs", "1"], folder) as process:
+            wait_until(lambda: len(fits(folder)) > before + 1)  # noqa: B023
+            time.sleep(rng.uniform(0, 0.25))
+            workers = psutil.Process(process.pid).children()
+            process.kill()
+            process.wait()
+            wait_until(lambda: not any(map(is_alive, workers)), 30)  # noqa: B023
+        assert finished.items() <= stamps(folder / "out").items()
+        finished = stamps(folder / "out")
+    assert 0 < len(finished) < 12
+    assert "pending" in command("report", "out", cwd=folder).stdout
+    before = len(fits(folder))
+    command(*RUN, cwd=folder)
+    assert len(fits(folder)) - before == 12 - len(finished)
+    assert_undisturbed()
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def test_ctrl_c(folder, command, executable, assert_undisturbed):
+    with started([executable, *RUN, "--jobs", "1"], folder) as process:
+        wait_until(lambda: len(fits(folder)) > 2)
+        os.killpg(process.pid, signal.SIGINT)
+        message = process.communicate(timeout=60)[1]
+    assert process.returncode == 130 and "resumes" in message and "Traceback" not in message
+    finished, before = stamps(folder / "out"), len(fits(folder))
+    command(*RUN, cwd=folder)
+    assert len(fits(folder)) - before == 12 - len(finished) < 12
+    assert_undisturbed()
+
+
+def test_a_killed_worker(folder, executable, assert_undisturbed):
+    with started([executable, *RUN, "--jobs", "2"], folder) as process:
+        wait_until(lambda: fits(folder))
+        os.kill(int(fits(folder)[0].split()[0]), signal.SIGKILL)
+        assert process.wait(300) == 0
+    assert len(fits(folder)) <= 13
+    assert_undisturbed()
+
+
+def test_failures_are_shown_stop_nothing_and_are_retried(folder, command):
+    small = PROBLEM.replace("seeds = 3", "seeds = 1").replace("[700, 900, 1100, 1300]", "100")
+    (folder / "config.toml").write_text(small + LOGGED + 'fault = ["", "raise", "die"]')
+    for fault in ("raise", "die"):
+        (folder / fault).touch()
+    assert "told to <fail>" in command(*RUN, "--jobs", 1, cwd=folder, status=1).stderr
+    assert pd.read_csv(folder / "out/results.csv")["status"].tolist() == ["ok", "failed", "failed"]
+    report = (folder / "out/report.html").read_text()
+    assert (
+        "Traceback (most recent call last)" in report
+        and "told to &lt;fail&gt;" in report
+        and "died twice" in report
+    )
+    for fault in ("raise", "die", "fits.log"):
+        (folder / fault).unlink()
+    command(*RUN, "--jobs", 1, cwd=folder)
+    assert len(fits(folder)) == 2 and load_results(folder / "out")["error"].nunique() == 1
+
+
+def test_damaged_files_are_computed_again(folder, command, assert_undisturbed):
+    (folder / "config.toml").write_text(FULL.replace("seeds = 3", "seeds = [1]"))
+    command(*RUN, cwd=folder)
+    table, out = load_results(folder / "out").groupby("method").first(), folder / "out"
+    record, posterior = (
+        out / f"cells/{table['key']['mine:Logged']}.json",
+        out / table["posterior_file"]["mclmc"],
+    )
+    for path in (record, posterior, out / "run.json"):
+        path.write_bytes(path.read_bytes()[:100])
+    (out / f"checkpoints/{posterior.stem}.npz").write_bytes(b"PK")
+    before = stamps(out)
+    command(*RUN, cwd=folder)
+    assert {name for name, _ in stamps(out).items() - before.items()} == {
+        record.name,
+        f"{posterior.stem}.json",
+    }
+    assert_undisturbed()
+
+
+def test_a_failed_write(folder, command, assert_undisturbed):
+    key = json.loads(command(*RUN, "--dry-run", "--json", cwd=folder).stdout)["cells"][0]["key"]
+    (folder / f"out/cells/{key}.json").mkdir(parents=True)
+    assert f"Cannot store cell {key}" in command(*RUN, cwd=folder, status=1).stderr
+    (folder / f"out/cells/{key}.json").rmdir()
+    assert len(list((folder / "out/cells").iterdir())) == 11
+    command(*RUN, cwd=folder)
+    assert len(fits(folder)) == 13
+    assert_undisturbed()
+
+
+def test_only_new_cells_are_computed(tmp_path):
+    problem = {"d": 5, "k": 2, "n": [50, 60], "noise_var": 0.1}
+    methods = [{"name": "ridge"}, {"name": "random-features", "width": 5}]
+    run({"problem": problem, "methods": methods, "figures": []}, tmp_path, jobs=1)
+    before = stamps(tmp_path)
+    reordered = {
+        "methods": [methods[1] | {"label": "new name"}, methods[0]],
+        "problem": problem | {"n": [60, 50]},
+        "figures": [],
+    }
+    run(reordered, tmp_path, jobs=1)
+    assert stamps(tmp_path) == before
+    grown = {
+        "seeds": 2,
+        "problem": problem | {"n": [40, 50, 60]},
+        "methods": [*methods, {"name": "spectral"}],
+        "figures": [],
+    }
+    assert len(run(grown, tmp_path, jobs=1)) == len(stamps(tmp_path)) == 18
+    assert before.items() <= stamps(tmp_path).items()
+
+
+def test_a_later_format_is_never_overwritten(tmp_path):
+    (tmp_path / "run.json").write_text('{"format_version": 2}')
+    with pytest.raises(InputError, match="format version 2"):
+        Store(tmp_path).write_manifest({})
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads thread names from /proc")
+def test_a_worker_has_one_thread_in_each_pool():
+    """JAX does not document the variable that sizes its pool, so check that it still works."""
+    code = """
+import glob, threadpoolctl
+from evaluation._cells import Cell
+from evaluation._executors import compute_pinned
+assert compute_pinned(Cell(dict(d=5, k=2, n=50, noise_var=1), "adam", dict(epochs=1))).record["status"] == "ok"
+assert {pool["num_threads"] for pool in threadpoolctl.threadpool_info()} == {1}
+assert sum("XLAEigen" in open(name).read() for name in glob.glob("/proc/self/task/*/comm")) == 1
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
