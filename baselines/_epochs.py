@@ -9,7 +9,7 @@ import optax
 from jax import Array
 
 from bayes_fl.model._activations import Activation
-from bayes_fl.model._gradient import Blocks, fused_gradient
+from bayes_fl.model._gradient import COMPILER_OPTIONS, Blocks, Gradient, fused_gradient
 
 MAX_EPOCHS = 64  # in one call
 
@@ -17,6 +17,7 @@ MAX_EPOCHS = 64  # in one call
 class Weights(NamedTuple):
     rows: Any
     readouts: Any
+    intercept: Any
 
 
 class Plan(NamedTuple):
@@ -41,6 +42,7 @@ class Rules(NamedTuple):
     schedule: str
     normalize_rows: str
     train_readouts: bool
+    train_intercept: bool
     shuffle: bool
     validate: bool
 
@@ -73,9 +75,13 @@ def _rate(rules: Rules, plan: Plan, done: Array) -> Array:
     return plan.learning_rate * factor[rules.schedule]
 
 
-@partial(jax.jit, static_argnames="rules")
+@partial(jax.jit, static_argnames="rules", compiler_options=COMPILER_OPTIONS)
 def train(rules: Rules, plan: Plan, data: Blocks, state: Training, epochs: Array) -> tuple[Training, Array]:
     """Run `epochs` epochs. Each fills a row of the table with its mean training and validation losses."""
+
+    def fit_on(weights: Weights, first: Array, end: Array) -> Gradient:
+        rows, readouts, intercept = weights
+        return fused_gradient(rules.activation, rows, readouts, data, intercept, span=(first, end))
 
     def one_epoch(index: Array, carry: tuple[Training, Array]) -> tuple[Training, Array]:
         state, table = carry
@@ -87,14 +93,15 @@ def train(rules: Rules, plan: Plan, data: Blocks, state: Training, epochs: Array
             weights, moments, squares = carry
             first = (step + shift) % plan.batches * plan.batch_size
             end = jnp.minimum(first + plan.batch_size, plan.samples)
-            fit = fused_gradient(rules.activation, *weights, data, span=(first, end))
+            fit = fit_on(weights, first, end)
             # The loss is mean residual^2 + decay |weights|^2.
             decay = plan.weight_decay + plan.adaptive_decay * jnp.sqrt(fit.squares / (end - first))
             rows = 2 * (decay * weights.rows - fit.rows / (end - first))
             readouts = 2 * (decay * weights.readouts - fit.readouts / (end - first))
             if rules.normalize_rows == "step":
                 rows -= weights.rows * jnp.sum(rows * weights.rows, axis=1, keepdims=True)
-            gradient = Weights(rows, readouts * rules.train_readouts)
+            intercept = -2 * fit.intercept / (end - first)
+            gradient = Weights(rows, readouts * rules.train_readouts, intercept * rules.train_intercept)
             update: Any
             update, moments = _direction(rules, plan.momentum).update(gradient, moments)
             rate = _rate(rules, plan, (state.epoch + step / plan.batches) / plan.epochs)
@@ -109,7 +116,7 @@ def train(rules: Rules, plan: Plan, data: Blocks, state: Training, epochs: Array
             weights = weights._replace(rows=_unit(weights.rows))
         loss, improved, epoch = jnp.float32(jnp.nan), jnp.bool_(True), state.epoch + 1
         if rules.validate:
-            held = fused_gradient(rules.activation, *weights, data, span=(plan.samples, data.n))
+            held = fit_on(weights, plan.samples, data.n)
             loss = held.squares / (data.n - plan.samples)
             improved = loss < state.best_loss
         best = jax.tree.map(partial(jnp.where, improved), (weights, loss, epoch), state[3:])

@@ -12,7 +12,7 @@ from baselines._protocols import Protocol, resolve_protocol
 from bayes_fl._checks import whole
 from bayes_fl.model._activations import ActivationLike, get_activation
 from bayes_fl.model._expansion import unit_rows
-from bayes_fl.model._gradient import Blocks, to_blocks
+from bayes_fl.model._gradient import Blocks, block_size, to_blocks
 from bayes_fl.model._network import Network
 
 _SNAPSHOT_SPACING = 1.25
@@ -38,7 +38,7 @@ class _GradientDescent(Baseline):
         row_init: `sphere`, or `small` for uniform in +-1/d.
         readout_init: `zero`, or `equal` for width^(-1/2).
         shuffle: Shuffle the samples once, and begin each epoch at a random batch.
-        standardize: Train on X and y scaled to unit size, with y centred.
+        standardize: Train on X and y scaled to unit size, and fit an intercept.
 
     Attributes:
         network_: The fitted network, whose rows at unit norm are `components_`.
@@ -96,17 +96,13 @@ class _GradientDescent(Baseline):
 
     def _check_settings(self) -> Protocol:
         whole("width", self.width)
-        get_activation(self.activation)
+        curvature = get_activation(self.activation).mean_square_derivative
         given = {name: getattr(self, name) for name in Protocol.__dataclass_fields__}
-        return resolve_protocol(self._optimizer, self.protocol, given)
+        return resolve_protocol(self._optimizer, self.protocol, given, curvature)
 
     def _fit(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
         protocol = self.protocol_ = self._check_settings()
-        scales = (
-            Scales(input_scale(X), float(y.std()) or 1.0, float(y.mean()))
-            if protocol.standardize
-            else Scales()
-        )
+        scales = Scales(input_scale(X), float(y.std()) or 1.0, float(y.mean())) if protocol.standardize else Scales()
         if protocol.shuffle:
             order = rng.permutation(len(X))
             X, y = X[order], y[order]
@@ -119,20 +115,21 @@ class _GradientDescent(Baseline):
             protocol.schedule,
             protocol.normalize_rows,
             protocol.train_readouts,
-            protocol.shuffle,
+            train_intercept=protocol.standardize,
+            shuffle=protocol.shuffle,
             validate=protocol.validation_fraction > 0,
         )
         weights = _initial_weights(protocol, int(self.width), X.shape[1], rng)
-        initial = Network(*weights, rules.activation).predict(X[:1000]) - y[:1000]
+        initial = Network(weights.rows, weights.readouts, rules.activation).predict(X[:1000]) - y[:1000]
+        # XLA spreads a large block over the cores. A block longer than a batch is wasted work.
+        block = block_size(1024 if plan.batch_size >= 8192 else 256)
         with jax.enable_x64(False):
             limit = _BLOWN_UP * max(np.mean(initial**2), np.mean(y**2), 1e-12)
-            self._train(rules, plan, to_blocks(X, y, "float32"), weights, scales, float(limit))
+            self._train(rules, plan, to_blocks(X, y, "float32", block), weights, scales, float(limit))
 
-    def _train(
-        self, rules: Rules, plan: Plan, data: Blocks, weights: Weights, scales: Scales, limit: float
-    ) -> None:
+    def _train(self, rules: Rules, plan: Plan, data: Blocks, weights: Weights, scales: Scales, limit: float) -> None:
         def network(weights: Weights) -> Network:
-            return scales.restore(Network(*weights, rules.activation))
+            return scales.restore(Network(weights.rows, weights.readouts, rules.activation, None, weights.intercept))
 
         state, epoch, tables, snapshots = begin(rules, weights), 0, [], []
         epochs, patience = self.protocol_.epochs, self.protocol_.patience or self.protocol_.epochs
@@ -176,9 +173,7 @@ def _plan(protocol: Protocol, n: int, d: int, rng: np.random.Generator) -> Plan:
     size = math.ceil(samples / batches)  # no short last batch, whose gradient would be mostly noise
     counts = np.array([samples, size, math.ceil(samples / size), protocol.epochs], np.int32)
     adaptive_decay = protocol.adaptive_decay * math.sqrt(d / samples)
-    rates = np.array(
-        [protocol.learning_rate, protocol.momentum, protocol.weight_decay, adaptive_decay], np.float32
-    )
+    rates = np.array([protocol.learning_rate, protocol.momentum, protocol.weight_decay, adaptive_decay], np.float32)
     return Plan._make([*counts, *rates, np.int32(rng.integers(2**31))])
 
 
@@ -186,13 +181,11 @@ def _initial_weights(protocol: Protocol, width: int, d: int, rng: np.random.Gene
     small = protocol.row_init == "small"
     rows = rng.uniform(-1 / d, 1 / d, (width, d)) if small else unit_rows(rng.standard_normal((width, d)))
     readouts = np.full(width, 0.0 if protocol.readout_init == "zero" else width**-0.5)
-    return Weights(rows.astype(np.float32), readouts.astype(np.float32))
+    return Weights(rows.astype(np.float32), readouts.astype(np.float32), np.float32(0))
 
 
 class Adam(_GradientDescent):
-    __doc__ = (
-        f"A one-hidden-layer student trained by Adam on the mean squared error.\n{_GradientDescent.__doc__}"
-    )
+    __doc__ = f"A one-hidden-layer student trained by Adam on the mean squared error.\n{_GradientDescent.__doc__}"
     _optimizer = "adam"
 
 

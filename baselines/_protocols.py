@@ -85,13 +85,14 @@ _PAPER = Protocol(
     shuffle=False,
     standardize=False,
 )
-_SGD_RATE = 1.0
 
 
-def resolve_protocol(optimizer: str, name: str, given: dict[str, Any]) -> Protocol:
+def resolve_protocol(optimizer: str, name: str, given: dict[str, Any], curvature: float) -> Protocol:
     """The named protocol, with each setting in `given` that is not None in place of its own."""
     name = choice("protocol", name, ("default", "paper"))
-    settings: dict[str, Any] = {"learning_rate": _SGD_RATE} if (optimizer, name) == ("sgd", "default") else {}
+    settings: dict[str, Any] = {}
+    if (optimizer, name) == ("sgd", "default"):
+        settings["learning_rate"] = min(1.0, 0.5 / curvature)  # E s'^2 sets the largest stable rate
     if given.get("train_readouts") is False:
         settings["readout_init"] = "equal"
     settings |= {key: value for key, value in given.items() if value is not None}

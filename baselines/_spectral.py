@@ -91,9 +91,7 @@ class Spectral(Baseline):
             return ((X.T * weights) @ X).astype(float)
 
         values, vectors = np.linalg.eigh(moment(weights))
-        edges = np.array(
-            [np.linalg.eigvalsh(moment(rng.permutation(weights)))[[0, -1]] for _ in range(_SHUFFLES)]
-        )
+        edges = np.array([np.linalg.eigvalsh(moment(rng.permutation(weights)))[[0, -1]] for _ in range(_SHUFFLES)])
         (low, high), spread = edges.mean(axis=0), np.sqrt(edges.var(axis=0, ddof=1).mean())
         excess = np.maximum(values - high, low - values)
         count = int(self.n_components or np.sum(excess > 5 * spread))

@@ -56,9 +56,7 @@ class Tensor(Baseline):
         directions = np.empty((0, d))
         network, residual = _deflate(X, y, directions, activation)
 
-        shuffled = (
-            _deflate(X, rng.permutation(residual), directions, activation)[1] for _ in range(_SHUFFLES)
-        )
+        shuffled = (_deflate(X, rng.permutation(residual), directions, activation)[1] for _ in range(_SHUFFLES))
         # Where d is small the largest score varies more between shuffles than the margin allows for.
         found = max(_search(X, noise, rng)[1].max() for noise in shuffled)
         self.threshold_ = float(max(self.margin * found, found + 2 * np.sqrt(6 / n)))

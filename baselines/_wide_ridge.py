@@ -52,6 +52,4 @@ def wide_ridge(
     losses = np.mean(np.concatenate(errors) ** 2, axis=0)
     best = losses.argmin()
     weights = vectors @ solutions[:, best]
-    return RidgeFit(
-        weights, float(y.mean() - (origin + mean) @ weights), float(alphas[best]), float(losses[best])
-    )
+    return RidgeFit(weights, float(y.mean() - (origin + mean) @ weights), float(alphas[best]), float(losses[best]))

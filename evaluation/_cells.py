@@ -51,9 +51,7 @@ def expand(config: Config) -> list[Entry]:
     if count > MAX_CELLS:
         raise InputError(f"The grid has {count:,} cells, and a run is limited to {MAX_CELLS:,}.")
     if any(callable(activation) for activation in _values("activation", config.problem.get("activation"))):
-        raise InputError(
-            'In a config, name your activation as "package.module:function", so that workers find it.'
-        )
+        raise InputError('In a config, name your activation as "package.module:function", so that workers find it.')
 
     entries: dict[tuple[str, str], Entry] = {}
     for point in _grid(config.problem):
@@ -96,9 +94,7 @@ def make_entry(
 def _method(given: dict[str, Any]) -> tuple[str, str | None, dict[str, Any]]:
     own = {key.lower(): value for key, value in given.items() if key.lower() in ("name", "label")}
     if "name" not in own:
-        raise InputError(
-            f'Each [[methods]] table needs a name, as in name = "adam". One has only {list(given)}.'
-        )
+        raise InputError(f'Each [[methods]] table needs a name, as in name = "adam". One has only {list(given)}.')
     name, label = method_name(own["name"]), own.get("label")
     if not isinstance(label, str | None):
         raise InputError(f"A label must be text, not {label!r}.")

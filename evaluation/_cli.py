@@ -62,24 +62,14 @@ def sample(
     ] = None,
     step_size: Annotated[str | None, number("Fix the step size instead of tuning it.")] = None,
     dtype: Annotated[str, typer.Option(help="float32 or float64.")] = "float32",
-    collapse_tail: Annotated[
-        bool, typer.Option("--collapse-tail", help="Approximate weak features by noise.")
-    ] = False,
-    keep_weights: Annotated[
-        bool, typer.Option("--keep-weights", help="Save every recorded draw's weights.")
-    ] = False,
-    checkpoint: Annotated[
-        Path | None, typer.Option(help="Save progress to this file, and resume from it.")
-    ] = None,
+    collapse_tail: Annotated[bool, typer.Option("--collapse-tail", help="Approximate weak features by noise.")] = False,
+    keep_weights: Annotated[bool, typer.Option("--keep-weights", help="Save every recorded draw's weights.")] = False,
+    checkpoint: Annotated[Path | None, typer.Option(help="Save progress to this file, and resume from it.")] = None,
     as_json: Json = False,
 ) -> None:
     """Sample the posterior until its error has converged."""
-    options = parsed(
-        chains=chains, rtol=rtol, min_ess=min_ess, max_rhat=max_rhat, budget=budget, step_size=step_size
-    )
-    options.update(
-        sampler=sampler, start=start, dtype=dtype, collapse_tail=collapse_tail, keep_weights=keep_weights
-    )
+    options = parsed(chains=chains, rtol=rtol, min_ess=min_ess, max_rhat=max_rhat, budget=budget, step_size=step_size)
+    options.update(sampler=sampler, start=start, dtype=dtype, collapse_tail=collapse_tail, keep_weights=keep_weights)
     if out:
         require_writable(out)
     posterior = bayes_fl.sample(problem, progress=True, checkpoint=checkpoint, **options)
@@ -130,21 +120,11 @@ def fit(
 def run(
     config: Annotated[str, typer.Argument(metavar="PRESET|FILE.toml", help="See `bayes-fl presets`.")],
     out: Annotated[Path | None, typer.Option(help="The run's folder. Running again resumes it.")] = None,
-    scale: Annotated[
-        str | None, typer.Option(help="Apply one of the config's scales, such as `paper`.")
-    ] = None,
-    jobs: Annotated[
-        int | None, typer.Option(help="Worker processes. Default: what cores and memory allow.")
-    ] = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")
-    ] = None,
-    shard: Annotated[
-        str | None, typer.Option(metavar="I/N", help="Compute only part I of N, counting from 1.")
-    ] = None,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="List the cells with estimated time and memory.")
-    ] = False,
+    scale: Annotated[str | None, typer.Option(help="Apply one of the config's scales, such as `paper`.")] = None,
+    jobs: Annotated[int | None, typer.Option(help="Worker processes. Default: what cores and memory allow.")] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
+    shard: Annotated[str | None, typer.Option(metavar="I/N", help="Compute only part I of N, counting from 1.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the cells with estimated time and memory.")] = False,
     as_json: Json = False,
 ) -> None:
     """Run a preset or a config into results.csv, figures and report.html."""

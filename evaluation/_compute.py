@@ -70,9 +70,7 @@ def _solve(cell: Cell, checkpoint: Path | None, progress: bool) -> tuple[dict[st
         estimator = build_estimator(cell.method, cell.settings, problem)
         estimator.fit(X, y)
         width = getattr(estimator, "width", None)
-        return score(estimator, teacher, seed=problem.seed) | {
-            "width": width if isinstance(width, int) else None
-        }, None
+        return score(estimator, teacher, seed=problem.seed) | {"width": width if isinstance(width, int) else None}, None
 
     from bayes_fl.posterior._state import CheckpointError
 

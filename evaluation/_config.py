@@ -48,11 +48,7 @@ class Config(BaseModel):
 def presets() -> dict[str, str]:
     """Each preset's TOML text, by name."""
     folder = sorted((files("evaluation") / "presets").iterdir(), key=lambda file: file.name)
-    return {
-        file.name.removesuffix(".toml"): file.read_text("utf-8")
-        for file in folder
-        if file.name.endswith(".toml")
-    }
+    return {file.name.removesuffix(".toml"): file.read_text("utf-8") for file in folder if file.name.endswith(".toml")}
 
 
 def load_config(source: Source, scale: str | None = None) -> Config:
@@ -72,9 +68,7 @@ def load_config(source: Source, scale: str | None = None) -> Config:
 def build_config(raw: Mapping[str, Any], scale: str | None = None, folder: Path = Path()) -> Config:
     """Readout files are found relative to `folder`."""
     settings = _section(raw, [*Config.model_fields, "scale"])
-    scales = {
-        str(name).lower(): values for name, values in _table("scale", settings.pop("scale", {})).items()
-    }
+    scales = {str(name).lower(): values for name, values in _table("scale", settings.pop("scale", {})).items()}
     if scale is not None and scale.lower() != "default":
         chosen = scales[choice("scale", scale, ["default", *scales])]
         changes = _section(_table("scale", chosen), list(Config.model_fields))
@@ -117,9 +111,7 @@ def _section(raw: Mapping[str, Any], known: list[str]) -> dict[str, Any]:
             if str(key).lower() in ("seed", "seeds"):
                 raise InputError("Seeds go above [problem], as a count or a list: seeds = 4 or seeds = [7].")
             if str(key).lower() in ("alpha", "gamma", "delta"):
-                raise InputError(
-                    f"Papers use {key} for different ratios. {unknown('size', key, PROBLEM_KEYS)}"
-                )
+                raise InputError(f"Papers use {key} for different ratios. {unknown('size', key, PROBLEM_KEYS)}")
         settings["problem"] = known_keys("problem key", problem, PROBLEM_KEYS)
     return settings
 

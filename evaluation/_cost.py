@@ -31,9 +31,7 @@ def estimate(cell: Cell) -> Cost:
         flops, memory = 8 * n * d * (min(d**2, 4 * n) + 6000.0), 5 * data
     elif method in ("random-features", "kernel-ridge"):
         width = (
-            settings.get("width", 1000)
-            if method == "random-features"
-            else min(n, settings.get("max_centers", 2000))
+            settings.get("width", 1000) if method == "random-features" else min(n, settings.get("max_centers", 2000))
         )
         flops, memory = 8.0 * (n + 10 * width) * width**2, 5 * data + 64.0 * width**2
     else:

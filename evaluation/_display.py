@@ -35,9 +35,7 @@ def describe_theory(theory: Theory) -> str:
     lines["exponents"] = ("" if early is None else f"{early:.3f} below n*, ") + f"{late:.0f} above n*"
     linear = (problem.noise_var + theory.error) * problem.d / problem.n / theory.error
     if abs(problem._activation.hermite[1]) > 1e-6 and theory.k_c < problem.k and linear > 0.01:
-        lines["note"] = (
-            f"the theory leaves out the cost of the linear part, here up to about {linear:.0%} of the error"
-        )
+        lines["note"] = f"the theory leaves out the cost of the linear part, here up to about {linear:.0%} of the error"
     return _aligned(lines)
 
 
@@ -45,9 +43,7 @@ def describe_posterior(posterior: "Posterior", theory: Theory | None) -> str:
     def estimate(name: str) -> str:
         rhat, ess = (posterior.diagnostics[kind][name] for kind in ("rhat", "ess"))
         value, se = getattr(posterior, name), getattr(posterior, f"{name}_se")
-        return (
-            f"{value:.5g} +- {se:.2g}  (R-hat {rhat:.3f}, ESS {ess:.0f})" if rhat and ess else f"{value:.5g}"
-        )
+        return f"{value:.5g} +- {se:.2g}  (R-hat {rhat:.3f}, ESS {ess:.0f})" if rhat and ess else f"{value:.5g}"
 
     lines = {"error": estimate("error"), "half Gibbs error": estimate("half_gibbs_error")}
     if theory:
@@ -69,13 +65,9 @@ def describe_fit(row: dict[str, Any]) -> str:
     }
     lines["ratio"] = "none: no theory and no converged posterior"
     if row["ratio"] is not None:
-        lines["ratio"] = (
-            f"{row['ratio']:.3f} times the optimum, {row['reference_error']:.5g} ({row['reference_kind']})"
-        )
+        lines["ratio"] = f"{row['ratio']:.3f} times the optimum, {row['reference_error']:.5g} ({row['reference_kind']})"
     if row["features_found"] is not None:
-        lines["features found"] = f"{row['features_found']}" + (
-            "" if row["k_c"] is None else f"; k_c = {row['k_c']}"
-        )
+        lines["features found"] = f"{row['features_found']}" + ("" if row["k_c"] is None else f"; k_c = {row['k_c']}")
         lines["error from"] = ", ".join(
             f"{part} {row[f'error_{part}']:.3g}" for part in ("missed", "estimation", "spurious")
         )

@@ -37,9 +37,7 @@ _NUMBERS = {
     "n_over_kd": "n/(kd), in place of --n.",
     "seed": "Sets the teacher, the data and the method's randomness. Default 0.",
 }
-_FLAGS = {
-    name: (_flag(None, text, "--" + name.replace("_", "-")), None) for name, text in _NUMBERS.items()
-} | {
+_FLAGS = {name: (_flag(None, text, "--" + name.replace("_", "-")), None) for name, text in _NUMBERS.items()} | {
     "activation": (_flag(str, f"{', '.join(ACTIVATIONS)}, or package.module:function."), "tanh2"),
     "remove_linear": (_flag(bool, "Remove the activation's linear part.", "--remove-linear"), False),
     "readout": (_flag(str, "power:1, exp:5, linear:2.5:1, constant or file:PATH."), "power:1"),
@@ -58,9 +56,7 @@ def takes_problem(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def wrapper(**given: Any) -> None:
         settings = {name: given.pop(name) for name in _FLAGS}
-        command(
-            problem=make_problem(settings | parsed(**{name: settings[name] for name in _NUMBERS})), **given
-        )
+        command(problem=make_problem(settings | parsed(**{name: settings[name] for name in _NUMBERS})), **given)
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "problem"]
     added = [

@@ -32,9 +32,7 @@ def method_name(given: object) -> str:
 def spell_settings(method: str, given: dict[str, Any]) -> dict[str, Any]:
     """The settings under the names that the method uses."""
     if method in SAMPLERS:
-        return known_keys(
-            f"{method} setting", given, [f.name for f in fields(Options) if f.name != "sampler"]
-        )
+        return known_keys(f"{method} setting", given, [f.name for f in fields(Options) if f.name != "sampler"])
     parameters = _parameters(method)
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         return given
@@ -55,9 +53,7 @@ def resolve_settings(method: str, given: dict[str, Any], problem: Problem) -> di
     try:
         text = json.dumps(settings, allow_nan=False)
     except (TypeError, ValueError):
-        raise InputError(
-            f"The settings of {method} must be finite numbers, text or lists: {given!r}."
-        ) from None
+        raise InputError(f"The settings of {method} must be finite numbers, text or lists: {given!r}.") from None
     _check_estimator(method, text)
     return settings
 

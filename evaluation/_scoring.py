@@ -20,9 +20,7 @@ def score(estimator: Any, teacher: Network, *, seed: int = 0) -> dict[str, Any]:
     network = getattr(estimator, "network_", None)
     network = network if isinstance(network, Network) else None
     error, se = (
-        (exact_error(network, teacher), 0.0)
-        if network
-        else monte_carlo_error(estimator.predict, teacher, seed=seed)
+        (exact_error(network, teacher), 0.0) if network else monte_carlo_error(estimator.predict, teacher, seed=seed)
     )
     scores: dict[str, Any] = {"error": error, "error_se": se}
     rows = network.rows if network else None
@@ -46,11 +44,7 @@ def score(estimator: Any, teacher: Network, *, seed: int = 0) -> dict[str, Any]:
 def score_posterior(posterior: "Posterior") -> dict[str, Any]:
     summary = posterior.summary()
     scores = {name: value for name, value in summary.items() if name not in ("settings", "seconds", "label")}
-    return (
-        scores
-        | _features(posterior.error, posterior._found, posterior._teacher, None)
-        | {"note": posterior.label}
-    )
+    return scores | _features(posterior.error, posterior._found, posterior._teacher, None) | {"note": posterior.label}
 
 
 def _features(error: float, found: np.ndarray, teacher: Network, student: Network | None) -> dict[str, Any]:

@@ -28,8 +28,6 @@ def make_problem(given: dict[str, Any]) -> Problem:
             raise InputError(f"The problem needs exactly one of {', '.join([size, *ratios])}{has}.")
         if named != [size]:
             d_power, k_power = ratios[named[0]]
-            settings[size] = round(
-                real(size, positive(named[0], settings.pop(named[0])) * d**d_power * k**k_power)
-            )
+            settings[size] = round(real(size, positive(named[0], settings.pop(named[0])) * d**d_power * k**k_power))
         k = whole("k", settings["k"], 1, 10**9)
     return Problem(**settings)

@@ -47,11 +47,7 @@ COLUMNS = [
 ARRAYS = ["overlaps", "matched_overlaps", "curve"]
 _INTERNAL = ["family", "series", "width_rule", "traceback", "versions", "device"]
 _WHOLE = ("features_found", "k_c", "width", "gradients")
-_REAL = [
-    name
-    for name in COLUMNS
-    if any(word in name for word in ("error", "excess", "ratio", "overlap", "seconds"))
-]
+_REAL = [name for name in COLUMNS if any(word in name for word in ("error", "excess", "ratio", "overlap", "seconds"))]
 
 
 def load_results(folder: str | Path) -> "pd.DataFrame":
@@ -60,15 +56,11 @@ def load_results(folder: str | Path) -> "pd.DataFrame":
     return to_frame(build_rows(store.manifest(), store.record))[COLUMNS + ARRAYS]
 
 
-def build_rows(
-    manifest: dict[str, Any], record_of: Callable[[str], dict[str, Any] | None]
-) -> list[dict[str, Any]]:
+def build_rows(manifest: dict[str, Any], record_of: Callable[[str], dict[str, Any] | None]) -> list[dict[str, Any]]:
     rows = [_row(planned, record_of(planned["key"]) or {"status": "pending"}) for planned in manifest["rows"]]
     # Where there is no theory, the most precise converged posterior of the same instance is the reference.
     sampled: dict[tuple[str, int, int], float] = {}
-    for row in sorted(
-        (row for row in rows if _is_reference(row)), key=lambda row: (row["error_se"], row["key"])
-    ):
+    for row in sorted((row for row in rows if _is_reference(row)), key=lambda row: (row["error_se"], row["key"])):
         sampled.setdefault((row["family"], row["n"], row["seed"]), row["error"])
     for row in rows:
         if theory := manifest["theory"][row["family"]]:
@@ -82,13 +74,7 @@ def build_rows(
 
 def _row(planned: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
     result, settings = record.get("result", {}), planned["settings"]
-    known = (
-        {name: settings.get(name) for name in ("start", "width")}
-        | record
-        | result
-        | planned
-        | planned["problem"]
-    )
+    known = {name: settings.get(name) for name in ("start", "width")} | record | result | planned | planned["problem"]
     row = {name: known.get(name) for name in (*COLUMNS, *ARRAYS, *_INTERNAL)}
     row["settings"] = json.dumps(settings, sort_keys=True)
     if not isinstance(row["width"], int):
@@ -115,10 +101,7 @@ def _compare_with_theory(row: dict[str, Any], theory: dict[str, Any]) -> None:
     if row["error_missed"] is not None:
         optimal = theory["unlearned_error"], theory["estimation_error"], 0.0
         row.update(
-            {
-                f"excess_{part}": row[f"error_{part}"] - least
-                for part, least in zip(_PARTS, optimal, strict=True)
-            }
+            {f"excess_{part}": row[f"error_{part}"] - least for part, least in zip(_PARTS, optimal, strict=True)}
         )
 
 

@@ -45,9 +45,7 @@ def parse_value(text: str) -> Any:
     """The value in a command line's KEY=VALUE: a TOML value, or else the text itself."""
     text = text.strip()
     if re.fullmatch(r"[+-]?\d+,\d+", text):
-        raise InputError(
-            f"The comma in {text!r} is ambiguous: write 0.01 for a decimal and 20000 for thousands."
-        )
+        raise InputError(f"The comma in {text!r} is ambiguous: write 0.01 for a decimal and 20000 for thousands.")
     try:
         return parse_toml(f"value = {'0' if text.startswith('.') else ''}{text}")["value"]
     except InputError:

@@ -17,9 +17,7 @@ from bayes_fl._machine import cores
 
 COMMAND = [str(Path(sys.executable).with_name("bayes-fl"))]
 # The setting of the HMC runs of Nguyen and Barbier (arXiv:2605.10395).
-PAPER = Problem(
-    d=200, k=100, n=60_000, noise_var=0.04, readout="power:0.3", remove_linear=True, rows="orthogonal"
-)
+PAPER = Problem(d=200, k=100, n=60_000, noise_var=0.04, readout="power:0.3", remove_linear=True, rows="orthogonal")
 
 
 def describe_machine() -> str:

@@ -41,8 +41,7 @@ def numpyro_nuts(problem: Problem, instance: Instance, starts: np.ndarray, warmu
     data = jax.device_put((instance.X, instance.y))
     init, step = hmc(potential_fn_gen=lambda *data: lambda rows: -_density(problem, data, rows), algo="NUTS")
     states = [
-        init(jnp.array(rows), warmup, model_args=data, rng_key=jax.random.key(c))
-        for c, rows in enumerate(starts)
+        init(jnp.array(rows), warmup, model_args=data, rng_key=jax.random.key(c)) for c, rows in enumerate(starts)
     ]
 
     @jax.jit
@@ -86,7 +85,5 @@ def blackjax_mclmc(problem: Problem, instance: Instance, starts: np.ndarray, war
         return (state, tuned, key), [values[::_STEPS_PER_DRAW] for values in draws]
 
     with ThreadPoolExecutor(2) as pool:
-        states = list(
-            pool.map(lambda c: jax.block_until_ready(tune(data, starts[c], jax.random.key(c))), range(2))
-        )
+        states = list(pool.map(lambda c: jax.block_until_ready(tune(data, starts[c], jax.random.key(c))), range(2)))
     return _in_parallel(partial(advance, data), states)

@@ -9,6 +9,7 @@ import numpy as np
 from numpyro.infer.util import log_density
 
 from bayes_fl import numpyro_model
+from bayes_fl.model._gradient import COMPILER_OPTIONS
 from bayes_fl.posterior._density import make_target, value_and_gradient, whitening
 from bayes_fl.posterior._student import full_student
 from scripts._measure import PAPER, describe_machine, interleaved, products
@@ -20,7 +21,9 @@ def main() -> None:
     (teacher, X, y), student = PAPER.draw(), full_student(PAPER)
     position = np.linalg.solve(whitening(student, *X.shape), teacher.rows).astype("float32")
     fused = partial(
-        jax.jit(partial(value_and_gradient, student.units)), make_target(student, X, y, "float32"), position
+        jax.jit(partial(value_and_gradient, student.units), compiler_options=COMPILER_OPTIONS),
+        make_target(student, X, y, "float32"),
+        position,
     )
 
     def plain(rows: jax.Array, X: jax.Array, y: jax.Array) -> jax.Array:

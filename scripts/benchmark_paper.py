@@ -25,9 +25,7 @@ def main() -> None:
             errors, costs = [], []
             for seed in arguments.seeds:
                 options = ["--sampler", sampler, "--budget", arguments.budget, "--json"]
-                result, seconds = timed_json(
-                    [*COMMAND, "sample", *flags(replace(PAPER, n=n, seed=seed)), *options]
-                )
+                result, seconds = timed_json([*COMMAND, "sample", *flags(replace(PAPER, n=n, seed=seed)), *options])
                 before, unit = unit, unit_seconds()
                 errors.append(result["half_gibbs_error"])
                 costs.append(2 * seconds / (before + unit))

@@ -52,9 +52,7 @@ def child(pipe: Connection, name: str, problem: Problem, warmup: int) -> None:
     threadpool_limits(1, "blas")
     pipe.send("imported")
     pipe.send(
-        stock_error(name, problem, warmup)
-        if name in STOCK
-        else sample(problem, sampler=name, budget=10**9).error
+        stock_error(name, problem, warmup) if name in STOCK else sample(problem, sampler=name, budget=10**9).error
     )
 
 
@@ -76,9 +74,7 @@ def measure(name: str, problem: Problem, warmup: int, limit: float) -> tuple[flo
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", nargs="+", default=list(CASES), choices=list(CASES))
-    parser.add_argument(
-        "--samplers", nargs="+", default=["mclmc", "hmc", "nuts", *STOCK], choices=[*SAMPLERS, *STOCK]
-    )
+    parser.add_argument("--samplers", nargs="+", default=["mclmc", "hmc", "nuts", *STOCK], choices=[*SAMPLERS, *STOCK])
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--limit", type=float, default=100)
     arguments = parser.parse_args()
@@ -93,9 +89,7 @@ def main() -> None:
                     if found and name in SAMPLERS:
                         fastest = min(fastest, seconds)
                     over, result = ("", f"error {found[1]:.5g}") if found else ("over ", "not converged")
-                    ratio = (
-                        f", {over}{seconds / fastest:.1f} times our fastest" if np.isfinite(fastest) else ""
-                    )
+                    ratio = f", {over}{seconds / fastest:.1f} times our fastest" if np.isfinite(fastest) else ""
                     label = name + f", warm-up {warmup}" * bool(warmup)
                     print(f"{case}, seed {seed}, {label}: {over}{seconds:.1f} s{ratio}, {result}", flush=True)
                     if found:

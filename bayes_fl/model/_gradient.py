@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+COMPILER_OPTIONS = {"xla_cpu_prefer_vector_width": 512}  # a tenth faster where the CPU has AVX-512
 _MIN_CAPACITY_BYTES = 2**27
 _ALIGNMENT = 64  # JAX shares a host array, instead of copying it, only if it is aligned like this
 
@@ -27,17 +28,21 @@ class Gradient(NamedTuple):
     squares: Array
     rows: Array
     readouts: Array
+    intercept: Array
 
 
-def to_blocks(X: np.ndarray, y: np.ndarray, dtype: str) -> Blocks:
+def block_size(cpu: int) -> int:
+    """A CPU wants a block to stay in its cache; an accelerator wants few, large products."""
+    return cpu if jax.default_backend() == "cpu" else 16 * cpu
+
+
+def to_blocks(X: np.ndarray, y: np.ndarray, dtype: str, block: int) -> Blocks:
     """Put the data on the device, in a shape that many values of n share so that they share a compilation.
 
     The capacity is 128 MiB, doubled until the data fit. Padding is never computed on, and on a CPU it is
     never touched, so it takes no memory.
     """
     n, d = X.shape
-    # A CPU wants a block to stay in one core's cache; an accelerator wants few, large products.
-    block = 256 if jax.default_backend() == "cpu" else 16_384
     capacity = max(1, _MIN_CAPACITY_BYTES // (block * max(d, 32) * np.dtype(dtype).itemsize))
     while capacity * block < n:
         capacity *= 2
@@ -65,6 +70,7 @@ def fused_gradient(
     rows: Array,
     readouts: Array,
     data: Blocks,
+    intercept: Array | float = 0.0,
     offset: Array | float = 0.0,
     span: tuple[Array, Array] | None = None,
 ) -> Gradient:
@@ -81,13 +87,15 @@ def fused_gradient(
         counted = (position >= first) & (position < end)
         z = matmul(rows, x)
         hidden, derivative = jax.jvp(activation, (z,), (jnp.ones_like(z),))
-        residual = jnp.where(counted, data.y[index] - matmul(readouts, hidden), 0)
+        residual = jnp.where(counted, data.y[index] - intercept - matmul(readouts, hidden), 0)
         return Gradient(
             total.squares + jnp.sum(jnp.where(counted, residual**2 - offset, 0)),
             total.rows + matmul(residual * derivative, x.T),
             total.readouts + matmul(hidden, residual),
+            total.intercept + jnp.sum(residual),
         )
 
-    zero = Gradient(jnp.zeros((), rows.dtype), jnp.zeros_like(rows), jnp.zeros_like(readouts))
+    scalar = jnp.zeros((), rows.dtype)
+    zero = Gradient(scalar, jnp.zeros_like(rows), jnp.zeros_like(readouts), scalar)
     total = jax.lax.fori_loop(first // block, (end + block - 1) // block, add_block, zero)
     return total._replace(rows=readouts[:, None] * total.rows)

@@ -31,9 +31,7 @@ class Network:
     ) -> None:
         rows, readouts = np.asarray(rows, dtype=float), np.asarray(readouts, dtype=float)
         if rows.ndim != 2 or readouts.shape != rows.shape[:1]:
-            raise InputError(
-                f"Expected rows (k, d) and readouts (k,), got {rows.shape} and {readouts.shape}."
-            )
+            raise InputError(f"Expected rows (k, d) and readouts (k,), got {rows.shape} and {readouts.shape}.")
         linear = np.zeros(rows.shape[1]) if linear is None else np.asarray(linear, dtype=float)
         if linear.shape != rows.shape[1:]:
             raise InputError(f"Expected a linear term of shape {rows.shape[1:]}, got {linear.shape}.")

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bayes_fl.model._gradient import Blocks, fused_gradient, matmul, to_blocks
+from bayes_fl.model._gradient import Blocks, block_size, fused_gradient, matmul, to_blocks
 from bayes_fl.posterior._student import Student, Units
 
 
@@ -41,7 +41,7 @@ def whitening(student: Student, n: int, d: int) -> np.ndarray:
 def make_target(student: Student, X: np.ndarray, y: np.ndarray, dtype: str) -> Target:
     n, d = X.shape
     arrays = (student.readouts, student.noise_var, whitening(student, n, d))
-    data = to_blocks(X, y - student.intercept, dtype)
+    data = to_blocks(X, y - student.intercept, dtype, block_size(512))
     return Target(data, *(jax.device_put(np.asarray(array, dtype)) for array in arrays))
 
 

@@ -6,6 +6,9 @@ import numpy as np
 from numpyro.diagnostics import effective_sample_size, gelman_rubin
 
 MIN_DRAWS = 8
+# A short series overestimates its ESS, and a run stops just when that estimate is high. On autoregressions
+# stopped by the same rule, the mean's variance exceeds variance / ESS by about 1 + 30 / ESS.
+_SHORT_RUN = 30.0
 
 
 class Diagnostics(NamedTuple):
@@ -29,7 +32,13 @@ def diagnose(series: np.ndarray) -> Diagnostics:
     # An estimate above the number of draws, or below 0, claims an anticorrelation that we do not count on.
     if ess < 0 or ess > halves.size:
         ess = float(halves.size)
-    return Diagnostics(mean, float(series.std(ddof=1) / np.sqrt(ess)), ess, rhat)
+    return Diagnostics(mean, float(np.sqrt(series.var(ddof=1) / ess * (1 + _SHORT_RUN / ess))), ess, rhat)
+
+
+def diagnose_errors(draws: dict[str, np.ndarray]) -> dict[str, Diagnostics]:
+    """Both estimators. Each value of `error` uses a draw of every chain, so its total ESS counts them all."""
+    error, half_gibbs = diagnose(draws["error"]), diagnose(draws["half_gibbs_error"])
+    return {"error": error._replace(ess=error.ess * len(draws["half_gibbs_error"])), "half_gibbs_error": half_gibbs}
 
 
 def trend(series: np.ndarray) -> tuple[float, float]:
@@ -42,4 +51,5 @@ def trend(series: np.ndarray) -> tuple[float, float]:
     time = np.linspace(-0.5, 0.5, series.shape[1])
     centred = series - series.mean(axis=1, keepdims=True)
     change = float(centred.mean(axis=0) @ time / (time @ time))
-    return change, diagnose(centred - change * time).se / float(time.std())
+    residuals = centred - change * time
+    return change, float(residuals.std() / time.std() / np.sqrt(diagnose(residuals).ess))

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from blackjax.mcmc import hmc, integrators, mclmc, nuts
 from jax import Array
 
+from bayes_fl.model._gradient import COMPILER_OPTIONS, matmul
 from bayes_fl.posterior._density import Target, log_density
 from bayes_fl.posterior._student import Units
 
@@ -80,9 +81,7 @@ def _mclmc(key: Array, jitter: Array, chain: Chain, density: Density, step: Arra
 
     def one_step(index: Array, carry: tuple) -> tuple:
         state, squares, finite = carry
-        state, info = kernel(
-            jax.random.fold_in(key, index), state, density, 1.0, length * speed, step * speed
-        )
+        state, info = kernel(jax.random.fold_in(key, index), state, density, 1.0, length * speed, step * speed)
         return state, squares + info.energy_change**2, finite & info.nonans
 
     steps = _steps(length / 3, step)
@@ -101,7 +100,7 @@ def buffer_size(dimension: int) -> int:
     return max(8, min(256, 2**18 // dimension))
 
 
-@partial(jax.jit, static_argnames=("sampler", "units"))
+@partial(jax.jit, static_argnames=("sampler", "units"), compiler_options=COMPILER_OPTIONS)
 def advance(
     sampler: str,
     units: Units,
@@ -125,7 +124,7 @@ def advance(
         chain, rows, table = carry
         draw_key = jax.random.fold_in(key, first + index)
         chain, stats = _TRANSITIONS[sampler](draw_key, jitters[index], chain, density, step_size, length)
-        drawn = jnp.matmul(target.to_rows, chain.position, precision="highest")
+        drawn = matmul(target.to_rows, chain.position)
         return chain, rows.at[index].set(drawn), table.at[index].set(jnp.array(stats, dtype))
 
     buffers = jnp.zeros((size, *chain.position.shape), dtype), jnp.zeros((size, len(Stats._fields)), dtype)

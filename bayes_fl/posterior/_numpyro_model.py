@@ -9,9 +9,7 @@ import numpyro.distributions as dist
 from bayes_fl.model._activations import ActivationLike, get_activation
 
 
-def numpyro_model(
-    X: Any, y: Any = None, *, readouts: Any, activation: ActivationLike, noise_var: float
-) -> None:
+def numpyro_model(X: Any, y: Any = None, *, readouts: Any, activation: ActivationLike, noise_var: float) -> None:
     """w_i ~ N(0, I/d) at the site `weights`, and y ~ N(sum_i v_i s(w_i . x), noise_var) at the site `y`."""
     n, d = X.shape
     weights = numpyro.sample("weights", dist.Normal(0, d**-0.5).expand([len(readouts), d]).to_event(2))

@@ -50,9 +50,7 @@ class Options:
         if self.min_ess < Options.min_ess:
             raise InputError(f"min_ess can only be tightened: give 40 or more, not {self.min_ess:g}.")
         if not 1 < self.max_rhat <= Options.max_rhat:
-            raise InputError(
-                f"max_rhat can only be tightened: give 1 < max_rhat <= 1.05, not {self.max_rhat:g}."
-            )
+            raise InputError(f"max_rhat can only be tightened: give 1 < max_rhat <= 1.05, not {self.max_rhat:g}.")
 
 
 def resolve_options(problem: Problem, given: dict[str, Any]) -> Options:

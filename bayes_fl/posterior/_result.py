@@ -13,11 +13,11 @@ from bayes_fl._metrics import found_mask
 from bayes_fl.model._activations import ActivationLike
 from bayes_fl.model._network import Network
 from bayes_fl.model._problem import Problem
-from bayes_fl.posterior._diagnostics import diagnose
+from bayes_fl.posterior._diagnostics import diagnose, diagnose_errors
 from bayes_fl.posterior._options import Options
 from bayes_fl.posterior._starts import describe_start
 from bayes_fl.posterior._student import Student
-from bayes_fl.posterior._verdict import ERRORS, Verdict
+from bayes_fl.posterior._verdict import Verdict
 
 if TYPE_CHECKING:
     from bayes_fl.posterior._state import RunState
@@ -129,10 +129,9 @@ def collect(
     seconds: float,
 ) -> Posterior:
     draws = {name: values for name, values in state.trace.arrays.items() if name != "spread"}
-    error, half_gibbs = (diagnose(draws[name]) for name in ERRORS)
+    error, half_gibbs = diagnose_errors(draws).values()
     own, matched = (
-        np.array([diagnose(draws[name][..., i]) for i in range(problem.k)]).T
-        for name in ("overlap", "matched_overlap")
+        np.array([diagnose(draws[name][..., i]) for i in range(problem.k)]).T for name in ("overlap", "matched_overlap")
     )
     collapsed = problem.k - student.features
     label = describe_start(str(options.start), planted)

@@ -29,9 +29,7 @@ _evaluate = jax.jit(value_and_gradient, static_argnames="units")
 class Run:
     """The fixed parts of a run. Its methods create, advance and judge a `RunState`."""
 
-    def __init__(
-        self, student: Student, instance: Instance, options: Options, seed: int, pool: Executor
-    ) -> None:
+    def __init__(self, student: Student, instance: Instance, options: Options, seed: int, pool: Executor) -> None:
         self._student, self._instance, self._options, self._pool = student, instance, options, pool
         self._d = instance.X.shape[1]
         self._dimension = student.readouts.size * self._d
@@ -51,9 +49,7 @@ class Run:
             position = np.linalg.solve(to_rows, rows).astype(options.dtype)
             momentum = rng.standard_normal(rows.shape)
             momentum = (momentum / np.linalg.norm(momentum)).astype(options.dtype)
-            return Chain(
-                *jax.device_get((position, momentum, *_evaluate(student.units, self._target, position)))
-            )
+            return Chain(*jax.device_get((position, momentum, *_evaluate(student.units, self._target, position))))
 
         stretch = stretch_for(expected_error - student.dropped_power, student.noise_var)
         return RunState(
@@ -73,7 +69,9 @@ class Run:
         self._record(state, numbers, rows, stats)
 
         settled = int(np.searchsorted(state.trace.numbers, state.tuning.settled_at))
-        if settled < state.trace.numbers.size and not self.exhausted(state):
+        # A change discards every draw, which is no use once the budget cannot replace them.
+        affordable = state.tuning.warming_up or state.gradients < (self._options.budget or 0) / 2
+        if settled < state.trace.numbers.size and affordable and not self.exhausted(state):
             recent = {name: values[:, settled:] for name, values in state.trace.arrays.items()}
             stretch = stretch_for(recent["spread"].mean(), self._student.noise_var)
             state.tuning = retune(state.tuning, self._options, self._dimension, recent, stretch, state.draws)
@@ -106,30 +104,22 @@ class Run:
 
         def run(chain: Chain, seed: np.ndarray) -> tuple[Chain, np.ndarray, np.ndarray]:
             span = np.int32(numbers[0]), jitters, np.int32(numbers.size)
-            return jax.device_get(
-                advance(sampler, self._student.units, self._target, chain, seed, *span, *settings)
-            )
+            return jax.device_get(advance(sampler, self._student.units, self._target, chain, seed, *span, *settings))
 
         chains, rows, tables = zip(*self._map(run, state.chains, self._seeds), strict=True)
         state.chains = list(chains)
         table = np.array(tables)[:, : numbers.size]
-        stats = {
-            name: table[..., i] for i, name in enumerate(Stats._fields) if name not in _UNUSED_STATS[sampler]
-        }
+        stats = {name: table[..., i] for i, name in enumerate(Stats._fields) if name not in _UNUSED_STATS[sampler]}
         stats |= {"n_steps": stats["n_steps"].astype(int), "diverging": stats["diverging"] > 0}
         stats["step_size"] = np.full(table.shape[:2], state.tuning.step_size)
         return np.array([drawn[: numbers.size] for drawn in rows]), stats
 
-    def _record(
-        self, state: RunState, numbers: np.ndarray, rows: np.ndarray, stats: dict[str, np.ndarray]
-    ) -> None:
+    def _record(self, state: RunState, numbers: np.ndarray, rows: np.ndarray, stats: dict[str, np.ndarray]) -> None:
         stored = state.reservoir.wants(numbers)
         state.reservoir.extend(numbers[stored], {"weights": rows[:, stored]})
         kept = np.flatnonzero(state.trace.wants(numbers))
         if kept.size:
-            halves = self._map(
-                self._score, [rows[:, half] for half in np.array_split(kept, min(2, kept.size))]
-            )
+            halves = self._map(self._score, [rows[:, half] for half in np.array_split(kept, min(2, kept.size))])
             arrays = {name: np.concatenate([half[name] for half in halves], axis=1) for name in halves[0]}
             arrays |= {name: values[:, kept] for name, values in stats.items()}
             if self._options.keep_weights:

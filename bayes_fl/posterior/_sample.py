@@ -15,7 +15,7 @@ from bayes_fl._machine import cores, require_memory
 from bayes_fl._progress import progress_bar
 from bayes_fl.model._problem import Instance, Problem
 from bayes_fl.posterior._cost import sampling_memory
-from bayes_fl.posterior._diagnostics import diagnose
+from bayes_fl.posterior._diagnostics import diagnose_errors
 from bayes_fl.posterior._options import Options, resolve_options
 from bayes_fl.posterior._result import Posterior, collect
 from bayes_fl.posterior._run import Run
@@ -49,9 +49,7 @@ def sample(
         max_draws: The recorded draws of a chain are thinned to at most this many (20,000).
     """
     resolved = resolve_options(problem, options)
-    require_memory(
-        "Sampling this problem", sampling_memory(problem.d, problem.k, problem.n, asdict(resolved))
-    )
+    require_memory("Sampling this problem", sampling_memory(problem.d, problem.k, problem.n, asdict(resolved)))
     path = None if checkpoint is None else Path(checkpoint)
     if path:
         require_writable(path)
@@ -68,14 +66,10 @@ def sample_instance(
     """Sample with the model of `problem` on the data of `instance`."""
     began = saved = time.monotonic()
     theory = theory_or_none(problem)
-    student = (
-        collapsed_student(problem, theory) if theory and options.collapse_tail else full_student(problem)
-    )
+    student = collapsed_student(problem, theory) if theory and options.collapse_tail else full_student(problem)
     planted = {"guided": theory.k_c if theory else 0, "teacher": problem.k, "random": 0}[str(options.start)]
     free = ("budget", "rtol", "min_ess", "max_rhat")
-    identity = problem._settings() | {
-        name: value for name, value in asdict(options).items() if name not in free
-    }
+    identity = problem._settings() | {name: value for name, value in asdict(options).items() if name not in free}
 
     with (
         # BLAS's idle threads spin, and would take the cores from the chains.
@@ -87,9 +81,7 @@ def sample_instance(
         state = load_checkpoint(checkpoint, identity) if checkpoint else None
         state = state or run.begin(planted, theory.error if theory else 0.0)
         if not np.isfinite([chain.logdensity for chain in state.chains]).all():
-            raise InputError(
-                f"The log density overflows {options.dtype} at the start. Is noise_var too small?"
-            )
+            raise InputError(f"The log density overflows {options.dtype} at the start. Is noise_var too small?")
         while not (run.exhausted(state) or (state.draws and run.verdict(state).converged)):
             run.step(state)
             if progress:
@@ -100,14 +92,12 @@ def sample_instance(
         if checkpoint:
             save_checkpoint(checkpoint, state, identity)
         verdict = run.verdict(state)
-    return collect(
-        problem, options, student, instance.teacher, planted, state, verdict, time.monotonic() - began
-    )
+    return collect(problem, options, student, instance.teacher, planted, state, verdict, time.monotonic() - began)
 
 
 def _status(state: RunState, options: Options) -> tuple[float, str]:
     spent = state.gradients / (options.budget or 1)
-    error = diagnose(state.trace.arrays["error"])
+    error = diagnose_errors(state.trace.arrays)["error"]
     if not np.isfinite(error.se):
         return spent, f"warming up, {state.gradients:,} gradients"
     precise = min(error.ess / options.min_ess, (options.rtol * error.mean / error.se) ** 2, 0.95)

@@ -30,9 +30,7 @@ class Scorer:
             return inner(chains[a], chains[b]) - aligned[a] - aligned[b] + self._teacher_power
 
         gibbs = np.array([product(a, a) for a in range(len(chains))])
-        error = np.mean(
-            [product(a, b) for a, b in combinations(range(len(chains)), 2)], axis=0, keepdims=True
-        )
+        error = np.mean([product(a, b) for a, b in combinations(range(len(chains)), 2)], axis=0, keepdims=True)
         cosine = np.array([cosines(chain, self._teacher) for chain in chains])
         own = np.zeros((*gibbs.shape, cosine.shape[-1]), dtype=np.float32)
         own[..., : cosine.shape[-2]] = np.diagonal(cosine, axis1=2, axis2=3)
@@ -42,7 +40,5 @@ class Scorer:
             # A true draw would have a tail of its own, which doubles the tail's share.
             "half_gibbs_error": (gibbs + self._student.dropped_power) / 2,
             "overlap": own,
-            "matched_overlap": np.array(
-                [[match(draw) for draw in chain] for chain in np.abs(cosine)], np.float32
-            ),
+            "matched_overlap": np.array([[match(draw) for draw in chain] for chain in np.abs(cosine)], np.float32),
         }

@@ -5,9 +5,7 @@ import numpy as np
 from bayes_fl.posterior._student import Student
 
 
-def start_rows(
-    student: Student, teacher_rows: np.ndarray, planted: int, rng: np.random.Generator
-) -> np.ndarray:
+def start_rows(student: Student, teacher_rows: np.ndarray, planted: int, rng: np.random.Generator) -> np.ndarray:
     """A draw from the prior, with its first `planted` rows replaced by the teacher's."""
     d = teacher_rows.shape[1]
     rows = rng.standard_normal((student.readouts.size, d)) / np.sqrt(d)

@@ -53,9 +53,7 @@ def load_checkpoint(path: Path, identity: dict[str, object]) -> RunState | None:
     except FileNotFoundError:
         return None
     except (OSError, ValueError, EOFError, KeyError, TypeError, zipfile.BadZipFile) as error:
-        raise CheckpointError(
-            f"{path} is not a readable checkpoint. Delete it or choose another name."
-        ) from error
+        raise CheckpointError(f"{path} is not a readable checkpoint. Delete it or choose another name.") from error
     require_version(path, header.get("format_version"), FORMAT_VERSION)
     if differing := [name for name, value in identity.items() if header["identity"].get(name) != value]:
         raise CheckpointError(f"The checkpoint {path} is of a run with another {', '.join(differing)}.")
@@ -64,9 +62,5 @@ def load_checkpoint(path: Path, identity: dict[str, object]) -> RunState | None:
         values = {key: arrays[f"{name}/{key}"] for key in header[name]["arrays"]}
         return Trace(header[name]["capacity"], header[name]["stride"], arrays[name], values)
 
-    chains = [
-        Chain(*parts) for parts in zip(*(arrays[f"chains/{name}"] for name in Chain._fields), strict=True)
-    ]
-    return RunState(
-        chains, Tuning(**header["tuning"]), *map(trace, _TRACES), header["draws"], header["gradients"]
-    )
+    chains = [Chain(*parts) for parts in zip(*(arrays[f"chains/{name}"] for name in Chain._fields), strict=True)]
+    return RunState(chains, Tuning(**header["tuning"]), *map(trace, _TRACES), header["draws"], header["gradients"])

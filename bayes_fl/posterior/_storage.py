@@ -88,9 +88,7 @@ def read(path: Path, activation: ActivationLike | None) -> dict[str, Any]:
         "_draws": {str(name): array(group, name) for group in groups for name in tree[group].data_vars},
         "_reservoir": array("predictor", "weights"),
         "_student": Student(units, array("predictor", "readout"), **stored["student"]),
-        "_teacher": Network(
-            array("constant_data", "teacher_rows"), array("constant_data", "readout"), function
-        ),
+        "_teacher": Network(array("constant_data", "teacher_rows"), array("constant_data", "readout"), function),
     }
 
 
@@ -101,8 +99,6 @@ def _activation(problem: dict[str, Any], given: ActivationLike | None) -> Activa
         return get_activation(given or name, problem["remove_linear"])
 
     def missing(z: object) -> None:
-        raise InputError(
-            f"To predict, give the activation {name!r} again: Posterior.load(path, activation=...)."
-        )
+        raise InputError(f"To predict, give the activation {name!r} again: Posterior.load(path, activation=...).")
 
     return Activation(name, missing)

@@ -64,7 +64,7 @@ def retune(
         length = max(length, tuning.length)
     else:
         # Only a step that is too large does harm. The rest is efficiency, which is not worth a late restart.
-        early = tuning.rounds < WARMUP_ROUNDS + 40
+        early = tuning.rounds < WARMUP_ROUNDS + 12
         too_small = too_small and tuning.step_size < 0.8 * _MAX_STEP
         step_is_off = options.step_size is None and (too_large or (early and too_small))
         length_is_off = early and not tuning.length / 2 <= length <= tuning.length * 1.5

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_fl.posterior._diagnostics import MIN_DRAWS, Diagnostics, diagnose, trend
+from bayes_fl.posterior._diagnostics import MIN_DRAWS, Diagnostics, diagnose_errors, trend
 from bayes_fl.posterior._options import Options
 from bayes_fl.posterior._tuning import MAX_ENERGY_VARIANCE, energy_variance
 
 ERRORS = ("error", "half_gibbs_error")
 _COLLAPSED_STEP = 1e-4  # of the unit scale that whitening gives
 _SIGNIFICANT = 4.0  # standard errors; high, because a run is judged again after every round
+_MIN_ESS_PER_CHAIN = 20.0  # with fewer, the standard error is itself too uncertain
 _HELD = 0.5  # a learned feature's overlap lies above this
 
 
@@ -29,7 +30,7 @@ def judge(draws: dict[str, np.ndarray], options: Options, d: int, units: int) ->
     if count < MIN_DRAWS:
         reasons.append(f"too short: {count} draws a chain after warm-up")
     else:
-        errors = {name: diagnose(draws[name]) for name in ERRORS}
+        errors = diagnose_errors(draws)
         reasons += [
             *_imprecision(errors, options),
             *_drift(draws, options.rtol),
@@ -52,14 +53,15 @@ def _sampler_faults(draws: dict[str, np.ndarray], dimension: int) -> Iterator[st
 
 def _imprecision(errors: dict[str, Diagnostics], options: Options) -> Iterator[str]:
     """`error` is one series for all chains, so it is the Gibbs error's R-hat that compares the chains."""
+    needed = max(options.min_ess, _MIN_ESS_PER_CHAIN * options.chains)
     for name, found in errors.items():
         if not np.isfinite(found).all():
             yield f"frozen chain: {name} does not move, so it has no R-hat"
             continue
         if found.rhat >= options.max_rhat:
             yield f"R-hat of {name} is {found.rhat:.3f}, not under {options.max_rhat:g}"
-        if name == "error" and found.ess < options.min_ess:
-            yield f"ESS of {name} is {found.ess:.1f}, under {options.min_ess:g}"
+        if name == "error" and found.ess < needed:
+            yield f"ESS of {name} is {found.ess:.1f}, under {needed:g}"
         if found.se > options.rtol * abs(found.mean):
             yield f"standard error of {name} is {found.se / abs(found.mean):.2%}, over {options.rtol:.2%}"
 

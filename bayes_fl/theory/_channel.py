@@ -81,9 +81,7 @@ def _squares_from_degree_3(activation: Activation) -> np.ndarray:
         cause = "has no nonlinear part, so it has no features to learn one by one"
     else:
         return c[3:] ** 2
-    raise NoTheoryError(
-        f"No theory for the activation {activation.name!r}: it {cause}. Sampling still works."
-    )
+    raise NoTheoryError(f"No theory for the activation {activation.name!r}: it {cause}. Sampling still works.")
 
 
 def _tabulate(squares: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

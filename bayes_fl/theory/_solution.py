@@ -78,8 +78,7 @@ def solve_theory(problem: Problem) -> Theory:
     equilibrium, metastable = channel(problem._activation)
     log_weights = _log_weights(problem)
     equations, from_teacher = (
-        Equations(branch, log_weights, problem.n / problem.d, problem.noise_var)
-        for branch in (equilibrium, metastable)
+        Equations(branch, log_weights, problem.n / problem.d, problem.noise_var) for branch in (equilibrium, metastable)
     )
     error = max(equations.fixed_points(), key=equations.free_entropy)
     k_c, shares = equations.width(error), equations.errors(error)

@@ -17,9 +17,7 @@ def compute_pinned(cell: Cell, checkpoint: Path | None = None) -> Outcome:
     global _pinned
     if not _pinned:
         # The variables reach JAX and the libraries that load later; the limit, those already loaded.
-        os.environ.update(
-            dict.fromkeys((POOL_SIZE, "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-        )
+        os.environ.update(dict.fromkeys((POOL_SIZE, "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"))
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # workers share a GPU
         threadpool_limits(1)
         _pinned = True

@@ -15,25 +15,20 @@ def execute(cells: list[Cell], address: str) -> Generator[tuple[Cell, Outcome], 
     try:
         from distributed import Client, as_completed
     except ImportError:
-        raise InputError(
-            "--scheduler needs Dask. In the bayes-fl folder, run: pip install '.[cluster]'"
-        ) from None
+        raise InputError("--scheduler needs Dask. In the bayes-fl folder, run: pip install '.[cluster]'") from None
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False, direct_to_workers=False)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach a Dask scheduler at {address!r}: {error}") from None
     with client:
         pending = {
-            client.submit(compute_pinned, cell, pure=False, priority=-rank): cell
-            for rank, cell in enumerate(cells)
+            client.submit(compute_pinned, cell, pure=False, priority=-rank): cell for rank, cell in enumerate(cells)
         }
         for future in as_completed(list(pending), loop=client.loop):
             cell = pending.pop(future)
             try:
                 outcome = future.result()
-            except (
-                Exception
-            ) as error:  # Dask gave up after the cell killed several workers, or lost the scheduler
+            except Exception as error:  # Dask gave up after the cell killed several workers, or lost the scheduler
                 outcome = failure(cell, f"{type(error).__name__}: {error}", traceback.format_exc())
             yield cell, outcome
             future.release()

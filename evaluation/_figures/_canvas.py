@@ -58,9 +58,7 @@ class Results:
     def split(self, rows: pd.DataFrame, column: str) -> list[Family]:
         """The families, with a panel of its own for each value of `column`."""
         return [
-            family._replace(
-                title=", ".join(filter(None, [family.title, str(value)])).replace(" (", "\n("), rows=part
-            )
+            family._replace(title=", ".join(filter(None, [family.title, str(value)])).replace(" (", "\n("), rows=part)
             for family in self.families(rows)
             for value, part in family.rows.groupby(column, sort=False)
         ][:MAX_PANELS]

@@ -12,9 +12,7 @@ def draw(results: Results) -> Drawing | None:
         if family.theory:
             curve = family.theory["curve"]
             ax.step(curve["n"], curve["k_c"], where="mid", color="black", label="k_c (theory)")
-            ax.step(
-                curve["n"], curve["k_spinodal"], ":", where="mid", color="black", label="k_spinodal (theory)"
-            )
+            ax.step(curve["n"], curve["k_spinodal"], ":", where="mid", color="black", label="k_spinodal (theory)")
         for name, rows in family.rows.dropna(subset="features_found").groupby("name", sort=False):
             plot_means(ax, rows, "n", "features_found", str(name), **results.style(str(name)))
         ax.set(xlabel="samples n", ylabel="features")

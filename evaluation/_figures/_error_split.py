@@ -21,9 +21,7 @@ def draw(results: Results) -> Drawing | None:
             excess = means[f"excess_{part}"] / means["reference_error"]
             ax.barh(places + (rank - 1) * 0.27, excess, 0.27, color=COLOURS[rank], label=label)
         marks = grouped["converged"].min().eq(False).fillna(False)
-        names = [
-            name.replace(" (", "\n(") + ("\nnot converged" if marks[name] else "") for name in means.index
-        ]
+        names = [name.replace(" (", "\n(") + ("\nnot converged" if marks[name] else "") for name in means.index]
         ax.set_yticks(places, names, fontsize=8)
         ax.axvline(0, color="black", linewidth=0.8)
         ax.set_xscale("symlog", linthresh=1)

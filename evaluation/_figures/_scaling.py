@@ -16,13 +16,8 @@ def draw(results: Results) -> Drawing:
     figure, each = panels(families)
     for ax, family in each:
         plot_errors(ax, family, results)
-        if (
-            family.theory
-            and family.theory["curve"]["n"][0] < family.theory["n_star"] < family.theory["curve"]["n"][-1]
-        ):
-            ax.axvline(
-                family.theory["n_star"], color="black", linestyle=":", linewidth=1, label="crossover n*"
-            )
+        if family.theory and family.theory["curve"]["n"][0] < family.theory["n_star"] < family.theory["curve"]["n"][-1]:
+            ax.axvline(family.theory["n_star"], color="black", linestyle=":", linewidth=1, label="crossover n*")
     add_legend(figure)
     caption = (
         "The oracle width has the lowest mean test error at each n, which no real method could choose. Exponents "
@@ -34,9 +29,7 @@ def draw(results: Results) -> Drawing:
 
 
 def draw_collapse(results: Results) -> Drawing | None:
-    families = [
-        _summarised(family) for family in results.families(results.rows[results.rows["k_c"].fillna(0) > 0])
-    ]
+    families = [_summarised(family) for family in results.families(results.rows[results.rows["k_c"].fillna(0) > 0])]
     if not families:
         return None
     figure, each = panels(families)
@@ -88,9 +81,7 @@ def _exponents(family: Family) -> Iterator[dict[str, Any]]:
                     "regime": regime,
                     "method": str(name) + ("" if points["converged"].dropna().all() else ", NOT CONVERGED"),
                     "exponent": f"{slope:.2f}",
-                    "95% interval": ""
-                    if np.isnan(margin)
-                    else f"{slope - margin:.2f} to {slope + margin:.2f}",
+                    "95% interval": "" if np.isnan(margin) else f"{slope - margin:.2f} to {slope + margin:.2f}",
                     "asymptotic": "" if asymptotic is None else f"{asymptotic:.2f}",
                 }
 
@@ -99,7 +90,5 @@ def fit_exponent(points: pd.DataFrame) -> tuple[float, float]:
     """The mean slope and half its 95% interval. One seed's points share data, so each seed gives one slope."""
     points = points[points["error"] > 0]
     runs = [run for _, run in points.groupby("seed") if run["n"].nunique() > 1]
-    slopes = pd.Series(
-        [np.polyfit(np.log(run["n"]), np.log(run["error"]), 1)[0] for run in runs], dtype=float
-    )
+    slopes = pd.Series([np.polyfit(np.log(run["n"]), np.log(run["error"]), 1)[0] for run in runs], dtype=float)
     return float(slopes.mean()), float(slopes.sem() * stats.t.ppf(0.975, len(slopes) - 1))

@@ -22,11 +22,11 @@ def draw(results: Results) -> Drawing | None:
             ax.fill_between(mean.index, *band, color=colour, alpha=0.2, linewidth=0)
             ax.plot(mean["train_loss"], "--", color=colour, label=f"width {width}, training")
         if family.theory:
-            ax.axhline(
-                first["reference_error"] + first["noise_var"], color="black", label="Bayes-optimal (theory)"
-            )
+            ax.axhline(first["reference_error"] + first["noise_var"], color="black", label="Bayes-optimal (theory)")
         ax.set(xlabel=f"passes over the data, at n = {first['n']:,}", ylabel="loss, with the label noise")
         log_axes(ax, "xy")
     add_legend(figure)
-    caption = "The student whose width is nearest k_c, and the widest. The test loss is exact; the student never sees it."
+    caption = (
+        "The student whose width is nearest k_c, and the widest. The test loss is exact; the student never sees it."
+    )
     return Drawing(figure, "Training curves", caption)

@@ -54,20 +54,14 @@ def test_another_seed_gives_another_fit(estimator):
 def test_it_learns_in_any_units(estimator):
     """A third of the labels' power is more than any of them should leave."""
     fitted = clone(estimator).fit(100 * X, 50 + 1000 * Y)
-    assert (
-        monte_carlo_error(lambda x: (fitted.predict(100 * x) - 50) / 1000, TEACHER, samples=5000).value
-        < Y.var() / 3
-    )
+    assert monte_carlo_error(lambda x: (fitted.predict(100 * x) - 50) / 1000, TEACHER, samples=5000).value < Y.var() / 3
 
 
 @every_baseline
 def test_its_network_is_what_it_predicts_with(estimator):
     fitted = clone(estimator).fit(X, Y)
     value, se = monte_carlo_error(fitted.predict, TEACHER, samples=20_000)
-    assert (
-        isinstance(fitted, baselines.KernelRidge)
-        or abs(exact_error(fitted.network_, TEACHER) - value) < 4 * se
-    )
+    assert isinstance(fitted, baselines.KernelRidge) or abs(exact_error(fitted.network_, TEACHER) - value) < 4 * se
 
 
 @every_baseline

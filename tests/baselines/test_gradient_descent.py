@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 
 from baselines import SGD, Adam, DivergenceError
 from baselines._gradient_descent import _initial_weights
-from bayes_fl import InputError, Problem, exact_error, features_found, solve_theory
+from bayes_fl import InputError, Problem, exact_error, features_found
 
 PROBLEM = Problem(d=10, k=3, n=1500, noise_var=0.01)
 TEACHER, X, Y = PROBLEM.draw()
@@ -51,7 +53,7 @@ def start(monkeypatch):
 def test_the_papers_protocol_equals_plain_adam(start):
     fitted = Adam(5, protocol="paper", epochs=30).fit(X, Y)
     assert 0.08 < np.abs(start[0]).max() <= 1 / 10 and not start[1].any()
-    rows, readouts = plain_training(optax.adam(0.003), tuple(start), 3, 30, normalize=True)
+    rows, readouts = plain_training(optax.adam(0.003), tuple(start[:2]), 3, 30, normalize=True)
     np.testing.assert_allclose(fitted.network_.rows, rows, atol=1e-4)
     np.testing.assert_allclose(fitted.network_.readouts, readouts, atol=1e-4)
 
@@ -65,7 +67,7 @@ def test_full_batch_sgd_with_decay_and_a_schedule_equals_plain_sgd(start):
         "normalize_rows": "never",
     }
     fitted = SGD(5, protocol="paper", epochs=30, batch_size="full", **settings).fit(X, Y)
-    rows, _ = plain_training(optax.sgd(optax.cosine_decay_schedule(0.2, 30)), tuple(start), 1, 30, decay=0.01)
+    rows, _ = plain_training(optax.sgd(optax.cosine_decay_schedule(0.2, 30)), tuple(start[:2]), 1, 30, decay=0.01)
     np.testing.assert_allclose(fitted.network_.rows, rows, atol=1e-5)
 
 
@@ -86,11 +88,13 @@ def test_early_stopping_keeps_the_best_epoch():
     assert np.mean((fitted.predict(X[70:100]) - Y[70:100]) ** 2) == pytest.approx(held.min(), rel=1e-4)
 
 
-@pytest.mark.parametrize("student", [Adam, SGD])
-def test_defaults_come_near_the_optimum_on_an_easy_problem(student):
-    fitted = student(6).fit(X, Y)
-    assert features_found(fitted.components_, TEACHER) == 3
-    assert exact_error(fitted.network_, TEACHER) < 5 * solve_theory(PROBLEM).error
+@pytest.mark.parametrize(("student", "activation"), [(Adam, "tanh2"), (SGD, "tanh2"), (Adam, "relu"), (SGD, "he3")])
+def test_defaults_come_near_the_optimum_on_an_easy_problem(student, activation):
+    """Spare units avoid local minima. Once every feature is learned, the optimal error is k d noise_var / n."""
+    teacher, X, y = replace(PROBLEM, activation=activation).draw()
+    fitted = student(12, activation=activation).fit(X, y)
+    assert features_found(fitted.components_, teacher) == 3
+    assert exact_error(fitted.network_, teacher) < 5 * (3 * 10 * 0.01 / 1500)
 
 
 def test_divergence_is_raised_and_leaves_no_model():

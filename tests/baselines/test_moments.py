@@ -19,9 +19,7 @@ def test_products_equal_those_with_the_stored_tensor():
     tensor = np.einsum("n,ni,nj,nk->ijk", residual, X, X, X)
     for gram in (_by_pairs, _by_slices):
         np.testing.assert_allclose(gram(X, residual), np.einsum("ijk,ljk->il", tensor, tensor), rtol=1e-9)
-    np.testing.assert_allclose(
-        contract(X, residual, u)[1], np.einsum("ijk,aj,ak->ai", tensor, u, u) / 5000, atol=1e-12
-    )
+    np.testing.assert_allclose(contract(X, residual, u)[1], np.einsum("ijk,aj,ak->ai", tensor, u, u) / 5000, atol=1e-12)
 
 
 @pytest.mark.parametrize("activation", ["tanh2", "he3", "sin"])

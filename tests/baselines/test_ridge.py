@@ -28,9 +28,7 @@ def test_wide_ridge_equals_scikit_learns():
 
 def test_kernel_ridge_is_exact_on_few_samples():
     ours = KernelRidge(gamma=0.05, alpha=0.3).fit(X[:300], Y[:300])
-    theirs = ExactKernelRidge(alpha=0.3, kernel="rbf", gamma=0.05).fit(
-        X[:300].astype(float), Y[:300] - ours.intercept_
-    )
+    theirs = ExactKernelRidge(alpha=0.3, kernel="rbf", gamma=0.05).fit(X[:300].astype(float), Y[:300] - ours.intercept_)
     np.testing.assert_allclose(ours.predict(X[300:]), theirs.predict(X[300:]) + ours.intercept_, atol=1e-5)
 
 

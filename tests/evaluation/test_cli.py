@@ -50,9 +50,7 @@ def test_importing_changes_no_jax_setting():
 def test_sample(cli, tmp_path):
     output = cli("sample", *PROBLEM, "--rtol", "0.03", "--out", tmp_path / "a.nc", "--json")
     result = json.loads(output.out)
-    assert {"error", "error_se", "half_gibbs_error", "overlaps", "matched_overlaps", "gradients"} <= set(
-        result
-    )
+    assert {"error", "error_se", "half_gibbs_error", "overlaps", "matched_overlaps", "gradients"} <= set(result)
     assert (result["start"], result["converged"]) == ("guided", True)
     assert "gradients" in output.err
     assert Posterior.load(tmp_path / "a.nc").error == result["error"]

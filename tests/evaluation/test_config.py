@@ -54,18 +54,13 @@ def test_lists_make_a_grid():
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: "My sweep, December 2026\n# a comment\n\n" + text.replace("\n", "  # why\n\n"),
         str.upper,
-        lambda text: (
-            text.replace("[5000, 20000]", "[2e4, 5_000]").replace("10,", "1e1,").replace(":1", ":1.0")
-        ),
+        lambda text: text.replace("[5000, 20000]", "[2e4, 5_000]").replace("10,", "1e1,").replace(":1", ":1.0"),
         lambda text: text.replace('"tanh2"', "\u201ctanh2\u201d").replace("false", "False"),
-        lambda text: text.replace("k = 50", "k_over_d = 0.5").replace(
-            "n = [5000, 20000]", "n_over_d2 = [0.5, 2]"
-        ),
+        lambda text: text.replace("k = 50", "k_over_d = 0.5").replace("n = [5000, 20000]", "n_over_d2 = [0.5, 2]"),
         lambda text: text.replace("n = [5000, 20000]", "n_over_kd = [1, 4]"),
         lambda text: text.replace("n = [5000, 20000]", "n_over_d = [50, 200]"),
         lambda text: (
-            text.replace('[[methods]]\nname = "hmc"', "")
-            + '[[methods]]\nname = "hmc"\nstart = "guided"\nlabel = "hmc"'
+            text.replace('[[methods]]\nname = "hmc"', "") + '[[methods]]\nname = "hmc"\nstart = "guided"\nlabel = "hmc"'
         ),
     ],
 )
@@ -113,9 +108,7 @@ def test_mistakes_are_named(old, new, message):
 
 def test_a_cell_beyond_memory_is_refused_before_anything_is_written(tmp_path):
     with pytest.raises(InputError, match="GB of memory"):
-        make_plan(
-            parse_toml(CONFIG.replace("20000", "1e13")), Store(tmp_path / "out"), None, None, None, None
-        )
+        make_plan(parse_toml(CONFIG.replace("20000", "1e13")), Store(tmp_path / "out"), None, None, None, None)
     assert not (tmp_path / "out").exists()
 
 
@@ -136,14 +129,7 @@ def valid_or_refused(build):
 words = st.sampled_from(
     ["k_c", "k", "adam", "hmc", "ridge", "relu", "he3", "power:1", "exp:0", "file:", "a:b", "", "paper"]
 )
-scalars = (
-    words
-    | st.integers(-2, 40)
-    | st.sampled_from([10**30, 10**400])
-    | st.floats()
-    | st.booleans()
-    | st.dates()
-)
+scalars = words | st.integers(-2, 40) | st.sampled_from([10**30, 10**400]) | st.floats() | st.booleans() | st.dates()
 values = (
     scalars
     | st.lists(scalars | st.lists(scalars, max_size=2), max_size=3)

@@ -38,9 +38,7 @@ def out(tmp_path_factory):
 
 def test_the_table_has_the_promised_columns_and_references(out):
     table = pd.read_csv(out / "results.csv")
-    promised = (
-        "method d k n noise_var activation remove_linear readout rows seed status error reference_error"
-    )
+    promised = "method d k n noise_var activation remove_linear readout rows seed status error reference_error"
     assert {
         *promised.split(),
         "reference_kind",

@@ -65,9 +65,7 @@ def wait_until(condition, seconds=120):
 
 @contextmanager
 def started(arguments, folder):
-    process = subprocess.Popen(
-        arguments, cwd=folder, start_new_session=True, stderr=subprocess.PIPE, text=True
-    )
+    process = subprocess.Popen(arguments, cwd=folder, start_new_session=True, stderr=subprocess.PIPE, text=True)
     try:
         yield process
     finally:
@@ -200,11 +198,7 @@ def test_failures_are_shown_stop_nothing_and_are_retried(folder, command):
     assert "told to <fail>" in command(*RUN, "--jobs", 1, cwd=folder, status=1).stderr
     assert pd.read_csv(folder / "out/results.csv")["status"].tolist() == ["ok", "failed", "failed"]
     report = (folder / "out/report.html").read_text()
-    assert (
-        "Traceback (most recent call last)" in report
-        and "told to &lt;fail&gt;" in report
-        and "died twice" in report
-    )
+    assert "Traceback (most recent call last)" in report and "told to &lt;fail&gt;" in report and "died twice" in report
     for fault in ("raise", "die", "fits.log"):
         (folder / fault).unlink()
     command(*RUN, "--jobs", 1, cwd=folder)

@@ -36,8 +36,7 @@ def test_labels_follow_the_model():
 
 def test_row_distributions():
     rows = {
-        name: replace(PROBLEM, d=60, k=50, rows=name).teacher().rows
-        for name in ("gaussian", "sphere", "orthogonal")
+        name: replace(PROBLEM, d=60, k=50, rows=name).teacher().rows for name in ("gaussian", "sphere", "orthogonal")
     }
     assert stats.kstest(60 * np.sum(rows["gaussian"] ** 2, axis=1), "chi2", (60,)).pvalue > 1e-3
     np.testing.assert_allclose(np.linalg.norm(rows["sphere"], axis=1), 1)

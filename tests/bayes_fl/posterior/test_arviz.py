@@ -29,9 +29,7 @@ def test_arviz_opens_it(posterior, saved, source):
     assert data.posterior["overlap"].dims == ("chain", "draw", "feature")
     assert data.posterior["feature"].to_numpy().tolist() == [1, 2, 3]
     assert data.posterior["weights"].shape == (2, posterior.diagnostics["draws"], 3, 10)
-    assert {"lp", "diverging", "acceptance_rate", "step_size", "n_steps", "energy"} <= set(
-        data.sample_stats.data_vars
-    )
+    assert {"lp", "diverging", "acceptance_rate", "step_size", "n_steps", "energy"} <= set(data.sample_stats.data_vars)
     assert float(data.across_chains["error"].mean()) == pytest.approx(posterior.error)
     assert "conditional on the theory's k_c" in data.posterior.attrs["label"]
     summary = az.summary(data, var_names=["overlap"], round_to="none")
@@ -58,11 +56,7 @@ def test_the_file_loads_whole(posterior, saved):
 
 def test_an_unconverged_run_is_marked_in_the_file(tmp_path):
     sample(PROBLEM, budget=50).save(tmp_path / "short.nc")
-    assert (
-        az.from_netcdf(tmp_path / "short.nc")
-        .posterior.attrs["verdict"]
-        .startswith("NOT CONVERGED: too short")
-    )
+    assert az.from_netcdf(tmp_path / "short.nc").posterior.attrs["verdict"].startswith("NOT CONVERGED: too short")
     assert not Posterior.load(tmp_path / "short.nc").converged
 
 

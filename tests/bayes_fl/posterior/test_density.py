@@ -25,7 +25,7 @@ def model_arguments(problem, teacher):
         ("tanh2", 512, "float64"),
         ("tanh2", 777, "float32"),
         ("he2", 5, "float64"),
-        ("relu", 257, "float64"),
+        ("relu", 513, "float64"),
         ("gelu", 600, "float64"),
     ],
 )
@@ -46,7 +46,7 @@ def test_fused_density_and_gradient_equal_numpyros(activation, n, dtype):
         density = log_density(student.units, make_target(student, X, y, dtype))
         ours, our_gradient = jax.device_get(jax.jit(jax.value_and_grad(density))(position.astype(dtype)))
     entropy = n / 2 * np.log(2 * np.pi * np.e * 0.1) + 21 / 2 * np.log(2 * np.pi * np.e / 7)
-    tolerance = 1e4 * np.finfo(dtype).eps
+    tolerance = 1e4 * float(np.finfo(dtype).eps)
     assert ours == pytest.approx(value + entropy, abs=10 * tolerance)
     np.testing.assert_allclose(our_gradient, gradient, atol=tolerance)
 
@@ -62,7 +62,7 @@ def test_whitening_is_the_expected_curvature():
 
 def test_blocks_share_a_shape_and_hold_the_data():
     _, X, y = PROBLEM.draw()
-    short, long = to_blocks(X[:10], y[:10], "float32"), to_blocks(X, y, "float32")
+    short, long = to_blocks(X[:10], y[:10], "float32", 256), to_blocks(X, y, "float32", 256)
     assert short.X.shape == long.X.shape
     np.testing.assert_array_equal(np.concatenate(np.asarray(long.X[:2]), axis=1).T[:300], X)
 

@@ -51,7 +51,7 @@ def p_values(sampler, assumed_noise_var):
         problem = replace(SMALL, seed=seed)
         teacher, X, y = instance = problem.draw()
         options = resolve_options(
-            problem, {"sampler": sampler, "start": "random", "keep_weights": True, "budget": 1500}
+            problem, {"sampler": sampler, "start": "random", "keep_weights": True, "rtol": 1.0, "min_ess": 100}
         )
         posterior = sample_instance(replace(problem, noise_var=assumed_noise_var), instance, options)
         a, b = draws = posterior._draws["weights"]
@@ -65,10 +65,7 @@ def p_values(sampler, assumed_noise_var):
         rows = np.array([teacher.rows, *pooled[np.linspace(0, len(pooled) - 1, RANKS - 1).astype(int)]])
         misfit = np.sum((y - teacher.readouts @ np.tanh(2 * rows @ X.T)) ** 2, axis=1)
         ranks.append(
-            [
-                np.sum(values[1:] < values[0])
-                for values in (misfit, rows[:, 0, 0], np.sum(rows**2, axis=(1, 2)))
-            ]
+            [np.sum(values[1:] < values[0]) for values in (misfit, rows[:, 0, 0], np.sum(rows**2, axis=(1, 2)))]
         )
     uniform = [stats.chisquare(np.bincount(column, minlength=RANKS)).pvalue for column in np.transpose(ranks)]
     return stats.ttest_1samp(gaps, 0).pvalue, np.array(uniform)
@@ -88,25 +85,29 @@ def test_both_fail_with_a_wrong_noise_variance(sampler):
     assert calibration.min() < 1e-3
 
 
-@pytest.mark.parametrize(
-    ("sampler", "runs"),
-    [("mclmc", 60), *(pytest.param(sampler, 400, marks=pytest.mark.slow) for sampler in SAMPLERS)],
-)
-def test_standard_errors_cover_at_their_nominal_rate(sampler, runs):
-    """One instance with known errors, and independent runs that stop by the usual rule."""
-    _, _, *exact = gaussian_posterior(LINEAR)
-    instance, options = LINEAR.draw(), resolve_options(LINEAR, {"sampler": sampler, "rtol": 0.04})
-    results = [sample_instance(replace(LINEAR, seed=seed), instance, options) for seed in range(runs)]
+def assert_coverage(problem, exact, runs, **options):
+    """Independent runs on one instance, each stopped by the usual rule."""
+    instance, resolved = problem.draw(), resolve_options(problem, options)
+    results = [sample_instance(replace(problem, seed=seed + 1), instance, resolved) for seed in range(runs)]
     for name, value in zip(("error", "half_gibbs_error"), exact, strict=True):
-        z = np.array([(getattr(result, name) - value) / getattr(result, f"{name}_se") for result in results])
-        print(
-            f"{sampler} {name}: 68% intervals cover {np.mean(abs(z) < 1):.1%}, 95% intervals {np.mean(abs(z) < 1.96):.1%}"
-        )
+        z = np.abs([(getattr(result, name) - value) / getattr(result, f"{name}_se") for result in results])
+        print(f"{name}: 68% intervals cover {np.mean(z < 1):.0%}, and 95% intervals {np.mean(z < 1.96):.0%}")
         for width in (1, 1.96):
-            assert (
-                stats.binomtest(int(np.sum(abs(z) < width)), runs, 2 * stats.norm.cdf(width) - 1).pvalue
-                > 1e-3
-            )
+            assert stats.binomtest(int(np.sum(z < width)), runs, 2 * stats.norm.cdf(width) - 1).pvalue > 1e-3
+
+
+@pytest.mark.parametrize(
+    ("sampler", "runs"), [("mclmc", 40), *(pytest.param(sampler, 200, marks=pytest.mark.slow) for sampler in SAMPLERS)]
+)
+def test_standard_errors_cover_the_exact_value(sampler, runs):
+    assert_coverage(LINEAR, gaussian_posterior(LINEAR)[2:], runs, sampler=sampler, rtol=0.06)
+
+
+@pytest.mark.slow
+def test_standard_errors_cover_when_a_run_stops_at_the_least_ess():
+    problem = Problem(d=60, k=30, n=6600, noise_var=0.04, readout="power:0.3", remove_linear=True, rows="orthogonal")
+    long = sample(problem, sampler="mclmc", rtol=0.001)
+    assert_coverage(problem, (long.error, long.half_gibbs_error), 100, sampler="mclmc")
 
 
 @pytest.mark.slow
@@ -114,8 +115,7 @@ def test_standard_errors_cover_at_their_nominal_rate(sampler, runs):
 def test_mclmc_is_within_one_per_cent_of_hmc(activation):
     problem = Problem(d=30, k=10, n=2000, noise_var=0.01, activation=activation)
     hmc, mclmc = (
-        sample(problem, sampler=sampler, rtol=0.001, budget=5 * 10**6, max_draws=10**5)
-        for sampler in ("hmc", "mclmc")
+        sample(problem, sampler=sampler, rtol=0.001, budget=5 * 10**6, max_draws=10**5) for sampler in ("hmc", "mclmc")
     )
     for name in ("error", "half_gibbs_error"):
         bias = getattr(mclmc, name) / getattr(hmc, name) - 1

@@ -18,9 +18,7 @@ def test_a_guided_run_meets_the_theory():
     problem = Problem(d=60, k=12, n=6000, noise_var=0.02, rows="orthogonal")
     theory = solve_theory(problem)
     posteriors = [sample(replace(problem, seed=seed), sampler="mclmc") for seed in range(4)]
-    assert all(
-        p.converged and f"conditional on the theory's k_c = {theory.k_c}" in p.label for p in posteriors
-    )
+    assert all(p.converged and f"conditional on the theory's k_c = {theory.k_c}" in p.label for p in posteriors)
     se = theory.error * np.sqrt(2 / (theory.k_c * problem.d * 4))
     assert abs(np.mean([p.error for p in posteriors]) - theory.error) < 4 * se
     gaps = 1 - np.mean([p.overlaps[:6] for p in posteriors], axis=0)
@@ -87,11 +85,7 @@ def test_an_interrupted_run_resumes_bit_for_bit(sampler, tmp_path, monkeypatch):
 
 def test_a_collapsed_tail_is_labelled_and_close(tmp_path):
     full, collapsed = (sample(WITH_TAIL, sampler="mclmc", collapse_tail=choice) for choice in (False, True))
-    assert (
-        collapsed.collapsed_features > 0
-        and "approximate" in collapsed.label
-        and "approximate" not in full.label
-    )
+    assert collapsed.collapsed_features > 0 and "approximate" in collapsed.label and "approximate" not in full.label
     for name in ("error", "half_gibbs_error"):
         se = np.hypot(getattr(full, f"{name}_se"), getattr(collapsed, f"{name}_se"))
         instance = full.error / np.sqrt(2 * solve_theory(WITH_TAIL).k_c * WITH_TAIL.d)
@@ -149,11 +143,10 @@ def test_every_activation_at_both_ends_of_the_noise(activation, sampler, dtype):
     [("hmc", "float32"), ("mclmc", "float32"), ("mclmc", "float64"), ("nuts", "float32")],
 )
 def test_small_noise_with_an_unlearned_tail(sampler, dtype, remove_linear):
-    problem = replace(WITH_TAIL, n=1200, noise_var=1e-4, remove_linear=remove_linear)
-    theory, posterior = solve_theory(problem), sample(problem, sampler=sampler, dtype=dtype)
-    print(
-        f"{sampler} {dtype}: {posterior.error:.5f}, theory {theory.error:.5f}, {posterior.gradients} gradients"
-    )
+    """No feature is near its threshold: at this d one that is flips slowly, and the verdict rightly fails."""
+    problem = replace(WITH_TAIL, n=1200, noise_var=1e-4, remove_linear=remove_linear, readout=[1] * 4 + [0.12] * 26)
+    theory, posterior = solve_theory(problem), sample(problem, sampler=sampler, dtype=dtype, budget=10**6)
+    print(f"{sampler} {dtype}: {posterior.error:.5f}, theory {theory.error:.5f}, {posterior.gradients} gradients")
     assert theory.unlearned_error > 20 * problem.noise_var
     assert posterior.converged, posterior.reasons
     assert posterior.error == pytest.approx(theory.error, rel=4 * np.sqrt(2 / (theory.k_c * problem.d)))

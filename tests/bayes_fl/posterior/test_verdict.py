@@ -32,9 +32,7 @@ def test_a_far_too_short_run_fails(budget):
 
 
 def test_a_teacher_start_that_is_still_decaying_fails():
-    problem = Problem(
-        d=100, k=50, n=10_500, noise_var=0.04, readout="power:0.3", remove_linear=True, rows="orthogonal"
-    )
+    problem = Problem(d=100, k=50, n=10_500, noise_var=0.04, readout="power:0.3", remove_linear=True, rows="orthogonal")
     assert "features still leaving the teacher" in reasons(
         sample(problem, sampler="mclmc", start="teacher", budget=1500)
     )
@@ -69,7 +67,7 @@ def healthy():
     ("name", "change", "reason"),
     [
         ("half_gibbs_error", lambda x: x + np.array([[0.02], [-0.02]]), "R-hat of half_gibbs_error"),
-        ("error", lambda x: np.repeat(x[:, :16], 25, axis=1), "ESS of error"),
+        ("error", lambda x: np.repeat(x[:, :8], 50, axis=1), "ESS of error"),
         ("error", lambda x: 1 + 20 * (x - x.mean()), "standard error of error"),
         ("error", lambda x: x + np.linspace(-0.012, 0.012, 400), "drift: error"),
         ("error", lambda x: 0.8 * x, "estimators disagree"),

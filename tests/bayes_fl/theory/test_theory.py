@@ -5,7 +5,6 @@ from dataclasses import replace
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy import optimize
 
 from bayes_fl import NoTheoryError, Problem, solve_theory
 
@@ -71,11 +70,15 @@ def test_the_fixed_point_is_the_global_maximum_of_the_free_entropy(activation, s
     def minus_entropy(q):
         return n / 200 * np.log(0.2 + error(q)) - np.sum(q + np.log1p(-q)) / 2
 
-    starts = [np.where(np.arange(6) < count, height, 0) for count in range(7) for height in (0.7, 0.99)]
-    fits = [
-        optimize.minimize(minus_entropy, start, bounds=[(0, 1 - 1e-6)] * 6, tol=1e-14) for start in starts
-    ]
-    best, theory = min(fits, key=lambda fit: fit.fun).x, solve_theory(problem)
+    def iterate(q):
+        for _ in range(3000):
+            slope = sum(degree * square * q ** (degree - 1) for degree, square in squares.items())
+            gain = n / 100 * problem.readouts**2 / (0.2 + error(q)) * slope
+            q = gain / (1 + gain)
+        return q
+
+    stationary = [iterate(1.0 * (np.arange(6) < count)) for count in range(7)]
+    best, theory = min(stationary, key=minus_entropy), solve_theory(problem)
     np.testing.assert_allclose(theory.overlaps, best, atol=1e-4)
     assert theory.error == pytest.approx(error(best), rel=1e-4)
 
