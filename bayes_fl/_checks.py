@@ -6,7 +6,8 @@ import math
 import numbers
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,17 @@ def choice(what: str, given: object, known: Iterable[str]) -> str:
     if spelled not in names:
         raise unknown(what, given, names.values())
     return names[spelled]
+
+
+def known_keys(what: str, given: Mapping[str, Any], known: list[str]) -> dict[str, Any]:
+    """`given` under the spellings in `known`."""
+    settings: dict[str, Any] = {}
+    for key, value in given.items():
+        name = key if key in known else choice(what, key, known)
+        if name in settings:
+            raise InputError(f"The {what} {name!r} is given twice.")
+        settings[name] = value
+    return settings
 
 
 def real(what: str, value: object) -> float:
@@ -69,10 +81,15 @@ def flag(what: str, value: object) -> bool:
 def import_object(what: str, path: str) -> Any:
     """The object named by `package.module:name`."""
     module, _, name = path.strip().partition(":")
-    if os.getcwd() not in sys.path:
-        # Last, so that a user's own evaluation.py or baselines.py cannot shadow our packages.
-        sys.path.append(os.getcwd())
+    # The working folder is searched only for this import, and only if the module is nowhere else, so that
+    # a user's own evaluation.py or baselines.py cannot shadow our packages.
     try:
-        return getattr(importlib.import_module(module), name)
+        with suppress(ModuleNotFoundError):
+            return getattr(importlib.import_module(module), name)
+        sys.path.append(folder := os.getcwd())
+        try:
+            return getattr(importlib.import_module(module), name)
+        finally:
+            sys.path.remove(folder)
     except Exception as error:
         raise InputError(f"Cannot import the {what} {path!r}: {type(error).__name__}: {error}") from error

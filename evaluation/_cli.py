@@ -15,6 +15,7 @@ from bayes_fl._files import require_writable
 from bayes_fl.theory._solution import theory_or_none
 from evaluation import _display
 from evaluation._flags import number, parsed, takes_problem
+from evaluation._methods import METHODS
 from evaluation._toml import parse_toml, parse_value
 
 app = typer.Typer(
@@ -86,9 +87,7 @@ def fit(
     problem: Problem,
     method: Annotated[
         str,
-        typer.Argument(
-            help="hmc, nuts, mclmc, ridge, random-features, kernel-ridge, sgd, adam, spectral, tensor, or package.module:Class."
-        ),
+        typer.Argument(help=f"{', '.join(METHODS)}, or package.module:Class."),
     ],
     settings: Annotated[
         list[str] | None,

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from bayes_fl._checks import InputError, choice, unknown, whole
+from bayes_fl._checks import InputError, choice, known_keys, unknown, whole
 from bayes_fl._files import read_text
 from evaluation._figures import DEFAULT_FIGURES, FIGURES
 from evaluation._sizes import PROBLEM_KEYS
@@ -87,17 +87,6 @@ def build_config(raw: Mapping[str, Any], scale: str | None = None, folder: Path 
         raise InputError(
             f"The config lacks {place}." if first["type"] == "missing" else f"{place}: {first['msg']}."
         ) from None
-
-
-def known_keys(what: str, given: Mapping[str, Any], known: list[str]) -> dict[str, Any]:
-    """`given` under the spellings in `known`."""
-    settings: dict[str, Any] = {}
-    for key, value in given.items():
-        name = key if key in known else choice(what, key, known)
-        if name in settings:
-            raise InputError(f"The {what} {name!r} is given twice.")
-        settings[name] = value
-    return settings
 
 
 def _section(raw: Mapping[str, Any], known: list[str]) -> dict[str, Any]:

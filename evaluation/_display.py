@@ -23,7 +23,8 @@ def _some(values: Any, form: str = ".3f") -> str:
 def describe_theory(theory: Theory) -> str:
     problem, (early, late) = theory.problem, theory.exponents
     lines = {
-        "error": f"{theory.error:.6g} = {theory.estimation_error:.4g} estimation + {theory.unlearned_error:.4g} unlearned",
+        "error": f"{theory.error:.6g}",
+        "of which": f"{theory.estimation_error:.4g} estimation, {theory.unlearned_error:.4g} unlearned",
         "k_c": f"{theory.k_c} of {problem.k} features; k_spinodal {theory.k_spinodal}",
         "overlaps": _some(theory.overlaps[: theory.k_c]),
         "threshold": f"snr {theory.threshold:.5g} at overlap {theory.threshold_overlap:.4f}",
@@ -97,7 +98,8 @@ def list_cells(plan: "Plan") -> dict[str, Any]:
 
 def describe_plan(listed: dict[str, Any]) -> str:
     lines = [
-        f"{cell['key']}  {'done' if cell['done'] else 'to do':5}  {cell['seconds']:7.1f} s  {cell['memory'] / 1e9:5.1f} GB  "
+        f"{cell['key']}  {'done' if cell['done'] else 'to do':5}  "
+        f"{cell['seconds']:7.1f} s  {cell['memory'] / 1e9:5.1f} GB  "
         f"d={cell['d']} k={cell['k']} n={cell['n']} noise_var={cell['noise_var']:g} {cell['activation']} "
         f"{cell['readout'] if isinstance(cell['readout'], str) else 'custom'} seed={cell['seed']}  {cell['label']}"
         for cell in listed["cells"]

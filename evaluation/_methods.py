@@ -6,11 +6,10 @@ from dataclasses import asdict, fields
 from functools import cache
 from typing import Any
 
-from bayes_fl._checks import InputError, choice, import_object, whole
+from bayes_fl._checks import InputError, choice, import_object, known_keys, whole
 from bayes_fl.model._problem import Problem, stream
 from bayes_fl.posterior._options import SAMPLERS, Options, resolve_options
 from bayes_fl.theory._solution import solve_theory
-from evaluation._config import known_keys
 
 ESTIMATORS = {
     "ridge": "baselines:Ridge",
@@ -21,12 +20,13 @@ ESTIMATORS = {
     "spectral": "baselines:Spectral",
     "tensor": "baselines:Tensor",
 }
+METHODS = (*SAMPLERS, *ESTIMATORS)
 
 
 def method_name(given: object) -> str:
     if not isinstance(given, str):
         raise InputError(f'Each method needs one name, as in name = "adam", not {given!r}.')
-    return given.strip() if ":" in given else choice("method", given, [*SAMPLERS, *ESTIMATORS])
+    return given.strip() if ":" in given else choice("method", given, METHODS)
 
 
 def spell_settings(method: str, given: dict[str, Any]) -> dict[str, Any]:

@@ -32,7 +32,8 @@ def main() -> None:
                 print(
                     f"{sampler} n={n} seed={seed}: half Gibbs {errors[-1]:.5f} +- {result['half_gibbs_error_se']:.5f}, "
                     f"error {result['error']:.5f}, {result['gradients']} gradients, {seconds:.0f} s, "
-                    f"{costs[-1]:.0f} units of {500 * (before + unit):.1f} ms, {'; '.join(result['reasons']) or 'converged'}",
+                    f"{costs[-1]:.0f} units of {500 * (before + unit):.1f} ms, "
+                    f"{'; '.join(result['reasons']) or 'converged'}",
                     flush=True,
                 )
             off = np.mean(errors) / PUBLISHED[n] - 1

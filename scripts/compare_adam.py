@@ -34,7 +34,8 @@ def main() -> None:
         mean, deviation = PUBLISHED[rows["width"].iloc[0]]
         distances = ", ".join(f"{value:+.1f}" for value in (rows["error"] - mean) / deviation)
         print(
-            f"{label:30}{rows['error'].mean():.5f} +- {rows['error'].sem():.5f}; published {mean}; deviations {distances}"
+            f"{label:30}{rows['error'].mean():.5f} +- {rows['error'].sem():.5f}; "
+            f"published {mean}; standard deviations from it: {distances}"
         )
 
 

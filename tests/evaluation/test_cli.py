@@ -43,8 +43,8 @@ def test_help_and_theory_load_no_heavy_library(command, arguments):
 
 
 def test_importing_changes_no_jax_setting():
-    code = "import jax; a = dict(jax.config.values); import bayes_fl, baselines; bayes_fl.sample; assert jax.config.values == a"
-    subprocess.run([sys.executable, "-c", code], check=True)
+    code = "import jax; before = dict(jax.config.values); import bayes_fl, baselines; bayes_fl.sample"
+    subprocess.run([sys.executable, "-c", f"{code}; assert jax.config.values == before"], check=True)
 
 
 def test_sample(cli, tmp_path):

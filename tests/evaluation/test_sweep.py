@@ -276,3 +276,10 @@ assert {pool["num_threads"] for pool in threadpoolctl.threadpool_info()} == {1}
 assert sum("XLAEigen" in open(name).read() for name in glob.glob("/proc/self/task/*/comm")) == 1
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_users_files_do_not_shadow_our_packages(folder, command):
+    for name in ("evaluation", "baselines"):
+        (folder / f"{name}.py").write_text("raise SystemExit('shadowed')")
+    (folder / "config.toml").write_text(CONFIG.replace("seeds = 3", "seeds = 1") + '[[methods]]\nname = "ridge"')
+    assert "8 ok" in command(*RUN, "--jobs", 1, cwd=folder).stdout

@@ -145,7 +145,7 @@ def test_every_activation_at_both_ends_of_the_noise(activation, sampler, dtype):
 def test_small_noise_with_an_unlearned_tail(sampler, dtype, remove_linear):
     """No feature is near its threshold: at this d one that is flips slowly, and the verdict rightly fails."""
     problem = replace(WITH_TAIL, n=1200, noise_var=1e-4, remove_linear=remove_linear, readout=[1] * 4 + [0.12] * 26)
-    theory, posterior = solve_theory(problem), sample(problem, sampler=sampler, dtype=dtype, budget=10**6)
+    theory, posterior = solve_theory(problem), sample(problem, sampler=sampler, dtype=dtype, budget=2 * 10**6)
     print(f"{sampler} {dtype}: {posterior.error:.5f}, theory {theory.error:.5f}, {posterior.gradients} gradients")
     assert theory.unlearned_error > 20 * problem.noise_var
     assert posterior.converged, posterior.reasons

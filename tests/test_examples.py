@@ -1,0 +1,45 @@
+"""The docs' examples and the example script run as they are written."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from evaluation._cells import expand
+from evaluation._config import build_config
+from evaluation._toml import parse_toml
+
+ROOT = Path(__file__).parents[1]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), flags=re.DOTALL | re.MULTILINE)
+
+
+def test_the_readme_example():
+    names = {}
+    exec(blocks("README.md", "python")[0], names)
+    assert names["posterior"].converged
+    assert names["posterior"].error < names["error"] < 4 * names["theory"].error
+
+
+@pytest.mark.parametrize("page", ["docs/model.md", "docs/posteriors.md", "docs/baselines.md"])
+def test_a_pages_examples(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "Agg")
+    assert blocks(page, "python")
+    exec("\n".join(blocks(page, "python")), {})
+
+
+def test_the_example_config():
+    assert len(expand(build_config(parse_toml(blocks("docs/sweeps.md", "toml")[0]), "large"))) == 32
+
+
+def test_own_estimators_enter_a_comparison(tmp_path):
+    subprocess.run([sys.executable, ROOT / "scripts/own_estimator.py", "out"], cwd=tmp_path, check=True)
+    table = pd.read_csv(tmp_path / "out/results.csv")
+    assert {"own_estimator:SingleIndex", "sklearn.neural_network:MLPRegressor"} < set(table["method"])
+    assert (table["ratio"] > 1).all() and (table["features_found"] >= 1).all()
