@@ -16,7 +16,7 @@ from bayes_fl.model._gradient import Blocks, block_size, to_blocks
 from bayes_fl.model._network import Network
 
 _SNAPSHOT_SPACING = 1.25
-_BLOWN_UP = 100.0  # times the loss at the start
+_BLOWN_UP = 3.0  # times the loss of the untrained network, or of predicting 0
 
 
 class _GradientDescent(Baseline):

@@ -51,6 +51,8 @@ class Protocol:
 def _batch_size(given: Any) -> int | float | str:
     if isinstance(given, str):
         return choice("batch_size", given, ("auto", "full"))
+    if isinstance(given, float) and given == 1:
+        raise InputError("batch_size 1.0 is ambiguous. Write 'full' for all the samples, or 1 for one.")
     return float(given) if positive("batch_size", given) < 1 else whole("batch_size", given)
 
 

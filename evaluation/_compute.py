@@ -17,7 +17,7 @@ import bayes_fl
 from bayes_fl.model._problem import Problem
 from bayes_fl.posterior._options import SAMPLERS
 from evaluation._cells import Cell
-from evaluation._methods import build_estimator
+from evaluation._methods import ESTIMATORS, build_estimator
 from evaluation._scoring import score, score_posterior
 
 _LIBRARIES = ("jax", "jaxlib", "blackjax", "optax", "numpy", "scipy", "scikit-learn")
@@ -36,31 +36,36 @@ def versions() -> dict[str, str]:
     return ours | {name: version(name) for name in _LIBRARIES}
 
 
-def failure(cell: Cell, message: str, details: str = "") -> Outcome:
+def failure(cell: Cell, error: BaseException) -> Outcome:
+    message, details = f"{type(error).__name__}: {error}", "".join(traceback.format_exception(error))
     return Outcome({"cell": asdict(cell), "status": "failed", "message": message, "traceback": details})
 
 
 def compute(cell: Cell, checkpoint: Path | None = None, progress: bool = False) -> Outcome:
     """The cell's record; an exception becomes a record too."""
-    import jax
-
     began = time.perf_counter()
     with _compile_times() as compiling:
         try:
             result, posterior = _solve(cell, checkpoint, progress)
             json.dumps(result, allow_nan=False)
-            outcome = Outcome({"cell": asdict(cell), "status": "ok", "result": result}, posterior)
+            outcome = Outcome({"cell": asdict(cell), "status": "ok", "result": result} | _arithmetic(cell), posterior)
         except (Exception, SystemExit) as error:
-            outcome = failure(cell, f"{type(error).__name__}: {error}", traceback.format_exc())
-    uses_jax = cell.method in (*SAMPLERS, "adam", "sgd")
-    outcome.record.update(
-        seconds=time.perf_counter() - began,
-        compile_seconds=sum(compiling),
-        versions=versions(),
-        dtype=cell.settings.get("dtype", "float32"),
-        device=jax.devices()[0].device_kind if uses_jax else "cpu",
-    )
+            outcome = failure(cell, error)
+    # A resumed chain knows the time of its earlier attempts.
+    seconds = max(time.perf_counter() - began, outcome.record.get("result", {}).pop("seconds", 0))
+    outcome.record.update(seconds=seconds, compile_seconds=sum(compiling), versions=versions())
     return outcome
+
+
+def _arithmetic(cell: Cell) -> dict[str, str | None]:
+    """Where and how precisely the cell computed, which is unknown for a user's estimator."""
+    import jax
+
+    if cell.method in (*SAMPLERS, "adam", "sgd"):
+        return {"dtype": cell.settings.get("dtype", "float32"), "device": jax.devices()[0].device_kind}
+    if cell.method in ESTIMATORS:
+        return {"dtype": "float32" if cell.method in ("spectral", "tensor") else "float64", "device": "cpu"}
+    return {"dtype": None, "device": None}
 
 
 def _solve(cell: Cell, checkpoint: Path | None, progress: bool) -> tuple[dict[str, Any], bytes | None]:

@@ -60,7 +60,7 @@ def load_config(source: Source, scale: str | None = None) -> Config:
         return build_config(parse_toml(presets()[choice("preset", source, presets())]), scale)
     text = read_text("config", path)
     try:
-        return build_config(parse_toml(text), scale, path.expanduser().parent)
+        return build_config(parse_toml(text, list(Config.model_fields)), scale, path.expanduser().parent)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 

@@ -24,7 +24,7 @@ def estimate(cell: Cell) -> Cost:
         flops = min(usual, settings.get("budget") or usual) * 4.0 * n * d * k
         return Cost(3 + flops / _FLOPS, _WORKER_BYTES + sampling_memory(d, k, n, settings))
     if method in ("adam", "sgd"):
-        epochs = settings.get("epochs", 10_000 if str(settings.get("protocol")).lower() == "paper" else 500)
+        epochs = settings.get("epochs") or (10_000 if settings.get("protocol") == "paper" else 500)
         width = settings.get("width", 20)
         flops, memory = epochs * 4.0 * n * d * (width + 20), 4 * data + 400.0 * width * d + 32.0 * width**2
     elif method == "tensor":

@@ -3,6 +3,7 @@
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
+from bayes_fl._machine import machine_memory
 from bayes_fl.theory._solution import Theory
 
 if TYPE_CHECKING:
@@ -106,4 +107,6 @@ def describe_plan(listed: dict[str, Any]) -> str:
     ]
     time = timedelta(seconds=round(min(listed["seconds"], 1e10)))
     total = f"{listed['to_compute']} of {len(lines)} cells to compute: roughly {time} with {listed['jobs']} job(s)."
+    if too_large := sum(cell["memory"] > machine_memory() for cell in listed["cells"] if not cell["done"]):
+        total += f" {too_large} need more memory than this machine has."
     return "\n".join([*lines, total])

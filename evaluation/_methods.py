@@ -6,7 +6,7 @@ from dataclasses import asdict, fields
 from functools import cache
 from typing import Any
 
-from bayes_fl._checks import InputError, choice, import_object, known_keys, whole
+from bayes_fl._checks import InputError, choice, import_object, known_keys
 from bayes_fl.model._problem import Problem, stream
 from bayes_fl.posterior._options import SAMPLERS, Options, resolve_options
 from bayes_fl.theory._solution import solve_theory
@@ -44,12 +44,10 @@ def resolve_settings(method: str, given: dict[str, Any], problem: Problem) -> di
     if method in SAMPLERS:
         resolved = asdict(resolve_options(problem, given | {"sampler": method}))
         return {name: resolved[name] for name in ("start", *given)}
-    settings = dict(given)
+    settings = {name: _canonical(value) for name, value in given.items()} if method in ESTIMATORS else dict(given)
     if isinstance(settings.get("width"), str):
         rule = choice("width", settings["width"], ("k_c", "k"))
         settings["width"] = problem.k if rule == "k" else max(1, solve_theory(problem).k_c)
-    elif method in ESTIMATORS and "width" in settings:
-        settings["width"] = whole("width", settings["width"])
     try:
         text = json.dumps(settings, allow_nan=False)
     except (TypeError, ValueError):
@@ -58,10 +56,17 @@ def resolve_settings(method: str, given: dict[str, Any], problem: Problem) -> di
     return settings
 
 
+def _canonical(value: Any) -> Any:
+    """One spelling for a setting of our own estimators, so that 2e3 and 2000 share a cell."""
+    if isinstance(value, float) and value.is_integer() and value != 1:  # batch_size tells 1.0 from 1
+        return int(value)
+    return value.strip().lower() if isinstance(value, str) and ":" not in value else value
+
+
 def build_estimator(method: str, settings: dict[str, Any], problem: Problem) -> Any:
     """Unless the settings say otherwise it is seeded by the problem, and ours get the teacher's activation."""
     supplied: dict[str, Any] = {"random_state": int(stream(problem.seed, "method").integers(2**31))}
-    if _class(method).__module__.startswith("baselines."):
+    if any(base.__module__.startswith("baselines.") for base in getattr(_class(method), "__mro__", ())):
         supplied["activation"] = problem._activation
     supplied = {name: value for name, value in supplied.items() if name in _parameters(method)}
     return _class(method)(**supplied | settings)

@@ -53,7 +53,9 @@ def _write(folder: Path, manifest: dict[str, Any], table: pd.DataFrame) -> None:
     results, config = Results(table, manifest["theory"]), manifest["config"]
     figures = [_figure(name, results, folder / "figures") for name in config["figures"] if results.families()]
     environments = {
-        ", ".join(f"{name} {value}" for name, value in (versions | {"device": device}).items())
+        ", ".join(
+            f"{name} {value}" for name, value in (versions | {"device": device}).items() if isinstance(value, str)
+        )
         for versions, device in zip(table["versions"], table["device"], strict=True)
         if isinstance(versions, dict)
     }

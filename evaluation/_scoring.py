@@ -43,7 +43,7 @@ def score(estimator: Any, teacher: Network, *, seed: int = 0) -> dict[str, Any]:
 
 def score_posterior(posterior: "Posterior") -> dict[str, Any]:
     summary = posterior.summary()
-    scores = {name: value for name, value in summary.items() if name not in ("settings", "seconds", "label")}
+    scores = {name: value for name, value in summary.items() if name not in ("settings", "label")}
     return scores | _features(posterior.error, posterior._found, posterior._teacher, None) | {"note": posterior.label}
 
 

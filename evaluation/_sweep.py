@@ -71,7 +71,7 @@ def make_plan(
     scheduler: str | None,
     shard: str | None,
 ) -> Plan:
-    """Refuses whatever cannot work, and writes nothing."""
+    """Refuses settings that cannot work, and writes nothing."""
     if scheduler and jobs is not None:
         raise InputError("Give --jobs or --scheduler, not both: a cluster has its own workers.")
     part, parts = _parse_shard(shard)
@@ -81,15 +81,16 @@ def make_plan(
     cells = sorted(unique.values(), key=lambda cell: (-estimate(cell).seconds, cell.key))[part - 1 :: parts]
     missing = [cell for cell in cells if store is None or not store.is_finished(cell.key)]
     workers = min(cores() if jobs is None else whole("jobs", jobs, 1, 1024), max(1, len(missing)))
-    if missing and not scheduler:
-        largest = max(missing, key=lambda cell: estimate(cell).memory)
-        memory = estimate(largest).memory
-        what = f"{largest.method} at n = {largest.problem['n']:,} and d = {largest.problem['d']:,}"
-        require_memory(what, memory)
-        if jobs is None:
-            workers = min(workers, max(1, int(0.8 * machine_memory() / memory)))
-        require_memory(f"Running {what} with {workers} jobs", workers * memory)
+    if missing and jobs is None:
+        workers = min(workers, max(1, int(0.8 * machine_memory() / max(estimate(cell).memory for cell in missing))))
     return Plan(config, entries, cells, missing, workers)
+
+
+def _require_room(plan: Plan) -> None:
+    largest = max(plan.missing, key=lambda cell: estimate(cell).memory)
+    what = f"{largest.method} at n = {largest.problem['n']:,} and d = {largest.problem['d']:,}"
+    require_memory(what, estimate(largest).memory)
+    require_memory(f"Running {what} with {plan.jobs} jobs", plan.jobs * estimate(largest).memory)
 
 
 def _parse_shard(shard: str | None) -> tuple[int, int]:
@@ -101,6 +102,8 @@ def _parse_shard(shard: str | None) -> tuple[int, int]:
 
 def execute(plan: Plan, store: Store, scheduler: str | None, progress: bool) -> int:
     """Compute and store the missing cells. Returns how many failed or could not be stored."""
+    if plan.missing and not scheduler:
+        _require_room(plan)
     store.write_manifest(build_manifest(plan.config.model_dump(), plan.entries))
     if not plan.missing:
         return 0

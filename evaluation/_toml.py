@@ -1,7 +1,9 @@
 """TOML as people type it."""
 
+import difflib
 import re
 import tomllib
+from collections.abc import Sequence
 from typing import Any
 
 from bayes_fl._checks import InputError
@@ -9,12 +11,12 @@ from bayes_fl._checks import InputError
 _TYPOGRAPHY = str.maketrans("\u201c\u201d\u2018\u2019\u00a0\u2212", "\"\"'' -")
 
 
-def parse_toml(text: str) -> dict[str, Any]:
-    """Valid TOML is read as it is. Otherwise a title, curly quotes and True or False are forgiven."""
+def parse_toml(text: str, keys: Sequence[str] = ()) -> dict[str, Any]:
+    """Valid TOML is read as it is. Otherwise curly quotes, True, False and a title unlike the `keys` are forgiven."""
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError):
-        lines = _repair(text)
+        lines = _repair(text, keys)
     try:
         return tomllib.loads("\n".join(lines))
     except (ValueError, RecursionError) as error:
@@ -28,14 +30,17 @@ def parse_toml(text: str) -> dict[str, Any]:
         raise InputError(message) from None
 
 
-def _repair(text: str) -> list[str]:
+def _repair(text: str, keys: Sequence[str]) -> list[str]:
     text = text.translate(_TYPOGRAPHY)
     text = re.sub(r"(?i)(?<=[=\[,])\s*(true|false)(?=\s*($|[\n#,\]]))", lambda found: found[0].lower(), text)
     lines = text.split("\n")
     for number, line in enumerate(lines):
         content = line.partition("#")[0]
-        # A word followed by a colon or only a number may be a mistyped setting, which must not vanish.
-        if re.search(r"=|^\s*\[|^\s*\w+\s*:|^\s*\w+\s+[\d.]+\s*$", content):
+        # A line that begins like a key may be a mistyped setting, which must not vanish as a title.
+        first_word = re.match(r"\W*(\w*)", content.lower())
+        if re.search(r"=|^\s*\[", content) or (
+            first_word and difflib.get_close_matches(first_word[1], keys, cutoff=0.75)
+        ):
             break
         lines[number] = ""
     return lines

@@ -1,7 +1,8 @@
 """Time to a converged error, warm-up and compilation included: our samplers against the stock ones.
 
 Every run has a fresh process, the same posterior, the same guided start and the same verdict. A stock
-sampler gets the shortest warm-up on its ladder that passes. Runs are cut off at --limit seconds.
+sampler gets the shortest warm-up on its ladder that passes. Runs are cut off at --limit
+seconds, or at --ratio times our fastest if that is sooner.
 """
 
 import argparse
@@ -29,7 +30,7 @@ CASES = {
     "dense": replace(PAPER, d=100, k=50, n=15_000),
     "sparse": Problem(d=100, k=50, n=20_000, noise_var=0.01, readout="power:1", rows="orthogonal"),
 }
-STOCK = {"stock-mclmc": (blackjax_mclmc, (100, 300, 1000)), "stock-nuts": (numpyro_nuts, (40, 150))}
+STOCK = {"stock-mclmc": (blackjax_mclmc, (10, 40, 150, 600)), "stock-nuts": (numpyro_nuts, (10, 40, 150))}
 
 
 def stock_error(name: str, problem: Problem, warmup: int) -> float:
@@ -77,6 +78,7 @@ def main() -> None:
     parser.add_argument("--samplers", nargs="+", default=["mclmc", "hmc", "nuts", *STOCK], choices=[*SAMPLERS, *STOCK])
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--limit", type=float, default=100)
+    parser.add_argument("--ratio", type=float, default=12)
     arguments = parser.parse_args()
     print(describe_machine())
     for case in arguments.cases:
@@ -84,8 +86,9 @@ def main() -> None:
             fastest = np.inf
             for name in arguments.samplers:
                 for warmup in STOCK[name][1] if name in STOCK else (0,):
-                    found = measure(name, replace(CASES[case], seed=seed), warmup, arguments.limit)
-                    seconds = found[0] if found else arguments.limit
+                    limit = min(arguments.limit, arguments.ratio * fastest)
+                    found = measure(name, replace(CASES[case], seed=seed), warmup, limit)
+                    seconds = found[0] if found else limit
                     if found and name in SAMPLERS:
                         fastest = min(fastest, seconds)
                     over, result = ("", f"error {found[1]:.5g}") if found else ("over ", "not converged")

@@ -126,7 +126,6 @@ def collect(
     planted: int,
     state: "RunState",
     verdict: Verdict,
-    seconds: float,
 ) -> Posterior:
     draws = {name: values for name, values in state.trace.arrays.items() if name != "spread"}
     error, half_gibbs = diagnose_errors(draws).values()
@@ -152,6 +151,7 @@ def collect(
             {
                 "rhat": {"error": error.rhat, "half_gibbs_error": half_gibbs.rhat, "overlaps": own[3]},
                 "ess": {"error": error.ess, "half_gibbs_error": half_gibbs.ess, "overlaps": own[2]},
+                "series_ess": error.ess / options.chains,
                 "divergences": draws["diverging"].sum(),
                 "step_size": draws["step_size"][0, -1],
                 "draws": draws["error"].shape[1],
@@ -162,7 +162,7 @@ def collect(
         label=label,
         collapsed_features=collapsed,
         gradients=state.gradients,
-        seconds=seconds,
+        seconds=state.seconds,
         settings={"problem": problem._settings(), "options": asdict(options)},
         _draws=draws,
         _reservoir=state.reservoir.arrays["weights"],

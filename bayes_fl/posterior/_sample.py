@@ -80,19 +80,21 @@ def sample_instance(
         run = Run(student, instance, options, problem.seed, pool)
         state = load_checkpoint(checkpoint, identity) if checkpoint else None
         state = state or run.begin(planted, theory.error if theory else 0.0)
+        earlier = state.seconds
         if not np.isfinite([chain.logdensity for chain in state.chains]).all():
             raise InputError(f"The log density overflows {options.dtype} at the start. Is noise_var too small?")
         while not (run.exhausted(state) or (state.draws and run.verdict(state).converged)):
             run.step(state)
             if progress:
                 report(*_status(state, options))
+            state.seconds = earlier + time.monotonic() - began
             if checkpoint and time.monotonic() - saved > CHECKPOINT_SECONDS:
                 save_checkpoint(checkpoint, state, identity)
                 saved = time.monotonic()
         if checkpoint:
             save_checkpoint(checkpoint, state, identity)
         verdict = run.verdict(state)
-    return collect(problem, options, student, instance.teacher, planted, state, verdict, time.monotonic() - began)
+    return collect(problem, options, student, instance.teacher, planted, state, verdict)
 
 
 def _status(state: RunState, options: Options) -> tuple[float, str]:

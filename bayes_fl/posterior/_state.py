@@ -1,6 +1,7 @@
 """Everything that changes during a run, and its checkpoint file."""
 
 import json
+import warnings
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ from bayes_fl.posterior._trace import Trace
 from bayes_fl.posterior._tuning import Tuning
 
 FORMAT_VERSION = 1
+_COUNTS = ("draws", "gradients", "seconds")
 _TRACES = ("trace", "reservoir")
 
 
@@ -29,19 +31,23 @@ class RunState:
     reservoir: Trace  # a few draws of the weights, for predictions
     draws: int = 0  # of each chain
     gradients: int = 0  # of all chains
+    seconds: float = 0.0  # over all resumptions
 
 
 def save_checkpoint(path: Path, state: RunState, identity: dict[str, object]) -> None:
     """`identity` is whatever must be equal for a later run to continue this one."""
     arrays = {f"chains/{name}": np.array([getattr(c, name) for c in state.chains]) for name in Chain._fields}
     header = {"format_version": FORMAT_VERSION, "identity": identity, "tuning": state.tuning._asdict()}
-    header |= {"draws": state.draws, "gradients": state.gradients}
+    header |= {name: getattr(state, name) for name in _COUNTS}
     for name in _TRACES:
         trace = getattr(state, name)
         header[name] = {"capacity": trace.capacity, "stride": trace.stride, "arrays": list(trace.arrays)}
         arrays |= {f"{name}/{key}": values for key, values in trace.arrays.items()} | {name: trace.numbers}
-    with replacing(path) as temporary, temporary.open("wb") as file:
-        np.savez(file, allow_pickle=False, header=json.dumps(header), **arrays)
+    try:
+        with replacing(path) as temporary, temporary.open("wb") as file:
+            np.savez(file, allow_pickle=False, header=json.dumps(header), **arrays)
+    except OSError as error:  # the run itself is unharmed
+        warnings.warn(f"Cannot write the checkpoint {path}: {error.strerror}.", stacklevel=2)
 
 
 def load_checkpoint(path: Path, identity: dict[str, object]) -> RunState | None:
@@ -63,4 +69,4 @@ def load_checkpoint(path: Path, identity: dict[str, object]) -> RunState | None:
         return Trace(header[name]["capacity"], header[name]["stride"], arrays[name], values)
 
     chains = [Chain(*parts) for parts in zip(*(arrays[f"chains/{name}"] for name in Chain._fields), strict=True)]
-    return RunState(chains, Tuning(**header["tuning"]), *map(trace, _TRACES), header["draws"], header["gradients"])
+    return RunState(chains, Tuning(**header["tuning"]), *map(trace, _TRACES), *(header[name] for name in _COUNTS))

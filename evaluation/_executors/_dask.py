@@ -1,6 +1,5 @@
 """A Dask cluster. Results come back through the client, so workers need no shared disk."""
 
-import traceback
 from collections.abc import Generator
 
 from bayes_fl._checks import InputError
@@ -29,6 +28,6 @@ def execute(cells: list[Cell], address: str) -> Generator[tuple[Cell, Outcome], 
             try:
                 outcome = future.result()
             except Exception as error:  # Dask gave up after the cell killed several workers, or lost the scheduler
-                outcome = failure(cell, f"{type(error).__name__}: {error}", traceback.format_exc())
+                outcome = failure(cell, error)
             yield cell, outcome
             future.release()

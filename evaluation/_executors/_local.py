@@ -44,11 +44,11 @@ def execute(
         while running:
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 cell, pool = running.pop(future)
-                if not isinstance(future.exception(), BrokenProcessPool):
+                if not isinstance(error := future.exception(), BrokenProcessPool):
                     idle.append(pool)
-                    yield cell, future.result()
+                    yield cell, future.result() if error is None else failure(cell, error)
                 elif cell.key in retried:
-                    yield cell, failure(cell, _DIED)
+                    yield cell, failure(cell, ChildProcessError(_DIED))
                 else:
                     retried.add(cell.key)
                     waiting.appendleft(cell)

@@ -102,10 +102,10 @@ def panels(families: list[Family]) -> tuple[Figure, Iterator[tuple[Axes, Family]
     return figure, zip(axes, families, strict=True)
 
 
-def plot_means(ax: Axes, rows: pd.DataFrame, x: str, y: str, label: str, **style: Any) -> None:
-    """Means over seeds with their standard errors, crossed out where a run did not converge."""
-    grouped = rows.astype({x: float, y: float}).groupby(x)
-    mean, se = grouped[y].mean(), grouped[y].sem()
+def plot_means(ax: Axes, rows: pd.DataFrame, x: str, y: str, label: str, by: str | None = None, **style: Any) -> None:
+    """Means over seeds at each x, or each `by`, with standard errors, crossed out where a run did not converge."""
+    grouped = rows.astype({x: float, y: float}).groupby(by or x)
+    place, mean, se = grouped[x].first(), grouped[y].mean(), grouped[y].sem()
     if y == "error":
         se = se.fillna(grouped["error_se"].mean())  # one seed: the Monte Carlo error is all that is known
     sampled = rows["start"].notna().any()
@@ -115,8 +115,8 @@ def plot_means(ax: Axes, rows: pd.DataFrame, x: str, y: str, label: str, **style
         "markersize": 5,
         "zorder": 3 + sampled,
     } | style
-    ax.errorbar(mean.index, mean, se.fillna(0), label=label, capsize=2, **style)
-    cross_out(ax, mean[grouped["converged"].min().eq(False).fillna(False).astype(bool)])
+    ax.errorbar(place, mean, se.fillna(0), label=label, capsize=2, **style)
+    cross_out(ax, mean.set_axis(place)[grouped["converged"].min().eq(False).to_numpy(bool, na_value=False)])
 
 
 def cross_out(ax: Axes, points: pd.Series) -> None:

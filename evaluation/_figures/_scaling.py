@@ -42,7 +42,7 @@ def draw_collapse(results: Results) -> Drawing | None:
         ax.plot(ends, first["noise_var"] * ends, ":", color="black", label="noise variance times k_c d / n")
         for name, rows in family.rows.groupby("name", sort=False):
             rows = rows.assign(load=rows["k_c"] * rows["d"] / rows["n"])
-            plot_means(ax, rows, "load", "error", str(name), **results.style(str(name)))
+            plot_means(ax, rows, "load", "error", str(name), by="n", **results.style(str(name)))
         ax.set(xlabel="k_c d / n", ylabel="error")
         log_axes(ax, "xy")
     add_legend(figure)
@@ -72,7 +72,7 @@ def _exponents(family: Family) -> Iterator[dict[str, Any]]:
     for regime, chosen, asymptotic in regimes:
         rows = family.rows[chosen]
         optimum = rows.drop_duplicates("n").assign(
-            name="Bayes-optimal (theory)", error=lambda row: row["reference_error"], converged=True
+            name="Bayes-optimal (theory)", error=lambda row: row["reference_error"], converged=True, seed=0
         )
         for name, points in pd.concat([optimum, rows]).groupby("name", sort=False):
             if points["n"].nunique() > 1:

@@ -3,11 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bayes_fl import InputError
+from evaluation import run
 from evaluation._cells import expand
-from evaluation._config import build_config, load_config, presets
+from evaluation._config import Config, build_config, load_config, presets
 from evaluation._sizes import PROBLEM_KEYS
-from evaluation._store import Store
-from evaluation._sweep import make_plan
 from evaluation._toml import parse_toml
 
 CONFIG = """seeds = 2
@@ -31,7 +30,7 @@ width = [10, "k_c"]
 
 
 def entries(text):
-    return expand(build_config(parse_toml(text)))
+    return expand(build_config(parse_toml(text, list(Config.model_fields))))
 
 
 def keys(found):
@@ -53,6 +52,7 @@ def test_lists_make_a_grid():
     [
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: "My sweep, December 2026\n# a comment\n\n" + text.replace("\n", "  # why\n\n"),
+        lambda text: "Experiment 3: widths\n" + text,
         str.upper,
         lambda text: text.replace("[5000, 20000]", "[2e4, 5_000]").replace("10,", "1e1,").replace(":1", ":1.0"),
         lambda text: text.replace('"tanh2"', "\u201ctanh2\u201d").replace("false", "False"),
@@ -67,6 +67,13 @@ def test_lists_make_a_grid():
 def test_every_spelling_gives_the_same_cells(change, tmp_path):
     (tmp_path / "a.toml").write_bytes(change(CONFIG).encode())
     assert keys(expand(load_config(tmp_path / "a.toml"))) == keys(entries(CONFIG))
+
+
+def test_spellings_of_a_setting_share_a_cell():
+    first, second = (
+        entries(CONFIG + text) for text in ('epochs = 2e3\nprotocol = "Paper"', 'protocol = "paper"\nepochs = 2000')
+    )
+    assert keys(first) == keys(second)
 
 
 def test_a_readout_file_is_beside_its_config_and_keyed_by_content(tmp_path):
@@ -84,6 +91,8 @@ def test_a_readout_file_is_beside_its_config_and_keyed_by_content(tmp_path):
         ("noise_var", "noise_variance", "Did you mean 'noise_var'"),
         ("seeds", "seed", "Did you mean 'seeds'"),
         ("seeds = 2", "seeds: 2", "Not valid TOML"),
+        ("seeds = 2", "Seed [0, 1]", "Not valid TOML"),
+        ("[10,", "[10]\nbatch_size = 1.0 #", "ambiguous"),
         ("seeds = 2", "d = 2", "belongs under"),
         ('"adam"', '"adma"', "Did you mean 'adam'"),
         ("width", "widht", "Did you mean 'width'"),
@@ -108,7 +117,7 @@ def test_mistakes_are_named(old, new, message):
 
 def test_a_cell_beyond_memory_is_refused_before_anything_is_written(tmp_path):
     with pytest.raises(InputError, match="GB of memory"):
-        make_plan(parse_toml(CONFIG.replace("20000", "1e13")), Store(tmp_path / "out"), None, None, None, None)
+        run(parse_toml(CONFIG.replace("20000", "1e13")), tmp_path / "out")
     assert not (tmp_path / "out").exists()
 
 

@@ -14,7 +14,7 @@ import pandas as pd
 import psutil
 import pytest
 
-from bayes_fl import InputError
+from bayes_fl import InputError, Problem, sample
 from evaluation import load_results, run
 from evaluation._store import Store
 
@@ -223,6 +223,19 @@ def test_damaged_files_are_computed_again(folder, command, assert_undisturbed):
         f"{posterior.stem}.json",
     }
     assert_undisturbed()
+
+
+def test_a_sweep_continues_a_chain_from_its_checkpoint(folder, command):
+    """A chain that had started again would stop at its budget of 50 gradients."""
+    config = PROBLEM.replace("seeds = 3", "seeds = 1").replace("[700, 900, 1100, 1300]", "700")
+    (folder / "config.toml").write_text(config + '[[methods]]\nname = "mclmc"\nbudget = 50')
+    key = json.loads(command(*RUN, "--dry-run", "--json", cwd=folder).stdout)["cells"][0]["key"]
+    checkpoint = folder / f"out/checkpoints/{key}.npz"
+    earlier = sample(Problem(d=40, k=20, n=700, noise_var=0.05), sampler="mclmc", budget=300, checkpoint=checkpoint)
+    command(*RUN, cwd=folder)
+    row = load_results(folder / "out").iloc[0]
+    assert row["gradients"] == earlier.gradients and row["seconds"] >= earlier.seconds
+    assert not checkpoint.exists()
 
 
 def test_a_failed_write(folder, command, assert_undisturbed):

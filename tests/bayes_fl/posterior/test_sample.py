@@ -83,6 +83,16 @@ def test_an_interrupted_run_resumes_bit_for_bit(sampler, tmp_path, monkeypatch):
         sample(replace(PROBLEM, n=10), checkpoint=tmp_path / "run.npz", **options)
 
 
+def test_a_checkpoint_that_cannot_be_written_loses_no_run(tmp_path, monkeypatch):
+    def full(*arguments, **keywords):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(np, "savez", full)
+    with pytest.warns(UserWarning, match="No space left"):
+        assert sample(PROBLEM, rtol=0.05, checkpoint=tmp_path / "run.npz").converged
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_collapsed_tail_is_labelled_and_close(tmp_path):
     full, collapsed = (sample(WITH_TAIL, sampler="mclmc", collapse_tail=choice) for choice in (False, True))
     assert collapsed.collapsed_features > 0 and "approximate" in collapsed.label and "approximate" not in full.label
