@@ -108,7 +108,7 @@ class _GradientDescent(Baseline):
             X, y = X[order], y[order]
         if protocol.standardize:
             X, y = X / scales.inputs, (y - scales.centre) / scales.labels
-        plan = _plan(protocol, *X.shape, rng)
+        plan = _plan(protocol, len(X), X.shape[1], rng)
         rules = Rules(
             self._optimizer,
             get_activation(self.activation),

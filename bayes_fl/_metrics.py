@@ -64,7 +64,7 @@ def features_found(rows: ArrayLike, teacher: Network) -> int:
 
 
 def found_mask(rows: ArrayLike, teacher: Network) -> np.ndarray:
-    return (_absolute_cosines(rows, teacher) > FOUND).any(axis=0)
+    return _absolute_cosines(rows, teacher).max(axis=0, initial=0) > FOUND
 
 
 def match(similarity: np.ndarray) -> np.ndarray:
@@ -88,7 +88,7 @@ def split_error(error: float, found: np.ndarray, teacher: Network, student: Netw
     missed, spurious = float(nonlinear_inner(lost, lost)[0]), 0.0
     if student is not None:
         full = expand(student)
-        pruned = full.units((_absolute_cosines(student.rows, teacher) > FOUND).any(axis=1))
+        pruned = full.units(_absolute_cosines(student.rows, teacher).max(axis=1) > FOUND)
         spurious = _distance(full, target, nonlinear_inner) - _distance(pruned, target, nonlinear_inner)
     return ErrorParts(missed, error - missed - spurious, spurious)
 

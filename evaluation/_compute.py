@@ -79,7 +79,7 @@ def _solve(cell: Cell, checkpoint: Path | None, progress: bool) -> tuple[dict[st
 
     from bayes_fl.posterior._state import CheckpointError
 
-    options = cell.settings | {"sampler": cell.method, "checkpoint": checkpoint, "progress": progress}
+    options: dict[str, Any] = cell.settings | {"sampler": cell.method, "checkpoint": checkpoint, "progress": progress}
     try:
         posterior = bayes_fl.sample(problem, **options)
     except CheckpointError:

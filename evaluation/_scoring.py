@@ -23,7 +23,7 @@ def score(estimator: Any, teacher: Network, *, seed: int = 0) -> dict[str, Any]:
         (exact_error(network, teacher), 0.0) if network else monte_carlo_error(estimator.predict, teacher, seed=seed)
     )
     scores: dict[str, Any] = {"error": error, "error_se": se}
-    rows = network.rows if network else None
+    rows: Any = network.rows if network else None
     if hasattr(estimator, "coefs_"):
         rows = estimator.coefs_[0].T
     rows = getattr(estimator, "components_", rows)

@@ -12,10 +12,13 @@ import blackjax
 import jax
 import jax.numpy as jnp
 import numpy as np
+from blackjax.adaptation.mclmc_adaptation import MCLMCAdaptationState
 from numpyro.infer.hmc import hmc
 from numpyro.infer.util import log_density
 
 from bayes_fl import Instance, Problem, numpyro_model
+from bayes_fl.posterior._density import whitening
+from bayes_fl.posterior._student import full_student
 
 Chunks = Iterator[tuple[np.ndarray, np.ndarray]]
 _DRAWS = 4
@@ -58,6 +61,11 @@ def numpyro_nuts(problem: Problem, instance: Instance, starts: np.ndarray, warmu
 def blackjax_mclmc(problem: Problem, instance: Instance, starts: np.ndarray, warmup: int) -> Chunks:
     data, kernel = jax.device_put((instance.X, instance.y)), blackjax.mcmc.mclmc.build_kernel()
 
+    # BlackJAX's first guess suits a posterior of unit width, and here would throw the chains out of their start.
+    width = np.linalg.eigvalsh(whitening(full_student(problem), problem.n, problem.d))[0]
+    length = jnp.float32(width * np.sqrt(starts[0].size))
+    guess = MCLMCAdaptationState(length, length / 4, jnp.ones(starts[0].size))
+
     @jax.jit
     def tune(data: Any, rows: jax.Array, key: jax.Array) -> Any:
         density, keys = partial(_density, problem, data), jax.random.split(key, 3)
@@ -69,6 +77,7 @@ def blackjax_mclmc(problem: Problem, instance: Instance, starts: np.ndarray, war
             state=state,
             rng_key=keys[1],
             logdensity_fn=density,
+            params=guess,
         )
         return state, tuned, keys[2]
 

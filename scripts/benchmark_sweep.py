@@ -6,7 +6,7 @@ from pathlib import Path
 from scripts._measure import COMMAND, describe_machine, timed_json
 
 WORK = """
-seeds = 8
+seeds = 5
 figures = []
 problem = { d = 100, k = 50, n = [10000, 20000], noise_var = 0.01 }
 methods = [{ name = "mclmc", budget = 1000, rtol = 1e-6 }, { name = "adam" }]
@@ -36,7 +36,7 @@ def main() -> None:
             )[1]
 
         one, two = (run(WORK, f"jobs-{jobs}", jobs) for jobs in (1, 2))
-        print(f"32 cells: {one:.0f} s with one job, {two:.0f} s with two, {one / two:.2f} times faster")
+        print(f"20 cells: {one:.0f} s with one job, {two:.0f} s with two, {one / two:.2f} times faster")
         first, again = (run(TRIVIAL, "trivial", 2) for _ in range(2))
         print(f"5,000 trivial cells: {first:.0f} s, and {again:.1f} s to resume, the report included")
 

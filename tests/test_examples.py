@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from bayes_fl import Problem, sample
 from evaluation._cells import expand
 from evaluation._config import build_config
 from evaluation._toml import parse_toml
@@ -43,3 +44,14 @@ def test_own_estimators_enter_a_comparison(tmp_path):
     table = pd.read_csv(tmp_path / "out/results.csv")
     assert {"own_estimator:SingleIndex", "sklearn.neural_network:MLPRegressor"} < set(table["method"])
     assert (table["ratio"] > 1).all() and (table["features_found"] >= 1).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "warmup"), [("stock-mclmc", 600), ("stock-nuts", 150)])
+def test_the_benchmarks_stock_samplers_pass_the_verdict_on_an_easy_problem(name, warmup, monkeypatch):
+    """Each result has a standard error of at most 1%."""
+    monkeypatch.syspath_prepend(ROOT)
+    from scripts.benchmark_samplers import stock_error
+
+    problem = Problem(d=40, k=10, n=5000, noise_var=0.02, readout="power:0.3", remove_linear=True)
+    assert stock_error(name, problem, warmup) == pytest.approx(sample(problem).error, rel=4 * 0.01 * 2**0.5)

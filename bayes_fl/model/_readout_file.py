@@ -46,7 +46,7 @@ def parse_readouts(text: str) -> tuple[float, ...]:
 
 def _cells(line: str) -> list[str]:
     """Split a line. A comma separates, except in a piece such as 0,5 that may be one number."""
-    cells = []
+    cells: list[str] = []
     for piece in re.split(r"[\s;|]+|(?<=[\"']),", line):
         piece = piece.strip(",\"'")
         cells += [piece] if _DECIMAL_COMMA.fullmatch(piece) else piece.split(",")

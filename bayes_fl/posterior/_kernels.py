@@ -62,7 +62,7 @@ def _nuts(key: Array, jitter: Array, chain: Chain, density: Density, step: Array
 
 
 def _hmc_state(chain: Chain) -> hmc.HMCState:
-    return hmc.HMCState(chain.position, chain.logdensity, chain.logdensity_grad)  # type: ignore[arg-type]
+    return hmc.HMCState(chain.position, chain.logdensity, chain.logdensity_grad)
 
 
 def _unit_mass(chain: Chain) -> Array:
@@ -71,7 +71,7 @@ def _unit_mass(chain: Chain) -> Array:
 
 def _from_hmc(chain: Chain, state: hmc.HMCState, info: hmc.HMCInfo | nuts.NUTSInfo) -> tuple:
     gradients = _GRADIENTS_PER_STEP * info.num_integration_steps
-    stats = Stats(state.logdensity, gradients, info.is_divergent, info.acceptance_rate, info.energy)  # type: ignore[arg-type]
+    stats = Stats(state.logdensity, gradients, info.is_divergent, info.acceptance_rate, info.energy)
     return chain._replace(**state._asdict()), stats
 
 
@@ -85,7 +85,7 @@ def _mclmc(key: Array, jitter: Array, chain: Chain, density: Density, step: Arra
         return state, squares + info.energy_change**2, finite & info.nonans
 
     steps = _steps(length / 3, step)
-    start = (integrators.IntegratorState(*chain), jnp.zeros_like(step), True)  # type: ignore[arg-type]
+    start = (integrators.IntegratorState(*chain), jnp.zeros_like(step), True)
     state, squares, finite = jax.lax.fori_loop(0, steps, one_step, start)
     error = jnp.sqrt(squares / steps)
     diverging = ~finite | ~(error < _DIVERGENCE)

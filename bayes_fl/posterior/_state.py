@@ -69,4 +69,6 @@ def load_checkpoint(path: Path, identity: dict[str, object]) -> RunState | None:
         return Trace(header[name]["capacity"], header[name]["stride"], arrays[name], values)
 
     chains = [Chain(*parts) for parts in zip(*(arrays[f"chains/{name}"] for name in Chain._fields), strict=True)]
-    return RunState(chains, Tuning(**header["tuning"]), *map(trace, _TRACES), *(header[name] for name in _COUNTS))
+    return RunState(
+        chains, Tuning(**header["tuning"]), trace("trace"), trace("reservoir"), *(header[name] for name in _COUNTS)
+    )

@@ -148,9 +148,8 @@ def spread_out(values: Any, most: int) -> list[Any]:
 
 
 def add_legend(figure: Figure) -> None:
-    entries = {}
-    for ax in figure.axes:
-        entries.update({artist.get_label(): artist for artist in (*ax.lines, *ax.containers)})
+    artists: list[Any] = [artist for ax in figure.axes for artist in (*ax.lines, *ax.containers)]
+    entries = {artist.get_label(): artist for artist in artists}
     entries = {
         str(label): artist
         for label, artist in entries.items()
