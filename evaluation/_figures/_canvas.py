@@ -136,6 +136,13 @@ def log_axes(ax: Axes, which: str) -> None:
         axis.set_minor_formatter(NullFormatter())
 
 
+def share_range(figure: Figure) -> None:
+    """One vertical range for all panels, so that they can be compared by eye."""
+    lows, highs = zip(*(ax.get_ylim() for ax in figure.axes), strict=True)
+    for ax in figure.axes:
+        ax.set_ylim(min(lows), max(highs))
+
+
 def shades(count: int) -> np.ndarray:
     """Colours for an ordered quantity."""
     return colormaps["viridis"](np.linspace(0, 0.85, count))

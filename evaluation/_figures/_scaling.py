@@ -46,7 +46,10 @@ def draw_collapse(results: Results) -> Drawing | None:
         ax.set(xlabel="k_c d / n", ylabel="error")
         log_axes(ax, "xy")
     add_legend(figure)
-    caption = "Both regimes lie near one line of slope 1 when the error is set against learnable parameters per sample."
+    caption = (
+        "k_c d / n counts the learnable parameters for each sample. Above n* the optimum tends to the dotted line. "
+        "Below n* the unlearned features add to it, and its slope is 1 only where k_c is far below k."
+    )
     return Drawing(figure, "Collapse onto k_c d / n", caption)
 
 

@@ -8,6 +8,7 @@ from evaluation._figures._canvas import (
     panels,
     plot_means,
     shades,
+    share_range,
     spread_out,
 )
 
@@ -35,5 +36,6 @@ def draw(results: Results) -> Drawing | None:
                 ax.plot([], [], "*:", color="black", markersize=10, label="k_c and the optimal error")
         ax.set(xlabel="student width", ylabel="error")
         log_axes(ax, "y")
+    share_range(figure)
     add_legend(figure)
     return Drawing(figure, "Error against student width", "Mean over seeds with its standard error.")
