@@ -14,6 +14,8 @@ if _TYPE_CHECKING:
     from bayes_fl.posterior._numpyro_model import numpyro_model
     from bayes_fl.posterior._result import Posterior
     from bayes_fl.posterior._sample import sample
+    from bayes_fl.width._measure import measure_width
+    from bayes_fl.width._result import Width
 
 __version__ = "0.1.0"
 
@@ -25,9 +27,11 @@ __all__ = [
     "Posterior",
     "Problem",
     "Theory",
+    "Width",
     "exact_error",
     "features_found",
     "matched_overlaps",
+    "measure_width",
     "monte_carlo_error",
     "numpyro_model",
     "sample",
@@ -35,13 +39,19 @@ __all__ = [
 ]
 
 # These load JAX, which the theory and the command line's help must not wait for.
-_LAZY = {"Posterior": "_result", "numpyro_model": "_numpyro_model", "sample": "_sample"}
+_LAZY = {
+    "Posterior": "posterior._result",
+    "numpyro_model": "posterior._numpyro_model",
+    "sample": "posterior._sample",
+    "Width": "width._result",
+    "measure_width": "width._measure",
+}
 
 
 def __getattr__(name: str) -> object:
     if name not in _LAZY:
         raise AttributeError(f"module 'bayes_fl' has no attribute {name!r}")
-    return getattr(_import_module(f"bayes_fl.posterior.{_LAZY[name]}"), name)
+    return getattr(_import_module(f"bayes_fl.{_LAZY[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -7,6 +7,9 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from bayes_fl._checks import InputError
 
@@ -65,3 +68,14 @@ def require_version(path: str | Path, found: object, supported: int) -> None:
             f"{path} has format version {found}, and this release of bayes-fl reads version {supported}. "
             "Upgrade bayes-fl to open it."
         )
+
+
+def plain(value: Any) -> Any:
+    """`value` as JSON values; what is not finite becomes None."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not np.isfinite(value) else value

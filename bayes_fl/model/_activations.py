@@ -74,6 +74,10 @@ class Activation:
         """E s'(z)^2 = sum_l l c_l^2."""
         return float(np.arange(self.hermite.size) @ self.hermite**2)
 
+    @cached_property
+    def is_odd(self) -> bool:
+        return bool(np.sum(self.hermite[::2] ** 2) < 1e-20 * np.sum(self.hermite**2))
+
     def scaled_hermite(self, norms: np.ndarray) -> np.ndarray:
         """The coefficients of z -> s(r z) for each r in `norms`."""
         smooth = self.function is None and self.name != "relu" and norms.max(initial=0) < 4

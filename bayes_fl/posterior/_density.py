@@ -8,6 +8,7 @@ with D the noise variance. In U the posterior has about unit scale wherever the 
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -16,6 +17,7 @@ import numpy as np
 from jax import Array
 
 from bayes_fl.model._gradient import Blocks, block_size, fused_gradient, matmul, to_blocks
+from bayes_fl.posterior._springs import Springs
 from bayes_fl.posterior._student import Student, Units
 
 
@@ -26,6 +28,8 @@ class Target(NamedTuple):
     readouts: Array
     noise_var: Array
     to_rows: Array  # M^(-1/2)
+    from_rows: Array
+    springs: Springs | None = None
 
 
 def whitening(student: Student, n: int, d: int) -> np.ndarray:
@@ -40,9 +44,10 @@ def whitening(student: Student, n: int, d: int) -> np.ndarray:
 
 def make_target(student: Student, X: np.ndarray, y: np.ndarray, dtype: str) -> Target:
     n, d = X.shape
-    arrays = (student.readouts, student.noise_var, whitening(student, n, d))
+    to_rows = whitening(student, n, d)
+    arrays = (student.readouts, student.noise_var, to_rows, np.linalg.inv(to_rows))
     data = to_blocks(X, y - student.intercept, dtype, block_size(512))
-    return Target(data, *(jax.device_put(np.asarray(array, dtype)) for array in arrays))
+    return Target._make([data, *(jax.device_put(np.asarray(array, dtype)) for array in arrays), None])
 
 
 def value_and_gradient(units: Units, target: Target, position: Array) -> tuple[Array, Array]:
@@ -51,18 +56,23 @@ def value_and_gradient(units: Units, target: Target, position: Array) -> tuple[A
     d = rows.shape[1]
     fit = fused_gradient(units, rows, target.readouts, target.data, offset=target.noise_var)
     value = -(fit.squares / target.noise_var + jnp.sum(d * rows**2 - 1)) / 2
-    return value, matmul(target.to_rows, fit.rows / target.noise_var - d * rows)
+    gradient = fit.rows / target.noise_var - d * rows
+    if target.springs is not None:
+        energy, force = jax.value_and_grad(target.springs.energy)(rows)
+        value, gradient = value - energy, gradient - force
+    return value, matmul(target.to_rows, gradient)
 
 
 def log_density(units: Units, target: Target) -> Callable[[Array], Array]:
-    """The log density as a function whose derivative, for JAX, is the fused gradient."""
+    return differentiable(partial(value_and_gradient, units, target))
+
+
+def differentiable(with_gradient: Callable[[Array], tuple[Array, Array]]) -> Callable[[Array], Array]:
+    """The function's value alone, whose derivative, for JAX, is the gradient that comes with it."""
 
     @jax.custom_vjp
-    def density(position: Array) -> Array:
-        return value_and_gradient(units, target, position)[0]
+    def value(position: Array) -> Array:
+        return with_gradient(position)[0]
 
-    density.defvjp(
-        lambda position: value_and_gradient(units, target, position),
-        lambda gradient, cotangent: (cotangent * gradient,),
-    )
-    return density
+    value.defvjp(with_gradient, lambda gradient, cotangent: (cotangent * gradient,))
+    return value

@@ -13,12 +13,14 @@ from blackjax.mcmc import hmc, integrators, mclmc, nuts
 from jax import Array
 
 from bayes_fl.model._gradient import COMPILER_OPTIONS, matmul
-from bayes_fl.posterior._density import Target, log_density
+from bayes_fl.posterior._density import Target, log_density, value_and_gradient
 from bayes_fl.posterior._student import Units
+from bayes_fl.posterior._swaps import swap_rows
 
 # McLachlan's splitting takes two gradients a step and, at equal cost, has far less energy error than
 # leapfrog, which is what limits the step in many dimensions.
 _GRADIENTS_PER_STEP = 2
+_GRADIENTS_PER_SWAP = 2  # a pass for the moves, and the gradient after them
 _MAX_STEPS = 512
 _DIVERGENCE = 1000.0
 
@@ -92,7 +94,15 @@ def _mclmc(key: Array, jitter: Array, chain: Chain, density: Density, step: Arra
     return Chain(*state), Stats(state.logdensity, _GRADIENTS_PER_STEP * steps, diverging, energy_error=error)
 
 
-_TRANSITIONS = {"hmc": _hmc, "nuts": _nuts, "mclmc": _mclmc}
+TRANSITIONS = {"hmc": _hmc, "nuts": _nuts, "mclmc": _mclmc}
+
+
+def _swap(key: Array, units: Units, target: Target, chain: Chain) -> Chain:
+    rows = matmul(target.to_rows, chain.position)
+    # A lone flip would change the energy of the springs, which no other move does.
+    moved = swap_rows(key, units, rows, target.readouts, target.noise_var, target.data, target.springs is None)
+    position = chain.position + matmul(target.from_rows, moved - rows)
+    return Chain(position, chain.momentum, *value_and_gradient(units, target, position))
 
 
 def buffer_size(dimension: int) -> int:
@@ -100,10 +110,11 @@ def buffer_size(dimension: int) -> int:
     return max(8, min(256, 2**18 // dimension))
 
 
-@partial(jax.jit, static_argnames=("sampler", "units"), compiler_options=COMPILER_OPTIONS)
+@partial(jax.jit, static_argnames=("sampler", "units", "swaps"), compiler_options=COMPILER_OPTIONS)
 def advance(
     sampler: str,
     units: Units,
+    swaps: bool,
     target: Target,
     chain: Chain,
     seed: Array,
@@ -123,7 +134,11 @@ def advance(
     def one_draw(index: Array, carry: tuple) -> tuple:
         chain, rows, table = carry
         draw_key = jax.random.fold_in(key, first + index)
-        chain, stats = _TRANSITIONS[sampler](draw_key, jitters[index], chain, density, step_size, length)
+        if swaps:
+            draw_key, swap_key = jax.random.split(draw_key)
+            chain = _swap(swap_key, units, target, chain)
+        chain, stats = TRANSITIONS[sampler](draw_key, jitters[index], chain, density, step_size, length)
+        stats = stats._replace(n_steps=stats.n_steps + _GRADIENTS_PER_SWAP * swaps)
         drawn = matmul(target.to_rows, chain.position)
         return chain, rows.at[index].set(drawn), table.at[index].set(jnp.array(stats, dtype))
 

@@ -25,6 +25,7 @@ class Options:
     max_rhat: float = 1.05
     budget: int | None = None
     dtype: str = "float32"
+    swaps: bool | None = None
     collapse_tail: bool = False
     keep_weights: bool = False
     step_size: float | None = None
@@ -42,6 +43,7 @@ class Options:
             max_rhat=positive("max_rhat", self.max_rhat),
             budget=None if self.budget is None else whole("budget", self.budget),
             dtype=choice("dtype", getattr(self.dtype, "__name__", self.dtype), ("float32", "float64")),
+            swaps=None if self.swaps is None else flag("swaps", self.swaps),
             collapse_tail=flag("collapse_tail", self.collapse_tail),
             keep_weights=flag("keep_weights", self.keep_weights),
             step_size=None if self.step_size is None else positive("step_size", self.step_size),
@@ -54,7 +56,7 @@ class Options:
 
 
 def resolve_options(problem: Problem, given: dict[str, Any]) -> Options:
-    """Check `given`, and fill in the start and the budget, whose defaults depend on the problem."""
+    """Check `given`, and fill in the defaults that depend on the problem."""
     names = [field.name for field in fields(Options)]
     for name in given:
         if name not in names:
@@ -70,4 +72,6 @@ def resolve_options(problem: Problem, given: dict[str, Any]) -> Options:
         start = options.start or "teacher"
     # About the same work at every size: a few minutes on a laptop.
     budget = options.budget or int(np.clip(2e13 / (problem.n * problem.d * problem.k), 20_000, 400_000))
-    return replace(options, start=start, budget=budget)
+    return replace(
+        options, start=start, budget=budget, swaps=start == "random" if options.swaps is None else options.swaps
+    )

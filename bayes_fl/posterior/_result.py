@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayes_fl._files import plain
 from bayes_fl._metrics import found_mask
 from bayes_fl.model._activations import ActivationLike
 from bayes_fl.model._network import Network
 from bayes_fl.model._problem import Problem
 from bayes_fl.posterior._diagnostics import diagnose, diagnose_errors
 from bayes_fl.posterior._options import Options
+from bayes_fl.posterior._springs import HELD
 from bayes_fl.posterior._starts import describe_start
 from bayes_fl.posterior._student import Student
 from bayes_fl.posterior._verdict import Verdict
@@ -35,7 +37,8 @@ class Posterior:
         half_gibbs_error: Half the mean error of one draw; equal to `error` on average over teachers.
         overlaps: Each feature's mean cosine with its own row.
         matched_overlaps: The mean absolute cosine after matching rows to features, draw by draw.
-        features_found: Features with an absolute cosine above 0.7 with a mean row in most chains.
+        features_found: Features with an absolute cosine above 0.7 with a mean row in most chains. With swap
+            moves, those whose matched overlap is above 0.5.
         converged: Whether every check passed; `reasons` lists those that did not.
         diagnostics: R-hat and ESS of the errors and of each overlap, divergences and the step size.
         label: The start, and any approximation. Quote it with the numbers.
@@ -74,13 +77,15 @@ class Posterior:
 
     @property
     def _found(self) -> np.ndarray:
+        if self.settings["options"]["swaps"]:  # features move between rows, so a mean row means nothing
+            return self.matched_overlaps > HELD
         means = self._reservoir[:, :, : self._student.features].mean(axis=1)
         return np.mean([found_mask(rows, self._teacher) for rows in means], axis=0) > 0.5
 
     def summary(self) -> dict[str, Any]:
         """Every public attribute as a JSON value; NaN becomes None."""
         public = {name: value for name, value in vars(self).items() if not name.startswith("_")}
-        return _plain(public | {"features_found": self.features_found})
+        return plain(public | {"features_found": self.features_found})
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The mean over up to 128 draws a chain. From M independent draws its error is `error` (1 + 1/M)."""
@@ -147,7 +152,7 @@ def collect(
         matched_overlaps_se=matched[1],
         converged=verdict.converged,
         reasons=verdict.reasons,
-        diagnostics=_plain(
+        diagnostics=plain(
             {
                 "rhat": {"error": error.rhat, "half_gibbs_error": half_gibbs.rhat, "overlaps": own[3]},
                 "ess": {"error": error.ess, "half_gibbs_error": half_gibbs.ess, "overlaps": own[2]},
@@ -169,13 +174,3 @@ def collect(
         _student=student,
         _teacher=teacher,
     )
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return None if isinstance(value, float) and not np.isfinite(value) else value

@@ -104,7 +104,8 @@ class Run:
 
         def run(chain: Chain, seed: np.ndarray) -> tuple[Chain, np.ndarray, np.ndarray]:
             span = np.int32(numbers[0]), jitters, np.int32(numbers.size)
-            return jax.device_get(advance(sampler, self._student.units, self._target, chain, seed, *span, *settings))
+            rules = sampler, self._student.units, self._options.swaps
+            return jax.device_get(advance(*rules, self._target, chain, seed, *span, *settings))
 
         chains, rows, tables = zip(*self._map(run, state.chains, self._seeds), strict=True)
         state.chains = list(chains)

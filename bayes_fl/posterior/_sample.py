@@ -43,6 +43,7 @@ def sample(
         max_rhat: The largest split R-hat (1.05).
         budget: Gradients over all chains, warm-up included. The draw in progress is finished.
         dtype: `float32` (default) or `float64`.
+        swaps: Add exact moves that swap rows and flip their signs. By default only for the random start.
         collapse_tail: Treat features far below threshold as noise. Faster, and an approximation.
         keep_weights: Keep the weights of every recorded draw.
         step_size: Fix the step, in whitened coordinates, instead of tuning it.

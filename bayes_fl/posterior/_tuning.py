@@ -16,7 +16,7 @@ _TARGET_ACCEPTANCE = 0.85
 TARGET_ENERGY_VARIANCE = 3e-4
 MAX_ENERGY_VARIANCE = 2 * TARGET_ENERGY_VARIANCE
 _BASE_LENGTH = {"hmc": 4.5, "nuts": 0.0, "mclmc": 7.0}
-_MAX_STEP = 1.2
+MAX_STEP = 1.2
 _EVIDENCE = 12  # draws a chain before the settings are judged
 
 
@@ -33,7 +33,11 @@ class Tuning(NamedTuple):
 
 def initial_tuning(options: Options, dimension: int, stretch: float) -> Tuning:
     guess = 0.6 if options.sampler == "mclmc" else min(0.8, 4 * dimension**-0.25)
-    return Tuning(options.step_size or guess, _BASE_LENGTH[options.sampler] * stretch)
+    return Tuning(options.step_size or guess, length_for(options.sampler, stretch))
+
+
+def length_for(sampler: str, stretch: float) -> float:
+    return _BASE_LENGTH[sampler] * stretch
 
 
 def stretch_for(error: float, noise_var: float) -> float:
@@ -55,8 +59,8 @@ def retune(
 ) -> Tuning:
     """The settings for the next round, from the (chain, draw) statistics since `settled_at`."""
     tuning = tuning._replace(rounds=tuning.rounds + 1)
-    change, too_large, too_small = _step_change(options.sampler, dimension, recent)
-    length = _BASE_LENGTH[options.sampler] * stretch
+    change, too_large, too_small = step_change(options.sampler, dimension, recent)
+    length = length_for(options.sampler, stretch)
     if tuning.rounds <= WARMUP_ROUNDS:
         # Full corrections while the chains fall from their start, then a running average.
         if change > -0.6:
@@ -65,16 +69,16 @@ def retune(
     else:
         # Only a step that is too large does harm. The rest is efficiency, which is not worth a late restart.
         early = tuning.rounds < WARMUP_ROUNDS + 12
-        too_small = too_small and tuning.step_size < 0.8 * _MAX_STEP
+        too_small = too_small and tuning.step_size < 0.8 * MAX_STEP
         step_is_off = options.step_size is None and (too_large or (early and too_small))
         length_is_off = early and not tuning.length / 2 <= length <= tuning.length * 1.5
         if recent["lp"].shape[1] < _EVIDENCE or not (step_is_off or length_is_off):
             return tuning
-    step_size = options.step_size or min(_MAX_STEP, tuning.step_size * float(np.exp(change)))
+    step_size = options.step_size or min(MAX_STEP, tuning.step_size * float(np.exp(change)))
     return tuning._replace(step_size=step_size, length=length, settled_at=draws)
 
 
-def _step_change(sampler: str, dimension: int, recent: dict[str, np.ndarray]) -> tuple[float, bool, bool]:
+def step_change(sampler: str, dimension: int, recent: dict[str, np.ndarray]) -> tuple[float, bool, bool]:
     """The change in log step that would meet the target; whether the step is far too large; far too small."""
     diverged = float(recent["diverging"].mean())
     if sampler == "mclmc":

@@ -7,13 +7,13 @@ import numpy as np
 
 from bayes_fl.posterior._diagnostics import MIN_DRAWS, Diagnostics, diagnose_errors, trend
 from bayes_fl.posterior._options import Options
+from bayes_fl.posterior._springs import HELD
 from bayes_fl.posterior._tuning import MAX_ENERGY_VARIANCE, energy_variance
 
 ERRORS = ("error", "half_gibbs_error")
 _COLLAPSED_STEP = 1e-4  # of the unit scale that whitening gives
 _SIGNIFICANT = 4.0  # standard errors; high, because a run is judged again after every round
 _MIN_ESS_PER_CHAIN = 20.0  # with fewer, the standard error is itself too uncertain
-_HELD = 0.5  # a learned feature's overlap lies above this
 
 
 class Verdict(NamedTuple):
@@ -85,7 +85,7 @@ def _decay(matched: np.ndarray, options: Options) -> Iterator[str]:
 def _disagreement(errors: dict[str, Diagnostics], matched: np.ndarray, d: int) -> Iterator[str]:
     """The estimators agree on average over teachers; on one, to about 1/sqrt(2 k_c d) of their size."""
     error, half_gibbs = (errors[name] for name in ERRORS)
-    learned = max(1, int(np.sum(matched.mean(axis=(0, 1)) > _HELD)))
+    learned = max(1, int(np.sum(matched.mean(axis=(0, 1)) > HELD)))
     instance = half_gibbs.mean * (1 / np.sqrt(2 * learned * d) + 1 / d)
     if abs(error.mean - half_gibbs.mean) > _SIGNIFICANT * np.linalg.norm([instance, error.se, half_gibbs.se]):
         yield (

@@ -1,0 +1,1 @@
+"""Measuring the effective width. The public names are exported by `bayes_fl`."""

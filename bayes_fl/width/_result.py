@@ -1,0 +1,133 @@
+"""The result of a measurement of the width, and its verdict."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from bayes_fl._files import plain
+from bayes_fl.model._problem import Problem, stream
+from bayes_fl.posterior._springs import HELD
+from bayes_fl.width._ledger import Estimates
+from bayes_fl.width._options import WidthOptions
+from bayes_fl.width._schedule import doubts
+from bayes_fl.width._umbrella import GRID
+
+_MAX_LAG = 3.0  # nats
+_REPLICAS, _DRAWS = 400, 25
+_COARSE = 4  # bins of the estimator in one bin of a reported profile
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Width:
+    """What `measure_width` returns. A draw holds a feature if some row has a cosine above 0.5 with it.
+
+    Attributes:
+        k_c: The median number of features that a draw holds at equilibrium.
+        k_c_interval: Its 90% interval, which covers both the posterior's own fluctuations and the errors below.
+        k_c_mean: The mean number, with the standard error `k_c_se` of the measurement alone.
+        k_lower: The fewest features that a chain from a random start ends with.
+        k_upper: The most that a chain from the teacher ends with.
+        probabilities: Each feature's probability of being held.
+        free_energies: Of its learned state less its unlearned state, in nats, with `free_energies_se`. Negative
+            if it is learned, and NaN if it is too far from marginal to have been measured.
+        lags: Half the gap between the estimates from dragging it up and down, in nats. Their mean cancels it
+            to first order. `lag` is the mean over the marginal features.
+        profiles: For each measured feature, counted from 1, its free energy at each of `profile_overlaps`.
+        converged: Whether every check passed; `reasons` lists those that did not.
+    """
+
+    k_c: int
+    k_c_interval: tuple[int, int]
+    k_c_mean: float
+    k_c_se: float
+    k_lower: int
+    k_upper: int
+    lag: float
+    converged: bool
+    reasons: tuple[str, ...]
+    probabilities: np.ndarray = field(repr=False)
+    free_energies: np.ndarray = field(repr=False)
+    free_energies_se: np.ndarray = field(repr=False)
+    lags: np.ndarray = field(repr=False)
+    profile_overlaps: np.ndarray = field(repr=False)
+    profiles: dict[int, np.ndarray] = field(repr=False)
+    gradients: int = field(repr=False)
+    seconds: float = field(repr=False)
+    settings: dict[str, Any] = field(repr=False)
+
+    def summary(self) -> dict[str, Any]:
+        """Every attribute as a JSON value; NaN becomes None."""
+        return plain(vars(self))
+
+
+def conclude(
+    problem: Problem,
+    options: WidthOptions,
+    found: Estimates,
+    profiles: dict[int, np.ndarray],
+    k_lower: int,
+    k_upper: int,
+    gradients: int,
+    divergences: int,
+    seconds: float,
+) -> Width:
+    counts = _draw_counts(found, stream(problem.seed, "test"))
+    low, median, high = (int(value) for value in np.quantile(counts, [0.05, 0.5, 0.95], method="inverted_cdf"))
+    doubt, measured = doubts(found), found.trips > 0
+    lag = float(np.average(found.lag[measured], weights=doubt[measured])) if doubt[measured].any() else 0.0
+    reasons = tuple(_faults(problem, options, found, lag, divergences))
+    return Width(
+        k_c=median,
+        k_c_interval=(low, high),
+        k_c_mean=float(found.probabilities.sum()),
+        k_c_se=float(np.linalg.norm(doubt)),
+        k_lower=k_lower,
+        k_upper=k_upper,
+        lag=lag,
+        converged=not reasons,
+        reasons=reasons,
+        probabilities=found.probabilities,
+        free_energies=-found.log_odds,
+        free_energies_se=found.se,
+        lags=found.lag,
+        profile_overlaps=GRID.reshape(-1, _COARSE).mean(axis=1),
+        profiles={int(feature) + 1: _free_energy(profiles[feature]) for feature in sorted(profiles)},
+        gradients=gradients,
+        seconds=seconds,
+        settings={"problem": problem._settings(), "options": asdict(options)},
+    )
+
+
+def _draw_counts(found: Estimates, rng: np.random.Generator) -> np.ndarray:
+    """Each replica redraws the measurements within their errors. A marginal feature with none may be anywhere."""
+    measured = found.trips > 0
+    pending, counts = doubts(found)[~measured] > 0, []
+    for _ in range(_REPLICAS):
+        own = found.own + found.se[measured] * rng.standard_normal(found.own.size)
+        others = np.where(pending, rng.random(), found.probabilities[~measured])
+        rest = np.sum(rng.random((_DRAWS, others.size)) < others, axis=1)
+        counts.append(found.coupled.draw_counts(own, _DRAWS, rng) + rest)
+    return np.concatenate(counts)
+
+
+def _free_energy(log_probabilities: np.ndarray) -> np.ndarray:
+    coarse = np.logaddexp.reduce(log_probabilities.reshape(-1, _COARSE), axis=1)
+    return np.where(np.isfinite(coarse), coarse.max() - coarse, np.nan)
+
+
+def _faults(problem: Problem, options: WidthOptions, found: Estimates, lag: float, divergences: int) -> Iterator[str]:
+    doubt = doubts(found)
+    if pending := int(np.sum(doubt[found.trips == 0])):
+        yield f"{pending} marginal feature(s) were not measured; raise the budget"
+    elif (se := np.linalg.norm(doubt)) > options.tolerance:
+        yield f"the count's standard error is {se:.2f}, over {options.tolerance:g}; raise the budget"
+    if lag > _MAX_LAG:
+        yield f"lag: dragging up and down differ by twice {lag:.1f} nats; raise dwell"
+    if divergences:
+        yield f"divergences: {divergences}; at small noise, try float64"
+    chance = problem.k * -np.expm1(problem.k * np.log1p(-stats.beta.sf(HELD**2, 0.5, (problem.d - 1) / 2) / 2))
+    if chance > 0.5 and found.probabilities.min() < 0.95:
+        yield f"d is too small to count features: random rows would hold {chance:.1f} by chance"
