@@ -57,6 +57,9 @@ class Scales:
     labels: float = 1.0
     centre: float = 0.0
 
+    def apply(self, X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return X if self.inputs == 1 else X / self.inputs, (y - self.centre) / self.labels
+
     def restore(self, network: Network) -> Network:
         return Network(
             network.rows / self.inputs,
@@ -65,6 +68,10 @@ class Scales:
             network.linear * self.labels / self.inputs,
             network.intercept * self.labels + self.centre,
         )
+
+
+def unit_scales(X: np.ndarray, y: np.ndarray, standardize: bool = True) -> Scales:
+    return Scales(input_scale(X), float(y.std()) or 1.0, float(y.mean())) if standardize else Scales()
 
 
 def input_scale(X: np.ndarray) -> float:

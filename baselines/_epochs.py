@@ -32,6 +32,7 @@ class Plan(NamedTuple):
     weight_decay: Any
     adaptive_decay: Any
     seed: Any
+    huber: Any = None
 
 
 class Rules(NamedTuple):
@@ -81,7 +82,7 @@ def train(rules: Rules, plan: Plan, data: Blocks, state: Training, epochs: Array
 
     def fit_on(weights: Weights, first: Array, end: Array) -> Gradient:
         rows, readouts, intercept = weights
-        return fused_gradient(rules.activation, rows, readouts, data, intercept, span=(first, end))
+        return fused_gradient(rules.activation, rows, readouts, data, intercept, span=(first, end), huber=plan.huber)
 
     def one_epoch(index: Array, carry: tuple[Training, Array]) -> tuple[Training, Array]:
         state, table = carry

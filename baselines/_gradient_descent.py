@@ -6,7 +6,7 @@ from typing import ClassVar
 import jax
 import numpy as np
 
-from baselines._base import Baseline, DivergenceError, Scales, input_scale
+from baselines._base import Baseline, DivergenceError, Scales, unit_scales
 from baselines._epochs import MAX_EPOCHS, Plan, Rules, Weights, begin, train
 from baselines._protocols import Protocol, resolve_protocol
 from bayes_fl._checks import whole
@@ -102,12 +102,11 @@ class _GradientDescent(Baseline):
 
     def _fit(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
         protocol = self.protocol_ = self._check_settings()
-        scales = Scales(input_scale(X), float(y.std()) or 1.0, float(y.mean())) if protocol.standardize else Scales()
+        scales = unit_scales(X, y, protocol.standardize)
         if protocol.shuffle:
             order = rng.permutation(len(X))
             X, y = X[order], y[order]
-        if protocol.standardize:
-            X, y = X / scales.inputs, (y - scales.centre) / scales.labels
+        X, y = scales.apply(X, y)
         plan = _plan(protocol, len(X), X.shape[1], rng)
         rules = Rules(
             self._optimizer,
@@ -174,7 +173,7 @@ def _plan(protocol: Protocol, n: int, d: int, rng: np.random.Generator) -> Plan:
     counts = np.array([samples, size, math.ceil(samples / size), protocol.epochs], np.int32)
     adaptive_decay = protocol.adaptive_decay * math.sqrt(d / samples)
     rates = np.array([protocol.learning_rate, protocol.momentum, protocol.weight_decay, adaptive_decay], np.float32)
-    return Plan._make([*counts, *rates, np.int32(rng.integers(2**31))])
+    return Plan._make([*counts, *rates, np.int32(rng.integers(2**31)), None])
 
 
 def _initial_weights(protocol: Protocol, width: int, d: int, rng: np.random.Generator) -> Weights:

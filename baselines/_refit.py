@@ -6,13 +6,15 @@ from bayes_fl.model._activations import Activation
 from bayes_fl.model._network import BLOCK, Network
 
 
-def refit(X: np.ndarray, y: np.ndarray, directions: np.ndarray, activation: Activation) -> Network:
+def refit(
+    X: np.ndarray, y: np.ndarray, directions: np.ndarray, activation: Activation, both_signs: bool = True
+) -> Network:
     """The best network on these rows, with a linear term and an intercept.
 
     A moment method cannot tell w from -w, so an activation that is neither odd nor even gets both.
     """
     even, odd = (np.sum(activation.hermite[first::2] ** 2) for first in (2, 3))
-    rows = np.vstack([directions, -directions]) if min(even, odd) > 1e-8 * max(even, odd) else directions
+    rows = np.vstack([directions, -directions]) if both_signs and min(even, odd) > 1e-8 * max(even, odd) else directions
     size = len(rows) + X.shape[1] + 1
     gram = np.zeros((size + 1, size + 1))
     for first in range(0, len(X), BLOCK):

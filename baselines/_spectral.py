@@ -5,9 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from baselines._base import Baseline, Scales, input_scale
+from baselines._optimal_spectral import optimal_directions
 from baselines._refit import refit
-from bayes_fl._checks import InputError, choice, flag, whole
+from bayes_fl._checks import InputError, choice, flag, positive, whole
 from bayes_fl.model._activations import ActivationLike, get_activation
+from bayes_fl.model._links import LinkLike, get_link
 
 Preprocessing = Callable[[np.ndarray], np.ndarray]
 
@@ -30,6 +32,8 @@ class Spectral(Baseline):
             shuffled labels give, on either side.
         preprocessing: T, applied to standardised labels: `identity`, `square`, `abs` (all three clipped), a
             function, or `auto` for the one that predicts a held-out fifth best, kept in `preprocessing_`.
+            Or `optimal`, the best for labels of the given `link` and `noise_var`. It takes the labels as they
+            are, and finds one direction for each of the link's indices. With a link, `auto` means `optimal`.
         remove_linear: Regress the linear part out of the labels first.
     """
 
@@ -40,12 +44,16 @@ class Spectral(Baseline):
         preprocessing: str | Preprocessing = "auto",
         remove_linear: bool = True,
         activation: ActivationLike = "tanh2",
+        link: LinkLike | None = None,
+        noise_var: float = 0.0,
         random_state: int | None = 0,
     ) -> None:
         self.n_components = n_components
         self.preprocessing = preprocessing
         self.remove_linear = remove_linear
         self.activation = activation
+        self.link = link
+        self.noise_var = noise_var
         self.random_state = random_state
 
     def _check_settings(self) -> str | Preprocessing:
@@ -55,7 +63,11 @@ class Spectral(Baseline):
         get_activation(self.activation)
         if callable(self.preprocessing):
             return self.preprocessing
-        return choice("preprocessing", self.preprocessing, ["auto", *_PREPROCESSING])
+        name = choice("preprocessing", self.preprocessing, ["auto", "optimal", *_PREPROCESSING])
+        if self.link is None and name == "optimal":
+            raise InputError("The optimal preprocessing needs the link.")
+        positive("noise_var", self.noise_var, or_zero=True)
+        return "optimal" if name == "auto" and self.link is not None and get_link(self.link).function else name
 
     def _fit(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
         if (self.n_components or 0) > X.shape[1]:
@@ -79,6 +91,10 @@ class Spectral(Baseline):
     def _directions(
         self, X: np.ndarray, y: np.ndarray, preprocessing: str | Preprocessing, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
+        if preprocessing == "optimal" and self.link is not None:
+            directions, values = optimal_directions(X, y, self.link, self.noise_var)
+            count = int(self.n_components or len(values))
+            return directions[:count], values[:count]
         if self.remove_linear:
             y = y - refit(X, y, np.empty((0, X.shape[1])), get_activation("linear")).predict(X)
         transform = preprocessing if callable(preprocessing) else _PREPROCESSING[preprocessing]

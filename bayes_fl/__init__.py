@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from bayes_fl._checks import InputError
 from bayes_fl._metrics import exact_error, features_found, matched_overlaps, monte_carlo_error
+from bayes_fl.model._index_problem import IndexProblem
 from bayes_fl.model._network import Network
 from bayes_fl.model._problem import Instance, Problem
 from bayes_fl.theory._channel import NoTheoryError
@@ -20,6 +21,7 @@ if _TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "IndexProblem",
     "InputError",
     "Instance",
     "Network",

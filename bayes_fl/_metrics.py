@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from bayes_fl._checks import InputError, whole
 from bayes_fl.model._expansion import Expansion, expand, inner, nonlinear_inner, unit_rows
+from bayes_fl.model._index_problem import Teacher
 from bayes_fl.model._network import Network
 from bayes_fl.model._problem import stream
 
@@ -30,12 +31,14 @@ class ErrorParts(NamedTuple):
 
 def exact_error(student: Network, teacher: Network) -> float:
     """E (student(x) - teacher(x))^2 over x ~ N(0, I), with no test set."""
+    if not (isinstance(student, Network) and isinstance(teacher, Network)):
+        raise InputError("An exact error needs two networks. For anything else, use monte_carlo_error.")
     _require_same_inputs(student.rows, teacher)
     return _distance(expand(student), expand(teacher), inner)
 
 
 def monte_carlo_error(
-    predict: Callable[[np.ndarray], ArrayLike], teacher: Network, *, samples: int = 100_000, seed: int = 0
+    predict: Callable[[np.ndarray], ArrayLike], teacher: Teacher, *, samples: int = 100_000, seed: int = 0
 ) -> Estimate:
     """The same error for any predictor, as (value, standard error), on inputs apart from all training data."""
     samples = whole("samples", samples, 2)
@@ -53,17 +56,17 @@ def monte_carlo_error(
     return Estimate(float(pooled.mean()), float(pooled.std(ddof=1) / np.sqrt(samples)))
 
 
-def matched_overlaps(rows: ArrayLike, teacher: Network) -> np.ndarray:
+def matched_overlaps(rows: ArrayLike, teacher: Teacher) -> np.ndarray:
     """Each feature's absolute cosine with its row in the best one-to-one matching; 0 if it gets no row."""
     return match(_absolute_cosines(rows, teacher))
 
 
-def features_found(rows: ArrayLike, teacher: Network) -> int:
+def features_found(rows: ArrayLike, teacher: Teacher) -> int:
     """The number of features with which some row has an absolute cosine above 0.7."""
     return int(found_mask(rows, teacher).sum())
 
 
-def found_mask(rows: ArrayLike, teacher: Network) -> np.ndarray:
+def found_mask(rows: ArrayLike, teacher: Teacher) -> np.ndarray:
     return _absolute_cosines(rows, teacher).max(axis=0, initial=0) > FOUND
 
 
@@ -97,12 +100,12 @@ def _distance(a: Expansion, b: Expansion, product: Callable[[Expansion, Expansio
     return max(0.0, float((product(a, a) - 2 * product(a, b) + product(b, b))[0]))
 
 
-def _absolute_cosines(rows: ArrayLike, teacher: Network) -> np.ndarray:
+def _absolute_cosines(rows: ArrayLike, teacher: Teacher) -> np.ndarray:
     rows = np.asarray(rows, dtype=float)
     _require_same_inputs(rows, teacher)
     return np.abs(unit_rows(rows) @ unit_rows(teacher.rows).T)
 
 
-def _require_same_inputs(rows: np.ndarray, teacher: Network) -> None:
+def _require_same_inputs(rows: np.ndarray, teacher: Teacher) -> None:
     if rows.ndim != 2 or rows.shape[1] != teacher.rows.shape[1]:
         raise InputError(f"Rows must have shape (units, {teacher.rows.shape[1]}), not {rows.shape}.")

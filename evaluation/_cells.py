@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_fl._checks import InputError
-from bayes_fl.model._problem import Problem
-from evaluation._config import MAX_CELLS, Config
+from bayes_fl.model._index_problem import AnyProblem
+from evaluation._config import MAX_CELLS, Config, seed_list
 from evaluation._methods import method_name, resolve_settings, spell_settings
-from evaluation._sizes import make_problem
+from evaluation._sizes import make_problem, overridden
 
 
 @dataclass(frozen=True)
@@ -45,33 +45,47 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
 
 
+class _Method(NamedTuple):
+    name: str
+    label: str | None
+    grid: dict[str, Any]
+    problem: dict[str, Any]
+    seeds: list[int]
+
+
 def expand(config: Config) -> list[Entry]:
-    methods = [_method(given) for given in config.methods]
-    count = _size(config.problem) * len(config.seeds) * sum(_size(settings) for _, _, settings in methods)
+    methods = [_method(given, config) for given in config.methods]
+    count = sum(_size(method.problem) * len(method.seeds) * _size(method.grid) for method in methods)
     if count > MAX_CELLS:
         raise InputError(f"The grid has {count:,} cells, and a run is limited to {MAX_CELLS:,}.")
-    if any(callable(activation) for activation in _values("activation", config.problem.get("activation"))):
-        raise InputError('In a config, name your activation as "package.module:function", so that workers find it.')
+    by_problem: dict[str, tuple[AnyProblem, list[_Method]]] = {}
+    for method in methods:
+        for point in _grid(method.problem):
+            if own := [key for key in ("activation", "link") if callable(point.get(key))]:
+                raise InputError(
+                    f'In a config, name your {own[0]} as "package.module:function", so that workers find it.'
+                )
+            problem = make_problem(point)
+            by_problem.setdefault(digest(problem._settings()), (problem, []))[1].append(method)
 
     entries: dict[tuple[str, str], Entry] = {}
-    for point in _grid(config.problem):
-        problem = make_problem(point)
+    for problem, applied in by_problem.values():
         shared = problem._settings()
         named: dict[str, str] = {}
-        for name, label, grid in methods:
+        for name, label, grid, _, seeds in applied:
             for settings in _grid(grid):
                 varied = [key for key in grid if label is None or len(_values(key, grid[key])) > 1]
                 entry = make_entry(problem, name, settings, label, varied)
                 if named.setdefault(entry.label, entry.cell.key) != entry.cell.key:
                     raise InputError(f"Two different methods have the label {entry.label!r}.")
-                for seed in config.seeds:
+                for seed in seeds:
                     cell = replace(entry.cell, problem=shared | {"seed": seed})
                     entries[entry.label, cell.key] = entry._replace(cell=cell)
     return list(entries.values())
 
 
 def make_entry(
-    problem: Problem,
+    problem: AnyProblem,
     method: str,
     settings: dict[str, Any],
     label: str | None = None,
@@ -91,17 +105,19 @@ def make_entry(
     return Entry(cell, name(keys), name([key for key in keys if key != "width"]), rule)
 
 
-def _method(given: dict[str, Any]) -> tuple[str, str | None, dict[str, Any]]:
-    own = {key.lower(): value for key, value in given.items() if key.lower() in ("name", "label")}
+def _method(given: dict[str, Any], config: Config) -> _Method:
+    own = {key.lower(): value for key, value in given.items() if key.lower() in ("name", "label", "problem", "seeds")}
     if "name" not in own:
         raise InputError(f'Each [[methods]] table needs a name, as in name = "adam". One has only {list(given)}.')
     name, label = method_name(own["name"]), own.get("label")
     if not isinstance(label, str | None):
         raise InputError(f"A label must be text, not {label!r}.")
-    return (
+    return _Method(
         name,
         label,
         spell_settings(name, {key: value for key, value in given.items() if key.lower() not in own}),
+        overridden(config.problem, own.get("problem", {})),
+        seed_list(own.get("seeds", config.seeds)),
     )
 
 

@@ -12,10 +12,12 @@ import bayes_fl
 from bayes_fl import InputError, Problem
 from bayes_fl._checks import choice
 from bayes_fl._files import require_writable
+from bayes_fl.model._index_problem import AnyProblem
+from bayes_fl.posterior._options import SAMPLERS
 from bayes_fl.theory._solution import theory_or_none
 from evaluation import _display
 from evaluation._flags import number, parsed, takes_problem
-from evaluation._methods import METHODS
+from evaluation._methods import ESTIMATORS
 from evaluation._toml import parse_toml, parse_value
 
 app = typer.Typer(
@@ -63,6 +65,7 @@ def sample(
     ] = None,
     step_size: Annotated[str | None, number("Fix the step size instead of tuning it.")] = None,
     dtype: Annotated[str, typer.Option(help="float32 or float64.")] = "float32",
+    swaps: Annotated[bool | None, typer.Option(help="Exact moves that swap rows. Default: for a random start.")] = None,
     collapse_tail: Annotated[bool, typer.Option("--collapse-tail", help="Approximate weak features by noise.")] = False,
     keep_weights: Annotated[bool, typer.Option("--keep-weights", help="Save every recorded draw's weights.")] = False,
     checkpoint: Annotated[Path | None, typer.Option(help="Save progress to this file, and resume from it.")] = None,
@@ -73,7 +76,7 @@ def sample(
     options.update(sampler=sampler, start=start, dtype=dtype, collapse_tail=collapse_tail, keep_weights=keep_weights)
     if out:
         require_writable(out)
-    posterior = bayes_fl.sample(problem, progress=True, checkpoint=checkpoint, **options)
+    posterior = bayes_fl.sample(problem, progress=True, checkpoint=checkpoint, swaps=swaps, **options)
     _emit(as_json, posterior.summary(), _display.describe_posterior(posterior, theory_or_none(problem)))
     if as_json and not posterior.converged:
         print("NOT CONVERGED: " + "; ".join(posterior.reasons), file=sys.stderr)
@@ -83,11 +86,30 @@ def sample(
 
 @app.command()
 @takes_problem
-def fit(
+def width(
     problem: Problem,
+    tolerance: Annotated[str | None, number("Stop at this standard error of the mean count. Default 0.4.")] = None,
+    budget: Annotated[str | None, number("Most gradients, over all chains. Default 60,000 to 300,000.")] = None,
+    dwell: Annotated[str | None, number("Draws under each spring. More makes the lag smaller. Default 16.")] = None,
+    sampler: Annotated[str, typer.Option(help="mclmc or hmc.")] = "mclmc",
+    dtype: Annotated[str, typer.Option(help="float32 or float64.")] = "float32",
+    as_json: Json = False,
+) -> None:
+    """Measure k_c from free energies, with no use of the theory."""
+    options = parsed(tolerance=tolerance, budget=budget, dwell=dwell)
+    found = bayes_fl.measure_width(problem, progress=True, sampler=sampler, dtype=dtype, **options)
+    _emit(as_json, found.summary(), _display.describe_width(found, theory_or_none(problem)))
+    if as_json and not found.converged:
+        print("NOT CONVERGED: " + "; ".join(found.reasons), file=sys.stderr)
+
+
+@app.command()
+@takes_problem
+def fit(
+    problem: AnyProblem,
     method: Annotated[
         str,
-        typer.Argument(help=f"{', '.join(METHODS)}, or package.module:Class."),
+        typer.Argument(help=f"{', '.join([*SAMPLERS, *ESTIMATORS])}, or package.module:Class."),
     ],
     settings: Annotated[
         list[str] | None,
@@ -175,7 +197,7 @@ def presets(
         text = texts[choice("preset", name, texts)]
         return _emit(as_json, parse_toml(text), text.rstrip())
     described = {name: parse_toml(text)["description"] for name, text in texts.items()}
-    _emit(as_json, described, "\n".join(f"{name:16}{text}" for name, text in described.items()))
+    _emit(as_json, described, "\n".join(f"{name:17}{text}" for name, text in described.items()))
 
 
 def main() -> None:

@@ -14,13 +14,19 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import bayes_fl
-from bayes_fl.model._problem import Problem
+from bayes_fl._files import plain
+from bayes_fl.model._index_problem import AnyProblem, IndexProblem, as_network, problem_from
 from bayes_fl.posterior._options import SAMPLERS
+from evaluation._analyses import ANALYSES
 from evaluation._cells import Cell
-from evaluation._methods import ESTIMATORS, build_estimator
+from evaluation._directions import score_directions
+from evaluation._methods import NOTES, build_analysis, build_estimator
 from evaluation._scoring import score, score_posterior
 
 _LIBRARIES = ("jax", "jaxlib", "blackjax", "optax", "numpy", "scipy", "scikit-learn")
+_COMPILED = (*SAMPLERS, *NOTES, "width", "adam", "sgd", "gradient-descent", "giant-step", "mean-field")
+_FLOAT32 = (*_COMPILED, "spectral", "tensor", "gamp")
+_ON_DEVICE = (*_COMPILED, "spherical-sgd", "first-hit")
 
 
 class Outcome(NamedTuple):
@@ -61,24 +67,38 @@ def _arithmetic(cell: Cell) -> dict[str, str | None]:
     """Where and how precisely the cell computed, which is unknown for a user's estimator."""
     import jax
 
-    if cell.method in (*SAMPLERS, "adam", "sgd"):
-        return {"dtype": cell.settings.get("dtype", "float32"), "device": jax.devices()[0].device_kind}
-    if cell.method in ESTIMATORS:
-        return {"dtype": "float32" if cell.method in ("spectral", "tensor") else "float64", "device": "cpu"}
-    return {"dtype": None, "device": None}
+    if ":" in cell.method:
+        return {"dtype": None, "device": None}
+    dtype = "float32" if cell.method in _FLOAT32 else "float64"
+    device = jax.devices()[0].device_kind if cell.method in _ON_DEVICE else "cpu"
+    return {"dtype": cell.settings.get("dtype", dtype), "device": device}
 
 
 def _solve(cell: Cell, checkpoint: Path | None, progress: bool) -> tuple[dict[str, Any], bytes | None]:
-    problem = Problem(**cell.problem)
-    if cell.method not in SAMPLERS:
-        teacher, X, y = problem.draw()
-        estimator = build_estimator(cell.method, cell.settings, problem)
-        estimator.fit(X, y)
-        width = getattr(estimator, "width", None)
-        return score(estimator, teacher, seed=problem.seed) | {"width": width if isinstance(width, int) else None}, None
+    problem = problem_from(cell.problem)
+    if cell.method in SAMPLERS:
+        return _sample(cell, problem, checkpoint, progress)
+    if cell.method in ANALYSES:
+        return plain(build_analysis(cell.method, cell.settings).solve(problem)), None
+    teacher, X, y = problem.draw()
+    estimator = build_estimator(cell.method, cell.settings, problem)
+    estimator.fit(X, y)
+    width = getattr(estimator, "width", None)
+    scores = score(estimator, teacher, seed=problem.seed)
+    if isinstance(problem, IndexProblem):
+        scores |= score_directions(estimator, teacher, problem.noise_var, problem.seed)
+    details = plain(getattr(estimator, "diagnostics_", None))
+    return scores | {
+        "width": width if isinstance(width, int) else None,
+        "note": NOTES.get(cell.method),
+        "details": details,
+    }, None
 
+
+def _sample(cell: Cell, asked: AnyProblem, checkpoint: Path | None, progress: bool) -> tuple[dict[str, Any], bytes]:
     from bayes_fl.posterior._state import CheckpointError
 
+    problem = as_network(asked)
     options: dict[str, Any] = cell.settings | {"sampler": cell.method, "checkpoint": checkpoint, "progress": progress}
     try:
         posterior = bayes_fl.sample(problem, **options)
@@ -86,9 +106,12 @@ def _solve(cell: Cell, checkpoint: Path | None, progress: bool) -> tuple[dict[st
         # The file is the harness's own, and a chain that starts again makes the same draws.
         Path(options["checkpoint"]).unlink()
         posterior = bayes_fl.sample(problem, **options)
+    scores = score_posterior(posterior)
+    if isinstance(asked, IndexProblem):  # a draw's absolute cosine is the best estimator's squared one
+        scores["squared_overlap"] = scores["matched_overlaps"][0]
     with tempfile.TemporaryDirectory() as folder:
         posterior.save(Path(folder, "posterior.nc"))
-        return score_posterior(posterior), Path(folder, "posterior.nc").read_bytes()
+        return scores, Path(folder, "posterior.nc").read_bytes()
 
 
 @contextmanager

@@ -10,12 +10,20 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from bayes_fl._checks import InputError, choice, known_keys, unknown, whole
 from bayes_fl._files import read_text
 from evaluation._figures import DEFAULT_FIGURES, FIGURES
-from evaluation._sizes import PROBLEM_KEYS
+from evaluation._sizes import PROBLEM_KEYS, overridden
 from evaluation._toml import parse_toml
 
 MAX_CELLS = 100_000
 
 Source = str | Path | Mapping[str, Any]
+
+
+def seed_list(given: object) -> list[int]:
+    if not isinstance(given, list):
+        return list(range(whole("seeds", given, 1, MAX_CELLS)))
+    if not given:
+        raise InputError("seeds is an empty list.")
+    return [whole("Each seed", seed, 0) for seed in given]
 
 
 class Config(BaseModel):
@@ -33,11 +41,7 @@ class Config(BaseModel):
     @field_validator("seeds", mode="before")
     @classmethod
     def _seeds(cls, given: object) -> list[int]:
-        if not isinstance(given, list):
-            return list(range(whole("seeds", given, 1, MAX_CELLS)))
-        if not given:
-            raise InputError("seeds is an empty list.")
-        return [whole("Each seed", seed, 0) for seed in given]
+        return seed_list(given)
 
     @field_validator("figures")
     @classmethod
@@ -72,11 +76,13 @@ def build_config(raw: Mapping[str, Any], scale: str | None = None, folder: Path 
     if scale is not None and scale.lower() != "default":
         chosen = scales[choice("scale", scale, ["default", *scales])]
         changes = _section(_table("scale", chosen), list(Config.model_fields))
-        settings |= changes | {"problem": settings.get("problem", {}) | changes.get("problem", {})}
+        settings |= changes | {"problem": overridden(settings.get("problem", {}), changes.get("problem", {}))}
     if isinstance(settings.get("methods"), dict):  # [methods] for [[methods]]
         settings["methods"] = [settings["methods"]]
-    if "readout" in settings.get("problem", {}):
-        settings["problem"]["readout"] = _anchor(settings["problem"]["readout"], folder)
+    if "problem" in settings:
+        settings["problem"] = _anchored(settings["problem"], folder)
+    if isinstance(settings.get("methods"), list):
+        settings["methods"] = [_with_own_problem(method, folder) for method in settings["methods"]]
     try:
         return Config(**settings)
     except ValidationError as error:
@@ -103,6 +109,21 @@ def _section(raw: Mapping[str, Any], known: list[str]) -> dict[str, Any]:
                 raise InputError(f"Papers use {key} for different ratios. {unknown('size', key, PROBLEM_KEYS)}")
         settings["problem"] = known_keys("problem key", problem, PROBLEM_KEYS)
     return settings
+
+
+def _with_own_problem(method: Any, folder: Path) -> Any:
+    if not isinstance(method, Mapping):
+        return method
+    return {
+        key: _anchored(_section({key: value}, ["problem"])["problem"], folder)
+        if str(key).lower() == "problem"
+        else value
+        for key, value in method.items()
+    }
+
+
+def _anchored(problem: dict[str, Any], folder: Path) -> dict[str, Any]:
+    return {key: _anchor(value, folder) if key == "readout" else value for key, value in problem.items()}
 
 
 def _table(name: str, value: object) -> Mapping[str, Any]:

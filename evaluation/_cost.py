@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 from bayes_fl.posterior._cost import sampling_memory
 from bayes_fl.posterior._options import SAMPLERS
+from evaluation._analyses import ANALYSES
 from evaluation._cells import Cell
+from evaluation._methods import NOTES, build_analysis
 
 _FLOPS = 6e10  # of one core on these products, in float32
 _WORKER_BYTES = 7e8  # Python with its libraries loaded
@@ -23,7 +25,22 @@ def estimate(cell: Cell) -> Cost:
         usual = {"mclmc": 4000, "hmc": 7000, "nuts": 20_000}[method]
         flops = min(usual, settings.get("budget") or usual) * 4.0 * n * d * k
         return Cost(3 + flops / _FLOPS, _WORKER_BYTES + sampling_memory(d, k, n, settings))
-    if method in ("adam", "sgd"):
+    if method in ANALYSES:
+        memory = sampling_memory(d, k, n, settings) if method == "width" else 0
+        return Cost(build_analysis(method, settings).seconds(d, k, n), _WORKER_BYTES + memory)
+    if method in NOTES:  # the Bayesian students
+        flops, memory = 7000 * 4.0 * n * d * 50, 6 * data + 5e8
+    elif method in ("gradient-descent", "mean-field"):
+        steps, width = (1000, 1) if method == "gradient-descent" else (500, 128)
+        flops, memory = (
+            settings.get("steps", steps) * 4.0 * n * (d + 10) * (settings.get("width", width) + 12),
+            4 * data,
+        )
+    elif method == "harmonic-ridge":
+        flops, memory = n**3 + 2000.0 * n**2, 16.0 * n**2
+    elif method == "giant-step":
+        flops, memory = 20.0 * n * settings.get("width", 400) ** 2, 4 * data + 24.0 * n * settings.get("width", 400)
+    elif method in ("adam", "sgd"):
         epochs = settings.get("epochs") or (10_000 if settings.get("protocol") == "paper" else 500)
         width = settings.get("width", 20)
         flops, memory = epochs * 4.0 * n * d * (width + 20), 4 * data + 400.0 * width * d + 32.0 * width**2

@@ -8,6 +8,7 @@ from bayes_fl.theory._solution import Theory
 
 if TYPE_CHECKING:
     from bayes_fl.posterior._result import Posterior
+    from bayes_fl.width._result import Width
     from evaluation._sweep import Plan
 
 
@@ -60,6 +61,22 @@ def describe_posterior(posterior: "Posterior", theory: Theory | None) -> str:
     return "\n".join([_aligned(lines), *(f"  - {reason}" for reason in posterior.reasons)])
 
 
+def describe_width(width: "Width", theory: Theory | None) -> str:
+    lines = {
+        "k_c": f"{width.k_c}, 90% interval {width.k_c_interval[0]} to {width.k_c_interval[1]}",
+        "mean count": f"{width.k_c_mean:.1f} +- {width.k_c_se:.1f}",
+        "bracket": f"{width.k_lower} from random starts, {width.k_upper} from teacher starts",
+    }
+    if theory:
+        lines["theory (not used)"] = f"k_c = {theory.k_c}, k_spinodal = {theory.k_spinodal}"
+    for feature in width.profiles:
+        energy, se, share = (x[feature - 1] for x in (width.free_energies, width.free_energies_se, width.probabilities))
+        lines[f"feature {feature}"] = f"learned with probability {share:.2f}; free energy {energy:+.1f} +- {se:.1f}"
+    lines["run"] = f"{width.gradients:,} gradients, {width.seconds:.0f} s, lag {width.lag:.1f} nats"
+    lines["verdict"] = "converged" if width.converged else "NOT CONVERGED"
+    return "\n".join([_aligned(lines), *(f"  - {reason}" for reason in width.reasons)])
+
+
 def describe_fit(row: dict[str, Any]) -> str:
     lines = {
         "method": row["label"],
@@ -68,7 +85,9 @@ def describe_fit(row: dict[str, Any]) -> str:
     lines["ratio"] = "none: no theory and no converged posterior"
     if row["ratio"] is not None:
         lines["ratio"] = f"{row['ratio']:.3f} times the optimum, {row['reference_error']:.5g} ({row['reference_kind']})"
-    if row["features_found"] is not None:
+    if row["squared_overlap"] is not None:
+        lines["squared overlap"] = f"{row['squared_overlap']:.4f}"
+    if row["error_missed"] is not None:
         lines["features found"] = f"{row['features_found']}" + ("" if row["k_c"] is None else f"; k_c = {row['k_c']}")
         lines["error from"] = ", ".join(
             f"{part} {row[f'error_{part}']:.3g}" for part in ("missed", "estimation", "spurious")
@@ -97,12 +116,18 @@ def list_cells(plan: "Plan") -> dict[str, Any]:
     }
 
 
+def _teacher(cell: dict[str, Any]) -> str:
+    return (
+        cell.get("link") or f"{cell['activation']} {cell['readout'] if isinstance(cell['readout'], str) else 'custom'}"
+    )
+
+
 def describe_plan(listed: dict[str, Any]) -> str:
     lines = [
         f"{cell['key']}  {'done' if cell['done'] else 'to do':5}  "
         f"{cell['seconds']:7.1f} s  {cell['memory'] / 1e9:5.1f} GB  "
-        f"d={cell['d']} k={cell['k']} n={cell['n']} noise_var={cell['noise_var']:g} {cell['activation']} "
-        f"{cell['readout'] if isinstance(cell['readout'], str) else 'custom'} seed={cell['seed']}  {cell['label']}"
+        f"d={cell['d']} k={cell['k']} n={cell['n']} noise_var={cell['noise_var']:g} {_teacher(cell)} "
+        f"seed={cell['seed']}  {cell['label']}"
         for cell in listed["cells"]
     ]
     time = timedelta(seconds=round(min(listed["seconds"], 1e10)))

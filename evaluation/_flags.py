@@ -8,6 +8,8 @@ from typing import Annotated, Any
 import typer
 
 from bayes_fl.model._activations import ACTIVATIONS
+from bayes_fl.model._index_problem import AnyProblem
+from bayes_fl.model._links import LINKS
 from evaluation._sizes import make_problem
 from evaluation._toml import parse_value
 
@@ -23,7 +25,7 @@ def _flag(kind: Any, text: str, *names: str) -> Any:
         if kind is None
         else typer.Option(*names, help=text, rich_help_panel="Problem")
     )
-    return Annotated[kind or str | None, option]
+    return Annotated[(kind or str) | None, option]
 
 
 _NUMBERS = {
@@ -38,11 +40,12 @@ _NUMBERS = {
     "seed": "Sets the teacher, the data and the method's randomness. Default 0.",
 }
 _FLAGS = {name: (_flag(None, text, "--" + name.replace("_", "-")), None) for name, text in _NUMBERS.items()} | {
-    "activation": (_flag(str, f"{', '.join(ACTIVATIONS)}, or package.module:function."), "tanh2"),
-    "remove_linear": (_flag(bool, "Remove the activation's linear part.", "--remove-linear"), False),
-    "readout": (_flag(str, "power:1, exp:5, linear:2.5:1, constant or file:PATH."), "power:1"),
-    "rows": (_flag(str, "The law of the teacher's rows: gaussian, sphere or orthogonal."), "sphere"),
+    "activation": (_flag(str, f"{', '.join(ACTIVATIONS)}, or package.module:function. Default tanh2."), None),
+    "remove_linear": (_flag(bool, "Remove the activation's linear part.", "--remove-linear"), None),
+    "readout": (_flag(str, "power:1, exp:5, linear:2.5:1, constant or file:PATH. Default power:1."), None),
+    "rows": (_flag(str, "The law of the teacher's rows: gaussian, sphere (default) or orthogonal."), None),
 }
+_LINK = f"An index teacher in place of the network: {', '.join(LINKS)}, or an activation. Needs no --k or --noise-var."
 
 
 def parsed(**texts: str | None) -> dict[str, Any]:
@@ -51,17 +54,18 @@ def parsed(**texts: str | None) -> dict[str, Any]:
 
 
 def takes_problem(command: Callable[..., None]) -> Callable[..., None]:
-    """Replace a command's parameter `problem` by the problem flags."""
+    """Replace a command's parameter `problem` by the problem flags, with --link if it takes any problem."""
+    flags = _FLAGS | ({"link": (_flag(str, _LINK), None)} if command.__annotations__["problem"] == AnyProblem else {})
 
     @functools.wraps(command)
     def wrapper(**given: Any) -> None:
-        settings = {name: given.pop(name) for name in _FLAGS}
+        settings = {name: given.pop(name) for name in flags}
         command(problem=make_problem(settings | parsed(**{name: settings[name] for name in _NUMBERS})), **given)
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "problem"]
     added = [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
-        for name, (annotation, default) in _FLAGS.items()
+        for name, (annotation, default) in flags.items()
     ]
     wrapper.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
     wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *added)}

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bayes_fl.model._index_problem import AnyProblem, problem_from
 from bayes_fl.model._problem import Problem
 from bayes_fl.theory._solution import Theory, theory_or_none
 from evaluation._cells import Entry, digest
@@ -30,16 +31,15 @@ def build_manifest(config: dict[str, Any], entries: list[Entry], curves: bool = 
         names = {name: getattr(entry, name) for name in ("label", "series", "width_rule")}
         rows.append({"key": entry.cell.key, "family": family} | names | asdict(entry.cell))
     theories = {
-        family: _predictions(Problem(**examples[family]), sorted(ns), curves and rank < MAX_PANELS)
+        family: _predictions(problem_from(examples[family]), sorted(ns), curves and rank < MAX_PANELS)
         for rank, (family, ns) in enumerate(sizes.items())
     }
     return {"config": config, "rows": rows, "theory": theories}
 
 
-def _predictions(problem: Problem, sizes: list[int], drawn: bool) -> dict[str, Any] | None:
+def _predictions(problem: AnyProblem, sizes: list[int], drawn: bool) -> dict[str, Any] | None:
     """The theory at each n of a family and, if the family is `drawn`, along a curve through them."""
-    theory = theory_or_none(problem)
-    if theory is None:
+    if not isinstance(problem, Problem) or (theory := theory_or_none(problem)) is None:
         return None
 
     def at(n: float) -> Theory:

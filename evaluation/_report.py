@@ -95,12 +95,12 @@ def ratio_table(table: pd.DataFrame) -> pd.DataFrame:
     keys = [*varying_columns(table), "n", "method"]
     table = table.assign(
         method=display_names(table),
-        features_found=table["features_found"].astype(float),
+        **{name: table[name].astype(float) for name in ("features_found", "k_c_measured")},
         unconverged=table["converged"].eq(False).fillna(False),
         **{status: table["status"] == status for status in ("ok", "failed", "pending")},
     )
     grouped = table.groupby(keys, sort=False)
-    columns = ["error", "ratio", "features_found", "reference_error", "k_c"]
+    columns = ["error", "ratio", "features_found", "squared_overlap", "k_c_measured", "reference_error", "k_c"]
     mean, se = grouped[columns].mean(), grouped[columns].sem()
     counts = grouped[["ok", "failed", "pending", "unconverged"]].sum()
 
@@ -119,6 +119,8 @@ def ratio_table(table: pd.DataFrame) -> pd.DataFrame:
         "from": grouped["reference_kind"].first().fillna(""),
         "ratio": text("ratio", ".2f", ".2f"),
         "features found": text("features_found", ".1f"),
+        "squared overlap": text("squared_overlap", ".3f", ".3f"),
+        "measured k_c": text("k_c_measured", ".1f", ".1f"),
         "k_c": text("k_c", ".0f"),
         "seeds": counts["ok"],
         "flags": [
@@ -126,4 +128,6 @@ def ratio_table(table: pd.DataFrame) -> pd.DataFrame:
             for row in counts.to_dict("records")
         ],
     }
-    return pd.DataFrame(summary, index=mean.index).reset_index()
+    texts = pd.DataFrame(summary, index=mean.index)
+    texts = texts[texts.drop(columns="seeds").ne("").any(axis=1)]
+    return texts.loc[:, texts.ne("").any()].reset_index()

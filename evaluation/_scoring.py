@@ -5,40 +5,59 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayes_fl._metrics import exact_error, found_mask, matched_overlaps, monte_carlo_error, split_error
+from bayes_fl.model._index_problem import Teacher
 from bayes_fl.model._network import Network
+from bayes_fl.model._zonal import Zonal
 
 if TYPE_CHECKING:
     from bayes_fl.posterior._result import Posterior
 
 
-def score(estimator: Any, teacher: Network, *, seed: int = 0) -> dict[str, Any]:
+def score(estimator: Any, teacher: Teacher, *, seed: int = 0) -> dict[str, Any]:
     """The error of a fitted estimator and, if it has directions, its features and the error's parts.
 
-    The error is exact if the estimator has a `network_`, and otherwise a Monte Carlo estimate. Directions
-    are the rows of `components_`, or the first layer of a scikit-learn perceptron.
+    The error is exact if both are networks, and otherwise a Monte Carlo estimate. Directions are the rows of
+    `components_`, or the first layer of a scikit-learn perceptron.
     """
-    network = getattr(estimator, "network_", None)
-    network = network if isinstance(network, Network) else None
-    error, se = (
-        (exact_error(network, teacher), 0.0) if network else monte_carlo_error(estimator.predict, teacher, seed=seed)
-    )
-    scores: dict[str, Any] = {"error": error, "error_se": se}
-    rows: Any = network.rows if network else None
-    if hasattr(estimator, "coefs_"):
-        rows = estimator.coefs_[0].T
-    rows = getattr(estimator, "components_", rows)
-    if np.shape(rows)[1:] == teacher.rows.shape[1:]:
+    network, rows = network_of(estimator), directions_of(estimator, teacher)
+    scores = _error(estimator, teacher, seed)
+    if rows is not None:
         found = found_mask(rows, teacher)
-        scores |= _features(error, found, teacher, network)
-        scores["matched_overlaps"] = matched_overlaps(rows, teacher).tolist()
-    if network and hasattr(estimator, "snapshots_"):
+        scores |= {"features_found": int(found.sum()), "matched_overlaps": matched_overlaps(rows, teacher).tolist()}
+        if isinstance(teacher, Network):
+            scores |= _features(scores["error"], found, teacher, network)
+    if network and isinstance(teacher, Network) and hasattr(estimator, "snapshots_"):
         epochs, networks = zip(*estimator.snapshots_, strict=True)
         scores["curve"] = {
             "epoch": list(epochs),
             "error": [exact_error(snapshot, teacher) for snapshot in networks],
-            "train_loss": [float(estimator.history_["train_loss"][epoch - 1]) for epoch in epochs],
+            "train_loss": np.interp(epochs, estimator.history_["epoch"], estimator.history_["train_loss"]).tolist(),
         }
     return scores
+
+
+def network_of(estimator: Any) -> Network | None:
+    network = getattr(estimator, "network_", None)
+    return network if isinstance(network, Network) else None
+
+
+def directions_of(estimator: Any, teacher: Teacher) -> np.ndarray | None:
+    rows: Any = network.rows if (network := network_of(estimator)) else None
+    if hasattr(estimator, "coefs_"):
+        rows = estimator.coefs_[0].T
+    rows = getattr(estimator, "components_", rows)
+    return np.asarray(rows) if np.shape(rows)[1:] == teacher.rows.shape[1:] else None
+
+
+def _error(estimator: Any, teacher: Teacher, seed: int) -> dict[str, Any]:
+    if isinstance(teacher, Network) and (network := network_of(estimator)):
+        return {"error": exact_error(network, teacher), "error_se": 0.0}
+    if isinstance(teacher, Zonal) and hasattr(estimator, "functions_"):
+        errors = [teacher.distance(function) for function in estimator.functions_]
+        curve = {"time": estimator.times_.tolist(), "error": errors} if len(errors) > 1 else None
+        return {"error": errors[-1], "error_se": 0.0, "curve": curve}
+    error, se = monte_carlo_error(estimator.predict, teacher, seed=seed)
+    return {"error": error, "error_se": se}
 
 
 def score_posterior(posterior: "Posterior") -> dict[str, Any]:

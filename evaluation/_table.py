@@ -13,45 +13,25 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _PARTS = ("missed", "estimation", "spurious")
+_MEASURED_WIDTH = ("k_c_measured", "k_c_low", "k_c_high", "k_lower", "k_upper")
 COLUMNS = [
-    *(
-        "method",
-        "label",
-        "d",
-        "k",
-        "n",
-        "noise_var",
-        "activation",
-        "remove_linear",
-        "readout",
-        "rows",
-        "seed",
-    ),
+    *("method", "label", "d", "k", "n", "noise_var", "activation", "remove_linear", "readout", "rows", "link", "seed"),
     *("status", "error", "error_se", "reference_error", "reference_kind", "ratio", "features_found", "k_c"),
-    *(
-        "width",
-        "mean_matched_overlap",
-        *(f"{kind}_{part}" for kind in ("error", "excess") for part in _PARTS),
-    ),
-    *(
-        "half_gibbs_error",
-        "half_gibbs_error_se",
-        "start",
-        "converged",
-        "gradients",
-        "seconds",
-        "compile_seconds",
-    ),
+    *("width", "mean_matched_overlap", *(f"{kind}_{part}" for kind in ("error", "excess") for part in _PARTS)),
+    *("squared_overlap", "first_hit", *_MEASURED_WIDTH),
+    *("half_gibbs_error", "half_gibbs_error_se", "start", "converged", "gradients", "seconds", "compile_seconds"),
     *("note", "message", "settings", "posterior_file", "key"),
 ]
-ARRAYS = ["overlaps", "matched_overlaps", "curve"]
+ARRAYS = ["overlaps", "matched_overlaps", "curve", "details"]
 _INTERNAL = ["family", "series", "width_rule", "traceback", "versions", "device"]
-_WHOLE = ("features_found", "k_c", "width", "gradients")
+# A problem has a link or the four others. Empty text, unlike None, survives grouping.
+_ABSENT = {"activation": "", "remove_linear": False, "readout": "", "rows": "", "link": ""}
+_WHOLE = ("features_found", "k_c", "width", "gradients", "first_hit", *_MEASURED_WIDTH)
 _REAL = [name for name in COLUMNS if any(word in name for word in ("error", "excess", "ratio", "overlap", "seconds"))]
 
 
 def load_results(folder: str | Path) -> "pd.DataFrame":
-    """A run's table, finished or not: the columns of results.csv, then overlaps and training curves."""
+    """A run's table, finished or not: the columns of results.csv, then overlaps, training curves and details."""
     store = Store(folder)
     return to_frame(build_rows(store.manifest(), store.record))[COLUMNS + ARRAYS]
 
@@ -74,7 +54,8 @@ def build_rows(manifest: dict[str, Any], record_of: Callable[[str], dict[str, An
 
 def _row(planned: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
     result, settings = record.get("result", {}), planned["settings"]
-    known = {name: settings.get(name) for name in ("start", "width")} | record | result | planned | planned["problem"]
+    known = {name: settings.get(name) for name in ("start", "width")} | record | result | planned
+    known |= _ABSENT | planned["problem"]
     row = {name: known.get(name) for name in (*COLUMNS, *ARRAYS, *_INTERNAL)}
     row["settings"] = json.dumps(settings, sort_keys=True)
     if not isinstance(row["width"], int):
@@ -93,7 +74,7 @@ def _row(planned: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
 
 
 def _is_reference(row: dict[str, Any]) -> bool:
-    return bool(row["converged"]) and row["start"] != "random" and not row["approximate"]
+    return bool(row["converged"]) and row["start"] not in ("random", None) and not row["approximate"]
 
 
 def _compare_with_theory(row: dict[str, Any], theory: dict[str, Any]) -> None:

@@ -32,6 +32,7 @@ _BUILT_IN: dict[str, Callable[[Array, Any], Array]] = {
     "he2": lambda z, xp: (z * z - 1) / math.sqrt(2),
     "he3": lambda z, xp: z * (z * z - 3) / math.sqrt(6),
     "he4": lambda z, xp: (z * z * (z * z - 6) + 3) / math.sqrt(24),
+    "square": lambda z, xp: z * z,
     "relu": lambda z, xp: xp.where(z > 0, z, 0),
     "gelu": lambda z, xp: z * (1 + _erf(z / math.sqrt(2))) / 2,
     "linear": lambda z, xp: z,
@@ -39,6 +40,16 @@ _BUILT_IN: dict[str, Callable[[Array, Any], Array]] = {
 ACTIVATIONS = tuple(_BUILT_IN)
 
 _FINE_STEP = 0.004
+_SERIES = "hermite:"  # followed by the coefficients of the monic He_1, He_2, ...
+_MAX_TERMS = 12
+
+
+def _series(name: str, z: Array) -> Array:
+    previous, current, total = 1.0, z, 0.0
+    for degree, coefficient in enumerate(map(float, name.split(":")[1:]), start=1):
+        total = total + coefficient * current
+        previous, current = current, z * current - degree * previous
+    return total
 
 
 @dataclass(frozen=True)
@@ -51,7 +62,7 @@ class Activation:
 
     def __call__(self, z: Array) -> Array:
         if self.function is None:
-            value = _BUILT_IN[self.name](z, z.__array_namespace__())
+            value = _series(self.name, z) if ":" in self.name else _BUILT_IN[self.name](z, z.__array_namespace__())
         elif isinstance(z, np.ndarray):
             import jax
 
@@ -60,6 +71,15 @@ class Activation:
         else:
             value = self.function(z)
         return value - self.slope * z if self.slope else value
+
+    def derivative(self, z: Array, order: int = 1) -> Array:
+        import jax
+
+        if isinstance(z, np.ndarray):
+            with jax.enable_x64(True):
+                return np.asarray(_compiled_derivative(self, order)(z))
+        lower = self if order == 1 else lambda z: self.derivative(z, order - 1)
+        return jax.jvp(lower, (z,), (jax.numpy.ones_like(z),))[1]
 
     def __repr__(self) -> str:
         return f"Activation({self.name!r}{', linear part removed' if self.slope else ''})"
@@ -84,11 +104,18 @@ class Activation:
         return _hermite.coefficients(self, norms, 0.06 if smooth else _FINE_STEP)
 
 
+@lru_cache(maxsize=64)
+def _compiled_derivative(activation: Activation, order: int) -> Callable[[Array], Array]:
+    import jax
+
+    return jax.jit(lambda z: activation.derivative(z, order))
+
+
 ActivationLike = str | Callable[[Array], Array]
 
 
 def get_activation(spec: ActivationLike, remove_linear: bool = False) -> Activation:
-    """The activation for a name, a `package.module:function` path or a JAX function."""
+    """The activation for a name, `hermite:c1:c2:...`, a `package.module:function` path or a JAX function."""
     if isinstance(spec, Activation) and not remove_linear:
         return spec
     if not isinstance(spec, str) and not callable(spec):
@@ -102,6 +129,8 @@ def _build(spec: ActivationLike, remove_linear: bool) -> Activation:
         activation = spec
     elif not isinstance(spec, str):
         activation = _checked(Activation(f"custom {getattr(spec, '__name__', 'function')}", spec))
+    elif spec.strip().lower().startswith(_SERIES):
+        activation = _checked(Activation(_SERIES + spell(coefficients_in(spec, range(1, _MAX_TERMS + 1)))))
     elif ":" in spec:
         activation = _checked(Activation(spec.strip(), import_object("activation", spec)))
     else:
@@ -113,6 +142,22 @@ def _build(spec: ActivationLike, remove_linear: bool) -> Activation:
         raise InputError(f"Nothing is left of the activation {activation.name!r} without its linear part.")
     slope = float(c[1]) if abs(c[1]) > 1e-12 else 0.0
     return Activation(activation.name, activation.function, activation.slope + slope)
+
+
+def coefficients_in(spec: str, counts: range) -> tuple[float, ...]:
+    """The numbers after the name in `name:a:b`."""
+    try:
+        values = tuple(map(float, spec.split(":")[1:]))
+    except ValueError:
+        values = ()
+    if len(values) not in counts or not any(values) or not all(abs(value) < 1e6 for value in values):
+        count = counts[0] if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
+        raise InputError(f"{spec!r} needs {count} numbers after its name, between colons, under 1e6 and not all 0.")
+    return values
+
+
+def spell(values: tuple[float, ...]) -> str:
+    return ":".join(repr(value).removesuffix(".0") for value in values)
 
 
 def _checked(activation: Activation) -> Activation:

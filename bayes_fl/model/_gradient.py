@@ -73,10 +73,12 @@ def fused_gradient(
     intercept: Array | float = 0.0,
     offset: Array | float = 0.0,
     span: tuple[Array, Array] | None = None,
+    huber: Array | None = None,
 ) -> Gradient:
     """Sum over the samples in `span` (first, past the last), by default all of them.
 
-    An `offset` near the mean squared residual keeps the sum small, and so keeps its digits in float32.
+    An `offset` near the mean squared residual keeps the sum small, and so keeps its digits in float32. With
+    `huber`, a residual r beyond it counts as 2 huber |r| - huber^2 in place of r^2.
     """
     block = data.y.shape[1]
     first, end = (0, data.n) if span is None else span
@@ -88,8 +90,12 @@ def fused_gradient(
         z = matmul(rows, x)
         hidden, derivative = jax.jvp(activation, (z,), (jnp.ones_like(z),))
         residual = jnp.where(counted, data.y[index] - intercept - matmul(readouts, hidden), 0)
+        squares = residual**2
+        if huber is not None:
+            clipped = jnp.clip(residual, -huber, huber)
+            squares, residual = clipped * (2 * residual - clipped), clipped
         return Gradient(
-            total.squares + jnp.sum(jnp.where(counted, residual**2 - offset, 0)),
+            total.squares + jnp.sum(jnp.where(counted, squares - offset, 0)),
             total.rows + matmul(residual * derivative, x.T),
             total.readouts + matmul(hidden, residual),
             total.intercept + jnp.sum(residual),

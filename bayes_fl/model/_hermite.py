@@ -11,25 +11,30 @@ Function = Callable[[np.ndarray], np.ndarray]
 
 
 @cache
-def quadrature(step: float) -> tuple[np.ndarray, np.ndarray]:
+def quadrature(step: float, reach: float = 12) -> tuple[np.ndarray, np.ndarray]:
     """Nodes and weights for E f(z).
 
     The trapezoid rule converges much faster than Gauss-Hermite for functions with poles near the real
     axis, such as tanh. Its nodes straddle 0, where activations have their kinks.
     """
-    half = round(12 / step)
+    half = round(reach / step)
     nodes = (np.arange(-half, half) + 0.5) * step
     return nodes, step * np.exp(-(nodes**2) / 2) / np.sqrt(2 * np.pi)
+
+
+def polynomials(z: np.ndarray, degree: int) -> np.ndarray:
+    """h_0(z), ..., h_degree(z), on a new first axis."""
+    basis = np.empty((degree + 1, *z.shape))
+    basis[0], basis[1] = 1, z
+    for order in range(1, degree):
+        basis[order + 1] = (z * basis[order] - order**0.5 * basis[order - 1]) / (order + 1) ** 0.5
+    return basis
 
 
 @cache
 def _weighted_basis(step: float) -> np.ndarray:
     nodes, weights = quadrature(step)
-    basis = np.empty((MAX_DEGREE + 1, nodes.size))
-    basis[0], basis[1] = weights, nodes * weights
-    for degree in range(1, MAX_DEGREE):
-        basis[degree + 1] = (nodes * basis[degree] - degree**0.5 * basis[degree - 1]) / (degree + 1) ** 0.5
-    return basis.T
+    return (polynomials(nodes, MAX_DEGREE) * weights).T
 
 
 def coefficients(function: Function, scales: np.ndarray, step: float) -> np.ndarray:

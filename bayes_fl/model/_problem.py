@@ -1,6 +1,6 @@
 """A learning problem, and the teacher and data that its seed determines."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
@@ -25,9 +25,39 @@ def stream(seed: int, purpose: str) -> np.random.Generator:
 class Instance(NamedTuple):
     """A teacher with its training inputs (float32) and noisy labels (float64)."""
 
-    teacher: Network
+    teacher: Any  # a Network, unless it is an IndexProblem's
     X: np.ndarray
     y: np.ndarray
+
+
+def draw_rows(seed: int, k: int, d: int, law: str) -> np.ndarray:
+    require_memory(f"A teacher with k = {k:,} and d = {d:,}", 24.0 * k * d)
+    rows = stream(seed, "teacher").standard_normal((k, d))
+    if law == "orthogonal":
+        basis, triangle = np.linalg.qr(rows.T)
+        return (basis * np.sign(np.diag(triangle))).T  # the signs make the law uniform
+    return rows / (np.sqrt(d) if law == "gaussian" else np.linalg.norm(rows, axis=1, keepdims=True))
+
+
+def draw_samples(
+    teacher: Any, n: int, noise_var: float, seed: int, size: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The first n samples of the seed's endless series, `size` at a time."""
+    inputs, noise = stream(seed, "inputs"), stream(seed, "noise")
+    for first in range(0, n, size):
+        X = inputs.standard_normal((size, teacher.rows.shape[1]), dtype=np.float32)
+        y = teacher.predict(X) + np.sqrt(noise_var) * noise.standard_normal(size)
+        yield X[: n - first], y[: n - first]
+
+
+def draw_instance(teacher: Any, n: int, noise_var: float, seed: int) -> Instance:
+    d = teacher.rows.shape[1]
+    require_memory(f"The data for n = {n:,} and d = {d:,}", n * (4.0 * d + 24))
+    X, y = np.empty((n, d), np.float32), np.empty(n)
+    # Whole blocks, since the rounding of a matrix product depends on its shape.
+    for index, block in enumerate(draw_samples(teacher, n, noise_var, seed, BLOCK)):
+        X[index * BLOCK : (index + 1) * BLOCK], y[index * BLOCK : (index + 1) * BLOCK] = block
+    return Instance(teacher, X, y)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,27 +114,11 @@ class Problem:
 
     def teacher(self) -> Network:
         """The teacher, which depends on neither n nor the noise."""
-        require_memory(f"A teacher with k = {self.k:,} and d = {self.d:,}", 24.0 * self.k * self.d)
-        rows = stream(self.seed, "teacher").standard_normal((self.k, self.d))
-        if self.rows == "gaussian":
-            rows /= np.sqrt(self.d)
-        elif self.rows == "sphere":
-            rows /= np.linalg.norm(rows, axis=1, keepdims=True)
-        else:
-            basis, triangle = np.linalg.qr(rows.T)
-            rows = (basis * np.sign(np.diag(triangle))).T  # the signs make the law uniform
-        return Network(rows, self.readouts, self._activation)
+        return Network(draw_rows(self.seed, self.k, self.d, self.rows), self.readouts, self._activation)
 
     def draw(self) -> Instance:
         """The teacher and its n samples. Those of a smaller n are a prefix, bit for bit."""
-        require_memory(f"The data for n = {self.n:,} and d = {self.d:,}", self.n * (4.0 * self.d + 24))
-        teacher = self.teacher()
-        # Whole blocks, since the rounding of a matrix product depends on its shape.
-        padded = -(-self.n // BLOCK) * BLOCK
-        X = stream(self.seed, "inputs").standard_normal((padded, self.d), dtype=np.float32)
-        noise = stream(self.seed, "noise").standard_normal(padded)
-        y = teacher.predict(X) + np.sqrt(self.noise_var) * noise
-        return Instance(teacher, X[: self.n], y[: self.n])
+        return draw_instance(self.teacher(), self.n, self.noise_var, self.seed)
 
     def _settings(self) -> dict[str, Any]:
         """The fields as JSON values; a function is known by its name."""

@@ -41,7 +41,7 @@ def measure_width(problem: Problem, *, progress: bool = False, **options: Any) -
         progress: Show a progress bar on standard error.
         tolerance: Stop when the mean count of learned features has this standard error (0.4).
         budget: Gradients over all chains; by default 60,000 to 300,000, by size.
-        dwell: Draws under each spring (8). More makes the lag smaller.
+        dwell: Draws under each spring (16). More makes the lag smaller.
         sampler: `mclmc` (default) or `hmc`.
         dtype: `float32` (default) or `float64`.
     """

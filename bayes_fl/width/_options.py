@@ -14,7 +14,7 @@ class WidthOptions:
 
     tolerance: float = 0.4
     budget: int | None = None
-    dwell: int = 8
+    dwell: int = 16
     sampler: str = "mclmc"
     dtype: str = "float32"
 

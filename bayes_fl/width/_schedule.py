@@ -68,7 +68,7 @@ class Schedule:
         misplaced = (np.abs(found.log_odds) > 2) & (held != favoured)
         ranked = np.argsort(-(urgency + misplaced), kind="stable")[: self._room]
         wanted = set(ranked[(urgency + misplaced)[ranked] > 0])
-        for feature in np.flatnonzero(self._phases % self._count == 0):
+        for feature in np.flatnonzero(self._phases % self._count == 0).tolist():
             at_top = bool(self._phases[feature])
             if self._passes.pop(feature, None) is None:
                 stays = feature in wanted and held[feature] == at_top and len(self._passes) < self._room

@@ -12,5 +12,16 @@ FIGURES = {
     "scaling": "_scaling:draw",
     "collapse": "_scaling:draw_collapse",
     "gap-map": "_gap_map:draw",
+    "free-energy": "_effective_width:draw_profiles",
+    "recovery": "_recovery:draw",
+    "descent-threshold": "_recovery:draw_threshold",
+    "grokking": "_grokking:draw",
+    "escape": "_grokking:draw_escape",
+    "hits-by-rate": "_first_hit:draw_by_rate",
+    "hits-by-dimension": "_first_hit:draw_by_dimension",
+    "giant-step": "_giant_step:draw",
+    "spikes": "_giant_step:draw_spikes",
+    "kernel-floor": "_kernels:draw",
+    "phases": "_kernels:draw_phases",
 }
 DEFAULT_FIGURES = ("error", "overlaps", "effective-width", "error-split")

@@ -1,5 +1,6 @@
 """What every figure shares: its inputs, panels, colours, and means over seeds with their error bars."""
 
+import json
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from evaluation._figures import MAX_PANELS
 # The palette of Okabe and Ito, which colour-blind readers can tell apart. Markers differ too.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#777777")
 _MARKERS = "osD^vP*<>h"
-_FAMILY = ("d", "k", "noise_var", "activation", "remove_linear", "readout", "rows")
+_FAMILY = ("d", "k", "noise_var", "activation", "remove_linear", "readout", "rows", "link")
 _START_NOTES = {
     "guided": "guided: conditional on the theory's k_c",
     "teacher": "teacher start",
@@ -62,6 +63,21 @@ class Results:
             for family in self.families(rows)
             for value, part in family.rows.groupby(column, sort=False)
         ][:MAX_PANELS]
+
+    def by_link(self, rows: pd.DataFrame) -> list[Family]:
+        """The rows of index problems, by link and noise. Each row gains `delta`, which is n/d."""
+        rows = rows[rows["link"] != ""].assign(delta=lambda rows: rows["n"] / rows["d"])
+        return [
+            Family(f"{link}" + (f", noise variance {noise_var:g}" if noise_var else ""), group, None)
+            for (link, noise_var), group in rows.groupby(["link", "noise_var"], sort=False)
+        ][:MAX_PANELS]
+
+    def of(self, method: str, like: Family | None = None) -> pd.DataFrame:
+        """One method's rows; with `like`, only those of that family's link and noise."""
+        rows = self.rows[self.rows["method"] == method]
+        for column in ("link", "noise_var") if like else ():
+            rows = rows[rows[column] == like.rows[column].iloc[0]]  # type: ignore[union-attr]
+        return rows
 
     def _title(self, rows: pd.DataFrame) -> str:
         return ", ".join(f"{column} = {rows[column].iloc[0]}" for column in self._varying)
@@ -117,6 +133,28 @@ def plot_means(ax: Axes, rows: pd.DataFrame, x: str, y: str, label: str, by: str
     } | style
     ax.errorbar(place, mean, se.fillna(0), label=label, capsize=2, **style)
     cross_out(ax, mean.set_axis(place)[grouped["converged"].min().eq(False).to_numpy(bool, na_value=False)])
+
+
+def plot_arrivals(ax: Axes, rows: pd.DataFrame, x: str, label: str, **style: Any) -> None:
+    """The median `first_hit` at each x, with its quartiles. A run that never arrived counts as infinitely late."""
+    times = rows["first_hit"].astype(float).fillna(np.inf).groupby(rows[x])
+    low, median, high = (times.quantile(level, interpolation="lower") for level in (0.25, 0.5, 0.75))
+    ceiling = 2 * rows["first_hit"].astype(float).max()
+    shown = np.isfinite(median)
+    bars = [(median - low)[shown], (high.clip(upper=ceiling) - median)[shown]]
+    ax.errorbar(median.index[shown], median[shown], bars, label=label, capsize=2, linewidth=1, markersize=5, **style)
+    if not shown.all():
+        edge: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "markerfacecolor": "none", "clip_on": False}
+        ax.plot(median.index[~shown], np.ones((~shown).sum()), "^", color=style.get("color"), **edge)
+        ax.plot([], [], "^", color="black", markerfacecolor="none", label="most runs never arrived")
+
+
+def setting(rows: pd.DataFrame, name: str, default: Any = None) -> pd.Series:
+    return rows["settings"].map(lambda text: json.loads(text).get(name, default))
+
+
+def detail(rows: pd.DataFrame, name: str) -> pd.Series:
+    return rows["details"].map(lambda details: details[name])
 
 
 def cross_out(ax: Axes, points: pd.Series) -> None:

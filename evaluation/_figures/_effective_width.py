@@ -1,10 +1,16 @@
-"""k_c and the features found, against n."""
+"""k_c and the features found against n, and the free energies behind a measured k_c."""
 
-from evaluation._figures._canvas import Drawing, Results, add_legend, log_axes, panels, plot_means
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from evaluation._figures._canvas import Drawing, Results, add_legend, log_axes, new_figure, panels, plot_means, shades
+
+_COUNTS = ["features_found", "k_c_measured"]
 
 
 def draw(results: Results) -> Drawing | None:
-    families = [f for f in results.families() if f.theory or f.rows["features_found"].notna().any()]
+    families = [f for f in results.families() if f.theory or f.rows[_COUNTS].notna().any(axis=None)]
     if not families:
         return None
     figure, each = panels(families)
@@ -15,11 +21,50 @@ def draw(results: Results) -> Drawing | None:
             ax.step(curve["n"], curve["k_spinodal"], ":", where="mid", color="black", label="k_spinodal (theory)")
         for name, rows in family.rows.dropna(subset="features_found").groupby("name", sort=False):
             plot_means(ax, rows, "n", "features_found", str(name), **results.style(str(name)))
+        for name, rows in family.rows.dropna(subset="k_c_measured").groupby("name", sort=False):
+            _plot_measured(ax, rows, str(name), results.style(str(name))["color"])
         ax.set(xlabel="samples n", ylabel="features")
         log_axes(ax, "x")
     add_legend(figure)
-    caption = (
-        "A feature is found when some unit's absolute cosine with it exceeds 0.7. A guided chain starts with "
-        "k_c features, so its points do not measure k_c."
-    )
+    caption = "Means over seeds. A feature is found when some unit's absolute cosine with it exceeds 0.7."
+    if (results.rows["start"] == "guided").any():
+        caption += " A guided chain starts with k_c features, so its points do not measure k_c."
     return Drawing(figure, "Effective width against n", caption)
+
+
+def _plot_measured(ax: Axes, rows: pd.DataFrame, name: str, colour: str) -> None:
+    means = rows.groupby("n")[["k_c_low", "k_c_high", "k_lower", "k_upper"]].mean().astype(float)
+    plot_means(ax, rows, "n", "k_c_measured", f"{name}: measured k_c", color=colour, marker="o")
+    ax.fill_between(means.index, means["k_c_low"], means["k_c_high"], color=colour, alpha=0.2, linewidth=0)
+    ax.plot([], [], color=colour, alpha=0.2, linewidth=8, label="its 90% interval")
+    for column, marker, start in (("k_upper", "v", "teacher"), ("k_lower", "^", "random")):
+        ax.plot(means[column], marker, color=colour, markerfacecolor="none", label=f"{column}, from {start} starts")
+
+
+def draw_profiles(results: Results) -> Drawing | None:
+    measured = pd.DataFrame(
+        row | {"feature": int(feature), "profile": profile, "energy": row["details"]["free_energies"][int(feature) - 1]}
+        for row in results.of("width").to_dict("records")
+        for feature, profile in row["details"]["profiles"].items()
+    )
+    if measured.empty:
+        return None
+    # The feature that was seen farthest on both sides of its transition.
+    groups = (rows for _, rows in measured.groupby(["family", "label", "seed", "feature"]))
+    rows = max(groups, key=lambda rows: min(rows["energy"].max(), -rows["energy"].min())).sort_values("n")
+    figure, (ax,) = new_figure(1)
+    for row, colour in zip(rows.itertuples(), shades(len(rows)), strict=True):
+        se = row.details["free_energies_se"][row.feature - 1]
+        label = f"n = {row.n:,}: {row.energy:+.1f} \u00b1 {se:.1f}" + ("" if row.converged else ", not converged")
+        ax.plot(row.details["profile_overlaps"], np.array(row.profile, float), color=colour, label=label)
+    ax.axvline(0.5, color="black", linestyle=":", linewidth=1)
+    ax.set(
+        xlabel="overlap of the nearest row with the feature", ylabel="free energy (nats)", xlim=(0, 1), ylim=(-1, 30)
+    )
+    ax.set_title(f"feature {row.feature}, seed {row.seed}", fontsize=10)
+    add_legend(figure)
+    caption = (
+        "The legend gives the free energy of the learned state, right of the dotted line, less that of the "
+        "unlearned one. The left well lies above 0 because the nearest of k rows overlaps by chance."
+    )
+    return Drawing(figure, "One feature's free energy", caption)

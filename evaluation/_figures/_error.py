@@ -5,8 +5,10 @@ from matplotlib.axes import Axes
 from evaluation._figures._canvas import Drawing, Family, Results, add_legend, log_axes, panels, plot_means
 
 
-def draw(results: Results) -> Drawing:
-    figure, each = panels(results.families())
+def draw(results: Results) -> Drawing | None:
+    if not (families := results.families(results.rows.dropna(subset="error"))):
+        return None
+    figure, each = panels(families)
     for ax, family in each:
         plot_errors(ax, family, results)
     add_legend(figure)

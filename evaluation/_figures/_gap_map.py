@@ -9,7 +9,7 @@ from evaluation._figures._canvas import Drawing, Results, new_figure, varying_co
 
 
 def draw(results: Results) -> Drawing | None:
-    rows = results.rows
+    rows = results.rows.dropna(subset="error")
     varying = varying_columns(rows) or ["readout"]
     rows = rows.assign(place=[", ".join(map(str, values)) for values in rows[varying].to_numpy()])
     axis = ", ".join(varying)

@@ -11,8 +11,10 @@ from evaluation._figures._canvas import Drawing, Family, Results, add_legend, lo
 from evaluation._figures._error import plot_errors
 
 
-def draw(results: Results) -> Drawing:
-    families = [_summarised(family) for family in results.families()]
+def draw(results: Results) -> Drawing | None:
+    families = [_summarised(family) for family in results.families(results.rows.dropna(subset="error"))]
+    if not families:
+        return None
     figure, each = panels(families)
     for ax, family in each:
         plot_errors(ax, family, results)
@@ -29,7 +31,8 @@ def draw(results: Results) -> Drawing:
 
 
 def draw_collapse(results: Results) -> Drawing | None:
-    families = [_summarised(family) for family in results.families(results.rows[results.rows["k_c"].fillna(0) > 0])]
+    rows = results.rows.dropna(subset="error")
+    families = [_summarised(family) for family in results.families(rows[rows["k_c"].fillna(0) > 0])]
     if not families:
         return None
     figure, each = panels(families)

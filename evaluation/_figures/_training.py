@@ -6,7 +6,8 @@ from evaluation._figures._canvas import COLOURS, Drawing, Results, add_legend, l
 
 
 def draw(results: Results) -> Drawing | None:
-    families = results.split(results.rows.dropna(subset=["curve", "width"]), "series")
+    rows = results.rows.dropna(subset=["curve", "width"])
+    families = results.split(rows[rows["method"].isin(["adam", "sgd"]) | (rows["link"] == "")], "series")
     if not families:
         return None
     figure, each = panels(families)

@@ -1,0 +1,81 @@
+"""Generalised approximate message passing for one index, with the Bayes-optimal denoisers."""
+
+import numpy as np
+
+from baselines._base import Baseline, Scales, unit_scales
+from baselines._optimal_spectral import optimal_directions
+from bayes_fl._checks import flag, whole
+from bayes_fl.model._denoiser import candidates, resolution
+from bayes_fl.model._expansion import unit_rows
+from bayes_fl.model._hermite import quadrature
+from bayes_fl.model._links import Link, LinkLike, get_link
+
+_START = 0.1  # the squared overlap that the spectral start is taken to have
+_SETTLED = 1e-5  # relative change of the estimate
+
+
+class GAMP(Baseline):
+    """Bayes GAMP with a Gaussian prior, from the optimal spectral start, and damped by a half.
+
+    It predicts with the mean of link(z) under its Gaussian belief about z.
+
+    Args:
+        link: Of one index. Without label noise it must be `phase-retrieval`.
+        iterations: The most; it stops earlier once the estimate has settled.
+        standardize: Scale X to unit size, and y to the mean and variance that the link implies.
+
+    Attributes:
+        coef_: The estimate of the teacher's row, whose squared norm estimates its squared overlap.
+        variance_: The estimated variance of the index given x.
+    """
+
+    def __init__(
+        self,
+        link: LinkLike = "phase-retrieval",
+        *,
+        noise_var: float = 0.0,
+        iterations: int = 300,
+        standardize: bool = False,
+    ) -> None:
+        self.link = link
+        self.noise_var = noise_var
+        self.iterations = iterations
+        self.standardize = standardize
+
+    def _check_settings(self) -> None:
+        resolution(self.link, self.noise_var, "GAMP")
+        whole("iterations", self.iterations)
+        flag("standardize", self.standardize)
+
+    def _fit(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
+        link, (n, d) = get_link(self.link), X.shape
+        self.scales_ = _matched_scales(X, y, link, self.noise_var) if self.standardize else Scales()
+        X, y = self.scales_.apply(X, y)
+        known = candidates(link, self.noise_var, y)
+        estimate, variance = np.sqrt(_START) * optimal_directions(X, y, link, self.noise_var)[0][0], 1 - _START
+        # The spectral method cannot tell w from -w, and a link that is not even can.
+        estimate *= np.copysign(1, known.denoise(np.zeros(n), 1.0)[0] @ (X @ estimate))
+        scores = np.zeros(n)
+        for self.n_iter_ in range(1, int(self.iterations) + 1):  # noqa: B020
+            new, slopes = known.denoise(X @ estimate.astype(X.dtype) - variance * scores, variance)
+            scores = new if self.n_iter_ == 1 else (scores + new) / 2
+            # In theory the mean of scores^2 would do as well, but in practice it stalls.
+            precision = max(-slopes.sum() / d, 1e-3)
+            change = (scores.astype(X.dtype) @ X / d - estimate) / (1 + precision) / 2
+            estimate, variance = estimate + change, (variance + 1 / (1 + precision)) / 2
+            if variance < 1e-8 or change @ change < _SETTLED**2 * variance * (estimate @ estimate):
+                break
+        self.coef_, self.variance_ = estimate / self.scales_.inputs, float(variance)
+        self.components_ = unit_rows(estimate[None])
+
+    def _predict(self, X: np.ndarray) -> np.ndarray:
+        nodes, weights = quadrature(0.4, 6)
+        z = (X @ self.coef_)[:, None] + np.sqrt(self.variance_) * nodes
+        return get_link(self.link)(z[..., None]) @ weights * self.scales_.labels + self.scales_.centre
+
+
+def _matched_scales(X: np.ndarray, y: np.ndarray, link: Link, noise_var: float) -> Scales:
+    (nodes, weights), unit = quadrature(0.01), unit_scales(X, y)
+    values = link(nodes[:, None])
+    labels = unit.labels / np.sqrt(weights @ (values - weights @ values) ** 2 + noise_var)
+    return Scales(unit.inputs, float(labels), float(unit.centre - labels * (weights @ values)))

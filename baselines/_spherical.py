@@ -1,0 +1,117 @@
+"""One pass of SGD on the sphere, with a correlation loss and one of three rules."""
+
+from functools import partial
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import ArrayLike
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import validate_data
+
+from baselines._base import Baseline, DivergenceError, unit_scales
+from bayes_fl._checks import InputError, choice, flag, positive
+from bayes_fl.model._activations import Activation, ActivationLike, get_activation
+from bayes_fl.model._expansion import unit_rows
+from bayes_fl.model._network import Network
+from bayes_fl.model._updates import RULES, update_size
+
+_CHUNK = 512
+
+
+@partial(jax.jit, static_argnames=("rule", "activation"))
+def _walk(rule: str, activation: Activation, row: Array, X: Array, y: Array, step: Array, rate: Array) -> Array:
+    def one_sample(row: Array, sample: tuple[Array, Array]) -> tuple[Array, Array]:
+        x, label = sample
+        z = jnp.sum(row * x)
+        across = x - z * row
+        trial = rate * jnp.sum(across**2) / row.size if rule == "reuse" else rate
+        row = row + step * update_size(rule, activation, label, z, trial) * across
+        row /= jnp.linalg.norm(row)
+        return row, row
+
+    return jax.lax.scan(one_sample, row, (X, y))[1]
+
+
+class SphericalSGD(Baseline):
+    """One unit w of unit norm, which sees each sample once, in order. `partial_fit` takes a stream.
+
+    It predicts with a readout and an intercept fitted to the latest batch.
+
+    Args:
+        rule: `online`; `alternating`, where the readout first takes a trial step of size `rate`; or `reuse`,
+            where w first takes one of size `rate` / d on the same sample.
+        step_size: By default 0.05 / (d E activation'^2), which suits an easy direction. For a hard one, take
+            that of `bayes_fl.studies.predict_online`.
+        init: The first direction; by default a random one.
+        keep_path: Keep w after each sample of the latest batch, in `path_`.
+        standardize: Scale X and y to unit size, as judged on the first batch.
+    """
+
+    def __init__(
+        self,
+        rule: str = "online",
+        *,
+        rate: float = 0.0,
+        step_size: float | None = None,
+        activation: ActivationLike = "tanh2",
+        init: ArrayLike | None = None,
+        keep_path: bool = False,
+        standardize: bool = False,
+        random_state: int | None = 0,
+    ) -> None:
+        self.rule = rule
+        self.rate = rate
+        self.step_size = step_size
+        self.activation = activation
+        self.init = init
+        self.keep_path = keep_path
+        self.standardize = standardize
+        self.random_state = random_state
+
+    def _check_settings(self) -> tuple[str, Activation]:
+        positive("rate", self.rate, or_zero=True)
+        if self.step_size is not None:
+            positive("step_size", self.step_size)
+        flag("keep_path", self.keep_path)
+        flag("standardize", self.standardize)
+        return choice("rule", self.rule, RULES), get_activation(self.activation)
+
+    def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Go on from the samples seen so far."""
+        first = not hasattr(self, "components_")
+        X, y = validate_data(self, X, y, y_numeric=True, reset=first)
+        X, y = np.asarray(X, dtype=float), np.asarray(y, dtype=float)
+        if first:
+            self._fit(X, y, np.random.default_rng(check_random_state(self.random_state).randint(2**31)))
+        else:
+            self._advance(X, y, self.components_[0])
+        return self
+
+    def _fit(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
+        row = np.asarray(rng.standard_normal(X.shape[1]) if self.init is None else self.init, dtype=float)
+        if row.shape != X.shape[1:] or not 0 < row @ row < np.inf:
+            raise InputError(f"init must be {X.shape[1]} finite numbers, not all 0.")
+        self.scales_ = unit_scales(X, y, self.standardize)
+        self._advance(X, y, unit_rows(row))
+
+    def _advance(self, X: np.ndarray, y: np.ndarray, row: np.ndarray) -> None:
+        rule, activation = self._check_settings()
+        X, y = self.scales_.apply(X, y)
+        step, path = self.step_size or 0.05 / (row.size * activation.mean_square_derivative), []
+        for first in range(0, len(y), _CHUNK):
+            # Padding has the label 0, and so does not move w.
+            inputs, labels, count = np.zeros((_CHUNK, row.size)), np.zeros(_CHUNK), min(_CHUNK, len(y) - first)
+            inputs[:count], labels[:count] = X[first : first + count], y[first : first + count]
+            with jax.enable_x64(True):  # steps of 1e-6 would drown in float32's rounding
+                rows = np.asarray(_walk(rule, activation, row, inputs, labels, float(step), float(self.rate)))[:count]
+            row = rows[-1]
+            path += [rows] * self.keep_path
+        if not abs(row @ row - 1) < 1e-6:
+            raise DivergenceError(f"A step of SphericalSGD overflowed. Lower rate from {self.rate:g}, or scale y.")
+        readout, intercept = np.linalg.lstsq(np.column_stack([activation(X @ row), np.ones(len(y))]), y)[0]
+        self.network_ = self.scales_.restore(Network(row[None], [readout], activation, intercept=intercept))
+        self.path_ = np.vstack([np.empty((0, row.size)), *path])
+        self.components_ = row[None].copy()

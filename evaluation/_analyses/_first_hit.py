@@ -1,0 +1,66 @@
+"""The samples that spherical SGD takes to reach an overlap of 1/2, on a stream that is never held whole."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayes_fl import IndexProblem, InputError
+from bayes_fl._checks import choice, flag, positive
+from bayes_fl.model._expansion import unit_rows
+from bayes_fl.model._problem import stream
+from bayes_fl.model._updates import RULES
+from bayes_fl.theory._online import HIT, predict_online
+from evaluation._analyses._theories import index_problem
+
+
+@dataclass(frozen=True, kw_only=True)
+class FirstHit:
+    rule: str = "online"
+    rate: float = 0.0
+    step: str = "matched"  # to the noise, or `scaled`: 0.002 max(d^(-3/2), rate / d)
+    patience: float | None = None  # give up after this many times the predicted samples, as well as after n
+    go_on: bool = False  # to the end, to see whether the overlap stays
+    control: bool = False  # labels from another sample, so that any hit is by chance
+
+    def __post_init__(self) -> None:
+        vars(self).update(
+            rule=choice("rule", self.rule, RULES),
+            rate=positive("rate", self.rate, or_zero=True),
+            step=choice("step", self.step, ("matched", "scaled")),
+            patience=None if self.patience is None else positive("patience", self.patience),
+            go_on=flag("go_on", self.go_on),
+            control=flag("control", self.control),
+        )
+
+    def check(self, problem: Any) -> None:
+        if index_problem(problem)._link.activation is None or problem.d < 5:
+            raise InputError("it needs a link that is an activation, and d of 5 or more.")
+
+    def seconds(self, d: int, k: int, n: int) -> float:
+        return 0.1 + min(n, 2 * d * d) * (3e-6 + 2e-8 * d)
+
+    def solve(self, problem: IndexProblem) -> dict[str, Any]:
+        from baselines import SphericalSGD
+
+        d, link, target = problem.d, problem._link, problem.teacher().rows[0]
+        step = 0.002 * max(d**-1.5, self.rate / d) if self.step == "scaled" else None
+        theory = predict_online(link, d, self.rule, self.rate, step_size=step, noise_var=problem.noise_var)
+        across = stream(problem.seed, "method").standard_normal(d)
+        init = target / np.sqrt(d) + np.sqrt(1 - 1 / d) * unit_rows(across - (across @ target) * target)
+        student = SphericalSGD(self.rule, rate=self.rate, step_size=theory.step_size, init=init, keep_path=True)
+        student.set_params(activation=link.activation)
+        limit, seen, hit = min(problem.n, (self.patience or np.inf) * theory.samples), 0, None
+        for X, y in problem.stream(2048):
+            overlaps = student.partial_fit(X, np.roll(y, 1) if self.control else y).path_ @ target
+            if hit is None and overlaps.max() >= HIT:
+                hit = seen + 1 + int(np.argmax(overlaps >= HIT))
+            seen += len(y)
+            if seen >= limit or (hit and not self.go_on):
+                break
+        return {
+            "first_hit": hit if hit and hit <= limit else None,
+            "squared_overlap": overlaps[-1] ** 2 if self.go_on else None,
+            "note": "starts at an overlap of d^(-1/2) with the teacher",
+            "details": vars(self) | theory._asdict() | {"limit": limit},
+        }

@@ -1,0 +1,25 @@
+"""The measured effective width."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import bayes_fl
+from bayes_fl import InputError, Problem
+from bayes_fl.width._options import WidthOptions, require_features
+
+
+@dataclass(frozen=True, kw_only=True)
+class Width(WidthOptions):
+    def check(self, problem: Any) -> None:
+        if not isinstance(problem, Problem):
+            raise InputError("it needs a network teacher, not a link.")
+        require_features(problem)
+
+    def seconds(self, d: int, k: int, n: int) -> float:
+        return 5 + min(50_000, self.budget_for(d, k, n)) * (4e-4 + 4e-11 * n * d * k)
+
+    def solve(self, problem: Problem) -> dict[str, Any]:
+        found = bayes_fl.measure_width(problem, **asdict(self)).summary()
+        columns = {name: found[name] for name in ("k_lower", "k_upper", "converged", "reasons", "gradients")}
+        low, high = found["k_c_interval"]
+        return columns | {"k_c_measured": found["k_c"], "k_c_low": low, "k_c_high": high, "details": found}
