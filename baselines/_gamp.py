@@ -5,7 +5,7 @@ import numpy as np
 from baselines._base import Baseline, Scales, unit_scales
 from baselines._optimal_spectral import optimal_directions
 from bayes_fl._checks import flag, whole
-from bayes_fl.model._denoiser import candidates, resolution
+from bayes_fl.model._denoiser import REACH, candidates, resolution
 from bayes_fl.model._expansion import unit_rows
 from bayes_fl.model._hermite import quadrature
 from bayes_fl.model._links import Link, LinkLike, get_link
@@ -55,9 +55,12 @@ class GAMP(Baseline):
         estimate, variance = np.sqrt(_START) * optimal_directions(X, y, link, self.noise_var)[0][0], 1 - _START
         # The spectral method cannot tell w from -w, and a link that is not even can.
         estimate *= np.copysign(1, known.denoise(np.zeros(n), 1.0)[0] @ (X @ estimate))
-        scores = np.zeros(n)
+        scores, step = np.zeros(n), resolution(link, self.noise_var, "GAMP")
+        reach = REACH - 1 if step else np.inf
         for self.n_iter_ in range(1, int(self.iterations) + 1):  # noqa: B020
-            new, slopes = known.denoise(X @ estimate.astype(X.dtype) - variance * scores, variance)
+            # A belief must be no narrower than the denoiser's grid, and lie on it.
+            means = np.clip(X @ estimate.astype(X.dtype) - variance * scores, -reach, reach)
+            new, slopes = known.denoise(means, max(variance, step**2))
             scores = new if self.n_iter_ == 1 else (scores + new) / 2
             # In theory the mean of scores^2 would do as well, but in practice it stalls.
             precision = max(-slopes.sum() / d, 1e-3)

@@ -125,5 +125,5 @@ class HarmonicRidge(_OnSphere):
         require_memory(f"The kernel matrix of {n:,} samples", 16.0 * n * n)
         kernel = np.vstack([_Quartic(d, *weights)(X[first : first + BLOCK] @ X.T) for first in range(0, n, BLOCK)])
         kernel.flat[:: n + 1] += self.noise_var + 1e-8 * weights.sum()
-        dual = solve(kernel.T, y, assume_a="pos", overwrite_a=True)
+        dual = solve(kernel.T, y, assume_a="sym", overwrite_a=True)
         return [Zonal(X, np.outer(weights / np.sqrt(harmonics(d)), dual))]

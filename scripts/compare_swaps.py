@@ -9,28 +9,26 @@ from scipy import stats
 from bayes_fl import sample, solve_theory
 from scripts._measure import PAPER
 
+_ERRORS = ("half_gibbs_error", "error")
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--budget", type=int, default=4000)
+    parser.add_argument("--budget", type=int, default=12_000)
     given = parser.parse_args()
-    problem, ratios = replace(PAPER, d=100, k=50, n=30_000), []
-    for seed in range(given.seeds):
-        options = {"sampler": "mclmc", "start": "random", "budget": given.budget}
-        runs = [sample(replace(problem, seed=seed), swaps=swaps, **options) for swaps in (False, True)]
-        ratios.append([run.half_gibbs_error / solve_theory(problem).error for run in runs])
-        for name, run, ratio in zip(("without", "with"), runs, ratios[-1], strict=True):
-            print(
-                f"seed {seed} {name}: half Gibbs {ratio:.3f}, error {run.error / solve_theory(problem).error:.3f}, "
-                f"{run.features_found} features, converged: {run.converged}",
-                flush=True,
-            )
-    without, with_swaps = np.transpose(ratios)
-    gain = without - with_swaps
-    print(
-        f"without {without.mean():.3f}, with {with_swaps.mean():.3f}; gain {gain.mean():.3f} +- {stats.sem(gain):.3f}"
-    )
+    problem = replace(PAPER, d=100, k=50, n=30_000)
+    ratios = np.empty((len(_ERRORS), 2, given.seeds))
+    for seed, swaps in np.ndindex(given.seeds, 2):
+        run = sample(
+            replace(problem, seed=seed), sampler="mclmc", start="random", budget=given.budget, swaps=bool(swaps)
+        )
+        ratios[:, swaps, seed] = [getattr(run, name) / solve_theory(problem).error for name in _ERRORS]
+        found = f"{run.features_found} features, {run.gradients} gradients, converged: {run.converged}"
+        print(f"seed {seed}, swaps {bool(swaps)}: {ratios[:, swaps, seed].round(3)}, {found}", flush=True)
+    for name, (without, swapped) in zip(_ERRORS, ratios, strict=True):
+        gain = f"{np.mean(without - swapped):.3f} +- {stats.sem(without - swapped):.3f}"
+        print(f"{name}: without {without.mean():.3f}, with {swapped.mean():.3f}; gain {gain}")
 
 
 if __name__ == "__main__":

@@ -32,12 +32,12 @@ class Sightings(NamedTuple):
 
 class _Arrays(NamedTuple):
     residual: Blocks  # at unit variance
-    readout: Array
+    readouts: Array  # (scout, 1)
     to_rows: Array
 
 
 def _density(activation: Activation, arrays: _Arrays, position: Array) -> tuple[Array, Array, Array]:
-    data, readout, to_rows = arrays
+    data, readouts, to_rows = arrays
     block, d = data.y.shape[1], position.shape[1]
     norms = jnp.linalg.norm(position, axis=1, keepdims=True)
     rows = position / norms
@@ -45,7 +45,7 @@ def _density(activation: Activation, arrays: _Arrays, position: Array) -> tuple[
     def add_block(index: Array, total: tuple[Array, Array]) -> tuple[Array, Array]:
         z = matmul(rows, data.X[index])
         hidden, derivative = jax.jvp(activation, (z,), (jnp.ones_like(z),))
-        weight = readout * (index * block + jnp.arange(block) < data.n)
+        weight = readouts * (index * block + jnp.arange(block) < data.n)
         output = weight * (hidden - np.float32(activation.hermite[0]))
         gain = jnp.sum(output * (data.y[index] - output / 2), axis=1)
         return total[0] + gain, total[1] + matmul(weight * derivative * (data.y[index] - output), data.X[index].T)
@@ -61,7 +61,9 @@ class Scouts:
         self._activation, self._rng = activation, rng
         kernel = Kernel(activation)
         snr = _WARMTH * kernel.freezing
-        self._readout, self._to_rows = np.sqrt(snr * d / n), (d + d * snr * kernel.curvature) ** -0.5
+        # Only an odd activation can make a negative readout by turning its row round.
+        signs = np.resize([1] if activation.is_odd else [1, -1], (SCOUTS, 1))
+        self._readouts, self._to_rows = signs * np.sqrt(snr * d / n), (d + d * snr * kernel.curvature) ** -0.5
         self._spread = np.sqrt(d * snr * kernel.power)
         self._position = np.zeros((SCOUTS, d))
         self.restart(np.ones(SCOUTS, bool))
@@ -70,7 +72,7 @@ class Scouts:
         self._position[chosen] = unit_rows(self._rng.standard_normal(self._position[chosen].shape)) / self._to_rows
 
     def search(self, residual: Blocks, draws: int) -> Sightings:
-        arrays = _Arrays(residual, *np.array([self._readout, self._to_rows], np.float32))
+        arrays = _Arrays._make([residual, np.float32(self._readouts), np.float32(self._to_rows)])
         rows, gains = [], []
         for _ in range(0, draws, DRAWS):
             positions, fits, _ = wander(_density, self._activation, arrays, self._position, _STEP, self._rng)

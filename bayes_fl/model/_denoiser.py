@@ -5,10 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_fl._checks import InputError, positive
+from bayes_fl._machine import require_memory
 from bayes_fl.model._hermite import quadrature
 from bayes_fl.model._links import Link, LinkLike, single_index
 
-_MOST = 192  # values of z kept for each label
+REACH = 6.0  # of the grid of z
+_IMPLAUSIBLE = 16.0  # nats below the best value of z
 _FINEST = 1e-3
 
 
@@ -45,16 +47,9 @@ def candidates(link: Link, noise_var: float, y: np.ndarray) -> Candidates:
     step = resolution(link, noise_var, "The denoiser")
     if not step:
         return Candidates(np.sqrt(np.maximum(y, 0))[:, None] * [-1, 1], np.zeros((len(y), 2)))
-    nodes = quadrature(step, 6)[0]
-    labels, parts = link(nodes[:, None]), []
-    for part in np.array_split(y, -(-len(y) // 1024)):
-        log_weights = -((part[:, None] - labels) ** 2) / (2 * noise_var)
-        # Where the likelihood is broad, keep every so many of the plausible values.
-        plausible = log_weights > log_weights.max(axis=1, keepdims=True) - 16
-        ranks, stride = np.cumsum(plausible, axis=1), -(-plausible.sum(axis=1, keepdims=True) // _MOST)
-        log_weights[~plausible | (ranks % stride > 0)] = -np.inf
-        kept = np.argsort(-log_weights, axis=1)[:, :_MOST]
-        parts.append((nodes[kept], np.take_along_axis(log_weights, kept, axis=1)))
-    points, log_weights = map(np.vstack, zip(*parts, strict=True))
-    used = np.isfinite(log_weights).any(axis=0)
-    return Candidates(points[:, used], log_weights[:, used])
+    nodes = quadrature(step, REACH)[0]
+    require_memory(f"The denoiser for {len(y):,} labels at this noise", 40.0 * len(y) * nodes.size)
+    log_weights = -((y[:, None] - link(nodes[:, None])) ** 2) / (2 * noise_var)
+    count = np.sum(log_weights > log_weights.max(axis=1, keepdims=True) - _IMPLAUSIBLE, axis=1).max()
+    kept = np.argsort(-log_weights, axis=1)[:, :count]
+    return Candidates(nodes[kept], np.take_along_axis(log_weights, kept, axis=1))

@@ -105,14 +105,14 @@ def subspaces(link: LinkLike) -> Subspaces:
 
 def weak_recovery_threshold(link: LinkLike, noise_var: float = 0.0) -> float:
     """The n/d above which an efficient method first beats chance: 0 with an easy direction, and infinite if
-    neither first nor second moments reveal anything."""
+    it exceeds 1,000, which binning cannot tell from second moments that reveal nothing."""
     law = label_law(link, noise_var)
     if len(subspaces(link).easy):
         return 0.0
     excess = law.second - np.eye(k := law.first.shape[1])
     # The map B -> E[G B G]. It is positive, so its top eigenvector is a symmetric matrix.
     top = np.linalg.eigvalsh(np.einsum("b,bij,bkl->ikjl", law.weights, excess, excess).reshape(k * k, -1))[-1]
-    return float(1 / top) if top > _NEGLIGIBLE else np.inf
+    return float(1 / top) if top > 10 * _NEGLIGIBLE else np.inf
 
 
 def link_exponents(link: LinkLike) -> Exponents:

@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import baselines
-from bayes_fl import Problem, exact_error, monte_carlo_error
+from bayes_fl import IndexProblem, Problem, exact_error, monte_carlo_error
 from evaluation._methods import ESTIMATORS
 
 QUICK = [
@@ -20,8 +20,16 @@ QUICK = [
     baselines.Adam(6, epochs=60),
     baselines.Spectral(),
     baselines.Tensor(),
+    baselines.BayesianStudent(patience=0, draws=16),
+    baselines.GradientDescent(6, activation="tanh2", learning_rate=0.3, steps=100, standardize=True),
+    baselines.SphericalSGD(step_size=0.02, standardize=True),
+    baselines.GiantStep(40, standardize=True),
+    baselines.MeanField(32, steps=100, standardize=True),
+    baselines.GAMP("tanh", noise_var=0.1, standardize=True),
+    baselines.HarmonicRidge(noise_var=0.01, standardize=True),
 ]
 TEACHER, X, Y = Problem(d=10, k=3, n=1500, noise_var=0.01).draw()
+EVEN = IndexProblem(d=10, n=1500, link="gegenbauer:0.6:0.45").draw()
 every_baseline = pytest.mark.parametrize("estimator", QUICK, ids=lambda estimator: type(estimator).__name__)
 
 
@@ -44,7 +52,9 @@ def test_a_clone_and_a_pickle_predict_the_same(estimator):
     assert fitted.components_.shape[1] == 10
 
 
-@pytest.mark.parametrize("estimator", QUICK[1:5], ids=lambda estimator: type(estimator).__name__)
+@pytest.mark.parametrize(
+    "estimator", QUICK[1:5] + QUICK[7:9] + QUICK[10:12], ids=lambda estimator: type(estimator).__name__
+)
 def test_another_seed_gives_another_fit(estimator):
     first, second = (clone(estimator).set_params(random_state=seed).fit(X, Y).predict(X) for seed in (1, 2))
     assert not np.allclose(first, second)
@@ -53,15 +63,18 @@ def test_another_seed_gives_another_fit(estimator):
 @every_baseline
 def test_it_learns_in_any_units(estimator):
     """A third of the labels' power is more than any of them should leave."""
-    fitted = clone(estimator).fit(100 * X, 50 + 1000 * Y)
-    assert monte_carlo_error(lambda x: (fitted.predict(100 * x) - 50) / 1000, TEACHER, samples=5000).value < Y.var() / 3
+    is_even = isinstance(estimator, baselines.MeanField | baselines.HarmonicRidge)
+    teacher, inputs, labels = EVEN if is_even else (TEACHER, X, Y)
+    fitted = clone(estimator).fit(100 * inputs, 50 + 1000 * labels)
+    error = monte_carlo_error(lambda x: (fitted.predict(100 * x) - 50) / 1000, teacher, samples=5000).value
+    assert error < labels.var() / 3
 
 
 @every_baseline
 def test_its_network_is_what_it_predicts_with(estimator):
     fitted = clone(estimator).fit(X, Y)
     value, se = monte_carlo_error(fitted.predict, TEACHER, samples=20_000)
-    assert isinstance(fitted, baselines.KernelRidge) or abs(exact_error(fitted.network_, TEACHER) - value) < 4 * se
+    assert not hasattr(fitted, "network_") or abs(exact_error(fitted.network_, TEACHER) - value) < 4 * se
 
 
 @every_baseline

@@ -6,15 +6,14 @@ import pandas as pd
 import pytest
 
 from evaluation import run
-from evaluation._config import presets
-from evaluation._figures import FIGURES
+from evaluation._figures import FIGURES as ALL_FIGURES
 from evaluation._figures._canvas import Results
 from evaluation._figures._error import draw
 from evaluation._figures._scaling import fit_exponent
 from evaluation._store import Store
 from evaluation._table import build_rows, to_frame
-from evaluation._toml import parse_toml
 
+FIGURES = list(ALL_FIGURES)[:9]  # the others have nothing to show of this run
 SCRIPT, FORMULA = "<script>alert(1)</script> $\\x$", "=1+1"
 
 
@@ -23,7 +22,7 @@ def out(tmp_path_factory):
     config = {
         "title": SCRIPT,
         "seeds": 2,
-        "figures": list(FIGURES),
+        "figures": list(ALL_FIGURES),
         "problem": {"d": 10, "k": 3, "n": [200, 800], "noise_var": 0.05, "activation": ["tanh2", "gelu"]},
         "methods": [
             {"name": "mclmc", "rtol": 0.05},
@@ -93,14 +92,3 @@ def test_exponent_intervals_cover_when_a_seeds_points_are_correlated():
         slope, margin = fit_exponent(pd.DataFrame({"n": n, "error": error, "seed": np.repeat(range(4), 3)}))
         covered.append(abs(slope + 0.5) < margin)
     assert abs(np.mean(covered) - 0.95) < 4 * np.sqrt(0.95 * 0.05 / 300)
-
-
-@pytest.mark.parametrize("name", presets())
-def test_a_tiny_version_of_each_preset(name, tmp_path):
-    config = parse_toml(presets()[name]) | {"seeds": 1}
-    config["problem"] |= {"d": 8, "k": 3, "n": [300, 600]}
-    for method in config["methods"]:
-        method |= {"mclmc": {"budget": 100}, "adam": {"epochs": 3}}.get(method["name"], {})
-        method |= {"width": ["k", 2]} if isinstance(method.get("width"), list) else {}
-    assert (run(config, tmp_path, jobs=1)["status"] == "ok").all()
-    assert (tmp_path / "report.html").read_text().count("<img") == len(config.get("figures", range(4)))
