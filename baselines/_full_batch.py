@@ -28,7 +28,7 @@ def descend(
     plan = Plan._make([*counts, *rates, np.int32(0), np.float32(huber) if np.isfinite(huber) else None])
     path, losses, done = [], [np.empty(0)], 0
     with jax.enable_x64(False):
-        data = to_blocks(X, y, "float32", block_size(256))
+        data = to_blocks(X, y, "float32", block_size(256 if X.shape[1] <= 300 else 64))  # small enough for the cache
         state = begin(
             rules, Weights(*(np.asarray(part, np.float32) for part in (start.rows, start.readouts, start.intercept)))
         )

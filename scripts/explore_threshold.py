@@ -37,9 +37,9 @@ def main() -> None:
     )
     for variant in VARIANTS:
         found = studies.descent_threshold(100, deltas=(2.5, 4, 6, 9, 13, 20, 30), repeats=2, paths=10_000, **variant)
-        print(
-            variant, describe(found.thresholds), f"limit {found.limit:.1f} +- {found.limit_uncertainty:.1f}", flush=True
-        )
+        limit = f"limit {found.limit:.1f} +- {found.limit_uncertainty:.1f}"
+        early = ", ".join(f"{value:.1f}" for value in extrapolate(found.thresholds[:26]).values())
+        print(variant, describe(found.thresholds), f"{limit}; from t <= 25: {early}", flush=True)
 
 
 if __name__ == "__main__":

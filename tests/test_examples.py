@@ -27,12 +27,12 @@ def test_the_readme_example():
     assert names["posterior"].error < names["error"] < 4 * names["theory"].error
 
 
-@pytest.mark.parametrize("page", ["docs/model.md", "docs/posteriors.md", "docs/baselines.md"])
+@pytest.mark.parametrize("page", ["model", "posteriors", "width", "baselines", "studies"])
 def test_a_pages_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "Agg")
-    assert blocks(page, "python")
-    exec("\n".join(blocks(page, "python")), {})
+    assert (examples := blocks(f"docs/{page}.md", "python"))
+    exec("\n".join(examples), {})
 
 
 def test_the_example_config():
