@@ -7,7 +7,7 @@ import numpy as np
 from baselines._base import Baseline, unit_scales
 from baselines._full_batch import descend
 from baselines._hessian import lowest_eigenpairs
-from baselines._optimal_spectral import optimal_directions
+from baselines._optimal_spectral import matched_scales, optimal_directions
 from bayes_fl._checks import choice, flag, positive, whole
 from bayes_fl.model._activations import ActivationLike, get_activation
 from bayes_fl.model._expansion import unit_rows
@@ -83,16 +83,17 @@ class GradientDescent(Baseline):
     def _fit(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
         (activation, huber, init), width, steps = self._check_settings(), int(self.width), int(self.steps)
         scales = unit_scales(X, y, self.standardize)
-        X, scaled = scales.apply(X, y)
         rows = unit_rows(rng.standard_normal((width, X.shape[1])))
         if init == "spectral":
-            found = optimal_directions(X, y, self.link, self.noise_var)[0]
+            matched = matched_scales(X, y, self.link, self.noise_var) if self.standardize else scales
+            found = optimal_directions(*matched.apply(X, y), self.link, self.noise_var)[0]
             repeats = np.arange(width)[:, None] >= 2 * len(found)
             rows = unit_rows(np.resize(np.vstack([found, -found]), rows.shape) + _JITTER * repeats * rows)
 
         def network(rows: np.ndarray) -> Network:
             return Network(rows, np.full(width, 1 / width), activation)
 
+        X, scaled = scales.apply(X, y)
         stops = _spaced(steps, _SNAPSHOTS)
         path, losses = descend(
             X, scaled, network(self.init_norm * rows), self.learning_rate * width, stops, huber=huber

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from baselines._base import Baseline, Scales, unit_scales
-from baselines._optimal_spectral import optimal_directions
-from bayes_fl._checks import flag, whole
+from baselines._base import Baseline, Scales
+from baselines._optimal_spectral import matched_scales, optimal_directions
+from bayes_fl._checks import InputError, flag, whole
 from bayes_fl.model._denoiser import REACH, candidates, resolution
 from bayes_fl.model._expansion import unit_rows
 from bayes_fl.model._hermite import quadrature
-from bayes_fl.model._links import Link, LinkLike, get_link
+from bayes_fl.model._links import LinkLike, get_link
 
 _START = 0.1  # the squared overlap that the spectral start is taken to have
 _SETTLED = 1e-5  # relative change of the estimate
@@ -49,8 +49,10 @@ class GAMP(Baseline):
 
     def _fit(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
         link, (n, d) = get_link(self.link), X.shape
-        self.scales_ = _matched_scales(X, y, link, self.noise_var) if self.standardize else Scales()
+        self.scales_ = matched_scales(X, y, link, self.noise_var) if self.standardize else Scales()
         X, y = self.scales_.apply(X, y)
+        if not self.noise_var and y.min() < -1e-6:
+            raise InputError(f"Noiseless phase retrieval cannot give the label {y.min():.3g}. Give noise_var.")
         known = candidates(link, self.noise_var, y)
         estimate, variance = np.sqrt(_START) * optimal_directions(X, y, link, self.noise_var)[0][0], 1 - _START
         # The spectral method cannot tell w from -w, and a link that is not even can.
@@ -75,10 +77,3 @@ class GAMP(Baseline):
         nodes, weights = quadrature(0.4, 6)
         z = (X @ self.coef_)[:, None] + np.sqrt(self.variance_) * nodes
         return get_link(self.link)(z[..., None]) @ weights * self.scales_.labels + self.scales_.centre
-
-
-def _matched_scales(X: np.ndarray, y: np.ndarray, link: Link, noise_var: float) -> Scales:
-    (nodes, weights), unit = quadrature(0.01), unit_scales(X, y)
-    values = link(nodes[:, None])
-    labels = unit.labels / np.sqrt(weights @ (values - weights @ values) ** 2 + noise_var)
-    return Scales(unit.inputs, float(labels), float(unit.centre - labels * (weights @ values)))

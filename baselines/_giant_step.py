@@ -12,6 +12,7 @@ from bayes_fl.model._network import Network
 
 _OUTLYING = 1.1  # times the largest singular value before the step
 _DEGREES = 3
+_NO_STEP = (None, "none")
 
 
 class GiantStep(Baseline):
@@ -20,7 +21,7 @@ class GiantStep(Baseline):
     The activation is centred, and there is no intercept.
 
     Args:
-        exponent: `none` takes no step, which leaves random features.
+        exponent: None, or in a config "none", takes no step, which leaves random features.
         ridge: The penalty on the squared readouts, added to the mean squared error.
         standardize: Train on X and y scaled to unit size.
 
@@ -35,7 +36,7 @@ class GiantStep(Baseline):
         self,
         width: int = 400,
         *,
-        exponent: float | str = 0.3,
+        exponent: float | str | None = 0.3,
         ridge: float = 0.01,
         activation: ActivationLike = "relu",
         standardize: bool = False,
@@ -50,7 +51,7 @@ class GiantStep(Baseline):
 
     def _check_settings(self) -> None:
         whole("width", self.width)
-        if self.exponent != "none" and positive("exponent", self.exponent, or_zero=True) > 2:
+        if self.exponent not in _NO_STEP and positive("exponent", self.exponent, or_zero=True) > 2:
             raise InputError(f"exponent is limited to 2, not {self.exponent!r}.")
         positive("ridge", self.ridge)
         get_activation(self.activation)
@@ -72,7 +73,7 @@ class GiantStep(Baseline):
 
         # The readouts a ~ N(0, 1 / width) enter the output as a / sqrt(width), and the gradient as a.
         start = network(unit_rows(rng.standard_normal((width, X.shape[1]))), rng.standard_normal(width) / width)
-        rate = 0 if self.exponent == "none" else len(y) ** float(self.exponent) * np.sqrt(width)
+        rate = 0 if self.exponent in _NO_STEP else len(y) ** float(self.exponent or 0) * np.sqrt(width)
         rows = descend(X, y, start, rate, [1])[0][0]
         before, after, target = features(start.rows), features(rows), labels / np.sqrt(len(labels))
         left, values, right = np.linalg.svd(after, full_matrices=False)

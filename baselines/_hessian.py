@@ -21,7 +21,9 @@ def lowest_eigenpairs(
         return (force.astype(X.dtype) @ X).ravel().astype(float) / len(y)
 
     size = network.rows.size
-    if count >= size - 1:  # too small for Lanczos
+    if not product(np.ones(size)).any():  # a kinked activation, with every residual past the threshold
+        values, vectors = np.zeros(min(count, size)), np.eye(size, min(count, size))
+    elif count >= size - 1:  # too small for Lanczos
         values, vectors = np.linalg.eigh([product(column) for column in np.eye(size)])
     else:
         start = np.random.default_rng(0).standard_normal(size)

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.linalg import eigh
 
+from baselines._base import Scales, unit_scales
 from bayes_fl._checks import InputError
 from bayes_fl.model._links import LinkLike
 from bayes_fl.theory._labels import label_law
@@ -10,7 +11,7 @@ from bayes_fl.theory._spectrum import LEAST_MOMENT
 
 
 def optimal_directions(X: np.ndarray, y: np.ndarray, link: LinkLike, noise_var: float) -> tuple[np.ndarray, np.ndarray]:
-    """One direction for each index, and the top eigenvalues.
+    """One direction for each index, and its eigenvalue.
 
     With the k x k matrix T(y) = I - E[z z^T | y]^(-1), they are the leading directions in the top eigenvectors of
     mean(T(y) kron x x^T). T has no lower bound, so the largest eigenvalues are far from the largest in size.
@@ -23,7 +24,23 @@ def optimal_directions(X: np.ndarray, y: np.ndarray, link: LinkLike, noise_var: 
     matrix = np.zeros((k, d, k, d))
     for i, j in zip(*np.tril_indices(k), strict=True):
         matrix[i, :, j] = (X.T * weights[:, i, j].astype(X.dtype)) @ X
-    values, vectors = eigh(matrix.reshape(k * d, -1), subset_by_index=(max(0, k * d - k - 1), k * d - 1))
-    # An eigenvector counts by how far it stands out of the rest.
-    columns = vectors[:, -k:] * (values[-k:] - values[0] + 1e-12)
-    return np.linalg.svd(columns.T.reshape(-1, d), full_matrices=False)[2][:k], values[::-1][:k]
+    matrix = np.tril(matrix.reshape(k * d, -1))
+    matrix += np.tril(matrix, -1).T
+    directions, values = np.empty((k, d)), np.empty(k)
+    # Several outliers can lie along one direction of x, so each one found is moved to the bottom of the spectrum.
+    for index in range(k):
+        (values[index],), vector = eigh(matrix, subset_by_index=(k * d - 1, k * d - 1))
+        directions[index] = np.linalg.svd(vector.reshape(k, d), full_matrices=False)[2][0]
+        if index < k - 1:
+            found = np.kron(np.eye(k), directions[index])
+            matrix -= found.T @ (found @ matrix)
+            matrix -= (matrix @ found.T + found.T / LEAST_MOMENT) @ found
+    return directions, values
+
+
+def matched_scales(X: np.ndarray, y: np.ndarray, link: LinkLike, noise_var: float) -> Scales:
+    """Those that take X to unit size, and y to the mean and variance that the link implies."""
+    law, unit = label_law(link, noise_var), unit_scales(X, y)
+    mean = law.weights @ law.labels
+    labels = unit.labels / np.sqrt(law.weights @ (law.labels - mean) ** 2)
+    return Scales(unit.inputs, float(labels), float(unit.centre - labels * mean))

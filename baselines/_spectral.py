@@ -33,8 +33,9 @@ class Spectral(Baseline):
         preprocessing: T, applied to standardised labels: `identity`, `square`, `abs` (all three clipped), a
             function, or `auto` for the one that predicts a held-out fifth best, kept in `preprocessing_`.
             Or `optimal`, the best for labels of the given `link` and `noise_var`. It takes the labels as they
-            are, and finds one direction for each of the link's indices. With a link, `auto` means `optimal`.
-        remove_linear: Regress the linear part out of the labels first.
+            are, in the link's units, and finds one direction for each of the link's indices. With a link,
+            `auto` means `optimal`.
+        remove_linear: Regress the linear part out of the labels first, unless T is `optimal`.
     """
 
     def __init__(
@@ -93,7 +94,8 @@ class Spectral(Baseline):
     ) -> tuple[np.ndarray, np.ndarray]:
         if preprocessing == "optimal" and self.link is not None:
             directions, values = optimal_directions(X, y, self.link, self.noise_var)
-            count = int(self.n_components or len(values))
+            if (count := int(self.n_components or len(values))) > len(values):
+                raise InputError(f"n_components is {count}, but the link has only {len(values)} index(es).")
             return directions[:count], values[:count]
         if self.remove_linear:
             y = y - refit(X, y, np.empty((0, X.shape[1])), get_activation("linear")).predict(X)

@@ -75,6 +75,8 @@ class SphericalSGD(Baseline):
         positive("rate", self.rate, or_zero=True)
         if self.step_size is not None:
             positive("step_size", self.step_size)
+        if self.init is not None and np.asarray(self.init).dtype.kind not in "iuf":
+            raise InputError(f"init must be a direction, as numbers, not {self.init!r}.")
         flag("keep_path", self.keep_path)
         flag("standardize", self.standardize)
         return choice("rule", self.rule, RULES), get_activation(self.activation)

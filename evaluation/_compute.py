@@ -15,12 +15,12 @@ from typing import Any, NamedTuple
 
 import bayes_fl
 from bayes_fl._files import plain
-from bayes_fl.model._index_problem import AnyProblem, IndexProblem, as_network, problem_from
+from bayes_fl.model._index_problem import AnyProblem, IndexProblem, problem_from
 from bayes_fl.posterior._options import SAMPLERS
 from evaluation._analyses import ANALYSES
 from evaluation._cells import Cell
 from evaluation._directions import score_directions
-from evaluation._methods import NOTES, build_analysis, build_estimator
+from evaluation._methods import ESTIMATORS, NOTES, build_analysis, build_estimator
 from evaluation._scoring import score, score_posterior
 
 _LIBRARIES = ("jax", "jaxlib", "blackjax", "optax", "numpy", "scipy", "scikit-learn")
@@ -87,7 +87,7 @@ def _solve(cell: Cell, checkpoint: Path | None, progress: bool) -> tuple[dict[st
     scores = score(estimator, teacher, seed=problem.seed)
     if isinstance(problem, IndexProblem):
         scores |= score_directions(estimator, teacher, problem.noise_var, problem.seed)
-    details = plain(getattr(estimator, "diagnostics_", None))
+    details = plain(getattr(estimator, "diagnostics_", None)) if cell.method in ESTIMATORS else None
     return scores | {
         "width": width if isinstance(width, int) else None,
         "note": NOTES.get(cell.method),
@@ -95,10 +95,9 @@ def _solve(cell: Cell, checkpoint: Path | None, progress: bool) -> tuple[dict[st
     }, None
 
 
-def _sample(cell: Cell, asked: AnyProblem, checkpoint: Path | None, progress: bool) -> tuple[dict[str, Any], bytes]:
+def _sample(cell: Cell, problem: AnyProblem, checkpoint: Path | None, progress: bool) -> tuple[dict[str, Any], bytes]:
     from bayes_fl.posterior._state import CheckpointError
 
-    problem = as_network(asked)
     options: dict[str, Any] = cell.settings | {"sampler": cell.method, "checkpoint": checkpoint, "progress": progress}
     try:
         posterior = bayes_fl.sample(problem, **options)
@@ -107,7 +106,7 @@ def _sample(cell: Cell, asked: AnyProblem, checkpoint: Path | None, progress: bo
         Path(options["checkpoint"]).unlink()
         posterior = bayes_fl.sample(problem, **options)
     scores = score_posterior(posterior)
-    if isinstance(asked, IndexProblem):  # a draw's absolute cosine is the best estimator's squared one
+    if isinstance(problem, IndexProblem):  # a draw's absolute cosine is the best estimator's squared one
         scores["squared_overlap"] = scores["matched_overlaps"][0]
     with tempfile.TemporaryDirectory() as folder:
         posterior.save(Path(folder, "posterior.nc"))

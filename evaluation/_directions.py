@@ -20,12 +20,14 @@ _TEST_SAMPLES = 20_000
 
 def score_directions(estimator: Any, teacher: Teacher, noise_var: float, seed: int) -> dict[str, Any]:
     """`squared_overlap` is the share of the teacher's subspace that lies in the span of the student's directions."""
+    import baselines
+
     rows = directions_of(estimator, teacher)
-    # A span of half the space or more would hold most of it by chance.
-    if rows is None or 2 * len(rows) > rows.shape[1]:
+    # A span of m directions holds a share m/d by chance.
+    if rows is None or len(rows) > max(len(teacher.rows), rows.shape[1] / 10):
         return {}
     scores: dict[str, Any] = {"squared_overlap": np.mean(_overlaps(rows, teacher) ** 2)}
-    if hasattr(estimator, "hessians_"):
+    if isinstance(estimator, baselines.GradientDescent):
         steps, networks = zip(*estimator.snapshots_, strict=True)
         overlaps = np.array([_overlaps(network.rows, teacher) for network in networks])
         arrived = overlaps.min(axis=1) > HIT

@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 from bayes_fl._checks import InputError, choice, import_object, known_keys
-from bayes_fl.model._index_problem import AnyProblem, IndexProblem, as_network
+from bayes_fl.model._index_problem import AnyProblem, IndexProblem, as_network, require_network
 from bayes_fl.model._problem import Problem, stream
 from bayes_fl.posterior._options import SAMPLERS, Options, resolve_options
 from bayes_fl.theory._solution import solve_theory
@@ -63,7 +63,9 @@ def resolve_settings(method: str, given: dict[str, Any], problem: AnyProblem) ->
     settings = dict(given) if ":" in method else {name: _canonical(value) for name, value in given.items()}
     if isinstance(settings.get("width"), str):
         rule = choice("width", settings["width"], ("k_c", "k"))
-        settings["width"] = problem.k if rule == "k" else max(1, solve_theory(as_network(problem)).k_c)
+        settings["width"] = (
+            problem.k if rule == "k" else max(1, solve_theory(require_network("The width k_c", problem)).k_c)
+        )
     if method in _NEED_A_LINK and not isinstance(problem, IndexProblem) and "link" not in settings:
         raise InputError(f"Method {method} needs a problem with a link, or a link among its settings.")
     try:
@@ -76,7 +78,9 @@ def resolve_settings(method: str, given: dict[str, Any], problem: AnyProblem) ->
         except (TypeError, ValueError) as error:
             raise InputError(f"Method {method}: {error}") from None
     else:
-        _check_estimator(method, text, _told_of_link(method, problem))
+        # The readouts that the harness supplies are sound, so any stand in for them here.
+        told = (("readouts", (1.0,)), ("noise_var", 1.0)) if method == "bayesian-student" else ()
+        _check_estimator(method, text, _told_of_link(method, problem) + told)
     return settings
 
 

@@ -68,6 +68,7 @@ def _write(folder: Path, manifest: dict[str, Any], table: pd.DataFrame) -> None:
         unconverged=int(table["converged"].eq(False).sum()),
         hidden_families=max(0, table["family"].nunique() - MAX_PANELS),
         figures=[figure for figure in figures if figure],
+        undrawn=[name for name in config["figures"] if name not in {figure["name"] for figure in figures if figure}],
         ratios=ratio_table(table),
         problems=problems.head(_MAX_LISTED).fillna({"traceback": ""}).to_dict("records"),
         environments=sorted(environments),

@@ -23,9 +23,16 @@ _NETWORK_ONLY = ("k_over_d", "activation", "readout", "remove_linear", "rows")
 
 
 def overridden(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """The problem settings `base` with `changes`. A size replaces the same size under any of its names."""
+    """The problem settings `base` with `changes`.
+
+    A size replaces the same size under any of its names, and a link and a network replace each other.
+    """
     sizes = [{size, *ratios} for size, ratios in _RATIOS.items()]
     replaced = {name for names in sizes if names & set(changes) for name in names}
+    if "link" in changes:
+        replaced |= {"k", *_NETWORK_ONLY}
+    elif set(changes) & {"k", *_NETWORK_ONLY}:
+        replaced.add("link")
     return {name: value for name, value in base.items() if name not in replaced} | dict(changes)
 
 

@@ -31,7 +31,8 @@ def test_the_readme_example():
 def test_a_pages_examples(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "Agg")
-    assert (examples := blocks(f"docs/{page}.md", "python"))
+    examples = blocks(f"docs/{page}.md", "python")
+    assert examples
     exec("\n".join(examples), {})
 
 

@@ -78,13 +78,6 @@ class IndexProblem:
         """The same samples as (X, y) in batches, of which only one is held at a time."""
         return draw_samples(self.teacher(), self.n, self.noise_var, self.seed, whole("size", size))
 
-    def as_network(self) -> Problem:
-        """The same instance as a `Problem` of one unit, whose posterior `sample` can draw."""
-        if self._link.activation is None or not self.noise_var:
-            raise InputError("Sampling needs label noise and a link that is an activation, such as phase-retrieval.")
-        shared: Any = {name: getattr(self, name) for name in ("d", "n", "noise_var", "seed")}
-        return Problem(k=1, activation=self._link.activation.name, readout="constant", rows="orthogonal", **shared)
-
     def _settings(self) -> dict[str, Any]:
         """The fields as JSON values; a function is known by its name."""
         return vars(self) | {"k": self.k, "link": self._link.name}
@@ -101,4 +94,16 @@ def problem_from(settings: dict[str, Any]) -> AnyProblem:
 
 
 def as_network(problem: AnyProblem) -> Problem:
-    return problem if isinstance(problem, Problem) else problem.as_network()
+    """The same instance as a `Problem`, which for a link has one unit."""
+    if isinstance(problem, Problem):
+        return problem
+    if problem._link.activation is None or not problem.noise_var:
+        raise InputError("Sampling needs label noise and a link that is an activation, such as phase-retrieval.")
+    shared: Any = {name: getattr(problem, name) for name in ("d", "n", "noise_var", "seed")}
+    return Problem(k=1, activation=problem._link.activation.name, readout="constant", rows="orthogonal", **shared)
+
+
+def require_network(what: str, problem: object) -> Problem:
+    if not isinstance(problem, Problem):
+        raise InputError(f"{what} needs a network teacher, a `Problem`. For a link, see `bayes_fl.studies`.")
+    return problem

@@ -13,6 +13,7 @@ from bayes_fl._checks import InputError
 from bayes_fl._files import require_writable
 from bayes_fl._machine import cores, require_memory
 from bayes_fl._progress import progress_bar
+from bayes_fl.model._index_problem import AnyProblem, as_network
 from bayes_fl.model._problem import Instance, Problem
 from bayes_fl.posterior._cost import sampling_memory
 from bayes_fl.posterior._diagnostics import diagnose_errors
@@ -27,7 +28,7 @@ CHECKPOINT_SECONDS = 20.0
 
 
 def sample(
-    problem: Problem, *, progress: bool = False, checkpoint: str | Path | None = None, **options: Any
+    problem: AnyProblem, *, progress: bool = False, checkpoint: str | Path | None = None, **options: Any
 ) -> Posterior:
     """Sample the posterior of the problem's instance until the verdict passes or the budget ends.
 
@@ -49,6 +50,7 @@ def sample(
         step_size: Fix the step, in whitened coordinates, instead of tuning it.
         max_draws: The recorded draws of a chain are thinned to at most this many (20,000).
     """
+    problem = as_network(problem)
     resolved = resolve_options(problem, options)
     require_memory("Sampling this problem", sampling_memory(problem.d, problem.k, problem.n, asdict(resolved)))
     path = None if checkpoint is None else Path(checkpoint)

@@ -34,7 +34,7 @@ class Springs(NamedTuple):
 def slack_springs(teacher: Network, dtype: str) -> Springs:
     """A row stands for a feature in the orientations that give its unit a positive correlation with the teacher's."""
     squares = teacher.activation.hermite**2
-    agree = np.sign(np.outer(teacher.readouts, teacher.readouts))
+    agree = np.where(np.equal.outer(teacher.readouts < 0, teacher.readouts < 0), 1, -1)
     orientations = np.array([agree > 0, agree * (squares[2::2].sum() - squares[3::2].sum()) > 0])
     features = teacher.rows / np.linalg.norm(teacher.rows, axis=1, keepdims=True)
     zero = np.zeros(len(features))

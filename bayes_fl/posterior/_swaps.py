@@ -38,7 +38,7 @@ def swap_rows(
         source, signs, pull = state  # row i is now signs[i] times the old row source[i]
         i, j = first[index], jnp.minimum(second[index], k - 1)
         a, b = source[i], source[j]
-        opposite = readouts[i] * readouts[j] < 0
+        opposite = (readouts[i] < 0) != (readouts[j] < 0)
         flip = jnp.where(alone[index] | (opposite & odd), -1, 1).astype(rows.dtype)
         change_a = signs[i] * (flip * readouts[j] - readouts[i])
         change_b = jnp.where(alone[index], 0, signs[j] * (flip * readouts[i] - readouts[j]))

@@ -1,7 +1,8 @@
 """delta*(t): the n/d above which the Hessian at step t has a negative outlier along the teacher, and its limit."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from bayes_fl._checks import InputError, whole
 from bayes_fl.theory._dmft import descent_dynamics
 
 
-class DescentThreshold(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class DescentThreshold:
     thresholds: np.ndarray  # delta*(t) for t = 0, 1, ...; NaN where it lies outside `deltas`
     thresholds_se: np.ndarray
     limit: float  # the mean of `fits`

@@ -8,7 +8,7 @@ where f and g are the loss's first two derivatives in u, w is a Gaussian process
 and R is the response of theta. It follows from the memory K(t, s) = E df_t / dw_s.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -25,7 +25,8 @@ from bayes_fl.theory._spectrum import lowest_eigenpair
 _BLOCK = 12  # steps of the backward recursion that one matrix product serves
 
 
-class Dynamics(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Dynamics:
     """Arrays over the steps 0, 1, ... The four after `loss` describe the Hessian."""
 
     norm: np.ndarray

@@ -7,7 +7,7 @@ c the variance of the rest:
     K (ridge + c_1^2 q2 + c q1) = width / n,   q2 = q1 / (1 + K c_1^2 q1 n / d),   q1 (1 + K c) + K c_1^2 q2 = 1.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import brentq
@@ -18,7 +18,8 @@ from bayes_fl.model._hermite import coefficients
 from bayes_fl.model._links import LinkLike, single_index
 
 
-class GiantStepLimits(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class GiantStepLimits:
     alignment: float  # the squared cosine of b with the teacher
     train_losses: np.ndarray  # with 0, 1 and 2 spikes; the penalty is included
     errors: np.ndarray  # on fresh samples, without the label noise
@@ -57,6 +58,7 @@ def giant_step_limits(
     if t[0] > 1e-9 * t.sum() or t[1] < 1e-9 * t.sum() or c[1] ** 2 < 1e-9 * c @ c:
         raise InputError("The limits need a link of mean 0, and a linear part in both the link and the activation.")
     linear, rest, power = c[1] ** 2, c[2:] @ c[2:], t.sum() + positive("noise_var", noise_var, or_zero=True)
+    quadratic = t[2] * (c[2] ** 2 > 1e-12 * c @ c)  # what a second spike can fit, if the activation gives one
     alignment = t[1] / (t[1] + power * d / n)
 
     def losses(ridge: float) -> tuple[np.ndarray, float]:
@@ -72,7 +74,7 @@ def giant_step_limits(
             brentq(lambda K: K * (ridge + np.dot((rest, linear), traces(K))) - width / n, 0, most, xtol=1e-300)
         )
         # Without an intercept the second spike is u^2, which holds only 2/3 of the power of He_2(u).
-        gains = 0, t[1] * alignment * q2, (1 if flag("intercept", intercept) else 2 / 3) * t[2] * alignment**2 * q1
+        gains = 0, t[1] * alignment * q2, (1 if flag("intercept", intercept) else 2 / 3) * quadratic * alignment**2 * q1
         return t[1] * q2 + (power - t[1]) * q1 - np.cumsum(gains), q1
 
     train, q1 = losses(ridge)

@@ -4,7 +4,7 @@ One sample moves m by step x D(m) on average, where D(m) = (1 - m^2) sum_i mu_i 
 mu_i = E[psi(link(a), b) He_i(a) He_(i-1)(b)] for independent standard normal a and b.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import brentq
@@ -20,7 +20,8 @@ HIT = 0.5  # the overlap that counts as arrival
 _DEGREES = np.arange(1, 9)
 
 
-class OnlinePrediction(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class OnlinePrediction:
     """For a start at m = d^(-1/2)."""
 
     mu: np.ndarray  # mu_1 to mu_8
@@ -59,7 +60,11 @@ def predict_online(
     y = teacher(nodes[:, None])[:, None, None] + np.sqrt(noise_var) * noise
 
     def psi(z: np.ndarray, rate: float) -> np.ndarray:
-        return update_size(rule, student, y, z[..., None], rate, int(depth))
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = update_size(rule, student, y, z[..., None], rate, int(depth))
+        if not np.abs(values).max() < 1e140:
+            raise InputError("The update overflows. Use a smaller depth, or a bounded activation.")
+        return values
 
     def coefficients(rate: float) -> np.ndarray:
         """mu_i / (i-1)!, with what is only rounding set to 0."""

@@ -4,7 +4,7 @@ With infinitely many samples and neurons, only each neuron's overlap w with the 
 D_l = s_l E P_l(w) - h_l, the error is D_2^2 + D_4^2, and dw/dt = -(1 - w^2) sum_l s_l D_l P_l'(w).
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.integrate import solve_ivp
@@ -17,7 +17,8 @@ from bayes_fl.model._zonal import gegenbauer, harmonics
 _PARTICLES = 4000
 
 
-class Population(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Population:
     """Time is the learning rate times the number of steps. A phase that does not end has None."""
 
     times: np.ndarray

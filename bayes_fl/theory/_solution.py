@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bayes_fl.model._index_problem import require_network
 from bayes_fl.model._problem import Problem
 from bayes_fl.model._readouts import power_exponent
 from bayes_fl.theory._channel import NoTheoryError, channel
@@ -75,7 +76,7 @@ class Theory:
 
 def solve_theory(problem: Problem) -> Theory:
     """The fixed point of highest free entropy. Raises `NoTheoryError` unless the activation has c_2 = 0."""
-    equilibrium, metastable = channel(problem._activation)
+    equilibrium, metastable = channel(require_network("This theory", problem)._activation)
     log_weights = _log_weights(problem)
     equations, from_teacher = (
         Equations(branch, log_weights, problem.n / problem.d, problem.noise_var) for branch in (equilibrium, metastable)

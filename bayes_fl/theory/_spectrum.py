@@ -62,6 +62,8 @@ def spectral_overlap(
     There is one for each common eigenvector v of the matrices E[z z^T | y]. T must be bounded above, and is by
     default the best for each v: 1 - 1 / E[(v . z)^2 | y].
     """
+    if not (preprocessing is None or callable(preprocessing)):
+        raise InputError(f"preprocessing must be a function of the labels, not {preprocessing!r}.")
     law = label_law(link, noise_var)
     excess = law.second - np.eye(k := law.first.shape[1])
     # A mixture with arbitrary weights has the common eigenvectors, if there are any.

@@ -4,7 +4,7 @@ Let q be the squared overlap, V = 1 - q, and J(q) = V E e^2 for the denoiser e. 
 delta = q / J(q), and the free entropy grows with -log V at the rate (delta J - q) / 2.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -23,9 +23,13 @@ _EXACT = 30.0  # the -log V that stands for exact recovery
 class StateEvolution:
     """What `state_evolution` returns. Thresholds are values of delta = n/d."""
 
-    _depths: np.ndarray = field(repr=False)  # -log V
-    _information: np.ndarray = field(repr=False)
-    _noiseless: bool = field(repr=False)
+    _depths: np.ndarray  # -log V
+    _information: np.ndarray
+    _noiseless: bool
+
+    def __repr__(self) -> str:
+        names = ("weak_threshold", "information_threshold", "algorithmic_threshold")
+        return f"StateEvolution({', '.join(f'{name}={getattr(self, name)}' for name in names)})"
 
     @cached_property
     def _overlaps(self) -> np.ndarray:

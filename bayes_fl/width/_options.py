@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayes_fl._checks import InputError, choice, positive, whole
+from bayes_fl.model._index_problem import require_network
 from bayes_fl.model._problem import Problem
 
 
@@ -32,6 +33,6 @@ class WidthOptions:
 
 
 def require_features(problem: Problem) -> None:
-    squares = problem._activation.hermite**2
+    squares = require_network("Measuring the width", problem)._activation.hermite ** 2
     if squares[2:].sum() < 1e-12 * squares.sum():
         raise InputError(f"The activation {problem._activation.name!r} is linear, so it has no features to count.")

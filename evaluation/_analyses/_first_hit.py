@@ -13,6 +13,8 @@ from bayes_fl.model._updates import RULES
 from bayes_fl.theory._online import HIT, predict_online
 from evaluation._analyses._theories import index_problem
 
+_PROBES = np.linspace(0.1, 4, 9)[:, None]
+
 
 @dataclass(frozen=True, kw_only=True)
 class FirstHit:
@@ -32,6 +34,8 @@ class FirstHit:
             go_on=flag("go_on", self.go_on),
             control=flag("control", self.control),
         )
+        if self.rule == "online":
+            vars(self).update(rate=0.0)
 
     def check(self, problem: Any) -> None:
         if index_problem(problem)._link.activation is None or problem.d < 5:
@@ -51,8 +55,10 @@ class FirstHit:
         student = SphericalSGD(self.rule, rate=self.rate, step_size=theory.step_size, init=init, keep_path=True)
         student.set_params(activation=link.activation)
         limit, seen, hit = min(problem.n, (self.patience or np.inf) * theory.samples), 0, None
+        is_even = np.allclose(link(_PROBES), link(-_PROBES))  # then -w is the teacher too
         for X, y in problem.stream(2048):
             overlaps = student.partial_fit(X, np.roll(y, 1) if self.control else y).path_ @ target
+            overlaps = np.abs(overlaps) if is_even else overlaps
             if hit is None and overlaps.max() >= HIT:
                 hit = seen + 1 + int(np.argmax(overlaps >= HIT))
             seen += len(y)
@@ -62,5 +68,5 @@ class FirstHit:
             "first_hit": hit if hit and hit <= limit else None,
             "squared_overlap": overlaps[-1] ** 2 if self.go_on else None,
             "note": "starts at an overlap of d^(-1/2) with the teacher",
-            "details": vars(self) | theory._asdict() | {"limit": limit},
+            "details": vars(self) | vars(theory) | {"limit": limit},
         }

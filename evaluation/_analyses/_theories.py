@@ -90,7 +90,7 @@ class Dmft(_Theory):
         return asdict(self) | {"link": problem.link, "noise_var": problem.noise_var, "seed": problem.seed}
 
     def _predict(self, problem: IndexProblem) -> dict[str, Any]:
-        return studies.descent_dynamics(problem.n / problem.d, **self._settings(problem))._asdict()
+        return vars(studies.descent_dynamics(problem.n / problem.d, **self._settings(problem)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,7 +101,7 @@ class DescentThreshold(Dmft):
         return 24 * super().seconds(d, k, n)
 
     def _predict(self, problem: IndexProblem) -> dict[str, Any]:
-        return studies.descent_threshold(**self._settings(problem))._asdict()
+        return vars(studies.descent_threshold(**self._settings(problem)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,7 +117,7 @@ class GiantStepTheory(_Theory):
         limits = studies.giant_step_limits(problem.link, *sizes, noise_var=problem.noise_var, **asdict(self))
         exponents = np.arange(0, 0.46, 0.001)
         spikes = [studies.spike_count(exponent, self.activation) for exponent in exponents]
-        return limits._asdict() | {"exponents": exponents, "spikes": spikes}
+        return vars(limits) | {"exponents": exponents, "spikes": spikes}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,4 +133,4 @@ class Population(_Theory):
         positive("time", self.time)
 
     def _predict(self, problem: IndexProblem) -> dict[str, Any]:
-        return studies.population_dynamics(problem.link, problem.d, **asdict(self))._asdict()
+        return vars(studies.population_dynamics(problem.link, problem.d, **asdict(self)))

@@ -4,15 +4,13 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import bayes_fl
-from bayes_fl import InputError, Problem
+from bayes_fl import Problem
 from bayes_fl.width._options import WidthOptions, require_features
 
 
 @dataclass(frozen=True, kw_only=True)
 class Width(WidthOptions):
     def check(self, problem: Any) -> None:
-        if not isinstance(problem, Problem):
-            raise InputError("it needs a network teacher, not a link.")
         require_features(problem)
 
     def seconds(self, d: int, k: int, n: int) -> float:

@@ -136,12 +136,12 @@ def plot_means(ax: Axes, rows: pd.DataFrame, x: str, y: str, label: str, by: str
 
 
 def plot_arrivals(ax: Axes, rows: pd.DataFrame, x: str, label: str, **style: Any) -> None:
-    """The median `first_hit` at each x, with its quartiles. A run that never arrived counts as infinitely late."""
+    """The median `first_hit` at each x, with its quartiles. A run that never arrived counts as infinitely late,
+    and an infinite quartile has no bar."""
     times = rows["first_hit"].astype(float).fillna(np.inf).groupby(rows[x])
     low, median, high = (times.quantile(level, interpolation="lower") for level in (0.25, 0.5, 0.75))
-    ceiling = 2 * rows["first_hit"].astype(float).max()
     shown = np.isfinite(median)
-    bars = [(median - low)[shown], (high.clip(upper=ceiling) - median)[shown]]
+    bars = [(median - low)[shown], (high.where(np.isfinite(high), median) - median)[shown]]
     ax.errorbar(median.index[shown], median[shown], bars, label=label, capsize=2, linewidth=1, markersize=5, **style)
     if not shown.all():
         edge: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "markerfacecolor": "none", "clip_on": False}
@@ -151,6 +151,13 @@ def plot_arrivals(ax: Axes, rows: pd.DataFrame, x: str, label: str, **style: Any
 
 def setting(rows: pd.DataFrame, name: str, default: Any = None) -> pd.Series:
     return rows["settings"].map(lambda text: json.loads(text).get(name, default))
+
+
+def shared_settings(rows: pd.DataFrame, defaults: dict[str, Any]) -> pd.Series:
+    """The values of these settings as text, by which a run and a prediction can be matched."""
+    given = ({name: json.loads(text).get(name, usual) for name, usual in defaults.items()} for text in rows["settings"])
+    texts = [", ".join(f"{name}={value}".removesuffix(".0") for name, value in own.items()) for own in given]
+    return pd.Series(texts, rows.index, dtype=str)
 
 
 def detail(rows: pd.DataFrame, name: str) -> pd.Series:

@@ -6,8 +6,9 @@ import pandas as pd
 from evaluation._figures._canvas import Drawing, Results, add_legend, detail, log_axes, new_figure, plot_arrivals
 
 _CAPTION = (
-    "Medians and quartiles over seeds; a run that never arrives counts as infinitely late. Dashed: the prediction "
-    "from the drift alone. Every run starts at an overlap of d^(-1/2) with the teacher. "
+    "Medians and quartiles over seeds; a run that never arrives counts as infinitely late, and an infinite quartile "
+    "has no bar. Dashed: the prediction from the drift alone. "
+    "Every run starts at an overlap of d^(-1/2) with the teacher. "
 )
 
 
@@ -16,7 +17,11 @@ def _runs(results: Results, step: str) -> pd.DataFrame:
     rows = rows.assign(
         **{name: detail(rows, name) for name in ("rule", "rate", "step", "control", "samples", "crossover")}
     )
-    return rows[rows["step"] == step].astype({"samples": float, "crossover": float, "control": bool})
+    noisy = [
+        f"{link}, noise {noise:g}" if noise else link
+        for link, noise in zip(rows["link"], rows["noise_var"], strict=True)
+    ]
+    return rows.assign(link=noisy)[rows["step"] == step].astype({"samples": float, "crossover": float, "control": bool})
 
 
 def _table(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
@@ -47,9 +52,12 @@ def draw_by_rate(results: Results) -> Drawing | None:
         ax.plot(runs.groupby("rate")["samples"].first(), "--", color=style["color"], linewidth=1)
         if np.isfinite(crossover := runs["crossover"].iloc[0]):
             ax.axvline(crossover, color=style["color"], linestyle=":", label=f"predicted crossover, {crossover:.2g}")
-    online = rows.loc[~rows["control"] & (rows["rate"] == 0), "first_hit"].astype(float).fillna(np.inf)
-    if len(online) and np.isfinite(online.median()):
-        ax.axhline(online.median(), color="black", linewidth=1, label="online")
+    for (link, d), runs in rows[~rows["control"] & (rows["rate"] == 0)].groupby(["link", "d"], sort=False):
+        if np.isfinite(median := runs["first_hit"].astype(float).fillna(np.inf).quantile(0.5, interpolation="lower")):
+            ax.axhline(median, color="black", linewidth=1, label=f"online, {link}, d = {d}")
+    ax.set_yscale("log")
+    if rows["first_hit"].notna().any():  # the prediction falls far below at large rates
+        ax.set_ylim(rows["first_hit"].min() / 2, rows["first_hit"].max() * 1.5)
     ax.set(xlabel="trial rate: eta for alternating, eta d for reuse", ylabel="samples until the overlap reaches 0.5")
     log_axes(ax, "xy")
     add_legend(figure)

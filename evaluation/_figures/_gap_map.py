@@ -10,6 +10,8 @@ from evaluation._figures._canvas import Drawing, Results, new_figure, varying_co
 
 def draw(results: Results) -> Drawing | None:
     rows = results.rows.dropna(subset="error")
+    if rows.empty:
+        return None
     varying = varying_columns(rows) or ["readout"]
     rows = rows.assign(place=[", ".join(map(str, values)) for values in rows[varying].to_numpy()])
     axis = ", ".join(varying)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from evaluation._analyses._theories import GiantStepTheory
 from evaluation._figures._canvas import (
     COLOURS,
     Drawing,
@@ -14,6 +15,7 @@ from evaluation._figures._canvas import (
     plot_means,
     setting,
     shades,
+    shared_settings,
     spread_out,
 )
 
@@ -21,12 +23,17 @@ _X = "exponent of the step, n^exponent"
 
 
 def _steps(results: Results) -> pd.DataFrame:
-    """The giant steps on the first problem that has any."""
+    """The giant steps that differ from the first only in the exponent and the seed."""
     rows = results.of("giant-step")
     rows = rows.assign(exponent=pd.to_numeric(setting(rows, "exponent", 0.3), errors="coerce")).dropna(
         subset="exponent"
     )
-    return rows if rows.empty else _alike(rows, rows)
+    return rows if rows.empty else _same_model(rows, rows)
+
+
+def _same_model(rows: pd.DataFrame, steps: pd.DataFrame) -> pd.DataFrame:
+    defaults = vars(GiantStepTheory()) | {"standardize": False}
+    return _alike(rows[shared_settings(rows, defaults) == shared_settings(steps, defaults).iloc[0]], steps)
 
 
 def _alike(rows: pd.DataFrame, steps: pd.DataFrame) -> pd.DataFrame:
@@ -38,10 +45,12 @@ def draw(results: Results) -> Drawing | None:
         return None
     figure, (ax,) = new_figure(1)
     plot_means(ax, steps, "exponent", "error", "giant step", color=COLOURS[0], marker="o")
-    others = _alike(results.rows.drop(steps.index).dropna(subset="error"), steps)
+    others = _alike(results.rows.dropna(subset="error"), steps)
+    others = others[(others["method"] != "giant-step") | setting(others, "exponent", 0.3).isin([None, "none"])]
+    ax.set_title(shared_settings(steps, vars(GiantStepTheory())).iloc[0], fontsize=10)
     for (name, rows), colour in zip(others.groupby("name", sort=False), COLOURS[1:], strict=False):
         ax.axhline(rows["error"].mean(), color=colour, linewidth=1, label=str(name))
-    for theory in _alike(results.of("giant-step-theory"), steps)["details"].head(1):
+    for theory in _same_model(results.of("giant-step-theory"), steps)["details"].head(1):
         ax.axhline(theory["linear_error"], color="black", linestyle=":", label="best linear predictor")
         limit = np.append(theory["errors"], np.nan)[np.minimum(theory["spikes"], 3)]
         limit[np.array(theory["exponents"]) > 1 / 3] = np.nan
@@ -78,7 +87,7 @@ def draw_spikes(results: Results) -> Drawing | None:
         color=COLOURS[0],
         marker="o",
     )
-    for theory in _alike(results.of("giant-step-theory"), steps)["details"].head(1):
+    for theory in _same_model(results.of("giant-step-theory"), steps)["details"].head(1):
         counts.plot(theory["exponents"], theory["spikes"], color="black", linewidth=1, label="predicted spikes")
     counts.set(xlabel=_X, ylabel="spikes")
     for index, shares in enumerate(zip(*detail(steps, "alignments"), strict=True)):

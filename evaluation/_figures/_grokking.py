@@ -6,14 +6,28 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from evaluation._figures._canvas import COLOURS, Drawing, Results, add_legend, log_axes, new_figure, plot_arrivals
+from evaluation._analyses._theories import Dmft
+from evaluation._figures._canvas import (
+    COLOURS,
+    Drawing,
+    Results,
+    add_legend,
+    log_axes,
+    new_figure,
+    plot_arrivals,
+    shared_settings,
+)
 
 _MOST = 4  # runs shown
+_MODEL = {"width": 1, "init": "random", "standardize": False} | {
+    name: getattr(Dmft, name) for name in ("activation", "loss", "huber", "learning_rate", "init_norm")
+}
 
 
 def draw(results: Results) -> Drawing | None:
     rows = results.of("gradient-descent").dropna(subset=["curve", "squared_overlap"])
     rows = rows[np.array([bool(curve["hessian"]) for curve in rows["curve"]], bool)]
+    rows = rows.assign(model=shared_settings(rows, _MODEL))
     runs = list(rows.drop_duplicates(["family", "n", "label"]).head(_MOST).itertuples())
     if not runs:
         return None
@@ -29,6 +43,7 @@ def draw(results: Results) -> Drawing | None:
         _plot_spectrum(spectrum, run.curve["hessian"])
         theories = results.of("dmft")
         alike = (theories["link"] == run.link) & (theories["noise_var"] == run.noise_var)
+        alike &= shared_settings(theories, _MODEL) == run.model
         for theory in theories.loc[alike & (theories["n"] / theories["d"] == run.n / run.d), "details"].head(1):
             for ax, name, line in ((losses, "loss", "-"), (spectrum, "eigenvalue", "-"), (spectrum, "edge", ":")):
                 label = "the bulk's edge (DMFT)" if name == "edge" else "DMFT, which never escapes"
@@ -70,5 +85,5 @@ def draw_escape(results: Results) -> Drawing | None:
     ax.set(xlabel="n/d", ylabel="steps until the overlap passes 0.5")
     log_axes(ax, "xy")
     add_legend(figure)
-    caption = "Medians and quartiles over seeds. A run that never escapes counts as infinitely late."
+    caption = "Medians and quartiles over seeds. A run that never escapes counts as infinitely late, and has no bar."
     return Drawing(figure, "Escape time against n/d", caption)

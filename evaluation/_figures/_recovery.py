@@ -45,8 +45,8 @@ def draw(results: Results) -> Drawing | None:
                     theory["delta"], theory[name], _CURVES[name], color="black", linewidth=1, label=f"{name} (theory)"
                 )
             thresholds = {label: theory.get(f"{name}_threshold") for name, label in _THRESHOLDS.items()}
-        for found in results.of("descent-threshold", family)["details"].head(1):
-            thresholds["gradient descent (DMFT)"] = found["limit"]
+        for row in results.of("descent-threshold", family).itertuples():
+            thresholds[f"{row.name} (DMFT)"] = row.details["limit"]
         thresholds = {label: value for label, value in thresholds.items() if value}
         marks += [{"problem": family.title, "threshold": name, "n/d": f"{at:.3f}"} for name, at in thresholds.items()]
         for ax, name in ((left, "squared overlap"), (right, "share of runs with overlap above 0.5")):

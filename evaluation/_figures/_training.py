@@ -7,7 +7,10 @@ from evaluation._figures._canvas import COLOURS, Drawing, Results, add_legend, l
 
 def draw(results: Results) -> Drawing | None:
     rows = results.rows.dropna(subset=["curve", "width"])
-    families = results.split(rows[rows["method"].isin(["adam", "sgd"]) | (rows["link"] == "")], "series")
+    # These record another loss than the squared error, and have figures of their own.
+    families = results.split(
+        rows[~rows["method"].str.contains("gradient-descent|GradientDescent|mean-field|MeanField")], "series"
+    )
     if not families:
         return None
     figure, each = panels(families)

@@ -34,6 +34,7 @@ def overlaps(estimator, delta, seeds=12, d=300, **problem):
         ("phase-retrieval", 1, 3),
         ("product", 0, 4),
         ("sign-product", 0, 8),
+        (lambda a, b: a * a + b * b, 0, 6),
     ],
 )
 def test_the_optimal_spectral_method(link, noise_var, delta):
@@ -60,7 +61,7 @@ def test_noisy_gamp_follows_state_evolution(link, delta):
 
 
 def test_hmc_follows_state_evolution():
-    problems = (IndexProblem(d=200, n=600, noise_var=0.25, seed=seed).as_network() for seed in range(10))
+    problems = (IndexProblem(d=200, n=600, noise_var=0.25, seed=seed) for seed in range(10))
     measured = [sample(problem, rtol=0.05).matched_overlaps[0] for problem in problems]
     assert_agree(measured, studies.state_evolution(noise_var=0.25).optimal_overlap(3), "HMC")
 
@@ -118,3 +119,18 @@ def test_a_spectral_start_succeeds_where_a_random_one_fails():
 def test_divergence_is_an_error():
     with pytest.raises(DivergenceError, match="learning rate"):
         GradientDescent(activation="square", loss="square").fit(*IndexProblem(d=10, n=100).draw()[1:])
+
+
+def test_two_outliers_along_one_direction_do_not_hide_the_other():
+    def link(a, b):
+        return a * a + b * b / 2
+
+    assert min(overlaps(Spectral(link=link), 30, seeds=4, d=100, link=link)) > 0.9
+
+
+def test_labels_in_other_units_or_of_another_law():
+    teacher, X, y = IndexProblem(d=60, n=600).draw()
+    start = GradientDescent(init="spectral", standardize=True, steps=1).fit(X, 100 * y + 5).snapshots_[0][1].rows[0]
+    assert (start @ teacher.rows[0]) ** 2 > 0.8 * (start @ start)
+    with pytest.raises(ValueError, match="Give noise_var"):
+        GAMP().fit(X, y - 0.1)

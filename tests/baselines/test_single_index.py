@@ -123,3 +123,8 @@ def test_the_trained_network_follows_the_population():
 def test_they_run_on_the_power_law_teacher(estimator):
     teacher, X, y = Problem(d=30, k=10, n=6000, noise_var=0.01).draw()
     assert score(estimator.fit(X, y), teacher)["error"] < y.var() / 3
+
+
+def test_for_an_even_link_either_sign_is_a_hit():
+    runs = [FirstHit(go_on=True).solve(IndexProblem(d=50, n=6000, seed=seed)) for seed in range(24)]
+    assert all(run["first_hit"] for run in runs if run["squared_overlap"] > 0.25)

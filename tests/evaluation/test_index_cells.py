@@ -7,10 +7,15 @@ import pytest
 
 from baselines import GradientDescent
 from bayes_fl import IndexProblem, InputError, Problem
+from evaluation import run
 from evaluation._cells import expand
 from evaluation._config import build_config
 from evaluation._directions import score_directions
+from evaluation._figures import FIGURES, _giant_step, _grokking
+from evaluation._figures._canvas import Results
 from evaluation._methods import build_estimator
+from evaluation._store import Store
+from evaluation._table import build_rows, to_frame
 
 INDEX, NETWORK = {"d": 10, "n": 50, "link": "product"}, {"d": 10, "k": 2, "n": 50, "noise_var": 0.1}
 
@@ -67,3 +72,32 @@ def test_fit_takes_a_link(command):
         command("fit", "gamp", "--link", "phase-retrieval", "--d", 100, "--n-over-d", 2.5, "--json").stdout
     )
     assert row["squared_overlap"] > 0.9999 and row["ratio"] is None and row["features_found"] == 1
+
+
+def test_a_link_and_a_network_replace_each_other():
+    assert cells(NETWORK, {"name": "ridge", "problem": {"link": "he3"}})[0].problem["k"] == 1
+    assert "link" not in cells(INDEX, {"name": "ridge", "problem": {"k": 3, "noise_var": 1}})[0].problem
+
+
+def test_figures_neither_pool_settings_nor_show_a_theory_for_other_ones(tmp_path):
+    methods = [
+        {"name": "giant-step", "width": [5, 30], "exponent": [0.1, 0.3]},
+        {"name": "giant-step-theory", "width": 30},
+        {"name": "gradient-descent", "steps": 9, "eigenpairs": 1, "learning_rate": 0.1, "problem": {"link": "he2"}},
+        {"name": "dmft", "steps": 8, "paths": 200, "problem": {"link": "he2"}},
+    ]
+    config = {"figures": list(FIGURES), "problem": {"d": 10, "n": 200, "link": "tanh"}, "methods": methods}
+    table = run(config, tmp_path, jobs=1)
+    manifest = Store(tmp_path).manifest()
+    results = Results(to_frame(build_rows(manifest, Store(tmp_path).record)), manifest["theory"])
+    ax = _giant_step.draw(results).figure.axes[0]
+    np.testing.assert_allclose(ax.lines[0].get_ydata().astype(float), table.query("width == 5")["error"])
+    labels = [line.get_label() for ax in (ax, *_grokking.draw(results).figure.axes) for line in ax.lines]
+    assert not [label for label in labels if "limit" in label or "DMFT" in label]
+    assert "anything for the figure(s) overlaps" in (tmp_path / "report.html").read_text()
+
+
+def test_a_report_of_analyses_alone(tmp_path):
+    problem = {"d": 10, "n": 1, "link": "gegenbauer:0.6:0.45"}
+    run({"figures": list(FIGURES), "problem": problem, "methods": [{"name": "population", "time": 1}]}, tmp_path)
+    assert (tmp_path / "report.html").read_text().count("<img") == 1

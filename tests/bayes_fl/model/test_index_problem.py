@@ -4,6 +4,7 @@ from scipy.special import eval_gegenbauer, eval_hermitenorm
 
 from bayes_fl import IndexProblem, InputError, monte_carlo_error
 from bayes_fl.model._expansion import unit_rows
+from bayes_fl.model._index_problem import as_network
 from bayes_fl.model._zonal import Zonal, gegenbauer, harmonics
 
 
@@ -29,7 +30,7 @@ def test_a_stream_and_a_network_give_the_same_instance():
     problem = IndexProblem(d=5, n=2500, noise_var=0.3, seed=3)
     _, X, y = problem.draw()
     for inputs, labels in (
-        problem.as_network().draw()[1:],
+        as_network(problem).draw()[1:],
         map(np.concatenate, zip(*problem.stream(700), strict=True)),
     ):
         np.testing.assert_array_equal(inputs, X)

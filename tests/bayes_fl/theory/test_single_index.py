@@ -98,7 +98,8 @@ def test_the_kernel_floor():
 
 def test_the_phases_last_as_the_linearised_flow_says():
     """The first phase grows by log(d) / (4 s_2^2 g_2). The values are of another solver, on a time grid of 0.02."""
-    ends = np.array([studies.population_dynamics(ZONAL, d, 10)[3:] for d in (20, 100, 10**4, 10**6)])
+    runs = [studies.population_dynamics(ZONAL, d, 10) for d in (20, 100, 10**4, 10**6)]
+    ends = np.array([(run.plateau_end, run.fall_end) for run in runs])
     np.testing.assert_allclose(ends[3] - ends[2], np.log(100) / 2.4, atol=0.01)
     np.testing.assert_allclose(ends + 0.01, [[0.18, 4.06], [0.52, 4.70], [2.28, 6.58], [4.20, 8.50]], atol=0.01)
 
