@@ -1,0 +1,41 @@
+"""Files that release 0.1 wrote must open in every later release. Never regenerate tests/stored; add beside it."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import evaluation
+from bayes_fl import Posterior, Problem, sample
+from evaluation._store import Store
+from evaluation._sweep import make_plan
+
+PROBLEM = Problem(d=6, k=2, n=100, noise_var=0.1)
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return shutil.copytree(Path(__file__).parent / "stored" / "v1", tmp_path / "v1")
+
+
+def test_a_run_opens_whole_and_has_nothing_left_to_compute(stored):
+    before = pd.read_csv(stored / "run/results.csv")
+    report = evaluation.write_report(stored / "run")
+    pd.testing.assert_frame_equal(pd.read_csv(stored / "run/results.csv")[before.columns], before)
+    assert report.read_text().count("<img") == 4
+    store = Store(stored / "run")
+    assert not make_plan(store.manifest()["config"], store, None, None, None, None).missing
+
+
+def test_a_posterior_opens_and_predicts(stored):
+    (row,) = evaluation.load_results(stored / "run").query("method == 'mclmc'").itertuples()
+    posterior, (teacher, X, _) = Posterior.load(stored / "run" / row.posterior_file), PROBLEM.draw()
+    assert posterior.error == row.error and posterior.to_arviz().posterior["overlap"].shape[-1] == 2
+    assert np.mean((posterior.predict(X) - teacher.predict(X)) ** 2) < 3 * row.error
+
+
+def test_a_checkpoint_resumes(stored, monkeypatch):
+    monkeypatch.setattr("bayes_fl.posterior._run.Run.begin", None)
+    assert sample(PROBLEM, sampler="mclmc", budget=800, checkpoint=stored / "checkpoint.npz").gradients >= 800
