@@ -118,13 +118,14 @@ class _Measurement:
         found, status = self.ledger.estimates(), "dragging features"
         # However sure the free draws look, marginal features get the time of one round trip to show themselves.
         least = 2 * len(self._windows.centres)
-        while self.gradients < self._budget and (least > 0 or np.linalg.norm(doubts(found)) > self._options.tolerance):
+        tolerance = self._options.tolerance
+        while self.gradients < self._budget and (least > 0 or np.linalg.norm(doubts(found, tolerance)) > tolerance):
             holds = self._walk([schedule.springs() for schedule in schedules], self._options.dwell, status)
             for schedule, drawn in zip(schedules, holds, strict=True):
                 schedule.record(drawn)
             found, least = self.ledger.estimates(), least - 1
-            doubt = doubts(found)
-            urgency = np.where(doubt > self._options.tolerance / 20, doubt, 0)
+            doubt = doubts(found, tolerance)
+            urgency = np.where(doubt > tolerance / 20, doubt, 0)
             for schedule, other, drawn in zip(schedules, schedules[::-1], holds, strict=True):
                 # A feature that the other chain is measuring for the first time can wait.
                 elsewhere = np.isin(np.arange(doubt.size), other.dragged) & (found.trips == 0)

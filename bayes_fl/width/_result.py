@@ -74,9 +74,9 @@ def conclude(
     divergences: int,
     seconds: float,
 ) -> Width:
-    counts = _draw_counts(found, stream(problem.seed, "test"))
+    doubt, measured = doubts(found, options.tolerance), found.trips > 0
+    counts = _draw_counts(found, doubt, stream(problem.seed, "test"))
     low, median, high = (int(value) for value in np.quantile(counts, [0.05, 0.5, 0.95], method="inverted_cdf"))
-    doubt, measured = doubts(found), found.trips > 0
     lag = float(np.average(found.lag[measured], weights=doubt[measured])) if doubt[measured].any() else 0.0
     reasons = tuple(_faults(problem, options, found, lag, divergences))
     return Width(
@@ -101,10 +101,10 @@ def conclude(
     )
 
 
-def _draw_counts(found: Estimates, rng: np.random.Generator) -> np.ndarray:
+def _draw_counts(found: Estimates, doubt: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Each replica redraws the measurements within their errors. A marginal feature with none may be anywhere."""
     measured = found.trips > 0
-    pending, counts = doubts(found)[~measured] > 0, []
+    pending, counts = doubt[~measured] > 0, []
     for _ in range(_REPLICAS):
         own = found.own + found.se[measured] * rng.standard_normal(found.own.size)
         others = np.where(pending, rng.random(), found.probabilities[~measured])
@@ -119,7 +119,7 @@ def _free_energy(log_probabilities: np.ndarray) -> np.ndarray:
 
 
 def _faults(problem: Problem, options: WidthOptions, found: Estimates, lag: float, divergences: int) -> Iterator[str]:
-    doubt = doubts(found)
+    doubt = doubts(found, options.tolerance)
     if pending := int(np.sum(doubt[found.trips == 0])):
         yield f"{pending} marginal feature(s) were not measured; raise the budget"
     elif (se := np.linalg.norm(doubt)) > options.tolerance:

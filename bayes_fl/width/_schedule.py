@@ -18,14 +18,15 @@ _FIRMER = 0.6  # nor is one whose 1 - hold is below this share of that of every 
 _NORMAL = ndtri((np.arange(41) + 0.5) / 41)
 
 
-def doubts(found: Estimates) -> np.ndarray:
+def doubts(found: Estimates, tolerance: float) -> np.ndarray:
     """The standard error of each feature's probability of being learned; 1 if it has yet to be measured."""
-    measured, held = found.trips > 0, found.probabilities > _RARE
+    rare = min(_RARE, tolerance / 8)  # what is not measured must stay small beside the tolerance
+    measured, held = found.trips > 0, found.probabilities > rare
     marginal = measured & (np.abs(found.log_odds) < _DECIDED)
     loosest = found.learned_hold[held].min(initial=1)
     reference = found.learned_hold[marginal].max(initial=loosest)
     loose = (1 - found.learned_hold > _FIRMER * (1 - reference)) & (found.learned_hold < 0.97)
-    candidate = held & (loose | (found.probabilities < 1 - _RARE))
+    candidate = held & (loose | (found.probabilities < 1 - rare))
     return np.where(measured, expit(found.log_odds[:, None] + found.se[:, None] * _NORMAL).std(axis=1), candidate)
 
 

@@ -59,7 +59,7 @@ def draw_profiles(results: Results) -> Drawing | None:
         ax.plot(row.details["profile_overlaps"], np.array(row.profile, float), color=colour, label=label)
     ax.axvline(0.5, color="black", linestyle=":", linewidth=1)
     ax.set(
-        xlabel="overlap of the nearest row with the feature", ylabel="free energy (nats)", xlim=(0, 1), ylim=(-1, 30)
+        xlabel="overlap of the nearest row with the feature", ylabel="free energy (nats)", xlim=(0, 1), ylim=(-1, 20)
     )
     ax.set_title(f"feature {row.feature}, seed {row.seed}", fontsize=10)
     add_legend(figure)

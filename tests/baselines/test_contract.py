@@ -38,8 +38,16 @@ def test_every_registered_method_is_here():
 
 
 @pytest.mark.filterwarnings("ignore:The columns of X")
-@parametrize_with_checks(QUICK)
+@parametrize_with_checks([estimator for estimator in QUICK if not isinstance(estimator, baselines.BayesianStudent)])
 def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The columns of X")
+@parametrize_with_checks([estimator for estimator in QUICK if isinstance(estimator, baselines.BayesianStudent)])
+def test_scikit_learn_checks_of_the_student(estimator, check):
+    """It compiles its samplers for each of the checks' shapes."""
     check(estimator)
 
 

@@ -33,7 +33,7 @@ def overlaps(estimator, delta, seeds=12, d=300, **problem):
         ("phase-retrieval", 0, 3),
         ("phase-retrieval", 1, 3),
         ("product", 0, 4),
-        ("sign-product", 0, 8),
+        pytest.param("sign-product", 0, 8, marks=slow),
         (lambda a, b: a * a + b * b, 0, 6),
     ],
 )
