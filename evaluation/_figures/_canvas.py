@@ -135,11 +135,15 @@ def plot_means(ax: Axes, rows: pd.DataFrame, x: str, y: str, label: str, by: str
     cross_out(ax, mean.set_axis(place)[grouped["converged"].min().eq(False).to_numpy(bool, na_value=False)])
 
 
+def arrival(hits: pd.Series, level: float = 0.5) -> float:
+    """A quantile of `first_hit`, rounded down to one of the runs. A run that never arrived is infinitely late."""
+    return float(hits.astype(float).fillna(np.inf).quantile(level, interpolation="lower"))
+
+
 def plot_arrivals(ax: Axes, rows: pd.DataFrame, x: str, label: str, **style: Any) -> None:
-    """The median `first_hit` at each x, with its quartiles. A run that never arrived counts as infinitely late,
-    and an infinite quartile has no bar."""
-    times = rows["first_hit"].astype(float).fillna(np.inf).groupby(rows[x])
-    low, median, high = (times.quantile(level, interpolation="lower") for level in (0.25, 0.5, 0.75))
+    """The median `first_hit` at each x, with its quartiles. An infinite quartile has no bar."""
+    times = rows["first_hit"].astype(float).groupby(rows[x])
+    low, median, high = (times.agg(arrival, level) for level in (0.25, 0.5, 0.75))
     shown = np.isfinite(median)
     bars = [(median - low)[shown], (high.where(np.isfinite(high), median) - median)[shown]]
     ax.errorbar(median.index[shown], median[shown], bars, label=label, capsize=2, linewidth=1, markersize=5, **style)

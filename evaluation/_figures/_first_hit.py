@@ -3,7 +3,16 @@
 import numpy as np
 import pandas as pd
 
-from evaluation._figures._canvas import Drawing, Results, add_legend, detail, log_axes, new_figure, plot_arrivals
+from evaluation._figures._canvas import (
+    Drawing,
+    Results,
+    add_legend,
+    arrival,
+    detail,
+    log_axes,
+    new_figure,
+    plot_arrivals,
+)
 
 _CAPTION = (
     "Medians and quartiles over seeds; a run that never arrives counts as infinitely late, and an infinite quartile "
@@ -26,7 +35,7 @@ def _runs(results: Results, step: str) -> pd.DataFrame:
 
 def _table(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     def describe(runs: pd.DataFrame) -> pd.Series:
-        median = runs["first_hit"].astype(float).fillna(np.inf).quantile(0.5, interpolation="lower")
+        median = arrival(runs["first_hit"])
         final = runs["squared_overlap"].dropna() ** 0.5
         return pd.Series(
             {
@@ -53,7 +62,7 @@ def draw_by_rate(results: Results) -> Drawing | None:
         if np.isfinite(crossover := runs["crossover"].iloc[0]):
             ax.axvline(crossover, color=style["color"], linestyle=":", label=f"predicted crossover, {crossover:.2g}")
     for (link, d), runs in rows[~rows["control"] & (rows["rate"] == 0)].groupby(["link", "d"], sort=False):
-        if np.isfinite(median := runs["first_hit"].astype(float).fillna(np.inf).quantile(0.5, interpolation="lower")):
+        if np.isfinite(median := arrival(runs["first_hit"])):
             ax.axhline(median, color="black", linewidth=1, label=f"online, {link}, d = {d}")
     ax.set_yscale("log")
     if rows["first_hit"].notna().any():  # the prediction falls far below at large rates
@@ -71,8 +80,8 @@ def draw_by_dimension(results: Results) -> Drawing | None:
         return None
     figure, (ax,) = new_figure(1)
     for (link, rule, rate), runs in rows[~rows["control"]].groupby(["link", "rule", "rate"], sort=False):
-        style, times = results.style(str(rule)), runs["first_hit"].astype(float).fillna(np.inf).groupby(runs["d"])
-        medians = times.quantile(0.5, interpolation="lower").loc[np.isfinite]
+        style, times = results.style(str(rule)), runs["first_hit"].astype(float).groupby(runs["d"])
+        medians = times.agg(arrival).loc[np.isfinite]
         slope = f": slope {np.polyfit(np.log(medians.index), np.log(medians), 1)[0]:.1f}" if len(medians) > 1 else ""
         plot_arrivals(ax, runs, "d", f"{rule}, rate {rate:g}, {link}{slope}", **style)
         ax.plot(runs.groupby("d")["samples"].first(), "--", color=style["color"], linewidth=1)
