@@ -9,7 +9,8 @@ import optax
 from jax import Array
 
 from bayes_fl.model._activations import Activation
-from bayes_fl.model._gradient import COMPILER_OPTIONS, Blocks, Gradient, fused_gradient
+from bayes_fl.model._blocks import Blocks
+from bayes_fl.model._gradient import COMPILER_OPTIONS, Gradient, fused_gradient
 
 MAX_EPOCHS = 64  # in one call
 

@@ -14,6 +14,7 @@ from bayes_fl.model._expansion import unit_rows
 from bayes_fl.model._links import LinkLike, get_link
 from bayes_fl.model._losses import huber_loss, huber_threshold
 from bayes_fl.model._network import Network
+from bayes_fl.model._study_settings import DescentSettings
 
 _SNAPSHOTS = 120
 _HESSIANS = 24
@@ -43,13 +44,13 @@ class GradientDescent(Baseline):
         self,
         width: int = 1,
         *,
-        activation: ActivationLike = "gelu",
-        loss: str = "huber",
-        huber: float = 1.0,
-        learning_rate: float = 1.5,
+        activation: ActivationLike = DescentSettings.activation,
+        loss: str = DescentSettings.loss,
+        huber: float = DescentSettings.huber,
+        learning_rate: float = DescentSettings.learning_rate,
         steps: int = 1000,
         init: str = "random",
-        init_norm: float = 1.0,
+        init_norm: float = DescentSettings.init_norm,
         link: LinkLike = "phase-retrieval",
         noise_var: float = 0.0,
         eigenpairs: int = 0,

@@ -5,7 +5,7 @@ import numpy as np
 
 from baselines._base import DivergenceError
 from baselines._epochs import MAX_EPOCHS, Plan, Rules, Weights, begin, train
-from bayes_fl.model._gradient import block_size, to_blocks
+from bayes_fl.model._blocks import block_size, to_blocks
 from bayes_fl.model._network import Network
 
 

@@ -21,7 +21,7 @@ class GAMP(Baseline):
 
     Args:
         link: Of one index. Without label noise it must be `phase-retrieval`.
-        iterations: The most; it stops earlier once the estimate has settled.
+        max_iter: The most iterations; it stops earlier once the estimate has settled.
         standardize: Scale X to unit size, and y to the mean and variance that the link implies.
 
     Attributes:
@@ -34,17 +34,17 @@ class GAMP(Baseline):
         link: LinkLike = "phase-retrieval",
         *,
         noise_var: float = 0.0,
-        iterations: int = 300,
+        max_iter: int = 300,
         standardize: bool = False,
     ) -> None:
         self.link = link
         self.noise_var = noise_var
-        self.iterations = iterations
+        self.max_iter = max_iter
         self.standardize = standardize
 
     def _check_settings(self) -> None:
         resolution(self.link, self.noise_var, "GAMP")
-        whole("iterations", self.iterations)
+        whole("max_iter", self.max_iter)
         flag("standardize", self.standardize)
 
     def _fit(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
@@ -59,7 +59,7 @@ class GAMP(Baseline):
         estimate *= np.copysign(1, known.denoise(np.zeros(n), 1.0)[0] @ (X @ estimate))
         scores, step = np.zeros(n), resolution(link, self.noise_var, "GAMP")
         reach = REACH - 1 if step else np.inf
-        for self.n_iter_ in range(1, int(self.iterations) + 1):  # noqa: B020
+        for self.n_iter_ in range(1, int(self.max_iter) + 1):  # noqa: B020
             # A belief must be no narrower than the denoiser's grid, and lie on it.
             means = np.clip(X @ estimate.astype(X.dtype) - variance * scores, -reach, reach)
             new, slopes = known.denoise(means, max(variance, step**2))

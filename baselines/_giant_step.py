@@ -9,6 +9,7 @@ from bayes_fl._checks import InputError, flag, positive, whole
 from bayes_fl.model._activations import ActivationLike, get_activation
 from bayes_fl.model._expansion import unit_rows
 from bayes_fl.model._network import Network
+from bayes_fl.model._study_settings import GiantStepSettings
 
 _OUTLYING = 1.1  # times the largest singular value before the step
 _DEGREES = 3
@@ -34,11 +35,11 @@ class GiantStep(Baseline):
 
     def __init__(
         self,
-        width: int = 400,
+        width: int = GiantStepSettings.width,
         *,
         exponent: float | str | None = 0.3,
-        ridge: float = 0.01,
-        activation: ActivationLike = "relu",
+        ridge: float = GiantStepSettings.ridge,
+        activation: ActivationLike = GiantStepSettings.activation,
         standardize: bool = False,
         random_state: int | None = 0,
     ) -> None:
@@ -58,11 +59,8 @@ class GiantStep(Baseline):
         flag("standardize", self.standardize)
 
     def _fit(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
-        activation, width, scales = (
-            get_activation(self.activation),
-            int(self.width),
-            unit_scales(X, y, self.standardize),
-        )
+        activation, width = get_activation(self.activation), int(self.width)
+        scales = unit_scales(X, y, self.standardize)
         (X, fresh), (y, labels) = (np.split(part, [len(y) // 2]) for part in scales.apply(X, y))
 
         def network(rows: np.ndarray, readouts: np.ndarray) -> Network:

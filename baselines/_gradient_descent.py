@@ -11,8 +11,8 @@ from baselines._epochs import MAX_EPOCHS, Plan, Rules, Weights, begin, train
 from baselines._protocols import Protocol, resolve_protocol
 from bayes_fl._checks import whole
 from bayes_fl.model._activations import ActivationLike, get_activation
+from bayes_fl.model._blocks import Blocks, block_size, to_blocks
 from bayes_fl.model._expansion import unit_rows
-from bayes_fl.model._gradient import Blocks, block_size, to_blocks
 from bayes_fl.model._network import Network
 
 _SNAPSHOT_SPACING = 1.25

@@ -13,6 +13,7 @@ from bayes_fl._machine import require_memory
 from bayes_fl.model._activations import Activation, Array
 from bayes_fl.model._expansion import unit_rows
 from bayes_fl.model._network import BLOCK, Network
+from bayes_fl.model._study_settings import NEURON
 from bayes_fl.model._zonal import Zonal, gegenbauer, harmonics
 from bayes_fl.theory._population import zonal_coefficients
 
@@ -75,7 +76,7 @@ class MeanField(_OnSphere):
         self,
         width: int = 128,
         *,
-        neuron: str = "gegenbauer:1:1",
+        neuron: str = NEURON,
         learning_rate: float = 0.1,
         steps: int = 500,
         standardize: bool = False,

@@ -22,12 +22,12 @@ _CHUNK = 512
 
 
 @partial(jax.jit, static_argnames=("rule", "activation"))
-def _walk(rule: str, activation: Activation, row: Array, X: Array, y: Array, step: Array, rate: Array) -> Array:
+def _walk(rule: str, activation: Activation, row: Array, X: Array, y: Array, step: Array, trial_rate: Array) -> Array:
     def one_sample(row: Array, sample: tuple[Array, Array]) -> tuple[Array, Array]:
         x, label = sample
         z = jnp.sum(row * x)
         across = x - z * row
-        trial = rate * jnp.sum(across**2) / row.size if rule == "reuse" else rate
+        trial = trial_rate * jnp.sum(across**2) / row.size if rule == "reuse" else trial_rate
         row = row + step * update_size(rule, activation, label, z, trial) * across
         row /= jnp.linalg.norm(row)
         return row, row
@@ -41,9 +41,9 @@ class SphericalSGD(Baseline):
     It predicts with a readout and an intercept fitted to the latest batch.
 
     Args:
-        rule: `online`; `alternating`, where the readout first takes a trial step of size `rate`; or `reuse`,
-            where w first takes one of size `rate` / d on the same sample.
-        step_size: By default 0.05 / (d E activation'^2), which suits an easy direction. For a hard one, take
+        rule: `online`; `alternating`, where the readout first takes a trial step of size `trial_rate`; or `reuse`,
+            where w first takes one of size `trial_rate` / d on the same sample.
+        learning_rate: By default 0.05 / (d E activation'^2), which suits an easy direction. For a hard one, take
             that of `bayes_fl.studies.predict_online`.
         init: The first direction; by default a random one.
         keep_path: Keep w after each sample of the latest batch, in `path_`.
@@ -54,8 +54,8 @@ class SphericalSGD(Baseline):
         self,
         rule: str = "online",
         *,
-        rate: float = 0.0,
-        step_size: float | None = None,
+        trial_rate: float = 0.0,
+        learning_rate: float | None = None,
         activation: ActivationLike = "tanh2",
         init: ArrayLike | None = None,
         keep_path: bool = False,
@@ -63,8 +63,8 @@ class SphericalSGD(Baseline):
         random_state: int | None = 0,
     ) -> None:
         self.rule = rule
-        self.rate = rate
-        self.step_size = step_size
+        self.trial_rate = trial_rate
+        self.learning_rate = learning_rate
         self.activation = activation
         self.init = init
         self.keep_path = keep_path
@@ -72,9 +72,9 @@ class SphericalSGD(Baseline):
         self.random_state = random_state
 
     def _check_settings(self) -> tuple[str, Activation]:
-        positive("rate", self.rate, or_zero=True)
-        if self.step_size is not None:
-            positive("step_size", self.step_size)
+        positive("trial_rate", self.trial_rate, or_zero=True)
+        if self.learning_rate is not None:
+            positive("learning_rate", self.learning_rate)
         if self.init is not None and np.asarray(self.init).dtype.kind not in "iuf":
             raise InputError(f"init must be a direction, as numbers, not {self.init!r}.")
         flag("keep_path", self.keep_path)
@@ -102,17 +102,21 @@ class SphericalSGD(Baseline):
     def _advance(self, X: np.ndarray, y: np.ndarray, row: np.ndarray) -> None:
         rule, activation = self._check_settings()
         X, y = self.scales_.apply(X, y)
-        step, path = self.step_size or 0.05 / (row.size * activation.mean_square_derivative), []
+        step, path = self.learning_rate or 0.05 / (row.size * activation.mean_square_derivative), []
         for first in range(0, len(y), _CHUNK):
             # Padding has the label 0, and so does not move w.
             inputs, labels, count = np.zeros((_CHUNK, row.size)), np.zeros(_CHUNK), min(_CHUNK, len(y) - first)
             inputs[:count], labels[:count] = X[first : first + count], y[first : first + count]
             with jax.enable_x64(True):  # steps of 1e-6 would drown in float32's rounding
-                rows = np.asarray(_walk(rule, activation, row, inputs, labels, float(step), float(self.rate)))[:count]
+                rows = np.asarray(_walk(rule, activation, row, inputs, labels, float(step), float(self.trial_rate)))[
+                    :count
+                ]
             row = rows[-1]
             path += [rows] * self.keep_path
         if not abs(row @ row - 1) < 1e-6:
-            raise DivergenceError(f"A step of SphericalSGD overflowed. Lower rate from {self.rate:g}, or scale y.")
+            raise DivergenceError(
+                f"A step of SphericalSGD overflowed. Lower trial_rate from {self.trial_rate:g}, or scale y."
+            )
         readout, intercept = np.linalg.lstsq(np.column_stack([activation(X @ row), np.ones(len(y))]), y)[0]
         self.network_ = self.scales_.restore(Network(row[None], [readout], activation, intercept=intercept))
         self.path_ = np.vstack([np.empty((0, row.size)), *path])

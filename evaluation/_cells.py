@@ -14,9 +14,13 @@ import numpy as np
 
 from bayes_fl._checks import InputError
 from bayes_fl.model._index_problem import AnyProblem
+from evaluation._building import build_analysis, resolve_settings, spell_settings, with_defaults
 from evaluation._config import MAX_CELLS, Config, seed_list
-from evaluation._methods import method_name, resolve_settings, spell_settings
+from evaluation._cost import Cost
+from evaluation._methods import lookup, method_name
 from evaluation._sizes import make_problem, overridden
+
+_WORKER_BYTES = 7e8  # Python with its libraries loaded
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,15 @@ class Cell:
     @cached_property
     def key(self) -> str:
         return digest([self.problem, self.method, self.settings])
+
+    @cached_property
+    def cost(self) -> Cost:
+        model, (d, k, n) = lookup(self.method).cost, (self.problem[size] for size in "dkn")
+        if model is None:
+            seconds, memory = build_analysis(self.method, self.settings).cost(d, k, n)
+        else:
+            seconds, memory = model(d, k, n, with_defaults(self.method, self.settings))
+        return Cost(seconds, _WORKER_BYTES + memory)
 
 
 class Entry(NamedTuple):
@@ -59,14 +72,18 @@ def expand(config: Config) -> list[Entry]:
     if count > MAX_CELLS:
         raise InputError(f"The grid has {count:,} cells, and a run is limited to {MAX_CELLS:,}.")
     by_problem: dict[str, tuple[AnyProblem, list[_Method]]] = {}
+    built: dict[str, tuple[str, AnyProblem]] = {}  # so that a readout file is read once, whatever the methods
     for method in methods:
         for point in _grid(method.problem):
             if own := [key for key in ("activation", "link") if callable(point.get(key))]:
                 raise InputError(
                     f'In a config, name your {own[0]} as "package.module:function", so that workers find it.'
                 )
-            problem = make_problem(point)
-            by_problem.setdefault(digest(problem._settings()), (problem, []))[1].append(method)
+            if repr(point) not in built:
+                problem = make_problem(point)
+                built[repr(point)] = digest(problem._settings()), problem
+            key, problem = built[repr(point)]
+            by_problem.setdefault(key, (problem, []))[1].append(method)
 
     entries: dict[tuple[str, str], Entry] = {}
     for problem, applied in by_problem.values():

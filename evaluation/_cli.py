@@ -13,17 +13,17 @@ from bayes_fl import InputError, Problem
 from bayes_fl._checks import choice
 from bayes_fl._files import require_writable
 from bayes_fl.model._index_problem import AnyProblem
-from bayes_fl.posterior._options import SAMPLERS
 from bayes_fl.theory._solution import theory_or_none
 from evaluation import _display
 from evaluation._flags import number, parsed, takes_problem
-from evaluation._methods import ESTIMATORS
+from evaluation._methods import METHODS
 from evaluation._toml import parse_toml, parse_value
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown"
 )
 
+_PREDICTORS = [name for name, method in METHODS.items() if method.kind != "analysis"]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
@@ -109,7 +109,7 @@ def fit(
     problem: AnyProblem,
     method: Annotated[
         str,
-        typer.Argument(help=f"{', '.join([*SAMPLERS, *ESTIMATORS])}, or package.module:Class."),
+        typer.Argument(help=f"{', '.join(_PREDICTORS)}, or package.module:Class."),
     ],
     settings: Annotated[
         list[str] | None,
@@ -149,13 +149,14 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run a preset or a config into results.csv, figures and report.html."""
+    from evaluation._plan import list_cells, make_plan
     from evaluation._store import Store
-    from evaluation._sweep import execute, make_plan
+    from evaluation._sweep import execute
 
     store = Store(out) if out else None
     plan = make_plan(config, store, scale, jobs, scheduler, shard)
     if dry_run:
-        listed = _display.list_cells(plan)
+        listed = list_cells(plan)
         return _emit(as_json, listed, _display.describe_plan(listed))
     if store is None:
         raise InputError("Give the run's folder with --out DIR.")

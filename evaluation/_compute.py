@@ -16,17 +16,13 @@ from typing import Any, NamedTuple
 import bayes_fl
 from bayes_fl._files import plain
 from bayes_fl.model._index_problem import AnyProblem, IndexProblem, problem_from
-from bayes_fl.posterior._options import SAMPLERS
-from evaluation._analyses import ANALYSES
+from evaluation._building import build_analysis, build_estimator
 from evaluation._cells import Cell
 from evaluation._directions import score_directions
-from evaluation._methods import ESTIMATORS, NOTES, build_analysis, build_estimator
+from evaluation._methods import METHODS, lookup
 from evaluation._scoring import score, score_posterior
 
 _LIBRARIES = ("jax", "jaxlib", "blackjax", "optax", "numpy", "scipy", "scikit-learn")
-_COMPILED = (*SAMPLERS, *NOTES, "width", "adam", "sgd", "gradient-descent", "giant-step", "mean-field")
-_FLOAT32 = (*_COMPILED, "spectral", "tensor", "gamp")
-_ON_DEVICE = (*_COMPILED, "spherical-sgd", "first-hit")
 
 
 class Outcome(NamedTuple):
@@ -67,18 +63,18 @@ def _arithmetic(cell: Cell) -> dict[str, str | None]:
     """Where and how precisely the cell computed, which is unknown for a user's estimator."""
     import jax
 
-    if ":" in cell.method:
+    method = lookup(cell.method)
+    if method.dtype is None:
         return {"dtype": None, "device": None}
-    dtype = "float32" if cell.method in _FLOAT32 else "float64"
-    device = jax.devices()[0].device_kind if cell.method in _ON_DEVICE else "cpu"
-    return {"dtype": cell.settings.get("dtype", dtype), "device": device}
+    device = jax.devices()[0].device_kind if method.on_device else "cpu"
+    return {"dtype": cell.settings.get("dtype", method.dtype), "device": device}
 
 
 def _solve(cell: Cell, checkpoint: Path | None, progress: bool) -> tuple[dict[str, Any], bytes | None]:
-    problem = problem_from(cell.problem)
-    if cell.method in SAMPLERS:
+    problem, method = problem_from(cell.problem), lookup(cell.method)
+    if method.kind == "sampler":
         return _sample(cell, problem, checkpoint, progress)
-    if cell.method in ANALYSES:
+    if method.kind == "analysis":
         return plain(build_analysis(cell.method, cell.settings).solve(problem)), None
     teacher, X, y = problem.draw()
     estimator = build_estimator(cell.method, cell.settings, problem)
@@ -87,10 +83,10 @@ def _solve(cell: Cell, checkpoint: Path | None, progress: bool) -> tuple[dict[st
     scores = score(estimator, teacher, seed=problem.seed)
     if isinstance(problem, IndexProblem):
         scores |= score_directions(estimator, teacher, problem.noise_var, problem.seed)
-    details = plain(getattr(estimator, "diagnostics_", None)) if cell.method in ESTIMATORS else None
+    details = plain(getattr(estimator, "diagnostics_", None)) if cell.method in METHODS else None
     return scores | {
         "width": width if isinstance(width, int) else None,
-        "note": NOTES.get(cell.method),
+        "note": method.note,
         "details": details,
     }, None
 

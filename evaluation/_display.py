@@ -9,7 +9,6 @@ from bayes_fl.theory._solution import Theory
 if TYPE_CHECKING:
     from bayes_fl.posterior._result import Posterior
     from bayes_fl.width._result import Width
-    from evaluation._sweep import Plan
 
 
 def _aligned(lines: dict[str, str]) -> str:
@@ -94,26 +93,6 @@ def describe_fit(row: dict[str, Any]) -> str:
         )
     lines["time"] = f"{row['seconds']:.1f} s"
     return _aligned(lines | {name: row[name] for name in ("note", "message") if row[name]})
-
-
-def list_cells(plan: "Plan") -> dict[str, Any]:
-    from evaluation._cost import estimate
-
-    labels = {entry.cell.key: entry.label for entry in plan.entries}
-    missing = {cell.key for cell in plan.missing}
-    cells = [
-        {"key": cell.key, "label": labels[cell.key], "done": cell.key not in missing}
-        | cell.problem
-        | estimate(cell)._asdict()
-        for cell in plan.cells
-    ]
-    times = [estimate(cell).seconds for cell in plan.missing]
-    return {
-        "cells": cells,
-        "to_compute": len(times),
-        "jobs": plan.jobs,
-        "seconds": max([sum(times) / plan.jobs, *times]),
-    }
 
 
 def _teacher(cell: dict[str, Any]) -> str:

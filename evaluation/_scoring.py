@@ -28,11 +28,11 @@ def score(estimator: Any, teacher: Teacher, *, seed: int = 0) -> dict[str, Any]:
             scores |= _features(scores["error"], found, teacher, network)
     if network and isinstance(teacher, Network) and hasattr(estimator, "snapshots_"):
         epochs, networks = zip(*estimator.snapshots_, strict=True)
-        scores["curve"] = {
-            "epoch": list(epochs),
-            "error": [exact_error(snapshot, teacher) for snapshot in networks],
-            "train_loss": np.interp(epochs, estimator.history_["epoch"], estimator.history_["train_loss"]).tolist(),
-        }
+        curve = scores["curve"] = {"epoch": list(epochs), "error": [exact_error(one, teacher) for one in networks]}
+        # Only the mean squared error can stand beside the test error, and `GradientDescent` records another loss.
+        if hasattr(estimator, "history_") and not hasattr(estimator, "huber_"):
+            history = estimator.history_
+            curve["train_loss"] = np.interp(epochs, history["epoch"], history["train_loss"]).tolist()
     return scores
 
 

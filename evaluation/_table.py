@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _PARTS = ("missed", "estimation", "spurious")
-_MEASURED_WIDTH = ("k_c_measured", "k_c_low", "k_c_high", "k_lower", "k_upper")
+_MEASURED_WIDTH = ("k_c_measured", "k_c_interval_low", "k_c_interval_high", "k_lower", "k_upper")
 COLUMNS = [
     *("method", "label", "d", "k", "n", "noise_var", "activation", "remove_linear", "readout", "rows", "link", "seed"),
     *("status", "error", "error_se", "reference_error", "reference_kind", "ratio", "features_found", "k_c"),

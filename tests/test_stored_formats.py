@@ -9,8 +9,8 @@ import pytest
 
 import evaluation
 from bayes_fl import Posterior, Problem, sample
+from evaluation._plan import make_plan
 from evaluation._store import Store
-from evaluation._sweep import make_plan
 
 PROBLEM = Problem(d=6, k=2, n=100, noise_var=0.1)
 

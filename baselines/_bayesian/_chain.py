@@ -12,7 +12,8 @@ from jax import Array
 from baselines._bayesian._evidence import Kernel
 from baselines._bayesian._langevin import DRAWS, wander
 from bayes_fl.model._activations import Activation
-from bayes_fl.model._gradient import Blocks, fused_gradient
+from bayes_fl.model._blocks import Blocks
+from bayes_fl.model._gradient import fused_gradient
 from bayes_fl.model._network import Network
 from bayes_fl.posterior._student import Units
 from bayes_fl.posterior._tuning import step_change

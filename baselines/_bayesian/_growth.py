@@ -12,8 +12,8 @@ from baselines._bayesian._evidence import Kernel
 from baselines._bayesian._scouts import SCOUTS, Scouts, Sightings
 from baselines._refit import refit
 from bayes_fl.model._activations import Activation
+from bayes_fl.model._blocks import block_size, to_blocks
 from bayes_fl.model._expansion import unit_rows
-from bayes_fl.model._gradient import block_size, to_blocks
 from bayes_fl.model._network import Network
 
 CHAINS = 2

@@ -6,7 +6,6 @@ them. They do not see each other, so any number can search at once.
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -14,8 +13,9 @@ from jax import Array
 from baselines._bayesian._evidence import Kernel
 from baselines._bayesian._langevin import DRAWS, wander
 from bayes_fl.model._activations import Activation
+from bayes_fl.model._blocks import Blocks, sum_over_blocks
 from bayes_fl.model._expansion import unit_rows
-from bayes_fl.model._gradient import Blocks, matmul
+from bayes_fl.model._gradient import hidden_layer, matmul
 
 SCOUTS = 32  # in one chain
 _WARMTH = 0.8  # their signal-to-noise ratio, as a share of that at which they would freeze
@@ -38,20 +38,18 @@ class _Arrays(NamedTuple):
 
 def _density(activation: Activation, arrays: _Arrays, position: Array) -> tuple[Array, Array, Array]:
     data, readouts, to_rows = arrays
-    block, d = data.y.shape[1], position.shape[1]
+    d = position.shape[1]
     norms = jnp.linalg.norm(position, axis=1, keepdims=True)
     rows = position / norms
 
-    def add_block(index: Array, total: tuple[Array, Array]) -> tuple[Array, Array]:
-        z = matmul(rows, data.X[index])
-        hidden, derivative = jax.jvp(activation, (z,), (jnp.ones_like(z),))
-        weight = readouts * (index * block + jnp.arange(block) < data.n)
+    def term(x: Array, y: Array, counted: Array) -> tuple[Array, Array]:
+        hidden, derivative = hidden_layer(activation, rows, x)
+        weight = readouts * counted
         output = weight * (hidden - np.float32(activation.hermite[0]))
-        gain = jnp.sum(output * (data.y[index] - output / 2), axis=1)
-        return total[0] + gain, total[1] + matmul(weight * derivative * (data.y[index] - output), data.X[index].T)
+        return jnp.sum(output * (y - output / 2), axis=1), matmul(weight * derivative * (y - output), x.T)
 
     zero = jnp.zeros(len(rows), rows.dtype), jnp.zeros_like(rows)
-    gains, force = jax.lax.fori_loop(0, (data.n + block - 1) // block, add_block, zero)
+    gains, force = sum_over_blocks(term, zero, data)
     force = (force - rows * jnp.sum(force * rows, axis=1, keepdims=True)) / norms
     return gains.sum() - d * jnp.sum((to_rows * position) ** 2) / 2, force - d * to_rows**2 * position, gains
 

@@ -44,14 +44,6 @@ _SERIES = "hermite:"  # followed by the coefficients of the monic He_1, He_2, ..
 _MAX_TERMS = 12
 
 
-def _series(name: str, z: Array) -> Array:
-    previous, current, total = 1.0, z, 0.0
-    for degree, coefficient in enumerate(map(float, name.split(":")[1:]), start=1):
-        total = total + coefficient * current
-        previous, current = current, z * current - degree * previous
-    return total
-
-
 @dataclass(frozen=True)
 class Activation:
     """s(z) - slope z, where s is the built-in `name` or the user's JAX `function`. Hashable, for jit."""
@@ -61,8 +53,10 @@ class Activation:
     slope: float = 0.0
 
     def __call__(self, z: Array) -> Array:
-        if self.function is None:
-            value = _series(self.name, z) if ":" in self.name else _BUILT_IN[self.name](z, z.__array_namespace__())
+        if self.function is None and self.name in _BUILT_IN:
+            value = _BUILT_IN[self.name](z, z.__array_namespace__())
+        elif self.function is None:
+            value = _hermite.monic_series(map(float, self.name.split(":")[1:]), z)
         elif isinstance(z, np.ndarray):
             import jax
 
@@ -121,6 +115,11 @@ def get_activation(spec: ActivationLike, remove_linear: bool = False) -> Activat
     if not isinstance(spec, str) and not callable(spec):
         raise InputError(f"activation must be a name or a function, not {spec!r}.")
     return _build(spec, remove_linear)
+
+
+def is_built_in(name: str) -> bool:
+    """Whether the activation of this canonical name can be built without anyone's code."""
+    return name in _BUILT_IN or name.startswith(_SERIES)
 
 
 @lru_cache(maxsize=64)

@@ -1,25 +1,15 @@
 """The squared error of a network and its gradient, formed in one pass over cache-sized blocks."""
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
+from bayes_fl.model._blocks import Blocks, sum_over_blocks
+
 COMPILER_OPTIONS = {"xla_cpu_prefer_vector_width": 512}  # a tenth faster where the CPU has AVX-512
-_MIN_CAPACITY_BYTES = 2**27
-_ALIGNMENT = 64  # JAX shares a host array, instead of copying it, only if it is aligned like this
-
-
-class Blocks(NamedTuple):
-    """The first `n` samples are data and the rest is padding."""
-
-    X: Array  # (capacity, d, block): samples on the last axis vectorise well for any number of units
-    y: Array  # (capacity, block)
-    n: Array
 
 
 class Gradient(NamedTuple):
@@ -31,38 +21,15 @@ class Gradient(NamedTuple):
     intercept: Array
 
 
-def block_size(cpu: int) -> int:
-    """A CPU wants a block to stay in its cache; an accelerator wants few, large products."""
-    return cpu if jax.default_backend() == "cpu" else 16 * cpu
-
-
-def to_blocks(X: np.ndarray, y: np.ndarray, dtype: str, block: int) -> Blocks:
-    """Put the data on the device, in a shape that many values of n share so that they share a compilation.
-
-    The capacity is 128 MiB, doubled until the data fit. Padding is never computed on, and on a CPU it is
-    never touched, so it takes no memory.
-    """
-    n, d = X.shape
-    capacity = max(1, _MIN_CAPACITY_BYTES // (block * max(d, 32) * np.dtype(dtype).itemsize))
-    while capacity * block < n:
-        capacity *= 2
-    inputs, labels = _aligned_zeros((capacity, d, block), dtype), _aligned_zeros((capacity, block), dtype)
-    labels.reshape(-1)[:n] = y
-    for index, first in enumerate(range(0, n, block)):
-        inputs[index, :, : n - first] = X[first : first + block].T
-    return Blocks(*jax.device_put((inputs, labels, np.int32(n)), may_alias=True))
-
-
-def _aligned_zeros(shape: tuple[int, ...], dtype: str) -> np.ndarray:
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + _ALIGNMENT, dtype=np.uint8)
-    first = -raw.ctypes.data % _ALIGNMENT
-    return raw[first : first + size].view(dtype).reshape(shape)
-
-
 def matmul(a: Array, b: Array) -> Array:
     """A product at full precision, which a GPU does not give by default."""
     return jnp.matmul(a, b, precision="highest")
+
+
+def hidden_layer(activation: Callable[[Array], Array], rows: Array, x: Array) -> tuple[Array, Array]:
+    """The units' outputs and slopes on a block, each of shape (unit, sample)."""
+    z = matmul(rows, x)
+    return jax.jvp(activation, (z,), (jnp.ones_like(z),))
 
 
 def fused_gradient(
@@ -80,28 +47,22 @@ def fused_gradient(
     An `offset` near the mean squared residual keeps the sum small, and so keeps its digits in float32. With
     `huber`, a residual r beyond it counts as 2 huber |r| - huber^2 in place of r^2.
     """
-    block = data.y.shape[1]
-    first, end = (0, data.n) if span is None else span
 
-    def add_block(index: Array, total: Gradient) -> Gradient:
-        x = data.X[index]
-        position = index * block + jnp.arange(block)
-        counted = (position >= first) & (position < end)
-        z = matmul(rows, x)
-        hidden, derivative = jax.jvp(activation, (z,), (jnp.ones_like(z),))
-        residual = jnp.where(counted, data.y[index] - intercept - matmul(readouts, hidden), 0)
+    def term(x: Array, y: Array, counted: Array) -> Gradient:
+        hidden, derivative = hidden_layer(activation, rows, x)
+        residual = jnp.where(counted, y - intercept - matmul(readouts, hidden), 0)
         squares = residual**2
         if huber is not None:
             clipped = jnp.clip(residual, -huber, huber)
             squares, residual = clipped * (2 * residual - clipped), clipped
         return Gradient(
-            total.squares + jnp.sum(jnp.where(counted, squares - offset, 0)),
-            total.rows + matmul(residual * derivative, x.T),
-            total.readouts + matmul(hidden, residual),
-            total.intercept + jnp.sum(residual),
+            jnp.sum(jnp.where(counted, squares - offset, 0)),
+            matmul(residual * derivative, x.T),
+            matmul(hidden, residual),
+            jnp.sum(residual),
         )
 
     scalar = jnp.zeros((), rows.dtype)
     zero = Gradient(scalar, jnp.zeros_like(rows), jnp.zeros_like(readouts), scalar)
-    total = jax.lax.fori_loop(first // block, (end + block - 1) // block, add_block, zero)
+    total = sum_over_blocks(term, zero, data, span)
     return total._replace(rows=readouts[:, None] * total.rows)

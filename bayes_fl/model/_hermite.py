@@ -1,7 +1,8 @@
 """Expansions on the orthonormal Hermite polynomials h_l of a standard normal variable."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +30,15 @@ def polynomials(z: np.ndarray, degree: int) -> np.ndarray:
     for order in range(1, degree):
         basis[order + 1] = (z * basis[order] - order**0.5 * basis[order - 1]) / (order + 1) ** 0.5
     return basis
+
+
+def monic_series(weights: Iterable[float], z: Any) -> Any:
+    """sum_l weights[l - 1] He_l(z) for the monic polynomials, on NumPy or JAX."""
+    previous, current, total = 1.0, z, 0.0
+    for degree, weight in enumerate(weights, start=1):
+        total = total + weight * current
+        previous, current = current, z * current - degree * previous
+    return total
 
 
 @cache

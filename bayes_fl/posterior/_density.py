@@ -16,7 +16,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bayes_fl.model._gradient import Blocks, block_size, fused_gradient, matmul, to_blocks
+from bayes_fl.model._blocks import Blocks, block_size, to_blocks
+from bayes_fl.model._gradient import fused_gradient, matmul
 from bayes_fl.posterior._springs import Springs
 from bayes_fl.posterior._student import Student, Units
 
@@ -58,7 +59,8 @@ def value_and_gradient(units: Units, target: Target, position: Array) -> tuple[A
     value = -(fit.squares / target.noise_var + jnp.sum(d * rows**2 - 1)) / 2
     gradient = fit.rows / target.noise_var - d * rows
     if target.springs is not None:
-        energy, force = jax.value_and_grad(target.springs.energy)(rows)
+        with jax.default_matmul_precision("highest"):
+            energy, force = jax.value_and_grad(target.springs.energy)(rows)
         value, gradient = value - energy, gradient - force
     return value, matmul(target.to_rows, gradient)
 

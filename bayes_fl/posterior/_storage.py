@@ -10,7 +10,7 @@ import xarray as xr
 from bayes_fl import __version__
 from bayes_fl._checks import InputError
 from bayes_fl._files import replacing, require_version
-from bayes_fl.model._activations import ACTIVATIONS, Activation, ActivationLike, get_activation
+from bayes_fl.model._activations import Activation, ActivationLike, get_activation, is_built_in
 from bayes_fl.model._network import Network
 from bayes_fl.posterior._student import Student, Units
 
@@ -95,7 +95,7 @@ def read(path: Path, activation: ActivationLike | None) -> dict[str, Any]:
 def _activation(problem: dict[str, Any], given: ActivationLike | None) -> Activation:
     """Opening a file never imports the module that it names."""
     name = problem["activation"]
-    if given is not None or name in ACTIVATIONS:
+    if given is not None or is_built_in(name):
         return get_activation(given or name, problem["remove_linear"])
 
     def missing(z: object) -> None:

@@ -9,7 +9,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bayes_fl.model._gradient import Blocks, matmul
+from bayes_fl.model._blocks import Blocks, sum_over_blocks
+from bayes_fl.model._gradient import hidden_layer, matmul
 from bayes_fl.posterior._student import Units
 
 _MOVES_PER_ROW = 4
@@ -59,12 +60,9 @@ def swap_rows(
 
 def _moments(units: Units, rows: Array, readouts: Array, data: Blocks) -> tuple[Array, Array]:
     """H H^T and H r."""
-    block = data.y.shape[1]
 
-    def add_block(index: Array, total: tuple[Array, Array]) -> tuple[Array, Array]:
-        hidden = jnp.where(index * block + jnp.arange(block) < data.n, units(matmul(rows, data.X[index])), 0)
-        residual = data.y[index] - matmul(readouts, hidden)
-        return total[0] + matmul(hidden, hidden.T), total[1] + matmul(hidden, residual)
+    def term(x: Array, y: Array, counted: Array) -> tuple[Array, Array]:
+        hidden = jnp.where(counted, hidden_layer(units, rows, x)[0], 0)
+        return matmul(hidden, hidden.T), matmul(hidden, y - matmul(readouts, hidden))
 
-    zero = jnp.zeros((len(rows), len(rows)), rows.dtype), jnp.zeros_like(readouts)
-    return jax.lax.fori_loop(0, (data.n + block - 1) // block, add_block, zero)
+    return sum_over_blocks(term, (jnp.zeros((len(rows), len(rows)), rows.dtype), jnp.zeros_like(readouts)), data)

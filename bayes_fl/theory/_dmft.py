@@ -19,6 +19,7 @@ from bayes_fl._machine import require_memory
 from bayes_fl.model._activations import ActivationLike, get_activation
 from bayes_fl.model._links import Link, LinkLike, single_index
 from bayes_fl.model._losses import huber_loss, huber_threshold
+from bayes_fl.model._study_settings import DescentSettings
 from bayes_fl.theory._labels import subspaces
 from bayes_fl.theory._spectrum import lowest_eigenpair
 
@@ -51,11 +52,11 @@ def descent_dynamics(
     *,
     link: LinkLike = "phase-retrieval",
     noise_var: float = 0.0,
-    activation: ActivationLike = "gelu",
-    loss: str = "huber",
-    huber: float = 1.0,
-    learning_rate: float = 1.5,
-    init_norm: float = 1.0,
+    activation: ActivationLike = DescentSettings.activation,
+    loss: str = DescentSettings.loss,
+    huber: float = DescentSettings.huber,
+    learning_rate: float = DescentSettings.learning_rate,
+    init_norm: float = DescentSettings.init_norm,
     paths: int = 20_000,
     seed: int = 0,
 ) -> Dynamics:

@@ -16,6 +16,7 @@ from bayes_fl._checks import InputError, flag, positive, whole
 from bayes_fl.model._activations import ActivationLike, get_activation
 from bayes_fl.model._hermite import coefficients
 from bayes_fl.model._links import LinkLike, single_index
+from bayes_fl.model._study_settings import GiantStepSettings
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +32,7 @@ def spike_threshold(degree: int) -> float:
     return (whole("degree", degree) - 1) / (2 * degree)
 
 
-def spike_count(exponent: float, activation: ActivationLike = "relu") -> int:
+def spike_count(exponent: float, activation: ActivationLike = GiantStepSettings.activation) -> int:
     """The spikes as n grows, for an exponent below 1/2. A degree that the activation lacks has none."""
     if positive("exponent", exponent, or_zero=True) >= 0.5:
         raise InputError(f"The spikes can be counted only for an exponent below 0.5, not {exponent!r}.")
@@ -46,9 +47,9 @@ def giant_step_limits(
     d: int,
     width: int,
     *,
-    ridge: float = 0.01,
+    ridge: float = GiantStepSettings.ridge,
     noise_var: float = 0.0,
-    activation: ActivationLike = "relu",
+    activation: ActivationLike = GiantStepSettings.activation,
     intercept: bool = False,
 ) -> GiantStepLimits:
     """For a link of mean 0, with n samples for the step and n more for the ridge."""

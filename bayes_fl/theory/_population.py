@@ -12,6 +12,7 @@ from scipy.special import betaincinv
 
 from bayes_fl._checks import InputError, positive, whole
 from bayes_fl.model._links import LinkLike, get_link
+from bayes_fl.model._study_settings import NEURON
 from bayes_fl.model._zonal import gegenbauer, harmonics
 
 _PARTICLES = 4000
@@ -41,7 +42,7 @@ def kernel_floor(link: LinkLike, n: int, d: int) -> float:
     return float(zonal_coefficients("The link", link) ** 2 @ missing)
 
 
-def population_dynamics(link: LinkLike, d: int, time: float = 60.0, *, neuron: str = "gegenbauer:1:1") -> Population:
+def population_dynamics(link: LinkLike, d: int, time: float = 60.0, *, neuron: str = NEURON) -> Population:
     """The limit of `baselines.MeanField` for many samples and neurons and a small learning rate."""
     target, own = zonal_coefficients("The link", link), zonal_coefficients("neuron", neuron)
     size = float(whole("d", d, 2))

@@ -12,15 +12,22 @@ from bayes_fl.model._problem import stream
 from bayes_fl.model._updates import RULES
 from bayes_fl.theory._online import HIT, predict_online
 from evaluation._analyses._theories import index_problem
+from evaluation._cost import Cost
 
 _PROBES = np.linspace(0.1, 4, 9)[:, None]
+
+
+def _learning_rate(given: object) -> str | float:
+    if isinstance(given, str):
+        return choice("learning_rate", given, ("matched", "scaled"))
+    return positive("learning_rate", given)
 
 
 @dataclass(frozen=True, kw_only=True)
 class FirstHit:
     rule: str = "online"
-    rate: float = 0.0
-    step: str = "matched"  # to the noise, or `scaled`: 0.002 max(d^(-3/2), rate / d)
+    trial_rate: float = 0.0
+    learning_rate: str | float = "matched"  # to the noise; `scaled`, 0.002 max(d^(-3/2), trial_rate / d); or a number
     patience: float | None = None  # give up after this many times the predicted samples, as well as after n
     go_on: bool = False  # to the end, to see whether the overlap stays
     control: bool = False  # labels from another sample, so that any hit is by chance
@@ -28,31 +35,34 @@ class FirstHit:
     def __post_init__(self) -> None:
         vars(self).update(
             rule=choice("rule", self.rule, RULES),
-            rate=positive("rate", self.rate, or_zero=True),
-            step=choice("step", self.step, ("matched", "scaled")),
+            trial_rate=positive("trial_rate", self.trial_rate, or_zero=True),
+            learning_rate=_learning_rate(self.learning_rate),
             patience=None if self.patience is None else positive("patience", self.patience),
             go_on=flag("go_on", self.go_on),
             control=flag("control", self.control),
         )
         if self.rule == "online":
-            vars(self).update(rate=0.0)
+            vars(self).update(trial_rate=0.0)
 
     def check(self, problem: Any) -> None:
         if index_problem(problem)._link.activation is None or problem.d < 5:
             raise InputError("it needs a link that is an activation, and d of 5 or more.")
 
-    def seconds(self, d: int, k: int, n: int) -> float:
-        return 0.1 + min(n, 2 * d * d) * (3e-6 + 2e-8 * d)
+    def cost(self, d: int, k: int, n: int) -> Cost:
+        return Cost(0.1 + min(n, 2 * d * d) * (3e-6 + 2e-8 * d))
 
     def solve(self, problem: IndexProblem) -> dict[str, Any]:
         from baselines import SphericalSGD
 
         d, link, target = problem.d, problem._link, problem.teacher().rows[0]
-        step = 0.002 * max(d**-1.5, self.rate / d) if self.step == "scaled" else None
-        theory = predict_online(link, d, self.rule, self.rate, step_size=step, noise_var=problem.noise_var)
+        rules: dict[Any, Any] = {"matched": None, "scaled": 0.002 * max(d**-1.5, self.trial_rate / d)}
+        step = rules.get(self.learning_rate, self.learning_rate)
+        theory = predict_online(link, d, self.rule, self.trial_rate, learning_rate=step, noise_var=problem.noise_var)
         across = stream(problem.seed, "method").standard_normal(d)
         init = target / np.sqrt(d) + np.sqrt(1 - 1 / d) * unit_rows(across - (across @ target) * target)
-        student = SphericalSGD(self.rule, rate=self.rate, step_size=theory.step_size, init=init, keep_path=True)
+        student = SphericalSGD(
+            self.rule, trial_rate=self.trial_rate, learning_rate=theory.learning_rate, init=init, keep_path=True
+        )
         student.set_params(activation=link.activation)
         limit, seen, hit = min(problem.n, (self.patience or np.inf) * theory.samples), 0, None
         is_even = np.allclose(link(_PROBES), link(-_PROBES))  # then -w is the teacher too
@@ -68,5 +78,5 @@ class FirstHit:
             "first_hit": hit if hit and hit <= limit else None,
             "squared_overlap": overlaps[-1] ** 2 if self.go_on else None,
             "note": "starts at an overlap of d^(-1/2) with the teacher",
-            "details": vars(self) | vars(theory) | {"limit": limit},
+            "details": vars(self) | vars(theory) | {"learning_rate_setting": self.learning_rate, "limit": limit},
         }

@@ -10,8 +10,10 @@ from bayes_fl._checks import positive, whole
 from bayes_fl.model._activations import get_activation
 from bayes_fl.model._denoiser import resolution
 from bayes_fl.model._losses import huber_threshold
+from bayes_fl.model._study_settings import NEURON, DescentSettings, GiantStepSettings
 from bayes_fl.theory._dmft import hard_link
 from bayes_fl.theory._population import zonal_coefficients
+from evaluation._cost import Cost
 
 
 def index_problem(problem: Any) -> IndexProblem:
@@ -25,8 +27,8 @@ class _Theory:
         """The prediction is quick, so making it is the check."""
         self._predict(index_problem(problem))
 
-    def seconds(self, d: int, k: int, n: int) -> float:
-        return 3.0
+    def cost(self, d: int, k: int, n: int) -> Cost:
+        return Cost(3.0)
 
     def solve(self, problem: IndexProblem) -> dict[str, Any]:
         return {"details": self._predict(problem), "note": "theory: no data are drawn"}
@@ -63,15 +65,10 @@ class OverlapTheory(_Theory):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Dmft(_Theory):
+class Dmft(_Theory, DescentSettings):
     """Gradient descent of width 1 at the problem's n/d, in the limit of large d."""
 
     steps: int = 100
-    activation: str = "gelu"
-    loss: str = "huber"
-    huber: float = 1.0
-    learning_rate: float = 1.5
-    init_norm: float = 1.0
     paths: int = 20_000
 
     def check(self, problem: Any) -> None:
@@ -83,8 +80,8 @@ class Dmft(_Theory):
         positive("learning_rate", self.learning_rate)
         positive("init_norm", self.init_norm)
 
-    def seconds(self, d: int, k: int, n: int) -> float:
-        return 1 + 1e-8 * self.paths * self.steps**2
+    def cost(self, d: int, k: int, n: int) -> Cost:
+        return Cost(1 + 1e-8 * self.paths * self.steps**2)
 
     def _settings(self, problem: IndexProblem) -> dict[str, Any]:
         return asdict(self) | {"link": problem.link, "noise_var": problem.noise_var, "seed": problem.seed}
@@ -97,20 +94,16 @@ class Dmft(_Theory):
 class DescentThreshold(Dmft):
     """delta*(t) and its limit."""
 
-    def seconds(self, d: int, k: int, n: int) -> float:
-        return 24 * super().seconds(d, k, n)
+    def cost(self, d: int, k: int, n: int) -> Cost:
+        return Cost(24 * super().cost(d, k, n).seconds)
 
     def _predict(self, problem: IndexProblem) -> dict[str, Any]:
         return vars(studies.descent_threshold(**self._settings(problem)))
 
 
 @dataclass(frozen=True, kw_only=True)
-class GiantStepTheory(_Theory):
+class GiantStepTheory(_Theory, GiantStepSettings):
     """The limits for `giant-step` with the same settings, which gives half of the n samples to each stage."""
-
-    width: int = 400
-    ridge: float = 0.01
-    activation: str = "relu"
 
     def _predict(self, problem: IndexProblem) -> dict[str, Any]:
         sizes = problem.n // 2, problem.d
@@ -125,7 +118,7 @@ class Population(_Theory):
     """`mean-field` with infinitely many samples and neurons, at the problem's d."""
 
     time: float = 60.0
-    neuron: str = "gegenbauer:1:1"
+    neuron: str = NEURON
 
     def check(self, problem: Any) -> None:
         zonal_coefficients("The link", index_problem(problem).link)

@@ -5,7 +5,9 @@ from typing import Any
 
 import bayes_fl
 from bayes_fl import Problem
+from bayes_fl.posterior._cost import sampling_memory
 from bayes_fl.width._options import WidthOptions, require_features
+from evaluation._cost import Cost
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,11 +15,17 @@ class Width(WidthOptions):
     def check(self, problem: Any) -> None:
         require_features(problem)
 
-    def seconds(self, d: int, k: int, n: int) -> float:
-        return 5 + min(50_000, self.budget_for(d, k, n)) * (4e-4 + 4e-11 * n * d * k)
+    def cost(self, d: int, k: int, n: int) -> Cost:
+        seconds = 5 + min(50_000, self.budget_for(d, k, n)) * (4e-4 + 4e-11 * n * d * k)
+        return Cost(seconds, sampling_memory(d, k, n, asdict(self)))
 
     def solve(self, problem: Problem) -> dict[str, Any]:
         found = bayes_fl.measure_width(problem, **asdict(self)).summary()
         columns = {name: found[name] for name in ("k_lower", "k_upper", "converged", "reasons", "gradients")}
         low, high = found["k_c_interval"]
-        return columns | {"k_c_measured": found["k_c"], "k_c_low": low, "k_c_high": high, "details": found}
+        return columns | {
+            "k_c_measured": found["k_c"],
+            "k_c_interval_low": low,
+            "k_c_interval_high": high,
+            "details": found,
+        }

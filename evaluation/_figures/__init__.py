@@ -1,6 +1,10 @@
 """The registry of figures. Each is a function from `Results` to a `Drawing`, or None if it has nothing to show."""
 
 MAX_PANELS = 12
+# The palette of Okabe and Ito, then three of Paul Tol's, which colour-blind readers can tell apart. There is one
+# marker more than there are colours, so 110 methods all look different.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#777777", "#332288", "#882255", "#999933")
+MARKERS = "osD^vP*<>hp"
 
 FIGURES = {
     "error": "_error:draw",

@@ -1,6 +1,5 @@
-"""What every figure shares: its inputs, panels, colours, and means over seeds with their error bars."""
+"""The one way to draw: panels, axes, legends, and means over seeds with their error bars."""
 
-import json
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -12,17 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from evaluation._figures import MAX_PANELS
-
-# The palette of Okabe and Ito, which colour-blind readers can tell apart. Markers differ too.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#777777")
-_MARKERS = "osD^vP*<>h"
-_FAMILY = ("d", "k", "noise_var", "activation", "remove_linear", "readout", "rows", "link")
-_START_NOTES = {
-    "guided": "guided: conditional on the theory's k_c",
-    "teacher": "teacher start",
-    "random": "random start",
-}
+from evaluation._figures._results import Family, arrival
 
 
 class Drawing(NamedTuple):
@@ -30,77 +19,6 @@ class Drawing(NamedTuple):
     title: str
     caption: str
     table: pd.DataFrame | None = None
-
-
-class Family(NamedTuple):
-    """The rows whose problems differ only in n and seed."""
-
-    title: str
-    rows: pd.DataFrame
-    theory: dict[str, Any] | None
-
-
-class Results:
-    """The finished rows of a run, each with the `name` that legends show, and the theory for them."""
-
-    def __init__(self, table: pd.DataFrame, theory: dict[str, Any]) -> None:
-        table = table.assign(name=display_names(table))
-        self._order = {name: rank for rank, name in enumerate(table["name"].unique())}
-        self.rows = table[table["status"] == "ok"]
-        self._theory = theory
-        self._drawn = list(table["family"].unique()[:MAX_PANELS])
-        self._varying = varying_columns(table)
-
-    def families(self, rows: pd.DataFrame | None = None) -> list[Family]:
-        rows = self.rows if rows is None else rows
-        groups = [(key, rows[rows["family"] == key]) for key in self._drawn]
-        return [Family(self._title(group), group, self._theory[key]) for key, group in groups if len(group)]
-
-    def split(self, rows: pd.DataFrame, column: str) -> list[Family]:
-        """The families, with a panel of its own for each value of `column`."""
-        return [
-            family._replace(title=", ".join(filter(None, [family.title, str(value)])).replace(" (", "\n("), rows=part)
-            for family in self.families(rows)
-            for value, part in family.rows.groupby(column, sort=False)
-        ][:MAX_PANELS]
-
-    def by_link(self, rows: pd.DataFrame) -> list[Family]:
-        """The rows of index problems, by link and noise. Each row gains `delta`, which is n/d."""
-        rows = rows[rows["link"] != ""].assign(delta=lambda rows: rows["n"] / rows["d"])
-        return [
-            Family(f"{link}" + (f", noise variance {noise_var:g}" if noise_var else ""), group, None)
-            for (link, noise_var), group in rows.groupby(["link", "noise_var"], sort=False)
-        ][:MAX_PANELS]
-
-    def of(self, method: str, like: Family | None = None) -> pd.DataFrame:
-        """One method's rows; with `like`, only those of that family's link and noise."""
-        rows = self.rows[self.rows["method"] == method]
-        for column in ("link", "noise_var") if like else ():
-            rows = rows[rows[column] == like.rows[column].iloc[0]]  # type: ignore[union-attr]
-        return rows
-
-    def _title(self, rows: pd.DataFrame) -> str:
-        return ", ".join(f"{column} = {rows[column].iloc[0]}" for column in self._varying)
-
-    def style(self, name: str) -> dict[str, Any]:
-        """A method looks the same in every figure."""
-        rank = self._order.setdefault(name, len(self._order))
-        return {"color": COLOURS[rank % len(COLOURS)], "marker": _MARKERS[rank % len(_MARKERS)]}
-
-
-def varying_columns(table: pd.DataFrame) -> list[str]:
-    return [column for column in _FAMILY if table[column].nunique() > 1]
-
-
-def display_names(table: pd.DataFrame) -> list[str]:
-    """Labels with what must be said wherever a result is shown: a chain's start, and any approximation."""
-    collapsed = set(table.loc[table["approximate"], "label"])
-
-    def name(label: str, start: object) -> str:
-        notes = [_START_NOTES.get(str(start)), "tail collapsed" if label in collapsed else None]
-        return f"{label} ({'; '.join(filter(None, notes))})" if any(notes) else label
-
-    return [name(label, start) for label, start in zip(table["label"], table["start"], strict=True)]
 
 
 def new_figure(count: int, columns: int = 3) -> tuple[Figure, list[Axes]]:
@@ -135,11 +53,6 @@ def plot_means(ax: Axes, rows: pd.DataFrame, x: str, y: str, label: str, by: str
     cross_out(ax, mean.set_axis(place)[grouped["converged"].min().eq(False).to_numpy(bool, na_value=False)])
 
 
-def arrival(hits: pd.Series, level: float = 0.5) -> float:
-    """A quantile of `first_hit`, rounded down to one of the runs. A run that never arrived is infinitely late."""
-    return float(hits.astype(float).fillna(np.inf).quantile(level, interpolation="lower"))
-
-
 def plot_arrivals(ax: Axes, rows: pd.DataFrame, x: str, label: str, **style: Any) -> None:
     """The median `first_hit` at each x, with its quartiles. An infinite quartile has no bar."""
     times = rows["first_hit"].astype(float).groupby(rows[x])
@@ -151,21 +64,6 @@ def plot_arrivals(ax: Axes, rows: pd.DataFrame, x: str, label: str, **style: Any
         edge: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "markerfacecolor": "none", "clip_on": False}
         ax.plot(median.index[~shown], np.ones((~shown).sum()), "^", color=style.get("color"), **edge)
         ax.plot([], [], "^", color="black", markerfacecolor="none", label="most runs never arrived")
-
-
-def setting(rows: pd.DataFrame, name: str, default: Any = None) -> pd.Series:
-    return rows["settings"].map(lambda text: json.loads(text).get(name, default))
-
-
-def shared_settings(rows: pd.DataFrame, defaults: dict[str, Any]) -> pd.Series:
-    """The values of these settings as text, by which a run and a prediction can be matched."""
-    given = ({name: json.loads(text).get(name, usual) for name, usual in defaults.items()} for text in rows["settings"])
-    texts = [", ".join(f"{name}={value}".removesuffix(".0") for name, value in own.items()) for own in given]
-    return pd.Series(texts, rows.index, dtype=str)
-
-
-def detail(rows: pd.DataFrame, name: str) -> pd.Series:
-    return rows["details"].map(lambda details: details[name])
 
 
 def cross_out(ax: Axes, points: pd.Series) -> None:

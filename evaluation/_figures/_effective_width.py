@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from evaluation._figures._canvas import Drawing, Results, add_legend, log_axes, new_figure, panels, plot_means, shades
+from evaluation._figures._canvas import Drawing, add_legend, log_axes, new_figure, panels, plot_means, shades
+from evaluation._figures._results import Results
 
 _COUNTS = ["features_found", "k_c_measured"]
 
@@ -33,9 +34,11 @@ def draw(results: Results) -> Drawing | None:
 
 
 def _plot_measured(ax: Axes, rows: pd.DataFrame, name: str, colour: str) -> None:
-    means = rows.groupby("n")[["k_c_low", "k_c_high", "k_lower", "k_upper"]].mean().astype(float)
+    means = rows.groupby("n")[["k_c_interval_low", "k_c_interval_high", "k_lower", "k_upper"]].mean().astype(float)
     plot_means(ax, rows, "n", "k_c_measured", f"{name}: measured k_c", color=colour, marker="o")
-    ax.fill_between(means.index, means["k_c_low"], means["k_c_high"], color=colour, alpha=0.2, linewidth=0)
+    ax.fill_between(
+        means.index, means["k_c_interval_low"], means["k_c_interval_high"], color=colour, alpha=0.2, linewidth=0
+    )
     ax.plot([], [], color=colour, alpha=0.2, linewidth=8, label="its 90% interval")
     for column, marker, start in (("k_upper", "v", "teacher"), ("k_lower", "^", "random")):
         ax.plot(means[column], marker, color=colour, markerfacecolor="none", label=f"{column}, from {start} starts")

@@ -2,7 +2,8 @@
 
 from matplotlib.axes import Axes
 
-from evaluation._figures._canvas import Drawing, Family, Results, add_legend, log_axes, panels, plot_means
+from evaluation._figures._canvas import Drawing, add_legend, log_axes, panels, plot_means
+from evaluation._figures._results import Family, Results
 
 
 def draw(results: Results) -> Drawing | None:

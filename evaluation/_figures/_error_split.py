@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from evaluation._figures._canvas import COLOURS, Drawing, Results, add_legend, panels
+from evaluation._figures import COLOURS
+from evaluation._figures._canvas import Drawing, add_legend, panels
+from evaluation._figures._results import Results
 
 _PARTS = {"missed": "missed features", "estimation": "estimation", "spurious": "spurious units"}
 

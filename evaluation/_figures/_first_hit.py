@@ -3,16 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from evaluation._figures._canvas import (
-    Drawing,
-    Results,
-    add_legend,
-    arrival,
-    detail,
-    log_axes,
-    new_figure,
-    plot_arrivals,
-)
+from evaluation._figures._canvas import Drawing, add_legend, log_axes, new_figure, plot_arrivals
+from evaluation._figures._results import Results, arrival, detail
 
 _CAPTION = (
     "Medians and quartiles over seeds; a run that never arrives counts as infinitely late, and an infinite quartile "
@@ -21,16 +13,17 @@ _CAPTION = (
 )
 
 
-def _runs(results: Results, step: str) -> pd.DataFrame:
+def _runs(results: Results, learning_rate: str) -> pd.DataFrame:
     rows = results.of("first-hit")
     rows = rows.assign(
-        **{name: detail(rows, name) for name in ("rule", "rate", "step", "control", "samples", "crossover")}
+        **{name: detail(rows, name) for name in ("rule", "trial_rate", "control", "samples", "crossover")}
     )
     noisy = [
         f"{link}, noise {noise:g}" if noise else link
         for link, noise in zip(rows["link"], rows["noise_var"], strict=True)
     ]
-    return rows.assign(link=noisy)[rows["step"] == step].astype({"samples": float, "crossover": float, "control": bool})
+    chosen = detail(rows, "learning_rate_setting") == learning_rate
+    return rows.assign(link=noisy)[chosen].astype({"samples": float, "crossover": float, "control": bool})
 
 
 def _table(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
@@ -52,16 +45,18 @@ def _table(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
 
 def draw_by_rate(results: Results) -> Drawing | None:
     rows = _runs(results, "scaled")
-    if not (rows["rate"] > 0).any():
+    if not (rows["trial_rate"] > 0).any():
         return None
     figure, (ax,) = new_figure(1)
-    for (link, d, rule), runs in rows[~rows["control"] & (rows["rate"] > 0)].groupby(["link", "d", "rule"], sort=False):
+    for (link, d, rule), runs in rows[~rows["control"] & (rows["trial_rate"] > 0)].groupby(
+        ["link", "d", "rule"], sort=False
+    ):
         style = results.style(str(rule))
-        plot_arrivals(ax, runs, "rate", f"{rule}, {link}, d = {d}", **style)
-        ax.plot(runs.groupby("rate")["samples"].first(), "--", color=style["color"], linewidth=1)
+        plot_arrivals(ax, runs, "trial_rate", f"{rule}, {link}, d = {d}", **style)
+        ax.plot(runs.groupby("trial_rate")["samples"].first(), "--", color=style["color"], linewidth=1)
         if np.isfinite(crossover := runs["crossover"].iloc[0]):
             ax.axvline(crossover, color=style["color"], linestyle=":", label=f"predicted crossover, {crossover:.2g}")
-    for (link, d), runs in rows[~rows["control"] & (rows["rate"] == 0)].groupby(["link", "d"], sort=False):
+    for (link, d), runs in rows[~rows["control"] & (rows["trial_rate"] == 0)].groupby(["link", "d"], sort=False):
         if np.isfinite(median := arrival(runs["first_hit"])):
             ax.axhline(median, color="black", linewidth=1, label=f"online, {link}, d = {d}")
     ax.set_yscale("log")
@@ -71,7 +66,9 @@ def draw_by_rate(results: Results) -> Drawing | None:
     log_axes(ax, "xy")
     add_legend(figure)
     caption = _CAPTION + "The step grows with the rate, and at large rates the overlap hits 0.5 without staying there."
-    return Drawing(figure, "Samples against the learning rate", caption, _table(rows, ["link", "d", "rule", "rate"]))
+    return Drawing(
+        figure, "Samples against the learning rate", caption, _table(rows, ["link", "d", "rule", "trial_rate"])
+    )
 
 
 def draw_by_dimension(results: Results) -> Drawing | None:
@@ -79,14 +76,14 @@ def draw_by_dimension(results: Results) -> Drawing | None:
     if rows["d"].nunique() < 2:
         return None
     figure, (ax,) = new_figure(1)
-    for (link, rule, rate), runs in rows[~rows["control"]].groupby(["link", "rule", "rate"], sort=False):
+    for (link, rule, rate), runs in rows[~rows["control"]].groupby(["link", "rule", "trial_rate"], sort=False):
         style, times = results.style(str(rule)), runs["first_hit"].astype(float).groupby(runs["d"])
         medians = times.agg(arrival).loc[np.isfinite]
         slope = f": slope {np.polyfit(np.log(medians.index), np.log(medians), 1)[0]:.1f}" if len(medians) > 1 else ""
-        plot_arrivals(ax, runs, "d", f"{rule}, rate {rate:g}, {link}{slope}", **style)
+        plot_arrivals(ax, runs, "d", f"{rule}, trial rate {rate:g}, {link}{slope}", **style)
         ax.plot(runs.groupby("d")["samples"].first(), "--", color=style["color"], linewidth=1)
     ax.set(xlabel="dimension d", ylabel="samples until the overlap reaches 0.5")
     log_axes(ax, "xy")
     add_legend(figure)
     caption = _CAPTION + "Each rule has the step that matches its own noise."
-    return Drawing(figure, "Samples against the dimension", caption, _table(rows, ["link", "rule", "rate", "d"]))
+    return Drawing(figure, "Samples against the dimension", caption, _table(rows, ["link", "rule", "trial_rate", "d"]))

@@ -5,7 +5,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 
-from evaluation._figures._canvas import Drawing, Results, new_figure, varying_columns
+from evaluation._figures._canvas import Drawing, new_figure
+from evaluation._figures._results import Results, varying_columns
+
+_MOST = 6  # methods shown
 
 
 def draw(results: Results) -> Drawing | None:
@@ -20,7 +23,7 @@ def draw(results: Results) -> Drawing | None:
     if rows["ratio"].isna().all() and rows["features_found"].isna().all():
         return None
 
-    methods = list(rows.groupby("name", sort=False))[:6]
+    methods = list(rows.groupby("name", sort=False))[:_MOST]
     figure, axes = new_figure(2 * len(methods) + 2, columns=2)
     features = Normalize(0, rows["k"].max())
     ratios = LogNorm(1, np.nanmax([2, rows["ratio"].max()]))
@@ -35,6 +38,8 @@ def draw(results: Results) -> Drawing | None:
         ax.set(xlabel="samples n", ylabel=axis)
     figure.set_figheight(2.7 * (len(methods) + 1))
     caption = "Means over seeds. A cell marked x holds a run that did not converge."
+    if rows["name"].nunique() > _MOST:
+        caption += f" Only the first {_MOST} methods are shown."
     return Drawing(figure, "Optimal against algorithmic", caption)
 
 

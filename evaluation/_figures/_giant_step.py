@@ -3,21 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from evaluation._analyses._theories import GiantStepTheory
-from evaluation._figures._canvas import (
-    COLOURS,
-    Drawing,
-    Results,
-    add_legend,
-    detail,
-    log_axes,
-    new_figure,
-    plot_means,
-    setting,
-    shades,
-    shared_settings,
-    spread_out,
-)
+from bayes_fl.model._study_settings import GiantStepSettings
+from evaluation._figures import COLOURS
+from evaluation._figures._canvas import Drawing, add_legend, log_axes, new_figure, plot_means, shades, spread_out
+from evaluation._figures._results import Results, detail, setting, shared_settings
 
 _X = "exponent of the step, n^exponent"
 
@@ -32,7 +21,7 @@ def _steps(results: Results) -> pd.DataFrame:
 
 
 def _same_model(rows: pd.DataFrame, steps: pd.DataFrame) -> pd.DataFrame:
-    defaults = vars(GiantStepTheory()) | {"standardize": False}
+    defaults = vars(GiantStepSettings()) | {"standardize": False}
     return _alike(rows[shared_settings(rows, defaults) == shared_settings(steps, defaults).iloc[0]], steps)
 
 
@@ -47,7 +36,7 @@ def draw(results: Results) -> Drawing | None:
     plot_means(ax, steps, "exponent", "error", "giant step", color=COLOURS[0], marker="o")
     others = _alike(results.rows.dropna(subset="error"), steps)
     others = others[(others["method"] != "giant-step") | setting(others, "exponent", 0.3).isin([None, "none"])]
-    ax.set_title(shared_settings(steps, vars(GiantStepTheory())).iloc[0], fontsize=10)
+    ax.set_title(shared_settings(steps, vars(GiantStepSettings())).iloc[0], fontsize=10)
     for (name, rows), colour in zip(others.groupby("name", sort=False), COLOURS[1:], strict=False):
         ax.axhline(rows["error"].mean(), color=colour, linewidth=1, label=str(name))
     for theory in _same_model(results.of("giant-step-theory"), steps)["details"].head(1):

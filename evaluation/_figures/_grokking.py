@@ -6,22 +6,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from evaluation._analyses._theories import Dmft
-from evaluation._figures._canvas import (
-    COLOURS,
-    Drawing,
-    Results,
-    add_legend,
-    log_axes,
-    new_figure,
-    plot_arrivals,
-    shared_settings,
-)
+from bayes_fl.model._study_settings import DescentSettings
+from evaluation._figures import COLOURS
+from evaluation._figures._canvas import Drawing, add_legend, log_axes, new_figure, plot_arrivals
+from evaluation._figures._results import Results, shared_settings
 
 _MOST = 4  # runs shown
-_MODEL = {"width": 1, "init": "random", "standardize": False} | {
-    name: getattr(Dmft, name) for name in ("activation", "loss", "huber", "learning_rate", "init_norm")
-}
+_MODEL = {"width": 1, "init": "random", "standardize": False} | vars(DescentSettings())
 
 
 def draw(results: Results) -> Drawing | None:

@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 
 from bayes_fl.theory._population import kernel_floor
-from evaluation._figures._canvas import Drawing, Results, add_legend, log_axes, new_figure, panels, shades
+from evaluation._figures._canvas import Drawing, add_legend, log_axes, new_figure, panels, shades
 from evaluation._figures._error import plot_errors
+from evaluation._figures._results import Results
 
 
 def draw(results: Results) -> Drawing | None:

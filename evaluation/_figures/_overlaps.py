@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from evaluation._figures._canvas import Drawing, Results, add_legend, cross_out, panels, shades, spread_out
+from evaluation._figures._canvas import Drawing, add_legend, cross_out, panels, shades, spread_out
+from evaluation._figures._results import Results
 
 
 def draw(results: Results) -> Drawing | None:

@@ -6,17 +6,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from evaluation._figures._canvas import (
-    COLOURS,
-    Drawing,
-    Results,
-    add_legend,
-    log_axes,
-    new_figure,
-    plot_means,
-    setting,
-    shades,
-)
+from evaluation._figures import COLOURS
+from evaluation._figures._canvas import Drawing, add_legend, log_axes, new_figure, plot_means, shades
+from evaluation._figures._results import Results, setting
 
 _CURVES = {"spectral": ":", "gamp": "--", "optimal": "-"}
 _THRESHOLDS = {"weak": "weak recovery", "information": "information-theoretic", "algorithmic": "GAMP's threshold"}

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from evaluation._figures._canvas import Drawing, Family, Results, add_legend, log_axes, panels, plot_means
+from evaluation._figures._canvas import Drawing, add_legend, log_axes, panels, plot_means
 from evaluation._figures._error import plot_errors
+from evaluation._figures._results import Family, Results
 
 
 def draw(results: Results) -> Drawing | None:

@@ -1,16 +1,17 @@
 """Training curves of a narrow and the widest student."""
 
+import numpy as np
 import pandas as pd
 
-from evaluation._figures._canvas import COLOURS, Drawing, Results, add_legend, log_axes, panels
+from evaluation._figures import COLOURS
+from evaluation._figures._canvas import Drawing, add_legend, log_axes, panels
+from evaluation._figures._results import Results
 
 
 def draw(results: Results) -> Drawing | None:
     rows = results.rows.dropna(subset=["curve", "width"])
-    # These record another loss than the squared error, and have figures of their own.
-    families = results.split(
-        rows[~rows["method"].str.contains("gradient-descent|GradientDescent|mean-field|MeanField")], "series"
-    )
+    complete = np.array([{"error", "train_loss"} <= set(curve) for curve in rows["curve"]], bool)
+    families = results.split(rows[complete], "series")
     if not families:
         return None
     figure, each = panels(families)

@@ -2,7 +2,6 @@
 
 from evaluation._figures._canvas import (
     Drawing,
-    Results,
     add_legend,
     log_axes,
     panels,
@@ -11,6 +10,7 @@ from evaluation._figures._canvas import (
     share_range,
     spread_out,
 )
+from evaluation._figures._results import Results
 
 
 def draw(results: Results) -> Drawing | None:

@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import baselines
 from bayes_fl import IndexProblem, Problem, exact_error, monte_carlo_error
-from evaluation._methods import ESTIMATORS
+from evaluation._methods import METHODS
 
 QUICK = [
     baselines.Ridge(),
@@ -22,7 +22,7 @@ QUICK = [
     baselines.Tensor(),
     baselines.BayesianStudent(patience=0, draws=16),
     baselines.GradientDescent(6, activation="tanh2", learning_rate=0.3, steps=100, standardize=True),
-    baselines.SphericalSGD(step_size=0.02, standardize=True),
+    baselines.SphericalSGD(learning_rate=0.02, standardize=True),
     baselines.GiantStep(40, standardize=True),
     baselines.MeanField(32, steps=100, standardize=True),
     baselines.GAMP("tanh", noise_var=0.1, standardize=True),
@@ -34,7 +34,8 @@ every_baseline = pytest.mark.parametrize("estimator", QUICK, ids=lambda estimato
 
 
 def test_every_registered_method_is_here():
-    assert {f"baselines:{type(estimator).__name__}" for estimator in QUICK} == set(ESTIMATORS.values())
+    registered = {method.path for method in METHODS.values() if method.kind == "estimator"}
+    assert {f"baselines:{type(estimator).__name__}" for estimator in QUICK} == registered
 
 
 @pytest.mark.filterwarnings("ignore:The columns of X")

@@ -21,7 +21,7 @@ ZONAL = IndexProblem(d=20, n=4000, link="gegenbauer:0.6:0.45")
 @pytest.mark.parametrize("rule", ["online", "alternating", "reuse"])
 def test_each_rule_takes_its_two_steps_also_across_batches(rule):
     _, X, y = IndexProblem(d=6, n=700, link="sin").draw()
-    model = SphericalSGD(rule, rate=0.3, step_size=0.05, activation="sin", init=np.ones(6))
+    model = SphericalSGD(rule, trial_rate=0.3, learning_rate=0.05, activation="sin", init=np.ones(6))
     w = unit_rows(np.ones(6))
     for x, label in zip(X.astype(float), y, strict=True):
         across = x - (w @ x) * w
@@ -34,14 +34,17 @@ def test_each_rule_takes_its_two_steps_also_across_batches(rule):
 
 @pytest.mark.parametrize(("rule", "rate"), [("online", 0), ("alternating", 1e-3), ("reuse", 1e-3)])
 def test_sample_counts_at_a_small_rate(rule, rate):
-    runs = [FirstHit(rule=rule, rate=rate, step="scaled").solve(replace(HE3, seed=seed)) for seed in range(24)]
+    runs = [
+        FirstHit(rule=rule, trial_rate=rate, learning_rate="scaled").solve(replace(HE3, seed=seed))
+        for seed in range(24)
+    ]
     assert np.median([run["first_hit"] or np.inf for run in runs]) == pytest.approx(
         runs[0]["details"]["samples"], rel=0.15
     )
 
 
 def test_a_stream_is_not_held_and_a_run_that_never_arrives_says_so():
-    control = FirstHit(step="scaled", control=True)
+    control = FirstHit(learning_rate="scaled", control=True)
     control.solve(replace(HE3, n=10))
     tracemalloc.start()
     found = control.solve(replace(HE3, n=400_000))
@@ -119,7 +122,7 @@ def test_the_trained_network_follows_the_population():
     assert worst < 0.03
 
 
-@pytest.mark.parametrize("estimator", [SphericalSGD("alternating", rate=0.1), GiantStep(100, activation="tanh2")])
+@pytest.mark.parametrize("estimator", [SphericalSGD("alternating", trial_rate=0.1), GiantStep(100, activation="tanh2")])
 def test_they_run_on_the_power_law_teacher(estimator):
     teacher, X, y = Problem(d=30, k=10, n=6000, noise_var=0.01).draw()
     assert score(estimator.fit(X, y), teacher)["error"] < y.var() / 3

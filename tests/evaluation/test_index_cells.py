@@ -8,12 +8,12 @@ import pytest
 from baselines import GradientDescent
 from bayes_fl import IndexProblem, InputError, Problem
 from evaluation import run
+from evaluation._building import build_estimator
 from evaluation._cells import expand
 from evaluation._config import build_config
 from evaluation._directions import score_directions
 from evaluation._figures import FIGURES, _giant_step, _grokking
-from evaluation._figures._canvas import Results
-from evaluation._methods import build_estimator
+from evaluation._figures._results import Results
 from evaluation._store import Store
 from evaluation._table import build_rows, to_frame
 

@@ -7,8 +7,8 @@ import pytest
 
 from evaluation import run
 from evaluation._figures import FIGURES as ALL_FIGURES
-from evaluation._figures._canvas import Results
 from evaluation._figures._error import draw
+from evaluation._figures._results import Results
 from evaluation._figures._scaling import fit_exponent
 from evaluation._store import Store
 from evaluation._table import build_rows, to_frame

@@ -7,7 +7,7 @@ from numpyro.infer import MCMC, NUTS
 from numpyro.infer.util import log_density as numpyro_density
 
 from bayes_fl import Problem, numpyro_model, sample
-from bayes_fl.model._gradient import to_blocks
+from bayes_fl.model._blocks import to_blocks
 from bayes_fl.posterior._density import log_density, make_target, whitening
 from bayes_fl.posterior._diagnostics import diagnose
 from bayes_fl.posterior._student import full_student

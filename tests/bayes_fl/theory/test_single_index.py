@@ -32,7 +32,7 @@ def test_the_coefficients_of_he3():
 
 
 def test_the_sample_count_integrates_the_series():
-    found = studies.predict_online(HE3, 50, "alternating", 0.003, step_size=1e-5)
+    found = studies.predict_online(HE3, 50, "alternating", 0.003, learning_rate=1e-5)
     series = np.polynomial.Polynomial(found.mu / factorial(np.arange(8)))
     assert found.samples == pytest.approx(integrate.quad(lambda m: 1e5 / ((1 - m * m) * series(m)), 50**-0.5, 0.5)[0])
 
