@@ -108,9 +108,8 @@ class SphericalSGD(Baseline):
             inputs, labels, count = np.zeros((_CHUNK, row.size)), np.zeros(_CHUNK), min(_CHUNK, len(y) - first)
             inputs[:count], labels[:count] = X[first : first + count], y[first : first + count]
             with jax.enable_x64(True):  # steps of 1e-6 would drown in float32's rounding
-                rows = np.asarray(_walk(rule, activation, row, inputs, labels, float(step), float(self.trial_rate)))[
-                    :count
-                ]
+                walked = _walk(rule, activation, row, inputs, labels, float(step), float(self.trial_rate))
+            rows = np.asarray(walked)[:count]
             row = rows[-1]
             path += [rows] * self.keep_path
         if not abs(row @ row - 1) < 1e-6:

@@ -90,7 +90,7 @@ def width(
     problem: Problem,
     tolerance: Annotated[str | None, number("Stop at this standard error of the mean count. Default 0.4.")] = None,
     budget: Annotated[str | None, number("Most gradients, over all chains. Default 60,000 to 300,000.")] = None,
-    dwell: Annotated[str | None, number("Draws under each spring. More makes the lag smaller. Default 16.")] = None,
+    dwell: Annotated[str | None, number("Draws under each spring. Default 16; dense readouts need about 64.")] = None,
     sampler: Annotated[str, typer.Option(help="mclmc or hmc.")] = "mclmc",
     dtype: Annotated[str, typer.Option(help="float32 or float64.")] = "float32",
     as_json: Json = False,

@@ -1,11 +1,17 @@
 """Measured k_c beside the theory's over several teachers, at k = d/2 and a fixed n/d^2."""
 
 import argparse
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from bayes_fl import Problem, measure_width, solve_theory
+from bayes_fl.posterior._diagnostics import diagnose
+from bayes_fl.posterior._springs import HELD
+from bayes_fl.width._measure import _Measurement
+from bayes_fl.width._options import WidthOptions
 from scripts._measure import PAPER, describe_machine
 
 # At d = 100.
@@ -13,24 +19,38 @@ CASES = {
     "sparse": replace(PAPER, d=100, k=50, n=20_000, noise_var=0.01, readout="power:1"),
     "dense": replace(PAPER, d=100, k=50, n=10_500),
 }
+OPTIONS: dict[str, dict[str, Any]] = {"sparse": {}, "dense": {"dwell": 64, "tolerance": 1.0}}
 
 
 def resized(problem: Problem, d: int) -> Problem:
     return replace(problem, d=d, k=d // 2, n=round(problem.n * (d / problem.d) ** 2))
 
 
+def free_count(problem: Problem, draws: int) -> str:
+    """Brute force: the count in two chains without springs, which is right only if features cross many times."""
+    with ThreadPoolExecutor(2) as pool:
+        run = _Measurement(problem, WidthOptions(), pool, lambda *_: None)
+        run.relax(problem.k)
+        held = np.array(run._walk([run._slack] * 2, draws, ""))[:, draws // 16 :] > HELD
+    count, crossings = diagnose(held.sum(axis=2)), np.diff(held, axis=1).sum()
+    return f"{count.mean:.2f} +- {count.se:.2f}, R-hat {count.rhat:.3f}, {crossings} crossings"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("case", choices=CASES)
-    parser.add_argument("--d", type=int, nargs="+", default=[50, 70, 100])
+    parser.add_argument("--d", type=int, nargs="+", default=[36, 50, 100])
     parser.add_argument("--seeds", type=int, nargs="+", default=list(range(8)))
+    parser.add_argument("--free", type=int, metavar="DRAWS", help="also count in free chains of this length")
     given = parser.parse_args()
     print(describe_machine())
     for d in given.d:
         problem, widths = resized(CASES[given.case], d), []
         for seed in given.seeds:
-            widths.append(width := measure_width(replace(problem, seed=seed)))
+            widths.append(width := measure_width(replace(problem, seed=seed), **OPTIONS[given.case]))
             print(f"d={d} seed={seed}: {width}, {width.gradients} gradients, {width.seconds:.0f} s", flush=True)
+            if given.free:
+                print("  free chains:", free_count(replace(problem, seed=seed), given.free), flush=True)
         theory, counts = solve_theory(problem), [width.k_c_mean for width in widths]
         lower, upper = np.mean([(width.k_lower, width.k_upper) for width in widths], axis=0)
         print(

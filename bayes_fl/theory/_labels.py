@@ -52,9 +52,8 @@ def _nodes(k: int) -> tuple[np.ndarray, np.ndarray]:
 
         return ndtri(qmc.Sobol(k, rng=0).random_base2(21) + 2.0**-31), np.full(2**21, 2.0**-21)
     nodes, weights = quadrature(4e-5 if k == 1 else 0.01, 6.5)
-    return np.stack(np.meshgrid(*[nodes] * k), axis=-1).reshape(-1, k), weights if k == 1 else np.outer(
-        weights, weights
-    ).ravel()
+    grid = np.stack(np.meshgrid(*[nodes] * k), axis=-1).reshape(-1, k)
+    return grid, weights if k == 1 else np.outer(weights, weights).ravel()
 
 
 def _binned(

@@ -77,20 +77,12 @@ def predict_online(
 
     def drift(m: float) -> float:
         z = m * nodes[:, None] + np.sqrt(1 - m * m) * nodes
-        return float(
-            weights
-            @ (
-                psi(z, trial_rate * (d - 1) / d if rule == "reuse" else trial_rate)
-                @ noise_weights
-                * (nodes[:, None] - m * z)
-            )
-            @ weights
-        )
+        values = psi(z, trial_rate * (d - 1) / d if rule == "reuse" else trial_rate) @ noise_weights
+        return float(weights @ (values * (nodes[:, None] - m * z)) @ weights)
 
     if learning_rate is None:
-        learning_rate = abs(drift(start)) / (
-            4 * start * d * (weights @ (psi(nodes, trial_rate) ** 2 @ noise_weights) @ weights)
-        )
+        mean_square = weights @ (psi(nodes, trial_rate) ** 2 @ noise_weights) @ weights
+        learning_rate = abs(drift(start)) / (4 * start * d * mean_square)
     else:
         learning_rate = positive("learning_rate", learning_rate)
     points, shares = np.polynomial.legendre.leggauss(16)

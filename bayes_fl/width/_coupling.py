@@ -28,6 +28,13 @@ class Coupled(NamedTuple):
         learned, unlearned = (logsumexp(log_weights[:, None] - np.logaddexp(0, -s * fields), axis=0) for s in (1, -1))
         return learned - unlearned
 
+    def leverage(self, own: np.ndarray) -> np.ndarray:
+        """By how much the mean count is larger with each feature learned than without: 1 if they were independent."""
+        fields, log_weights = self._given_t(own)
+        others = expit(fields).sum(axis=1, keepdims=True) - expit(fields)
+        learned, unlearned = (softmax(log_weights[:, None] - np.logaddexp(0, -s * fields), axis=0) for s in (1, -1))
+        return 1 + np.sum((learned - unlearned) * others, axis=0)
+
     def draw_counts(self, own: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
         """Draws of the number of features learned."""
         fields, log_weights = self._given_t(own)

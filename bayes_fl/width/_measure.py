@@ -40,8 +40,8 @@ def measure_width(problem: Problem, *, progress: bool = False, **options: Any) -
     Args:
         progress: Show a progress bar on standard error.
         tolerance: Stop when the mean count of learned features has this standard error (0.4).
-        budget: Gradients over all chains; by default 60,000 to 300,000, by size.
-        dwell: Draws under each spring (16). More makes the lag smaller.
+        budget: Gradients over all chains; by default 60,000 to 300,000, by size, and more for a longer dwell.
+        dwell: Draws under each spring (16). More makes the lag smaller; dense readouts need about 64.
         sampler: `mclmc` (default) or `hmc`.
         dtype: `float32` (default) or `float64`.
     """

@@ -29,7 +29,7 @@ class WidthOptions:
         )
 
     def budget_for(self, d: int, k: int, n: int) -> int:
-        return self.budget or int(np.clip(1e13 / (n * d * k), 60_000, 300_000))
+        return self.budget or int(np.clip(1e13 / (n * d * k), 60_000, 300_000) * max(1, self.dwell / 16))
 
 
 def require_features(problem: Problem) -> None:

@@ -19,7 +19,7 @@ _NORMAL = ndtri((np.arange(41) + 0.5) / 41)
 
 
 def doubts(found: Estimates, tolerance: float) -> np.ndarray:
-    """The standard error of each feature's probability of being learned; 1 if it has yet to be measured."""
+    """What each feature adds to the standard error of the mean count; 1 if it has yet to be measured."""
     rare = min(_RARE, tolerance / 8)  # what is not measured must stay small beside the tolerance
     measured, held = found.trips > 0, found.probabilities > rare
     marginal = measured & (np.abs(found.log_odds) < _DECIDED)
@@ -27,7 +27,9 @@ def doubts(found: Estimates, tolerance: float) -> np.ndarray:
     reference = found.learned_hold[marginal].max(initial=loosest)
     loose = (1 - found.learned_hold > _FIRMER * (1 - reference)) & (found.learned_hold < 0.97)
     candidate = held & (loose | (found.probabilities < 1 - rare))
-    return np.where(measured, expit(found.log_odds[:, None] + found.se[:, None] * _NORMAL).std(axis=1), candidate)
+    doubt = np.where(measured, expit(found.log_odds[:, None] + found.se[:, None] * _NORMAL).std(axis=1), candidate)
+    doubt[measured] *= found.coupled.leverage(found.own)
+    return doubt
 
 
 class Schedule:
@@ -73,9 +75,10 @@ class Schedule:
             at_top = bool(self._phases[feature])
             if self._passes.pop(feature, None) is None:
                 stays = feature in wanted and held[feature] == at_top and len(self._passes) < self._room
-            else:
-                owes = passes[feature] > 0 if at_top else passes[feature] < 0
-                stays = feature in wanted or owes or (found.trips[feature] > 0 and favoured[feature] != at_top)
+            elif found.trips[feature]:
+                stays = feature in wanted or favoured[feature] != at_top
+            else:  # the first round trip must be completed
+                stays = feature in wanted or (passes[feature] > 0 if at_top else passes[feature] < 0)
             if stays:
                 self._passes[feature] = []
                 passes[feature] += -1 if at_top else 1

@@ -9,7 +9,10 @@ import pytest
 from scipy.special import expit, logsumexp, softmax
 
 from bayes_fl import InputError, Problem, measure_width
+from bayes_fl.posterior._springs import slack_springs
 from bayes_fl.width._coupling import Coupled
+from bayes_fl.width._ledger import Ledger
+from bayes_fl.width._schedule import Schedule
 from bayes_fl.width._umbrella import GRID, Windows, log_odds
 
 
@@ -20,6 +23,8 @@ def test_the_coupled_sum_equals_an_enumeration_of_all_sets():
     sets = np.array(list(product((0, 1), repeat=6)))
     weights = softmax(sets @ own - 200 * np.log(0.2 - sets @ coupled.powers))
     np.testing.assert_allclose(expit(coupled.log_odds(own)), weights @ sets, rtol=1e-6)
+    given = [[np.average(sets.sum(axis=1), weights=weights * (one == s)) for one in sets.T] for s in (1, 0)]
+    np.testing.assert_allclose(coupled.leverage(own), np.subtract(*given), rtol=1e-6)
     counts = coupled.draw_counts(own, 20_000, rng)
     assert abs(counts.mean() - weights @ sets.sum(axis=1)) < 4 * counts.std() / np.sqrt(counts.size)
 
@@ -33,6 +38,22 @@ def test_windows_recover_a_double_well_from_exact_draws():
     ]
     exact = logsumexp(-energy[GRID > 0.5]) - logsumexp(-energy[GRID < 0.5])
     assert abs(np.mean(estimates) - exact) < 4 * np.std(estimates) / np.sqrt(30) < 0.3
+
+
+def test_a_feature_that_favours_the_other_end_than_it_joined_at_is_let_go():
+    """It joins held, and turns out to be far from learned."""
+    windows, passes = Windows(SEPARATED.d), np.zeros(4, dtype=int)
+    ledger = Ledger(SEPARATED, windows)
+    schedule = Schedule(slack_springs(SEPARATED.teacher(), "float32"), windows, ledger, np.random.default_rng(0))
+    for _ in range(8 * len(windows.centres)):
+        springs = schedule.springs()
+        holds = np.where(springs.stiffness > 0, springs.centres - 0.03, 0.9) + np.linspace(-0.04, 0.04, 9)[:, None]
+        schedule.record(holds)
+        found = ledger.estimates()
+        schedule.choose(holds, found, np.array([0, 0, 0, found.trips[3] == 0]), passes)
+        if found.trips[3] and not schedule.dragged:
+            break
+    assert found.log_odds[3] < 0 and found.trips[3] == 1 and not schedule.dragged
 
 
 def quadrature_free_energy(problem, draws=400_000):
