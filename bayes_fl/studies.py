@@ -6,7 +6,7 @@ from bayes_fl.theory._giant_step import giant_step_limits, spike_count, spike_th
 from bayes_fl.theory._labels import link_exponents, subspaces, weak_recovery_threshold
 from bayes_fl.theory._online import predict_online
 from bayes_fl.theory._population import kernel_floor, population_dynamics
-from bayes_fl.theory._spectrum import lowest_eigenpair, spectral_overlap
+from bayes_fl.theory._spectrum import spectral_overlap
 from bayes_fl.theory._state_evolution import state_evolution
 
 __all__ = [
@@ -15,7 +15,6 @@ __all__ = [
     "giant_step_limits",
     "kernel_floor",
     "link_exponents",
-    "lowest_eigenpair",
     "population_dynamics",
     "predict_online",
     "spectral_overlap",

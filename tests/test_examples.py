@@ -1,15 +1,18 @@
 """The docs' examples and the example script run as they are written."""
 
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
 from bayes_fl import Problem, sample
 from evaluation._cells import expand
+from evaluation._cli import app
 from evaluation._config import build_config
 from evaluation._toml import parse_toml
 
@@ -20,20 +23,53 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), flags=re.DOTALL | re.MULTILINE)
 
 
+def run_page(page, shell):
+    """Its examples in order, in the working folder. Returns the names that its Python blocks define."""
+    names, text = {}, (ROOT / page).read_text()
+    for language, code in re.findall(r"^```(python|sh)\n(.*?)^```", text, flags=re.DOTALL | re.MULTILINE):
+        if language == "python":
+            exec(code, names)
+        for line in re.findall(r"^bayes-fl (.*)", code, flags=re.MULTILINE) if shell else ():
+            words = shlex.split(line, comments=True)
+            words, target = (words[:-2], words[-1]) if ">" in words else (words, None)
+            done = CliRunner().invoke(app, words, catch_exceptions=False)
+            assert done.exit_code == 0, (line, done.output)
+            if target:
+                Path(target).write_text(done.stdout)
+    return names
+
+
+@pytest.fixture
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "Agg")
+
+
 def test_the_readme_example():
-    names = {}
-    exec(blocks("README.md", "python")[0], names)
+    names = run_page("README.md", shell=False)
     assert names["posterior"].converged
     assert names["posterior"].error < names["error"] < 4 * names["theory"].error
 
 
-@pytest.mark.parametrize("page", ["model", "posteriors", "width", "baselines", "studies"])
-def test_a_pages_examples(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MPLBACKEND", "Agg")
-    examples = blocks(f"docs/{page}.md", "python")
-    assert examples
-    exec("\n".join(examples), {})
+@pytest.mark.parametrize("page", ["recipes", "command-line", "model", "posteriors", "width", "baselines", "studies"])
+def test_a_pages_examples(page, elsewhere):
+    assert blocks(f"docs/{page}.md", "(?:python|sh)")
+    run_page(f"docs/{page}.md", shell=page in ("recipes", "command-line", "studies"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", ["README", "docs/posteriors", "docs/width", "docs/baselines", "docs/sweeps"])
+def test_a_pages_longer_commands(page, elsewhere):
+    assert "bayes-fl " in "".join(blocks(f"{page}.md", "sh"))
+    run_page(f"{page}.md", shell=True)
+
+
+def test_every_link_between_pages_has_its_target():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for path, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
+            headings = re.findall(r"^#+ (.*)", (page.parent / (path or page.name)).read_text(), flags=re.MULTILINE)
+            anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+            assert not anchor or anchor in anchors, (page.name, path, anchor)
 
 
 def test_the_example_config():

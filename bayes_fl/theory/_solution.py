@@ -14,7 +14,7 @@ from bayes_fl.theory._fixed_point import Equations
 from bayes_fl.theory._transitions import learning_ratios
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Theory:
     """The Bayes-optimal student in the limit of large d.
 
@@ -85,16 +85,18 @@ def solve_theory(problem: Problem) -> Theory:
     k_c, shares = equations.width(error), equations.errors(error)
     log_snr = np.pad(equations.log_snr(error), (0, problem.k - log_weights.size), constant_values=-np.inf)
     return Theory(
-        problem,
-        float(shares.sum()),
-        float(shares[:k_c].sum()),
-        float(shares[k_c:].sum()),
-        k_c,
-        from_teacher.width(from_teacher.fixed_points()[0]),
-        np.abs(np.expm1(equilibrium.log_gap(log_snr))),
-        np.exp(log_snr),
-        *equilibrium.onset,
-        *metastable.onset,
+        problem=problem,
+        error=float(shares.sum()),
+        estimation_error=float(shares[:k_c].sum()),
+        unlearned_error=float(shares[k_c:].sum()),
+        k_c=k_c,
+        k_spinodal=from_teacher.width(from_teacher.fixed_points()[0]),
+        overlaps=np.abs(np.expm1(equilibrium.log_gap(log_snr))),
+        snr=np.exp(log_snr),
+        threshold=equilibrium.onset[0],
+        threshold_overlap=equilibrium.onset[1],
+        spinodal=metastable.onset[0],
+        spinodal_overlap=metastable.onset[1],
     )
 
 

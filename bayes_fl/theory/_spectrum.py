@@ -29,8 +29,8 @@ def lowest_eigenpair(squares: ArrayLike, g: ArrayLike, delta: float, weights: Ar
     """The limit at n/d = `delta`, from samples of z^2 and g whose joint law is even in z."""
     squares, g = np.asarray(squares, dtype=float), np.asarray(g, dtype=float)
     scaled = np.ones(g.shape) if weights is None else np.asarray(weights, dtype=float)
-    if g.ndim != 1 or not squares.shape == g.shape == scaled.shape or not np.isfinite([squares, g, scaled]).all():
-        raise InputError("squares, g and weights must be finite and of one length.")
+    if g.shape != squares.shape or not np.isfinite(g).all():
+        raise InputError("The preprocessing, or the loss's curvature, must be one finite number for each label.")
     scaled = scaled * positive("delta", delta) / scaled.sum()
     tilted = scaled * (1 - squares)
 

@@ -68,3 +68,10 @@ def test_a_later_format_and_a_damaged_file_are_refused(saved):
     saved.write_bytes(saved.read_bytes()[:1000])
     with pytest.raises(InputError, match="Cannot read"):
         Posterior.load(saved)
+
+
+def test_a_hermite_series_predicts_after_loading(tmp_path):
+    problem = Problem(d=6, k=2, n=100, noise_var=0.1, activation="hermite:1:0:0.2")
+    posterior, X = sample(problem, sampler="mclmc", budget=100), problem.draw().X
+    posterior.save(tmp_path / "series.nc")
+    np.testing.assert_allclose(Posterior.load(tmp_path / "series.nc").predict(X), posterior.predict(X))

@@ -7,6 +7,7 @@ from scipy import integrate, special
 from bayes_fl import InputError, studies
 from bayes_fl.theory._descent_threshold import extrapolate
 from bayes_fl.theory._dmft import _sensitivities
+from bayes_fl.theory._spectrum import lowest_eigenpair
 
 
 def test_weak_recovery_thresholds():
@@ -39,7 +40,7 @@ def test_the_best_spectral_overlap_solves_the_equation_of_luo_alghamdi_and_lu(de
 
 
 def test_constant_weights_give_the_marchenko_pastur_edge():
-    pair = studies.lowest_eigenpair([0.5, 1.5], [-1, -1], 4.0)
+    pair = lowest_eigenpair([0.5, 1.5], [-1, -1], 4.0)
     assert pair.edge == pytest.approx(-(1.5**2)) and pair.squared_overlap == 0
 
 
