@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-slow lint
+.PHONY: demo test test-slow test-oldest lint
 
 demo: $(VENV)/installed
 	$(BIN)/bayes-fl run quickstart --out results/quickstart
@@ -12,6 +12,12 @@ test: $(VENV)/installed
 
 test-slow: $(VENV)/installed
 	$(BIN)/pytest -n 2 -m slow -rP $(ARGS)
+
+# With every dependency at its lower bound, in an environment of its own.
+test-oldest:
+	$(PYTHON) -m venv build/oldest
+	sed -n '/^dependencies/,/^test =/s/.*"\(.*\)>=\(.*\)".*/\1==\2/p' pyproject.toml > build/oldest/bounds.txt
+	PIP_CONSTRAINT=build/oldest/bounds.txt $(MAKE) VENV=build/oldest test
 
 lint: $(VENV)/installed
 	$(BIN)/pip install --quiet --editable '.[lint]'
