@@ -66,6 +66,7 @@ def _write(folder: Path, manifest: dict[str, Any], table: pd.DataFrame) -> None:
     html = environment.get_template("report.html.jinja").render(
         config=config,
         config_text=json.dumps(config, indent=2, ensure_ascii=False),
+        own_problems=any(key.lower() in ("problem", "seeds") for method in config["methods"] for key in method),
         counts=Counter(table["status"]),
         unconverged=int(table["converged"].eq(False).sum()),
         hidden_families=max(0, table["family"].nunique() - MAX_PANELS),

@@ -1,5 +1,7 @@
 """The report's table of means over seeds."""
 
+import math
+
 import pandas as pd
 
 from evaluation._figures._results import display_names, varying_columns
@@ -19,24 +21,20 @@ def ratio_table(table: pd.DataFrame) -> pd.DataFrame:
     mean, se = grouped[columns].mean(), grouped[columns].sem()
     counts = grouped[["ok", "failed", "pending", "unconverged"]].sum()
 
-    def text(column: str, form: str, error_form: str = "") -> list[str]:
-        return [
-            ""
-            if pd.isna(value)
-            else f"{value:{form}}" + (f" \u00b1 {error:{error_form}}" if error_form and error > 0 else "")
-            for value, error in zip(mean[column], se[column].fillna(0), strict=True)
-        ]
+    def text(column: str, decimals: int | None = None, with_se: bool = True) -> list[str]:
+        errors = se[column].fillna(0) * with_se
+        return [_with_error(value, error, decimals) for value, error in zip(mean[column], errors, strict=True)]
 
     words = {"failed": "FAILED", "unconverged": "NOT CONVERGED", "pending": "pending"}
     summary = {
-        "error": text("error", ".3g", ".1g"),
-        "optimum": text("reference_error", ".3g"),
+        "error": text("error"),
+        "optimum": text("reference_error", with_se=False),
         "from": grouped["reference_kind"].first().fillna(""),
-        "ratio": text("ratio", ".2f", ".2f"),
-        "features found": text("features_found", ".1f"),
-        "squared overlap": text("squared_overlap", ".3f", ".3f"),
-        "measured k_c": text("k_c_measured", ".1f", ".1f"),
-        "k_c": text("k_c", ".0f"),
+        "ratio": text("ratio", 2),
+        "features found": text("features_found", 1, with_se=False),
+        "squared overlap": text("squared_overlap", 3),
+        "measured k_c": text("k_c_measured", 1),
+        "k_c": text("k_c", 0, with_se=False),
         "seeds": counts["ok"],
         "flags": [
             ", ".join(f"{row[key]} {word}" for key, word in words.items() if row[key])
@@ -46,3 +44,15 @@ def ratio_table(table: pd.DataFrame) -> pd.DataFrame:
     texts = pd.DataFrame(summary, index=mean.index)
     texts = texts[texts.drop(columns="seeds").ne("").any(axis=1)]
     return texts.loc[:, texts.ne("").any()].reset_index()
+
+
+def _with_error(value: float, se: float, decimals: int | None) -> str:
+    """Both to the same decimal place: by default that of the error's first digit, and at least three digits."""
+    if pd.isna(value):
+        return ""
+    if decimals is None and not 1e-7 < abs(value) < 1e7:
+        return f"{value:.2e}" + (f" \u00b1 {se:.0e}" if se > 0 else "")
+    if decimals is None:
+        digits = 2 - math.floor(math.log10(abs(value)))
+        decimals = max(0, digits, min(digits + 2, -math.floor(math.log10(se))) if se > 0 else 0)
+    return f"{value:.{decimals}f}" + (f" \u00b1 {se:.{decimals}f}" if se > 0 else "")

@@ -125,7 +125,8 @@ def _faults(problem: Problem, options: WidthOptions, found: Estimates, lag: floa
     elif (se := np.linalg.norm(doubt)) > options.tolerance:
         yield f"the count's standard error is {se:.2f}, over {options.tolerance:g}; raise the budget"
     if lag > _MAX_LAG:
-        yield f"lag: dragging up and down differ by twice {lag:.1f} nats; raise dwell to about {4 * options.dwell}"
+        enough = 1.4 * options.dwell * (lag / _MAX_LAG) ** 2  # the lag falls about as dwell^(-1/2)
+        yield f"lag: dragging up and down differ by twice {lag:.1f} nats; raise dwell to about {enough:.0f}"
     if divergences:
         yield f"divergences: {divergences}; at small noise, try float64"
     chance = problem.k * -np.expm1(problem.k * np.log1p(-stats.beta.sf(HELD**2, 0.5, (problem.d - 1) / 2) / 2))

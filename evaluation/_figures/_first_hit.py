@@ -40,7 +40,8 @@ def _table(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
         )
 
     table = rows.groupby([*keys, "control"]).apply(describe).reset_index()
-    return table.assign(control=table["control"].map({True: "labels ignore x", False: ""}))
+    table = table.assign(control=table["control"].map({True: "labels ignore x", False: ""}))
+    return table.loc[:, table.ne("").any()]
 
 
 def draw_by_rate(results: Results) -> Drawing | None:
