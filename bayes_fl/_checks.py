@@ -1,13 +1,10 @@
 """Checks on what users pass in, and the one error that they raise."""
 
 import difflib
-import importlib
 import math
 import numbers
-import os
 import sys
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -17,20 +14,20 @@ class InputError(ValueError):
     """Something that the user gave cannot be used. The message names the cause."""
 
 
-def unknown(what: str, given: object, known: Iterable[str]) -> InputError:
+def unknown(what: str, given: object, known: Iterable[str], otherwise: str = "") -> InputError:
     """The error for a name that is not among `known`, with the closest one suggested."""
     names = list(known)
     close = difflib.get_close_matches(str(given).lower(), names, n=1)
     hint = f"Did you mean {close[0]!r}? " if close else ""
-    return InputError(f"Unknown {what} {given!r}. {hint}Choose from: {', '.join(names)}.")
+    return InputError(f"Unknown {what} {given!r}. {hint}Choose from: {', '.join(names)}. {otherwise}".rstrip())
 
 
-def choice(what: str, given: object, known: Iterable[str]) -> str:
+def choice(what: str, given: object, known: Iterable[str], otherwise: str = "") -> str:
     """The member of `known` that `given` spells, in any letter case and with - or _."""
     names = {name.replace("_", "-"): name for name in known}
     spelled = str(given).strip().lower().replace("_", "-")
     if spelled not in names:
-        raise unknown(what, given, names.values())
+        raise unknown(what, given, names.values(), otherwise)
     return names[spelled]
 
 
@@ -76,20 +73,3 @@ def flag(what: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise InputError(f"{what} must be true or false, not {value!r}.")
     return bool(value)
-
-
-def import_object(what: str, path: str) -> Any:
-    """The object named by `package.module:name`."""
-    module, _, name = path.strip().partition(":")
-    # The working folder is searched only for this import, and only if the module is nowhere else, so that
-    # a user's own evaluation.py or baselines.py cannot shadow our packages.
-    try:
-        with suppress(ModuleNotFoundError):
-            return getattr(importlib.import_module(module), name)
-        sys.path.append(folder := os.getcwd())
-        try:
-            return getattr(importlib.import_module(module), name)
-        finally:
-            sys.path.remove(folder)
-    except Exception as error:
-        raise InputError(f"Cannot import the {what} {path!r}: {type(error).__name__}: {error}") from error

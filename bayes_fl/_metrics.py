@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from bayes_fl._checks import InputError, whole
 from bayes_fl.model._expansion import Expansion, expand, inner, nonlinear_inner, unit_rows
-from bayes_fl.model._index_problem import Teacher
+from bayes_fl.model._index_problem import Teacher, require_teacher
 from bayes_fl.model._network import Network
 from bayes_fl.model._problem import stream
 
@@ -32,7 +32,10 @@ class ErrorParts(NamedTuple):
 def exact_error(student: Network, teacher: Network) -> float:
     """E (student(x) - teacher(x))^2 over x ~ N(0, I), with no test set."""
     if not (isinstance(student, Network) and isinstance(teacher, Network)):
-        raise InputError("An exact error needs two networks. For anything else, use monte_carlo_error.")
+        raise InputError(
+            "An exact error needs two networks, such as an estimator's network_ and problem.teacher(). "
+            "For anything else, use evaluation.score or monte_carlo_error."
+        )
     _require_same_inputs(student.rows, teacher)
     return _distance(expand(student), expand(teacher), inner)
 
@@ -41,6 +44,9 @@ def monte_carlo_error(
     predict: Callable[[np.ndarray], ArrayLike], teacher: Teacher, *, samples: int = 100_000, seed: int = 0
 ) -> Estimate:
     """The same error for any predictor, as (value, standard error), on inputs apart from all training data."""
+    require_teacher(teacher)
+    if not callable(predict):
+        raise InputError(f"predict must be a function, such as model.predict, not {type(predict).__name__}.")
     samples = whole("samples", samples, 2)
     rng = stream(seed, "test")
     squares = []
@@ -107,5 +113,6 @@ def _absolute_cosines(rows: ArrayLike, teacher: Teacher) -> np.ndarray:
 
 
 def _require_same_inputs(rows: np.ndarray, teacher: Teacher) -> None:
+    require_teacher(teacher)
     if rows.ndim != 2 or rows.shape[1] != teacher.rows.shape[1]:
         raise InputError(f"Rows must have shape (units, {teacher.rows.shape[1]}), not {rows.shape}.")

@@ -6,7 +6,8 @@ from dataclasses import asdict
 from functools import cache
 from typing import Any
 
-from bayes_fl._checks import InputError, choice, import_object, known_keys
+from bayes_fl._checks import InputError, choice, known_keys
+from bayes_fl._own_code import import_object, source_hash
 from bayes_fl.model._index_problem import AnyProblem, IndexProblem, as_network, require_network
 from bayes_fl.model._problem import stream
 from bayes_fl.posterior._options import Options, resolve_options
@@ -89,6 +90,13 @@ def _told(method: str, problem: AnyProblem) -> dict[str, Any]:
         raise InputError("a link has no readouts to tell the student. Use bayesian-student-blind.")
     known = {"link": problem.link, "noise_var": problem.noise_var} if "link" in _parameters(method) else {}
     return known | ({} if entry.own_activation else {"activation": problem._link.activation or "square"})
+
+
+@cache
+def code_of(method: str) -> str:
+    """For a user's estimator, a hash of its file, so that editing it makes new cells."""
+    is_own = ":" in method and not getattr(_class(method), "__module__", "").startswith("baselines._")
+    return source_hash(_class(method)) if is_own else ""
 
 
 def _is_ours(method: str) -> bool:

@@ -14,7 +14,7 @@ import numpy as np
 
 from bayes_fl._checks import InputError
 from bayes_fl.model._index_problem import AnyProblem
-from evaluation._building import build_analysis, resolve_settings, spell_settings, with_defaults
+from evaluation._building import build_analysis, code_of, resolve_settings, spell_settings, with_defaults
 from evaluation._config import MAX_CELLS, Config, seed_list
 from evaluation._cost import Cost
 from evaluation._methods import lookup, method_name
@@ -30,10 +30,11 @@ class Cell:
     problem: dict[str, Any]
     method: str
     settings: dict[str, Any]
+    code: str = ""  # a hash of the source of a user's estimator
 
     @cached_property
     def key(self) -> str:
-        return digest([self.problem, self.method, self.settings])
+        return digest([self.problem, self.method, self.settings, *filter(None, [self.code])])
 
     @cached_property
     def cost(self) -> Cost:
@@ -118,7 +119,7 @@ def make_entry(
         return " ".join([label or method.rpartition(":")[2], *parts])
 
     keys = sorted(settings if shown is None else shown)
-    cell = Cell(problem._settings(), method, resolved)
+    cell = Cell(problem._settings(), method, resolved, code_of(method))
     return Entry(cell, name(keys), name([key for key in keys if key != "width"]), rule)
 
 
@@ -129,6 +130,8 @@ def _method(given: dict[str, Any], config: Config) -> _Method:
     name, label = method_name(own["name"]), own.get("label")
     if not isinstance(label, str | None):
         raise InputError(f"A label must be text, not {label!r}.")
+    if misplaced := [key for key in given if key.lower() in ("figures", "title", "description") and ":" not in name]:
+        raise InputError(f"{misplaced[0]} is under [[methods]]. Top-level keys go above the first table.")
     return _Method(
         name,
         label,

@@ -120,7 +120,7 @@ def fit(
     ] = True,
     as_json: Json = False,
 ) -> None:
-    """Fit one method and compare it with the optimum."""
+    """Fit one method and compare it with the optimum. Its settings go as in `--set width=20`."""
     from evaluation._fit import fit_one
 
     given = {}
@@ -132,6 +132,8 @@ def fit(
     with redirect_stdout(sys.stderr):
         row = fit_one(problem, method, given, reference)
     if row["status"] != "ok":
+        if ":" in method:  # the fault is likely in the user's own code
+            print(row["traceback"], file=sys.stderr)
         print(f"{row['label']} failed: {row['message']}", file=sys.stderr)
         raise typer.Exit(2 if row["message"].startswith(InputError.__name__) else 1)
     _emit(as_json, row, _display.describe_fit(row))
@@ -140,7 +142,9 @@ def fit(
 @app.command()
 def run(
     config: Annotated[str, typer.Argument(metavar="PRESET|FILE.toml", help="See `bayes-fl presets`.")],
-    out: Annotated[Path | None, typer.Option(help="The run's folder. Running again resumes it.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The run's folder; required, unless it is a dry run. Running again resumes it.")
+    ] = None,
     scale: Annotated[str | None, typer.Option(help="Apply one of the config's scales, such as `paper`.")] = None,
     jobs: Annotated[int | None, typer.Option(help="Worker processes. Default: what cores and memory allow.")] = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
@@ -181,6 +185,8 @@ def report(folder: Annotated[Path, typer.Argument(metavar="DIR")], as_json: Json
     counts["unconverged"] = int(table["converged"].eq(False).sum())
     for row in table[table["message"].notna()].head(10).itertuples():
         print(f"{row.label} at n = {row.n}, seed {row.seed}: {row.message}", file=sys.stderr)
+    if counts["failed"]:
+        print("The report has the tracebacks.", file=sys.stderr)
     text = ", ".join(f"{count} {name}" for name, count in counts.items() if count)
     _emit(as_json, counts | {"report": str(path)}, f"Cells: {text}. Report: {path}")
 

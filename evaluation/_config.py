@@ -62,6 +62,8 @@ def load_config(source: Source, scale: str | None = None) -> Config:
     path = Path(source)
     if not (path.suffix or len(path.parts) > 1 or path.is_file()):
         return build_config(parse_toml(presets()[choice("preset", source, presets())]), scale)
+    if (path / "run.json").exists():
+        raise InputError(f"{path} is a run's folder. To resume it, give its preset or config again, with --out {path}.")
     text = read_text("config", path)
     try:
         return build_config(parse_toml(text, list(Config.model_fields)), scale, path.expanduser().parent)

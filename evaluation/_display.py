@@ -77,13 +77,14 @@ def describe_width(width: "Width", theory: Theory | None) -> str:
 
 
 def describe_fit(row: dict[str, Any]) -> str:
-    lines = {
-        "method": row["label"],
-        "error": f"{row['error']:.5g}" + (f" +- {row['error_se']:.2g}" if row["error_se"] else ""),
-    }
+    lines = {"method": row["label"]} | ({"width": str(row["width"])} if row["width"] else {})
+    lines["error"] = f"{row['error']:.5g}" + (f" +- {row['error_se']:.2g}" if row["error_se"] else "")
     lines["ratio"] = "none: no theory and no converged posterior"
     if row["ratio"] is not None:
-        lines["ratio"] = f"{row['ratio']:.3f} times the optimum, {row['reference_error']:.5g} ({row['reference_kind']})"
+        ratio = f"{row['ratio']:.2f}" if row["ratio"] < 10 else f"{row['ratio']:,.0f}"
+        lines["ratio"] = f"{ratio} times the optimum, {row['reference_error']:.5g} ({row['reference_kind']})"
+    if row["reference_kind"] == "theory" and (scatter := (2 / max(1, row["k_c"]) / row["d"]) ** 0.5) > 0.1:
+        lines["caution"] = f"the theory is for large d; this instance's own optimum may differ by {scatter:.0%} or more"
     if row["squared_overlap"] is not None:
         lines["squared overlap"] = f"{row['squared_overlap']:.4f}"
     if row["error_missed"] is not None:

@@ -34,4 +34,4 @@ def fit_one(problem: AnyProblem, method: str, settings: dict[str, Any], referenc
         if record["status"] != "ok":
             break
     row = build_rows(build_manifest({}, entries, curves=False), records.get)[0]
-    return {name: row[name] for name in COLUMNS + ARRAYS}
+    return {name: row[name] for name in COLUMNS + ARRAYS + ["traceback"] * (row["status"] != "ok")}

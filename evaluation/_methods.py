@@ -63,7 +63,7 @@ METHODS = {
 def method_name(given: object) -> str:
     if not isinstance(given, str):
         raise InputError(f'Each method needs one name, as in name = "adam", not {given!r}.')
-    return given.strip() if ":" in given else choice("method", given, METHODS)
+    return given.strip() if ":" in given else choice("method", given, METHODS, "Or your own as module:Class.")
 
 
 def lookup(name: str) -> Method:

@@ -1,11 +1,13 @@
 """Scoring a fitted estimator or a posterior against the teacher."""
 
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayes_fl._checks import InputError
 from bayes_fl._metrics import exact_error, found_mask, matched_overlaps, monte_carlo_error, split_error
-from bayes_fl.model._index_problem import Teacher
+from bayes_fl.model._index_problem import Teacher, require_teacher
 from bayes_fl.model._network import Network
 from bayes_fl.model._zonal import Zonal
 
@@ -19,7 +21,16 @@ def score(estimator: Any, teacher: Teacher, *, seed: int = 0) -> dict[str, Any]:
     The error is exact if both are networks, and otherwise a Monte Carlo estimate. Directions are the rows of
     `components_`, or the first layer of a scikit-learn perceptron.
     """
+    require_teacher(teacher)
+    if not hasattr(estimator, "predict"):
+        hint = " Does its fit return self?" if estimator is None else ""
+        raise InputError(f"The estimator needs a method predict, which {type(estimator).__name__} lacks.{hint}")
     network, rows = network_of(estimator), directions_of(estimator, teacher)
+    if rows is None and (given := getattr(estimator, "components_", None)) is not None:
+        expected = f"(units, {teacher.rows.shape[1]})"
+        warnings.warn(
+            f"Features are not counted: components_ has shape {np.shape(given)}, not {expected}.", stacklevel=2
+        )
     scores = _error(estimator, teacher, seed)
     if rows is not None:
         found = found_mask(rows, teacher)

@@ -33,7 +33,8 @@ class Store:
         manifest = self._read(self.folder / "run.json")
         if manifest is None:
             raise InputError(
-                f"{self.folder} has no readable run.json. `bayes-fl run` writes it, and keeps finished cells."
+                f"{self.folder} has no readable run.json. Give the folder that `bayes-fl run` had as --out. "
+                "Running again writes that file anew, and keeps finished cells."
             )
         return manifest
 

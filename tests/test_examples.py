@@ -1,5 +1,6 @@
 """The docs' examples and the example script run as they are written."""
 
+import importlib
 import re
 import shlex
 import subprocess
@@ -26,8 +27,11 @@ def blocks(page, language):
 def run_page(page, shell):
     """Its examples in order, in the working folder. Returns the names that its Python blocks define."""
     names, text = {}, (ROOT / page).read_text()
-    for language, code in re.findall(r"^```(python|sh)\n(.*?)^```", text, flags=re.DOTALL | re.MULTILINE):
-        if language == "python":
+    for language, code in re.findall(r"^```(python|sh|toml)\n(.*?)^```", text, flags=re.DOTALL | re.MULTILINE):
+        if named := re.match(r"# (\w+\.(?:py|toml))\n", code):
+            Path(named[1]).write_text(code)
+            importlib.invalidate_caches()
+        elif language == "python":
             exec(code, names)
         for line in re.findall(r"^bayes-fl (.*)", code, flags=re.MULTILINE) if shell else ():
             words = shlex.split(line, comments=True)
@@ -42,6 +46,7 @@ def run_page(page, shell):
 @pytest.fixture
 def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "Agg")
 
 

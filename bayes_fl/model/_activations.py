@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from bayes_fl._checks import InputError, choice, import_object
+from bayes_fl._checks import InputError, choice
+from bayes_fl._own_code import import_object, values_hash
 from bayes_fl.model import _hermite
 
 Array = Any  # a NumPy or a JAX array
@@ -89,6 +90,11 @@ class Activation:
         return float(np.arange(self.hermite.size) @ self.hermite**2)
 
     @cached_property
+    def fingerprint(self) -> str | None:
+        """A user's function can change under its name, so results also go by this. It leaves out the slope."""
+        return None if self.function is None else values_hash(Activation(self.name, self.function))
+
+    @cached_property
     def is_odd(self) -> bool:
         return bool(np.sum(self.hermite[::2] ** 2) < 1e-20 * np.sum(self.hermite**2))
 
@@ -133,7 +139,9 @@ def _build(spec: ActivationLike, remove_linear: bool) -> Activation:
     elif ":" in spec:
         activation = _checked(Activation(spec.strip(), import_object("activation", spec)))
     else:
-        activation = Activation(choice("activation", spec, _BUILT_IN))
+        activation = Activation(
+            choice("activation", spec, _BUILT_IN, "Or hermite:c1:c2:..., or your own as module:function.")
+        )
     if not remove_linear:
         return activation
     c = activation.hermite
@@ -168,4 +176,18 @@ def _checked(activation: Activation) -> Activation:
         ) from error
     if not np.isfinite(c).all() or np.sum(c[1:] ** 2) <= 1e-20 * np.sum(c**2):
         raise InputError(f"The activation {activation.name!r} must be finite on [-12, 12] and not constant.")
+    if activation.function is not None:
+        _require_traceable(activation)
     return activation
+
+
+def _require_traceable(activation: Activation) -> None:
+    import jax
+
+    try:
+        jax.eval_shape(activation.derivative, jax.ShapeDtypeStruct((2, 3), np.float32))
+    except Exception as error:
+        raise InputError(
+            f"JAX cannot differentiate the activation {activation.name!r} ({type(error).__name__}). "
+            "Write it with jax.numpy in place of numpy, and jax.numpy.where in place of if."
+        ) from error

@@ -79,8 +79,9 @@ class IndexProblem:
         return draw_samples(self.teacher(), self.n, self.noise_var, self.seed, whole("size", size))
 
     def _settings(self) -> dict[str, Any]:
-        """The fields as JSON values; a function is known by its name."""
-        return vars(self) | {"k": self.k, "link": self._link.name}
+        """The fields as JSON values; a function is known by its name and fingerprint."""
+        own = {"fingerprint": self._link.fingerprint} if self._link.fingerprint else {}
+        return vars(self) | own | {"k": self.k, "link": self._link.name}
 
 
 AnyProblem = Problem | IndexProblem
@@ -88,22 +89,34 @@ AnyProblem = Problem | IndexProblem
 
 def problem_from(settings: dict[str, Any]) -> AnyProblem:
     """The inverse of `_settings`."""
-    if "link" not in settings:
-        return Problem(**settings)
-    return IndexProblem(**{name: value for name, value in settings.items() if name != "k"})
+    derived = ("fingerprint", "k") if "link" in settings else ("fingerprint",)
+    kind: Any = IndexProblem if "link" in settings else Problem
+    problem = kind(**{name: value for name, value in settings.items() if name not in derived})
+    if "fingerprint" in settings and settings["fingerprint"] != problem._settings().get("fingerprint"):
+        raise InputError(f"{settings.get('link') or settings['activation']!r} has changed since the run began.")
+    return problem
 
 
 def as_network(problem: AnyProblem) -> Problem:
     """The same instance as a `Problem`, which for a link has one unit."""
     if isinstance(problem, Problem):
         return problem
+    if not isinstance(problem, IndexProblem):
+        raise InputError(f"Sampling takes a Problem, and draws its data itself; not {type(problem).__name__}.")
     if problem._link.activation is None or not problem.noise_var:
         raise InputError("Sampling needs label noise and a link that is an activation, such as phase-retrieval.")
     shared: Any = {name: getattr(problem, name) for name in ("d", "n", "noise_var", "seed")}
     return Problem(k=1, activation=problem._link.activation.name, readout="constant", rows="orthogonal", **shared)
 
 
+def require_teacher(teacher: object) -> None:
+    if not isinstance(teacher, Teacher):
+        raise InputError(f"teacher must be what problem.teacher() returns, not {type(teacher).__name__}.")
+
+
 def require_network(what: str, problem: object) -> Problem:
-    if not isinstance(problem, Problem):
+    if isinstance(problem, IndexProblem):
         raise InputError(f"{what} needs a network teacher, a `Problem`. For a link, see `bayes_fl.studies`.")
+    if not isinstance(problem, Problem):
+        raise InputError(f"{what} takes a Problem, not {type(problem).__name__}.")
     return problem

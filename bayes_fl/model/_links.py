@@ -2,12 +2,13 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 
-from bayes_fl._checks import InputError, choice, import_object
+from bayes_fl._checks import InputError, choice
+from bayes_fl._own_code import import_object, values_hash
 from bayes_fl.model._activations import ACTIVATIONS, Activation, coefficients_in, get_activation, spell
 
 MAX_INDICES = 4
@@ -26,6 +27,7 @@ class Link:
     function: Callable[..., np.ndarray] | None = None  # of one array for each index; None on the sphere
     activation: Activation | None = None  # the same function, if the teacher is a network of one unit
     zonal: tuple[float, ...] | None = None  # h_2 and h_4 of a link on the sphere
+    fingerprint: str | None = None  # of a user's function, which can change under its name
 
     def __call__(self, z: np.ndarray) -> np.ndarray:
         """The noiseless labels for `z` of shape (..., k)."""
@@ -65,7 +67,7 @@ def _build(spec: str | Callable[..., np.ndarray]) -> Link:
         return Link(f"gegenbauer:{spell(values)}", zonal=values)
     if ":" in spec and family != "hermite":
         return _custom(spec.strip(), import_object("link", spec))
-    name = spec if ":" in spec else choice("link", spec, [*LINKS, *ACTIVATIONS])
+    name = spec if ":" in spec else choice("link", spec, [*LINKS, *ACTIVATIONS], "Or your own as module:function.")
     if name in _MULTI_INDEX:
         return Link(name, 2, _MULTI_INDEX[name])
     activation = get_activation("square" if name == "phase-retrieval" else name)
@@ -86,4 +88,4 @@ def _custom(name: str, function: Callable[..., np.ndarray]) -> Link:
         raise InputError(f"A link is limited to {MAX_INDICES} indices, and {name!r} has {k}.")
     if labels.shape != (1000,) or not np.isfinite(labels).all() or np.ptp(labels) == 0:
         raise InputError(f"The link {name!r} must give one finite label a sample, and not always the same.")
-    return link
+    return replace(link, fingerprint=values_hash(link, k))

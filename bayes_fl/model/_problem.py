@@ -121,7 +121,8 @@ class Problem:
         return draw_instance(self.teacher(), self.n, self.noise_var, self.seed)
 
     def _settings(self) -> dict[str, Any]:
-        """The fields as JSON values; a function is known by its name."""
+        """The fields as JSON values; a function is known by its name and fingerprint."""
         settings = {field.name: getattr(self, field.name) for field in fields(self)}
         readout = self.readout if isinstance(self.readout, str) else list(self.readout)
-        return settings | {"activation": self._activation.name, "readout": readout}
+        own = {"fingerprint": self._activation.fingerprint} if self._activation.fingerprint else {}
+        return settings | own | {"activation": self._activation.name, "readout": readout}

@@ -20,7 +20,7 @@ def canonical_readout(spec: str | Sequence[float] | np.ndarray) -> Readout:
         values = spec if isinstance(spec, list | tuple) else np.asarray(spec).tolist()
         return tuple(real("Each readout", value) for value in values)
     name, _, rest = spec.partition(":")
-    law = choice("readout law", name, _FORMS)
+    law = choice("readout law", name, _FORMS, "Your own are file:PATH, or a list such as [1, 0.5, 0.2].")
     if law == "file":
         return read_readouts(rest.strip())
     try:

@@ -62,7 +62,8 @@ def load_checkpoint(path: Path, identity: dict[str, object]) -> RunState | None:
         raise CheckpointError(f"{path} is not a readable checkpoint. Delete it or choose another name.") from error
     require_version(path, header.get("format_version"), FORMAT_VERSION)
     if differing := [name for name, value in identity.items() if header["identity"].get(name) != value]:
-        raise CheckpointError(f"The checkpoint {path} is of a run with another {', '.join(differing)}.")
+        names = dict.fromkeys("activation" if name == "fingerprint" else name for name in differing)
+        raise CheckpointError(f"The checkpoint {path} is of a run with another {', '.join(names)}.")
 
     def trace(name: str) -> Trace:
         values = {key: arrays[f"{name}/{key}"] for key in header[name]["arrays"]}

@@ -96,7 +96,10 @@ def _activation(problem: dict[str, Any], given: ActivationLike | None) -> Activa
     """Opening a file never imports the module that it names."""
     name = problem["activation"]
     if given is not None or is_built_in(name):
-        return get_activation(given or name, problem["remove_linear"])
+        activation = get_activation(name if given is None else given, problem["remove_linear"])
+        if (activation.fingerprint or activation.name) != problem.get("fingerprint", name):
+            raise InputError(f"The posterior is of the activation {name!r}, and the one given differs from it.")
+        return activation
 
     def missing(z: object) -> None:
         raise InputError(f"To predict, give the activation {name!r} again: Posterior.load(path, activation=...).")

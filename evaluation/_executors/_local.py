@@ -12,14 +12,13 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 
+from bayes_fl._checks import InputError
 from evaluation._cells import Cell
 from evaluation._compute import Outcome, failure
 from evaluation._executors import compute_pinned
 
-_DIED = (
-    "The worker process died twice on this cell: it crashed or ran out of memory. "
-    'From a Python script, call run() under `if __name__ == "__main__":`.'
-)
+_DIED = "The worker process died twice on this cell: it crashed or ran out of memory."
+_STILLBORN = 'A worker process could not start. In a script, call run() under `if __name__ == "__main__":`.'
 
 
 def execute(
@@ -40,6 +39,9 @@ def execute(
                 running[future] = waiting.popleft(), pool
 
     try:
+        idle.append(ProcessPoolExecutor(1, context, _serve, (lifeline,)))
+        if idle[0].submit(os.getpid).exception():
+            raise InputError(_STILLBORN)
         start_cells()
         while running:
             for future in wait(running, return_when=FIRST_COMPLETED).done:

@@ -27,9 +27,14 @@ def draw(results: Results) -> Drawing | None:
         ax.set(xlabel="samples n", ylabel="features")
         log_axes(ax, "x")
     add_legend(figure)
-    caption = "Means over seeds. A feature is found when some unit's absolute cosine with it exceeds 0.7."
+    caption = (
+        "k_c is how many of the teacher's features the optimum learns, and k_spinodal how many it could keep if it "
+        "started with them. Points are means over seeds."
+    )
+    if results.rows["features_found"].notna().any():
+        caption += " A feature is found when some unit's absolute cosine with it exceeds 0.7."
     if (results.rows["start"] == "guided").any():
-        caption += " A guided chain starts with k_c features, so its points do not measure k_c."
+        caption += " A guided sampler starts with k_c of the teacher's rows, so its points do not measure k_c."
     return Drawing(figure, "Effective width against n", caption)
 
 

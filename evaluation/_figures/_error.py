@@ -14,6 +14,8 @@ def draw(results: Results) -> Drawing | None:
         plot_errors(ax, family, results)
     add_legend(figure)
     caption = "Mean over seeds with its standard error; with one seed, the Monte Carlo error. Label noise is left out."
+    if any(family.theory for family in families):
+        caption += " Each small step in the theory's curve is a feature being learned."
     return Drawing(figure, "Error against n", caption)
 
 

@@ -31,5 +31,9 @@ def draw(results: Results) -> Drawing | None:
         ax.set(xlabel=f"excess error / optimal error, at n = {n:,}")
         ax.invert_yaxis()
     add_legend(figure)
-    caption = "The three parts sum to the ratio less 1. The axis is linear up to 1 and logarithmic beyond."
+    caption = (
+        "What a method loses beyond the optimum to features that it misses, to imprecise fits of those that it finds, "
+        "and to units that hold no feature. The three sum to the ratio less 1. A linear model can find the strongest "
+        "feature's direction, but not fit it. The axis is linear up to 1 and logarithmic beyond."
+    )
     return Drawing(figure, "Excess error by cause", caption)
