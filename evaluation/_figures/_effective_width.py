@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from evaluation._figures._canvas import Drawing, add_legend, log_axes, new_figure, panels, plot_means, shades
 from evaluation._figures._results import Results
@@ -25,6 +26,7 @@ def draw(results: Results) -> Drawing | None:
         for name, rows in family.rows.dropna(subset="k_c_measured").groupby("name", sort=False):
             _plot_measured(ax, rows, str(name), results.style(str(name))["color"])
         ax.set(xlabel="samples n", ylabel="features")
+        ax.yaxis.set_major_locator(MaxNLocator(integer=True, steps=(1, 2, 5, 10)))
         log_axes(ax, "x")
     add_legend(figure)
     caption = (
@@ -44,7 +46,7 @@ def _plot_measured(ax: Axes, rows: pd.DataFrame, name: str, colour: str) -> None
     ax.fill_between(
         means.index, means["k_c_interval_low"], means["k_c_interval_high"], color=colour, alpha=0.2, linewidth=0
     )
-    ax.plot([], [], color=colour, alpha=0.2, linewidth=8, label="its 90% interval")
+    ax.plot([], [], color=colour, alpha=0.2, linewidth=8, label="90% interval of k_c")
     for column, marker, start in (("k_upper", "v", "teacher"), ("k_lower", "^", "random")):
         ax.plot(means[column], marker, color=colour, markerfacecolor="none", label=f"{column}, from {start} starts")
 

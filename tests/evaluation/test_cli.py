@@ -91,7 +91,7 @@ def test_a_dry_run_lists_cells_and_writes_nothing(cli, tmp_path):
     ("arguments", "message"),
     [
         (["theory", *PROBLEM, "--activation", "relu"], "Sampling still works"),
-        (["theory", *PROBLEM[2:]], "needs d"),
+        (["theory", *PROBLEM[2:]], "needs --d"),
         (["theory", *PROBLEM, "--noise-var", "0,05"], "ambiguous"),
         (["theory", *PROBLEM, "--readout", "file:absent.txt"], "Cannot read the readout file"),
         (["sample", *PROBLEM, "--sampler", "nut"], "Did you mean 'nuts'"),
