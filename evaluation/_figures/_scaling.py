@@ -43,7 +43,9 @@ def draw_collapse(results: Results) -> Drawing | None:
         load = curve["k_c"] * first["d"] / curve["n"]
         ax.plot(load, curve["error"], ".", markersize=3, color="black", label="Bayes-optimal (theory)")
         ends = np.array([load.min(), load.max()])
-        ax.plot(ends, first["noise_var"] * ends, ":", color="black", label="noise variance times k_c d / n")
+        ax.plot(
+            ends, first["noise_var"] * ends, "--", color="black", linewidth=1, label="noise variance times k_c d / n"
+        )
         for name, rows in family.rows.groupby("name", sort=False):
             rows = rows.assign(load=rows["k_c"] * rows["d"] / rows["n"])
             plot_means(ax, rows, "load", "error", str(name), by="n", **results.style(str(name)))
@@ -51,7 +53,7 @@ def draw_collapse(results: Results) -> Drawing | None:
         log_axes(ax, "xy")
     add_legend(figure)
     caption = (
-        "k_c d / n counts the learnable parameters for each sample. Above n* the optimum tends to the dotted line. "
+        "k_c d / n counts the learnable parameters for each sample. Above n* the optimum tends to the dashed line. "
         "Below n* the unlearned features add to it, and its slope is 1 only where k_c is far below k."
     )
     return Drawing(figure, "Collapse onto k_c d / n", caption)
