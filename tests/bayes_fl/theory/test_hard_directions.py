@@ -1,5 +1,7 @@
 """The theory of hard directions against closed forms and published values."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy import integrate, special
@@ -93,3 +95,17 @@ def test_an_outlier_exists_just_above_the_threshold_and_not_below():
 def test_refusals(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_the_threshold_and_its_limit_follow_from_the_margins(monkeypatch):
+    """With margins that cross 0 at delta = 9 - 6/t, whose limit the two fits in 1/t must give."""
+    t = np.arange(41).clip(1)
+
+    def dynamics(delta, steps, seed):
+        return SimpleNamespace(margin=np.sqrt(delta) - np.sqrt(9 - 6 / t), eigenvalue=-np.ones(41), growth=np.ones(41))
+
+    monkeypatch.setattr("bayes_fl.theory._descent_threshold.descent_dynamics", dynamics)
+    found = studies.descent_threshold(40)
+    np.testing.assert_allclose(found.thresholds, 9 - 6 / t)
+    np.testing.assert_allclose([found.fits["linear in 1/t"], found.fits["quadratic in 1/t"]], 9)
+    assert 0 < abs(found.limit - 9) < found.limit_uncertainty
