@@ -92,7 +92,6 @@ def _told(method: str, problem: AnyProblem) -> dict[str, Any]:
     return known | ({} if entry.own_activation else {"activation": problem._link.activation or "square"})
 
 
-@cache
 def code_of(method: str) -> str:
     """For a user's estimator, a hash of its file, so that editing it makes new cells."""
     is_own = ":" in method and not getattr(_class(method), "__module__", "").startswith("baselines._")

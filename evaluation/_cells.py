@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_fl._checks import InputError
+from bayes_fl._files import plain
 from bayes_fl.model._index_problem import AnyProblem
 from evaluation._building import build_analysis, code_of, resolve_settings, spell_settings, with_defaults
 from evaluation._config import MAX_CELLS, Config, seed_list
@@ -80,10 +81,10 @@ def expand(config: Config) -> list[Entry]:
                 raise InputError(
                     f'In a config, name your {own[0]} as "package.module:function", so that workers find it.'
                 )
-            if repr(point) not in built:
+            if (text := repr(plain(point))) not in built:
                 problem = make_problem(point)
-                built[repr(point)] = digest(problem._settings()), problem
-            key, problem = built[repr(point)]
+                built[text] = digest(problem._settings()), problem
+            key, problem = built[text]
             by_problem.setdefault(key, (problem, []))[1].append(method)
 
     entries: dict[tuple[str, str], Entry] = {}
