@@ -41,13 +41,15 @@ def main() -> None:
     parser.add_argument("case", choices=CASES)
     parser.add_argument("--d", type=int, nargs="+", default=[36, 50, 100])
     parser.add_argument("--seeds", type=int, nargs="+", default=list(range(8)))
+    parser.add_argument("--dwell", type=int, help="in place of the case's own: 16 for sparse, 64 for dense")
     parser.add_argument("--free", type=int, metavar="DRAWS", help="also count in free chains of this length")
     given = parser.parse_args()
+    options = OPTIONS[given.case] | ({"dwell": given.dwell} if given.dwell else {})
     print(describe_machine())
     for d in given.d:
         problem, widths = resized(CASES[given.case], d), []
         for seed in given.seeds:
-            widths.append(width := measure_width(replace(problem, seed=seed), **OPTIONS[given.case]))
+            widths.append(width := measure_width(replace(problem, seed=seed), **options))
             print(f"d={d} seed={seed}: {width}, {width.gradients} gradients, {width.seconds:.0f} s", flush=True)
             if given.free:
                 print("  free chains:", free_count(replace(problem, seed=seed), given.free), flush=True)
