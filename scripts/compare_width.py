@@ -55,8 +55,9 @@ def main() -> None:
                 print("  free chains:", free_count(replace(problem, seed=seed), given.free), flush=True)
         theory, counts = solve_theory(problem), [width.k_c_mean for width in widths]
         lower, upper = np.mean([(width.k_lower, width.k_upper) for width in widths], axis=0)
+        se = np.std(counts, ddof=1) / len(counts) ** 0.5 if len(counts) > 1 else widths[0].k_c_se
         print(
-            f"d={d}: k_c {np.mean(counts):.2f} +- {np.std(counts) / max(1, len(counts) - 1) ** 0.5:.2f}, "
+            f"d={d}: k_c {np.mean(counts):.2f} +- {se:.2f}, "
             f"bracket {lower:.1f} to {upper:.1f}; theory {theory.k_c}, spinodal {theory.k_spinodal}"
         )
 
