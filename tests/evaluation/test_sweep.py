@@ -65,7 +65,12 @@ def wait_until(condition, seconds=120):
 
 @contextmanager
 def started(arguments, folder):
-    process = subprocess.Popen(arguments, cwd=folder, start_new_session=True, stderr=subprocess.PIPE, text=True)
+    # A shell's background job ignores SIGINT, and children inherit that. A handler gives them the default instead.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        process = subprocess.Popen(arguments, cwd=folder, start_new_session=True, stderr=subprocess.PIPE, text=True)
+    finally:
+        signal.signal(signal.SIGINT, previous)
     try:
         yield process
     finally:
