@@ -94,7 +94,9 @@ def test_a_checkpoint_that_cannot_be_written_loses_no_run(tmp_path, monkeypatch)
 
 
 def test_a_collapsed_tail_is_labelled_and_close(tmp_path):
-    full, collapsed = (sample(WITH_TAIL, sampler="mclmc", collapse_tail=choice) for choice in (False, True))
+    # Two features are near their threshold, so both runs must be long enough for them to flip.
+    long_run = {"sampler": "mclmc", "min_ess": 2000, "budget": 300_000}
+    full, collapsed = (sample(WITH_TAIL, collapse_tail=choice, **long_run) for choice in (False, True))
     assert collapsed.collapsed_features > 0 and "approximate" in collapsed.label and "approximate" not in full.label
     for name in ("error", "half_gibbs_error"):
         se = np.hypot(getattr(full, f"{name}_se"), getattr(collapsed, f"{name}_se"))
