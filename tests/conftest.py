@@ -10,6 +10,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes():
+    """Import ArviZ before the workers do: its first import of a day writes a file, and two at once can fail."""
+    import arviz  # noqa: F401
+
+
 @pytest.fixture(scope="session")
 def executable():
     return str(Path(sys.executable).with_name("bayes-fl"))
