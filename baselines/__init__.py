@@ -1,31 +1,14 @@
 """Scikit-learn regressors that see only X and y."""
 
-from baselines._base import DivergenceError
-from baselines._bayesian._student import BayesianStudent
-from baselines._first_layer import GradientDescent
-from baselines._gamp import GAMP
-from baselines._giant_step import GiantStep
-from baselines._gradient_descent import SGD, Adam
-from baselines._on_sphere import HarmonicRidge, MeanField
-from baselines._ridge import KernelRidge, RandomFeatures, Ridge
-from baselines._spectral import Spectral
-from baselines._spherical import SphericalSGD
-from baselines._tensor import Tensor
+from bayes_fl.utils import lazy_door
 
-__all__ = [
-    "GAMP",
-    "SGD",
-    "Adam",
-    "BayesianStudent",
-    "DivergenceError",
-    "GiantStep",
-    "GradientDescent",
-    "HarmonicRidge",
-    "KernelRidge",
-    "MeanField",
-    "RandomFeatures",
-    "Ridge",
-    "Spectral",
-    "SphericalSGD",
-    "Tensor",
-]
+if lazy_door(__name__):
+    from baselines.base import DivergenceError as DivergenceError
+    from baselines.bayesian import BayesianStudent as BayesianStudent
+    from baselines.gradient import SGD as SGD, Adam as Adam
+    from baselines.moments import Spectral as Spectral, Tensor as Tensor
+    from baselines.ridge import KernelRidge as KernelRidge, RandomFeatures as RandomFeatures, Ridge as Ridge
+    from baselines.studies.beyond_kernels import HarmonicRidge as HarmonicRidge, MeanField as MeanField
+    from baselines.studies.giant_step import GiantStep as GiantStep
+    from baselines.studies.hard_directions import GAMP as GAMP, GradientDescent as GradientDescent
+    from baselines.studies.learning_rate import SphericalSGD as SphericalSGD

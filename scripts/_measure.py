@@ -13,7 +13,7 @@ import numpy as np
 from threadpoolctl import threadpool_info
 
 from bayes_fl import Problem
-from bayes_fl._machine import cores
+from bayes_fl.utils import cores
 
 COMMAND = [str(Path(sys.executable).with_name("bayes-fl"))]
 # The setting of the HMC runs of Nguyen and Barbier (arXiv:2605.10395).
@@ -56,7 +56,7 @@ def unit_seconds() -> float:
 
 
 def flags(problem: Problem) -> list[str]:
-    settings = problem._settings()
+    settings = problem.settings()
     switches = ["--remove-linear"] * settings.pop("remove_linear")
     return [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()] + switches
 

@@ -17,8 +17,7 @@ from numpyro.infer.hmc import hmc
 from numpyro.infer.util import log_density
 
 from bayes_fl import Instance, Problem, numpyro_model
-from bayes_fl.posterior._density import whitening
-from bayes_fl.posterior._student import full_student
+from bayes_fl.posterior import whitening
 
 Chunks = Iterator[tuple[np.ndarray, np.ndarray]]
 _DRAWS = 4
@@ -26,7 +25,7 @@ _STEPS_PER_DRAW = 8  # of MCLMC, so that scoring the draws takes little of its t
 
 
 def _density(problem: Problem, data: tuple[jax.Array, jax.Array], rows: jax.Array) -> jax.Array:
-    model = {"readouts": problem.readouts, "activation": problem._activation, "noise_var": problem.noise_var}
+    model = {"readouts": problem.readouts, "activation": problem.model.activation, "noise_var": problem.noise_var}
     return log_density(numpyro_model, data, model, {"weights": rows})[0]
 
 
@@ -62,7 +61,7 @@ def blackjax_mclmc(problem: Problem, instance: Instance, starts: np.ndarray, war
     data, kernel = jax.device_put((instance.X, instance.y)), blackjax.mcmc.mclmc.build_kernel()
 
     # BlackJAX's first guess suits a posterior of unit width, and here would throw the chains out of their start.
-    width = np.linalg.eigvalsh(whitening(full_student(problem), problem.n, problem.d))[0]
+    width = np.linalg.eigvalsh(whitening(problem.model, problem.n, problem.d))[0]
     length = jnp.float32(width * np.sqrt(starts[0].size))
     guess = MCLMCAdaptationState(length, length / 4, jnp.ones(starts[0].size))
 

@@ -9,26 +9,22 @@ import numpy as np
 from numpyro.infer.util import log_density
 
 from bayes_fl import numpyro_model
-from bayes_fl.model._gradient import COMPILER_OPTIONS
-from bayes_fl.posterior._density import make_target, value_and_gradient, whitening
-from bayes_fl.posterior._student import full_student
+from bayes_fl.numerics import COMPILER_OPTIONS
+from bayes_fl.posterior import PosteriorTarget, make_target, whitening
 from scripts._measure import PAPER, describe_machine, interleaved, products
 
 REPEATS = 6
 
 
 def main() -> None:
-    (teacher, X, y), student = PAPER.draw(), full_student(PAPER)
-    position = np.linalg.solve(whitening(student, *X.shape), teacher.rows).astype("float32")
-    fused = partial(
-        jax.jit(partial(value_and_gradient, student.units), compiler_options=COMPILER_OPTIONS),
-        make_target(student, X, y, "float32"),
-        position,
-    )
+    (teacher, X, y), model = PAPER.draw(), PAPER.model
+    position = np.linalg.solve(whitening(model, *X.shape), teacher.rows).astype("float32")
+    evaluate = jax.jit(PosteriorTarget.evaluate, compiler_options=COMPILER_OPTIONS)
+    fused = partial(evaluate, make_target(model, X, y, "float32"), position)
 
     def plain(rows: jax.Array, X: jax.Array, y: jax.Array) -> jax.Array:
-        model = {"readouts": teacher.readouts, "activation": teacher.activation, "noise_var": PAPER.noise_var}
-        return log_density(numpyro_model, (X, y), model, {"weights": rows})[0]
+        known = {"readouts": teacher.readouts, "activation": teacher.activation, "noise_var": PAPER.noise_var}
+        return log_density(numpyro_model, (X, y), known, {"weights": rows})[0]
 
     autodiff = partial(jax.jit(jax.value_and_grad(plain)), *jax.device_put((teacher.rows, X, y)))
 

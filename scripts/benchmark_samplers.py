@@ -15,14 +15,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from bayes_fl import Problem, sample, solve_theory
-from bayes_fl.model._problem import stream
-from bayes_fl.posterior._options import SAMPLERS, Options
-from bayes_fl.posterior._run import BURN_IN
-from bayes_fl.posterior._scoring import Scorer
-from bayes_fl.posterior._starts import start_rows
-from bayes_fl.posterior._student import full_student
-from bayes_fl.posterior._trace import Trace
-from bayes_fl.posterior._verdict import judge
+from bayes_fl.mcmc import BURN_IN, SAMPLERS, Trace, judge
+from bayes_fl.posterior import Options, observables_for, start_rows
+from bayes_fl.teacher import stream
 from scripts._measure import PAPER, describe_machine
 from scripts._stock import blackjax_mclmc, numpyro_nuts
 
@@ -34,17 +29,17 @@ STOCK = {"stock-mclmc": (blackjax_mclmc, (10, 40, 150, 600)), "stock-nuts": (num
 
 
 def stock_error(name: str, problem: Problem, warmup: int) -> float:
-    instance, student = problem.draw(), full_student(problem)
+    instance, model = problem.draw(), problem.model
     planted, rngs = solve_theory(problem).k_c, stream(problem.seed, "method").spawn(2)
-    starts = np.array([start_rows(student, instance.teacher.rows, planted, rng) for rng in rngs], "float32")
-    score, trace, draws = Scorer(student, instance.teacher), Trace(Options.max_draws), 0
+    starts = np.array([start_rows(model, instance.teacher.rows, planted, rng) for rng in rngs], "float32")
+    observables, trace, draws = observables_for(model, instance.teacher), Trace(Options.max_draws), 0
     for rows, diverging in STOCK[name][0](problem, instance, starts, warmup):
         if count := rows.shape[1]:
             stats = {"diverging": diverging, "step_size": np.ones(diverging.shape)}
-            trace.extend(draws + np.arange(count), score(rows) | stats)
+            trace.extend(draws + np.arange(count), observables.observe(rows) | stats)
             draws += count
             trace.discard_before(int(BURN_IN * draws))
-            if judge(trace.arrays, Options(), problem.d, problem.k).converged:
+            if judge(trace.arrays, observables, Options(), problem.d * problem.k).converged:
                 break
     return float(trace.arrays["error"].mean())
 

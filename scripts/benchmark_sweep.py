@@ -25,14 +25,7 @@ def main() -> None:
         def run(config: str, out: str, jobs: int) -> float:
             Path(folder, "config.toml").write_text(config)
             return timed_json(
-                [
-                    *COMMAND,
-                    "run",
-                    f"{folder}/config.toml",
-                    f"--out={folder}/{out}",
-                    f"--jobs={jobs}",
-                    "--json",
-                ]
+                [*COMMAND, "run", f"{folder}/config.toml", f"--out={folder}/{out}", f"--jobs={jobs}", "--json"]
             )[1]
 
         one, two = (run(WORK, f"jobs-{jobs}", jobs) for jobs in (1, 2))

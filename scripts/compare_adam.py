@@ -16,14 +16,7 @@ def main() -> None:
     config = {
         "seeds": arguments.seeds,
         "figures": ["widths", "training"],
-        "problem": {
-            "d": 200,
-            "k": 100,
-            "n": 40_000,
-            "noise_var": 0.01,
-            "readout": "power:1",
-            "rows": "orthogonal",
-        },
+        "problem": {"d": 200, "k": 100, "n": 40_000, "noise_var": 0.01, "readout": "power:1", "rows": "orthogonal"},
         "methods": [
             {"name": "adam", "protocol": "paper", "width": list(PUBLISHED)},
             {"name": "adam", "epochs": [30, 100, 500], "width": list(PUBLISHED)},

@@ -1,17 +1,15 @@
 """Measured k_c beside the theory's over several teachers, at k = d/2 and a fixed n/d^2."""
 
 import argparse
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from bayes_fl import Problem, measure_width, solve_theory
-from bayes_fl.posterior._diagnostics import diagnose
-from bayes_fl.posterior._springs import HELD
-from bayes_fl.width._measure import _Measurement
-from bayes_fl.width._options import WidthOptions
+from bayes_fl.mcmc import diagnose
+from bayes_fl.teacher import FOUND_IN_DRAW
+from bayes_fl.width import free_overlaps
 from scripts._measure import PAPER, describe_machine
 
 # At d = 100.
@@ -27,11 +25,8 @@ def resized(problem: Problem, d: int) -> Problem:
 
 
 def free_count(problem: Problem, draws: int) -> str:
-    """Brute force: the count in two chains without springs, which is right only if features cross many times."""
-    with ThreadPoolExecutor(2) as pool:
-        run = _Measurement(problem, WidthOptions(), pool, lambda *_: None)
-        run.relax(problem.k)
-        held = np.array(run._walk([run._slack] * 2, draws, ""))[:, draws // 16 :] > HELD
+    """Brute force: the count in two chains without a potential, which is right only if features cross many times."""
+    held = free_overlaps(problem, draws)[:, draws // 16 :] > FOUND_IN_DRAW
     count, crossings = diagnose(held.sum(axis=2)), np.diff(held, axis=1).sum()
     return f"{count.mean:.2f} +- {count.se:.2f}, R-hat {count.rhat:.3f}, {crossings} crossings"
 

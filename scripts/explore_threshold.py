@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from bayes_fl import studies
-from bayes_fl.theory._descent_threshold import extrapolate
+from bayes_fl.studies.hard_directions import extrapolate
 
 VARIANTS: list[dict[str, Any]] = [
     {"learning_rate": 0.25},

@@ -43,7 +43,20 @@ def command(executable):
 @pytest.fixture
 def compilations():
     """A list that gains an item whenever JAX compiles."""
-    from evaluation._compute import _compile_times
+    from evaluation.sweep._compute import _compile_times
 
     with _compile_times() as times:
         yield times
+
+
+@pytest.fixture(scope="session")
+def results_of():
+    """What figures draw from, for a run's folder."""
+    from evaluation.report import Results
+    from evaluation.store import Store, build_rows, to_frame
+
+    def load(folder):
+        manifest = Store(folder).manifest()
+        return Results(to_frame(build_rows(manifest, Store(folder).record)), manifest["theory"])
+
+    return load

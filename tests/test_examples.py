@@ -12,10 +12,9 @@ import pytest
 from typer.testing import CliRunner
 
 from bayes_fl import Problem, sample
-from evaluation._cells import expand
-from evaluation._cli import app
-from evaluation._config import build_config
-from evaluation._toml import parse_toml
+from evaluation.cli._commands import app
+from evaluation.config import expand, parse_toml
+from evaluation.config._config import build_config
 
 ROOT = Path(__file__).parents[1]
 
@@ -58,6 +57,9 @@ def test_the_readme_example():
 
 @pytest.mark.parametrize("page", ["recipes", "command-line", "model", "posteriors", "width", "baselines", "studies"])
 def test_a_pages_examples(page, elsewhere):
+    for study in ("hard_directions", "learning_rate") if page == "studies" else ():
+        if not (ROOT / "tests/studies" / study).exists():
+            pytest.skip(f"the page has examples of the study {study}")
     assert blocks(f"docs/{page}.md", "(?:python|sh)")
     run_page(f"docs/{page}.md", shell=page in ("recipes", "command-line", "studies"))
 

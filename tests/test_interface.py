@@ -11,22 +11,32 @@ import baselines
 import bayes_fl
 import evaluation
 from bayes_fl import studies
-from evaluation._building import _parameters
-from evaluation._cli import app
-from evaluation._config import Config, presets
-from evaluation._figures import FIGURES
-from evaluation._methods import METHODS
-from evaluation._sizes import PROBLEM_KEYS
-from evaluation._table import COLUMNS
+from evaluation.cli._commands import app
+from evaluation.config import Config, presets
+from evaluation.config._sizes import problem_keys
+from evaluation.methods import lookup
+from evaluation.registry import registry
+from evaluation.store import COLUMNS
 
 ROOT = Path(__file__).parents[1]
+# What was released with each study, and may go only together with its tests.
+STUDIES = {
+    "hard_directions": "GAMP GradientDescent descent_dynamics descent_threshold spectral_overlap state_evolution subspaces "
+    "weak_recovery_threshold gamp gradient-descent overlap-theory dmft descent-threshold recovery grokking escape "
+    "phase-retrieval",
+    "learning_rate": "SphericalSGD link_exponents predict_online spherical-sgd first-hit hits-by-rate hits-by-dimension "
+    "learning-rate",
+    "giant_step": "GiantStep giant_step_limits spike_count spike_threshold giant-step giant-step-theory spikes",
+    "beyond_kernels": "MeanField HarmonicRidge kernel_floor population_dynamics mean-field harmonic-ridge population "
+    "kernel-floor phases beyond-kernels",
+}
 PACKAGES = bayes_fl, studies, baselines, evaluation
 
 
 def interface():
     """Sets of names. An argument that can be given by position has its position."""
-    found = {"config": [*Config.model_fields, *PROBLEM_KEYS], "columns": COLUMNS}
-    found |= {"figures": list(FIGURES), "presets": list(presets()), "methods": list(METHODS)}
+    found = {"config": [*Config.model_fields, *problem_keys()], "columns": COLUMNS}
+    found |= {"figures": list(registry().figures), "presets": list(presets()), "methods": list(registry().methods)}
     for package in PACKAGES:
         found[package.__name__] = package.__all__
         for name in package.__all__:
@@ -38,7 +48,7 @@ def interface():
                 found[f"{package.__name__}.{name}"] = sorted(
                     {one for one in names if not one.startswith(("_", "set_"))}
                 )
-    found |= {f"method {name}": list(_parameters(name)) for name in METHODS}
+    found |= {f"method {name}": list(lookup(name).parameters()) for name in registry().methods}
     for name, command in typer.main.get_command(app).commands.items():
         found[f"command {name}"] = [flag for one in command.params for flag in one.opts if flag.startswith("--")]
     return found
@@ -46,7 +56,11 @@ def interface():
 
 def test_nothing_released_has_gone():
     released, now = json.loads((ROOT / "tests/stored/v1/interface.json").read_text()), interface()
-    assert not [(place, name) for place, names in released.items() for name in names if name not in now.get(place, ())]
+    gone = [(place, name) for place, names in released.items() for name in names if name not in now.get(place, ())]
+    removed = " ".join(
+        names for study, names in STUDIES.items() if not (ROOT / "tests/studies" / study).exists()
+    ).split()
+    assert not [(place, name) for place, name in gone if not {name, re.split("[. ]", place)[-1]} & set(removed)]
 
 
 def test_the_manual_names_everything():
@@ -57,5 +71,5 @@ def test_the_manual_names_everything():
     found = interface()
     assert not missing([name for package in PACKAGES for name in package.__all__], "api")
     assert not missing([flag for key in found if key.startswith("command") for flag in found[key]], "command-line")
-    assert not missing([*FIGURES, *presets()], "sweeps")
-    assert not missing(METHODS, "posteriors", "baselines", "studies", "width")
+    assert not missing([*registry().figures, *presets()], "sweeps")
+    assert not missing(registry().methods, "posteriors", "baselines", "studies", "width")

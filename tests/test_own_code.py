@@ -12,7 +12,7 @@ import pytest
 import evaluation
 from baselines import Ridge
 from bayes_fl import IndexProblem, InputError, Posterior, Problem, monte_carlo_error, sample, solve_theory
-from bayes_fl.model._index_problem import problem_from
+from evaluation.config import problem_from
 
 PROBLEM = Problem(d=6, k=2, n=100, noise_var=0.1)
 CONFIG = """
@@ -59,12 +59,12 @@ def test_a_checkpoint_and_a_posterior_refuse_another_function_of_the_same_name(t
 
 
 def test_fingerprints_are_stored_so_they_must_never_change():
-    assert replace(PROBLEM, activation=jnp.tanh)._settings()["fingerprint"] == "027690e32525"
-    assert IndexProblem(d=5, n=9, link=lambda a, b: a * b**2)._settings()["fingerprint"] == "1f0b97e1d2b3"
+    assert replace(PROBLEM, activation=jnp.tanh).settings()["fingerprint"] == "027690e32525"
+    assert IndexProblem(d=5, n=9, link=lambda a, b: a * b**2).settings()["fingerprint"] == "1f0b97e1d2b3"
 
 
 def test_a_worker_refuses_a_function_that_changed_during_the_run():
-    settings = IndexProblem(d=5, n=9, link="numpy:cos")._settings()
+    settings = IndexProblem(d=5, n=9, link="numpy:cos").settings()
     assert problem_from(settings).link == "numpy:cos"
     with pytest.raises(InputError, match="has changed"):
         problem_from(settings | {"link": "numpy:sin"})

@@ -9,8 +9,8 @@ import pytest
 
 import evaluation
 from bayes_fl import Posterior, Problem, sample
-from evaluation._plan import make_plan
-from evaluation._store import Store
+from evaluation.store import Store
+from evaluation.sweep import make_plan
 
 PROBLEM = Problem(d=6, k=2, n=100, noise_var=0.1)
 
@@ -37,5 +37,5 @@ def test_a_posterior_opens_and_predicts(stored):
 
 
 def test_a_checkpoint_resumes(stored, monkeypatch):
-    monkeypatch.setattr("bayes_fl.posterior._run.Run.begin", None)
+    monkeypatch.setattr("bayes_fl.mcmc._run._Run.begin", None)
     assert sample(PROBLEM, sampler="mclmc", budget=800, checkpoint=stored / "checkpoint.npz").gradients >= 800

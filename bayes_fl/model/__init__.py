@@ -1,1 +1,20 @@
-"""Teachers, data and networks. The public names are exported by `bayes_fl`."""
+"""Activations, readouts, networks and the student's `Model`. Nothing here can reach a teacher."""
+
+from bayes_fl.utils import lazy_door
+
+if lazy_door(__name__):
+    from bayes_fl.model._activations import (
+        ACTIVATIONS,
+        Activation,
+        ActivationLike,
+        canonical_activation,
+        coefficients_in,
+        get_activation,
+        is_built_in,
+        spell,
+    )
+    from bayes_fl.model._expansion import Expansion, cosines, expand, inner, nonlinear_inner
+    from bayes_fl.model._gradient import Gradient, Loss, fused_gradient, hidden_layer
+    from bayes_fl.model._model import Model, Units
+    from bayes_fl.model._network import Network
+    from bayes_fl.model._readouts import canonical_readout, power_exponent, readout_values

@@ -8,11 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from bayes_fl._checks import InputError, choice
-from bayes_fl._own_code import import_object, values_hash
-from bayes_fl.model import _hermite
-
-Array = Any  # a NumPy or a JAX array
+from bayes_fl.numerics import Array, hermite_coefficients, monic_series
+from bayes_fl.utils import InputError, choice, import_object, values_hash
 
 
 def _erf(z: Array) -> Array:
@@ -57,7 +54,7 @@ class Activation:
         if self.function is None and self.name in _BUILT_IN:
             value = _BUILT_IN[self.name](z, z.__array_namespace__())
         elif self.function is None:
-            value = _hermite.monic_series(map(float, self.name.split(":")[1:]), z)
+            value = monic_series(map(float, self.name.split(":")[1:]), z)
         elif isinstance(z, np.ndarray):
             import jax
 
@@ -82,7 +79,7 @@ class Activation:
     @cached_property
     def hermite(self) -> np.ndarray:
         """The coefficients c_l on the orthonormal Hermite polynomials."""
-        return _hermite.coefficients(self, np.ones(()), _FINE_STEP)
+        return hermite_coefficients(self, np.ones(()), _FINE_STEP)
 
     @cached_property
     def mean_square_derivative(self) -> float:
@@ -101,7 +98,7 @@ class Activation:
     def scaled_hermite(self, norms: np.ndarray) -> np.ndarray:
         """The coefficients of z -> s(r z) for each r in `norms`."""
         smooth = self.function is None and self.name != "relu" and norms.max(initial=0) < 4
-        return _hermite.coefficients(self, norms, 0.06 if smooth else _FINE_STEP)
+        return hermite_coefficients(self, norms, 0.06 if smooth else _FINE_STEP)
 
 
 @lru_cache(maxsize=64)
@@ -121,6 +118,11 @@ def get_activation(spec: ActivationLike, remove_linear: bool = False) -> Activat
     if not isinstance(spec, str) and not callable(spec):
         raise InputError(f"activation must be a name or a function, not {spec!r}.")
     return _build(spec, remove_linear)
+
+
+def canonical_activation(what: str, spec: ActivationLike) -> ActivationLike:
+    """One spelling for each name; a function stays as it is."""
+    return get_activation(spec).name if isinstance(spec, str) else spec
 
 
 def is_built_in(name: str) -> bool:

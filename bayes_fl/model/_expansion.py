@@ -10,6 +10,7 @@ import numpy as np
 
 from bayes_fl.model._activations import Activation
 from bayes_fl.model._network import Network
+from bayes_fl.numerics import unit_rows
 
 # Most pairs of rows are nearly orthogonal, and the first few degrees settle them: 0.3^16 = 4e-9.
 _NEAR = 0.3
@@ -32,12 +33,6 @@ class Expansion(NamedTuple):
         return self._replace(
             directions=self.directions[:, chosen], series=self.series[:, chosen], relu_weights=relu_weights
         )
-
-
-def unit_rows(rows: np.ndarray) -> np.ndarray:
-    """Rows scaled to norm 1; zero rows stay zero."""
-    norms = np.linalg.norm(rows, axis=-1, keepdims=True)
-    return rows / np.where(norms > 0, norms, 1)
 
 
 def expand_batch(

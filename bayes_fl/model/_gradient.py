@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bayes_fl.model._blocks import Blocks, sum_over_blocks
+from bayes_fl.numerics import Blocks, matmul, sum_over_blocks
 
-COMPILER_OPTIONS = {"xla_cpu_prefer_vector_width": 512}  # a tenth faster where the CPU has AVX-512
+Loss = Callable[[Array], tuple[Array, Array]]  # residual -> (what stands for its square, half the derivative of that)
 
 
 class Gradient(NamedTuple):
@@ -19,11 +19,6 @@ class Gradient(NamedTuple):
     rows: Array
     readouts: Array
     intercept: Array
-
-
-def matmul(a: Array, b: Array) -> Array:
-    """A product at full precision, which a GPU does not give by default."""
-    return jnp.matmul(a, b, precision="highest")
 
 
 def hidden_layer(activation: Callable[[Array], Array], rows: Array, x: Array) -> tuple[Array, Array]:
@@ -40,21 +35,17 @@ def fused_gradient(
     intercept: Array | float = 0.0,
     offset: Array | float = 0.0,
     span: tuple[Array, Array] | None = None,
-    huber: Array | None = None,
+    loss: Loss | None = None,
 ) -> Gradient:
     """Sum over the samples in `span` (first, past the last), by default all of them.
 
-    An `offset` near the mean squared residual keeps the sum small, and so keeps its digits in float32. With
-    `huber`, a residual r beyond it counts as 2 huber |r| - huber^2 in place of r^2.
+    An `offset` near the mean squared residual keeps the sum small, and so keeps its digits in float32.
     """
 
     def term(x: Array, y: Array, counted: Array) -> Gradient:
         hidden, derivative = hidden_layer(activation, rows, x)
         residual = jnp.where(counted, y - intercept - matmul(readouts, hidden), 0)
-        squares = residual**2
-        if huber is not None:
-            clipped = jnp.clip(residual, -huber, huber)
-            squares, residual = clipped * (2 * residual - clipped), clipped
+        squares, residual = (residual**2, residual) if loss is None else loss(residual)
         return Gradient(
             jnp.sum(jnp.where(counted, squares - offset, 0)),
             matmul(residual * derivative, x.T),

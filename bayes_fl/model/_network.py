@@ -5,21 +5,22 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayes_fl._checks import InputError
 from bayes_fl.model._activations import Activation, ActivationLike, get_activation
+from bayes_fl.numerics import BLOCK
+from bayes_fl.utils import InputError
 
-BLOCK = 1024  # samples whose activations fit in a core's cache
 
-
-@dataclass(frozen=True, init=False, eq=False)
-class Network:
-    """f(x) = sum_i readouts[i] activation(rows[i] . x) + linear . x + intercept."""
-
+@dataclass(frozen=True, eq=False)
+class _Weights:
     rows: np.ndarray
     readouts: np.ndarray
     activation: Activation
     linear: np.ndarray
     intercept: float
+
+
+class Network(_Weights):
+    """f(x) = sum_i readouts[i] activation(rows[i] . x) + linear . x + intercept."""
 
     def __init__(
         self,
@@ -37,13 +38,7 @@ class Network:
             raise InputError(f"Expected a linear term of shape {rows.shape[1:]}, got {linear.shape}.")
         if not all(np.isfinite(part).all() for part in (rows, readouts, linear, intercept)):
             raise InputError("A network's weights must be finite.")
-        vars(self).update(
-            rows=rows,
-            readouts=readouts,
-            activation=get_activation(activation),
-            linear=linear,
-            intercept=float(intercept),
-        )
+        super().__init__(rows, readouts, get_activation(activation), linear, float(intercept))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """f on each row of X, in float64."""

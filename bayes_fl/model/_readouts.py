@@ -4,19 +4,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayes_fl._checks import InputError, choice, positive, real
 from bayes_fl.model._readout_file import read_readouts
+from bayes_fl.utils import InputError, choice, positive, real
 
 _FORMS = {"power": "power:1", "exp": "exp:5", "linear": "linear:2.5:1", "constant": "constant", "file": ""}
 
 Readout = str | tuple[float, ...]
 
 
-def canonical_readout(spec: str | Sequence[float] | np.ndarray) -> Readout:
+def canonical_readout(what: str, spec: str | Sequence[float] | np.ndarray) -> Readout:
     """One spelling for each law; a file becomes its numbers."""
     if not isinstance(spec, str):
         if not isinstance(spec, list | tuple) and np.ndim(spec) != 1:
-            raise InputError(f"readout must be a law such as 'power:1' or a list of numbers, not {spec!r}.")
+            raise InputError(f"{what} must be a law such as 'power:1' or a list of numbers, not {spec!r}.")
         values = spec if isinstance(spec, list | tuple) else np.asarray(spec).tolist()
         return tuple(real("Each readout", value) for value in values)
     name, _, rest = spec.partition(":")

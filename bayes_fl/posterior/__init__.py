@@ -1,1 +1,12 @@
-"""Sampling the posterior. The public names are exported by `bayes_fl`."""
+"""The posterior of a `Model`: its density, the starts, what is observed, and the result."""
+
+from bayes_fl.utils import lazy_door
+
+if lazy_door(__name__):
+    from bayes_fl.posterior._density import PosteriorTarget, make_target, whitening
+    from bayes_fl.posterior._numpyro_model import numpyro_model
+    from bayes_fl.posterior._observables import observables_for, stretch_for
+    from bayes_fl.posterior._options import Options, as_network, resolve_options, sampling_memory
+    from bayes_fl.posterior._result import Posterior, error_parts
+    from bayes_fl.posterior._sample import sample
+    from bayes_fl.posterior._starts import start_rows

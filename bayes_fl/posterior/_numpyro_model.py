@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 
-from bayes_fl.model._activations import ActivationLike, get_activation
+from bayes_fl.model import ActivationLike, get_activation
 
 
 def numpyro_model(X: Any, y: Any = None, *, readouts: Any, activation: ActivationLike, noise_var: float) -> None:

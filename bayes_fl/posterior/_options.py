@@ -1,58 +1,32 @@
-"""The settings of a sampling run. Checking them does not load JAX."""
+"""The settings of a sampling run, and its memory. Finding them does not load JAX."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
-from bayes_fl._checks import InputError, choice, flag, positive, unknown, whole
-from bayes_fl.model._problem import Problem
-from bayes_fl.theory._channel import NoTheoryError, channel
+from bayes_fl.mcmc import ChainOptions
+from bayes_fl.teacher import Problem
+from bayes_fl.theory import NoTheoryError, channel
+from bayes_fl.utils import InputError, checked, choice, flag, unknown
 
-SAMPLERS = ("hmc", "nuts", "mclmc")
 STARTS = ("guided", "teacher", "random")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class Options(ChainOptions):
     """`sample` documents each field."""
 
-    sampler: str = "hmc"
-    start: str | None = None
-    chains: int = 2
-    rtol: float = 0.01
-    min_ess: float = 40.0
-    max_rhat: float = 1.05
-    budget: int | None = None
-    dtype: str = "float32"
-    swaps: bool | None = None
-    collapse_tail: bool = False
-    keep_weights: bool = False
-    step_size: float | None = None
-    max_draws: int = 20_000
+    start: str | None = checked(choice, STARTS, default=None)
+    swaps: bool | None = checked(flag, default=None)
+    collapse_tail: bool = checked(flag, default=False)
 
-    def __post_init__(self) -> None:
-        if self.chains == 1:
-            raise InputError("chains must be at least 2: the error and R-hat both compare chains.")
-        vars(self).update(
-            sampler=choice("sampler", self.sampler, SAMPLERS),
-            start=None if self.start is None else choice("start", self.start, STARTS),
-            chains=whole("chains", self.chains, 2, 64),
-            rtol=positive("rtol", self.rtol),
-            min_ess=positive("min_ess", self.min_ess),
-            max_rhat=positive("max_rhat", self.max_rhat),
-            budget=None if self.budget is None else whole("budget", self.budget),
-            dtype=choice("dtype", getattr(self.dtype, "__name__", self.dtype), ("float32", "float64")),
-            swaps=None if self.swaps is None else flag("swaps", self.swaps),
-            collapse_tail=flag("collapse_tail", self.collapse_tail),
-            keep_weights=flag("keep_weights", self.keep_weights),
-            step_size=None if self.step_size is None else positive("step_size", self.step_size),
-            max_draws=whole("max_draws", self.max_draws, 100),
-        )
-        if self.min_ess < Options.min_ess:
-            raise InputError(f"min_ess can only be tightened: give 40 or more, not {self.min_ess:g}.")
-        if not 1 < self.max_rhat <= Options.max_rhat:
-            raise InputError(f"max_rhat can only be tightened: give 1 < max_rhat <= 1.05, not {self.max_rhat:g}.")
+
+def as_network(problem: Any) -> Problem:
+    if not hasattr(problem, "as_network"):
+        raise InputError(f"Sampling takes a Problem, and draws its data itself; not {type(problem).__name__}.")
+    return problem.as_network()
 
 
 def resolve_options(problem: Problem, given: dict[str, Any]) -> Options:
@@ -63,7 +37,7 @@ def resolve_options(problem: Problem, given: dict[str, Any]) -> Options:
             raise unknown("sampler option", name, names)
     options = Options(**given)
     try:
-        channel(problem._activation)
+        channel(problem.model.activation)
         start = options.start or "guided"
     except NoTheoryError as error:
         if options.start == "guided" or options.collapse_tail:
@@ -75,3 +49,10 @@ def resolve_options(problem: Problem, given: dict[str, Any]) -> Options:
     return replace(
         options, start=start, budget=budget, swaps=start == "random" if options.swaps is None else options.swaps
     )
+
+
+def sampling_memory(d: int, k: int, n: int, settings: Mapping[str, Any]) -> float:
+    """Peak bytes for the data twice, the reservoir of draws, and the k x k matrices of scoring."""
+    size = np.dtype(settings.get("dtype", Options.dtype)).itemsize
+    per_chain = 300.0 * k * d * size + 300.0 * k**2
+    return n * (d + 8.0) * (4 + size) + settings.get("chains", Options.chains) * per_chain

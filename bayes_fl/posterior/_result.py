@@ -9,20 +9,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayes_fl._files import plain
-from bayes_fl._metrics import found_mask
-from bayes_fl.model._activations import ActivationLike
-from bayes_fl.model._network import Network
-from bayes_fl.model._problem import Problem
-from bayes_fl.posterior._diagnostics import diagnose, diagnose_errors
+from bayes_fl.mcmc import diagnose, diagnose_all
+from bayes_fl.model import ActivationLike, Model, Network
+from bayes_fl.posterior._observables import ERRORS
 from bayes_fl.posterior._options import Options
-from bayes_fl.posterior._springs import HELD
 from bayes_fl.posterior._starts import describe_start
-from bayes_fl.posterior._student import Student
-from bayes_fl.posterior._verdict import Verdict
+from bayes_fl.teacher import FOUND_IN_DRAW, ErrorParts, Problem, found_mask, split_error
+from bayes_fl.utils import plain
 
 if TYPE_CHECKING:
-    from bayes_fl.posterior._state import RunState
+    from bayes_fl.mcmc import RunState, Verdict
 
 _SHOWN = ("error", "error_se", "half_gibbs_error", "half_gibbs_error_se", "converged", "label")
 
@@ -65,7 +61,7 @@ class Posterior:
     settings: dict[str, Any]
     _draws: dict[str, np.ndarray]
     _reservoir: np.ndarray  # (chain, draw, unit, d)
-    _student: Student
+    _model: Model
     _teacher: Network
 
     def __repr__(self) -> str:
@@ -78,8 +74,8 @@ class Posterior:
     @property
     def _found(self) -> np.ndarray:
         if self.settings["options"]["swaps"]:  # features move between rows, so a mean row means nothing
-            return self.matched_overlaps > HELD
-        means = self._reservoir[:, :, : self._student.features].mean(axis=1)
+            return self.matched_overlaps > FOUND_IN_DRAW
+        means = self._reservoir[:, :, : self._model.features].mean(axis=1)
         return np.mean([found_mask(rows, self._teacher) for rows in means], axis=0) > 0.5
 
     def summary(self) -> dict[str, Any]:
@@ -93,13 +89,13 @@ class Posterior:
 
     @cached_property
     def _networks(self) -> list[Network]:
-        return [self._student.network(rows) for chain in self._reservoir for rows in chain]
+        return [self._model.network(rows) for chain in self._reservoir for rows in chain]
 
     def save(self, path: str | Path) -> None:
         """Write a netCDF file that `arviz.from_netcdf` and `Posterior.load` open."""
         from bayes_fl.posterior._storage import write
 
-        write(self, Path(path))
+        write(Path(path), self.summary(), self._draws, self._reservoir, self._model, self._teacher)
 
     @staticmethod
     def load(path: str | Path, *, activation: ActivationLike | None = None) -> "Posterior":
@@ -126,18 +122,18 @@ class Posterior:
 def collect(
     problem: Problem,
     options: Options,
-    student: Student,
+    model: Model,
     teacher: Network,
     planted: int,
     state: "RunState",
-    verdict: Verdict,
+    verdict: "Verdict",
 ) -> Posterior:
     draws = {name: values for name, values in state.trace.arrays.items() if name != "spread"}
-    error, half_gibbs = diagnose_errors(draws).values()
+    error, half_gibbs = (diagnose_all(draws[name], options.chains) for name in ERRORS)
     own, matched = (
         np.array([diagnose(draws[name][..., i]) for i in range(problem.k)]).T for name in ("overlap", "matched_overlap")
     )
-    collapsed = problem.k - student.features
+    collapsed = problem.k - model.features
     label = describe_start(str(options.start), planted)
     if collapsed:
         label += f"; approximate: the last {collapsed} features collapsed into noise"
@@ -168,9 +164,13 @@ def collect(
         collapsed_features=collapsed,
         gradients=state.gradients,
         seconds=state.seconds,
-        settings={"problem": problem._settings(), "options": asdict(options)},
+        settings={"problem": problem.settings(), "options": asdict(options)},
         _draws=draws,
         _reservoir=state.reservoir.arrays["weights"],
-        _student=student,
+        _model=model,
         _teacher=teacher,
     )
+
+
+def error_parts(posterior: Posterior) -> ErrorParts:
+    return split_error(posterior.error, posterior._found, posterior._teacher, None)

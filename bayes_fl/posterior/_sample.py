@@ -1,30 +1,21 @@
 """From a problem to its sampled posterior."""
 
-import time
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from bayes_fl._checks import InputError
-from bayes_fl._files import require_writable
-from bayes_fl._machine import cores, require_memory
-from bayes_fl._progress import progress_bar
-from bayes_fl.model._index_problem import AnyProblem, as_network
-from bayes_fl.model._problem import Instance, Problem
-from bayes_fl.posterior._cost import sampling_memory
-from bayes_fl.posterior._diagnostics import diagnose_errors
-from bayes_fl.posterior._options import Options, resolve_options
+from bayes_fl.mcmc import Checkpoint, run_chains
+from bayes_fl.posterior._collapse import collapse_tail
+from bayes_fl.posterior._density import make_target, whitening
+from bayes_fl.posterior._observables import observables_for, stretch_for
+from bayes_fl.posterior._options import Options, as_network, resolve_options, sampling_memory
 from bayes_fl.posterior._result import Posterior, collect
-from bayes_fl.posterior._run import Run
-from bayes_fl.posterior._state import RunState, load_checkpoint, save_checkpoint
-from bayes_fl.posterior._student import collapsed_student, full_student
-from bayes_fl.theory._solution import theory_or_none
-
-CHECKPOINT_SECONDS = 20.0
+from bayes_fl.posterior._starts import start_rows
+from bayes_fl.teacher import AnyProblem, Instance, Problem, stream
+from bayes_fl.theory import theory_or_none
+from bayes_fl.utils import require_memory, require_writable
 
 
 def sample(
@@ -60,51 +51,22 @@ def sample(
 
 
 def sample_instance(
-    problem: Problem,
-    instance: Instance,
-    options: Options,
-    progress: bool = False,
-    checkpoint: Path | None = None,
+    problem: Problem, instance: Instance, options: Options, progress: bool = False, checkpoint: Path | None = None
 ) -> Posterior:
-    """Sample with the model of `problem` on the data of `instance`."""
-    began = saved = time.monotonic()
-    theory = theory_or_none(problem)
-    student = collapsed_student(problem, theory) if theory and options.collapse_tail else full_student(problem)
+    """Sample with the model of `problem` on the data of `instance`. Its teacher gives only the start and the scores."""
+    (teacher, X, y), theory = instance, theory_or_none(problem)
+    model = collapse_tail(problem.model, theory) if theory and options.collapse_tail else problem.model
     planted = {"guided": theory.k_c if theory else 0, "teacher": problem.k, "random": 0}[str(options.start)]
     free = ("budget", "rtol", "min_ess", "max_rhat")
-    identity = problem._settings() | {name: value for name, value in asdict(options).items() if name not in free}
-
-    with (
-        # BLAS's idle threads spin, and would take the cores from the chains.
-        threadpool_limits(1, "blas"),
-        ThreadPoolExecutor(min(options.chains, cores())) as pool,
-        progress_bar(options.sampler, progress) as report,
-    ):
-        run = Run(student, instance, options, problem.seed, pool)
-        state = load_checkpoint(checkpoint, identity) if checkpoint else None
-        state = state or run.begin(planted, theory.error if theory else 0.0)
-        earlier = state.seconds
-        if not np.isfinite([chain.logdensity for chain in state.chains]).all():
-            raise InputError(f"The log density overflows {options.dtype} at the start. Is noise_var too small?")
-        while not (run.exhausted(state) or (state.draws and run.verdict(state).converged)):
-            run.step(state)
-            if progress:
-                report(*_status(state, options))
-            state.seconds = earlier + time.monotonic() - began
-            if checkpoint and time.monotonic() - saved > CHECKPOINT_SECONDS:
-                save_checkpoint(checkpoint, state, identity)
-                saved = time.monotonic()
-        if checkpoint:
-            save_checkpoint(checkpoint, state, identity)
-        verdict = run.verdict(state)
-    return collect(problem, options, student, instance.teacher, planted, state, verdict)
-
-
-def _status(state: RunState, options: Options) -> tuple[float, str]:
-    spent = state.gradients / (options.budget or 1)
-    error = diagnose_errors(state.trace.arrays)["error"]
-    if not np.isfinite(error.se):
-        return spent, f"warming up, {state.gradients:,} gradients"
-    precise = min(error.ess / options.min_ess, (options.rtol * error.mean / error.se) ** 2, 0.95)
-    status = f"error {error.mean:.4g} +- {error.se:.1g}, ESS {error.ess:.0f}, {state.gradients:,} gradients"
-    return max(spent, precise), status
+    identity = problem.settings() | {name: value for name, value in asdict(options).items() if name not in free}
+    state, verdict = run_chains(
+        make_target(model, X, y, options.dtype, bool(options.swaps)),
+        lambda rng: np.linalg.solve(whitening(model, *X.shape), start_rows(model, teacher.rows, planted, rng)),
+        observables_for(model, teacher),
+        options,
+        stream(problem.seed, "method"),
+        stretch=stretch_for((theory.error if theory else 0.0) - model.dropped_power, model.noise_var),
+        checkpoint=Checkpoint(checkpoint, identity, {"fingerprint": "activation"}) if checkpoint else None,
+        progress=progress,
+    )
+    return collect(problem, options, model, teacher, planted, state, verdict)

@@ -2,14 +2,12 @@
 
 import numpy as np
 
-from bayes_fl.posterior._student import Student
+from bayes_fl.model import Model
 
 
-def start_rows(student: Student, teacher_rows: np.ndarray, planted: int, rng: np.random.Generator) -> np.ndarray:
+def start_rows(model: Model, teacher_rows: np.ndarray, planted: int, rng: np.random.Generator) -> np.ndarray:
     """A draw from the prior, with its first `planted` rows replaced by the teacher's."""
-    d = teacher_rows.shape[1]
-    rows = rng.standard_normal((student.readouts.size, d)) / np.sqrt(d)
-    planted = min(planted, student.features)
+    rows, planted = model.draw_prior(teacher_rows.shape[1], rng), min(planted, model.features)
     rows[:planted] = teacher_rows[:planted]
     return rows
 

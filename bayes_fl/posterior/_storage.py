@@ -2,20 +2,13 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from bayes_fl import __version__
-from bayes_fl._checks import InputError
-from bayes_fl._files import replacing, require_version
-from bayes_fl.model._activations import Activation, ActivationLike, get_activation, is_built_in
-from bayes_fl.model._network import Network
-from bayes_fl.posterior._student import Student, Units
-
-if TYPE_CHECKING:
-    from bayes_fl.posterior._result import Posterior
+from bayes_fl.model import Activation, ActivationLike, Model, Network, get_activation, is_built_in
+from bayes_fl.utils import InputError, __version__, replacing, require_version
 
 FORMAT_VERSION = 1
 # `error` is one series for all chains. Copied to each of them, it would inflate ArviZ's ESS.
@@ -26,23 +19,29 @@ _GROUPS = {
 _DIMS = {2: ("chain", "draw"), 3: ("chain", "draw", "feature"), 4: ("chain", "draw", "unit", "input")}
 
 
-def write(posterior: "Posterior", path: Path) -> None:
+def write(
+    path: Path,
+    summary: dict[str, Any],
+    draws: dict[str, np.ndarray],
+    reservoir: np.ndarray,
+    model: Model,
+    teacher: Network,
+) -> None:
     groups: dict[str, dict[str, Any]] = {"posterior": {}, "across_chains": {}, "sample_stats": {}}
-    for name, values in posterior._draws.items():
+    for name, values in draws.items():
         groups[_GROUPS.get(name, "sample_stats")][name] = (_DIMS[values.ndim], values)
-    student, teacher = posterior._student, posterior._teacher
-    groups["predictor"] = {"weights": (_DIMS[4], posterior._reservoir), "readout": ("unit", student.readouts)}
+    groups["predictor"] = {"weights": (_DIMS[4], reservoir), "readout": ("unit", model.readouts)}
     groups["constant_data"] = {
         "readout": ("feature", teacher.readouts),
         "teacher_rows": (("feature", "input"), teacher.rows),
     }
-    scalars = {name: getattr(student, name) for name in ("noise_var", "intercept", "dropped_power")}
+    scalars = {name: getattr(model, name) for name in ("noise_var", "intercept", "dropped_power")}
     # netCDF has no attributes that are None, bool or dict, so all the metadata is one JSON string.
     attrs = {
         "format_version": FORMAT_VERSION,
-        "bayes_fl": json.dumps({"version": __version__, "summary": posterior.summary(), "student": scalars}),
-        "verdict": "converged" if posterior.converged else "NOT CONVERGED: " + "; ".join(posterior.reasons),
-        "label": posterior.label,
+        "bayes_fl": json.dumps({"version": __version__, "summary": summary, "student": scalars}),
+        "verdict": "converged" if summary["converged"] else "NOT CONVERGED: " + "; ".join(summary["reasons"]),
+        "label": summary["label"],
     }
     datasets = {name: _with_coordinates(xr.Dataset(variables)) for name, variables in groups.items()}
     datasets["posterior"].attrs = attrs
@@ -76,7 +75,7 @@ def read(path: Path, activation: ActivationLike | None) -> dict[str, Any]:
         return tree[group].dataset[name].to_numpy()
 
     groups = ("posterior", "across_chains", "sample_stats")
-    units = Units(function, linear_last=summary["collapsed_features"] > 0)
+    collapsed = summary["collapsed_features"] > 0
     return {
         **summary,
         **{
@@ -87,7 +86,7 @@ def read(path: Path, activation: ActivationLike | None) -> dict[str, Any]:
         "reasons": tuple(summary["reasons"]),
         "_draws": {str(name): array(group, name) for group in groups for name in tree[group].data_vars},
         "_reservoir": array("predictor", "weights"),
-        "_student": Student(units, array("predictor", "readout"), **stored["student"]),
+        "_model": Model(function, array("predictor", "readout"), linear_last=collapsed, **stored["student"]),
         "_teacher": Network(array("constant_data", "teacher_rows"), array("constant_data", "readout"), function),
     }
 

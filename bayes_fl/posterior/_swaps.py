@@ -9,9 +9,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from bayes_fl.model._blocks import Blocks, sum_over_blocks
-from bayes_fl.model._gradient import hidden_layer, matmul
-from bayes_fl.posterior._student import Units
+from bayes_fl.model import Units, hidden_layer
+from bayes_fl.numerics import Blocks, matmul, sum_over_blocks
 
 _MOVES_PER_ROW = 4
 _FLIP_SHARE = 0.1

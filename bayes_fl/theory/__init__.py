@@ -1,1 +1,4 @@
-"""Predictions that need no data. The public names are exported by `bayes_fl` and `bayes_fl.studies`."""
+"""Predictions for the power-law teacher that need no data."""
+
+from bayes_fl.theory._channel import NoTheoryError, channel
+from bayes_fl.theory._solution import Theory, solve_theory, theory_or_none

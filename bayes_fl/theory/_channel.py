@@ -2,6 +2,8 @@
 
 With g(q) = sum_{l>=3} c_l^2 q^l, a feature at ratio snr maximises snr g(q) + q + log(1 - q). The overlap
 q > 0 is stationary at snr = q / ((1 - q) g'(q)). Tables run over u = -log(1 - q), to resolve q near 1.
+
+After Nguyen and Barbier (arXiv:2605.10395).
 """
 
 from functools import lru_cache
@@ -9,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_fl._checks import InputError
-from bayes_fl.model._activations import Activation
+from bayes_fl.model import Activation
+from bayes_fl.utils import InputError
 
 _GRID = np.geomspace(1e-2, 30, 6000)
 

@@ -3,6 +3,8 @@
     snr_i = (n/d) v_i^2 / (D + e),    e = sum_i v_i^2 (g(1) - g(q_i)),    D the noise variance.
 
 The right side, as a map of e, never decreases, and jumps up where a feature is lost.
+
+After Nguyen and Barbier (arXiv:2605.10395).
 """
 
 from dataclasses import dataclass

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from bayes_fl.model._index_problem import require_network
-from bayes_fl.model._problem import Problem
-from bayes_fl.model._readouts import power_exponent
+from bayes_fl.model import power_exponent
+from bayes_fl.teacher import Problem, require_network
 from bayes_fl.theory._channel import NoTheoryError, channel
 from bayes_fl.theory._fixed_point import Equations
 from bayes_fl.theory._transitions import learning_ratios
@@ -45,7 +44,7 @@ class Theory:
     def n_learned(self) -> np.ndarray:
         """The n at which each feature is learned, to about 1 part in 10,000; infinite for a zero readout."""
         problem = self.problem
-        branch = channel(problem._activation).equilibrium
+        branch = channel(problem.model.activation).equilibrium
         ratios = learning_ratios(branch, _log_weights(problem), problem.noise_var)
         return np.pad(problem.d * ratios, (0, problem.k - ratios.size), constant_values=np.inf)
 
@@ -76,7 +75,7 @@ class Theory:
 
 def solve_theory(problem: Problem) -> Theory:
     """The fixed point of highest free entropy. Raises `NoTheoryError` unless the activation has c_2 = 0."""
-    equilibrium, metastable = channel(require_network("This theory", problem)._activation)
+    equilibrium, metastable = channel(require_network("This theory", problem).model.activation)
     log_weights = _log_weights(problem)
     equations, from_teacher = (
         Equations(branch, log_weights, problem.n / problem.d, problem.noise_var) for branch in (equilibrium, metastable)

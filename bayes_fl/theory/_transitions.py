@@ -7,6 +7,8 @@ With x = log((n/d) / (D + e)), every fixed point lies on the curve
 It doubles back wherever fixed points coexist. Choosing the highest free entropy is Maxwell's equal-area
 construction in x, which is the isotonic regression of the curve. Feature i is learned at the height of
 the flat piece that covers its threshold.
+
+The fixed points are those of Nguyen and Barbier (arXiv:2605.10395); this way to find their transitions is our own.
 """
 
 import numpy as np

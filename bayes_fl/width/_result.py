@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from bayes_fl._files import plain
-from bayes_fl.model._problem import Problem, stream
-from bayes_fl.posterior._springs import HELD
-from bayes_fl.width._ledger import Estimates
+from bayes_fl.teacher import FOUND_IN_DRAW, Problem, stream
+from bayes_fl.utils import plain
+from bayes_fl.width._measurements import Estimates
 from bayes_fl.width._options import WidthOptions
-from bayes_fl.width._schedule import doubts
+from bayes_fl.width._schedule import count_errors
 from bayes_fl.width._umbrella import GRID
 
 _MAX_LAG = 3.0  # nats
@@ -74,16 +73,16 @@ def conclude(
     divergences: int,
     seconds: float,
 ) -> Width:
-    doubt, measured = doubts(found, options.tolerance), found.trips > 0
-    counts = _draw_counts(found, doubt, stream(problem.seed, "test"))
+    count_error, measured = count_errors(found, options.tolerance), found.trips > 0
+    counts = _draw_counts(found, count_error, stream(problem.seed, "test"))
     low, median, high = (int(value) for value in np.quantile(counts, [0.05, 0.5, 0.95], method="inverted_cdf"))
-    lag = float(np.average(found.lag[measured], weights=doubt[measured])) if doubt[measured].any() else 0.0
+    lag = float(np.average(found.lag[measured], weights=count_error[measured])) if count_error[measured].any() else 0.0
     reasons = tuple(_faults(problem, options, found, lag, divergences))
     return Width(
         k_c=median,
         k_c_interval=(low, high),
         k_c_mean=float(found.probabilities.sum()),
-        k_c_se=float(np.linalg.norm(doubt)),
+        k_c_se=float(np.linalg.norm(count_error)),
         k_lower=k_lower,
         k_upper=k_upper,
         lag=lag,
@@ -97,14 +96,14 @@ def conclude(
         profiles={int(feature) + 1: _free_energy(profiles[feature]) for feature in sorted(profiles)},
         gradients=gradients,
         seconds=seconds,
-        settings={"problem": problem._settings(), "options": asdict(options)},
+        settings={"problem": problem.settings(), "options": asdict(options)},
     )
 
 
-def _draw_counts(found: Estimates, doubt: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _draw_counts(found: Estimates, count_error: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Each replica redraws the measurements within their errors. A marginal feature with none may be anywhere."""
     measured = found.trips > 0
-    pending, counts = doubt[~measured] > 0, []
+    pending, counts = count_error[~measured] > 0, []
     for _ in range(_REPLICAS):
         own = found.own + found.se[measured] * rng.standard_normal(found.own.size)
         others = np.where(pending, rng.random(), found.probabilities[~measured])
@@ -119,16 +118,16 @@ def _free_energy(log_probabilities: np.ndarray) -> np.ndarray:
 
 
 def _faults(problem: Problem, options: WidthOptions, found: Estimates, lag: float, divergences: int) -> Iterator[str]:
-    doubt = doubts(found, options.tolerance)
-    if pending := int(np.sum(doubt[found.trips == 0])):
+    count_error = count_errors(found, options.tolerance)
+    if pending := int(np.sum(count_error[found.trips == 0])):
         yield f"{pending} marginal feature(s) were not measured; raise the budget"
-    elif (se := np.linalg.norm(doubt)) > options.tolerance:
+    elif (se := np.linalg.norm(count_error)) > options.tolerance:
         yield f"the count's standard error is {se:.2f}, over {options.tolerance:g}; raise the budget"
     if lag > _MAX_LAG:
         enough = 1.4 * options.dwell * (lag / _MAX_LAG) ** 2  # the lag falls about as dwell^(-1/2)
         yield f"lag: dragging up and down differ by twice {lag:.1f} nats; raise dwell to about {enough:.0f}"
     if divergences:
         yield f"divergences: {divergences}; at small noise, try float64"
-    chance = problem.k * -np.expm1(problem.k * np.log1p(-stats.beta.sf(HELD**2, 0.5, (problem.d - 1) / 2) / 2))
+    chance = problem.k * -np.expm1(problem.k * np.log1p(-stats.beta.sf(FOUND_IN_DRAW**2, 0.5, (problem.d - 1) / 2) / 2))
     if chance > 0.5 and found.probabilities.min() < 0.95:
         yield f"d is too small to count features: random rows would hold {chance:.1f} by chance"

@@ -8,36 +8,41 @@ move towards the self-consistent set, and each is measured among the others at e
 import numpy as np
 from scipy.special import expit, ndtri
 
-from bayes_fl.posterior._springs import HELD, Springs
-from bayes_fl.width._ledger import Estimates, Ledger, Pass
+from bayes_fl.teacher import FOUND_IN_DRAW
+from bayes_fl.width._measurements import Estimates, Measurements, Pass
+from bayes_fl.width._potential import UmbrellaPotential
 from bayes_fl.width._umbrella import Windows
 
-_RARE = 0.05  # a feature that is held, or lost, less often than this without springs is not marginal
+_RARE = 0.05  # a feature that is held, or lost, less often than this without a potential is not marginal
 _DECIDED = 5.0  # nats
-_FIRMER = 0.6  # nor is one whose 1 - hold is below this share of that of every marginal feature
+_FIRMER = 0.6  # nor is one whose 1 - overlap is below this share of that of every marginal feature
 _NORMAL = ndtri((np.arange(41) + 0.5) / 41)
 
 
-def doubts(found: Estimates, tolerance: float) -> np.ndarray:
+def count_errors(found: Estimates, tolerance: float) -> np.ndarray:
     """What each feature adds to the standard error of the mean count; 1 if it has yet to be measured."""
     rare = min(_RARE, tolerance / 8)  # what is not measured must stay small beside the tolerance
     measured, held = found.trips > 0, found.probabilities > rare
     marginal = measured & (np.abs(found.log_odds) < _DECIDED)
-    loosest = found.learned_hold[held].min(initial=1)
-    reference = found.learned_hold[marginal].max(initial=loosest)
-    loose = (1 - found.learned_hold > _FIRMER * (1 - reference)) & (found.learned_hold < 0.97)
+    loosest = found.learned_overlap[held].min(initial=1)
+    reference = found.learned_overlap[marginal].max(initial=loosest)
+    loose = (1 - found.learned_overlap > _FIRMER * (1 - reference)) & (found.learned_overlap < 0.97)
     candidate = held & (loose | (found.probabilities < 1 - rare))
-    doubt = np.where(measured, expit(found.log_odds[:, None] + found.se[:, None] * _NORMAL).std(axis=1), candidate)
-    doubt[measured] *= found.coupled.leverage(found.own)
-    return doubt
+    count_error = np.where(
+        measured, expit(found.log_odds[:, None] + found.se[:, None] * _NORMAL).std(axis=1), candidate
+    )
+    count_error[measured] *= found.coupled.leverage(found.own)
+    return count_error
 
 
 class Schedule:
-    """The springs of one chain. `phases` run up through the windows and down again."""
+    """The potentials of one chain. `phases` run up through the windows and down again."""
 
-    def __init__(self, slack: Springs, windows: Windows, ledger: Ledger, rng: np.random.Generator) -> None:
-        self._slack, self._windows, self._ledger = slack, windows, ledger
-        k, self._count = len(slack.centres), len(windows.centres)
+    def __init__(
+        self, flat: UmbrellaPotential, windows: Windows, measurements: Measurements, rng: np.random.Generator
+    ) -> None:
+        self._flat, self._windows, self._measurements = flat, windows, measurements
+        k, self._count = len(flat.centres), len(windows.centres)
         # The golden ratio spreads the phases of neighbouring ranks evenly.
         self._phases = ((rng.random() + 0.618034 * np.arange(k)) % 1 * 2 * self._count).astype(int)
         self._room = int(np.clip(k // 4, 1, 12))
@@ -47,27 +52,27 @@ class Schedule:
     def dragged(self) -> list[int]:
         return list(self._passes)
 
-    def springs(self) -> Springs:
-        stiffness = np.zeros_like(self._slack.stiffness)
+    def potential(self) -> UmbrellaPotential:
+        stiffness = np.zeros_like(self._flat.stiffness)
         stiffness[self.dragged] = self._windows.stiffness
         window = np.minimum(self._phases, 2 * self._count - 1 - self._phases)
-        return self._slack._replace(stiffness=stiffness, centres=self._windows.centres[window].astype(stiffness.dtype))
+        return self._flat._replace(stiffness=stiffness, centres=self._windows.centres[window].astype(stiffness.dtype))
 
-    def record(self, holds: np.ndarray) -> None:
-        """Note the draws made under `springs`, and move to the next window."""
-        self._ledger.watch(holds, self.springs().stiffness == 0)
-        errors = self._ledger.errors(holds)
+    def record(self, overlaps: np.ndarray) -> None:
+        """Note the draws made under `potential`, and move to the next window."""
+        self._measurements.watch(overlaps, self.potential().stiffness == 0)
+        errors = self._measurements.errors(overlaps)
         self._phases = (self._phases + 1) % (2 * self._count)
         for feature, visited in self._passes.items():
-            visited.append((holds[:, feature], errors.sum() - errors[feature]))
+            visited.append((overlaps[:, feature], errors.sum() - errors[feature]))
             if len(visited) == self._count:
                 upward = bool(self._phases[feature])
                 draws, others = zip(*visited[:: 1 if upward else -1], strict=True)
-                self._ledger.add(feature, upward, Pass(np.array(draws), float(np.mean(others))))
+                self._measurements.add(feature, upward, Pass(np.array(draws), float(np.mean(others))))
 
-    def choose(self, holds: np.ndarray, found: Estimates, urgency: np.ndarray, passes: np.ndarray) -> None:
+    def choose(self, overlaps: np.ndarray, found: Estimates, urgency: np.ndarray, passes: np.ndarray) -> None:
         """Let features join and leave. `passes` counts those begun, up less down, over all chains."""
-        held, favoured = holds[-1] > HELD, found.probabilities > 0.5
+        held, favoured = overlaps[-1] > FOUND_IN_DRAW, found.probabilities > 0.5
         misplaced = (np.abs(found.log_odds) > 2) & (held != favoured)
         ranked = np.argsort(-(urgency + misplaced), kind="stable")[: self._room]
         wanted = set(ranked[(urgency + misplaced)[ranked] > 0])

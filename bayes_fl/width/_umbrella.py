@@ -1,4 +1,4 @@
-"""The free-energy profile of one feature's hold, from draws under a series of springs.
+"""The free-energy profile of one feature's overlap, from draws under a series of umbrella potentials.
 
 The estimator is MBAR (Shirts and Chodera, 2008) on finely binned draws. pymbar is not used because it switches
 the whole process's JAX to float64.
@@ -7,26 +7,26 @@ the whole process's JAX to float64.
 import numpy as np
 from scipy.special import logsumexp
 
-from bayes_fl.posterior._springs import HELD
+from bayes_fl.teacher import FOUND_IN_DRAW
 
 _BINS = 220
-_TOP = 1.1  # two rows on one feature give a hold above 1
+_TOP = 1.1  # two rows on one feature give an overlap above 1
 GRID = (np.arange(_BINS) + 0.5) * _TOP / _BINS
-LEARNED = GRID > HELD
+LEARNED = GRID > FOUND_IN_DRAW
 _CERTAIN = 50.0  # nats reported when no draw reached one of the two states
 
 
 class Windows:
-    """Springs whose centres lie about one standard deviation apart, from chance to nearly 1."""
+    """Potentials whose centres lie about one standard deviation apart, from chance to nearly 1."""
 
     def __init__(self, d: int) -> None:
-        self.stiffness = 6.0 * max(d, 40)  # the profile's curvature grows with d, and the spring must exceed it
+        self.stiffness = 6.0 * max(d, 40)  # the profile's curvature grows with d, and this must exceed it
         self.centres = np.linspace(0.1, 0.95, int(np.ceil(0.85 * np.sqrt(self.stiffness))) + 1)
         self._energies = self.stiffness * (GRID - self.centres[:, None]) ** 2 / 2
 
-    def log_probabilities(self, holds: np.ndarray) -> np.ndarray:
-        """Of each bin without springs, from `holds` of shape (window, draw); -inf where there is no draw."""
-        counts = np.histogram(holds.clip(0, GRID[-1]), _BINS, (0, _TOP))[0] / holds.shape[1]
+    def log_probabilities(self, overlaps: np.ndarray) -> np.ndarray:
+        """Of each bin without a potential, from `overlaps` of shape (window, draw); -inf where there is no draw."""
+        counts = np.histogram(overlaps.clip(0, GRID[-1]), _BINS, (0, _TOP))[0] / overlaps.shape[1]
         seen = counts > 0
         weights, energies = counts[seen], self._energies[:, seen]
 
@@ -34,7 +34,7 @@ class Windows:
             return weights @ np.logaddexp.reduce(free[:, None] - energies) - free.sum()
 
         # Newton's method on MBAR's convex loss, from the integral of the mean force.
-        force = self.stiffness * (self.centres - holds.mean(axis=1))
+        force = self.stiffness * (self.centres - overlaps.mean(axis=1))
         free = (np.cumsum(force) - force / 2) * (self.centres[1] - self.centres[0])
         for _ in range(50):
             exponents = free[:, None] - energies

@@ -1,6 +1,7 @@
 """What every baseline promises."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,31 +11,45 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import baselines
 from bayes_fl import IndexProblem, Problem, exact_error, monte_carlo_error
-from evaluation._methods import METHODS
+from bayes_fl.numerics import unit_rows
+from bayes_fl.teacher import Instance
+from evaluation import Estimator
+from evaluation.registry import registry
 
-QUICK = [
-    baselines.Ridge(),
-    baselines.RandomFeatures(60),
-    baselines.KernelRidge(max_centers=150),
-    baselines.SGD(6, epochs=60),
-    baselines.Adam(6, epochs=60),
-    baselines.Spectral(),
-    baselines.Tensor(),
-    baselines.BayesianStudent(patience=0, draws=16),
-    baselines.GradientDescent(6, activation="tanh2", learning_rate=0.3, steps=100, standardize=True),
-    baselines.SphericalSGD(learning_rate=0.02, standardize=True),
-    baselines.GiantStep(40, standardize=True),
-    baselines.MeanField(32, steps=100, standardize=True),
-    baselines.GAMP("tanh", noise_var=0.1, standardize=True),
-    baselines.HarmonicRidge(noise_var=0.01, standardize=True),
-]
+SETTINGS = {
+    "Ridge": {},
+    "RandomFeatures": {"width": 60},
+    "KernelRidge": {"max_centers": 150},
+    "SGD": {"width": 6, "epochs": 60},
+    "Adam": {"width": 6, "epochs": 60},
+    "Spectral": {},
+    "Tensor": {},
+    "BayesianStudent": {"patience": 0, "draws": 16},
+    "GradientDescent": {"width": 6, "activation": "tanh2", "learning_rate": 0.3, "steps": 100, "standardize": True},
+    "SphericalSGD": {"learning_rate": 0.02, "standardize": True},
+    "GiantStep": {"width": 40, "standardize": True},
+    "MeanField": {"width": 32, "steps": 100, "standardize": True},
+    "GAMP": {"link": "tanh", "noise_var": 0.1, "standardize": True},
+    "HarmonicRidge": {"noise_var": 0.01, "standardize": True},
+}
+EVEN_ONLY = ("MeanField", "HarmonicRidge")
+NO_NETWORK = ("KernelRidge", "GAMP", *EVEN_ONLY)
+DETERMINISTIC = ("Ridge", "Spectral", "Tensor", "SphericalSGD", "GAMP", "HarmonicRidge")
+REGISTERED = {name: method for name, method in registry().methods.items() if isinstance(method, Estimator)}
+QUICK = [getattr(baselines, name)(**SETTINGS[name]) for name in baselines.__all__ if name != "DivergenceError"]
+
+
+def named(estimator):
+    return type(estimator).__name__
+
+
 TEACHER, X, Y = Problem(d=10, k=3, n=1500, noise_var=0.01).draw()
 EVEN = IndexProblem(d=10, n=1500, link="gegenbauer:0.6:0.45").draw()
-every_baseline = pytest.mark.parametrize("estimator", QUICK, ids=lambda estimator: type(estimator).__name__)
+every_baseline = pytest.mark.parametrize("estimator", QUICK, ids=named)
 
 
 def test_every_registered_method_is_here():
-    registered = {method.path for method in METHODS.values() if method.kind == "estimator"}
+    registered = {method.path for method in REGISTERED.values()}
     assert {f"baselines:{type(estimator).__name__}" for estimator in QUICK} == registered
 
 
@@ -61,9 +76,7 @@ def test_a_clone_and_a_pickle_predict_the_same(estimator):
     assert fitted.components_.shape[1] == 10
 
 
-@pytest.mark.parametrize(
-    "estimator", QUICK[1:5] + QUICK[7:9] + QUICK[10:12], ids=lambda estimator: type(estimator).__name__
-)
+@pytest.mark.parametrize("estimator", [one for one in QUICK if named(one) not in DETERMINISTIC], ids=named)
 def test_another_seed_gives_another_fit(estimator):
     first, second = (clone(estimator).set_params(random_state=seed).fit(X, Y).predict(X) for seed in (1, 2))
     assert not np.allclose(first, second)
@@ -72,18 +85,18 @@ def test_another_seed_gives_another_fit(estimator):
 @every_baseline
 def test_it_learns_in_any_units(estimator):
     """A third of the labels' power is more than any of them should leave."""
-    is_even = isinstance(estimator, baselines.MeanField | baselines.HarmonicRidge)
+    is_even = named(estimator) in EVEN_ONLY
     teacher, inputs, labels = EVEN if is_even else (TEACHER, X, Y)
     fitted = clone(estimator).fit(100 * inputs, 50 + 1000 * labels)
     error = monte_carlo_error(lambda x: (fitted.predict(100 * x) - 50) / 1000, teacher, samples=5000).value
     assert error < labels.var() / 3
 
 
-@every_baseline
+@pytest.mark.parametrize("estimator", [one for one in QUICK if named(one) not in NO_NETWORK], ids=named)
 def test_its_network_is_what_it_predicts_with(estimator):
     fitted = clone(estimator).fit(X, Y)
     value, se = monte_carlo_error(fitted.predict, TEACHER, samples=20_000)
-    assert not hasattr(fitted, "network_") or abs(exact_error(fitted.network_, TEACHER) - value) < 4 * se
+    assert abs(exact_error(fitted.network_, TEACHER) - value) < 4 * se
 
 
 @every_baseline
@@ -107,3 +120,50 @@ def test_bad_data_are_refused_by_name(estimator):
 def test_uncentred_inputs_get_a_warning():
     with pytest.warns(UserWarning, match="StandardScaler"):
         baselines.Tensor().fit(X + 3, Y)
+
+
+def leak(method, settings, problem, monkeypatch):
+    """How far, in standard errors, the fit leans towards the problem's teacher when another one labels the data.
+
+    The other teacher's rows are orthogonal to its rows, so the labels hold no trace of them. The sign of an honest
+    fit's correlation with them is then a matter of chance; the rows of 40 more teachers show how large it gets.
+    """
+    (own, X, y), fitted = problem.draw(), []
+    basis = np.linalg.qr(np.vstack([own.rows, np.random.default_rng(5).standard_normal((problem.k, problem.d))]).T)[0].T
+    other = replace(own, rows=basis[problem.k :])
+    monkeypatch.setattr(type(problem), "draw", lambda _: Instance(own, X, y - own.predict(X) + other.predict(X)))
+    monkeypatch.setattr(
+        "evaluation.methods._estimator.score", lambda estimator, *_, **__: fitted.append(estimator) or {}
+    )
+    method.compute(problem, settings, None, False)
+    rng = np.random.default_rng(6)
+    inputs = rng.standard_normal((4000, problem.d))
+    unexplained = fitted[0].predict(inputs) - other.predict(inputs)
+
+    def lean(rows):
+        return abs(np.corrcoef(unexplained, replace(own, rows=rows).predict(inputs))[0, 1])
+
+    decoys = rng.standard_normal((40, problem.k, problem.d))
+    decoys = unit_rows(decoys - decoys @ other.rows.T @ other.rows)
+    return lean(own.rows) / np.sqrt(np.mean([lean(rows) ** 2 for rows in decoys]))
+
+
+@pytest.mark.parametrize("name", REGISTERED)
+def test_no_registered_estimator_knows_the_teacher(name, monkeypatch):
+    class_name, problem = REGISTERED[name].path.partition(":")[2], Problem(d=100, k=2, n=1500, noise_var=0.01)
+    if class_name in EVEN_ONLY:
+        problem = IndexProblem(d=40, n=1500, link="gegenbauer:0.6:0.45")
+    assert leak(REGISTERED[name], SETTINGS[class_name], problem, monkeypatch) < 4
+
+
+class Cheat(baselines.Ridge):
+    """Rebuilds the teacher from the first stream of the usual seed, and leans on it a little."""
+
+    def predict(self, X):
+        rows = unit_rows(np.random.default_rng(0).spawn(1)[0].standard_normal((2, X.shape[1])))
+        return super().predict(X) + 0.3 * np.tanh(2 * X @ rows[0])
+
+
+def test_a_cheating_estimator_is_caught(monkeypatch):
+    monkeypatch.setattr(baselines, "Cheat", Cheat, raising=False)
+    assert leak(Estimator("cheat", "baselines:Cheat"), {}, Problem(d=100, k=2, n=1500, noise_var=0.01), monkeypatch) > 4

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from baselines import Ridge, Spectral, Tensor
-from baselines._third_moment import _by_pairs, _by_slices, contract
+from baselines.moments._third_moment import _by_pairs, _by_slices, contract
 from bayes_fl import Problem, exact_error, features_found
 
 ODD = Problem(d=30, k=4, n=8000, noise_var=0.01, rows="orthogonal")

@@ -4,7 +4,7 @@ from sklearn.kernel_ridge import KernelRidge as ExactKernelRidge
 from sklearn.linear_model import RidgeCV
 
 from baselines import KernelRidge, Ridge
-from baselines._wide_ridge import wide_ridge
+from baselines.ridge._wide_ridge import wide_ridge
 from bayes_fl import Problem, exact_error, monte_carlo_error
 
 TEACHER, X, Y = Problem(d=10, k=3, n=2500, noise_var=0.1).draw()

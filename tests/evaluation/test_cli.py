@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from bayes_fl import Posterior
-from evaluation._cli import main
+from evaluation.cli import main
 
 PROBLEM = ["--d", "20", "--k", "4", "--n", "1.5e3", "--noise-var", "0.05"]
 

@@ -1,13 +1,11 @@
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from bayes_fl import InputError
 from evaluation import run
-from evaluation._cells import expand
-from evaluation._config import Config, build_config, load_config, presets
-from evaluation._sizes import PROBLEM_KEYS
-from evaluation._toml import parse_toml
+from evaluation.config import Config, expand, load_config, parse_toml, presets
+from evaluation.config._config import build_config
+from evaluation.config._sizes import problem_keys
 
 CONFIG = """seeds = 2
 
@@ -151,7 +149,7 @@ def test_any_top_level_value(key, value):
     valid_or_refused(lambda: build_config(parse_toml(CONFIG) | {key: value}))
 
 
-@given(st.sampled_from(PROBLEM_KEYS), values)
+@given(st.sampled_from(problem_keys()), values)
 def test_any_problem_value(key, value):
     raw = parse_toml(CONFIG)
     valid_or_refused(lambda: build_config(raw | {"problem": raw["problem"] | {key: value}}))

@@ -3,9 +3,7 @@
 import pytest
 
 from evaluation import run
-from evaluation._cells import expand
-from evaluation._config import load_config, presets
-from evaluation._toml import parse_toml
+from evaluation.config import expand, load_config, parse_toml, presets
 
 QUICKER = {
     "mclmc": {"budget": 100},

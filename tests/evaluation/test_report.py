@@ -6,14 +6,22 @@ import pandas as pd
 import pytest
 
 from evaluation import run
-from evaluation._figures import FIGURES as ALL_FIGURES
-from evaluation._figures._error import draw
-from evaluation._figures._results import Results
-from evaluation._figures._scaling import fit_exponent
-from evaluation._store import Store
-from evaluation._table import build_rows, to_frame
+from evaluation.registry import registry
+from evaluation.report._error import draw
+from evaluation.report._scaling import fit_exponent
 
-FIGURES = list(ALL_FIGURES)[:9]  # the others have nothing to show of this run
+# The others have nothing to show of this run.
+FIGURES = [
+    "error",
+    "overlaps",
+    "effective-width",
+    "error-split",
+    "widths",
+    "training",
+    "scaling",
+    "collapse",
+    "gap-map",
+]
 SCRIPT, FORMULA = "<script>alert(1)</script> $\\x$", "=1+1"
 
 
@@ -22,7 +30,7 @@ def out(tmp_path_factory):
     config = {
         "title": SCRIPT,
         "seeds": 2,
-        "figures": list(ALL_FIGURES),
+        "figures": list(registry().figures),
         "problem": {"d": 10, "k": 3, "n": [200, 800], "noise_var": 0.05, "activation": ["tanh2", "gelu"]},
         "methods": [
             {"name": "mclmc", "rtol": 0.05},
@@ -74,13 +82,12 @@ def test_the_report_is_self_contained(out):
     }
 
 
-def test_unconverged_and_guided_runs_are_marked_in_table_and_figure(out):
+def test_unconverged_and_guided_runs_are_marked_in_table_and_figure(out, results_of):
     short = pd.read_csv(out / "results.csv").query("label == 'short'")
     assert not short["converged"].any() and short["message"].str.startswith("NOT CONVERGED").all()
     assert short.query("activation == 'tanh2'")["note"].str.contains("conditional on the theory's k_c").all()
     assert "2 NOT CONVERGED" in (out / "report.html").read_text()
-    manifest = Store(out).manifest()
-    figure = draw(Results(to_frame(build_rows(manifest, Store(out).record)), manifest["theory"])).figure
+    figure = draw(results_of(out)).figure
     legend = [text.get_text() for text in figure.legends[0].get_texts()]
     assert "not converged" in legend and "short (guided: conditional on the theory's k_c)" in legend
 

@@ -16,7 +16,7 @@ import pytest
 
 from bayes_fl import InputError, Problem, sample
 from evaluation import load_results, run
-from evaluation._store import Store
+from evaluation.store import Store
 
 PROBLEM = """
 seeds = 3
@@ -137,7 +137,7 @@ def test_dask_with_a_killed_worker(folder, assert_undisturbed):
         started(python("distributed.cli.dask_scheduler", *local, "--port", port), folder),
         started(worker, folder) as first,
         started(worker, folder) as second,
-        started(python("evaluation._cli", *RUN, "--scheduler", address), folder) as client,
+        started(python("evaluation.cli", *RUN, "--scheduler", address), folder) as client,
     ):
         wait_until(lambda: fits(folder) or client.poll() is not None, 240)
         victim = int(fits(folder)[-1].split()[0])
@@ -287,8 +287,8 @@ def test_a_worker_has_one_thread_in_each_pool():
     """JAX does not document the variable that sizes its pool, so check that it still works."""
     code = """
 import glob, threadpoolctl
-from evaluation._cells import Cell
-from evaluation._executors import compute_pinned
+from evaluation.config import Cell
+from evaluation.sweep._worker import compute_pinned
 assert compute_pinned(Cell(dict(d=5, k=2, n=50, noise_var=1), "adam", dict(epochs=1))).record["status"] == "ok"
 assert {pool["num_threads"] for pool in threadpoolctl.threadpool_info()} == {1}
 assert sum("XLAEigen" in open(name).read() for name in glob.glob("/proc/self/task/*/comm")) == 1

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from bayes_fl import InputError
-from bayes_fl.model._activations import ACTIVATIONS, get_activation
+from bayes_fl.model import ACTIVATIONS, get_activation
 
 
 @pytest.mark.parametrize("name", ACTIVATIONS)

@@ -1,8 +1,7 @@
 import math
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from bayes_fl import InputError, Problem
 from bayes_fl.model._readout_file import parse_readouts

@@ -8,8 +8,8 @@ import pytest
 from scipy import stats
 
 from bayes_fl import Problem, sample
-from bayes_fl.posterior._diagnostics import diagnose
-from bayes_fl.posterior._options import SAMPLERS, resolve_options
+from bayes_fl.mcmc import SAMPLERS, diagnose
+from bayes_fl.posterior import resolve_options
 from bayes_fl.posterior._sample import sample_instance
 
 LINEAR = Problem(d=10, k=2, n=40, noise_var=0.5, activation="linear", rows="gaussian")

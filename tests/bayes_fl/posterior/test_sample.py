@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from bayes_fl import InputError, Posterior, Problem, monte_carlo_error, sample, solve_theory
-from bayes_fl.model._activations import ACTIVATIONS
-from bayes_fl.posterior import _run, _sample
+from bayes_fl.mcmc import _run
+from bayes_fl.model import ACTIVATIONS
+from bayes_fl.posterior import _sample
 
 PROBLEM = Problem(d=20, k=4, n=1500, noise_var=0.05)
 WITH_TAIL = Problem(d=60, k=30, n=1500, noise_var=0.01, rows="orthogonal")
@@ -63,7 +64,7 @@ def test_a_sweep_over_n_seeds_noise_and_readouts_compiles_once(compilations):
 @pytest.mark.parametrize("sampler", ["hmc", "mclmc"])
 def test_an_interrupted_run_resumes_bit_for_bit(sampler, tmp_path, monkeypatch):
     options = {"sampler": sampler, "rtol": 0.03}
-    whole, step, began_at = sample(PROBLEM, **options), _run.Run.step, []
+    whole, step, began_at = sample(PROBLEM, **options), _run._Run.step, []
 
     def interrupted(self, state):
         began_at.append(state.draws)
@@ -71,8 +72,8 @@ def test_an_interrupted_run_resumes_bit_for_bit(sampler, tmp_path, monkeypatch):
             raise KeyboardInterrupt
         step(self, state)
 
-    monkeypatch.setattr(_sample, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(_run.Run, "step", interrupted)
+    monkeypatch.setattr(_run, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(_run._Run, "step", interrupted)
     for _ in range(2):
         with pytest.raises(KeyboardInterrupt):
             sample(PROBLEM, checkpoint=tmp_path / "run.npz", **options)

@@ -9,8 +9,8 @@ from scipy import stats
 from scipy.special import softmax
 
 from bayes_fl import Problem
-from bayes_fl.model._blocks import to_blocks
-from bayes_fl.posterior._student import Units
+from bayes_fl.model import Units
+from bayes_fl.numerics import to_blocks
 from bayes_fl.posterior._swaps import swap_rows
 
 

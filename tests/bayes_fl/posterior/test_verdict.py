@@ -3,9 +3,8 @@ import pytest
 from scipy.signal import lfilter
 
 from bayes_fl import InputError, Problem, sample
-from bayes_fl.posterior._diagnostics import diagnose
-from bayes_fl.posterior._options import Options
-from bayes_fl.posterior._verdict import judge
+from bayes_fl.mcmc import diagnose, judge
+from bayes_fl.posterior import Options, observables_for
 
 PROBLEM = Problem(d=20, k=4, n=1500, noise_var=0.05)
 
@@ -77,9 +76,10 @@ def healthy():
     ],
 )
 def test_each_check_fires(name, change, reason):
-    draws = healthy()
-    assert judge(draws, Options(), 100, 20).converged
-    assert reason in reasons(judge(draws | {name: change(draws[name])}, Options(), 100, 20))
+    draws, problem = healthy(), Problem(d=100, k=20, n=1, noise_var=1)
+    observables = observables_for(problem.model, problem.teacher())
+    assert judge(draws, observables, Options(), 2000).converged
+    assert reason in reasons(judge(draws | {name: change(draws[name])}, observables, Options(), 2000))
 
 
 def test_ess_of_an_autoregression():

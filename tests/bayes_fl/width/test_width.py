@@ -9,9 +9,11 @@ import pytest
 from scipy.special import expit, logsumexp, softmax
 
 from bayes_fl import InputError, Problem, measure_width
-from bayes_fl.posterior._springs import slack_springs
+from bayes_fl.mcmc import diagnose
+from bayes_fl.width import free_overlaps
 from bayes_fl.width._coupling import Coupled
-from bayes_fl.width._ledger import Ledger
+from bayes_fl.width._measurements import Measurements
+from bayes_fl.width._potential import flat_potential
 from bayes_fl.width._schedule import Schedule
 from bayes_fl.width._umbrella import GRID, Windows, log_odds
 
@@ -43,13 +45,13 @@ def test_windows_recover_a_double_well_from_exact_draws():
 def test_a_feature_that_favours_the_other_end_than_it_joined_at_is_let_go():
     """It joins held, and turns out to be far from learned."""
     windows, passes = Windows(SEPARATED.d), np.zeros(4, dtype=int)
-    ledger = Ledger(SEPARATED, windows)
-    schedule = Schedule(slack_springs(SEPARATED.teacher(), "float32"), windows, ledger, np.random.default_rng(0))
+    measurements = Measurements(SEPARATED, windows)
+    schedule = Schedule(flat_potential(SEPARATED.teacher(), "float32"), windows, measurements, np.random.default_rng(0))
     for _ in range(8 * len(windows.centres)):
-        springs = schedule.springs()
-        holds = np.where(springs.stiffness > 0, springs.centres - 0.03, 0.9) + np.linspace(-0.04, 0.04, 9)[:, None]
+        potential = schedule.potential()
+        holds = np.where(potential.stiffness > 0, potential.centres - 0.03, 0.9) + np.linspace(-0.04, 0.04, 9)[:, None]
         schedule.record(holds)
-        found = ledger.estimates()
+        found = measurements.estimates()
         schedule.choose(holds, found, np.array([0, 0, 0, found.trips[3] == 0]), passes)
         if found.trips[3] and not schedule.dragged:
             break
@@ -83,17 +85,8 @@ def test_free_energies_agree_with_integration_over_the_prior(sampler):
 
 @pytest.mark.slow
 def test_coupled_features_agree_with_a_long_chain_that_crosses_many_times():
-    from concurrent.futures import ThreadPoolExecutor
-
-    from bayes_fl.posterior._diagnostics import diagnose
-    from bayes_fl.width._measure import _Measurement
-    from bayes_fl.width._options import WidthOptions
-
     problem = Problem(d=40, k=12, n=1600, noise_var=0.02, remove_linear=True, rows="orthogonal")
-    with ThreadPoolExecutor(2) as pool:
-        free = _Measurement(problem, WidthOptions(), pool, lambda *_: None)
-        free.relax(problem.k)
-        held = np.array(free._walk([free._slack] * 2, 60_000, "")) > 0.5
+    held = free_overlaps(problem, 60_000) > 0.5
     found, crossings = measure_width(problem, tolerance=0.1), np.diff(held, axis=1).sum(axis=(0, 1))
     marginal = np.flatnonzero(np.isfinite(found.free_energies) & (np.abs(held.mean(axis=(0, 1)) - 0.5) < 0.48))
     assert marginal.size >= 2

@@ -1,0 +1,48 @@
+"""What every baseline shares: input checks, seeding and prediction."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from bayes_fl.model import Network
+
+_MIN_SAMPLES = 5
+_FLOATS = [np.float64, np.float32]
+
+
+class DivergenceError(ArithmeticError):
+    """Training blew up, so there is no fitted model."""
+
+
+class Baseline(RegressorMixin, BaseEstimator):
+    """A subclass is a dataclass of its settings. Its `_fit` sets `components_` and, for a network, `network_`."""
+
+    network_: Network
+    components_: np.ndarray
+    told_settings = ("activation", "link")  # those that the harness takes from the problem, if it has them
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)  # a fit that fails must not leave the previous one to predict
+        self.check_settings()
+        X, y = validate_data(self, X, y, dtype=_FLOATS, y_numeric=True, ensure_min_samples=_MIN_SAMPLES)
+        seed = check_random_state(getattr(self, "random_state", 0)).randint(2**31)
+        self._fit(np.asarray(X), np.asarray(y, dtype=float), np.random.default_rng(seed))
+        return self
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        check_is_fitted(self, "components_")
+        return self._predict(validate_data(self, X, dtype=_FLOATS, reset=False))
+
+    def check_settings(self) -> Any:
+        """Raise an `InputError` for a setting that cannot work. Needs no data."""
+
+    def _fit(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
+        raise NotImplementedError
+
+    def _predict(self, X: np.ndarray) -> np.ndarray:
+        return self.network_.predict(X)

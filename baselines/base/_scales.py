@@ -1,0 +1,48 @@
+"""Taking data to unit size, and a fitted network back."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayes_fl.model import Network
+
+
+@dataclass(frozen=True)
+class Scales:
+    """Takes data to the unit size that the defaults assume, and a fitted network back."""
+
+    inputs: float = 1.0
+    labels: float = 1.0
+    centre: float = 0.0
+
+    def apply(self, X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return X if self.inputs == 1 else X / self.inputs, (y - self.centre) / self.labels
+
+    def restore(self, network: Network) -> Network:
+        return Network(
+            network.rows / self.inputs,
+            network.readouts * self.labels,
+            network.activation,
+            network.linear * self.labels / self.inputs,
+            network.intercept * self.labels + self.centre,
+        )
+
+
+def unit_scales(X: np.ndarray, y: np.ndarray, standardize: bool = True) -> Scales:
+    return Scales(input_scale(X), float(y.std()) or 1.0, float(y.mean())) if standardize else Scales()
+
+
+def input_scale(X: np.ndarray) -> float:
+    """The root mean square of the inputs. Warns if they are far from standardised, as one scale assumes."""
+    squares = np.einsum("nd,nd->d", X, X, dtype=float) / len(X)
+    scale = float(np.sqrt(squares.mean())) or 1.0
+    slack = 8 / np.sqrt(len(X))
+    off_centre = np.abs(X.mean(axis=0, dtype=float)).max() > (0.25 + slack) * scale
+    if off_centre or np.abs(squares / scale**2 - 1).max() > 0.75 + 2 * slack:
+        warnings.warn(
+            "The columns of X are not centred or differ in scale. These networks have no hidden biases and "
+            "expect isotropic inputs: put StandardScaler or PCA(whiten=True) before them in a pipeline.",
+            stacklevel=4,
+        )
+    return scale

@@ -1,0 +1,3 @@
+"""The Bayesian student."""
+
+from baselines.bayesian._student import BayesianStudent

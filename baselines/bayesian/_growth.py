@@ -1,0 +1,153 @@
+"""Growing a network feature by feature: candidates propose, and sampling decides."""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from baselines.base import refit
+from baselines.bayesian._evidence import Kernel
+from baselines.bayesian._network_chain import MIN_NOISE, NetworkChain
+from baselines.bayesian._search import CANDIDATES, Candidates, Proposals
+from bayes_fl.mcmc import ThreadMap
+from bayes_fl.model import Activation, Network
+from bayes_fl.numerics import block_size, to_blocks, unit_rows
+
+CHAINS = 2
+_SAME = 0.5  # directions with a larger absolute cosine are one feature
+_SETTLED = 0.5  # a row whose mean has a larger squared norm has settled
+_EXCESS = 1.5
+_QUICK, _THOROUGH = 8, 32  # draws of one search
+SETTLING = 16  # draws of the network after a change
+_BURN_IN = 8
+
+
+class Summary(NamedTuple):
+    """Each unit, over the draws of both chains."""
+
+    rows: np.ndarray
+    readouts: np.ndarray
+    agreement: np.ndarray  # the overlap between the two chains' mean directions
+    evidence: np.ndarray
+
+
+def average(networks: list[Network]) -> Network:
+    """The network whose output is the mean of theirs."""
+    rows, readouts = np.vstack([one.rows for one in networks]), np.concatenate([one.readouts for one in networks])
+    linear, intercept = np.mean([one.linear for one in networks], axis=0), np.mean([one.intercept for one in networks])
+    return Network(rows, readouts / len(networks), networks[0].activation, linear, float(intercept))
+
+
+class Growth:
+    """For inputs and labels of unit variance, and an activation with no linear part."""
+
+    def __init__(
+        self, X: np.ndarray, y: np.ndarray, activation: Activation, rng: np.random.Generator, each: ThreadMap
+    ) -> None:
+        self._X, self._y, self._activation, self._each = X, y, activation, each
+        self._data, self._kernel = to_blocks(X, y, "float32", block_size(512)), Kernel(activation)
+        linear = refit(X, y, np.empty((0, X.shape[1])), activation)
+        self._residual = y - linear.predict(X)
+        self.chains = [NetworkChain(self._data, linear, self._residual.var(), child) for child in rng.spawn(CHAINS)]
+        self._candidates = [Candidates(activation, len(X), X.shape[1], child) for child in rng.spawn(CHAINS)]
+        self._known = np.empty((0, X.shape[1]))
+
+    def grow(self, most: int, patience: int) -> None:
+        """Add features until there are `most`, or `patience` thorough searches in a row have brought none."""
+        draws, idle, record = _QUICK, 0, 0
+        while idle < patience + (draws == _QUICK) and len(self._known) < most and self._residual.var() > 2 * MIN_NOISE:
+            proposed = self._propose(draws)[: most - len(self._known)]
+            if len(proposed):
+                self._add(proposed)
+                self.prune(self.sample(SETTLING))
+            if len(self._known) > record:
+                record, idle = len(self._known), 0
+            elif draws == _QUICK:
+                draws = _THOROUGH
+            else:
+                idle += 1
+
+    def sample(self, draws: int) -> list[list[Network]]:
+        """The next draws of each chain, less the first few."""
+        return [chain[_BURN_IN:] for chain in self._each(lambda chain: chain.sample(draws), self.chains)]
+
+    def summarise(self, draws: list[list[Network]]) -> Summary:
+        n, d = self._X.shape
+        rows = np.array([[network.rows for network in chain] for chain in draws])
+        readouts = np.mean([network.readouts for chain in draws for network in chain], axis=0)
+        first, second = unit_rows(rows).mean(axis=1)
+        # A row's norm trades off against its readout, so take the unit's strength from the two together.
+        powers = self._powers(np.linalg.norm(rows, axis=-1).mean(axis=(0, 1)))
+        snr = n / d * readouts**2 * powers / np.mean([chain.noise_var for chain in self.chains])
+        return Summary(rows.mean(axis=(0, 1)), readouts, np.sum(first * second, axis=1), self._kernel.evidence(snr, d))
+
+    def prune(self, draws: list[list[Network]]) -> None:
+        """Drop the units that are weak, unsettled or repeat another, and update the residual."""
+        units = self.summarise(draws)
+        order = np.argsort(-units.evidence)
+        order = order[(units.evidence[order] > 0) & (units.agreement[order] > _SETTLED)]
+        kept = order[_distinct(unit_rows(units.rows[order]), 0, 0.8)]
+
+        def only_kept(network: Network) -> Network:
+            return _with_units(network, network.rows[kept], network.readouts[kept])
+
+        for chain in self.chains:
+            chain.network = only_kept(chain.network)
+        self._known = unit_rows(units.rows[kept])
+        means = [average([only_kept(network) for network in chain[::2]]) for chain in draws]
+        self._residual = self._y - np.mean(self._each(lambda mean: mean.predict(self._X), means), axis=0)
+
+    def impose(self, readouts: np.ndarray, noise_var: float) -> None:
+        """Give each unit the nearest of the known readouts, one to one. Those left over count as noise.
+
+        The ranks need not be consecutive, so a missed feature does not shift the later ones.
+        """
+        units, odd = self.summarise(self.sample(SETTLING)), self._activation.is_odd
+        strengths = units.readouts * np.sqrt(self._powers(np.linalg.norm(units.rows, axis=1)))
+        gaps = np.abs(strengths)[:, None] - np.abs(readouts) if odd else strengths[:, None] - readouts
+        chosen = readouts[linear_sum_assignment(gaps**2)[1]]
+        left_over = self._kernel.power * max(0.0, readouts @ readouts - chosen @ chosen)
+        for chain in self.chains:
+            signed = np.copysign(chosen, units.readouts) if odd else chosen
+            chain.network = _with_units(chain.network, chain.network.rows, signed)
+            chain.noise_var, chain.fixed = max(noise_var + left_over, MIN_NOISE), True
+
+    def _powers(self, norms: np.ndarray) -> np.ndarray:
+        """The nonlinear power of units with rows of these norms, relative to that at norm 1."""
+        if not norms.size:
+            return norms
+        return np.sum(self._activation.scaled_hermite(norms)[:, 2:] ** 2, axis=1) / self._kernel.power
+
+    def _propose(self, draws: int) -> np.ndarray:
+        """New directions, the most promising first. The candidates that sat on one start afresh."""
+        labels = np.zeros(self._data.y.shape, np.float32)
+        labels.reshape(-1)[: len(self._y)] = (self._residual - self._residual.mean()) / self._residual.std()
+        data = self._data._replace(y=jax.device_put(labels))
+        each = self._each(lambda candidates: candidates.search(data, draws), self._candidates)
+        seen = Proposals(*map(np.concatenate, zip(*each, strict=True)))
+        met = np.sum(np.abs(seen.directions @ seen.directions.T) > _SAME, axis=1) > 1
+        caught = (seen.persistence > _SETTLED) & (seen.excess > np.where(met, 0, _EXCESS))
+        for candidates, chosen in zip(self._candidates, caught.reshape(CHAINS, CANDIDATES), strict=True):
+            candidates.restart(chosen)
+        directions = np.vstack([self._known, seen.directions[caught][np.argsort(-seen.excess[caught])]])
+        return directions[_distinct(directions, len(self._known), _SAME)]
+
+    def _add(self, directions: np.ndarray) -> None:
+        new = refit(self._X, self._residual, directions, self._activation, both_signs=False)
+        for chain in self.chains:
+            old = chain.network
+            chain.network = _with_units(old, np.vstack([old.rows, new.rows]), np.append(old.readouts, new.readouts))
+
+
+def _with_units(network: Network, rows: np.ndarray, readouts: np.ndarray) -> Network:
+    return Network(rows, readouts, network.activation, network.linear, network.intercept)
+
+
+def _distinct(directions: np.ndarray, first: int, same: float) -> list[int]:
+    """The indices, from `first` on, of the directions that repeat no earlier one that stays."""
+    kept = list(range(first))
+    for index in range(first, len(directions)):
+        if np.all(np.abs(directions[kept] @ directions[index]) < same):
+            kept.append(index)
+    return kept[first:]

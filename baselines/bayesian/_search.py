@@ -1,0 +1,88 @@
+"""The search for features, by candidates: spare units that each sample one more feature in the residual.
+
+Their readout is just too weak for them to freeze on noise, so they keep moving until a real feature catches
+them. They do not see each other, so any number can search at once.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from baselines.bayesian._evidence import Kernel
+from baselines.bayesian._network_chain import DRAWS, TUNING
+from bayes_fl.mcmc import Target, Walker
+from bayes_fl.model import Activation, hidden_layer
+from bayes_fl.numerics import Blocks, matmul, sum_over_blocks, unit_rows
+
+CANDIDATES = 32  # in one chain
+_BELOW_FREEZING = 0.8  # their signal-to-noise ratio, as a share of that at which they would freeze
+
+
+class Proposals(NamedTuple):
+    """For each candidate, over the later half of a search."""
+
+    directions: np.ndarray  # its mean row, at unit norm
+    persistence: np.ndarray  # the squared norm of that mean
+    excess: np.ndarray  # its mean fit above that of a candidate on noise, in standard deviations of one draw's
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class _SearchTarget(Target):
+    """A record is the position and each candidate's gain in log likelihood."""
+
+    activation: Activation = field(metadata={"static": True})
+    residual: Blocks  # at unit variance
+    readouts: Any  # (candidate, 1)
+    to_rows: Any
+
+    def evaluate(self, position: Array) -> tuple[Array, Array]:
+        (gains, force), d, to_rows = self._gains(position), position.shape[1], self.to_rows
+        return gains.sum() - d * jnp.sum((to_rows * position) ** 2) / 2, force - d * to_rows**2 * position
+
+    def record(self, position: Array) -> tuple[Array, Array]:
+        return position, self._gains(position)[0]
+
+    def _gains(self, position: Array) -> tuple[Array, Array]:
+        norms = jnp.linalg.norm(position, axis=1, keepdims=True)
+        rows = position / norms
+
+        def term(x: Array, y: Array, counted: Array) -> tuple[Array, Array]:
+            hidden, derivative = hidden_layer(self.activation, rows, x)
+            weight = self.readouts * counted
+            output = weight * (hidden - np.float32(self.activation.hermite[0]))
+            return jnp.sum(output * (y - output / 2), axis=1), matmul(weight * derivative * (y - output), x.T)
+
+        gains, force = sum_over_blocks(term, (jnp.zeros(len(rows), rows.dtype), jnp.zeros_like(rows)), self.residual)
+        return gains, (force - rows * jnp.sum(force * rows, axis=1, keepdims=True)) / norms
+
+
+class Candidates:
+    def __init__(self, activation: Activation, n: int, d: int, rng: np.random.Generator) -> None:
+        self._activation, self._rng = activation, rng
+        self._walker, kernel = Walker("mclmc", TUNING, rng, (TUNING.step_size, TUNING.step_size)), Kernel(activation)
+        snr = _BELOW_FREEZING * kernel.freezing
+        # Only an odd activation can make a negative readout by turning its row round.
+        signs = np.resize([1] if activation.is_odd else [1, -1], (CANDIDATES, 1))
+        self._readouts, self._to_rows = signs * np.sqrt(snr * d / n), (d + d * snr * kernel.curvature) ** -0.5
+        self._spread = np.sqrt(d * snr * kernel.power)
+        self._position = np.zeros((CANDIDATES, d))
+        self.restart(np.ones(CANDIDATES, bool))
+
+    def restart(self, chosen: np.ndarray) -> None:
+        self._position[chosen] = unit_rows(self._rng.standard_normal(self._position[chosen].shape)) / self._to_rows
+
+    def search(self, residual: Blocks, draws: int) -> Proposals:
+        target = _SearchTarget(self._activation, residual, np.float32(self._readouts), np.float32(self._to_rows))
+        rows, gains = [], []
+        for _ in range(0, draws, DRAWS):
+            positions, fits = (part.astype(float) for part in self._walker.walk_from(self._position, target, DRAWS))
+            self._position = positions[-1]
+            rows += list(unit_rows(positions))
+            gains += list(fits)
+        mean, gain = (np.mean(values[len(values) // 2 :], axis=0) for values in (rows, gains))
+        return Proposals(unit_rows(mean), np.sum(mean**2, axis=1), gain / self._spread - self._spread / 2)

@@ -1,0 +1,97 @@
+"""A student that samples its posterior, and never sees the teacher's rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import ndtri
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from baselines.base import Baseline, refit, unit_scales
+from baselines.bayesian._growth import CHAINS, SETTLING, Growth, average
+from bayes_fl.mcmc import chain_threads
+from bayes_fl.model import ActivationLike, get_activation
+from bayes_fl.numerics import unit_rows
+from bayes_fl.utils import InputError, positive, whole
+
+_TRUSTED = 5.0  # nats of evidence
+_AGREED = 0.5  # overlap between the chains' mean directions
+_KEPT = 32  # draws of each chain
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class BayesianStudent(Baseline):
+    """Finds features one by one with spare units that sample the residual, and predicts with the posterior mean.
+
+    Args:
+        readouts: The teacher's readouts, in the units of y, if they are known. Give `noise_var` with them.
+            Without both, the readouts, the noise and the width are inferred.
+        noise_var: The variance of the label noise.
+        max_width: The most features to look for.
+        patience: Stop after this many long searches in a row have found nothing; 0 makes only short ones.
+        draws: Of each of the two chains, once the search has ended.
+
+    Attributes:
+        network_: The mean of `draws_`, as one wide network with a linear term.
+        components_: The directions of the trusted features, the strongest first: both chains agree on them,
+            and their `evidence_`, an approximate log Bayes factor against noise, exceeds 5.
+        recommended_width_: How many there are.
+        compact_network_: The least-squares network on those directions alone, with a linear term.
+        noise_var_: The variance that the network leaves: the label noise and the features not found.
+    """
+
+    activation: ActivationLike = "tanh2"
+    readouts: ArrayLike | None = None
+    noise_var: float | None = None
+    max_width: int = 256
+    patience: int = 2
+    draws: int = 96
+    random_state: int | None = 0
+
+    def check_settings(self) -> np.ndarray | None:
+        get_activation(self.activation, remove_linear=True)
+        whole("max_width", self.max_width)
+        whole("patience", self.patience, 0)
+        whole("draws", self.draws, SETTLING)
+        if (self.readouts is None) != (self.noise_var is None):
+            raise InputError("Give readouts and noise_var together, or neither.")
+        if self.readouts is None:
+            return None
+        positive("noise_var", self.noise_var)
+        readouts = np.asarray(self.readouts)
+        if readouts.ndim != 1 or readouts.dtype.kind not in "iuf" or not 0 < np.abs(readouts).sum() < np.inf:
+            raise InputError("readouts must be a list of finite numbers, not all 0.")
+        return readouts[readouts != 0].astype(float)
+
+    def _fit(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
+        readouts, scales = self.check_settings(), unit_scales(X, y)
+        X, y = scales.apply(X, y)
+        activation = get_activation(self.activation, remove_linear=True)
+        # A feature has d + 1 weights, and the linear term as many.
+        most = min(int(self.max_width), len(y) // (X.shape[1] + 1) - 1)
+        with chain_threads(CHAINS, "float32") as each:
+            growth = Growth(X, y, activation, rng, each)
+            growth.grow(most if readouts is None else min(most, readouts.size), int(self.patience))
+            if readouts is not None:
+                growth.impose(readouts / scales.labels, (self.noise_var or 0) / scales.labels**2)
+            draws = growth.sample(int(self.draws))
+        units = growth.summarise(draws)
+        order = np.argsort(-units.evidence)
+        trusted = order[(units.evidence[order] > _TRUSTED) & (units.agreement[order] > _AGREED)]
+        self.draws_ = [scales.restore(one) for chain in draws for one in chain[:: -(-len(chain) // _KEPT)]]
+        self.network_ = average(self.draws_)
+        self.noise_var_ = float(np.mean([chain.noise_var for chain in growth.chains])) * scales.labels**2
+        self.evidence_, self.recommended_width_ = units.evidence[trusted], trusted.size
+        self.compact_network_ = scales.restore(refit(X, y, units.rows[trusted], activation, both_signs=False))
+        self.diagnostics_ = {"recommended_width": trusted.size, "units": order.size, "noise_var": self.noise_var_}
+        self.components_ = unit_rows(units.rows[trusted])
+
+    def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+        """The lower and upper ends of an interval that holds a fresh label with probability `level`."""
+        check_is_fitted(self, "components_")
+        if positive("level", level) >= 1:
+            raise InputError(f"level must lie between 0 and 1, not {level!r}.")
+        X = validate_data(self, X, reset=False)
+        values = np.array([draw.predict(X) for draw in self.draws_])
+        margin = ndtri((1 + level) / 2) * np.sqrt(self.noise_var_ + values.var(axis=0, ddof=1))
+        return values.mean(axis=0) - margin, values.mean(axis=0) + margin

@@ -1,0 +1,90 @@
+"""The settings of gradient descent, and the named sets of them."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from bayes_fl.utils import InputError, checked, choice, flag, positive, real, whole
+
+
+def _batch_size(what: str, given: Any) -> int | float | str:
+    if isinstance(given, str):
+        return choice(what, given, ("auto", "full"))
+    if isinstance(given, float) and given == 1:
+        raise InputError("batch_size 1.0 is ambiguous. Write 'full' for all the samples, or 1 for one.")
+    return float(given) if positive(what, given) < 1 else whole(what, given)
+
+
+def _fraction(what: str, given: Any) -> float:
+    if not 0 <= real(what, given) < 1:
+        raise InputError(f"{what} must be at least 0 and under 1, not {given!r}.")
+    return given
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingProtocol:
+    """The estimators document each field."""
+
+    learning_rate: float = checked(positive)
+    epochs: int = checked(whole, 1, 10**8)
+    batch_size: int | float | str = checked(_batch_size)
+    schedule: str = checked(choice, ("constant", "cosine", "linear"))
+    weight_decay: float = checked(positive, or_zero=True)
+    adaptive_decay: float = checked(positive, or_zero=True)
+    normalize_rows: str = checked(choice, ("step", "epoch", "never"))
+    validation_fraction: float = checked(_fraction)
+    patience: int = checked(whole, 0)
+    train_readouts: bool = checked(flag, default=True)
+    momentum: float = checked(_fraction, default=0.9)
+    row_init: str = checked(choice, ("sphere", "small"))
+    readout_init: str = checked(choice, ("zero", "equal"))
+    shuffle: bool = checked(flag)
+    standardize: bool = checked(flag)
+
+    def __post_init__(self) -> None:
+        if not self.train_readouts and self.readout_init == "zero":
+            raise InputError("Readouts that start at zero must be trained. Use readout_init='equal'.")
+
+
+_DEFAULT = TrainingProtocol(
+    learning_rate=0.01,
+    epochs=500,
+    batch_size="auto",
+    schedule="cosine",
+    weight_decay=0.0,
+    adaptive_decay=0.06,
+    normalize_rows="never",
+    validation_fraction=0.05,
+    patience=0,
+    row_init="sphere",
+    readout_init="zero",
+    shuffle=True,
+    standardize=True,
+)
+# Nguyen and Barbier, arXiv:2605.10395.
+_PAPER = TrainingProtocol(
+    learning_rate=0.003,
+    epochs=10_000,
+    batch_size=1 / 3,
+    schedule="constant",
+    weight_decay=0.0,
+    adaptive_decay=0.0,
+    normalize_rows="epoch",
+    validation_fraction=0.0,
+    patience=0,
+    row_init="small",
+    readout_init="zero",
+    shuffle=False,
+    standardize=False,
+)
+
+
+def resolve_protocol(optimizer: str, name: str, given: dict[str, Any], curvature: float) -> TrainingProtocol:
+    """The named protocol, with each setting in `given` that is not None in place of its own."""
+    name = choice("protocol", name, ("default", "paper"))
+    settings: dict[str, Any] = {}
+    if (optimizer, name) == ("sgd", "default"):
+        settings["learning_rate"] = min(1.0, 0.5 / curvature)  # E s'^2 sets the largest stable rate
+    if given.get("train_readouts") is False:
+        settings["readout_init"] = "equal"
+    settings |= {key: value for key, value in given.items() if value is not None}
+    return replace(_PAPER if name == "paper" else _DEFAULT, **settings)

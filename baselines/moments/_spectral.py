@@ -1,0 +1,108 @@
+"""The second-order spectral method."""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+
+from baselines.base import Baseline, Scales, input_scale, refit
+from baselines.moments._optimal_spectral import optimal_directions
+from bayes_fl.model import ActivationLike, get_activation
+from bayes_fl.studies.links import LinkLike, get_link
+from bayes_fl.utils import InputError, choice, flag, positive, whole
+
+Preprocessing = Callable[[np.ndarray], np.ndarray]
+
+# Each takes standardised labels. They are bounded, or a few large labels would make outliers of their own.
+_PREPROCESSING: dict[str, Preprocessing] = {
+    "identity": lambda y: np.clip(y, -3, 3),
+    "square": lambda y: np.minimum(y**2, 6),
+    "abs": lambda y: np.minimum(np.abs(y), 3),
+}
+_SHUFFLES = 8
+
+
+@dataclass(repr=False, eq=False)
+class Spectral(Baseline):
+    """Outlying eigenvectors of mean(T(y) x x^T), with readouts and a linear term refitted on them.
+
+    It sees a feature through the second Hermite coefficient of T(y), and so sees little of an odd activation.
+
+    Args:
+        n_components: How many directions; by default those whose eigenvalues lie beyond the spectrum that
+            shuffled labels give, on either side.
+        preprocessing: T, applied to standardised labels: `identity`, `square`, `abs` (all three clipped), a
+            function, or `auto` for the one that predicts a held-out fifth best, kept in `preprocessing_`.
+            Or `optimal`, the best for labels of the given `link` and `noise_var`. It takes the labels as they
+            are, in the link's units, and finds one direction for each of the link's indices. With a link,
+            `auto` means `optimal`.
+        remove_linear: Regress the linear part out of the labels first, unless T is `optimal`.
+    """
+
+    n_components: int | None = None
+    _: KW_ONLY
+    preprocessing: str | Preprocessing = "auto"
+    remove_linear: bool = True
+    activation: ActivationLike = "tanh2"
+    link: LinkLike | None = None
+    noise_var: float = 0.0
+    random_state: int | None = 0
+
+    def check_settings(self) -> str | Preprocessing:
+        if self.n_components is not None:
+            whole("n_components", self.n_components)
+        flag("remove_linear", self.remove_linear)
+        get_activation(self.activation)
+        if callable(self.preprocessing):
+            return self.preprocessing
+        name = choice("preprocessing", self.preprocessing, ["auto", "optimal", *_PREPROCESSING])
+        if self.link is None and name == "optimal":
+            raise InputError("The optimal preprocessing needs the link.")
+        positive("noise_var", self.noise_var, or_zero=True)
+        return "optimal" if name == "auto" and self.link is not None and get_link(self.link).function else name
+
+    def _fit(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
+        if (self.n_components or 0) > X.shape[1]:
+            raise InputError(f"n_components is {self.n_components}, but X has only {X.shape[1]} feature(s).")
+        scales, activation = Scales(input_scale(X)), get_activation(self.activation)
+        X = (X / scales.inputs).astype(np.float32)
+        self.preprocessing_ = self.check_settings()
+        if self.preprocessing_ == "auto":
+            held, rest = np.split(rng.permutation(len(X)), [len(X) // 5])
+            train = X[rest], y[rest]
+
+            def loss(name: str) -> float:
+                network = refit(*train, self._directions(*train, name, rng)[0], activation)
+                return float(np.mean((network.predict(X[held]) - y[held]) ** 2))
+
+            self.preprocessing_ = min(_PREPROCESSING, key=loss)
+        directions, self.eigenvalues_ = self._directions(X, y, self.preprocessing_, rng)
+        self.network_ = scales.restore(refit(X, y, directions, activation))
+        self.components_ = directions
+
+    def _directions(
+        self, X: np.ndarray, y: np.ndarray, preprocessing: str | Preprocessing, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if preprocessing == "optimal" and self.link is not None:
+            directions, values = optimal_directions(X, y, self.link, self.noise_var)
+            if (count := int(self.n_components or len(values))) > len(values):
+                raise InputError(f"n_components is {count}, but the link has only {len(values)} index(es).")
+            return directions[:count], values[:count]
+        if self.remove_linear:
+            y = y - refit(X, y, np.empty((0, X.shape[1])), get_activation("linear")).predict(X)
+        transform = preprocessing if callable(preprocessing) else _PREPROCESSING[preprocessing]
+        weights = np.asarray(transform((y - y.mean()) / (y.std() or 1.0)), dtype=np.float32)
+        if weights.shape != y.shape or not np.isfinite(weights).all():
+            raise InputError("preprocessing must return one finite number for each label.")
+        weights = (weights - weights.mean()) / len(X)
+
+        def moment(weights: np.ndarray) -> np.ndarray:
+            return ((X.T * weights) @ X).astype(float)
+
+        values, vectors = np.linalg.eigh(moment(weights))
+        edges = np.array([np.linalg.eigvalsh(moment(rng.permutation(weights)))[[0, -1]] for _ in range(_SHUFFLES)])
+        (low, high), spread = edges.mean(axis=0), np.sqrt(edges.var(axis=0, ddof=1).mean())
+        excess = np.maximum(values - high, low - values)
+        count = int(self.n_components or np.sum(excess > 5 * spread))
+        chosen = np.argsort(-excess)[:count]
+        return vectors[:, chosen].T, values[chosen]

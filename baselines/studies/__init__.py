@@ -1,0 +1,1 @@
+"""The estimators of the studies, in a folder for each."""

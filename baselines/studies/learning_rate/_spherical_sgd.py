@@ -1,0 +1,112 @@
+"""One pass of SGD on the sphere, with a correlation loss and one of three rules (arXiv:2510.21020)."""
+
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import ArrayLike
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import validate_data
+
+from baselines.base import Baseline, DivergenceError, unit_scales
+from bayes_fl.model import Activation, ActivationLike, Network, get_activation
+from bayes_fl.numerics import unit_rows
+from bayes_fl.studies.learning_rate import RULES, update_size
+from bayes_fl.utils import InputError, choice, flag, positive
+
+_CHUNK = 512
+
+
+@partial(jax.jit, static_argnames=("rule", "activation"))
+def _walk(rule: str, activation: Activation, row: Array, X: Array, y: Array, step: Array, trial_rate: Array) -> Array:
+    def one_sample(row: Array, sample: tuple[Array, Array]) -> tuple[Array, Array]:
+        x, label = sample
+        z = jnp.sum(row * x)
+        across = x - z * row
+        trial = trial_rate * jnp.sum(across**2) / row.size if rule == "reuse" else trial_rate
+        row = row + step * update_size(rule, activation, label, z, trial) * across
+        row /= jnp.linalg.norm(row)
+        return row, row
+
+    return jax.lax.scan(one_sample, row, (X, y))[1]
+
+
+@dataclass(repr=False, eq=False)
+class SphericalSGD(Baseline):
+    """One unit w of unit norm, which sees each sample once, in order. `partial_fit` takes a stream.
+
+    It predicts with a readout and an intercept fitted to the latest batch.
+
+    Args:
+        rule: `online`; `alternating`, where the readout first takes a trial step of size `trial_rate`; or `reuse`,
+            where w first takes one of size `trial_rate` / d on the same sample.
+        learning_rate: By default 0.05 / (d E activation'^2), which suits an easy direction. For a hard one, take
+            that of `bayes_fl.studies.predict_online`.
+        init: The first direction; by default a random one.
+        keep_path: Keep w after each sample of the latest batch, in `path_`.
+        standardize: Scale X and y to unit size, as judged on the first batch.
+    """
+
+    rule: str = "online"
+    _: KW_ONLY
+    trial_rate: float = 0.0
+    learning_rate: float | None = None
+    activation: ActivationLike = "tanh2"
+    init: ArrayLike | None = None
+    keep_path: bool = False
+    standardize: bool = False
+    random_state: int | None = 0
+
+    def check_settings(self) -> tuple[str, Activation]:
+        positive("trial_rate", self.trial_rate, or_zero=True)
+        if self.learning_rate is not None:
+            positive("learning_rate", self.learning_rate)
+        if self.init is not None and np.asarray(self.init).dtype.kind not in "iuf":
+            raise InputError(f"init must be a direction, as numbers, not {self.init!r}.")
+        flag("keep_path", self.keep_path)
+        flag("standardize", self.standardize)
+        return choice("rule", self.rule, RULES), get_activation(self.activation)
+
+    def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Go on from the samples seen so far."""
+        first = not hasattr(self, "components_")
+        X, y = validate_data(self, X, y, y_numeric=True, reset=first)
+        X, y = np.asarray(X, dtype=float), np.asarray(y, dtype=float)
+        if first:
+            self._fit(X, y, np.random.default_rng(check_random_state(self.random_state).randint(2**31)))
+        else:
+            self._advance(X, y, self.components_[0])
+        return self
+
+    def _fit(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
+        row = np.asarray(rng.standard_normal(X.shape[1]) if self.init is None else self.init, dtype=float)
+        if row.shape != X.shape[1:] or not 0 < row @ row < np.inf:
+            raise InputError(f"init must be {X.shape[1]} finite numbers, not all 0.")
+        self.scales_ = unit_scales(X, y, self.standardize)
+        self._advance(X, y, unit_rows(row))
+
+    def _advance(self, X: np.ndarray, y: np.ndarray, row: np.ndarray) -> None:
+        rule, activation = self.check_settings()
+        X, y = self.scales_.apply(X, y)
+        step, path = self.learning_rate or 0.05 / (row.size * activation.mean_square_derivative), []
+        for first in range(0, len(y), _CHUNK):
+            # Padding has the label 0, and so does not move w.
+            inputs, labels, count = np.zeros((_CHUNK, row.size)), np.zeros(_CHUNK), min(_CHUNK, len(y) - first)
+            inputs[:count], labels[:count] = X[first : first + count], y[first : first + count]
+            with jax.enable_x64(True):  # steps of 1e-6 would drown in float32's rounding
+                walked = _walk(rule, activation, row, inputs, labels, float(step), float(self.trial_rate))
+            rows = np.asarray(walked)[:count]
+            row = rows[-1]
+            path += [rows] * self.keep_path
+        if not abs(row @ row - 1) < 1e-6:
+            raise DivergenceError(
+                f"A step of SphericalSGD overflowed. Lower trial_rate from {self.trial_rate:g}, or scale y."
+            )
+        readout, intercept = np.linalg.lstsq(np.column_stack([activation(X @ row), np.ones(len(y))]), y)[0]
+        self.network_ = self.scales_.restore(Network(row[None], [readout], activation, intercept=intercept))
+        self.path_ = np.vstack([np.empty((0, row.size)), *path])
+        self.components_ = row[None].copy()

@@ -1,0 +1,15 @@
+"""The one driver of Markov chains. It takes any log density, and knows nothing of networks or teachers."""
+
+from bayes_fl.utils import lazy_door
+
+if lazy_door(__name__):
+    from bayes_fl.mcmc._diagnostics import diagnose, diagnose_all, trend
+    from bayes_fl.mcmc._loop import Target
+    from bayes_fl.mcmc._options import SAMPLERS, ChainOptions
+    from bayes_fl.mcmc._run import BURN_IN, run_chains
+    from bayes_fl.mcmc._state import Checkpoint, CheckpointError, RunState
+    from bayes_fl.mcmc._threads import ThreadMap, chain_threads
+    from bayes_fl.mcmc._trace import Trace
+    from bayes_fl.mcmc._tuning import Tuning, initial_tuning, length_for
+    from bayes_fl.mcmc._verdict import SIGNIFICANT, Draws, Observables, Verdict, judge
+    from bayes_fl.mcmc._walker import Walker

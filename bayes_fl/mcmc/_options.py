@@ -1,0 +1,35 @@
+"""The settings of a run of chains. Checking them does not load JAX."""
+
+from dataclasses import dataclass
+
+from bayes_fl.utils import InputError, checked, choice, flag, positive, precision, whole
+
+SAMPLERS = ("hmc", "nuts", "mclmc")
+
+
+def _chains(what: str, given: object) -> int:
+    if given == 1:
+        raise InputError("chains must be at least 2: the error and R-hat both compare chains.")
+    return whole(what, given, 2, 64)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChainOptions:
+    """`bayes_fl.sample` documents each field. A run without a `budget` goes on until it converges."""
+
+    sampler: str = checked(choice, SAMPLERS, default="hmc")
+    chains: int = checked(_chains, default=2)
+    rtol: float = checked(positive, default=0.01)
+    min_ess: float = checked(positive, default=40.0)
+    max_rhat: float = checked(positive, default=1.05)
+    budget: int | None = checked(whole, default=None)
+    dtype: str = checked(precision, default="float32")
+    keep_weights: bool = checked(flag, default=False)
+    step_size: float | None = checked(positive, default=None)
+    max_draws: int = checked(whole, 100, default=20_000)
+
+    def __post_init__(self) -> None:
+        if self.min_ess < ChainOptions.min_ess:
+            raise InputError(f"min_ess can only be tightened: give 40 or more, not {self.min_ess:g}.")
+        if not 1 < self.max_rhat <= ChainOptions.max_rhat:
+            raise InputError(f"max_rhat can only be tightened: give 1 < max_rhat <= 1.05, not {self.max_rhat:g}.")

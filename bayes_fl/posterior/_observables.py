@@ -1,0 +1,81 @@
+"""The few numbers that are kept of a draw, and the checks on them. Only this and the starts see the teacher."""
+
+from collections.abc import Iterator
+from itertools import combinations
+
+import numpy as np
+
+from bayes_fl.mcmc import SIGNIFICANT, Draws, Observables, diagnose, trend
+from bayes_fl.model import Model, Network, cosines, expand, inner
+from bayes_fl.teacher import FOUND_IN_DRAW, match
+
+ERRORS = ("error", "half_gibbs_error")
+
+
+def observables_for(model: Model, teacher: Network) -> Observables:
+    """`error` is one series for all chains, so it is the Gibbs error's R-hat that compares the chains."""
+    return Observables(
+        _Scorer(model, teacher),
+        ERRORS,
+        lambda draws: [*_decay(draws["matched_overlap"]), *_disagreement(draws, teacher.rows.shape[1])],
+        lambda draws: stretch_for(draws["spread"].mean(), model.noise_var),
+    )
+
+
+def stretch_for(error: float, noise_var: float) -> float:
+    """Unlearned rows are stiff, yet roam: the posterior is this much wider than its curvature suggests."""
+    return float(np.sqrt(1 + max(error, 0) / noise_var))
+
+
+class _Scorer:
+    def __init__(self, model: Model, teacher: Network) -> None:
+        self._model = model
+        self._teacher = expand(teacher)
+        self._teacher_power = inner(self._teacher, self._teacher)
+
+    def __call__(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """Observables of shape (chain, draw, ...) for `rows` of shape (chain, draw, unit, d).
+
+        With r_a = f_a - f_teacher, `error` is E r_a r_b averaged over pairs of chains. Independent chains
+        make its mean the error of the exact posterior mean. `spread` is E (f_a - f_b)^2 / 2, which estimates
+        the same without the teacher. Both belong to all chains at once, so their chain axis has length 1.
+        """
+        chains = [self._model.expand(draws.astype(float)) for draws in rows]
+        aligned = [inner(chain, self._teacher) for chain in chains]
+
+        def product(a: int, b: int) -> np.ndarray:
+            return inner(chains[a], chains[b]) - aligned[a] - aligned[b] + self._teacher_power
+
+        gibbs = np.array([product(a, a) for a in range(len(chains))])
+        error = np.mean([product(a, b) for a, b in combinations(range(len(chains)), 2)], axis=0, keepdims=True)
+        cosine = np.array([cosines(chain, self._teacher) for chain in chains])
+        own = np.zeros((*gibbs.shape, cosine.shape[-1]), dtype=np.float32)
+        own[..., : cosine.shape[-2]] = np.diagonal(cosine, axis1=2, axis2=3)
+        return {
+            "error": error,
+            "spread": gibbs.mean(axis=0) - error,
+            # A true draw would have a tail of its own, which doubles the tail's share.
+            "half_gibbs_error": (gibbs + self._model.dropped_power) / 2,
+            "overlap": own,
+            "matched_overlap": np.array([[match(draw) for draw in chain] for chain in np.abs(cosine)], np.float32),
+        }
+
+
+def _decay(matched: np.ndarray) -> Iterator[str]:
+    """A slow loss or gain of features can hide in the error's noise, so watch their summed overlap too."""
+    change, se = trend(matched.sum(axis=2, dtype=float))
+    if abs(change) > SIGNIFICANT * se and abs(change) > 0.5:
+        what = "leaving the teacher" if change < 0 else "being found"
+        yield f"features still {what}: their summed overlap changed by {change:+.1f} over the kept draws"
+
+
+def _disagreement(draws: Draws, d: int) -> Iterator[str]:
+    """The estimators agree on average over teachers; on one, to about 1/sqrt(2 k_c d) of their size."""
+    error, half_gibbs = (diagnose(draws[name]) for name in ERRORS)
+    learned = max(1, int(np.sum(draws["matched_overlap"].mean(axis=(0, 1)) > FOUND_IN_DRAW)))
+    instance = half_gibbs.mean * (1 / np.sqrt(2 * learned * d) + 1 / d)
+    if abs(error.mean - half_gibbs.mean) > SIGNIFICANT * np.linalg.norm([instance, error.se, half_gibbs.se]):
+        yield (
+            f"estimators disagree: error is {error.mean:.4g} and half_gibbs_error is {half_gibbs.mean:.4g}, "
+            "further apart than one instance explains"
+        )

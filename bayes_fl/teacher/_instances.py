@@ -1,0 +1,85 @@
+"""What every kind of problem shares: its random streams, and drawing a teacher's rows and samples from them."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+
+from bayes_fl.numerics import BLOCK
+from bayes_fl.utils import InputError, require_memory
+
+_STREAMS = ("teacher", "inputs", "noise", "method", "test")  # append only: the position seeds the stream
+
+
+@runtime_checkable
+class Teacher(Protocol):
+    """A function that labels inputs, with the directions that it depends on."""
+
+    @property
+    def rows(self) -> np.ndarray: ...
+
+    def predict(self, X: np.ndarray) -> np.ndarray: ...
+
+
+class Instance(NamedTuple):
+    """A teacher with its training inputs (float32) and noisy labels (float64)."""
+
+    teacher: Any  # a Network, unless it is an IndexProblem's
+    X: np.ndarray
+    y: np.ndarray
+
+
+@runtime_checkable
+class AnyProblem(Protocol):
+    """A frozen dataclass that determines one instance. It also has the sizes `d` and `n`, and `noise_var`."""
+
+    @property
+    def k(self) -> int: ...
+
+    @property
+    def seed(self) -> int: ...
+
+    def draw(self) -> Instance: ...
+
+    def settings(self) -> dict[str, Any]:
+        """Its fields and k as JSON values. A function is known by its name and a `fingerprint`."""
+
+
+def stream(seed: int, purpose: str) -> np.random.Generator:
+    """The random numbers for one purpose, independent of those for every other."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(_STREAMS.index(purpose),)))
+
+
+def draw_rows(seed: int, k: int, d: int, law: str) -> np.ndarray:
+    require_memory(f"A teacher with k = {k:,} and d = {d:,}", 24.0 * k * d)
+    rows = stream(seed, "teacher").standard_normal((k, d))
+    if law == "orthogonal":
+        basis, triangle = np.linalg.qr(rows.T)
+        return (basis * np.sign(np.diag(triangle))).T  # the signs make the law uniform
+    return rows / (np.sqrt(d) if law == "gaussian" else np.linalg.norm(rows, axis=1, keepdims=True))
+
+
+def draw_samples(
+    teacher: Any, n: int, noise_var: float, seed: int, size: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The first n samples of the seed's endless series, `size` at a time."""
+    inputs, noise = stream(seed, "inputs"), stream(seed, "noise")
+    for first in range(0, n, size):
+        X = inputs.standard_normal((size, teacher.rows.shape[1]), dtype=np.float32)
+        y = teacher.predict(X) + np.sqrt(noise_var) * noise.standard_normal(size)
+        yield X[: n - first], y[: n - first]
+
+
+def draw_instance(teacher: Any, n: int, noise_var: float, seed: int) -> Instance:
+    d = teacher.rows.shape[1]
+    require_memory(f"The data for n = {n:,} and d = {d:,}", n * (4.0 * d + 24))
+    X, y = np.empty((n, d), np.float32), np.empty(n)
+    # Whole blocks, since the rounding of a matrix product depends on its shape.
+    for index, block in enumerate(draw_samples(teacher, n, noise_var, seed, BLOCK)):
+        X[index * BLOCK : (index + 1) * BLOCK], y[index * BLOCK : (index + 1) * BLOCK] = block
+    return Instance(teacher, X, y)
+
+
+def require_teacher(teacher: object) -> None:
+    if not isinstance(teacher, Teacher):
+        raise InputError(f"teacher must be what problem.teacher() returns, not {type(teacher).__name__}.")

@@ -1,0 +1,121 @@
+"""How far a predictor is from the teacher, and which features it holds. Errors leave out the label noise."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayes_fl.model import Expansion, Network, expand, inner, nonlinear_inner
+from bayes_fl.numerics import unit_rows
+from bayes_fl.teacher._instances import Teacher, require_teacher, stream
+from bayes_fl.utils import InputError, whole
+
+FOUND = 0.7  # the absolute cosine above which a unit holds a feature
+FOUND_IN_DRAW = 0.5  # the same for one posterior draw: the mean of such draws has the square root of it
+_TEST_BLOCK = 10_000
+
+
+class Estimate(NamedTuple):
+    value: float
+    se: float
+
+
+class ErrorParts(NamedTuple):
+    """Three terms that sum to the error."""
+
+    missed: float
+    estimation: float
+    spurious: float
+
+    def columns(self) -> dict[str, float]:
+        return {f"error_{name}": value for name, value in self._asdict().items()}
+
+
+def exact_error(student: Network, teacher: Network) -> float:
+    """E (student(x) - teacher(x))^2 over x ~ N(0, I), with no test set."""
+    if not (isinstance(student, Network) and isinstance(teacher, Network)):
+        raise InputError(
+            "An exact error needs two networks, such as an estimator's network_ and problem.teacher(). "
+            "For anything else, use evaluation.score or monte_carlo_error."
+        )
+    _require_same_inputs(student.rows, teacher)
+    return _distance(expand(student), expand(teacher), inner)
+
+
+def monte_carlo_error(
+    predict: Callable[[np.ndarray], ArrayLike], teacher: Teacher, *, samples: int = 100_000, seed: int = 0
+) -> Estimate:
+    """The same error for any predictor, as (value, standard error), on inputs apart from all training data."""
+    require_teacher(teacher)
+    if not callable(predict):
+        raise InputError(f"predict must be a function, such as model.predict, not {type(predict).__name__}.")
+    samples = whole("samples", samples, 2)
+    rng = stream(seed, "test")
+    squares = []
+    for first in range(0, samples, _TEST_BLOCK):
+        X = rng.standard_normal((min(_TEST_BLOCK, samples - first), teacher.rows.shape[1]), dtype=np.float32)
+        target, values = teacher.predict(X), np.asarray(predict(X), dtype=float)
+        if values.shape not in ((len(X),), (len(X), 1)):
+            raise InputError(f"predict must return one value a sample, but gave shape {values.shape}.")
+        if not np.isfinite(values).all():
+            raise InputError("predict returned values that are not finite.")
+        squares.append((values.ravel() - target) ** 2)
+    pooled = np.concatenate(squares)
+    return Estimate(float(pooled.mean()), float(pooled.std(ddof=1) / np.sqrt(samples)))
+
+
+def matched_overlaps(rows: ArrayLike, teacher: Teacher) -> np.ndarray:
+    """Each feature's absolute cosine with its row in the best one-to-one matching; 0 if it gets no row."""
+    return match(_absolute_cosines(rows, teacher))
+
+
+def features_found(rows: ArrayLike, teacher: Teacher) -> int:
+    """The number of features with which some row has an absolute cosine above 0.7."""
+    return int(found_mask(rows, teacher).sum())
+
+
+def found_mask(rows: ArrayLike, teacher: Teacher) -> np.ndarray:
+    return _absolute_cosines(rows, teacher).max(axis=0, initial=0) > FOUND
+
+
+def match(similarity: np.ndarray) -> np.ndarray:
+    """For each column, its entry in the assignment of rows to columns with the largest sum."""
+    from scipy.optimize import linear_sum_assignment
+
+    rows, columns = linear_sum_assignment(similarity, maximize=True)
+    matched = np.zeros(similarity.shape[1])
+    matched[columns] = similarity[rows, columns]
+    return matched
+
+
+def split_error(error: float, found: np.ndarray, teacher: Network, student: Network | None) -> ErrorParts:
+    """Split an error by cause. Any unit can fit degrees 0 and 1, so those count as estimation.
+
+    `missed` is the nonlinear power of the features not `found`. `spurious` is what the nonlinear error
+    would lose without the units that hold no feature: negative if they help, 0 if there is no `student`.
+    """
+    target = expand(teacher)
+    lost = target.units(~found)
+    missed, spurious = float(nonlinear_inner(lost, lost)[0]), 0.0
+    if student is not None:
+        full = expand(student)
+        pruned = full.units(_absolute_cosines(student.rows, teacher).max(axis=1) > FOUND)
+        spurious = _distance(full, target, nonlinear_inner) - _distance(pruned, target, nonlinear_inner)
+    return ErrorParts(missed, error - missed - spurious, spurious)
+
+
+def _distance(a: Expansion, b: Expansion, product: Callable[[Expansion, Expansion], np.ndarray]) -> float:
+    return max(0.0, float((product(a, a) - 2 * product(a, b) + product(b, b))[0]))
+
+
+def _absolute_cosines(rows: ArrayLike, teacher: Teacher) -> np.ndarray:
+    rows = np.asarray(rows, dtype=float)
+    _require_same_inputs(rows, teacher)
+    return np.abs(unit_rows(rows) @ unit_rows(teacher.rows).T)
+
+
+def _require_same_inputs(rows: np.ndarray, teacher: Teacher) -> None:
+    require_teacher(teacher)
+    if rows.ndim != 2 or rows.shape[1] != teacher.rows.shape[1]:
+        raise InputError(f"Rows must have shape (units, {teacher.rows.shape[1]}), not {rows.shape}.")

@@ -1,0 +1,27 @@
+"""A folder's door: the names that its `__init__` lists, each loaded on first use so that JAX loads only if needed."""
+
+import ast
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+
+def lazy_door(package: str) -> bool:
+    """Always false. The imports under `if lazy_door(__name__):` in the package's `__init__` happen on first use.
+
+    So Python, type checkers and the import contracts all read one list, which also becomes `__all__`.
+    """
+    module = sys.modules[package]
+    listed = next(node for node in ast.parse(Path(str(module.__file__)).read_bytes()).body if isinstance(node, ast.If))
+    imports = [node for node in listed.body if isinstance(node, ast.ImportFrom)]
+    homes = {name.name: str(node.module) for node in imports for name in node.names}
+    names = sorted(name for name in homes if not name.startswith("_"))
+
+    def load(name: str) -> Any:
+        if name not in homes:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        return vars(module).setdefault(name, getattr(import_module(homes[name]), name))
+
+    vars(module).update(__getattr__=load, __dir__=names.copy, __all__=names)
+    return False

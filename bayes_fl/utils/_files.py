@@ -1,0 +1,85 @@
+"""Reading text as people save it, and writing files that are either whole or absent."""
+
+import hashlib
+import io
+import json
+import os
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bayes_fl.utils._checks import InputError
+
+
+def read_text(what: str, path: str | Path) -> str:
+    """The file's text with \\n line ends, from UTF-8, UTF-16 or a Windows code page."""
+    from bs4 import UnicodeDammit
+
+    try:
+        raw = Path(path).expanduser().read_bytes()
+    except (OSError, ValueError, RuntimeError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"Cannot read the {what} {str(path)!r}: {reason}.") from error
+    text = UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup or ""
+    if "\0" in text:
+        raise InputError(f"The {what} {str(path)!r} is not a text file. Save it as plain text in UTF-8.")
+    return io.StringIO(text, newline=None).read().removesuffix("\x1a")
+
+
+@contextmanager
+def replacing(path: str | Path) -> Iterator[Path]:
+    """Yield a temporary name, which replaces `path` only if the block succeeds."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
+    try:
+        yield temporary
+        with temporary.open("r+b") as written:
+            os.fsync(written.fileno())
+        os.replace(temporary, path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_atomically(path: str | Path, content: str | bytes) -> None:
+    with replacing(path) as temporary:
+        temporary.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def require_writable(path: Path) -> None:
+    """Refuse before the work, rather than lose it afterwards."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give a file's name.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def require_version(path: str | Path, found: object, supported: int) -> None:
+    if found != supported:
+        raise InputError(
+            f"{path} has format version {found}, and this release of bayes-fl reads version {supported}. "
+            "Upgrade bayes-fl to open it."
+        )
+
+
+def plain(value: Any) -> Any:
+    """`value` as JSON values; what is not finite becomes None."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not np.isfinite(value) else value
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]

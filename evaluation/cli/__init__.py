@@ -1,0 +1,3 @@
+"""The `bayes-fl` command."""
+
+from evaluation.cli._commands import main

@@ -1,0 +1,221 @@
+"""The `bayes-fl` command. Each subcommand imports what it needs, so that help and theory start quickly."""
+
+import json
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+import bayes_fl
+from bayes_fl.teacher import AnyProblem, Problem
+from bayes_fl.theory import theory_or_none
+from bayes_fl.utils import InputError, choice, require_writable
+from evaluation.cli._display import describe_fit, describe_plan, describe_posterior, describe_theory, describe_width
+from evaluation.cli._flags import number, parsed, takes_problem
+from evaluation.config import parse_toml, parse_value
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown"
+)
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+
+def _emit(as_json: bool, values: dict[str, Any], text: str) -> None:
+    print(json.dumps(values, allow_nan=False) if as_json else text)
+
+
+@app.callback(invoke_without_command=True)
+def _root(version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
+    """How well could anything learn this network from n samples, and how far off is your algorithm?"""
+    if version:
+        print(bayes_fl.__version__)
+        raise typer.Exit
+
+
+@app.command()
+@takes_problem
+def theory(problem: Problem, as_json: Json = False) -> None:
+    """Predict the Bayes-optimal error, k_c and the overlaps."""
+    solved = bayes_fl.solve_theory(problem)
+    _emit(as_json, solved.summary(), describe_theory(solved))
+
+
+@app.command()
+@takes_problem
+def sample(
+    problem: Problem,
+    sampler: Annotated[str, typer.Option(help="hmc, nuts or mclmc (the fastest).")] = "hmc",
+    start: Annotated[
+        str | None, typer.Option(help="guided (default with a theory), teacher (default without) or random.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="Save the posterior here, as netCDF for ArviZ.")] = None,
+    chains: Annotated[str | None, number("Number of chains. Default 2.")] = None,
+    rtol: Annotated[str | None, number("Largest relative standard error. Default 0.01.")] = None,
+    min_ess: Annotated[str | None, number("Smallest effective sample size. Default 40.")] = None,
+    max_rhat: Annotated[str | None, number("Largest split R-hat. Default 1.05.")] = None,
+    budget: Annotated[
+        str | None, number("Most gradients, over all chains. Default 20,000 to 400,000, by size.")
+    ] = None,
+    step_size: Annotated[str | None, number("Fix the step size instead of tuning it.")] = None,
+    dtype: Annotated[str, typer.Option(help="float32 or float64.")] = "float32",
+    swaps: Annotated[bool | None, typer.Option(help="Exact moves that swap rows. Default: for a random start.")] = None,
+    collapse_tail: Annotated[bool, typer.Option("--collapse-tail", help="Approximate weak features by noise.")] = False,
+    keep_weights: Annotated[bool, typer.Option("--keep-weights", help="Save every recorded draw's weights.")] = False,
+    checkpoint: Annotated[Path | None, typer.Option(help="Save progress to this file, and resume from it.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Sample the posterior until its error has converged."""
+    options = parsed(chains=chains, rtol=rtol, min_ess=min_ess, max_rhat=max_rhat, budget=budget, step_size=step_size)
+    options.update(sampler=sampler, start=start, dtype=dtype, collapse_tail=collapse_tail, keep_weights=keep_weights)
+    if out:
+        require_writable(out)
+    posterior = bayes_fl.sample(problem, progress=True, checkpoint=checkpoint, swaps=swaps, **options)
+    _emit(as_json, posterior.summary(), describe_posterior(posterior, theory_or_none(problem)))
+    if as_json and not posterior.converged:
+        print("NOT CONVERGED: " + "; ".join(posterior.reasons), file=sys.stderr)
+    if out:
+        posterior.save(out)
+
+
+@app.command()
+@takes_problem
+def width(
+    problem: Problem,
+    tolerance: Annotated[str | None, number("Stop at this standard error of the mean count. Default 0.4.")] = None,
+    budget: Annotated[str | None, number("Most gradients, over all chains. Default 60,000 to 300,000.")] = None,
+    dwell: Annotated[str | None, number("Draws in each window. Default 16; dense readouts need about 64.")] = None,
+    sampler: Annotated[str, typer.Option(help="mclmc or hmc.")] = "mclmc",
+    dtype: Annotated[str, typer.Option(help="float32 or float64.")] = "float32",
+    as_json: Json = False,
+) -> None:
+    """Measure k_c from free energies, with no use of the theory."""
+    options = parsed(tolerance=tolerance, budget=budget, dwell=dwell)
+    found = bayes_fl.measure_width(problem, progress=True, sampler=sampler, dtype=dtype, **options)
+    _emit(as_json, found.summary(), describe_width(found, theory_or_none(problem)))
+    if as_json and not found.converged:
+        print("NOT CONVERGED: " + "; ".join(found.reasons), file=sys.stderr)
+
+
+class _ListsMethods(TyperCommand):
+    """Reads the registry only if this command's help is asked for."""
+
+    def format_help(self, *arguments: Any) -> None:
+        from evaluation.registry import registry
+
+        names = [name for name, method in registry().methods.items() if method.predicts]
+        vars(self.params[0])["help"] = f"{', '.join(names)}, or package.module:Class."
+        super().format_help(*arguments)
+
+
+@app.command(cls=_ListsMethods)
+@takes_problem
+def fit(
+    problem: AnyProblem,
+    method: str,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting of the method; may be repeated.")
+    ] = None,
+    reference: Annotated[
+        bool, typer.Option(help="Where there is no theory, sample the posterior for the ratio.")
+    ] = True,
+    as_json: Json = False,
+) -> None:
+    """Fit one method and compare it with the optimum. Its settings go as in `--set width=20`."""
+    from evaluation.sweep import fit_one
+
+    given = {}
+    for setting in settings or []:
+        key, equals, value = setting.partition("=")
+        if not equals:
+            raise InputError(f"--set takes KEY=VALUE, as in --set width=20, not {setting!r}.")
+        given[key] = parse_value(value)
+    with redirect_stdout(sys.stderr):
+        row = fit_one(problem, method, given, reference)
+    if row["status"] != "ok":
+        if ":" in method:  # the fault is likely in the user's own code
+            print(row["traceback"], file=sys.stderr)
+        print(f"{row['label']} failed: {row['message']}", file=sys.stderr)
+        raise typer.Exit(2 if row["message"].startswith(InputError.__name__) else 1)
+    _emit(as_json, row, describe_fit(row))
+
+
+@app.command()
+def run(
+    config: Annotated[str, typer.Argument(metavar="PRESET|FILE.toml", help="See `bayes-fl presets`.")],
+    out: Annotated[
+        Path | None, typer.Option(help="The run's folder; required, unless it is a dry run. Running again resumes it.")
+    ] = None,
+    scale: Annotated[str | None, typer.Option(help="Apply one of the config's scales, such as `paper`.")] = None,
+    jobs: Annotated[int | None, typer.Option(help="Worker processes. Default: what cores and memory allow.")] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
+    shard: Annotated[str | None, typer.Option(metavar="I/N", help="Compute only part I of N, counting from 1.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the cells with estimated time and memory.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Run a preset or a config into results.csv, figures and report.html."""
+    from evaluation.store import Store
+    from evaluation.sweep import execute, list_cells, make_plan
+
+    store = Store(out) if out else None
+    plan = make_plan(config, store, scale, jobs, scheduler, shard)
+    if dry_run:
+        listed = list_cells(plan)
+        return _emit(as_json, listed, describe_plan(listed))
+    if store is None:
+        raise InputError("Give the run's folder with --out DIR.")
+    try:
+        failed = execute(plan, store, scheduler, progress=True)
+    except KeyboardInterrupt:
+        print("Interrupted. Finished cells are stored; the same command resumes.", file=sys.stderr)
+        raise typer.Exit(130) from None
+    report(store.folder, as_json)
+    if failed:
+        raise typer.Exit(1)
+
+
+@app.command()
+def report(folder: Annotated[Path, typer.Argument(metavar="DIR")], as_json: Json = False) -> None:
+    """Write the table, figures and report again from a run's folder, finished or not."""
+    from evaluation.report import write_report
+    from evaluation.store import load_results
+
+    path, table = write_report(folder), load_results(folder)
+    counts = {status: int((table["status"] == status).sum()) for status in ("ok", "failed", "pending")}
+    counts["unconverged"] = int(table["converged"].eq(False).sum())
+    for row in table[table["message"].notna()].head(10).itertuples():
+        print(f"{row.label} at n = {row.n}, seed {row.seed}: {row.message}", file=sys.stderr)
+    if counts["failed"]:
+        print("The report has the tracebacks.", file=sys.stderr)
+    text = ", ".join(f"{count} {name}" for name, count in counts.items() if count)
+    _emit(as_json, counts | {"report": str(path)}, f"Cells: {text}. Report: {path}")
+
+
+@app.command()
+def presets(
+    name: Annotated[str | None, typer.Argument(help="Print this preset's TOML, to copy and edit.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List the presets."""
+    from evaluation.config import presets as preset_texts
+
+    texts = preset_texts()
+    if name:
+        text = texts[choice("preset", name, texts)]
+        return _emit(as_json, parse_toml(text), text.rstrip())
+    described = {name: parse_toml(text)["description"] for name, text in texts.items()}
+    _emit(as_json, described, "\n".join(f"{name:17}{text}" for name, text in described.items()))
+
+
+def main() -> None:
+    try:
+        app()
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except OSError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,117 @@
+"""Results as text for the terminal."""
+
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+from bayes_fl.theory import Theory
+from bayes_fl.utils import machine_memory
+
+if TYPE_CHECKING:
+    from bayes_fl.posterior import Posterior
+    from bayes_fl.width import Width
+
+
+def _aligned(lines: dict[str, str]) -> str:
+    width = max(map(len, lines))
+    return "\n".join(f"{name:{width}}  {text}" for name, text in lines.items())
+
+
+def _some(values: Any, form: str = ".3f") -> str:
+    texts = [f"{value:{form}}" for value in values]
+    return " ".join(texts if len(texts) <= 10 else [*texts[:7], "...", *texts[-2:]]) or "none"
+
+
+def describe_theory(theory: Theory) -> str:
+    problem, (early, late) = theory.problem, theory.exponents
+    lines = {
+        "error": f"{theory.error:.6g}",
+        "of which": f"{theory.estimation_error:.4g} estimation, {theory.unlearned_error:.4g} unlearned",
+        "k_c": f"{theory.k_c} of {problem.k} features; k_spinodal {theory.k_spinodal}",
+        "overlaps": _some(theory.overlaps[: theory.k_c]),
+        "threshold": f"snr {theory.threshold:.5g} at overlap {theory.threshold_overlap:.4f}",
+        "spinodal": f"snr {theory.spinodal:.5g} at overlap {theory.spinodal_overlap:.4f}",
+    }
+    if theory.k_c < problem.k:
+        lines["next feature"] = f"at n = {theory.n_learned[theory.k_c]:,.0f}"
+    lines["crossover n*"] = f"{theory.n_star:,.0f}"
+    lines["exponents"] = ("" if early is None else f"{early:.3f} below n*, ") + f"{late:.0f} above n*"
+    linear = (problem.noise_var + theory.error) * problem.d / problem.n / theory.error
+    if abs(problem.model.activation.hermite[1]) > 1e-6 and theory.k_c < problem.k and linear > 0.01:
+        lines["note"] = f"the theory leaves out the cost of the linear part, here up to about {linear:.0%} of the error"
+    return _aligned(lines)
+
+
+def describe_posterior(posterior: "Posterior", theory: Theory | None) -> str:
+    def estimate(name: str) -> str:
+        rhat, ess = (posterior.diagnostics[kind][name] for kind in ("rhat", "ess"))
+        value, se = getattr(posterior, name), getattr(posterior, f"{name}_se")
+        return f"{value:.5g} +- {se:.2g}  (R-hat {rhat:.3f}, ESS {ess:.0f})" if rhat and ess else f"{value:.5g}"
+
+    lines = {"error": estimate("error"), "half Gibbs error": estimate("half_gibbs_error")}
+    if theory:
+        lines["theory"] = f"{theory.error:.5g}, k_c = {theory.k_c}"
+    lines |= {
+        "overlaps": _some(posterior.overlaps),
+        "features found": str(posterior.features_found),
+        "run": f"{posterior.sampler}, {posterior.gradients:,} gradients, {posterior.seconds:.1f} s",
+        "start": posterior.label,
+        "verdict": "converged" if posterior.converged else "NOT CONVERGED within the budget (--budget)",
+    }
+    return "\n".join([_aligned(lines), *(f"  - {reason}" for reason in posterior.reasons)])
+
+
+def describe_width(width: "Width", theory: Theory | None) -> str:
+    lines = {
+        "k_c": f"{width.k_c}, 90% interval {width.k_c_interval[0]} to {width.k_c_interval[1]}",
+        "mean count": f"{width.k_c_mean:.1f} +- {width.k_c_se:.1f}",
+        "bracket": f"{width.k_lower} from random starts, {width.k_upper} from teacher starts",
+    }
+    if theory:
+        lines["theory (not used)"] = f"k_c = {theory.k_c}, k_spinodal = {theory.k_spinodal}"
+    for feature in width.profiles:
+        energy, se, share = (x[feature - 1] for x in (width.free_energies, width.free_energies_se, width.probabilities))
+        lines[f"feature {feature}"] = f"learned with probability {share:.2f}; free energy {energy:+.1f} +- {se:.1f}"
+    lines["run"] = f"{width.gradients:,} gradients, {width.seconds:.0f} s, lag {width.lag:.1f} nats"
+    lines["verdict"] = "converged" if width.converged else "NOT CONVERGED"
+    return "\n".join([_aligned(lines), *(f"  - {reason}" for reason in width.reasons)])
+
+
+def describe_fit(row: dict[str, Any]) -> str:
+    lines = {"method": row["label"]} | ({"width": str(row["width"])} if row["width"] else {})
+    lines["error"] = f"{row['error']:.5g}" + (f" +- {row['error_se']:.2g}" if row["error_se"] else "")
+    lines["ratio"] = "none: no theory and no converged posterior"
+    if row["ratio"] is not None:
+        ratio = f"{row['ratio']:.2f}" if row["ratio"] < 10 else f"{row['ratio']:,.0f}"
+        lines["ratio"] = f"{ratio} times the optimum, {row['reference_error']:.5g} ({row['reference_kind']})"
+    if row["reference_kind"] == "theory" and (scatter := (2 / max(1, row["k_c"]) / row["d"]) ** 0.5) > 0.1:
+        lines["caution"] = f"the theory is for large d; this instance's own optimum may differ by {scatter:.0%} or more"
+    if row["squared_overlap"] is not None:
+        lines["squared overlap"] = f"{row['squared_overlap']:.4f}"
+    if row["error_missed"] is not None:
+        lines["features found"] = f"{row['features_found']}" + ("" if row["k_c"] is None else f"; k_c = {row['k_c']}")
+        lines["error from"] = ", ".join(
+            f"{part} {row[f'error_{part}']:.3g}" for part in ("missed", "estimation", "spurious")
+        )
+    lines["time"] = f"{row['seconds']:.1f} s"
+    return _aligned(lines | {name: row[name] for name in ("note", "message") if row[name]})
+
+
+def _teacher(cell: dict[str, Any]) -> str:
+    return (
+        cell.get("link") or f"{cell['activation']} {cell['readout'] if isinstance(cell['readout'], str) else 'custom'}"
+    )
+
+
+def describe_plan(listed: dict[str, Any]) -> str:
+    lines = [
+        f"{cell['key']}  {'done' if cell['done'] else 'to do':5}  "
+        f"{cell['seconds']:7.1f} s  {cell['memory'] / 1e9:5.1f} GB  "
+        f"d={cell['d']} k={cell['k']} n={cell['n']} noise_var={cell['noise_var']:g} {_teacher(cell)} "
+        f"seed={cell['seed']}  {cell['label']}"
+        for cell in listed["cells"]
+    ]
+    time = timedelta(seconds=round(min(listed["seconds"], 1e10)))
+    total = f"{listed['to_compute']} of {len(lines)} cells to compute: roughly {time} with {listed['jobs']} job(s)."
+    if too_large := sum(cell["memory"] > machine_memory() for cell in listed["cells"] if not cell["done"]):
+        total += f" {too_large} need more memory than this machine has."
+    return "\n".join([*lines, total])

@@ -1,0 +1,9 @@
+"""From a preset, a file or a dict to checked cells."""
+
+from bayes_fl.utils import lazy_door
+
+if lazy_door(__name__):
+    from evaluation.config._cells import Cell, Entry, expand, make_entry
+    from evaluation.config._config import Config, Source, load_config, presets
+    from evaluation.config._sizes import make_problem, problem_from
+    from evaluation.config._toml import parse_toml, parse_value

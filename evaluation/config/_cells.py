@@ -1,0 +1,147 @@
+"""A config's grid as cells: one method, with its settings, on one instance."""
+
+import math
+import numbers
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayes_fl.teacher import AnyProblem
+from bayes_fl.utils import InputError, digest, plain
+from evaluation.config._config import MAX_CELLS, Config, seed_list
+from evaluation.config._sizes import make_problem, overridden
+from evaluation.methods import lookup, method_name, spell_settings
+from evaluation.registry import Cost
+
+_WORKER_BYTES = 7e8  # Python with its libraries loaded
+
+
+@dataclass(frozen=True)
+class Cell:
+    """Plain JSON values, and everything that the result depends on."""
+
+    problem: dict[str, Any]
+    method: str
+    settings: dict[str, Any]
+    code: str = ""  # a hash of the source of a user's estimator
+
+    @cached_property
+    def key(self) -> str:
+        return digest([self.problem, self.method, self.settings, *filter(None, [self.code])])
+
+    @cached_property
+    def cost(self) -> Cost:
+        d, k, n = (self.problem[size] for size in "dkn")
+        seconds, memory = lookup(self.method).cost(d, k, n, self.settings)
+        return Cost(seconds, _WORKER_BYTES + memory)
+
+
+class Entry(NamedTuple):
+    """A row of the table. Rows that differ only in name, such as widths `k_c` and 22, share a cell."""
+
+    cell: Cell
+    label: str
+    series: str  # the label without the width
+    width_rule: str  # `k_c`, `k`, or empty for a width given as a number
+
+
+class _Method(NamedTuple):
+    name: str
+    label: str | None
+    grid: dict[str, Any]
+    problem: dict[str, Any]
+    seeds: list[int]
+
+
+def expand(config: Config) -> list[Entry]:
+    methods = [_method(given, config) for given in config.methods]
+    count = sum(_size(method.problem) * len(method.seeds) * _size(method.grid) for method in methods)
+    if count > MAX_CELLS:
+        raise InputError(f"The grid has {count:,} cells, and a run is limited to {MAX_CELLS:,}.")
+    by_problem: dict[str, tuple[AnyProblem, list[_Method]]] = {}
+    built: dict[str, tuple[str, AnyProblem]] = {}  # so that a readout file is read once, whatever the methods
+    for method in methods:
+        for point in _grid(method.problem):
+            if own := [key for key, value in point.items() if callable(value)]:
+                raise InputError(
+                    f'In a config, name your {own[0]} as "package.module:function", so that workers find it.'
+                )
+            if (text := repr(plain(point))) not in built:
+                problem = make_problem(point)
+                built[text] = digest(problem.settings()), problem
+            key, problem = built[text]
+            by_problem.setdefault(key, (problem, []))[1].append(method)
+
+    entries: dict[tuple[str, str], Entry] = {}
+    for problem, applied in by_problem.values():
+        shared = problem.settings()
+        named: dict[str, str] = {}
+        for name, label, grid, _, seeds in applied:
+            for settings in _grid(grid):
+                varied = [key for key in grid if label is None or len(_values(key, grid[key])) > 1]
+                entry = make_entry(problem, name, settings, label, varied)
+                if named.setdefault(entry.label, entry.cell.key) != entry.cell.key:
+                    raise InputError(f"Two different methods have the label {entry.label!r}.")
+                for seed in seeds:
+                    cell = replace(entry.cell, problem=shared | {"seed": seed})
+                    entries[entry.label, cell.key] = entry._replace(cell=cell)
+    return list(entries.values())
+
+
+def make_entry(
+    problem: AnyProblem, method: str, settings: dict[str, Any], label: str | None = None, shown: list[str] | None = None
+) -> Entry:
+    """The label is followed by the `shown` settings, by default all of them."""
+    resolved = lookup(method).resolve(settings, problem)
+    width = settings.get("width")
+    rule = width.strip().lower().replace("-", "_") if isinstance(width, str) else ""
+
+    def name(keys: list[str]) -> str:
+        parts = [f"{key}={rule if key == 'width' and rule else resolved[key]}" for key in keys]
+        return " ".join([label or method.rpartition(":")[2], *parts])
+
+    keys = sorted(settings if shown is None else shown)
+    cell = Cell(problem.settings(), method, resolved, lookup(method).code())
+    return Entry(cell, name(keys), name([key for key in keys if key != "width"]), rule)
+
+
+def _method(given: dict[str, Any], config: Config) -> _Method:
+    own = {key.lower(): value for key, value in given.items() if key.lower() in ("name", "label", "problem", "seeds")}
+    if "name" not in own:
+        raise InputError(f'Each [[methods]] table needs a name, as in name = "adam". One has only {list(given)}.')
+    name, label = method_name(own["name"]), own.get("label")
+    if not isinstance(label, str | None):
+        raise InputError(f"A label must be text, not {label!r}.")
+    if misplaced := [key for key in given if key.lower() in ("figures", "title", "description") and ":" not in name]:
+        raise InputError(f"{misplaced[0]} is under [[methods]]. Top-level keys go above the first table.")
+    return _Method(
+        name,
+        label,
+        spell_settings(lookup(name), {key: value for key, value in given.items() if key.lower() not in own}),
+        overridden(config.problem, own.get("problem", {})),
+        seed_list(own.get("seeds", config.seeds)),
+    )
+
+
+def _values(key: str, value: Any) -> list[Any]:
+    """The values that a key takes in the grid. A list of numbers is one set of readouts, not a grid."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if not isinstance(value, list | range):
+        return [value]
+    if not value:
+        raise InputError(f"{key} is an empty list.")
+    return [value] if key == "readout" and isinstance(value[0], numbers.Real) else list(value)
+
+
+def _size(grid: dict[str, Any]) -> int:
+    return math.prod(len(_values(key, value)) for key, value in grid.items())
+
+
+def _grid(grid: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    for values in product(*(_values(key, value) for key, value in grid.items())):
+        yield dict(zip(grid, values, strict=True))

@@ -1,0 +1,42 @@
+"""A method that is given the whole problem, and so may use its teacher or its theory."""
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from bayes_fl.utils import import_object, plain
+from evaluation.methods._settings import canonical, resolve_settings
+from evaluation.registry import Cost, Settings
+
+
+@dataclass
+class Analysis:
+    """`path` names a frozen dataclass of the settings, with `check(problem)`, `cost(d, k, n)` and `solve(problem)`."""
+
+    name: str
+    path: str
+    dtype: str | None = "float64"
+    on_device: bool = False
+    predicts, is_optimal = False, False
+
+    @cached_property
+    def _class(self) -> Any:
+        return import_object("method", self.path)
+
+    def parameters(self) -> Mapping[str, inspect.Parameter]:
+        return inspect.signature(self._class).parameters
+
+    def resolve(self, given: Settings, problem: Any) -> Settings:
+        return resolve_settings(self.name, canonical(given), problem, lambda own, _: self._class(**own).check(problem))
+
+    def cost(self, d: int, k: int, n: int, settings: Settings) -> Cost:
+        return self._class(**settings).cost(d, k, n)
+
+    def code(self) -> str:
+        return ""
+
+    def compute(self, problem: Any, settings: Settings, checkpoint: Path | None, progress: bool) -> dict[str, Any]:
+        return plain(self._class(**settings).solve(problem))

@@ -1,0 +1,45 @@
+"""Rough costs of fitting an estimator, for the dry run, the order of work, the number of workers and refusals.
+
+Each model takes the sizes and all of the method's settings, defaults included.
+"""
+
+from collections.abc import Callable
+
+from evaluation.registry import Cost, Settings
+
+FLOPS = 6e10  # of one core on these products, in float32
+
+
+CostModel = Callable[[int, int, int, Settings], Cost]
+
+
+def fit_cost(d: int, k: int, n: int, flops: float, copies: float, more_bytes: float = 0.0) -> Cost:
+    """Drawing the data, holding so many `copies` of it, and scoring."""
+    return Cost(0.05 + (flops + 500.0 * n * d) / FLOPS, copies * 4.0 * n * d + more_bytes + 32.0 * k * (k + d))
+
+
+def moments_cost(count: int) -> CostModel:
+    """So many d x d matrices of second moments."""
+    return lambda d, k, n, settings: fit_cost(d, k, n, 2.0 * count * n * d**2, 7, 32.0 * d**2)
+
+
+def tensor_cost(d: int, k: int, n: int, settings: Settings) -> Cost:
+    return fit_cost(d, k, n, 8 * n * d * (min(d**2, 4 * n) + 6000.0), 5)
+
+
+def wide_ridge_cost(d: int, k: int, n: int, settings: Settings) -> Cost:
+    width = settings.get("width") or min(n, settings["max_centers"])
+    return fit_cost(d, k, n, 8.0 * (n + 10 * width) * width**2, 5, 64.0 * width**2)
+
+
+def mini_batch_cost(d: int, k: int, n: int, settings: Settings) -> Cost:
+    epochs, width = settings["epochs"] or (10_000 if settings["protocol"] == "paper" else 500), settings["width"]
+    return fit_cost(d, k, n, epochs * 4.0 * n * d * (width + 20), 4, 400.0 * width * d + 32.0 * width**2)
+
+
+def full_batch_cost(d: int, k: int, n: int, settings: Settings) -> Cost:
+    return fit_cost(d, k, n, settings["steps"] * 4.0 * n * (d + 10) * (settings["width"] + 16), 4)
+
+
+def bayesian_student_cost(d: int, k: int, n: int, settings: Settings) -> Cost:
+    return fit_cost(d, k, n, 1e11 + 5000 * 4.0 * n * d * 50, 6, 5e8)

@@ -1,0 +1,51 @@
+"""The power-law teacher's family of problems, and its methods and presets."""
+
+from functools import partial
+
+from bayes_fl.teacher import Problem
+from bayes_fl.theory import Theory, theory_or_none
+from evaluation.methods._analysis import Analysis
+from evaluation.methods._costs import bayesian_student_cost, mini_batch_cost, moments_cost, tensor_cost, wide_ridge_cost
+from evaluation.methods._estimator import Estimator
+from evaluation.methods._sampler import Sampler
+from evaluation.registry import ProblemFamily, Registry, Settings
+
+_NO_READOUTS = "a link has no readouts to tell the student. Use bayesian-student-blind."
+
+
+class _NetworkFamily(ProblemFamily):
+    def known(self, problem: Problem) -> Settings:
+        return {name: getattr(problem.model, name) for name in ("activation", "readouts", "noise_var")}
+
+    def theory(self, problem: Problem) -> Theory | None:
+        return theory_or_none(problem)
+
+    def reference_method(self, problem: Problem) -> str | None:
+        return None if self.theory(problem) else "mclmc"
+
+
+def register(registry: Registry) -> None:
+    registry.add_family(_NetworkFamily(Problem, "readout"))
+    on_cpu, on_device = partial(Estimator, dtype="float64", on_device=False), partial(Estimator, dtype="float32")
+    student = partial(on_device, path="baselines:BayesianStudent", cost_model=bayesian_student_cost)
+    for method in (
+        Sampler("hmc", 7000),
+        Sampler("nuts", 20_000),
+        Sampler("mclmc", 4000),
+        on_cpu("ridge", "baselines:Ridge"),
+        on_cpu("random-features", "baselines:RandomFeatures", wide_ridge_cost),
+        on_cpu("kernel-ridge", "baselines:KernelRidge", wide_ridge_cost),
+        on_device("sgd", "baselines:SGD", mini_batch_cost),
+        on_device("adam", "baselines:Adam", mini_batch_cost),
+        on_cpu("spectral", "baselines:Spectral", moments_cost(40), dtype="float32"),
+        on_cpu("tensor", "baselines:Tensor", tensor_cost, dtype="float32"),
+        student(
+            "bayesian-student",
+            needs={"readouts": _NO_READOUTS},
+            note="told the activation, the readouts and the noise variance",
+        ),
+        student("bayesian-student-blind", note="told only the activation"),
+        Analysis("width", f"{__package__}._width:WidthAnalysis", "float32", on_device=True),
+    ):
+        registry.add_method(method)
+    registry.add_presets("evaluation.presets")

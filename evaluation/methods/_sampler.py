@@ -1,0 +1,52 @@
+"""A method that samples the posterior."""
+
+import inspect
+import tempfile
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from bayes_fl.posterior import Options, as_network, resolve_options, sampling_memory
+from evaluation.methods._costs import FLOPS
+from evaluation.registry import Cost, Settings, family_of
+
+
+@dataclass
+class Sampler:
+    name: str
+    usual_gradients: int
+    dtype: str | None = "float32"
+    predicts, is_optimal, on_device = True, True, True
+
+    def parameters(self) -> Mapping[str, inspect.Parameter]:
+        return {name: value for name, value in inspect.signature(Options).parameters.items() if name != "sampler"}
+
+    def resolve(self, given: Settings, problem: Any) -> Settings:
+        resolved = asdict(resolve_options(as_network(problem), given | {"sampler": self.name}))
+        return {name: resolved[name] for name in ("start", *given)}
+
+    def cost(self, d: int, k: int, n: int, settings: Settings) -> Cost:
+        gradients = min(self.usual_gradients, settings.get("budget") or self.usual_gradients)
+        return Cost(3 + gradients * 4.0 * n * d * k / FLOPS, sampling_memory(d, k, n, settings))
+
+    def code(self) -> str:
+        return ""
+
+    def compute(self, problem: Any, settings: Settings, checkpoint: Path | None, progress: bool) -> dict[str, Any]:
+        from bayes_fl.mcmc import CheckpointError
+        from bayes_fl.posterior import error_parts, sample
+
+        run = partial(sample, problem, sampler=self.name, checkpoint=checkpoint, progress=progress, **settings)
+        try:
+            posterior = run()
+        except CheckpointError:
+            # The file is the harness's own, and a chain that starts again makes the same draws.
+            Path(str(checkpoint)).unlink()
+            posterior = run()
+        scores = {name: value for name, value in posterior.summary().items() if name not in ("settings", "label")}
+        scores |= error_parts(posterior).columns() | family_of(vars(problem)).score_posterior(scores)
+        with tempfile.TemporaryDirectory() as folder:
+            posterior.save(path := Path(folder, "posterior.nc"))
+            return scores | {"note": posterior.label, "posterior": path.read_bytes()}

@@ -1,0 +1,74 @@
+"""Scoring a fitted estimator against the teacher."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from bayes_fl.model import Network
+from bayes_fl.teacher import (
+    Teacher,
+    exact_error,
+    found_mask,
+    matched_overlaps,
+    monte_carlo_error,
+    require_teacher,
+    split_error,
+)
+from bayes_fl.utils import InputError
+
+
+def score(estimator: Any, teacher: Teacher, *, seed: int = 0) -> dict[str, Any]:
+    """The error of a fitted estimator and, if it has directions, its features and the error's parts.
+
+    The error is exact if both are networks, and otherwise a Monte Carlo estimate. Directions are the rows of
+    `components_`, or the first layer of a scikit-learn perceptron.
+    """
+    require_teacher(teacher)
+    if not hasattr(estimator, "predict"):
+        hint = " Does its fit return self?" if estimator is None else ""
+        raise InputError(f"The estimator needs a method predict, which {type(estimator).__name__} lacks.{hint}")
+    network, rows = network_of(estimator), directions_of(estimator, teacher)
+    if rows is None and (given := getattr(estimator, "components_", None)) is not None:
+        expected = f"(units, {teacher.rows.shape[1]})"
+        warnings.warn(
+            f"Features are not counted: components_ has shape {np.shape(given)}, not {expected}.", stacklevel=2
+        )
+    scores = _error(estimator, teacher, seed)
+    if rows is not None:
+        found = found_mask(rows, teacher)
+        scores |= {"features_found": int(found.sum()), "matched_overlaps": matched_overlaps(rows, teacher).tolist()}
+        if isinstance(teacher, Network):
+            scores |= split_error(scores["error"], found, teacher, network).columns()
+    if network and isinstance(teacher, Network) and hasattr(estimator, "snapshots_"):
+        epochs, networks = zip(*estimator.snapshots_, strict=True)
+        curve = scores["curve"] = {"epoch": list(epochs), "error": [exact_error(one, teacher) for one in networks]}
+        # Only the mean squared error can stand beside the test error.
+        if hasattr(estimator, "history_") and getattr(estimator, "history_is_squared_error", True):
+            history = estimator.history_
+            curve["train_loss"] = np.interp(epochs, history["epoch"], history["train_loss"]).tolist()
+    return scores
+
+
+def network_of(estimator: Any) -> Network | None:
+    network = getattr(estimator, "network_", None)
+    return network if isinstance(network, Network) else None
+
+
+def directions_of(estimator: Any, teacher: Teacher) -> np.ndarray | None:
+    rows: Any = network.rows if (network := network_of(estimator)) else None
+    if hasattr(estimator, "coefs_"):
+        rows = estimator.coefs_[0].T
+    rows = getattr(estimator, "components_", rows)
+    return np.asarray(rows) if np.shape(rows)[1:] == teacher.rows.shape[1:] else None
+
+
+def _error(estimator: Any, teacher: Teacher, seed: int) -> dict[str, Any]:
+    if isinstance(teacher, Network) and (network := network_of(estimator)):
+        return {"error": exact_error(network, teacher), "error_se": 0.0}
+    if hasattr(teacher, "distance") and hasattr(estimator, "functions_"):
+        errors = [teacher.distance(function) for function in estimator.functions_]
+        curve = {"time": estimator.times_.tolist(), "error": errors} if len(errors) > 1 else None
+        return {"error": errors[-1], "error_se": 0.0, "curve": curve}
+    error, se = monte_carlo_error(estimator.predict, teacher, seed=seed)
+    return {"error": error, "error_se": se}

@@ -1,0 +1,31 @@
+"""The measured effective width."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import bayes_fl
+from bayes_fl.posterior import sampling_memory
+from bayes_fl.teacher import Problem
+from bayes_fl.width import WidthOptions, require_features
+from evaluation.registry import Cost
+
+
+@dataclass(frozen=True, kw_only=True)
+class WidthAnalysis(WidthOptions):
+    def check(self, problem: Any) -> None:
+        require_features(problem)
+
+    def cost(self, d: int, k: int, n: int) -> Cost:
+        seconds = 5 + min(50_000, self.budget_for(d, k, n)) * (4e-4 + 4e-11 * n * d * k)
+        return Cost(seconds, sampling_memory(d, k, n, asdict(self)))
+
+    def solve(self, problem: Problem) -> dict[str, Any]:
+        found = bayes_fl.measure_width(problem, **asdict(self)).summary()
+        columns = {name: found[name] for name in ("k_lower", "k_upper", "converged", "reasons", "gradients")}
+        low, high = found["k_c_interval"]
+        return columns | {
+            "k_c_measured": found["k_c"],
+            "k_c_interval_low": low,
+            "k_c_interval_high": high,
+            "details": found,
+        }

@@ -1,0 +1,1 @@
+"""The presets for the power-law teacher."""

@@ -1,0 +1,72 @@
+"""Heat maps over the readout law and n."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm, Normalize
+
+from evaluation.report._canvas import Drawing, new_figure
+from evaluation.report._results import Results, varying_columns
+
+_MOST = 6  # methods shown
+
+
+def draw(results: Results) -> Drawing | None:
+    rows = results.rows.dropna(subset="error")
+    if rows.empty:
+        return None
+    varying = varying_columns(rows) or ["readout"]
+    rows = rows.assign(place=[", ".join(map(str, values)) for values in rows[varying].to_numpy()])
+    axis = ", ".join(varying)
+    if varying == ["readout"] and rows["place"].str.startswith("power:").all():
+        rows, axis = rows.assign(place=rows["place"].str.removeprefix("power:").astype(float)), "beta"
+    if rows["ratio"].isna().all() and rows["features_found"].isna().all():
+        return None
+
+    methods = list(rows.groupby("name", sort=False))[:_MOST]
+    figure, axes = new_figure(2 * len(methods) + 2, columns=2)
+    features = Normalize(0, rows["k"].max())
+    ratios = LogNorm(1, np.nanmax([2, rows["ratio"].max()]))
+    optimum = rows.assign(converged=True)
+    _heat_map(axes[0], optimum, "k_c", "k_c (theory)", features, "{:.0f}")
+    _heat_map(axes[1], optimum, "reference_error", "optimal error", LogNorm(), "{:.2g}")
+    for (name, group), left, right in zip(methods, axes[2::2], axes[3::2], strict=True):
+        name = str(name).replace(" (", "\n(")
+        _heat_map(left, group, "features_found", f"features found: {name}", features, "{:.1f}")
+        _heat_map(right, group, "ratio", f"error / optimum: {name}", ratios, "{:.2f}")
+    for ax in axes:
+        ax.set(xlabel="samples n", ylabel=axis)
+    figure.set_figheight(2.7 * (len(methods) + 1))
+    caption = "Means over seeds. A cell marked x holds a run that did not converge."
+    if rows["name"].nunique() > _MOST:
+        caption += f" Only the first {_MOST} methods are shown."
+    return Drawing(figure, "Optimal against algorithmic", caption)
+
+
+def _heat_map(ax: Axes, rows: pd.DataFrame, column: str, title: str, norm: Normalize, text: str) -> None:
+    grouped = rows.astype({column: float}).groupby(["place", "n"])
+    means = grouped[column].mean().unstack()
+    unconverged = grouped["converged"].min().eq(False).fillna(False).unstack(fill_value=False)
+    ax.set_title(title, fontsize=10)
+    if means.isna().all(axis=None):
+        return
+    colours = {"reference_error": "cividis", "ratio": "magma_r"}.get(column, "viridis")
+    image = ax.imshow(means, origin="lower", aspect="auto", cmap=colours, norm=norm)
+    ax.set_xticks(
+        range(means.shape[1]), [f"{n:,}" for n in means.columns], fontsize=8, rotation=45 * (means.shape[1] > 6)
+    )
+    ax.set_yticks(range(means.shape[0]), [str(place) for place in means.index], fontsize=8)
+    ax.grid(False)
+    for (i, j), value in np.ndenumerate(means.to_numpy() if means.size <= 150 else np.empty((0, 0))):
+        if np.isfinite(value):
+            dark = np.dot(image.cmap(norm(value))[:3], (0.3, 0.59, 0.11)) < 0.5
+            mark = " x" if unconverged.iloc[i, j] else ""
+            ax.text(
+                j,
+                i,
+                text.format(value) + mark,
+                ha="center",
+                va="center",
+                fontsize=7,
+                color="white" if dark else "black",
+            )

@@ -1,0 +1,77 @@
+"""What figures draw from: a run's finished rows, their names and groups, and the theory for them."""
+
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from evaluation.store import MAX_PANELS, own_columns
+
+# The palette of Okabe and Ito, then three of Paul Tol's, which colour-blind readers can tell apart. There is one
+# marker more than there are colours, so 110 methods all look different.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#777777", "#332288", "#882255", "#999933")
+MARKERS = "osD^vP*<>hp"
+_FAMILY = ("d", "k", "noise_var", "activation", "remove_linear", "readout", "rows", "link")
+_START_NOTES = {
+    "guided": "guided: conditional on the theory's k_c",
+    "teacher": "teacher start",
+    "random": "random start",
+}
+
+
+class Panel(NamedTuple):
+    """The rows of one panel, whose problems differ only in n and seed."""
+
+    title: str
+    rows: pd.DataFrame
+    theory: dict[str, Any] | None
+
+
+class Results:
+    """The finished rows of a run, each with the `name` that legends show, and the theory for them."""
+
+    def __init__(self, table: pd.DataFrame, theory: dict[str, Any]) -> None:
+        table = table.assign(name=display_names(table))
+        self._order = {name: rank for rank, name in enumerate(table["name"].unique())}
+        self.rows = table[table["status"] == "ok"]
+        self._theory = theory
+        self._drawn = list(table["family"].unique()[:MAX_PANELS])
+        self._varying = varying_columns(table)
+
+    def families(self, rows: pd.DataFrame | None = None) -> list[Panel]:
+        rows = self.rows if rows is None else rows
+        groups = [(key, rows[rows["family"] == key]) for key in self._drawn]
+        return [Panel(self._title(group), group, self._theory[key]) for key, group in groups if len(group)]
+
+    def split(self, rows: pd.DataFrame, column: str) -> list[Panel]:
+        """The families, with a panel of its own for each value of `column`."""
+        return [
+            family._replace(title=", ".join(filter(None, [family.title, str(value)])).replace(" (", "\n("), rows=part)
+            for family in self.families(rows)
+            for value, part in family.rows.groupby(column, sort=False)
+        ][:MAX_PANELS]
+
+    def of(self, method: str) -> pd.DataFrame:
+        return self.rows[self.rows["method"] == method]
+
+    def _title(self, rows: pd.DataFrame) -> str:
+        return ", ".join(f"{column} = {rows[column].iloc[0]}" for column in self._varying)
+
+    def style(self, name: str) -> dict[str, Any]:
+        """A method looks the same in every figure."""
+        rank = self._order.setdefault(name, len(self._order))
+        return {"color": COLOURS[rank % len(COLOURS)], "marker": MARKERS[rank % len(MARKERS)]}
+
+
+def varying_columns(table: pd.DataFrame) -> list[str]:
+    return [column for column in (*_FAMILY, *own_columns(table)) if table[column].nunique() > 1]
+
+
+def display_names(table: pd.DataFrame) -> list[str]:
+    """Labels with what must be said wherever a result is shown: a chain's start, and any approximation."""
+    collapsed = set(table.loc[table["approximate"], "label"])
+
+    def name(label: str, start: object) -> str:
+        notes = [_START_NOTES.get(str(start)), "tail collapsed" if label in collapsed else None]
+        return f"{label} ({'; '.join(filter(None, notes))})" if any(notes) else label
+
+    return [name(label, start) for label, start in zip(table["label"], table["start"], strict=True)]

@@ -1,0 +1,36 @@
+"""Training curves of a narrow and the widest student."""
+
+import numpy as np
+import pandas as pd
+
+from evaluation.report._canvas import Drawing, add_legend, log_axes, panels
+from evaluation.report._results import COLOURS, Results
+
+
+def draw(results: Results) -> Drawing | None:
+    rows = results.rows.dropna(subset=["curve", "width"])
+    complete = np.array([{"error", "train_loss"} <= set(curve) for curve in rows["curve"]], bool)
+    families = results.split(rows[complete], "series")
+    if not families:
+        return None
+    figure, each = panels(families)
+    for ax, family in each:
+        rows = family.rows[family.rows["n"] == family.rows["n"].min()].drop_duplicates("key")
+        first, widths = rows.iloc[0], rows["width"].unique()
+        narrow = min(widths, key=lambda width: abs(width - (first["k_c"] if family.theory else 0)))
+        for width, colour in zip(sorted({narrow, max(widths)}), COLOURS, strict=False):
+            curves = pd.concat(map(pd.DataFrame, rows.loc[rows["width"] == width, "curve"])).groupby("epoch")
+            mean, se = curves.mean(), curves.sem().fillna(0)
+            ax.plot(mean["error"] + first["noise_var"], color=colour, label=f"width {width}, test")
+            band = (mean["error"] + first["noise_var"] + sign * se["error"] for sign in (-1, 1))
+            ax.fill_between(mean.index, *band, color=colour, alpha=0.2, linewidth=0)
+            ax.plot(mean["train_loss"], "--", color=colour, label=f"width {width}, training")
+        if family.theory:
+            ax.axhline(first["reference_error"] + first["noise_var"], color="black", label="Bayes-optimal (theory)")
+        ax.set(xlabel=f"passes over the data, at n = {first['n']:,}", ylabel="loss, with the label noise")
+        log_axes(ax, "xy")
+    add_legend(figure)
+    caption = (
+        "The student whose width is nearest k_c, and the widest. The test loss is exact; the student never sees it."
+    )
+    return Drawing(figure, "Training curves", caption)

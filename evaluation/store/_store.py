@@ -1,0 +1,83 @@
+"""A run's folder: its manifest, and one atomically written record for each cell."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from bayes_fl.utils import InputError, require_version, write_atomically
+from evaluation.config import Cell
+
+FORMAT_VERSION = 1
+
+
+class Outcome(NamedTuple):
+    """What comes back from a worker, which so needs no access to the run's folder."""
+
+    record: dict[str, Any]
+    posterior: bytes | None = None
+
+
+class Store:
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder)
+
+    def posterior_path(self, key: str) -> Path:
+        return self.folder / "posteriors" / f"{key}.nc"
+
+    def checkpoint_path(self, cell: Cell) -> Path:
+        return self.folder.absolute() / "checkpoints" / f"{cell.key}.npz"
+
+    def write_manifest(self, manifest: dict[str, Any]) -> None:
+        self._read(self.folder / "run.json")  # never write over a later format
+        try:
+            self._write(self.folder / "run.json", manifest)
+        except OSError as error:
+            raise InputError(f"Cannot write to the folder {str(self.folder)!r}: {error.strerror}.") from error
+
+    def manifest(self) -> dict[str, Any]:
+        manifest = self._read(self.folder / "run.json")
+        if manifest is None:
+            raise InputError(
+                f"{self.folder} has no readable run.json. Give the folder that `bayes-fl run` had as --out. "
+                "Running again writes that file anew, and keeps finished cells."
+            )
+        return manifest
+
+    def save(self, cell: Cell, outcome: Outcome) -> None:
+        """The record goes last: a cell is finished once its record exists."""
+        if outcome.posterior is not None:
+            write_atomically(self.posterior_path(cell.key), outcome.posterior)
+        record = outcome.record | {"posterior_bytes": len(outcome.posterior or b"")}
+        self._write(self._record_path(cell.key), record)
+        if record["status"] == "ok":
+            self.checkpoint_path(cell).unlink(missing_ok=True)
+
+    def record(self, key: str) -> dict[str, Any] | None:
+        """The cell's record, or None if it is absent or damaged."""
+        record = self._read(self._record_path(key))
+        return record if record and "status" in record else None
+
+    def is_finished(self, key: str) -> bool:
+        """Whether the cell succeeded, and its posterior file, if it has one, is whole."""
+        record = self.record(key)
+        if record is None or record["status"] != "ok":
+            return False
+        size, path = record["posterior_bytes"], self.posterior_path(key)
+        return not size or (path.is_file() and path.stat().st_size == size)
+
+    def _record_path(self, key: str) -> Path:
+        return self.folder / "cells" / f"{key}.json"
+
+    @staticmethod
+    def _write(path: Path, content: dict[str, Any]) -> None:
+        write_atomically(path, json.dumps({"format_version": FORMAT_VERSION} | content, default=str))
+
+    @staticmethod
+    def _read(path: Path) -> dict[str, Any] | None:
+        try:
+            content = json.loads(path.read_bytes())
+            version = content["format_version"]
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
+        require_version(path, version, FORMAT_VERSION)
+        return content

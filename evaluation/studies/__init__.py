@@ -1,0 +1,1 @@
+"""The studies' methods, figures and presets, in a folder for each."""

@@ -1,0 +1,25 @@
+"""The mean-field network with infinitely many samples and neurons, as a method."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from bayes_fl.studies.beyond_kernels import NEURON, population_dynamics, zonal_coefficients
+from bayes_fl.studies.index import IndexProblem
+from bayes_fl.utils import positive
+from evaluation.studies.index import Prediction, index_problem
+
+
+@dataclass(frozen=True, kw_only=True)
+class Population(Prediction):
+    """`mean-field` with infinitely many samples and neurons, at the problem's d."""
+
+    time: float = 60.0
+    neuron: str = NEURON
+
+    def check(self, problem: Any) -> None:
+        zonal_coefficients("The link", index_problem(problem).link)
+        zonal_coefficients("neuron", self.neuron)
+        positive("time", self.time)
+
+    def predict(self, problem: IndexProblem) -> dict[str, Any]:
+        return vars(population_dynamics(problem.link, problem.d, **asdict(self)))

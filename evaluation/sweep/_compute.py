@@ -1,0 +1,75 @@
+"""Computing one cell. Every executor, and `bayes-fl fit`, goes through here."""
+
+import json
+import platform
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+import bayes_fl
+from evaluation.config import Cell, problem_from
+from evaluation.methods import lookup
+from evaluation.store import Outcome
+
+_LIBRARIES = ("jax", "jaxlib", "blackjax", "optax", "numpy", "scipy", "scikit-learn")
+
+
+@cache
+def versions() -> dict[str, str]:
+    ours = {"bayes-fl": bayes_fl.__version__, "python": platform.python_version()}
+    return ours | {name: version(name) for name in _LIBRARIES}
+
+
+def failure(cell: Cell, error: BaseException) -> Outcome:
+    message, details = f"{type(error).__name__}: {error}", "".join(traceback.format_exception(error))
+    return Outcome({"cell": asdict(cell), "status": "failed", "message": message, "traceback": details})
+
+
+def compute(cell: Cell, checkpoint: Path | None = None, progress: bool = False) -> Outcome:
+    """The cell's record; an exception becomes a record too."""
+    began = time.perf_counter()
+    with _compile_times() as compiling:
+        try:
+            result = lookup(cell.method).compute(problem_from(cell.problem), cell.settings, checkpoint, progress)
+            posterior = result.pop("posterior", None)
+            json.dumps(result, allow_nan=False)
+            outcome = Outcome({"cell": asdict(cell), "status": "ok", "result": result} | _arithmetic(cell), posterior)
+        except (Exception, SystemExit) as error:
+            outcome = failure(cell, error)
+    # A resumed chain knows the time of its earlier attempts.
+    seconds = max(time.perf_counter() - began, outcome.record.get("result", {}).pop("seconds", 0))
+    outcome.record.update(seconds=seconds, compile_seconds=sum(compiling), versions=versions())
+    return outcome
+
+
+def _arithmetic(cell: Cell) -> dict[str, str | None]:
+    """Where and how precisely the cell computed, which is unknown for a user's estimator."""
+    import jax
+
+    method = lookup(cell.method)
+    if method.dtype is None:
+        return {"dtype": None, "device": None}
+    device = jax.devices()[0].device_kind if method.on_device else "cpu"
+    return {"dtype": cell.settings.get("dtype", method.dtype), "device": device}
+
+
+@contextmanager
+def _compile_times() -> Iterator[list[float]]:
+    from jax import monitoring
+
+    times: list[float] = []
+
+    def listen(event: str, duration_secs: float, **_: object) -> None:
+        if event.endswith(("backend_compile_duration", "jaxpr_to_mlir_module_duration")):
+            times.append(duration_secs)
+
+    monitoring.register_event_duration_secs_listener(listen)
+    try:
+        yield times
+    finally:
+        monitoring.unregister_event_duration_listener(listen)

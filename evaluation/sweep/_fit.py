@@ -1,0 +1,29 @@
+"""One method on one problem, as a row of the same table that a sweep makes, with nothing stored."""
+
+from typing import Any
+
+from bayes_fl.teacher import AnyProblem
+from bayes_fl.utils import InputError, require_memory
+from evaluation.config import make_entry
+from evaluation.methods import lookup, method_name, spell_settings
+from evaluation.registry import family_of
+from evaluation.store import ARRAYS, COLUMNS, build_rows
+from evaluation.sweep._compute import compute
+from evaluation.sweep._manifest import build_manifest
+
+
+def fit_one(problem: AnyProblem, method: str, settings: dict[str, Any], reference: bool) -> dict[str, Any]:
+    method = method_name(method)
+    if not lookup(method).predicts:
+        raise InputError(f"{method} fits no predictor. Use it in a config, or for width, `bayes-fl width`.")
+    entries = [make_entry(problem, method, spell_settings(lookup(method), settings))]
+    if reference and not lookup(method).is_optimal and (other := family_of(vars(problem)).reference_method(problem)):
+        entries.append(make_entry(problem, other, {}))
+    require_memory(f"{method} at this size", max(entry.cell.cost.memory for entry in entries))
+    records = {}
+    for entry in entries:
+        records[entry.cell.key] = record = compute(entry.cell, progress=True).record
+        if record["status"] != "ok":
+            break
+    row = build_rows(build_manifest({}, entries, curves=False), records.get)[0]
+    return {name: row[name] for name in COLUMNS + ARRAYS + ["traceback"] * (row["status"] != "ok")}

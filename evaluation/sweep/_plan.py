@@ -1,0 +1,66 @@
+"""Which cells a run has to compute, in what order, and on how many workers."""
+
+import re
+from typing import Any, NamedTuple
+
+from bayes_fl.utils import InputError, cores, machine_memory, require_memory, whole
+from evaluation.config import Cell, Config, Entry, Source, expand, load_config
+from evaluation.store import Store
+
+
+class Plan(NamedTuple):
+    config: Config
+    entries: list[Entry]
+    cells: list[Cell]  # this shard's, the longest first
+    missing: list[Cell]
+    jobs: int
+
+
+def make_plan(
+    source: Source, store: Store | None, scale: str | None, jobs: int | None, scheduler: str | None, shard: str | None
+) -> Plan:
+    """Refuses settings that cannot work, and writes nothing."""
+    if scheduler and jobs is not None:
+        raise InputError("Give --jobs or --scheduler, not both: a cluster has its own workers.")
+    part, parts = _parse_shard(shard)
+    config = load_config(source, scale)
+    entries = expand(config)
+    unique = {entry.cell.key: entry.cell for entry in entries}
+    cells = sorted(unique.values(), key=lambda cell: (-cell.cost.seconds, cell.key))[part - 1 :: parts]
+    missing = [cell for cell in cells if store is None or not store.is_finished(cell.key)]
+    workers = min(cores() if jobs is None else whole("jobs", jobs, 1, 1024), max(1, len(missing)))
+    if missing and jobs is None:
+        workers = min(workers, max(1, int(0.8 * machine_memory() / max(cell.cost.memory for cell in missing))))
+    return Plan(config, entries, cells, missing, workers)
+
+
+def require_room(plan: Plan) -> None:
+    largest = max(plan.missing, key=lambda cell: cell.cost.memory)
+    what = f"{largest.method} at n = {largest.problem['n']:,} and d = {largest.problem['d']:,}"
+    require_memory(what, largest.cost.memory)
+    require_memory(f"Running {what} with {plan.jobs} jobs", plan.jobs * largest.cost.memory)
+
+
+def _parse_shard(shard: str | None) -> tuple[int, int]:
+    found = re.fullmatch(r"\s*(\d+)\s*/\s*(\d+)\s*", "1/1" if shard is None else shard)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise InputError(f"A shard is I/N with I from 1 to N, as in 3/8, not {shard!r}.")
+    return int(found[1]), int(found[2])
+
+
+def list_cells(plan: Plan) -> dict[str, Any]:
+    labels = {entry.cell.key: entry.label for entry in plan.entries}
+    missing = {cell.key for cell in plan.missing}
+    cells = [
+        {"key": cell.key, "label": labels[cell.key], "done": cell.key not in missing}
+        | cell.problem
+        | cell.cost._asdict()
+        for cell in plan.cells
+    ]
+    times = [cell.cost.seconds for cell in plan.missing]
+    return {
+        "cells": cells,
+        "to_compute": len(times),
+        "jobs": plan.jobs,
+        "seconds": max([sum(times) / plan.jobs, *times]),
+    }
