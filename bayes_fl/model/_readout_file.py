@@ -8,8 +8,7 @@ import unicodedata
 from bayes_fl.utils import InputError, read_text
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|[+-]?(nan|inf|infinity)", re.IGNORECASE)
-# A comma separates, except in a piece such as 0,5 that stands alone and may be one number.
-_CELL = re.compile(r"""(?i)(?<![^\s;|"'\[\]])[+-]?\d+,\d+(?:e[+-]?\d+)?(?=,*(?:[\s;|"'\[\]]|$))|[^\s;|,"'\[\]]+""")
+_DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+(e[+-]?\d+)?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _SPOILT = re.compile(r"[-+~<>(]?\.?\d.*|#.*|n/?a|null|none|[-?]", re.IGNORECASE)  # a bad value, not a header
 _COMMENT = re.compile(r"#(?![A-Z/]+(0!|[!?])|N/A).*|//.*|^\s*%.*")  # but not a spreadsheet's #DIV/0!
@@ -28,8 +27,8 @@ def parse_readouts(text: str) -> tuple[float, ...]:
     text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
     table: list[list[float]] = []
     for number, line in enumerate(_named_column(text.split("\n")), start=1):
-        line = _COMMENT.sub("", line)
-        cells = _CELL.findall(line)
+        line = re.sub(r"[\[\]]", " ", _COMMENT.sub("", line))
+        cells = _cells(line)
         words = [cell for cell in cells if not _NUMBER.fullmatch(cell)]
         if words and (table or (len(cells) == 1 and _SPOILT.fullmatch(words[0]))):
             raise InputError(f"line {number} has {words[0]!r} where a number should be.")
@@ -63,6 +62,15 @@ def _named_column(lines: list[str]) -> list[str]:
                     "".join(other[column : column + 1]) + mark for other in rows[number + 1 :]
                 ]
     return lines
+
+
+def _cells(line: str) -> list[str]:
+    """Split a line. A comma separates, except in a piece such as 0,5 that may be one number."""
+    cells: list[str] = []
+    for piece in re.split(r"[\s;|]+|(?<=[\"']),", line):
+        piece = piece.strip(",\"'")
+        cells += [piece] if _DECIMAL_COMMA.fullmatch(piece) else piece.split(",")
+    return [bare for cell in cells if (bare := cell.strip("\"'"))]
 
 
 def _number(cell: str, line: int, commas_are_decimal: bool) -> float:

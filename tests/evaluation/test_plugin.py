@@ -65,7 +65,11 @@ def register(registry):
 PRESET = """
 figures = ["support", "error"]
 problem = { d = 10, n_over_d = 100, support = [2, 5] }
-methods = [{ name = "zero" }, { name = "ridge" }, { name = "ridge", label = "network", problem = { k = 2, noise_var = 0.1 } }]
+methods = [
+    { name = "zero" },
+    { name = "ridge" },
+    { name = "ridge", label = "network", problem = { k = 2, noise_var = 0.1 } },
+]
 """
 
 

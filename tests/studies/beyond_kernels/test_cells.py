@@ -2,6 +2,7 @@ import pytest
 
 from bayes_fl import InputError
 from evaluation import run
+from evaluation.config import expand
 from evaluation.config._config import build_config
 from evaluation.registry import registry
 

@@ -6,6 +6,7 @@ import pytest
 from baselines import GradientDescent
 from bayes_fl import IndexProblem, InputError
 from evaluation import run
+from evaluation.config import expand
 from evaluation.config._config import build_config
 from evaluation.registry import registry
 from evaluation.studies.hard_directions import _grokking
