@@ -9,6 +9,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bayes_fl.model import Network
+from bayes_fl.numerics import departure_from_normal
 
 _MIN_SAMPLES = 5
 _FLOATS = [np.float64, np.float32]
@@ -30,6 +31,7 @@ class Baseline(RegressorMixin, BaseEstimator):
             delattr(self, name)  # a fit that fails must not leave the previous one to predict
         self.check_settings()
         X, y = validate_data(self, X, y, dtype=_FLOATS, y_numeric=True, ensure_min_samples=_MIN_SAMPLES)
+        self.input_departure_ = departure_from_normal(np.asarray(X))
         seed = check_random_state(getattr(self, "random_state", 0)).randint(2**31)
         self._fit(np.asarray(X), np.asarray(y, dtype=float), np.random.default_rng(seed))
         return self

@@ -26,18 +26,20 @@ class _MiniBatch(Baseline):
         protocol: `default`, or `paper` for that of Nguyen and Barbier. It supplies every setting below
             that is left at None; the fitted `protocol_` shows them all.
         batch_size: A number of samples, a fraction of them, `full` or `auto`.
-        schedule: `constant`, or `cosine` or `linear` to decay the rate to 0 over the epochs.
-        weight_decay: The penalty on the squared weights of both layers, added to the mean squared error.
+        schedule: `constant`, or `cosine` or `linear` to decay the rate to 0 over the epochs, after every step.
+        weight_decay: The penalty on the squared weights of both layers, added to the mean squared error. It acts as
+            twice that `weight_decay` in PyTorch's SGD and Adam, and is not the decoupled decay of AdamW.
         adaptive_decay: More weight decay, in units of sqrt(d/n) times the current root mean squared
             residual. That is the size of what a unit gains from fitting noise, so it silences such units.
         normalize_rows: Set rows back to unit norm after every `step`, after every `epoch`, or `never`.
         validation_fraction: Hold out this much, and keep the epoch that predicts it best; 0 keeps the last.
         patience: Stop after this many epochs without a better validation loss; 0 never stops.
         train_readouts: False trains the first layer alone.
-        momentum: The decay of the gradient's running mean.
+        momentum: The decay of the gradient's running mean, which for Adam is its b1. SGD steps by that mean, where
+            PyTorch and Optax step by the running sum: their rate r is `learning_rate` r / (1 - momentum) here.
         row_init: `sphere`, or `small` for uniform in +-1/d.
         readout_init: `zero`, or `equal` for width^(-1/2).
-        shuffle: Shuffle the samples once, and begin each epoch at a random batch.
+        shuffle: Shuffle the samples once, and begin each epoch at a random batch. PyTorch's loaders shuffle anew.
         standardize: Train on X and y scaled to unit size, and fit an intercept.
 
     Attributes:
@@ -110,6 +112,9 @@ class _MiniBatch(Baseline):
 
         state, epoch, tables, snapshots = begin(rules, weights), 0, [], []
         epochs, patience = self.protocol_.epochs, self.protocol_.patience or self.protocol_.epochs
+        advice = f"Lower learning_rate from {self.protocol_.learning_rate:g}."
+        if limit > 1e6:
+            advice = f"The data are far from unit size, so set standardize=True. Or: {advice}"
         next_snapshot, stop = 1, min(epochs, patience)
         while epoch < stop:
             count = min(MAX_EPOCHS, next_snapshot - epoch, stop - epoch)
@@ -122,13 +127,17 @@ class _MiniBatch(Baseline):
             if not finite or (epoch >= stop and tables[-1][-1, 0] > limit):
                 raise DivergenceError(
                     f"{type(self).__name__} diverged: by epoch {epoch} the training loss was "
-                    f"{tables[-1][-1, 0]:.3g}. Lower learning_rate from {self.protocol_.learning_rate:g}."
+                    f"{tables[-1][-1, 0]:.3g}. {advice}"
                 )
             if epoch in (next_snapshot, stop):
                 snapshots.append((epoch, network(state.weights)))
                 next_snapshot = math.ceil(epoch * _SNAPSHOT_SPACING)
         losses = np.concatenate(tables).astype(float) * scales.labels**2
-        self.history_ = {"epoch": np.arange(1, epoch + 1), "train_loss": losses[:, 0], "validation_loss": losses[:, 1]}
+        self.history_ = {
+            "epoch": np.arange(1, epoch + 1),
+            "train_loss": losses[:, 0],
+            "validation_loss": losses[:, 1] if rules.validate else np.full(epoch, np.nan),
+        }
         self.snapshots_, self.best_epoch_ = snapshots, int(state.best_epoch)
         self.network_ = network(state.best)
         self.components_ = unit_rows(self.network_.rows)

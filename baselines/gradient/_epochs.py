@@ -64,7 +64,7 @@ def _direction(rules: Rules, momentum: Any) -> optax.GradientTransformation:
 @partial(jax.jit, static_argnames="rules")
 def begin(rules: Rules, weights: Weights) -> Training:
     zero = jnp.int32(0)
-    return Training(weights, _direction(rules, 0.9).init(weights), zero, weights, jnp.float32(jnp.inf), zero)
+    return Training(weights, _direction(rules, 0.9).init(weights), zero, weights, jnp.finfo(jnp.float32).max, zero)
 
 
 def _unit(rows: Array) -> Array:
@@ -115,7 +115,7 @@ def train(rules: Rules, plan: Plan, data: Blocks, state: Training, epochs: Array
         weights, moments, squares = jax.lax.fori_loop(0, plan.batches, one_step, start)
         if rules.normalize_rows == "epoch":
             weights = weights._replace(rows=_unit(weights.rows))
-        loss, improved, epoch = jnp.float32(jnp.nan), jnp.bool_(True), state.epoch + 1
+        loss, improved, epoch = jnp.float32(0), jnp.bool_(True), state.epoch + 1
         if rules.validate:
             held = fit_on(weights, plan.samples, data.n)
             loss = held.squares / (data.n - plan.samples)

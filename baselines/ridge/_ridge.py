@@ -86,7 +86,8 @@ class KernelRidge(Baseline):
         _check_optional(gamma=self.gamma, alpha=self.alpha)
 
     def _fit(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
-        X, seed = X.astype(float), int(rng.integers(2**31))
+        origin, seed = X.mean(axis=0, dtype=float), int(rng.integers(2**31))
+        X = X - origin  # distances come from squared norms, in which an offset would drown them
 
         def solve(gamma: float, chosen: np.ndarray | slice) -> tuple[Nystroem, RidgeFit]:
             centers = min(len(y[chosen]), int(self.max_centers))
@@ -98,10 +99,11 @@ class KernelRidge(Baseline):
         self.gamma_ = float(self.gamma or min(candidates, key=lambda gamma: solve(gamma, subset)[1].loss))
         basis, fit = solve(self.gamma_, slice(None))
         self.alpha_, self.intercept_ = fit.alpha, fit.intercept
-        self.centers_, self.dual_coef_ = basis.components_, basis.normalization_.T @ fit.weights
+        self.centers_, self.dual_coef_ = basis.components_ + origin, basis.normalization_.T @ fit.weights
         self.components_ = np.empty((0, X.shape[1]))
 
     def _predict(self, X: np.ndarray) -> np.ndarray:
-        blocks = (X[first : first + BLOCK].astype(float) for first in range(0, len(X), BLOCK))
-        values = [rbf_kernel(x, self.centers_, gamma=self.gamma_) @ self.dual_coef_ for x in blocks]
+        origin = self.centers_.mean(axis=0)
+        blocks = (X[first : first + BLOCK] - origin for first in range(0, len(X), BLOCK))
+        values = [rbf_kernel(x, self.centers_ - origin, gamma=self.gamma_) @ self.dual_coef_ for x in blocks]
         return np.concatenate(values) + self.intercept_

@@ -72,7 +72,9 @@ def advance(
     dtype = chain.position.dtype
     span = np.int32(draws.start), jitters.astype(dtype), np.int32(len(draws))
     settings = np.array([tuning.step_size, tuning.length], dtype)
-    chain, records, table = jax.device_get(_advance(sampler, target, chain, seed, *span, *settings))
+    # A trajectory that diverges has an energy of NaN. That is counted and judged, and is no fault to debug.
+    with jax.debug_nans(False), jax.debug_infs(False):
+        chain, records, table = jax.device_get(_advance(sampler, target, chain, seed, *span, *settings))
     stats = dict(zip(Stats._fields, table[: len(draws)].T, strict=True))
     stats |= {"n_steps": stats["n_steps"].astype(int), "diverging": stats["diverging"] > 0}
     stats = {name: values for name, values in stats.items() if name not in UNUSED_STATS[sampler]}

@@ -41,7 +41,7 @@ class RunState:
 
 class Checkpoint(NamedTuple):
     path: Path
-    identity: dict[str, object]  # whatever must be equal for a later run to continue this one
+    identity: dict[str, object]  # whatever must be equal for a later run to continue this one; a key may be new
     shown_as: Mapping[str, str] = {}  # the names that a refusal gives to keys of the identity
 
 
@@ -73,7 +73,7 @@ def load_checkpoint(checkpoint: Checkpoint) -> RunState | None:
     except (OSError, ValueError, EOFError, KeyError, TypeError, zipfile.BadZipFile) as error:
         raise CheckpointError(f"{path} is not a readable checkpoint. Delete it or choose another name.") from error
     require_version(path, header.get("format_version"), FORMAT_VERSION)
-    if differing := [name for name, value in identity.items() if header["identity"].get(name) != value]:
+    if differing := [name for name, value in identity.items() if header["identity"].get(name, value) != value]:
         names = dict.fromkeys(shown_as.get(name, name) for name in differing)
         raise CheckpointError(f"The checkpoint {path} is of a run with another {', '.join(names)}.")
 

@@ -18,8 +18,11 @@ ThreadMap = Callable[..., list[Any]]
 def chain_threads(chains: int, dtype: str) -> Iterator[ThreadMap]:
     """Yield a parallel `map`. In it, and in the block, JAX computes in `dtype`."""
 
+    device, checks = jax.default_device.value, jax.numpy_rank_promotion.value
+
     def call(function: Callable[..., Any], *values: Any) -> Any:
-        with jax.enable_x64(dtype == "float64"):  # the setting is local to a thread
+        # JAX's settings are local to a thread.
+        with jax.enable_x64(dtype == "float64"), jax.default_device(device), jax.numpy_rank_promotion(checks):
             return function(*values)
 
     # BLAS's idle threads spin, and would take the cores from the chains.

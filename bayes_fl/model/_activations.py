@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
+from bayes_fl.model._own_activations import call_own, own_values, require_valid
 from bayes_fl.numerics import Array, hermite_coefficients, monic_series
 from bayes_fl.utils import InputError, choice, import_object, values_hash
 
@@ -47,21 +48,19 @@ class Activation:
     """s(z) - slope z, where s is the built-in `name` or the user's JAX `function`. Hashable, for jit."""
 
     name: str
-    function: Callable[[Array], Array] | None = None
+    function: Callable[[Array], Array] | None = field(default=None, compare=False)
     slope: float = 0.0
+    # A user's function can change with a global or an attribute, so caches and compiled code go by its values.
+    values: str = ""
+    identity: int = 0
 
     def __call__(self, z: Array) -> Array:
         if self.function is None and self.name in _BUILT_IN:
             value = _BUILT_IN[self.name](z, z.__array_namespace__())
         elif self.function is None:
             value = monic_series(map(float, self.name.split(":")[1:]), z)
-        elif isinstance(z, np.ndarray):
-            import jax
-
-            with jax.enable_x64(True):
-                value = np.asarray(self.function(jax.numpy.asarray(z)), dtype=z.dtype)
         else:
-            value = self.function(z)
+            value = call_own(self.function, z)
         return value - self.slope * z if self.slope else value
 
     def derivative(self, z: Array, order: int = 1) -> Array:
@@ -72,6 +71,13 @@ class Activation:
                 return np.asarray(_compiled_derivative(self, order)(z))
         lower = self if order == 1 else lambda z: self.derivative(z, order - 1)
         return jax.jvp(lower, (z,), (jax.numpy.ones_like(z),))[1]
+
+    def require_unchanged(self) -> None:
+        if self.function is not None and self.values and own_values(self.name, self.function) != self.values:
+            raise InputError(
+                f"The activation {self.name!r} has changed since this network or result was made, "
+                "perhaps through a global or an attribute that it reads. Restore that, or make it again."
+            )
 
     def __repr__(self) -> str:
         return f"Activation({self.name!r}{', linear part removed' if self.slope else ''})"
@@ -113,11 +119,47 @@ ActivationLike = str | Callable[[Array], Array]
 
 def get_activation(spec: ActivationLike, remove_linear: bool = False) -> Activation:
     """The activation for a name, `hermite:c1:c2:...`, a `package.module:function` path or a JAX function."""
-    if isinstance(spec, Activation) and not remove_linear:
-        return spec
-    if not isinstance(spec, str) and not callable(spec):
+    if isinstance(spec, Activation):
+        spec.require_unchanged()
+        activation = spec
+    elif callable(spec):
+        activation = _own(f"custom {getattr(spec, '__name__', 'function')}", spec)
+    elif not isinstance(spec, str):
         raise InputError(f"activation must be a name or a function, not {spec!r}.")
-    return _build(spec, remove_linear)
+    elif ":" in spec and not spec.strip().lower().startswith(_SERIES):
+        activation = _own(spec.strip(), import_object("activation", spec))
+    else:
+        activation = _named(spec)
+    return _without_linear_part(activation) if remove_linear else activation
+
+
+@lru_cache(maxsize=64)
+def _named(spec: str) -> Activation:
+    if ":" in spec:
+        return _usable(Activation(_SERIES + spell(coefficients_in(spec, range(1, _MAX_TERMS + 1)))))
+    return Activation(choice("activation", spec, _BUILT_IN, "Or hermite:c1:c2:..., or your own as module:function."))
+
+
+def _own(name: str, function: Callable[[Array], Array]) -> Activation:
+    return _usable(Activation(name, function, values=own_values(name, function), identity=id(function)))
+
+
+@lru_cache(maxsize=64)
+def _usable(activation: Activation) -> Activation:
+    if activation.function is not None:
+        require_valid(activation.name, activation.function)
+    c = activation.hermite
+    if not np.isfinite(c).all() or np.sum(c[1:] ** 2) <= 1e-20 * np.sum(c**2):
+        raise InputError(f"The activation {activation.name!r} must be finite on [-12, 12] and not constant.")
+    return activation
+
+
+@lru_cache(maxsize=64)
+def _without_linear_part(activation: Activation) -> Activation:
+    c = activation.hermite
+    if np.sum(c[2:] ** 2) < 1e-12 * np.sum(c**2):
+        raise InputError(f"Nothing is left of the activation {activation.name!r} without its linear part.")
+    return replace(activation, slope=activation.slope + (float(c[1]) if abs(c[1]) > 1e-12 else 0.0))
 
 
 def canonical_activation(what: str, spec: ActivationLike) -> ActivationLike:
@@ -128,29 +170,6 @@ def canonical_activation(what: str, spec: ActivationLike) -> ActivationLike:
 def is_built_in(name: str) -> bool:
     """Whether the activation of this canonical name can be built without anyone's code."""
     return name in _BUILT_IN or name.startswith(_SERIES)
-
-
-@lru_cache(maxsize=64)
-def _build(spec: ActivationLike, remove_linear: bool) -> Activation:
-    if isinstance(spec, Activation):
-        activation = spec
-    elif not isinstance(spec, str):
-        activation = _checked(Activation(f"custom {getattr(spec, '__name__', 'function')}", spec))
-    elif spec.strip().lower().startswith(_SERIES):
-        activation = _checked(Activation(_SERIES + spell(coefficients_in(spec, range(1, _MAX_TERMS + 1)))))
-    elif ":" in spec:
-        activation = _checked(Activation(spec.strip(), import_object("activation", spec)))
-    else:
-        activation = Activation(
-            choice("activation", spec, _BUILT_IN, "Or hermite:c1:c2:..., or your own as module:function.")
-        )
-    if not remove_linear:
-        return activation
-    c = activation.hermite
-    if np.sum(c[2:] ** 2) < 1e-12 * np.sum(c**2):
-        raise InputError(f"Nothing is left of the activation {activation.name!r} without its linear part.")
-    slope = float(c[1]) if abs(c[1]) > 1e-12 else 0.0
-    return Activation(activation.name, activation.function, activation.slope + slope)
 
 
 def coefficients_in(spec: str, counts: range) -> tuple[float, ...]:
@@ -167,29 +186,3 @@ def coefficients_in(spec: str, counts: range) -> tuple[float, ...]:
 
 def spell(values: tuple[float, ...]) -> str:
     return ":".join(repr(value).removesuffix(".0") for value in values)
-
-
-def _checked(activation: Activation) -> Activation:
-    try:
-        c = activation.hermite
-    except Exception as error:
-        raise InputError(
-            f"The activation {activation.name!r} must map a JAX array to one of the same shape: {error}"
-        ) from error
-    if not np.isfinite(c).all() or np.sum(c[1:] ** 2) <= 1e-20 * np.sum(c**2):
-        raise InputError(f"The activation {activation.name!r} must be finite on [-12, 12] and not constant.")
-    if activation.function is not None:
-        _require_traceable(activation)
-    return activation
-
-
-def _require_traceable(activation: Activation) -> None:
-    import jax
-
-    try:
-        jax.eval_shape(activation.derivative, jax.ShapeDtypeStruct((2, 3), np.float32))
-    except Exception as error:
-        raise InputError(
-            f"JAX cannot differentiate the activation {activation.name!r} ({type(error).__name__}). "
-            "Write it with jax.numpy in place of numpy, and jax.numpy.where in place of if."
-        ) from error

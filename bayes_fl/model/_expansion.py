@@ -60,6 +60,7 @@ def expand_batch(
 
 
 def expand(network: Network) -> Expansion:
+    network.activation.require_unchanged()
     return expand_batch(
         network.rows[None], network.readouts, network.activation, network.linear[None], network.intercept
     )

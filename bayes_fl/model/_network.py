@@ -45,6 +45,7 @@ class Network(_Weights):
         X = np.asarray(X)
         if X.ndim != 2 or X.shape[1] != self.rows.shape[1]:
             raise InputError(f"X must have shape (samples, {self.rows.shape[1]}), not {X.shape}.")
+        self.activation.require_unchanged()
         values = np.empty(len(X))
         for first in range(0, len(X), BLOCK):
             x = X[first : first + BLOCK].astype(float)

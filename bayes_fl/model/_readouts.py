@@ -12,7 +12,7 @@ _FORMS = {"power": "power:1", "exp": "exp:5", "linear": "linear:2.5:1", "constan
 Readout = str | tuple[float, ...]
 
 
-def canonical_readout(what: str, spec: str | Sequence[float] | np.ndarray) -> Readout:
+def canonical_readout(what: str, spec: str | Sequence[float] | np.ndarray, k: int) -> Readout:
     """One spelling for each law; a file becomes its numbers."""
     if not isinstance(spec, str):
         if not isinstance(spec, list | tuple) and np.ndim(spec) != 1:
@@ -22,7 +22,7 @@ def canonical_readout(what: str, spec: str | Sequence[float] | np.ndarray) -> Re
     name, _, rest = spec.partition(":")
     law = choice("readout law", name, _FORMS, "Your own are file:PATH, or a list such as [1, 0.5, 0.2].")
     if law == "file":
-        return read_readouts(rest.strip())
+        return read_readouts(rest.strip(), k)
     try:
         arguments = [float(part) for part in rest.split(":")] if rest.strip() else []
     except ValueError:

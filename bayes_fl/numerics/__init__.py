@@ -6,3 +6,4 @@ if lazy_door(__name__):
     from bayes_fl.numerics._arrays import BLOCK, Array, unit_rows
     from bayes_fl.numerics._blocks import COMPILER_OPTIONS, Blocks, block_size, matmul, sum_over_blocks, to_blocks
     from bayes_fl.numerics._hermite import hermite_coefficients, hermite_polynomials, monic_series, quadrature
+    from bayes_fl.numerics._normality import departure_from_normal

@@ -26,7 +26,7 @@ class Blocks(NamedTuple):
 
 def block_size(cpu: int) -> int:
     """A CPU wants a block to stay in its cache; an accelerator wants few, large products."""
-    return cpu if jax.default_backend() == "cpu" else 16 * cpu
+    return cpu if jax.device_put(np.int32(0)).devices().pop().platform == "cpu" else 16 * cpu
 
 
 def to_blocks(X: np.ndarray, y: np.ndarray, dtype: str, block: int) -> Blocks:

@@ -15,7 +15,7 @@ from bayes_fl.posterior._observables import ERRORS
 from bayes_fl.posterior._options import Options
 from bayes_fl.posterior._starts import describe_start
 from bayes_fl.teacher import FOUND_IN_DRAW, ErrorParts, Problem, found_mask, split_error
-from bayes_fl.utils import plain
+from bayes_fl.utils import plain, write_atomically
 
 if TYPE_CHECKING:
     from bayes_fl.mcmc import RunState, Verdict
@@ -93,9 +93,7 @@ class Posterior:
 
     def save(self, path: str | Path) -> None:
         """Write a netCDF file that `arviz.from_netcdf` and `Posterior.load` open."""
-        from bayes_fl.posterior._storage import write
-
-        write(Path(path), self.summary(), self._draws, self._reservoir, self._model, self._teacher)
+        write_atomically(path, file_content(self))
 
     @staticmethod
     def load(path: str | Path, *, activation: ActivationLike | None = None) -> "Posterior":
@@ -174,3 +172,9 @@ def collect(
 
 def error_parts(posterior: Posterior) -> ErrorParts:
     return split_error(posterior.error, posterior._found, posterior._teacher, None)
+
+
+def file_content(posterior: Posterior) -> bytes:
+    from bayes_fl.posterior._storage import encode
+
+    return encode(posterior.summary(), posterior._draws, posterior._reservoir, posterior._model, posterior._teacher)

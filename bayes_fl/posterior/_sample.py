@@ -59,6 +59,8 @@ def sample_instance(
     planted = {"guided": theory.k_c if theory else 0, "teacher": problem.k, "random": 0}[str(options.start)]
     free = ("budget", "rtol", "min_ess", "max_rhat")
     identity = problem.settings() | {name: value for name, value in asdict(options).items() if name not in free}
+    identity["values"] = model.activation.values
+    shown_as = dict.fromkeys(("fingerprint", "values"), "activation")
     state, verdict = run_chains(
         make_target(model, X, y, options.dtype, bool(options.swaps)),
         lambda rng: np.linalg.solve(whitening(model, *X.shape), start_rows(model, teacher.rows, planted, rng)),
@@ -66,7 +68,7 @@ def sample_instance(
         options,
         stream(problem.seed, "method"),
         stretch=stretch_for((theory.error if theory else 0.0) - model.dropped_power, model.noise_var),
-        checkpoint=Checkpoint(checkpoint, identity, {"fingerprint": "activation"}) if checkpoint else None,
+        checkpoint=Checkpoint(checkpoint, identity, shown_as) if checkpoint else None,
         progress=progress,
     )
     return collect(problem, options, model, teacher, planted, state, verdict)

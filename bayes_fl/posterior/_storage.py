@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from bayes_fl.model import Activation, ActivationLike, Model, Network, get_activation, is_built_in
-from bayes_fl.utils import InputError, __version__, replacing, require_version
+from bayes_fl.utils import InputError, __version__, require_version
 
 FORMAT_VERSION = 1
 # `error` is one series for all chains. Copied to each of them, it would inflate ArviZ's ESS.
@@ -19,14 +19,13 @@ _GROUPS = {
 _DIMS = {2: ("chain", "draw"), 3: ("chain", "draw", "feature"), 4: ("chain", "draw", "unit", "input")}
 
 
-def write(
-    path: Path,
+def encode(
     summary: dict[str, Any],
     draws: dict[str, np.ndarray],
     reservoir: np.ndarray,
     model: Model,
     teacher: Network,
-) -> None:
+) -> bytes:
     groups: dict[str, dict[str, Any]] = {"posterior": {}, "across_chains": {}, "sample_stats": {}}
     for name, values in draws.items():
         groups[_GROUPS.get(name, "sample_stats")][name] = (_DIMS[values.ndim], values)
@@ -39,14 +38,16 @@ def write(
     # netCDF has no attributes that are None, bool or dict, so all the metadata is one JSON string.
     attrs = {
         "format_version": FORMAT_VERSION,
-        "bayes_fl": json.dumps({"version": __version__, "summary": summary, "student": scalars}),
+        "bayes_fl": json.dumps(
+            {"version": __version__, "summary": summary, "student": scalars, "values": model.activation.values}
+        ),
         "verdict": "converged" if summary["converged"] else "NOT CONVERGED: " + "; ".join(summary["reasons"]),
         "label": summary["label"],
     }
     datasets = {name: _with_coordinates(xr.Dataset(variables)) for name, variables in groups.items()}
     datasets["posterior"].attrs = attrs
-    with replacing(path) as temporary:
-        xr.DataTree.from_dict(datasets).to_netcdf(temporary, engine="h5netcdf")
+    # In memory, since HDF5 crashes the process if a write fails.
+    return bytes(xr.DataTree.from_dict(datasets).to_netcdf(engine="h5netcdf"))
 
 
 def _with_coordinates(dataset: xr.Dataset) -> xr.Dataset:
@@ -69,7 +70,7 @@ def read(path: Path, activation: ActivationLike | None) -> dict[str, Any]:
     stored = json.loads(attrs["bayes_fl"])
     summary = stored["summary"]
     del summary["features_found"]  # derived from the draws
-    function = _activation(summary["settings"]["problem"], activation)
+    function = _activation(summary["settings"]["problem"], stored.get("values"), activation)
 
     def array(group: str, name: Any) -> np.ndarray:
         return tree[group].dataset[name].to_numpy()
@@ -91,12 +92,15 @@ def read(path: Path, activation: ActivationLike | None) -> dict[str, Any]:
     }
 
 
-def _activation(problem: dict[str, Any], given: ActivationLike | None) -> Activation:
+def _activation(problem: dict[str, Any], values: str | None, given: ActivationLike | None) -> Activation:
     """Opening a file never imports the module that it names."""
     name = problem["activation"]
     if given is not None or is_built_in(name):
         activation = get_activation(name if given is None else given, problem["remove_linear"])
-        if (activation.fingerprint or activation.name) != problem.get("fingerprint", name):
+        if (activation.fingerprint or activation.name) != problem.get("fingerprint", name) or values not in (
+            None,
+            activation.values,
+        ):
             raise InputError(f"The posterior is of the activation {name!r}, and the one given differs from it.")
         return activation
 

@@ -13,6 +13,7 @@ from bayes_fl.teacher._instances import (
 from bayes_fl.teacher._metrics import (
     FOUND_IN_DRAW,
     ErrorParts,
+    error_on,
     exact_error,
     features_found,
     found_mask,

@@ -1,7 +1,7 @@
 """How far a predictor is from the teacher, and which features it holds. Errors leave out the label noise."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -52,17 +52,27 @@ def monte_carlo_error(
         raise InputError(f"predict must be a function, such as model.predict, not {type(predict).__name__}.")
     samples = whole("samples", samples, 2)
     rng = stream(seed, "test")
+    sizes = (min(_TEST_BLOCK, samples - first) for first in range(0, samples, _TEST_BLOCK))
+    return error_on(
+        predict, teacher, (rng.standard_normal((size, teacher.rows.shape[1]), np.float32) for size in sizes)
+    )
+
+
+def error_on(predict: Callable[[Any], ArrayLike], teacher: Teacher, blocks: Iterable[Any]) -> Estimate:
+    """The mean squared difference over these blocks of inputs."""
     squares = []
-    for first in range(0, samples, _TEST_BLOCK):
-        X = rng.standard_normal((min(_TEST_BLOCK, samples - first), teacher.rows.shape[1]), dtype=np.float32)
-        target, values = teacher.predict(X), np.asarray(predict(X), dtype=float)
+    for X in blocks:
+        if np.shape(X)[1:] != teacher.rows.shape[1:] or not np.isfinite(np.asarray(X, dtype=float)).all():
+            raise InputError(f"X must be finite and of shape (samples, {teacher.rows.shape[1]}); it has {np.shape(X)}.")
+        target, values = teacher.predict(np.asarray(X)), np.asarray(predict(X), dtype=float)
         if values.shape not in ((len(X),), (len(X), 1)):
             raise InputError(f"predict must return one value a sample, but gave shape {values.shape}.")
         if not np.isfinite(values).all():
             raise InputError("predict returned values that are not finite.")
         squares.append((values.ravel() - target) ** 2)
-    pooled = np.concatenate(squares)
-    return Estimate(float(pooled.mean()), float(pooled.std(ddof=1) / np.sqrt(samples)))
+    if (pooled := np.concatenate(squares)).size < 2:
+        raise InputError("X needs at least 2 samples.")
+    return Estimate(float(pooled.mean()), float(pooled.std(ddof=1) / np.sqrt(pooled.size)))
 
 
 def matched_overlaps(rows: ArrayLike, teacher: Teacher) -> np.ndarray:
@@ -106,12 +116,18 @@ def split_error(error: float, found: np.ndarray, teacher: Network, student: Netw
 
 
 def _distance(a: Expansion, b: Expansion, product: Callable[[Expansion, Expansion], np.ndarray]) -> float:
-    return max(0.0, float((product(a, a) - 2 * product(a, b) + product(b, b))[0]))
+    with np.errstate(all="ignore"):
+        distance = float((product(a, a) - 2 * product(a, b) + product(b, b))[0])
+    if not np.isfinite(distance):
+        raise InputError("The network's weights are not finite, or so large that its error overflows.")
+    return max(0.0, distance)
 
 
 def _absolute_cosines(rows: ArrayLike, teacher: Teacher) -> np.ndarray:
     rows = np.asarray(rows, dtype=float)
     _require_same_inputs(rows, teacher)
+    if (bad := np.flatnonzero(~np.isfinite(rows).all(axis=1))).size:
+        raise InputError(f"Directions must be finite, and row {bad[0]} is not. Give a dead unit a row of zeros.")
     return np.abs(unit_rows(rows) @ unit_rows(teacher.rows).T)
 
 

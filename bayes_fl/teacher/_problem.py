@@ -41,7 +41,7 @@ class Problem:
     n: int = checked(whole, 1, 10**18)
     noise_var: float = checked(positive)
     activation: ActivationLike = checked(canonical_activation, default="tanh2")
-    readout: str | Sequence[float] = checked(canonical_readout, default="power:1")
+    readout: str | Sequence[float] = checked(canonical_readout, default="power:1", given=("k",))
     remove_linear: bool = checked(flag, default=False)
     rows: str = checked(lambda _, given: choice("row distribution", given, ROWS), default="sphere")
     seed: int = checked(whole, 0, 2**63 - 1, default=0)

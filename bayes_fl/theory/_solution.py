@@ -10,6 +10,7 @@ from bayes_fl.model import power_exponent
 from bayes_fl.teacher import Problem, require_network
 from bayes_fl.theory._channel import NoTheoryError, channel
 from bayes_fl.theory._fixed_point import Equations
+from bayes_fl.theory._linear_part import linear_cost
 from bayes_fl.theory._transitions import learning_ratios
 
 
@@ -18,7 +19,8 @@ class Theory:
     """The Bayes-optimal student in the limit of large d.
 
     Attributes:
-        error: The Bayes-optimal error, `estimation_error` plus `unlearned_error`.
+        error: The Bayes-optimal error without the linear part: `estimation_error` plus `unlearned_error`.
+        linear_error: The cost of learning the linear part. `total_error` adds it, and is what a ratio divides by.
         k_c: The effective width: the number of features learned.
         k_spinodal: The number of features that stay locally stable from a start at the teacher.
         overlaps: For each feature, the cosine between a posterior draw's row and the teacher's.
@@ -31,6 +33,8 @@ class Theory:
     error: float
     estimation_error: float
     unlearned_error: float
+    linear_error: float
+    total_error: float
     k_c: int
     k_spinodal: int
     overlaps: np.ndarray = field(repr=False)
@@ -83,14 +87,18 @@ def solve_theory(problem: Problem) -> Theory:
     error = max(equations.fixed_points(), key=equations.free_entropy)
     k_c, shares = equations.width(error), equations.errors(error)
     log_snr = np.pad(equations.log_snr(error), (0, problem.k - log_weights.size), constant_values=-np.inf)
+    overlaps, slope = np.abs(np.expm1(equilibrium.log_gap(log_snr))), problem.model.activation.hermite[1]
+    linear = linear_cost(slope, problem.readouts, overlaps, problem.noise_var + error, problem.n / problem.d)
     return Theory(
         problem=problem,
         error=float(shares.sum()),
         estimation_error=float(shares[:k_c].sum()),
         unlearned_error=float(shares[k_c:].sum()),
+        linear_error=linear,
+        total_error=float(shares.sum()) + linear,
         k_c=k_c,
         k_spinodal=from_teacher.width(from_teacher.fixed_points()[0]),
-        overlaps=np.abs(np.expm1(equilibrium.log_gap(log_snr))),
+        overlaps=overlaps,
         snr=np.exp(log_snr),
         threshold=equilibrium.onset[0],
         threshold_overlap=equilibrium.onset[1],

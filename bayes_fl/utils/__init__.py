@@ -16,15 +16,16 @@ if lazy_door(__name__):
         whole,
     )
     from bayes_fl.utils._files import (
-        digest,
         plain,
+        read_bytes,
         read_text,
         replacing,
         require_version,
         require_writable,
         write_atomically,
     )
-    from bayes_fl.utils._machine import POOL_SIZE, cores, machine_memory, require_memory
-    from bayes_fl.utils._own_code import import_object, source_hash, values_hash
+    from bayes_fl.utils._hashes import digest, fine_hash, probes, source_hash, values_hash
+    from bayes_fl.utils._machine import POOL_SIZE, cores, machine_memory, require_memory, terminating_as_ctrl_c
+    from bayes_fl.utils._own_code import current_code, import_object, modules_named, working_folder
     from bayes_fl.utils._progress import progress_bar
     from bayes_fl.utils._version import __version__

@@ -81,7 +81,7 @@ def precision(what: str, value: object) -> str:
 
 
 class _Checked:
-    def __init__(self, convert: Callable[[str, Any], Any], default: Any) -> None:
+    def __init__(self, convert: Callable[[Any, str, Any], Any], default: Any) -> None:
         self._convert, self._default = convert, default
 
     def __set_name__(self, owner: type, name: str) -> None:
@@ -94,10 +94,19 @@ class _Checked:
 
     def __set__(self, instance: object, value: Any) -> None:
         vars(instance)[self._name] = (
-            None if value is None and self._default is None else self._convert(self._name, value)
+            None if value is None and self._default is None else self._convert(instance, self._name, value)
         )
 
 
-def checked(check: Callable[..., Any], *arguments: Any, default: Any = MISSING, **keywords: Any) -> Any:
-    """A dataclass field that holds `check(name, value, *arguments, **keywords)`. A default of None allows None."""
-    return _Checked(lambda name, value: check(name, value, *arguments, **keywords), default)
+def checked(
+    check: Callable[..., Any], *arguments: Any, default: Any = MISSING, given: tuple[str, ...] = (), **keywords: Any
+) -> Any:
+    """A dataclass field that holds `check(name, value, *arguments, **keywords)`. A default of None allows None.
+
+    The earlier fields named in `given` are further keywords.
+    """
+
+    def convert(instance: object, name: str, value: Any) -> Any:
+        return check(name, value, *arguments, **keywords, **{other: getattr(instance, other) for other in given})
+
+    return _Checked(convert, default)

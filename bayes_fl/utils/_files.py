@@ -1,8 +1,6 @@
 """Reading text as people save it, and writing files that are either whole or absent."""
 
-import hashlib
 import io
-import json
 import os
 import tempfile
 import uuid
@@ -16,15 +14,26 @@ import numpy as np
 from bayes_fl.utils._checks import InputError
 
 
-def read_text(what: str, path: str | Path) -> str:
-    """The file's text with \\n line ends, from UTF-8, UTF-16 or a Windows code page."""
-    from bs4 import UnicodeDammit
-
+def read_bytes(what: str, path: str | Path, limit: int) -> bytes:
+    """A file of more than `limit` bytes is refused without being read whole."""
     try:
-        raw = Path(path).expanduser().read_bytes()
+        with Path(path).expanduser().open("rb") as file:
+            raw = file.read(limit + 1)
     except (OSError, ValueError, RuntimeError) as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"Cannot read the {what} {str(path)!r}: {reason}.") from error
+    if len(raw) > limit:
+        raise InputError(
+            f"The {what} {str(path)!r} is larger than its limit of {limit / 1e6:,.1f} MB. Is it the right file?"
+        )
+    return raw
+
+
+def read_text(what: str, path: str | Path, limit: int) -> str:
+    """The file's text with \\n line ends, from UTF-8, UTF-16 or a Windows code page."""
+    from bs4 import UnicodeDammit
+
+    raw = read_bytes(what, path, limit)
     text = UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup or ""
     if "\0" in text:
         raise InputError(f"The {what} {str(path)!r} is not a text file. Save it as plain text in UTF-8.")
@@ -42,6 +51,8 @@ def replacing(path: str | Path) -> Iterator[Path]:
         with temporary.open("r+b") as written:
             os.fsync(written.fileno())
         os.replace(temporary, path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error  # the temporary name would mean nothing
     finally:
         temporary.unlink(missing_ok=True)
 
@@ -79,7 +90,3 @@ def plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     return None if isinstance(value, float) and not np.isfinite(value) else value
-
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]

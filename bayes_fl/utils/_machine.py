@@ -1,7 +1,10 @@
-"""The cores and memory that this process may use."""
+"""The cores and memory that this process may use, and how it is ended."""
 
 import os
-from contextlib import suppress
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -13,7 +16,7 @@ POOL_SIZE = "PJRT_NPROC"  # the environment variable that sizes JAX's pool of CP
 
 
 def cores() -> int:
-    if os.environ.get(POOL_SIZE, "").isdigit():
+    if os.environ.get(POOL_SIZE, "").isdecimal():
         return max(1, int(os.environ[POOL_SIZE]))
     from joblib import cpu_count
 
@@ -39,3 +42,16 @@ def require_memory(what: str, needed: float) -> None:
         raise InputError(
             f"{what} needs about {needed / 1e9:,.1f} GB of memory, and this machine has {total / 1e9:,.1f} GB."
         )
+
+
+@contextmanager
+def terminating_as_ctrl_c() -> Iterator[None]:
+    """SIGTERM, with which a batch system ends a job, raises KeyboardInterrupt, unless the program handles it itself."""
+    ours = threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    if ours:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        if ours:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)

@@ -1,55 +1,155 @@
-"""Users' own functions and classes: finding them by name, and telling when they have changed."""
+"""Users' own modules: importing from them as they are now, and telling when they have changed.
 
-import hashlib
+A module's code is its file and, unless it is an installed package's, the files of the user's that it imports.
+"""
+
+import ast
 import importlib
-import inspect
+import importlib.util
 import os
+import re
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+import sysconfig
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import psutil
 
 from bayes_fl.utils._checks import InputError
+from bayes_fl.utils._hashes import bytes_hash, digest
+
+_OURS = ("bayes_fl", "baselines", "evaluation")
+_PATH = re.compile(r"\s*([^\W\d][\w.]*):[^\W\d]\w*\s*")
+_STANDARD = Path(sysconfig.get_path("stdlib"))
+_loaded: dict[str, str] = {}  # for each module, the hash of the code that this process holds
 
 
 def import_object(what: str, path: str) -> Any:
-    """The object named by `package.module:name`."""
+    """The object named by `package.module:name`. A module that has been edited is loaded again."""
     module, _, name = path.strip().partition(":")
-    # The working folder is searched only for this import, and only if the module is nowhere else, so that
-    # a user's own evaluation.py or baselines.py cannot shadow our packages.
     try:
-        with suppress(ModuleNotFoundError):
+        # What the user has imported is at first taken as it is, since they may have set its variables.
+        _refresh(module, trusted=module in sys.modules)
+        with working_folder():
             return getattr(importlib.import_module(module), name)
-        sys.path.append(folder := os.getcwd())
-        try:
-            return getattr(importlib.import_module(module), name)
-        finally:
-            sys.path.remove(folder)
     except Exception as error:
         hint = ""
         if module.endswith(".py"):
             hint = " Name the module without .py."
+        elif module == "__main__":
+            hint = " Put it in a file such as mine.py, and name it as mine:NAME."
         elif isinstance(error, ModuleNotFoundError):
             hint = f" Modules are found among the installed packages and in the working folder, {os.getcwd()}."
         raise InputError(f"Cannot import the {what} {path!r}: {type(error).__name__}: {error}.{hint}") from error
 
 
-def values_hash(function: Callable[[np.ndarray], np.ndarray], *shape: int) -> str:
-    """Of a function's values at fixed points, to few enough digits that all machines agree. Stored files hold it."""
-    points = 4 * np.sin(np.arange(1.0, 1 + 64 * np.prod(shape))).reshape(64, *shape)
-    return _hash(" ".join(f"{round(value, 10) + 0.0:.5e}" for value in function(points).ravel()).encode())
-
-
-def source_hash(value: Any) -> str:
-    """Of the file that defines a class; empty if it has none."""
+@contextmanager
+def working_folder() -> Iterator[None]:
+    """Search it for modules, and last of all, so that a user's evaluation.py or baselines.py cannot shadow ours."""
+    sys.path.append(folder := os.getcwd())
     try:
-        return _hash(Path(inspect.getfile(value)).read_bytes())
-    except (TypeError, OSError):
+        yield
+    finally:
+        del sys.path[len(sys.path) - 1 - sys.path[::-1].index(folder)]
+
+
+def modules_named(value: Any) -> set[str]:
+    """The modules of every `package.module:name` among some JSON values."""
+    if isinstance(value, Mapping | list | tuple):
+        return set().union(*map(modules_named, value.values() if isinstance(value, Mapping) else value))
+    return {found[1]} if isinstance(value, str) and (found := _PATH.fullmatch(value)) else set()
+
+
+def current_code(modules: Iterable[str]) -> str:
+    """A hash of these modules' code, empty if there is none. What is imported from them next is that code."""
+    hashes = {module: code for module in sorted(modules) if (code := _refresh(module, trusted=False))}
+    return digest(hashes) if hashes else ""
+
+
+def _refresh(module: str, trusted: bool) -> str:
+    """Forget the module, and the user's that it imports, if what this process holds may be out of date."""
+    if not (files := _files(module)):
         return ""
+    code = digest({name: bytes_hash(path.read_bytes()) for name, path in files.items()})
+    if _loaded.get(module) == code or module == "__main__" or (trusted and module not in _loaded):
+        return code
+    began = psutil.Process().create_time() - 2  # the two clocks can differ by a second or so
+    if module in _loaded or any(name in sys.modules and path.stat().st_mtime > began for name, path in files.items()):
+        for name in set(files) - {"__main__"}:
+            sys.modules.pop(name, None)
+    for path in files.values() if not _is_installed(files[module]) else ():
+        with suppress(OSError):  # Python trusts its compiled copy if the size and the second of the last edit agree
+            Path(importlib.util.cache_from_source(str(path))).unlink()
+    importlib.invalidate_caches()
+    _loaded[module] = code
+    return code
 
 
-def _hash(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:12]
+def _files(module: str) -> dict[str, Path]:
+    files, seen, pending = {}, set(), [module]
+    while pending:
+        if (name := pending.pop()) in seen or name.partition(".")[0] in _OURS:
+            continue
+        seen.add(name)
+        path, package = _locate(name)
+        if path is None or (name != module and _is_installed(path)):
+            continue
+        files[name] = path
+        if not _is_installed(path):
+            pending += [name.rpartition(".")[0], *_imports(path.read_bytes(), package)]
+    return files if module in files else {}
+
+
+def _is_installed(path: Path) -> bool:
+    return path.is_relative_to(_STANDARD) or bool({"site-packages", "dist-packages"} & set(path.parts))
+
+
+def _locate(name: str) -> tuple[Path | None, str]:
+    """The Python file that importing `name` would run now, and its package. Nothing is imported."""
+    spec = None if name == "__main__" else _find(name)
+    origin = spec.origin if spec else getattr(sys.modules.get(name), "__file__", None)
+    is_source = isinstance(origin, str) and origin.endswith(".py") and Path(origin).is_file()
+    return Path(str(origin)) if is_source else None, (spec.parent or "") if spec else name.rpartition(".")[0]
+
+
+def _find(name: str) -> ModuleSpec | None:
+    parent, folders = name.rpartition(".")[0], None
+    if not name or (parent and not (folders := getattr(_find(parent), "submodule_search_locations", None))):
+        return None
+    with working_folder():
+        # A folder without __init__.py can be found only under its last name while its parent is not loaded.
+        spec = next(
+            filter(
+                None,
+                (
+                    finder.find_spec(name.rpartition(".")[2], folders)
+                    for finder in ([PathFinder] if parent else sys.meta_path)
+                ),
+            ),
+            None,
+        )
+        if spec:
+            spec.name, spec.submodule_search_locations = name, list(spec.submodule_search_locations or ()) or None
+    return spec
+
+
+@lru_cache(maxsize=256)
+def _imports(source: bytes, package: str) -> list[str]:
+    """Every name that may be a module which this source imports, also inside a function or by `import_module`."""
+    names = []
+    with suppress(SyntaxError, ValueError):  # importing it will say what is wrong
+        for node in ast.walk(ast.parse(source)):
+            match node:
+                case ast.Import():
+                    names += [alias.name for alias in node.names]
+                case ast.ImportFrom():
+                    with suppress(ImportError):
+                        base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+                        names += [base, *(f"{base}.{alias.name}" for alias in node.names)]
+                case ast.Call(args=[ast.Constant(value=str(name)), *_]) if "import" in ast.unparse(node.func):
+                    names.append(name)
+    return names

@@ -2,7 +2,8 @@
 
 import json
 import sys
-from contextlib import redirect_stdout
+import warnings
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,7 +13,7 @@ from typer.core import TyperCommand
 import bayes_fl
 from bayes_fl.teacher import AnyProblem, Problem
 from bayes_fl.theory import theory_or_none
-from bayes_fl.utils import InputError, choice, require_writable
+from bayes_fl.utils import InputError, choice, require_writable, terminating_as_ctrl_c
 from evaluation.cli._display import describe_fit, describe_plan, describe_posterior, describe_theory, describe_width
 from evaluation.cli._flags import number, parsed, takes_problem
 from evaluation.config import parse_toml, parse_value
@@ -73,7 +74,16 @@ def sample(
     options.update(sampler=sampler, start=start, dtype=dtype, collapse_tail=collapse_tail, keep_weights=keep_weights)
     if out:
         require_writable(out)
-    posterior = bayes_fl.sample(problem, progress=True, checkpoint=checkpoint, swaps=swaps, **options)
+    try:
+        posterior = bayes_fl.sample(problem, progress=True, checkpoint=checkpoint, swaps=swaps, **options)
+    except KeyboardInterrupt:
+        advice = (
+            "The same command resumes from the checkpoint."
+            if checkpoint
+            else "With --checkpoint FILE, a run can resume."
+        )
+        print(f"Interrupted. {advice}", file=sys.stderr)
+        raise typer.Exit(130) from None
     _emit(as_json, posterior.summary(), describe_posterior(posterior, theory_or_none(problem)))
     if as_json and not posterior.converged:
         print("NOT CONVERGED: " + "; ".join(posterior.reasons), file=sys.stderr)
@@ -157,8 +167,9 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run a preset or a config into results.csv, figures and report.html."""
+    from evaluation.report import write_report
     from evaluation.store import Store
-    from evaluation.sweep import execute, list_cells, make_plan
+    from evaluation.sweep import execute, list_cells, make_plan, require_own_folder
 
     store = Store(out) if out else None
     plan = make_plan(config, store, scale, jobs, scheduler, shard)
@@ -168,10 +179,15 @@ def run(
     if store is None:
         raise InputError("Give the run's folder with --out DIR.")
     try:
-        failed = execute(plan, store, scheduler, progress=True)
+        failed, unstored = execute(plan, store, scheduler, progress=True)
     except KeyboardInterrupt:
         print("Interrupted. Finished cells are stored; the same command resumes.", file=sys.stderr)
         raise typer.Exit(130) from None
+    if unstored:
+        with suppress(OSError):
+            write_report(store.folder)
+        raise OSError(unstored)
+    require_own_folder(plan, store)
     report(store.folder, as_json)
     if failed:
         raise typer.Exit(1)
@@ -211,11 +227,13 @@ def presets(
 
 
 def main() -> None:
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
-        app()
+        with terminating_as_ctrl_c():
+            app()
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
     except OSError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}", file=sys.stderr)
         sys.exit(1)

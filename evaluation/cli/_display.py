@@ -26,6 +26,7 @@ def describe_theory(theory: Theory) -> str:
     lines = {
         "error": f"{theory.error:.6g}",
         "of which": f"{theory.estimation_error:.4g} estimation, {theory.unlearned_error:.4g} unlearned",
+        "total error": f"{theory.total_error:.6g}, with {theory.linear_error:.3g} for learning the linear part",
         "k_c": f"{theory.k_c} of {problem.k} features; k_spinodal {theory.k_spinodal}",
         "overlaps": _some(theory.overlaps[: theory.k_c]),
         "threshold": f"snr {theory.threshold:.5g} at overlap {theory.threshold_overlap:.4f}",
@@ -35,9 +36,6 @@ def describe_theory(theory: Theory) -> str:
         lines["next feature"] = f"at n = {theory.n_learned[theory.k_c]:,.0f}"
     lines["crossover n*"] = f"{theory.n_star:,.0f}"
     lines["exponents"] = ("" if early is None else f"{early:.3f} below n*, ") + f"{late:.0f} above n*"
-    linear = (problem.noise_var + theory.error) * problem.d / problem.n / theory.error
-    if abs(problem.model.activation.hermite[1]) > 1e-6 and theory.k_c < problem.k and linear > 0.01:
-        lines["note"] = f"the theory leaves out the cost of the linear part, here up to about {linear:.0%} of the error"
     return _aligned(lines)
 
 
@@ -49,7 +47,7 @@ def describe_posterior(posterior: "Posterior", theory: Theory | None) -> str:
 
     lines = {"error": estimate("error"), "half Gibbs error": estimate("half_gibbs_error")}
     if theory:
-        lines["theory"] = f"{theory.error:.5g}, k_c = {theory.k_c}"
+        lines["theory"] = f"{theory.total_error:.5g}, k_c = {theory.k_c}"
     lines |= {
         "overlaps": _some(posterior.overlaps),
         "features found": str(posterior.features_found),

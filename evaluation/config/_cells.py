@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,11 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_fl.teacher import AnyProblem
-from bayes_fl.utils import InputError, digest, plain
+from bayes_fl.utils import InputError, current_code, digest, modules_named, plain
 from evaluation.config._config import MAX_CELLS, Config, seed_list
 from evaluation.config._sizes import make_problem, overridden
 from evaluation.methods import lookup, method_name, spell_settings
-from evaluation.registry import Cost
+from evaluation.registry import Cost, Settings, family_of, registry
 
 _WORKER_BYTES = 7e8  # Python with its libraries loaded
 
@@ -27,7 +28,9 @@ class Cell:
     problem: dict[str, Any]
     method: str
     settings: dict[str, Any]
-    code: str = ""  # a hash of the source of a user's estimator
+    code: str = ""  # a hash of the file of a user's estimator
+    # A hash of all the user's code that the result depends on. A record with another is out of date.
+    sources: str = ""
 
     @cached_property
     def key(self) -> str:
@@ -49,6 +52,21 @@ class Entry(NamedTuple):
     width_rule: str  # `k_c`, `k`, or empty for a width given as a number
 
 
+def sources_of(problem: AnyProblem, method: str, settings: Settings) -> str:
+    family = family_of(vars(problem))
+    modules = modules_named([lookup(method).path, settings]) | {family.problem.__module__}
+    return current_code(modules) + family.function_values(problem)
+
+
+def load_current_code(named: Any) -> None:
+    """Make the files on disk the code for every `package.module:name` in these values, and for users' families."""
+    current_code(modules_named(named))
+    classes = [family.problem for family in registry().families.values()]
+    current_code(problem.__module__ for problem in classes)
+    if any(problem.__module__ not in sys.modules for problem in classes):
+        registry.cache_clear()
+
+
 class _Method(NamedTuple):
     name: str
     label: str | None
@@ -58,6 +76,13 @@ class _Method(NamedTuple):
 
 
 def expand(config: Config) -> list[Entry]:
+    named = [config.problem, config.methods]
+    if "__main__" in modules_named(named) and not current_code(["__main__"]):
+        raise InputError(
+            "Workers cannot reach code that was typed at a prompt or in a notebook. "
+            "Put it in a file such as mine.py, and write mine:NAME in place of __main__:NAME."
+        )
+    load_current_code(named)
     methods = [_method(given, config) for given in config.methods]
     count = sum(_size(method.problem) * len(method.seeds) * _size(method.grid) for method in methods)
     if count > MAX_CELLS:
@@ -79,12 +104,12 @@ def expand(config: Config) -> list[Entry]:
     entries: dict[tuple[str, str], Entry] = {}
     for problem, applied in by_problem.values():
         shared = problem.settings()
-        named: dict[str, str] = {}
+        labelled: dict[str, str] = {}
         for name, label, grid, _, seeds in applied:
             for settings in _grid(grid):
                 varied = [key for key in grid if label is None or len(_values(key, grid[key])) > 1]
                 entry = make_entry(problem, name, settings, label, varied)
-                if named.setdefault(entry.label, entry.cell.key) != entry.cell.key:
+                if labelled.setdefault(entry.label, entry.cell.key) != entry.cell.key:
                     raise InputError(f"Two different methods have the label {entry.label!r}.")
                 for seed in seeds:
                     cell = replace(entry.cell, problem=shared | {"seed": seed})
@@ -105,7 +130,7 @@ def make_entry(
         return " ".join([label or method.rpartition(":")[2], *parts])
 
     keys = sorted(settings if shown is None else shown)
-    cell = Cell(problem.settings(), method, resolved, lookup(method).code())
+    cell = Cell(problem.settings(), method, resolved, lookup(method).code(), sources_of(problem, method, resolved))
     return Entry(cell, name(keys), name([key for key in keys if key != "width"]), rule)
 
 
@@ -128,14 +153,15 @@ def _method(given: dict[str, Any], config: Config) -> _Method:
 
 
 def _values(key: str, value: Any) -> list[Any]:
-    """The values that a key takes in the grid. A list of numbers is one set of readouts, not a grid."""
+    """The values that a key takes in the grid. A list of readouts, or of things to tell, is one value."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if not isinstance(value, list | range):
         return [value]
     if not value:
         raise InputError(f"{key} is an empty list.")
-    return [value] if key == "readout" and isinstance(value[0], numbers.Real) else list(value)
+    is_one = isinstance(value[0], {"readout": numbers.Real, "tell": str}.get(key, ()))
+    return [value] if is_one else list(value)
 
 
 def _size(grid: dict[str, Any]) -> int:

@@ -8,10 +8,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from bayes_fl.utils import InputError, choice, known_keys, read_text, unknown, whole
 from evaluation.config._sizes import overridden, problem_keys
-from evaluation.config._toml import parse_toml
+from evaluation.config._toml import parse_toml, require_shallow
 from evaluation.registry import registry
 
 MAX_CELLS = 100_000
+_MAX_BYTES = 10**7
 
 Source = str | Path | Mapping[str, Any]
 
@@ -61,7 +62,7 @@ def load_config(source: Source, scale: str | None = None) -> Config:
         return build_config(parse_toml(presets()[choice("preset", source, presets())]), scale)
     if (path / "run.json").exists():
         raise InputError(f"{path} is a run's folder. To resume it, give its preset or config again, with --out {path}.")
-    text = read_text("config", path)
+    text = read_text("config", path, _MAX_BYTES)
     try:
         return build_config(parse_toml(text, list(Config.model_fields)), scale, path.expanduser().parent)
     except InputError as error:
@@ -70,6 +71,7 @@ def load_config(source: Source, scale: str | None = None) -> Config:
 
 def build_config(raw: Mapping[str, Any], scale: str | None = None, folder: Path = Path()) -> Config:
     """Readout files are found relative to `folder`."""
+    require_shallow(raw)
     settings = _section(raw, [*Config.model_fields, "scale"])
     scales = {str(name).lower(): values for name, values in _table("scale", settings.pop("scale", {})).items()}
     if scale is not None and scale.lower() != "default":

@@ -3,18 +3,24 @@
 import difflib
 import re
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from bayes_fl.utils import InputError
 
 _TYPOGRAPHY = str.maketrans("\u201c\u201d\u2018\u2019\u00a0\u2212", "\"\"'' -")
+_MAX_DEPTH = 20
+_TOO_DEEP = f"Tables, lists and dotted keys are limited to a depth of {_MAX_DEPTH}."
 _BOOLEAN = re.compile(r"(?i)(?<=[=\[,])\s*(true|false)(?=\s*($|[\n#,\]]))")
 
 
 def parse_toml(text: str, keys: Sequence[str] = ()) -> dict[str, Any]:
     """Valid TOML is read as it is. Otherwise curly quotes, True, False and a title unlike the `keys` are forgiven."""
+    if re.search(
+        rf"(?m)^[^#\n]*?(\.[\w\"' \t-]+){{{10 * _MAX_DEPTH}}}", text
+    ):  # the parser's memory grows as the square
+        raise InputError(_TOO_DEEP)
     with suppress(ValueError, RecursionError):
         return tomllib.loads(text)
     lines = _BOOLEAN.sub(lambda found: found[0].lower(), text.translate(_TYPOGRAPHY)).split("\n")
@@ -30,6 +36,14 @@ def parse_toml(text: str, keys: Sequence[str] = ()) -> dict[str, Any]:
         elif re.search(r"=\s*\[?\s*[^\W\d]", line):
             message += ' Text needs quotes, as in activation = "tanh2".'
         raise InputError(message) from None
+
+
+def require_shallow(value: Any, depth: int = 0) -> None:
+    if depth > _MAX_DEPTH:
+        raise InputError(_TOO_DEEP)
+    if isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            require_shallow(item, depth + 1)
 
 
 def _is_setting(line: str, keys: Sequence[str]) -> bool:

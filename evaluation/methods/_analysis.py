@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +21,7 @@ class Analysis:
     on_device: bool = False
     predicts, is_optimal = False, False
 
-    @cached_property
+    @property
     def _class(self) -> Any:
         return import_object("method", self.path)
 

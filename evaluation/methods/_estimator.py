@@ -1,19 +1,23 @@
 """A method that fits a predictor to X and y."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import baselines
+from bayes_fl.numerics import departure_from_normal
 from bayes_fl.teacher import stream
 from bayes_fl.utils import InputError, choice, import_object, plain, source_hash
 from evaluation.methods._costs import CostModel, moments_cost
 from evaluation.methods._score import score
 from evaluation.methods._settings import canonical, resolve_settings
 from evaluation.registry import Cost, Method, Settings, family_of, registry
+
+_TELL = inspect.Parameter("tell", inspect.Parameter.KEYWORD_ONLY, default=None)
 
 
 @dataclass
@@ -40,11 +44,11 @@ class Estimator:
     own_activation: bool = False
     predicts, is_optimal = True, False
 
-    @cached_property
+    @property
     def _class(self) -> Any:
         return import_object("method", self.path)
 
-    @cached_property
+    @property
     def _parameters(self) -> Mapping[str, inspect.Parameter]:
         factory = self._class
         try:
@@ -53,7 +57,8 @@ class Estimator:
             raise InputError(f"The method {self.name!r} must be a class with fit and predict.") from None
 
     def parameters(self) -> Mapping[str, inspect.Parameter]:
-        return self._parameters
+        """Those of the class, and for a user's class also `tell`."""
+        return ({} if self._is_baseline else {"tell": _TELL}) | dict(self._parameters)
 
     def resolve(self, given: Settings, problem: Any) -> Settings:
         # The settings of a class that is given by its path go to it as they were typed.
@@ -80,21 +85,45 @@ class Estimator:
     def _is_baseline(self) -> bool:
         return getattr(baselines, getattr(self._class, "__name__", ""), None) is self._class
 
-    def build(self, settings: Settings, problem: Any) -> Any:
-        """Unless the settings say otherwise it is seeded by the problem, and told what it asks for."""
-        known = family_of(vars(problem)).known(problem)
-        wanted = {*getattr(self._class, "told_settings", ()), *self.needs} & set(known) & set(self._parameters)
-        if wanted & {"link", "readouts"}:  # neither fixes the law of the labels without the noise
+    def told(self, settings: Settings, problem: Any) -> Settings:
+        """What the class or the setting `tell` asks for, of what the problem knows. Other settings come first."""
+        known, parameters = family_of(vars(problem)).known(problem), self._parameters
+        takes_any = any(one.kind is one.VAR_KEYWORD for one in parameters.values())
+        wanted = {*getattr(self._class, "told_settings", ()), *self.needs} & set(known) & set(parameters)
+        if wanted & {"link", "readouts"} and "noise_var" in parameters:  # without it, neither fixes the labels' law
             wanted.add("noise_var")
         if self.own_activation and "link" in known:
             wanted.discard("activation")
-        supplied = {name: known[name] for name in wanted}
-        supplied["random_state"] = int(stream(problem.seed, "method").integers(2**31))
-        return self._class(**{name: value for name, value in supplied.items() if name in self._parameters} | settings)
+        asked = () if "tell" in parameters else settings.get("tell", ())
+        if isinstance(asked, bool):
+            asked = list(set(known) & set(parameters)) * asked
+        for name in [asked] if isinstance(asked, str) else asked:
+            wanted.add(name := choice("thing to tell", name, known))
+            if name not in parameters and not takes_any:
+                raise InputError(f"it has no setting {name} through which to be told.")
+        return {name: value for name, value in known.items() if name in wanted and name not in settings}
+
+    def build(self, settings: Settings, problem: Any) -> Any:
+        """Unless the settings say otherwise, it is seeded by the problem."""
+        seed, parameters = int(stream(problem.seed, "method").integers(2**31)), self._parameters
+        own = {name: value for name, value in settings.items() if name != "tell" or name in parameters}
+        return self._class(
+            **({"random_state": seed} if "random_state" in parameters else {}) | self.told(settings, problem) | own
+        )
+
+    def _notes(self, settings: Settings, problem: Any, X: np.ndarray) -> Iterator[str]:
+        yield from filter(None, [self.note])
+        untold = set(self._parameters) - {*self.told(settings, problem), *settings}
+        if not hasattr(self._class, "told_settings") and "tell" not in settings:
+            for name in (name for name in family_of(vars(problem)).known(problem) if name in untold):
+                yield f"keeps its default {name}, not the problem's (see the setting tell)"
+        if departure := departure_from_normal(X):
+            yield f"scored on inputs from N(0, I), but {departure}"
 
     def compute(self, problem: Any, settings: Settings, checkpoint: Path | None, progress: bool) -> dict[str, Any]:
         teacher, X, y = problem.draw()
         estimator = self.build(settings, problem)
+        notes, told = "; ".join(self._notes(settings, problem, X)), ", ".join(self.told(settings, problem))
         estimator.fit(X, y)
         scores = score(estimator, teacher, seed=problem.seed)
         scores |= family_of(vars(problem)).score_estimator(estimator, teacher, problem)
@@ -102,7 +131,12 @@ class Estimator:
             scores |= import_object("score", path)(estimator, teacher, problem)
         width = getattr(estimator, "width", None)
         details = plain(getattr(estimator, "diagnostics_", None)) if self._is_baseline else None
-        return scores | {"width": width if isinstance(width, int) else None, "note": self.note, "details": details}
+        return scores | {
+            "width": width if isinstance(width, int) else None,
+            "note": notes or None,
+            "told": told or "nothing",
+            "details": details,
+        }
 
 
 def method_name(given: object) -> str:
@@ -113,7 +147,6 @@ def method_name(given: object) -> str:
     )
 
 
-@cache
 def lookup(name: str) -> Method:
     """A name that is not registered is the path of a user's estimator."""
     return registry().methods.get(name) or Estimator(name, name)

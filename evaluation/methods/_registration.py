@@ -17,6 +17,9 @@ class _NetworkFamily(ProblemFamily):
     def known(self, problem: Problem) -> Settings:
         return {name: getattr(problem.model, name) for name in ("activation", "readouts", "noise_var")}
 
+    def function_values(self, problem: Problem) -> str:
+        return problem.model.activation.values
+
     def theory(self, problem: Problem) -> Theory | None:
         return theory_or_none(problem)
 

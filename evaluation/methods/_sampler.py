@@ -1,10 +1,9 @@
 """A method that samples the posterior."""
 
 import inspect
-import tempfile
+import warnings
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ class Sampler:
     name: str
     usual_gradients: int
     dtype: str | None = "float32"
+    path = "bayes_fl:sample"
     predicts, is_optimal, on_device = True, True, True
 
     def parameters(self) -> Mapping[str, inspect.Parameter]:
@@ -36,9 +36,13 @@ class Sampler:
 
     def compute(self, problem: Any, settings: Settings, checkpoint: Path | None, progress: bool) -> dict[str, Any]:
         from bayes_fl.mcmc import CheckpointError
-        from bayes_fl.posterior import error_parts, sample
+        from bayes_fl.posterior import error_parts, file_content, sample
 
-        run = partial(sample, problem, sampler=self.name, checkpoint=checkpoint, progress=progress, **settings)
+        def run() -> Any:
+            with warnings.catch_warnings():  # a full disk is reported once, by whoever stores the cells
+                warnings.filterwarnings("ignore", "Cannot write the checkpoint")
+                return sample(problem, sampler=self.name, checkpoint=checkpoint, progress=progress, **settings)
+
         try:
             posterior = run()
         except CheckpointError:
@@ -47,6 +51,8 @@ class Sampler:
             posterior = run()
         scores = {name: value for name, value in posterior.summary().items() if name not in ("settings", "label")}
         scores |= error_parts(posterior).columns() | family_of(vars(problem)).score_posterior(scores)
-        with tempfile.TemporaryDirectory() as folder:
-            posterior.save(path := Path(folder, "posterior.nc"))
-            return scores | {"note": posterior.label, "posterior": path.read_bytes()}
+        return scores | {
+            "note": posterior.label,
+            "told": "activation, readouts, noise_var",
+            "posterior": file_content(posterior),
+        }

@@ -4,10 +4,12 @@ import warnings
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bayes_fl.model import Network
 from bayes_fl.teacher import (
     Teacher,
+    error_on,
     exact_error,
     found_mask,
     matched_overlaps,
@@ -18,11 +20,12 @@ from bayes_fl.teacher import (
 from bayes_fl.utils import InputError
 
 
-def score(estimator: Any, teacher: Teacher, *, seed: int = 0) -> dict[str, Any]:
+def score(estimator: Any, teacher: Any, *, seed: int = 0, X: ArrayLike | None = None) -> dict[str, Any]:
     """The error of a fitted estimator and, if it has directions, its features and the error's parts.
 
-    The error is exact if both are networks, and otherwise a Monte Carlo estimate. Directions are the rows of
-    `components_`, or the first layer of a scikit-learn perceptron.
+    The error is for inputs from N(0, I), whatever the estimator was fitted on: exact if both are networks, and
+    otherwise a Monte Carlo estimate. For another law give held-out inputs as `X`; the error then has no parts.
+    Directions are the rows of `components_`, or the first layer of a scikit-learn perceptron.
     """
     require_teacher(teacher)
     if not hasattr(estimator, "predict"):
@@ -34,13 +37,17 @@ def score(estimator: Any, teacher: Teacher, *, seed: int = 0) -> dict[str, Any]:
         warnings.warn(
             f"Features are not counted: components_ has shape {np.shape(given)}, not {expected}.", stacklevel=2
         )
-    scores = _error(estimator, teacher, seed)
+    if X is None and (departure := getattr(estimator, "input_departure_", "")):
+        advice = "For the error on their own law, give held-out inputs as X."
+        warnings.warn(f"This score is for inputs from N(0, I), but {departure}. {advice}", stacklevel=2)
+    is_exact = X is None and isinstance(teacher, Network)
+    scores = _error(estimator, teacher, seed, X)
     if rows is not None:
         found = found_mask(rows, teacher)
         scores |= {"features_found": int(found.sum()), "matched_overlaps": matched_overlaps(rows, teacher).tolist()}
-        if isinstance(teacher, Network):
+        if is_exact:
             scores |= split_error(scores["error"], found, teacher, network).columns()
-    if network and isinstance(teacher, Network) and hasattr(estimator, "snapshots_"):
+    if network and is_exact and hasattr(estimator, "snapshots_"):
         epochs, networks = zip(*estimator.snapshots_, strict=True)
         curve = scores["curve"] = {"epoch": list(epochs), "error": [exact_error(one, teacher) for one in networks]}
         # Only the mean squared error can stand beside the test error.
@@ -63,7 +70,10 @@ def directions_of(estimator: Any, teacher: Teacher) -> np.ndarray | None:
     return np.asarray(rows) if np.shape(rows)[1:] == teacher.rows.shape[1:] else None
 
 
-def _error(estimator: Any, teacher: Teacher, seed: int) -> dict[str, Any]:
+def _error(estimator: Any, teacher: Teacher, seed: int, X: ArrayLike | None) -> dict[str, Any]:
+    if X is not None:
+        error, se = error_on(estimator.predict, teacher, [X])
+        return {"error": error, "error_se": se}
     if isinstance(teacher, Network) and (network := network_of(estimator)):
         return {"error": exact_error(network, teacher), "error_se": 0.0}
     if hasattr(teacher, "distance") and hasattr(estimator, "functions_"):

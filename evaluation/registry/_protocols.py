@@ -20,6 +20,7 @@ class Method(Protocol):
     """Something that turns a problem and some settings into a row of the table."""
 
     name: str
+    path: str  # its code, as `package.module:name`
     predicts: bool  # whether its row has an error, so that `bayes-fl fit` takes it
     is_optimal: bool  # whether that error is an estimate of the optimum
     dtype: str | None  # None if unknown, as is then the device
@@ -34,7 +35,7 @@ class Method(Protocol):
     def cost(self, d: int, k: int, n: int, settings: Settings) -> Cost: ...
 
     def code(self) -> str:
-        """A hash of the user's code that it runs; empty if there is none."""
+        """For a user's class, a hash of its file, which enters the cell's key. Otherwise empty."""
 
     def compute(self, problem: Any, settings: Settings, checkpoint: Path | None, progress: bool) -> dict[str, Any]:
         """The row's values as JSON, and under `posterior` the bytes of a file to store with them."""
@@ -60,6 +61,10 @@ class ProblemFamily:
     def known(self, problem: Any) -> Settings:
         """What an estimator may be told, under the names of its settings. It must not reveal the teacher's rows."""
         return {"noise_var": problem.noise_var}
+
+    def function_values(self, problem: Any) -> str:
+        """A hash of the values of any function of the user's that the problem holds."""
+        return ""
 
     def theory(self, problem: Any) -> Theory | None:
         return None

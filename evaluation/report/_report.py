@@ -20,6 +20,7 @@ from evaluation.report._summary import ratio_table
 from evaluation.store import MAX_PANELS, Store, build_rows, to_frame, write_csv
 
 _MAX_LISTED = 500  # rows of any one table; results.csv has them all
+_FORMATS = ("pdf", "png")
 _STYLE: Any = {
     "text.parse_math": False,  # a label is the user's text, dollar signs included
     "axes.spines.top": False,
@@ -34,14 +35,16 @@ _STYLE: Any = {
 def write_report(folder: str | Path) -> Path:
     """Write the table, figures and report from what the folder holds now, and return the report's path."""
     store = Store(folder)
-    manifest = store.manifest()
-    written, rows = None, build_rows(manifest, store.record)
-    while written is None or _statuses(rows) != written:  # another shard may have finished meanwhile
+    written = None
+    while True:  # another shard may finish, or another config begin, while this one writes
+        manifest = store.manifest()
+        rows = build_rows(manifest, store.record)
+        same_config = written is not None and written[0] == json.dumps(manifest["config"])
+        # Whoever finishes the pending cells will write again.
+        if written and same_config and (written[1] == _statuses(rows) or "pending" in _statuses(rows)):
+            return store.folder / "report.html"
         _write(store.folder, manifest, to_frame(rows))
-        written, rows = _statuses(rows), build_rows(manifest, store.record)
-        if "pending" in _statuses(rows):
-            break  # whoever finishes those cells will write again
-    return store.folder / "report.html"
+        written = json.dumps(manifest["config"]), _statuses(rows)
 
 
 def _statuses(rows: list[dict[str, Any]]) -> list[str]:
@@ -52,6 +55,9 @@ def _write(folder: Path, manifest: dict[str, Any], table: pd.DataFrame) -> None:
     write_csv(table, folder / "results.csv")
     results, config = Results(table, manifest["theory"]), manifest["config"]
     figures = [_figure(name, results, folder / "figures") for name in config["figures"] if results.families()]
+    for name in set(registry().figures) - {figure["name"] for figure in figures if figure}:  # left by an earlier config
+        for suffix in _FORMATS:
+            (folder / "figures" / f"{name}.{suffix}").unlink(missing_ok=True)
     environments = {
         ", ".join(
             f"{name} {value}" for name, value in (versions | {"device": device}).items() if isinstance(value, str)
@@ -86,7 +92,7 @@ def _figure(name: str, results: Results, folder: Path) -> dict[str, Any] | None:
         drawing: Drawing | None = import_object("figure", registry().figures[name])(results)
         if drawing is None:
             return None
-        for suffix in ("pdf", "png"):
+        for suffix in _FORMATS:
             image = io.BytesIO()
             drawing.figure.savefig(image, format=suffix, dpi=130)
             write_atomically(folder / f"{name}.{suffix}", image.getvalue())

@@ -45,25 +45,36 @@ class Store:
 
     def save(self, cell: Cell, outcome: Outcome) -> None:
         """The record goes last: a cell is finished once its record exists."""
-        if outcome.posterior is not None:
-            write_atomically(self.posterior_path(cell.key), outcome.posterior)
         record = outcome.record | {"posterior_bytes": len(outcome.posterior or b"")}
+        try:
+            if outcome.posterior is not None:
+                write_atomically(self.posterior_path(cell.key), outcome.posterior)
+        except OSError:  # its numbers may still fit; the size keeps the cell unfinished
+            self._write(self._record_path(cell.key), record | {"posterior_bytes": -1})
+            raise
         self._write(self._record_path(cell.key), record)
         if record["status"] == "ok":
             self.checkpoint_path(cell).unlink(missing_ok=True)
 
-    def record(self, key: str) -> dict[str, Any] | None:
-        """The cell's record, or None if it is absent or damaged."""
+    def record(self, key: str, sources: str | None = None) -> dict[str, Any] | None:
+        """The cell's record, or None if it is absent, damaged, or from other code than `sources`."""
         record = self._read(self._record_path(key))
-        return record if record and "status" in record else None
+        if not record or "status" not in record:
+            return None
+        return record if sources is None or record.get("cell", {}).get("sources", sources) == sources else None
 
-    def is_finished(self, key: str) -> bool:
+    def is_finished(self, cell: Cell) -> bool:
         """Whether the cell succeeded, and its posterior file, if it has one, is whole."""
-        record = self.record(key)
+        record = self.record(cell.key, cell.sources)
         if record is None or record["status"] != "ok":
             return False
-        size, path = record["posterior_bytes"], self.posterior_path(key)
+        size, path = record["posterior_bytes"], self.posterior_path(cell.key)
         return not size or (path.is_file() and path.stat().st_size == size)
+
+    def adopt(self, cell: Cell) -> None:
+        """A record of release 0.1 does not know its sources. Give it today's, so that a later edit is noticed."""
+        if cell.sources and (record := self.record(cell.key)) and "sources" not in record["cell"]:
+            self._write(self._record_path(cell.key), record | {"cell": record["cell"] | {"sources": cell.sources}})
 
     def _record_path(self, key: str) -> Path:
         return self.folder / "cells" / f"{key}.json"

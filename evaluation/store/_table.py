@@ -20,7 +20,7 @@ COLUMNS = [
     *("width", "mean_matched_overlap", *(f"{kind}_{part}" for kind in ("error", "excess") for part in _PARTS)),
     *("squared_overlap", "first_hit", *_MEASURED_WIDTH),
     *("half_gibbs_error", "half_gibbs_error_se", "start", "converged", "gradients", "seconds", "compile_seconds"),
-    *("note", "message", "settings", "posterior_file", "key"),
+    *("told", "note", "message", "settings", "posterior_file", "key"),
 ]
 ARRAYS = ["overlaps", "matched_overlaps", "curve", "details"]
 _INTERNAL = ["family", "series", "width_rule", "traceback", "versions", "device"]
@@ -42,8 +42,13 @@ def own_columns(table: "pd.DataFrame") -> list[str]:
     return table.attrs.get("own_columns", [])
 
 
-def build_rows(manifest: dict[str, Any], record_of: Callable[[str], dict[str, Any] | None]) -> list[dict[str, Any]]:
-    rows = [_row(planned, record_of(planned["key"]) or {"status": "pending"}) for planned in manifest["rows"]]
+def build_rows(
+    manifest: dict[str, Any], record_of: Callable[[str, str | None], dict[str, Any] | None]
+) -> list[dict[str, Any]]:
+    rows = [
+        _row(planned, record_of(planned["key"], planned.get("sources")) or {"status": "pending"})
+        for planned in manifest["rows"]
+    ]
     # Where there is no theory, the most precise converged posterior of the same instance is the reference.
     sampled: dict[tuple[str, int, int], float] = {}
     for row in sorted((row for row in rows if _is_reference(row)), key=lambda row: (row["error_se"], row["key"])):
@@ -75,8 +80,8 @@ def _row(planned: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
     if row["converged"] is False:
         row["message"] = "NOT CONVERGED: " + "; ".join(result["reasons"])
     if planned["width_rule"] == "k_c":
-        row["note"] = "width set to the theory's k_c"
-    if record.get("posterior_bytes"):
+        row["note"] = "; ".join(filter(None, ["width set to the theory's k_c", row["note"]]))
+    if record.get("posterior_bytes", 0) > 0:
         row["posterior_file"] = Store("").posterior_path(row["key"]).as_posix()
     return row | {"approximate": bool(result.get("collapsed_features"))}
 

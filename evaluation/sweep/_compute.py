@@ -12,7 +12,9 @@ from importlib.metadata import version
 from pathlib import Path
 
 import bayes_fl
-from evaluation.config import Cell, problem_from
+from bayes_fl.teacher import AnyProblem
+from bayes_fl.utils import InputError, working_folder
+from evaluation.config import Cell, load_current_code, problem_from, sources_of
 from evaluation.methods import lookup
 from evaluation.store import Outcome
 
@@ -35,7 +37,11 @@ def compute(cell: Cell, checkpoint: Path | None = None, progress: bool = False) 
     began = time.perf_counter()
     with _compile_times() as compiling:
         try:
-            result = lookup(cell.method).compute(problem_from(cell.problem), cell.settings, checkpoint, progress)
+            problem = _confirmed(cell)
+            with working_folder():
+                result = lookup(cell.method).compute(problem, cell.settings, checkpoint, progress)
+            if cell.sources:  # a module can be imported at any time
+                _confirmed(cell)
             posterior = result.pop("posterior", None)
             json.dumps(result, allow_nan=False)
             outcome = Outcome({"cell": asdict(cell), "status": "ok", "result": result} | _arithmetic(cell), posterior)
@@ -47,6 +53,18 @@ def compute(cell: Cell, checkpoint: Path | None = None, progress: bool = False) 
     return outcome
 
 
+def _confirmed(cell: Cell) -> AnyProblem:
+    """The cell's problem, if this process has the code that the cell was planned with."""
+    load_current_code([cell.problem, cell.method, cell.settings])
+    problem = problem_from(cell.problem)
+    if (lookup(cell.method).code(), sources_of(problem, cell.method, cell.settings)) != (cell.code, cell.sources):
+        raise InputError(
+            "Your code has changed since the run began, or the machine that computes this cell has another copy of it. "
+            "Run again."
+        )
+    return problem
+
+
 def _arithmetic(cell: Cell) -> dict[str, str | None]:
     """Where and how precisely the cell computed, which is unknown for a user's estimator."""
     import jax
@@ -54,7 +72,7 @@ def _arithmetic(cell: Cell) -> dict[str, str | None]:
     method = lookup(cell.method)
     if method.dtype is None:
         return {"dtype": None, "device": None}
-    device = jax.devices()[0].device_kind if method.on_device else "cpu"
+    device = jax.device_put(0).devices().pop().device_kind if method.on_device else "cpu"
     return {"dtype": cell.settings.get("dtype", method.dtype), "device": device}
 
 

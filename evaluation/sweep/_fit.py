@@ -25,5 +25,5 @@ def fit_one(problem: AnyProblem, method: str, settings: dict[str, Any], referenc
         records[entry.cell.key] = record = compute(entry.cell, progress=True).record
         if record["status"] != "ok":
             break
-    row = build_rows(build_manifest({}, entries, curves=False), records.get)[0]
+    row = build_rows(build_manifest({}, entries, curves=False), lambda key, _: records.get(key))[0]
     return {name: row[name] for name in COLUMNS + ARRAYS + ["traceback"] * (row["status"] != "ok")}

@@ -27,7 +27,7 @@ def make_plan(
     entries = expand(config)
     unique = {entry.cell.key: entry.cell for entry in entries}
     cells = sorted(unique.values(), key=lambda cell: (-cell.cost.seconds, cell.key))[part - 1 :: parts]
-    missing = [cell for cell in cells if store is None or not store.is_finished(cell.key)]
+    missing = [cell for cell in cells if store is None or not store.is_finished(cell)]
     workers = min(cores() if jobs is None else whole("jobs", jobs, 1, 1024), max(1, len(missing)))
     if missing and jobs is None:
         workers = min(workers, max(1, int(0.8 * machine_memory() / max(cell.cost.memory for cell in missing))))

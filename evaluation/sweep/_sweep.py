@@ -1,20 +1,20 @@
 """Running a config: compute the cells that are missing, store them, and report."""
 
-import sys
+import json
 import time
-from collections.abc import Generator
+import warnings
 from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from bayes_fl.utils import progress_bar
+from bayes_fl.utils import InputError, progress_bar, terminating_as_ctrl_c
 from evaluation.config import Cell, Source
 from evaluation.store import Outcome, Store
 from evaluation.sweep._dask import execute_on_dask
-from evaluation.sweep._local import execute_locally
 from evaluation.sweep._manifest import build_manifest
 from evaluation.sweep._plan import Plan, make_plan, require_room
+from evaluation.sweep._workers import execute_locally
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,45 +46,68 @@ def run(
     from evaluation.store import load_results
 
     store = Store(out)
-    execute(make_plan(config, store, scale, jobs, scheduler, shard), store, scheduler, progress)
+    plan = make_plan(config, store, scale, jobs, scheduler, shard)
+    if unstored := execute(plan, store, scheduler, progress).unstored:
+        warnings.warn(unstored, stacklevel=2)
     write_report(out)
-    return load_results(out)
+    table = load_results(out)
+    require_own_folder(plan, store)
+    return table
 
 
-def execute(plan: Plan, store: Store, scheduler: str | None, progress: bool) -> int:
-    """Compute and store the missing cells. Returns how many failed or could not be stored."""
+class Executed(NamedTuple):
+    failed: int
+    unstored: str  # what could not be stored, and why; empty if all was
+
+
+def execute(plan: Plan, store: Store, scheduler: str | None, progress: bool) -> Executed:
+    """Compute and store the missing cells."""
     if plan.missing and not scheduler:
         require_room(plan)
     store.write_manifest(build_manifest(plan.config.model_dump(), plan.entries))
-    if not plan.missing:
-        return 0
-    outcomes: Generator[tuple[Cell, Outcome], None, None] = (
+    missing = {cell.key for cell in plan.missing}
+    for cell in plan.cells:
+        if cell.key not in missing:
+            store.adopt(cell)
+    if not missing:
+        return Executed(0, "")
+    outcomes = (
         execute_on_dask(plan.missing, scheduler)
         if scheduler
         else execute_locally(plan.missing, plan.jobs, store.checkpoint_path)
     )
     began, total = time.monotonic(), sum(cell.cost.seconds for cell in plan.missing)
-    done, spent = len(plan.cells) - len(plan.missing), 0.0
-    failed: set[str] = set()
+    done, spent, failed = len(plan.cells) - len(plan.missing), 0.0, 0
     unsaved: list[tuple[Cell, Outcome]] = []
-    with closing(outcomes), progress_bar("cells", progress) as report:
-        report(0, f"{done}/{len(plan.cells)} done")
-        for cell, outcome in outcomes:
-            if not _try_saving(store, cell, outcome):
-                unsaved.append((cell, outcome))
-            if outcome.record["status"] != "ok":
-                failed.add(cell.key)
-            done, spent = done + 1, spent + cell.cost.seconds
-            left = timedelta(seconds=round((time.monotonic() - began) * max(0, total - spent) / spent))
-            report(spent / total, f"{done}/{len(plan.cells)} done, {len(failed)} failed, about {left} left")
-    # Space may have been freed meanwhile.
-    return len(failed | {cell.key for cell, outcome in unsaved if not _try_saving(store, cell, outcome)})
+    try:
+        with terminating_as_ctrl_c(), closing(outcomes), progress_bar("cells", progress) as report:
+            report(0, f"{done}/{len(plan.cells)} done")
+            for cell, outcome in outcomes:
+                unsaved.append((cell, outcome))  # first, in case of an interruption
+                if not _save(store, cell, outcome):
+                    unsaved.pop()
+                done, spent, failed = done + 1, spent + cell.cost.seconds, failed + (outcome.record["status"] != "ok")
+                left = timedelta(seconds=round((time.monotonic() - began) * max(0, total - spent) / spent))
+                held = f", {len(unsaved)} waiting for disk space" if unsaved else ""
+                report(spent / total, f"{done}/{len(plan.cells)} done, {failed} failed{held}, about {left} left")
+    finally:  # space may have been freed meanwhile
+        errors = [error for cell, outcome in unsaved if (error := _save(store, cell, outcome))]
+    others = f" {len(errors) - 1} more could not be stored." if len(errors) > 1 else ""
+    return Executed(failed, f"{errors[0]}.{others} Stored cells are safe, and running again resumes." if errors else "")
 
 
-def _try_saving(store: Store, cell: Cell, outcome: Outcome) -> bool:
+def require_own_folder(plan: Plan, store: Store) -> None:
+    if json.dumps(store.manifest()["config"]) != json.dumps(plan.config.model_dump(), default=str):
+        raise InputError(
+            f"Another config was started in {store.folder} meanwhile, and the report there is of that one. "
+            "This run's cells are stored: run it again for its own report."
+        )
+
+
+def _save(store: Store, cell: Cell, outcome: Outcome) -> str:
+    """Empty, or why it failed."""
     try:
         store.save(cell, outcome)
     except OSError as error:
-        print(f"Cannot store cell {cell.key} ({cell.method}): {error}", file=sys.stderr)
-        return False
-    return True
+        return f"Cannot store cell {cell.key} ({cell.method}) in {store.folder}: {error.strerror}"
+    return ""

@@ -14,7 +14,7 @@ from sklearn.utils.validation import validate_data
 
 from baselines.base import Baseline, DivergenceError, unit_scales
 from bayes_fl.model import Activation, ActivationLike, Network, get_activation
-from bayes_fl.numerics import unit_rows
+from bayes_fl.numerics import departure_from_normal, unit_rows
 from bayes_fl.studies.learning_rate import RULES, update_size
 from bayes_fl.utils import InputError, choice, flag, positive
 
@@ -77,6 +77,7 @@ class SphericalSGD(Baseline):
         X, y = validate_data(self, X, y, y_numeric=True, reset=first)
         X, y = np.asarray(X, dtype=float), np.asarray(y, dtype=float)
         if first:
+            self.input_departure_ = departure_from_normal(np.asarray(X))
             self._fit(X, y, np.random.default_rng(check_random_state(self.random_state).randint(2**31)))
         else:
             self._advance(X, y, self.components_[0])

@@ -2,13 +2,13 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 import numpy as np
 
 from bayes_fl.model import ACTIVATIONS, Activation, coefficients_in, get_activation, spell
-from bayes_fl.utils import InputError, choice, import_object, values_hash
+from bayes_fl.utils import InputError, choice, fine_hash, import_object, probes, values_hash
 
 MAX_INDICES = 4
 _MULTI_INDEX: dict[str, Callable[..., np.ndarray]] = {
@@ -23,10 +23,11 @@ LINKS = ("phase-retrieval", *_MULTI_INDEX)
 class Link:
     name: str
     k: int = 1
-    function: Callable[..., np.ndarray] | None = None  # of one array for each index; None on the sphere
+    function: Callable[..., np.ndarray] | None = field(default=None, compare=False)  # None on the sphere
     activation: Activation | None = None  # the same function, if the teacher is a network of one unit
     zonal: tuple[float, ...] | None = None  # h_2 and h_4 of a link on the sphere
     fingerprint: str | None = None  # of a user's function, which can change under its name
+    values: str = ""  # a finer hash of the same, which caches go by
 
     def __call__(self, z: np.ndarray) -> np.ndarray:
         """The noiseless labels for `z` of shape (..., k)."""
@@ -45,7 +46,13 @@ def get_link(spec: LinkLike) -> Link:
     """The link for a name, an activation, `gegenbauer:h2:h4`, a `package.module:function` path or a function."""
     if not isinstance(spec, str) and not callable(spec):
         raise InputError(f"link must be a name or a function, not {spec!r}.")
-    return spec if isinstance(spec, Link) else _build(spec)
+    if isinstance(spec, Link):
+        return spec
+    if not isinstance(spec, str):
+        return _custom(f"custom {getattr(spec, '__name__', 'function')}", spec)
+    if ":" in spec and spec.partition(":")[0].strip().lower() not in ("hermite", "gegenbauer"):
+        return _custom(spec.strip(), import_object("link", spec))
+    return _named(spec)
 
 
 def single_index(spec: LinkLike, what: str) -> Link:
@@ -57,15 +64,10 @@ def single_index(spec: LinkLike, what: str) -> Link:
 
 
 @lru_cache(maxsize=64)
-def _build(spec: str | Callable[..., np.ndarray]) -> Link:
-    if not isinstance(spec, str):
-        return _custom(f"custom {getattr(spec, '__name__', 'function')}", spec)
-    family = spec.partition(":")[0].strip().lower()
-    if family == "gegenbauer":
+def _named(spec: str) -> Link:
+    if spec.partition(":")[0].strip().lower() == "gegenbauer":
         values = coefficients_in(spec, range(2, 3))
         return Link(f"gegenbauer:{spell(values)}", zonal=values)
-    if ":" in spec and family != "hermite":
-        return _custom(spec.strip(), import_object("link", spec))
     name = spec if ":" in spec else choice("link", spec, [*LINKS, *ACTIVATIONS], "Or your own as module:function.")
     if name in _MULTI_INDEX:
         return Link(name, 2, _MULTI_INDEX[name])
@@ -80,11 +82,15 @@ def _custom(name: str, function: Callable[..., np.ndarray]) -> Link:
             parameter.default is parameter.empty for parameter in inspect.signature(function).parameters.values()
         )
         link = Link(name, k, function)
-        labels = link(3 * np.random.default_rng(0).standard_normal((1000, k)))
+        z = 3 * np.random.default_rng(0).standard_normal((1000, k))
+        labels, few = link(z), link(z[:3])
     except Exception as error:
         raise InputError(f"The link {name!r} must take one NumPy array for each index: {error}") from error
     if k > MAX_INDICES:
         raise InputError(f"A link is limited to {MAX_INDICES} indices, and {name!r} has {k}.")
     if labels.shape != (1000,) or not np.isfinite(labels).all() or np.ptp(labels) == 0:
         raise InputError(f"The link {name!r} must give one finite label a sample, and not always the same.")
-    return replace(link, fingerprint=values_hash(link, k))
+    if not np.allclose(few, labels[:3], atol=1e-6 * np.abs(labels).max()):
+        raise InputError(f"The link {name!r} is not elementwise: a sample's label depends on the others, or on chance.")
+    with np.errstate(all="ignore"):
+        return replace(link, fingerprint=values_hash(link, k), values=fine_hash(link(probes(k))))

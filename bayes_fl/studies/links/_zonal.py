@@ -38,7 +38,9 @@ class Zonal:
     def distance(self, other: "Zonal") -> float:
         """E (f - other)^2."""
         gap = Zonal(np.vstack([self.rows, other.rows]), np.hstack([self.weights, -other.weights]))
-        return max(0.0, float(np.sum(gap.weights * gap._sums(gap.rows)))) + (self.intercept - other.intercept) ** 2
+        return (
+            float(np.maximum(0.0, np.sum(gap.weights * gap._sums(gap.rows)))) + (self.intercept - other.intercept) ** 2
+        )
 
     def _sums(self, points: np.ndarray) -> np.ndarray:
         """sum_j weights[l, j] P_l(rows[j] . point), for each degree and point."""

@@ -16,6 +16,9 @@ class _IndexFamily(ProblemFamily):
         activation = get_link(problem.link).activation or "square"
         return {"link": problem.link, "noise_var": problem.noise_var, "activation": activation}
 
+    def function_values(self, problem: IndexProblem) -> str:
+        return get_link(problem.link).values
+
     def score_estimator(self, estimator: Any, teacher: Teacher, problem: IndexProblem) -> dict[str, Any]:
         """`squared_overlap` is the share of the teacher's subspace in the span of the student's directions."""
         rows = few_directions(estimator, teacher)

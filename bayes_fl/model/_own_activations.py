@@ -1,0 +1,85 @@
+"""Calling a user's activation, and refusing one that would give wrong results."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from bayes_fl.numerics import Array, quadrature
+from bayes_fl.utils import InputError, fine_hash, probes
+
+Function = Callable[[Array], Array]
+
+
+def call_own(function: Function, z: Array) -> Array:
+    """Its values in the type of `z`. Its own `jax.jit` is bypassed, since that would keep an old value of a global."""
+    import jax
+
+    if isinstance(z, np.ndarray):
+        with jax.enable_x64(True):
+            return np.asarray(call_own(function, jax.numpy.asarray(z)))
+    with jax.disable_jit(), jax.numpy_rank_promotion("allow"):
+        return jax.numpy.asarray(function(z), dtype=z.dtype if z.dtype.kind == "f" else None)
+
+
+def own_values(name: str, function: Function) -> str:
+    """A hash of its values and slopes."""
+    with np.errstate(all="ignore"):
+        return fine_hash(_values_and_slopes(name, function, probes()))
+
+
+def _values_and_slopes(name: str, function: Function, z: np.ndarray) -> np.ndarray:
+    import jax
+
+    with jax.enable_x64(z.dtype == np.float64), jax.debug_nans(False), jax.debug_infs(False):
+        try:
+            return np.array(jax.jvp(partial(call_own, function), (z,), (np.ones_like(z),))).reshape(2, *z.shape)
+        except Exception as error:
+            raise _untraceable(name, error) from error
+
+
+def _untraceable(name: str, error: Exception) -> InputError:
+    return InputError(
+        f"The activation {name!r} must map a JAX array to one of the same shape, in a way that JAX can differentiate "
+        f"({type(error).__name__}: {str(error).partition(chr(10))[0]}). "
+        "Write it with jax.numpy in place of numpy, and jax.numpy.where in place of if."
+    )
+
+
+def require_valid(name: str, function: Function) -> None:
+    """It must act on each number alone, and have a finite variance and a finite slope."""
+    import jax
+
+    z = probes()
+    whole = _values_and_slopes(name, function, z)
+    for part in (z.reshape(32, 32), z[:1], z[:6].reshape(1, 2, 3), z[:1000].reshape(-1, 1)):
+        found = _values_and_slopes(name, function, part)[0].ravel()
+        if not np.allclose(
+            found, whole[0, : part.size], rtol=1e-5, atol=1e-6 * np.nanmax(np.abs(found), initial=0), equal_nan=True
+        ):
+            raise InputError(
+                f"The activation {name!r} is not elementwise: its value at a number depends on the others."
+            )
+    try:
+        jax.eval_shape(partial(call_own, function), jax.ShapeDtypeStruct((2, 3), np.float32))
+    except Exception as error:
+        raise _untraceable(name, error) from error
+    # Round numbers are where a formula divides by 0, and 0 itself is met in every fit.
+    for points in (np.append(np.arange(-64, 65) / 8, z), np.append(np.arange(-64, 65) / 8, z).astype(np.float32)):
+        for what, values in zip(("value", "derivative"), _values_and_slopes(name, function, points), strict=True):
+            if (bad := points[~np.isfinite(values)]).size:
+                raise InputError(
+                    f"The activation {name!r} must be finite, with a finite derivative, but in {points.dtype} "
+                    f"its {what} at z = {bad[np.abs(bad).argmin()]:.3g} is not. "
+                    "Smooth it there, or guard its input with jax.numpy.where."
+                )
+    powers = []
+    for nodes, weights in map(quadrature, (0.004, 0.0013, 0.0007)):
+        with jax.debug_nans(False), np.errstate(over="ignore"):
+            terms = weights * call_own(function, nodes) ** 2
+        powers += [terms.sum(), terms[np.abs(nodes) < 11].sum()]
+    if not max(powers) <= 1.02 * min(powers):
+        raise InputError(
+            f"The activation {name!r} has no finite variance for a normal input, or one that cannot be integrated: "
+            "it has a pole or a very narrow spike, or grows too fast."
+        )
