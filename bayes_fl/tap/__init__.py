@@ -1,0 +1,10 @@
+"""One data set's posterior mean and free energies, without sampling."""
+
+from bayes_fl.utils import lazy_door
+
+if lazy_door(__name__):
+    from bayes_fl.tap._infer import infer_states
+    from bayes_fl.tap._mixture import Mixture
+    from bayes_fl.tap._requirements import require_tap, tap_cost
+    from bayes_fl.tap._result import Tap
+    from bayes_fl.tap._solve import solve_tap

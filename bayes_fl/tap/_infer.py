@@ -1,0 +1,71 @@
+"""From a model, its data and proposed rows to a mixture of states. Nothing here sees a teacher."""
+
+from collections.abc import Callable
+
+import jax
+import numpy as np
+from scipy.special import softmax
+
+from bayes_fl.model import Model
+from bayes_fl.numerics import unit_rows
+from bayes_fl.tap._free_energy import make_target
+from bayes_fl.tap._linear import linear_phase
+from bayes_fl.tap._mean_field import Guess, MeanField
+from bayes_fl.tap._mixture import Mixture
+from bayes_fl.tap._refine import Starts, refine
+from bayes_fl.tap._requirements import is_linear
+
+# The smallest T, over the network's variance, that float32 resolves and that the activation's table resolves.
+_SINGLE, _RESOLVED = 1e-4, 1e-10
+_LARGE = 5e8  # n d k, above which a new compilation costs less than the features that stand no chance
+_RUGGED = 128  # the largest d at which a feature's second solutions are sought
+_NUDGE = 0.6  # the norm of the noise on a second start
+
+
+def infer_states(
+    model: Model,
+    X: np.ndarray,
+    y: np.ndarray,
+    proposals: np.ndarray,
+    rng: np.random.Generator,
+    report: Callable[[float, str], None] = lambda fraction, status: None,
+) -> Mixture:
+    """Weigh the states in which rows hold directions near the `proposals`. Proposal i suits readout i."""
+    (n, d), activation = X.shape, model.activation
+    if is_linear(activation):
+        return Mixture(model, (linear_phase(model, X, y),), np.ones(1))
+    power = float(np.sum(activation.hermite[1:] ** 2) * np.sum(model.readouts**2))
+    solved = model._replace(noise_var=max(model.noise_var, _RESOLVED * power))
+    if activation.is_odd:  # a row's sign can then make up for its readout's
+        proposals = np.where(model.readouts[:, None] < 0, -proposals, proposals)
+        solved = solved._replace(readouts=np.abs(model.readouts))
+    field = MeanField(solved, n, d)
+    guesses = field.phases()
+    lowest = min(guess.total for guess in guesses)
+    count = len(proposals)
+    if n * d * count > _LARGE or count > 256:
+        last = np.flatnonzero(field.at(0.85 * lowest).hopeful).max(initial=0)
+        count = min(count, 8 * (last // 8 + 1))
+    with jax.enable_x64(True):
+        target = make_target(solved, X, y, "float32" if lowest > _SINGLE * power else "float64")
+        phases = [
+            refine(target, solved.readouts, field, guess, _starts(guess, proposals[:count], rng), rng, report)
+            for guess in guesses
+        ]
+    if solved.noise_var - model.noise_var > 0.01 * lowest:
+        fault = f"noise_var is too small: TAP resolves nothing under {solved.noise_var:.1g}"
+        phases = [phase._replace(faults=(*phase.faults, fault)) for phase in phases]
+    return Mixture(model, tuple(phases), softmax([phase.log_sum for phase in phases]))
+
+
+def _starts(guess: Guess, proposals: np.ndarray, rng: np.random.Generator) -> Starts:
+    """Every proposal, then a perturbed copy of the doubtful ones: near a weak feature Phi has several maxima.
+
+    The number of copies depends on the shape alone, so that a sweep shares its compilations.
+    """
+    count, d = proposals.shape
+    certainty = np.abs(guess.log_odds[:count]) / (guess.scatter[:count] + 1e-9)
+    copied = np.argsort(certainty, kind="stable")[: (count + 1) // 2 if d <= _RUGGED else 0]
+    copies = unit_rows(unit_rows(proposals[copied]) + _NUDGE * rng.standard_normal((copied.size, d)) / np.sqrt(d))
+    wanted = np.append(np.ones(count, bool), certainty[copied] < 3)
+    return Starts(np.vstack([proposals, copies]), np.append(np.arange(count), copied), wanted)

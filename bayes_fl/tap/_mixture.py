@@ -1,0 +1,82 @@
+"""The states that were found, and the posterior mean that they give."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_fl.model import Expansion, Model, Network, expand
+from bayes_fl.numerics import BLOCK
+from bayes_fl.tap._smoothing import interpolate, spectrum
+
+
+class Candidates(NamedTuple):
+    """The directions that a row may hold. The other fields describe a row that holds one."""
+
+    sources: np.ndarray  # the proposal that each came from
+    directions: np.ndarray  # (candidate, d), at unit norm
+    held: np.ndarray  # the probability that some row holds it
+    norms: np.ndarray  # the row's squared norm
+    cosines: np.ndarray  # u, its cosine with the direction
+    cosine_variances: np.ndarray
+    readouts: np.ndarray  # its mean readout
+
+    @classmethod
+    def none(cls, d: int) -> "Candidates":
+        return cls(np.zeros(0, int), np.zeros((0, d)), *np.zeros((5, 0)))
+
+
+class Phase(NamedTuple):
+    """The states near one maximum of Phi."""
+
+    candidates: Candidates
+    states: np.ndarray  # (draw, candidate): in equally likely draws, the row that holds it, or k for none
+    free_mean: np.ndarray  # (d,): a row that holds nothing has this mean times its readout
+    linear: np.ndarray  # (d,): the linear part of the posterior mean
+    intercept: float
+    log_odds: np.ndarray  # of each proposal
+    variance: float  # T - D, the error that the phase expects
+    log_sum: float = 0.0  # of exp(Phi) over its states
+    evaluations: int = 0
+    faults: tuple[str, ...] = ()
+
+
+class Mixture(NamedTuple):
+    """An approximate posterior. There is more than one phase only near a transition of many features at once."""
+
+    model: Model
+    phases: tuple[Phase, ...]
+    weights: np.ndarray
+
+    def state(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """A state drawn by its weight, as the means and the variances a of the rows: row i is N(m_i, a_i I/d)."""
+        phase, v = self.phases[rng.choice(len(self.phases), p=self.weights)], self.model.readouts
+        rows, found = phase.states[rng.integers(len(phase.states))], phase.candidates
+        signs = np.where(v < 0, -1.0, 1.0) if self.model.activation.is_odd else np.ones(v.size)
+        means = np.outer(v, phase.free_mean)
+        variances = np.maximum(1 - np.sum(means**2, axis=1), 1e-6)
+        held = rows < v.size
+        means[rows[held]] = (signs[rows[held]] * (np.sqrt(found.norms) * found.cosines)[held])[:, None]
+        means[rows[held]] *= found.directions[held]
+        variances[rows[held]] = (found.norms * (1 - found.cosines**2))[held]
+        return means, variances
+
+    def expand(self, phase: Phase, held: np.ndarray | None = None) -> Expansion:
+        """A phase's posterior mean by Hermite degree: averaging over a band multiplies degree l by u^l."""
+        found = phase.candidates
+        readouts = (found.held if held is None else held) * found.readouts
+        full = expand(Network(np.sqrt(found.norms)[:, None] * found.directions, readouts, self.model.activation))
+        damping = found.cosines[:, None] ** np.arange(2, 2 + full.series.shape[-1])
+        return full._replace(mean=np.array([phase.intercept]), linear=phase.linear[None], series=full.series * damping)
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        table, values = spectrum(self.model.activation), np.zeros(len(X))
+        for weight, phase in zip(self.weights, self.phases, strict=True):
+            found = phase.candidates
+            means = (np.sqrt(found.norms) * found.cosines)[:, None] * found.directions
+            smoothed = table.smooth(found.norms * (1 - found.cosines**2))
+            pieces = smoothed.centred(*table.moments(found.norms)[:2]).pieces()
+            for first in range(0, len(X), BLOCK):
+                x = X[first : first + BLOCK].astype(float)
+                features = (found.held * found.readouts) @ interpolate(pieces, means @ x.T)[0]
+                values[first : first + BLOCK] += weight * (features + x @ phase.linear + phase.intercept)
+        return values

@@ -1,0 +1,112 @@
+"""What each candidate would add to Phi in each row, summed over its overlap.
+
+A row that holds candidate j lies in a band {w : cos(w, m_j) = u}. The prior's density of u is known, and the data
+give Phi along the ray through m_j. Summing over u also weighs features that have no maximum of their own, which at
+small d are often held. The derivation is our own; docs/tap.md gives the equations.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import betaln, logsumexp, ndtr
+
+from bayes_fl.numerics import unit_rows
+from bayes_fl.tap._free_energy import Occupancy, Target
+from bayes_fl.tap._optimise import Maximum
+from bayes_fl.tap._rays import read_rays
+from bayes_fl.tap._states import Surrogate, Terms
+
+_BANDS = 24
+_WIDEST = 0.75  # 1 - u^2. Below u = 1/2 a row counts as free.
+_MISSED = 0.5  # nats of weight that lie off a candidate's ray, calibrated on teachers with seeds from 100
+_AT_ONCE = 2**13  # entries of (candidate, row, band) that fit in a core's cache
+
+
+class Profiles(NamedTuple):
+    surrogate: Surrogate
+    log_weights: np.ndarray  # (candidate, row): the gain in Phi, with the other candidates at their means
+    powers: np.ndarray  # (3, candidate, row): the means of u, u^2 and u^3
+    norms: np.ndarray  # (candidate,): the squared norm of a row that holds it
+
+
+def weigh_candidates(
+    target: Target, readouts: np.ndarray, occupancy: Occupancy, found: Maximum, counted: np.ndarray
+) -> Profiles:
+    """Expand Phi about a maximum, in which row holds which candidate. Only the `counted` ones compete for rows."""
+    moments, n, (count, d) = found.moments, int(target.data.n), found.point.means.shape
+    lengths, directions = np.linalg.norm(found.point.means, axis=1), unit_rows(found.point.means)
+    norms, cosines = lengths**2 + moments.variances, directions @ directions.T * (1 - np.eye(count))
+
+    # Bands evenly spaced in log(1 - u^2), around the maximum.
+    width, reach = np.minimum(moments.variances / norms, _WIDEST), np.exp(0.6 + 4 * np.sqrt(2 / d))
+    widths = np.geomspace(width / reach, np.minimum(width * reach, _WIDEST), _BANDS, axis=1)
+    u, rays = np.sqrt(1 - widths), read_rays(target, occupancy, found, np.column_stack([widths, width]))
+    prior = _log_prior(d, widths, norms, np.where(counted, cosines, 0))
+
+    force, own = rays.on_inputs / (d * moments.cavity), np.maximum(np.diag(rays.gram), 1e-300)
+    on_force, linear = directions @ force, occupancy.mean * moments.slopes * lengths
+    error = rays.deficit - target.spectrum.power
+    spread = moments.slopes**2 * np.exp(found.point.log_variances) / width  # for each unit of 1 - u^2
+
+    def terms(j: np.ndarray, A: np.ndarray, band: np.ndarray) -> np.ndarray:
+        """Candidate j's terms at the readout A. Its function changes by (A - E A) H + A (h - H)."""
+        step, shift = A - occupancy.mean[j], A * (moments.slopes * np.sqrt(norms))[j] * u[j, band] - linear[j]
+        parts = Terms(
+            entropy=prior[j, band],
+            power=A**2,
+            error=A**2 * error[j, band],
+            reaction=A**2 * rays.reaction[j, band],
+            fit=step * rays.on_hidden[j] + A * rays.along[j, band],
+            size=step**2 * own[j] + 2 * step * A * rays.across[j, band] + A**2 * rays.apart[j, band],
+            spread=A**2 * spread[j] * widths[j, band],
+            linear_fit=shift * on_force[j],
+            linear_size=shift**2,
+            amplitude=step + A * rays.across[j, band] / own[j],
+            linear_amplitude=shift,
+        )
+        return np.array(np.broadcast_arrays(*parts))
+
+    every, table = np.arange(count), np.empty((count, readouts.size + 1, len(Terms._fields)))
+    absent = terms(every, np.zeros(count), np.zeros(count, int))
+    absent[0] = 0
+    table[:, -1] = absent.T
+    constants = n, d, target.noise_var, target.readout_power, target.spectrum.power, target.free_slope
+    scalars = map(np.float64, (*constants, rays.squares, force @ force, moments.free_variance, moments.cavity))
+    surrogate = Surrogate(table, np.array([rays.gram - np.diag(np.diag(rays.gram)), cosines]), *scalars)
+
+    # At the maximum a candidate changes no function, but it has its share of the variances.
+    at_maximum = Terms(*np.zeros_like(absent))._replace(
+        power=np.ones(count), error=error[:, -1], reaction=rays.reaction[:, -1], spread=spread * width
+    )
+    shares = np.array(at_maximum) * occupancy.square
+    others = shares.sum(axis=1, keepdims=True) - shares
+    without = surrogate.free_entropy(Terms(*(others + absent)))
+    log_weights, powers = np.empty((count, readouts.size)), np.empty((3, count, readouts.size))
+    for chosen in np.array_split(every, min(count, 1 + count * readouts.size * _BANDS // _AT_ONCE)):
+        j = chosen[:, None, None]
+        options = terms(j, readouts[:, None], np.arange(_BANDS))
+        gains = surrogate.free_entropy(Terms(*(others[:, j] + options))) - without[j]
+        log_weights[chosen] = logsumexp(gains, axis=2)
+        log_chances = gains - log_weights[chosen, :, None]
+        options[0] -= log_chances  # the entropy of the choice of band
+        chances = np.exp(log_chances)
+        table[chosen, :-1] = np.einsum("tjib,jib->jit", options, chances)
+        powers[:, chosen] = np.einsum("jib,pjb->pji", chances, u[chosen] ** np.arange(1, 4)[:, None, None])
+    return Profiles(surrogate, log_weights, powers, norms)
+
+
+def _log_prior(d: int, widths: np.ndarray, norms: np.ndarray, cosines: np.ndarray) -> np.ndarray:
+    """The log of the prior's mass in each band, relative to the likeliest norm.
+
+    A row that lies nearer to another candidate's direction belongs to that one, so two starts that reach the same
+    maximum share its weight.
+    """
+    u = np.sqrt(1 - widths)
+    log_mass = (d - 1) / 2 * np.log(widths) - np.log(2 * u) - betaln(0.5, (d - 1) / 2)
+    log_mass += (np.log(np.log(widths[:, 1] / widths[:, 0])) + d / 2 * (np.log(norms) + 1 - norms))[:, None]
+    log_mass[:, -1] -= np.log(2)  # the trapezoid rule
+    j, other = np.nonzero(cosines > 0.5)
+    near = np.minimum(cosines[j, other], 1)[:, None]
+    rivals = np.zeros_like(widths)
+    np.add.at(rivals, j, 2 * ndtr(-u[j] * np.sqrt(d * (1 - near) / (1 + near) / widths[j])))
+    return log_mass - np.log1p(rivals) + _MISSED

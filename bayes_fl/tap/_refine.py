@@ -1,0 +1,134 @@
+"""One phase, from its starts. Two steps alternate until they agree.
+
+The candidates' means climb Phi, given how often each is held and at which readouts. Then the states are summed
+about that maximum, which updates those frequencies.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, logit, logsumexp, softmax
+
+from bayes_fl.numerics import unit_rows
+from bayes_fl.tap._free_energy import Occupancy, Point, Target
+from bayes_fl.tap._matchings import CHAINS, Matchings, draw_matchings
+from bayes_fl.tap._mean_field import Guess, MeanField
+from bayes_fl.tap._mixture import Candidates, Phase
+from bayes_fl.tap._optimise import Maximum, maximise
+from bayes_fl.tap._profiles import Profiles, weigh_candidates
+from bayes_fl.tap._states import Terms
+
+_ROUNDS = 10
+_BUDGET = 80  # evaluations a round
+_DRAWS = 9, 30  # of each chain, in the first round and in the others
+_LEAST_SHARE = 0.03  # with which a doubtful candidate enters Phi, so that its mean keeps climbing
+_HOPELESS = -10.0  # log odds
+_TOLERANCE = 4e-6  # nats for each weight that is learned
+_SETTLED = 3e-3  # the change of the posterior mean in a round, as a share of T
+
+
+class Starts(NamedTuple):
+    """Where the candidates begin. The proposals themselves come first."""
+
+    rows: np.ndarray
+    sources: np.ndarray  # the index of each one's proposal
+    wanted: np.ndarray  # False for one that only fills the shape
+
+
+def refine(
+    target: Target,
+    readouts: np.ndarray,
+    field: MeanField,
+    guess: Guess,
+    starts: Starts,
+    rng: np.random.Generator,
+    report: Callable[[float, str], None],
+) -> Phase:
+    (count, d), sources = starts.rows.shape, starts.sources
+    gaps, original = np.minimum(guess.gaps[sources], 1 - target.wall), sources == np.arange(count)
+    point = Point(np.sqrt(1 - gaps)[:, None] * starts.rows, np.log(gaps), np.zeros(d), np.float64(0))
+    active = tried = guess.hopeful[sources] & starts.wanted
+    held = expit(guess.log_odds / np.sqrt(1 + guess.scatter**2 / 3))[sources] * (active & original)
+    rows = np.tile(np.where(held > 0.5, sources, readouts.size), (CHAINS, 1))
+    likely, share = 1.0 * np.equal.outer(sources, np.arange(readouts.size)), held
+    total, cavity, evaluations = guess.total, guess.total, 0
+
+    for index in range(_ROUNDS):
+        occupancy = _occupancy(share, active, likely, readouts)
+        tolerance = _TOLERANCE * d * (1 + held.sum())
+        found = maximise(target, occupancy, point, total, cavity, tolerance * (1 if index else 100), _BUDGET)
+        profiles = weigh_candidates(target, readouts, occupancy, found, tried)
+        open_to = active | (tried & (profiles.log_weights.max(axis=1) > _HOPELESS))
+        effort = open_to * (0.1 + np.sqrt(held * (1 - held))) + 1e-30
+        matchings = draw_matchings(profiles.surrogate, profiles.log_weights, effort, rows, _DRAWS[index > 0], rng)
+        point, rows, evaluations = found.point, matchings.rows[-1], evaluations + found.evaluations
+
+        placed, before, earlier = matchings.shares[:, :-1], held * (likely @ readouts), total
+        likely = placed + 1e-12 * softmax(profiles.log_weights, axis=1)  # a candidate's row, if it is held
+        held, likely = np.minimum(placed.sum(axis=1), 1), likely / likely.sum(axis=1, keepdims=True)
+        cubes, log_odds = np.sum(likely * profiles.powers[2], axis=1), _log_odds(profiles, matchings)
+        # A mean that the wall holds up overstates its bands, so it enters Phi with less weight.
+        overlaps = 1 - found.moments.variances / profiles.norms
+        share = held * np.where(overlaps < target.wall, np.minimum(cubes / np.maximum(overlaps, 0.01) ** 1.5, 1), 1)
+        sums = Terms(*np.einsum("ji,jit->t", matchings.shares, profiles.surrogate.table))
+        total, cavity = map(float, profiles.surrogate.variances(sums)[:2])
+        report(1 - 0.5 ** (index + 1), f"about {held.sum():.0f} features, {evaluations} evaluations")
+
+        change = np.sum(((placed @ readouts - before) * cubes) ** 2) * target.spectrum.power / total
+        unsettled = max(change, abs(np.log(total / earlier)) / 4) / _SETTLED
+        fresh = field.at(total).hopeful[sources] & starts.wanted & ~tried
+        if index == _ROUNDS - 1 or (index and unsettled < 1 and found.remaining < 3 * tolerance):
+            break
+        active, tried = (tried & (log_odds > _HOPELESS * (1 if index else 2))) | fresh, tried | fresh
+
+    faults = []
+    if found.remaining > 100 * tolerance:
+        faults.append(f"the optimiser stopped about {found.remaining:.2g} nats short of a maximum")
+    if unsettled > 3:
+        faults.append(f"the states' weights were still changing after {_ROUNDS} rounds")
+    odds = np.minimum(field.at(total).log_odds, _HOPELESS)
+    odds[sources[original & tried]] = log_odds[original & tried]
+    free_scale = np.sqrt(found.moments.free_variance) or np.inf
+    intercept = target.intercept + target.intercept_scale * point.intercept + occupancy.mean @ found.moments.offsets
+    return Phase(
+        candidates=_candidates(sources, found, profiles, held, likely, readouts),
+        states=matchings.rows[-4:].reshape(-1, count),
+        free_mean=point.free_mean * target.spectrum.slope / free_scale,
+        linear=found.moments.linear,
+        intercept=float(intercept),
+        log_odds=odds,
+        variance=float(profiles.surrogate.error(sums)),
+        log_sum=matchings.log_sum,
+        evaluations=evaluations,
+        faults=tuple(faults),
+    )
+
+
+def _occupancy(share: np.ndarray, active: np.ndarray, likely: np.ndarray, readouts: np.ndarray) -> Occupancy:
+    """Raise the small shares of the active candidates, as far as the free rows' readouts can pay for it."""
+    first, second = likely @ readouts, likely @ readouts**2
+    extra = np.maximum(_LEAST_SHARE - share, 0) * active
+    spare = max(readouts @ readouts - share @ second, 0)
+    share = share + extra * min(1, spare / max(2 * extra @ second, 1e-300))
+    return Occupancy(share, share * first, share * second)
+
+
+def _log_odds(profiles: Profiles, matchings: Matchings) -> np.ndarray:
+    """From the frequencies where both outcomes were drawn, and otherwise from the rows that are open to each."""
+    placed, least = matchings.shares[:, :-1], 8 / matchings.rows[..., 0].size
+    held = placed.sum(axis=1)
+    counted = logit(np.clip(held, least, 1 - least))
+    open_rows = np.maximum(1 - placed.sum(axis=0) + placed, 1e-9)
+    direct = logsumexp(profiles.log_weights + np.log(open_rows), axis=1)
+    return np.clip(direct, np.where(held < least, -np.inf, counted), np.where(held > 1 - least, np.inf, counted))
+
+
+def _candidates(
+    sources: np.ndarray, found: Maximum, profiles: Profiles, held: np.ndarray, likely: np.ndarray, readouts: np.ndarray
+) -> Candidates:
+    """One band stands for all of a candidate's: that with their mean cubic term, which leads its function."""
+    first, second, third = np.sum(likely * profiles.powers, axis=2)
+    mean_readouts = (likely * profiles.powers[2]) @ readouts / third
+    spread, cosines = np.maximum(second - first**2, 0), np.minimum(np.cbrt(third), 1)
+    return Candidates(sources, unit_rows(found.point.means), held, profiles.norms, cosines, spread, mean_readouts)

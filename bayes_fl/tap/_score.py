@@ -1,0 +1,99 @@
+"""A mixture of states against the teacher: its error, an interval for the exact posterior's, and its features."""
+
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, log_ndtr, logit, ndtr, softmax
+
+from bayes_fl.model import Expansion, Network, expand, nonlinear_inner
+from bayes_fl.numerics import unit_rows
+from bayes_fl.tap._mixture import Mixture, Phase
+from bayes_fl.teacher import FOUND_IN_DRAW
+
+_QUANTILE = 1.645
+# The approximation's standard errors, calibrated against long chains on teachers with seeds from 100.
+_WITHIN_STATES = 0.5  # over sqrt(n), relative to the error
+_LOG_ODDS = 1.5  # nats, for each candidate
+_UNSEEN = 1.5  # for states that no start reached, relative to the variance between those that were found
+_SURE = 1e-3  # a probability this near 0 or 1 is not resolved by counting
+
+
+class Features(NamedTuple):
+    log_odds: np.ndarray
+    overlaps: np.ndarray
+    median_count: int
+
+
+def score_error(mixture: Mixture, teacher: Network, n: int) -> tuple[float, tuple[float, float]]:
+    """The exact error of the mixture's mean, and a 90% interval for that of the exact posterior mean."""
+    target, means = expand(teacher), [mixture.expand(phase) for phase in mixture.phases]
+    aligned, power = [nonlinear_inner(mean, target)[0] for mean in means], nonlinear_inner(target, target)[0]
+    low = np.array([np.append(mean.mean - target.mean, mean.linear - target.linear) for mean in means])
+    gram = np.array([[nonlinear_inner(a, b)[0] for b in means] for a in means])
+    gram = gram - np.add.outer(aligned, aligned) + power + low @ low.T  # of the phases' residuals
+    weights = mixture.weights
+    error = max(float(weights @ gram @ weights), 0.0)
+    if not mixture.phases[0].candidates.held.size:  # a linear activation, for which the mean is exact
+        return error, (error, error)
+
+    doubts = [_doubt(mixture, phase, target) for phase in mixture.phases]
+    relative = _QUANTILE * np.sqrt(_WITHIN_STATES**2 / n + weights @ doubts / max(error, 1e-15 * power) ** 2)
+    # Two phases differ in many features, and the errors of their log odds add up.
+    counts = np.array([phase.candidates.held.sum() for phase in mixture.phases])
+    slack = _QUANTILE * _LOG_ODDS * np.sqrt(np.ptp(counts)) + np.ptp(counts) / 2
+    sums = np.array([phase.log_sum for phase in mixture.phases])
+    tilted = [softmax(sums + slack * np.array(signs)) for signs in product((-0.5, 0.5), repeat=len(sums))]
+    errors = np.maximum([other @ gram @ other for other in tilted], 0)
+    widening = np.exp(min(relative, 5))
+    return error, (float(errors.min() / widening), float(errors.max() * widening))
+
+
+def _doubt(mixture: Mixture, phase: Phase, target: Expansion) -> float:
+    """The variance of the error that comes from candidates whose state is in doubt."""
+    held = phase.candidates.held
+    whole = mixture.expand(phase, np.ones_like(held))
+    own, cosines = whole.series[0], whole.directions[0] @ target.directions[0].T
+    powers, aligned = np.sum(own**2, axis=1), np.zeros(held.size)
+    for degree in range(2, 16):
+        aligned += own[:, degree - 2] * (cosines**degree @ target.series[0, :, degree - 2])
+    variances = held * (1 - held)
+    slopes = 2 * variances * (held * powers - aligned)  # of the error in each one's log odds
+    return float(_LOG_ODDS**2 * slopes @ slopes + (_UNSEEN * variances @ powers) ** 2)
+
+
+def score_features(mixture: Mixture, teacher: Network) -> Features:
+    """As in `measure_width`, a draw holds a feature if one of its rows has a cosine above 0.5 with it."""
+    each = [_features(mixture, phase, unit_rows(teacher.rows)) for phase in mixture.phases]
+    odds, overlaps = (np.array(part) for part in zip(*each, strict=True))
+    sums = np.array([phase.log_sum for phase in mixture.phases])[:, None]
+    log_odds = np.subtract(*(np.logaddexp.reduce(sums - np.logaddexp(0, -sign * odds)) for sign in (1, -1)))
+    # Within a phase the count's median is its rounded mean, to within 1.
+    counts = expit(odds).sum(axis=1)
+    order = np.argsort(counts)
+    median = counts[order[np.searchsorted(np.cumsum(mixture.weights[order]), 0.5)]]
+    return Features(log_odds, mixture.weights @ overlaps, round(median))
+
+
+def _features(mixture: Mixture, phase: Phase, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    found, d = phase.candidates, features.shape[1]
+    cosines = np.minimum(np.abs(found.directions @ features.T), 1)
+    # A row holds one feature at most: the nearest.
+    nearest = cosines.argmax(axis=1)
+    cosine, u = cosines.max(axis=1), found.cosines
+    spread = np.sqrt((1 - u**2) * (1 - cosine**2) / d + cosine**2 * found.cosine_variances + 1e-12)
+    chances = found.held * ndtr((u * cosine - FOUND_IN_DRAW) / spread)
+    held, occupied, overlaps = (
+        np.bincount(nearest, values, len(features)) for values in (chances, found.held, found.held * u * cosine)
+    )
+    overlaps, free = overlaps / np.maximum(occupied, 1), np.maximum(1 - occupied, 0)
+
+    # Otherwise the feature's own row is free, and only the linear part draws it towards the feature.
+    v = mixture.model.readouts
+    drawn = np.clip(v * (features @ phase.free_mean), -1, 1)
+    z = (drawn - FOUND_IN_DRAW) / np.sqrt(np.maximum(1 - v**2 * (phase.free_mean @ phase.free_mean), 0.01) / d)
+    held = held + free * ndtr(z)
+    counted = logit(np.clip(held, _SURE, 1 - _SURE))
+    direct = np.logaddexp(phase.log_odds, log_ndtr(z) - log_ndtr(-z))
+    log_odds = np.clip(direct, np.where(held < _SURE, -np.inf, counted), np.where(held > 1 - _SURE, np.inf, counted))
+    return log_odds, overlaps + free * drawn

@@ -1,0 +1,53 @@
+"""From a problem to its TAP solution. The teacher proposes the states and scores the result, and no more."""
+
+import time
+
+from scipy.special import expit
+from threadpoolctl import threadpool_limits
+
+from bayes_fl.tap._infer import infer_states
+from bayes_fl.tap._requirements import is_linear, require_tap
+from bayes_fl.tap._result import Tap
+from bayes_fl.tap._score import score_error, score_features
+from bayes_fl.tap._verdict import cautions, faults
+from bayes_fl.teacher import Problem, stream
+from bayes_fl.utils import flag, progress_bar
+
+_LABEL = "TAP: the teacher proposed the states, and the data weighed them"
+_EXACT = "TAP: exact for a linear activation, with no need for the teacher to propose states"
+
+
+def solve_tap(problem: Problem, *, progress: bool = False) -> Tap:
+    """The posterior mean of the problem's instance, its error and its features, without sampling the weights.
+
+    Raises `NoTheoryError` unless the activation has c_2 = 0.
+
+    Args:
+        progress: Show a progress bar on standard error.
+    """
+    began = time.monotonic()
+    require_tap(problem)
+    # BLAS's idle threads spin, and would take the cores from the compiled code.
+    with threadpool_limits(1, "blas"), progress_bar("tap", flag("progress", progress)) as report:
+        teacher, X, y = problem.draw()
+        mixture = infer_states(problem.model, X, y, teacher.rows, stream(problem.seed, "method"), report)
+        error, interval = score_error(mixture, teacher, problem.n)
+        features = score_features(mixture, teacher)
+    probabilities, reasons = expit(features.log_odds), tuple(faults(mixture, problem.d, error))
+    return Tap(
+        error=error,
+        error_interval=interval,
+        k_c=features.median_count,
+        k_c_mean=float(probabilities.sum()),
+        converged=not reasons,
+        reasons=reasons,
+        warnings=tuple(cautions(mixture, problem.d)),
+        label=_EXACT if is_linear(problem.model.activation) else _LABEL,
+        overlaps=features.overlaps,
+        probabilities=probabilities,
+        free_energies=-features.log_odds,
+        evaluations=sum(phase.evaluations for phase in mixture.phases),
+        seconds=time.monotonic() - began,
+        settings={"problem": problem.settings()},
+        _mixture=mixture,
+    )

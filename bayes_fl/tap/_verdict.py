@@ -1,0 +1,33 @@
+"""When the approximation cannot be trusted, and when it was never checked. docs/tap.md has the measurements."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bayes_fl.tap._mixture import Mixture
+from bayes_fl.tap._requirements import is_linear
+
+SMALLEST_D, CALIBRATED_D = 20, 40
+
+
+def faults(mixture: Mixture, d: int, error: float) -> Iterator[str]:
+    if is_linear(mixture.model.activation):
+        return
+    if d < SMALLEST_D:
+        yield f"d is too small: TAP is an expansion in 1/d, and needs d of at least {SMALLEST_D}"
+    yield from dict.fromkeys(fault for phase in mixture.phases for fault in phase.faults)
+    # On average over teachers, a posterior's variance equals the error of its mean (the Nishimori identity).
+    variances = [phase.variance for phase in mixture.phases]
+    slack = np.exp(5 * np.sqrt(2 / d))
+    if not min(variances) / slack < error < max(variances) * slack:
+        expected = mixture.weights @ variances
+        yield f"the error, {error:.3g}, is far from the {expected:.3g} that the states expect without the teacher"
+
+
+def cautions(mixture: Mixture, d: int) -> Iterator[str]:
+    if is_linear(mixture.model.activation):
+        return
+    if SMALLEST_D <= d < CALIBRATED_D:
+        yield f"d is small: the interval was calibrated at d of {CALIBRATED_D} and more"
+    if np.sum(mixture.weights > 1e-3) > 1:
+        yield "many features are learned at once near this n, and the data leave both phases possible"
