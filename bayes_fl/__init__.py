@@ -6,6 +6,7 @@ if lazy_door(__name__):
     from bayes_fl.model import Network as Network
     from bayes_fl.posterior import Posterior as Posterior, numpyro_model as numpyro_model, sample as sample
     from bayes_fl.studies.index import IndexProblem as IndexProblem
+    from bayes_fl.tap import Tap as Tap, solve_tap as solve_tap
     from bayes_fl.teacher import (
         Instance as Instance,
         Problem as Problem,

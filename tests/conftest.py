@@ -57,6 +57,6 @@ def results_of():
 
     def load(folder):
         manifest = Store(folder).manifest()
-        return Results(to_frame(build_rows(manifest, Store(folder).record)), manifest["theory"])
+        return Results(to_frame(build_rows(manifest, Store(folder).record)), manifest)
 
     return load

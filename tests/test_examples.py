@@ -55,7 +55,9 @@ def test_the_readme_example():
     assert names["posterior"].error < names["error"] < 4 * names["theory"].error
 
 
-@pytest.mark.parametrize("page", ["recipes", "command-line", "model", "posteriors", "width", "baselines", "studies"])
+@pytest.mark.parametrize(
+    "page", ["recipes", "command-line", "model", "tap", "posteriors", "width", "baselines", "studies"]
+)
 def test_a_pages_examples(page, elsewhere):
     for study in ("hard_directions", "learning_rate") if page == "studies" else ():
         if not (ROOT / "tests/studies" / study).exists():

@@ -39,3 +39,12 @@ def test_a_posterior_opens_and_predicts(stored):
 def test_a_checkpoint_resumes(stored, monkeypatch):
     monkeypatch.setattr("bayes_fl.mcmc._run._Run.begin", None)
     assert sample(PROBLEM, sampler="mclmc", budget=800, checkpoint=stored / "checkpoint.npz").gradients >= 800
+
+
+def test_a_run_keeps_its_references_until_a_config_chooses_others(stored):
+    config, before = Store(stored / "run").manifest()["config"], evaluation.load_results(stored / "run")
+    for _ in range(2):
+        pd.testing.assert_frame_equal(evaluation.run(config, stored / "run"), before)
+    assert "keeps its rule" in (stored / "run/report.html").read_text()
+    assert set(before["reference_kind"].dropna()) == {"theory"}
+    assert "sampled" in set(evaluation.run(config | {"optimum": "auto"}, stored / "run")["reference_kind"])

@@ -53,7 +53,7 @@ class _SearchTarget(Target):
 
         def term(x: Array, y: Array, counted: Array) -> tuple[Array, Array]:
             hidden, derivative = hidden_layer(self.activation, rows, x)
-            weight = self.readouts * counted
+            weight, y = self.readouts * counted[None], y[None]
             output = weight * (hidden - np.float32(self.activation.hermite[0]))
             return jnp.sum(output * (y - output / 2), axis=1), matmul(weight * derivative * (y - output), x.T)
 

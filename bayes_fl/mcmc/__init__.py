@@ -3,7 +3,7 @@
 from bayes_fl.utils import lazy_door
 
 if lazy_door(__name__):
-    from bayes_fl.mcmc._diagnostics import diagnose, diagnose_all, trend
+    from bayes_fl.mcmc._diagnostics import diagnose, trend
     from bayes_fl.mcmc._loop import Target
     from bayes_fl.mcmc._options import SAMPLERS, ChainOptions
     from bayes_fl.mcmc._run import BURN_IN, run_chains

@@ -35,12 +35,6 @@ def diagnose(series: np.ndarray) -> Diagnostics:
     return Diagnostics(mean, float(np.sqrt(series.var(ddof=1) / ess * (1 + _SHORT_RUN / ess))), ess, rhat)
 
 
-def diagnose_all(series: np.ndarray, chains: int) -> Diagnostics:
-    """The same, where one series may belong to all `chains` at once. Its total ESS then counts them all."""
-    found = diagnose(series)
-    return found._replace(ess=found.ess * chains / len(series))
-
-
 def trend(series: np.ndarray) -> tuple[float, float]:
     """The change of a fitted line from the first draw to the last, and its standard error.
 

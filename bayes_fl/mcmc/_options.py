@@ -20,7 +20,7 @@ class ChainOptions:
     sampler: str = checked(choice, SAMPLERS, default="hmc")
     chains: int = checked(_chains, default=2)
     rtol: float = checked(positive, default=0.01)
-    min_ess: float = checked(positive, default=40.0)
+    min_ess: float = checked(positive, default=20.0)  # with fewer, the standard error is itself too uncertain
     max_rhat: float = checked(positive, default=1.05)
     budget: int | None = checked(whole, default=None)
     dtype: str = checked(precision, default="float32")
@@ -30,6 +30,6 @@ class ChainOptions:
 
     def __post_init__(self) -> None:
         if self.min_ess < ChainOptions.min_ess:
-            raise InputError(f"min_ess can only be tightened: give 40 or more, not {self.min_ess:g}.")
+            raise InputError(f"min_ess can only be tightened: give 20 or more, not {self.min_ess:g}.")
         if not 1 < self.max_rhat <= ChainOptions.max_rhat:
             raise InputError(f"max_rhat can only be tightened: give 1 < max_rhat <= 1.05, not {self.max_rhat:g}.")

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from bayes_fl.mcmc._diagnostics import diagnose_all
+from bayes_fl.mcmc._diagnostics import diagnose
 from bayes_fl.mcmc._kernels import Chain
 from bayes_fl.mcmc._loop import Target, advance, chunk_size, new_chain
 from bayes_fl.mcmc._options import ChainOptions
@@ -108,7 +108,7 @@ class _Run:
     def status(self, state: RunState) -> tuple[float, str]:
         """The fraction done, and a line for the progress bar."""
         options, name, spent = self._options, self._observables.watched[0], state.gradients / self._budget
-        found = diagnose_all(state.trace.arrays[name], options.chains)
+        found = diagnose(state.trace.arrays[name])
         if not np.isfinite(found.se):
             return spent, f"warming up, {state.gradients:,} gradients"
         precise = min(found.ess / options.min_ess, (options.rtol * found.mean / found.se) ** 2, 0.95)

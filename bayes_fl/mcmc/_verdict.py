@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_fl.mcmc._diagnostics import MIN_DRAWS, diagnose_all, trend
+from bayes_fl.mcmc._diagnostics import MIN_DRAWS, diagnose, trend
 from bayes_fl.mcmc._options import ChainOptions
 from bayes_fl.mcmc._tuning import MAX_ENERGY_VARIANCE, energy_variance
 
 _COLLAPSED_STEP = 1e-4  # of the unit scale that whitening gives
 SIGNIFICANT = 4.0  # standard errors; high, because a run is judged again after every round
-_MIN_ESS_PER_CHAIN = 20.0  # with fewer, the standard error is itself too uncertain
 
 
 Draws = dict[str, np.ndarray]  # of shape (chain, draw, ...); with one chain if a value belongs to all at once
@@ -56,16 +55,15 @@ def _sampler_faults(draws: Draws, dimension: int) -> Iterator[str]:
 
 
 def _imprecision(watched: Draws, options: ChainOptions) -> Iterator[str]:
-    needed = max(options.min_ess, _MIN_ESS_PER_CHAIN * options.chains)
     for rank, (name, series) in enumerate(watched.items()):
-        found = diagnose_all(series, options.chains)
+        found = diagnose(series)
         if not np.isfinite(found).all():
             yield f"frozen chain: {name} does not move, so it has no R-hat"
             continue
         if found.rhat >= options.max_rhat:
             yield f"R-hat of {name} is {found.rhat:.3f}, not under {options.max_rhat:g}"
-        if rank == 0 and found.ess < needed:
-            yield f"ESS of {name} is {found.ess:.1f}, under {needed:g}"
+        if rank == 0 and found.ess < options.min_ess:
+            yield f"ESS of {name} is {found.ess:.1f}, under {options.min_ess:g}"
         if found.se > options.rtol * abs(found.mean):
             yield f"standard error of {name} is {found.se / abs(found.mean):.2%}, over {options.rtol:.2%}"
 

@@ -48,7 +48,7 @@ def fused_gradient(
         squares, residual = (residual**2, residual) if loss is None else loss(residual)
         return Gradient(
             jnp.sum(jnp.where(counted, squares - offset, 0)),
-            matmul(residual * derivative, x.T),
+            matmul(residual[None] * derivative, x.T),
             matmul(hidden, residual),
             jnp.sum(residual),
         )

@@ -19,7 +19,10 @@ def call_own(function: Function, z: Array) -> Array:
         with jax.enable_x64(True):
             return np.asarray(call_own(function, jax.numpy.asarray(z)))
     with jax.disable_jit(), jax.numpy_rank_promotion("allow"):
-        return jax.numpy.asarray(function(z), dtype=z.dtype if z.dtype.kind == "f" else None)
+        value = jax.numpy.asarray(function(z))
+    if value.shape != z.shape or value.dtype.kind == "c":
+        raise TypeError(f"it gave {value.dtype} of shape {value.shape} for real numbers of shape {z.shape}")
+    return value.astype(jax.numpy.result_type(z, float))
 
 
 def own_values(name: str, function: Function) -> str:
@@ -33,7 +36,7 @@ def _values_and_slopes(name: str, function: Function, z: np.ndarray) -> np.ndarr
 
     with jax.enable_x64(z.dtype == np.float64), jax.debug_nans(False), jax.debug_infs(False):
         try:
-            return np.array(jax.jvp(partial(call_own, function), (z,), (np.ones_like(z),))).reshape(2, *z.shape)
+            return np.array(jax.jvp(partial(call_own, function), (z,), (np.ones_like(z),)))
         except Exception as error:
             raise _untraceable(name, error) from error
 

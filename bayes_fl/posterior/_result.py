@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayes_fl.mcmc import diagnose, diagnose_all
+from bayes_fl.mcmc import diagnose
 from bayes_fl.model import ActivationLike, Model, Network
 from bayes_fl.posterior._observables import ERRORS
 from bayes_fl.posterior._options import Options
+from bayes_fl.posterior._remarks import remarks
 from bayes_fl.posterior._starts import describe_start
 from bayes_fl.teacher import FOUND_IN_DRAW, ErrorParts, Problem, found_mask, split_error
 from bayes_fl.utils import plain, write_atomically
@@ -36,6 +37,7 @@ class Posterior:
         features_found: Features with an absolute cosine above 0.7 with a mean row in most chains. With swap
             moves, those whose matched overlap is above 0.5.
         converged: Whether every check passed; `reasons` lists those that did not.
+        warnings: Doubts that do not fail the verdict, such as overlaps on which the chains disagree; and advice.
         diagnostics: R-hat and ESS of the errors and of each overlap, divergences and the step size.
         label: The start, and any approximation. Quote it with the numbers.
         gradients: Gradient evaluations over all chains, warm-up included.
@@ -51,6 +53,7 @@ class Posterior:
     matched_overlaps_se: np.ndarray
     converged: bool
     reasons: tuple[str, ...]
+    warnings: tuple[str, ...] = ()
     diagnostics: dict[str, Any]
     sampler: str
     start: str
@@ -127,7 +130,7 @@ def collect(
     verdict: "Verdict",
 ) -> Posterior:
     draws = {name: values for name, values in state.trace.arrays.items() if name != "spread"}
-    error, half_gibbs = (diagnose_all(draws[name], options.chains) for name in ERRORS)
+    error, half_gibbs = (diagnose(draws[name]) for name in ERRORS)
     own, matched = (
         np.array([diagnose(draws[name][..., i]) for i in range(problem.k)]).T for name in ("overlap", "matched_overlap")
     )
@@ -146,11 +149,13 @@ def collect(
         matched_overlaps_se=matched[1],
         converged=verdict.converged,
         reasons=verdict.reasons,
+        # With swaps a feature has no row of its own.
+        warnings=tuple(remarks(options, model.noise_var, (matched if options.swaps else own)[3], verdict.converged)),
         diagnostics=plain(
             {
                 "rhat": {"error": error.rhat, "half_gibbs_error": half_gibbs.rhat, "overlaps": own[3]},
                 "ess": {"error": error.ess, "half_gibbs_error": half_gibbs.ess, "overlaps": own[2]},
-                "series_ess": error.ess / options.chains,
+                "series_ess": error.ess,
                 "divergences": draws["diverging"].sum(),
                 "step_size": draws["step_size"][0, -1],
                 "draws": draws["error"].shape[1],

@@ -31,14 +31,15 @@ def sample(
         start: `guided` (the default where there is a theory), `teacher` (the default elsewhere) or `random`.
         chains: How many, at least 2 (default).
         rtol: The largest standard error of the error, relative to it (0.01).
-        min_ess: The smallest total ESS (40).
+        min_ess: The smallest effective sample size of the error (20).
         max_rhat: The largest split R-hat (1.05).
         budget: Gradients over all chains, warm-up included. The draw in progress is finished.
         dtype: `float32` (default) or `float64`.
         swaps: Add exact moves that swap rows and flip their signs. By default only for the random start.
         collapse_tail: Treat features far below threshold as noise. Faster, and an approximation.
         keep_weights: Keep the weights of every recorded draw.
-        step_size: Fix the step, in whitened coordinates, instead of tuning it.
+        step_size: Fix the step instead of tuning it. It is a time in whitened coordinates, and takes two gradients,
+            so it is not NumPyro's or BlackJAX's `step_size`.
         max_draws: The recorded draws of a chain are thinned to at most this many (20,000).
     """
     problem = as_network(problem)

@@ -84,7 +84,7 @@ def read(path: Path, activation: ActivationLike | None) -> dict[str, Any]:
             for name, value in summary.items()
             if "overlaps" in name or "error" in name
         },
-        "reasons": tuple(summary["reasons"]),
+        **{name: tuple(summary.get(name, ())) for name in ("reasons", "warnings")},
         "_draws": {str(name): array(group, name) for group in groups for name in tree[group].data_vars},
         "_reservoir": array("predictor", "weights"),
         "_model": Model(function, array("predictor", "readout"), linear_last=collapsed, **stored["student"]),

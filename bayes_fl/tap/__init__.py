@@ -8,3 +8,4 @@ if lazy_door(__name__):
     from bayes_fl.tap._requirements import require_tap, tap_cost
     from bayes_fl.tap._result import Tap
     from bayes_fl.tap._solve import solve_tap
+    from bayes_fl.tap._verdict import SMALLEST_D

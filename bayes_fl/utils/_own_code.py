@@ -80,7 +80,9 @@ def _refresh(module: str, trusted: bool) -> str:
     began = psutil.Process().create_time() - 2  # the two clocks can differ by a second or so
     if module in _loaded or any(name in sys.modules and path.stat().st_mtime > began for name, path in files.items()):
         for name in set(files) - {"__main__"}:
-            sys.modules.pop(name, None)
+            parent, _, child = name.rpartition(".")
+            if (stale := sys.modules.pop(name, None)) and getattr(sys.modules.get(parent), child, None) is stale:
+                delattr(sys.modules[parent], child)  # where `from parent import child` would find it
     for path in files.values() if not _is_installed(files[module]) else ():
         with suppress(OSError):  # Python trusts its compiled copy if the size and the second of the last edit agree
             Path(importlib.util.cache_from_source(str(path))).unlink()

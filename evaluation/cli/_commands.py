@@ -14,7 +14,14 @@ import bayes_fl
 from bayes_fl.teacher import AnyProblem, Problem
 from bayes_fl.theory import theory_or_none
 from bayes_fl.utils import InputError, choice, require_writable, terminating_as_ctrl_c
-from evaluation.cli._display import describe_fit, describe_plan, describe_posterior, describe_theory, describe_width
+from evaluation.cli._display import (
+    describe_fit,
+    describe_plan,
+    describe_posterior,
+    describe_tap,
+    describe_theory,
+    describe_width,
+)
 from evaluation.cli._flags import number, parsed, takes_problem
 from evaluation.config import parse_toml, parse_value
 
@@ -27,6 +34,14 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 def _emit(as_json: bool, values: dict[str, Any], text: str) -> None:
     print(json.dumps(values, allow_nan=False) if as_json else text)
+
+
+def _emit_result(as_json: bool, result: Any, text: str) -> None:
+    _emit(as_json, result.summary(), text)
+    if as_json and not result.converged:
+        print("NOT CONVERGED: " + "; ".join(result.reasons), file=sys.stderr)
+    for warning in getattr(result, "warnings", ()) if as_json else ():
+        print(f"Warning: {warning}.", file=sys.stderr)
 
 
 @app.callback(invoke_without_command=True)
@@ -47,6 +62,14 @@ def theory(problem: Problem, as_json: Json = False) -> None:
 
 @app.command()
 @takes_problem
+def tap(problem: Problem, as_json: Json = False) -> None:
+    """Find this instance's optimal error and k_c without sampling."""
+    solved = bayes_fl.solve_tap(problem, progress=True)
+    _emit_result(as_json, solved, describe_tap(solved, theory_or_none(problem)))
+
+
+@app.command()
+@takes_problem
 def sample(
     problem: Problem,
     sampler: Annotated[str, typer.Option(help="hmc, nuts or mclmc (the fastest).")] = "hmc",
@@ -56,7 +79,7 @@ def sample(
     out: Annotated[Path | None, typer.Option(help="Save the posterior here, as netCDF for ArviZ.")] = None,
     chains: Annotated[str | None, number("Number of chains. Default 2.")] = None,
     rtol: Annotated[str | None, number("Largest relative standard error. Default 0.01.")] = None,
-    min_ess: Annotated[str | None, number("Smallest effective sample size. Default 40.")] = None,
+    min_ess: Annotated[str | None, number("Smallest effective sample size. Default 20.")] = None,
     max_rhat: Annotated[str | None, number("Largest split R-hat. Default 1.05.")] = None,
     budget: Annotated[
         str | None, number("Most gradients, over all chains. Default 20,000 to 400,000, by size.")
@@ -84,9 +107,7 @@ def sample(
         )
         print(f"Interrupted. {advice}", file=sys.stderr)
         raise typer.Exit(130) from None
-    _emit(as_json, posterior.summary(), describe_posterior(posterior, theory_or_none(problem)))
-    if as_json and not posterior.converged:
-        print("NOT CONVERGED: " + "; ".join(posterior.reasons), file=sys.stderr)
+    _emit_result(as_json, posterior, describe_posterior(posterior, theory_or_none(problem)))
     if out:
         posterior.save(out)
 
@@ -105,9 +126,7 @@ def width(
     """Measure k_c from free energies, with no use of the theory."""
     options = parsed(tolerance=tolerance, budget=budget, dwell=dwell)
     found = bayes_fl.measure_width(problem, progress=True, sampler=sampler, dtype=dtype, **options)
-    _emit(as_json, found.summary(), describe_width(found, theory_or_none(problem)))
-    if as_json and not found.converged:
-        print("NOT CONVERGED: " + "; ".join(found.reasons), file=sys.stderr)
+    _emit_result(as_json, found, describe_width(found, theory_or_none(problem)))
 
 
 class _ListsMethods(TyperCommand):
@@ -129,12 +148,12 @@ def fit(
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting of the method; may be repeated.")
     ] = None,
-    reference: Annotated[
-        bool, typer.Option(help="Where there is no theory, sample the posterior for the ratio.")
-    ] = True,
+    optimum: Annotated[str, typer.Option(help="What the ratio divides by: auto, theory, tap or sampled.")] = "auto",
+    reference: Annotated[bool, typer.Option(help="Compute this instance's own optimum, by TAP or by sampling.")] = True,
     as_json: Json = False,
 ) -> None:
     """Fit one method and compare it with the optimum. Its settings go as in `--set width=20`."""
+    from evaluation.config import OPTIMA
     from evaluation.sweep import fit_one
 
     given = {}
@@ -144,7 +163,7 @@ def fit(
             raise InputError(f"--set takes KEY=VALUE, as in --set width=20, not {setting!r}.")
         given[key] = parse_value(value)
     with redirect_stdout(sys.stderr):
-        row = fit_one(problem, method, given, reference)
+        row = fit_one(problem, method, given, choice("optimum", optimum, OPTIMA), reference)
     if row["status"] != "ok":
         if ":" in method:  # the fault is likely in the user's own code
             print(row["traceback"], file=sys.stderr)

@@ -8,12 +8,19 @@ from bayes_fl.utils import machine_memory
 
 if TYPE_CHECKING:
     from bayes_fl.posterior import Posterior
+    from bayes_fl.tap import Tap
     from bayes_fl.width import Width
 
 
 def _aligned(lines: dict[str, str]) -> str:
     width = max(map(len, lines))
     return "\n".join(f"{name:{width}}  {text}" for name, text in lines.items())
+
+
+def _with_verdict(lines: dict[str, str], result: Any) -> str:
+    verdict = _aligned(lines | {"verdict": "converged" if result.converged else "NOT CONVERGED"})
+    warnings = (f"Warning: {warning}." for warning in getattr(result, "warnings", ()))
+    return "\n".join([verdict, *(f"  - {reason}" for reason in result.reasons), *warnings])
 
 
 def _some(values: Any, form: str = ".3f") -> str:
@@ -53,9 +60,28 @@ def describe_posterior(posterior: "Posterior", theory: Theory | None) -> str:
         "features found": str(posterior.features_found),
         "run": f"{posterior.sampler}, {posterior.gradients:,} gradients, {posterior.seconds:.1f} s",
         "start": posterior.label,
-        "verdict": "converged" if posterior.converged else "NOT CONVERGED within the budget (--budget)",
     }
-    return "\n".join([_aligned(lines), *(f"  - {reason}" for reason in posterior.reasons)])
+    return _with_verdict(lines, posterior)
+
+
+def describe_tap(tap: "Tap", theory: Theory | None) -> str:
+    lines = {
+        "error": f"{tap.error:.5g}, 90% interval {tap.error_interval[0]:.4g} to {tap.error_interval[1]:.4g}",
+        "k_c": f"{tap.k_c} of {tap.probabilities.size} features; mean count {tap.k_c_mean:.1f}",
+    }
+    if theory:
+        lines["theory"] = f"{theory.total_error:.5g}, k_c = {theory.k_c}"
+    lines["overlaps"] = _some(tap.overlaps)
+    marginal = [i for i, energy in enumerate(tap.free_energies) if abs(energy) < 3]
+    for i in marginal[:10]:
+        lines[f"feature {i + 1}"] = (
+            f"learned with probability {tap.probabilities[i]:.2f}; free energy {tap.free_energies[i]:+.1f}"
+        )
+    if len(marginal) > 10:
+        lines["also marginal"] = f"{len(marginal) - 10} more; --json has them all"
+    return _with_verdict(
+        lines | {"run": f"{tap.evaluations:,} evaluations, {tap.seconds:.1f} s", "states": tap.label}, tap
+    )
 
 
 def describe_width(width: "Width", theory: Theory | None) -> str:
@@ -70,14 +96,13 @@ def describe_width(width: "Width", theory: Theory | None) -> str:
         energy, se, share = (x[feature - 1] for x in (width.free_energies, width.free_energies_se, width.probabilities))
         lines[f"feature {feature}"] = f"learned with probability {share:.2f}; free energy {energy:+.1f} +- {se:.1f}"
     lines["run"] = f"{width.gradients:,} gradients, {width.seconds:.0f} s, lag {width.lag:.1f} nats"
-    lines["verdict"] = "converged" if width.converged else "NOT CONVERGED"
-    return "\n".join([_aligned(lines), *(f"  - {reason}" for reason in width.reasons)])
+    return _with_verdict(lines, width)
 
 
 def describe_fit(row: dict[str, Any]) -> str:
     lines = {"method": row["label"]} | ({"width": str(row["width"])} if row["width"] else {})
     lines["error"] = f"{row['error']:.5g}" + (f" +- {row['error_se']:.2g}" if row["error_se"] else "")
-    lines["ratio"] = "none: no theory and no converged posterior"
+    lines["ratio"] = "none: there is no converged optimum to divide by"
     if row["ratio"] is not None:
         ratio = f"{row['ratio']:.2f}" if row["ratio"] < 10 else f"{row['ratio']:,.0f}"
         lines["ratio"] = f"{ratio} times the optimum, {row['reference_error']:.5g} ({row['reference_kind']})"
@@ -109,7 +134,10 @@ def describe_plan(listed: dict[str, Any]) -> str:
         for cell in listed["cells"]
     ]
     time = timedelta(seconds=round(min(listed["seconds"], 1e10)))
-    total = f"{listed['to_compute']} of {len(lines)} cells to compute: roughly {time} with {listed['jobs']} job(s)."
+    optima = f", and {listed['optima_to_compute']} optima for their ratios" if listed["optima_to_compute"] else ""
+    total = (
+        f"{listed['to_compute']} of {len(lines)} cells to compute{optima}: roughly {time} with {listed['jobs']} job(s)."
+    )
     if too_large := sum(cell["memory"] > machine_memory() for cell in listed["cells"] if not cell["done"]):
         total += f" {too_large} need more memory than this machine has."
     return "\n".join([*lines, total])

@@ -31,6 +31,7 @@ class Cell:
     code: str = ""  # a hash of the file of a user's estimator
     # A hash of all the user's code that the result depends on. A record with another is out of date.
     sources: str = ""
+    for_optimum: bool = False  # it has no row, and serves only to give ratios
 
     @cached_property
     def key(self) -> str:
@@ -141,7 +142,9 @@ def _method(given: dict[str, Any], config: Config) -> _Method:
     name, label = method_name(own["name"]), own.get("label")
     if not isinstance(label, str | None):
         raise InputError(f"A label must be text, not {label!r}.")
-    if misplaced := [key for key in given if key.lower() in ("figures", "title", "description") and ":" not in name]:
+    if misplaced := [
+        key for key in given if key.lower() in ("figures", "title", "description", "optimum") and ":" not in name
+    ]:
         raise InputError(f"{misplaced[0]} is under [[methods]]. Top-level keys go above the first table.")
     return _Method(
         name,

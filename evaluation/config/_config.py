@@ -12,6 +12,7 @@ from evaluation.config._toml import parse_toml, require_shallow
 from evaluation.registry import registry
 
 MAX_CELLS = 100_000
+OPTIMA = ("auto", "theory", "tap", "sampled")
 _MAX_BYTES = 10**7
 
 Source = str | Path | Mapping[str, Any]
@@ -34,6 +35,7 @@ class Config(BaseModel):
     description: str = ""
     seeds: list[int] = [0]
     figures: list[str] = ["error", "overlaps", "effective-width", "error-split"]
+    optimum: str | None = None  # `auto`, except in a folder that release 0.1 began
     problem: dict[str, Any]
     methods: list[dict[str, Any]] = Field(min_length=1)
 
@@ -41,6 +43,11 @@ class Config(BaseModel):
     @classmethod
     def _seeds(cls, given: object) -> list[int]:
         return seed_list(given)
+
+    @field_validator("optimum")
+    @classmethod
+    def _optimum(cls, given: str | None) -> str | None:
+        return None if given is None else choice("optimum", given, OPTIMA)
 
     @field_validator("figures")
     @classmethod

@@ -8,18 +8,18 @@ from typing import Any
 
 from bayes_fl.utils import import_object, plain
 from evaluation.methods._settings import canonical, resolve_settings
-from evaluation.registry import Cost, Settings
+from evaluation.registry import Cost, Method, Settings
 
 
 @dataclass
-class Analysis:
+class Analysis(Method):
     """`path` names a frozen dataclass of the settings, with `check(problem)`, `cost(d, k, n)` and `solve(problem)`."""
 
     name: str
     path: str
     dtype: str | None = "float64"
     on_device: bool = False
-    predicts, is_optimal = False, False
+    predicts: bool = False
 
     @property
     def _class(self) -> Any:
@@ -33,9 +33,6 @@ class Analysis:
 
     def cost(self, d: int, k: int, n: int, settings: Settings) -> Cost:
         return self._class(**settings).cost(d, k, n)
-
-    def code(self) -> str:
-        return ""
 
     def compute(self, problem: Any, settings: Settings, checkpoint: Path | None, progress: bool) -> dict[str, Any]:
         return plain(self._class(**settings).solve(problem))

@@ -21,7 +21,7 @@ _TELL = inspect.Parameter("tell", inspect.Parameter.KEYWORD_ONLY, default=None)
 
 
 @dataclass
-class Estimator:
+class Estimator(Method):
     """A class with `fit` and `predict`, as a method of the harness.
 
     Args:
@@ -42,7 +42,7 @@ class Estimator:
     note: str | None = None
     needs: Mapping[str, str] = field(default_factory=dict)
     own_activation: bool = False
-    predicts, is_optimal = True, False
+    predicts = True
 
     @property
     def _class(self) -> Any:

@@ -8,6 +8,7 @@ from evaluation.methods._analysis import Analysis
 from evaluation.methods._costs import bayesian_student_cost, mini_batch_cost, moments_cost, tensor_cost, wide_ridge_cost
 from evaluation.methods._estimator import Estimator
 from evaluation.methods._sampler import Sampler
+from evaluation.methods._tap import tap_applies
 from evaluation.registry import ProblemFamily, Registry, Settings
 
 _NO_READOUTS = "a link has no readouts to tell the student. Use bayesian-student-blind."
@@ -23,8 +24,8 @@ class _NetworkFamily(ProblemFamily):
     def theory(self, problem: Problem) -> Theory | None:
         return theory_or_none(problem)
 
-    def reference_method(self, problem: Problem) -> str | None:
-        return None if self.theory(problem) else "mclmc"
+    def optimum_method(self, problem: Problem, sampling: bool) -> str | None:
+        return "tap" if tap_applies(problem) else "mclmc" if sampling and not self.theory(problem) else None
 
 
 def register(registry: Registry) -> None:
@@ -48,6 +49,7 @@ def register(registry: Registry) -> None:
             note="told the activation, the readouts and the noise variance",
         ),
         student("bayesian-student-blind", note="told only the activation"),
+        Analysis("tap", f"{__package__}._tap:TapAnalysis", "float32", on_device=True, predicts=True),
         Analysis("width", f"{__package__}._width:WidthAnalysis", "float32", on_device=True),
     ):
         registry.add_method(method)

@@ -9,16 +9,16 @@ from typing import Any
 
 from bayes_fl.posterior import Options, as_network, resolve_options, sampling_memory
 from evaluation.methods._costs import FLOPS
-from evaluation.registry import Cost, Settings, family_of
+from evaluation.registry import Cost, Method, Settings, family_of
 
 
 @dataclass
-class Sampler:
+class Sampler(Method):
     name: str
     usual_gradients: int
     dtype: str | None = "float32"
     path = "bayes_fl:sample"
-    predicts, is_optimal, on_device = True, True, True
+    predicts, on_device = True, True
 
     def parameters(self) -> Mapping[str, inspect.Parameter]:
         return {name: value for name, value in inspect.signature(Options).parameters.items() if name != "sampler"}
@@ -31,8 +31,8 @@ class Sampler:
         gradients = min(self.usual_gradients, settings.get("budget") or self.usual_gradients)
         return Cost(3 + gradients * 4.0 * n * d * k / FLOPS, sampling_memory(d, k, n, settings))
 
-    def code(self) -> str:
-        return ""
+    def samples_optimum(self, settings: Settings) -> bool:
+        return settings["start"] != "random" and not settings.get("collapse_tail")
 
     def compute(self, problem: Any, settings: Settings, checkpoint: Path | None, progress: bool) -> dict[str, Any]:
         from bayes_fl.mcmc import CheckpointError
@@ -52,7 +52,7 @@ class Sampler:
         scores = {name: value for name, value in posterior.summary().items() if name not in ("settings", "label")}
         scores |= error_parts(posterior).columns() | family_of(vars(problem)).score_posterior(scores)
         return scores | {
-            "note": posterior.label,
+            "note": "; ".join([posterior.label, *posterior.warnings]),
             "told": "activation, readouts, noise_var",
             "posterior": file_content(posterior),
         }

@@ -22,7 +22,6 @@ class Method(Protocol):
     name: str
     path: str  # its code, as `package.module:name`
     predicts: bool  # whether its row has an error, so that `bayes-fl fit` takes it
-    is_optimal: bool  # whether that error is an estimate of the optimum
     dtype: str | None  # None if unknown, as is then the device
     on_device: bool  # whether it runs on JAX's device, and not always on the CPU
 
@@ -34,8 +33,13 @@ class Method(Protocol):
 
     def cost(self, d: int, k: int, n: int, settings: Settings) -> Cost: ...
 
+    def samples_optimum(self, settings: Settings) -> bool:
+        """Whether its error, once converged, is the instance's sampled optimum."""
+        return False
+
     def code(self) -> str:
         """For a user's class, a hash of its file, which enters the cell's key. Otherwise empty."""
+        return ""
 
     def compute(self, problem: Any, settings: Settings, checkpoint: Path | None, progress: bool) -> dict[str, Any]:
         """The row's values as JSON, and under `posterior` the bytes of a file to store with them."""
@@ -69,8 +73,8 @@ class ProblemFamily:
     def theory(self, problem: Any) -> Theory | None:
         return None
 
-    def reference_method(self, problem: Any) -> str | None:
-        """The method that `bayes-fl fit` runs for the optimum."""
+    def optimum_method(self, problem: Any, sampling: bool) -> str | None:
+        """The method to run for the optimum `auto`. It may be a sampler only with `sampling`, since that is slow."""
         return None
 
     def score_estimator(self, estimator: Any, teacher: Any, problem: Any) -> dict[str, Any]:

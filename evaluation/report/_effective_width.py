@@ -21,7 +21,9 @@ def draw(results: Results) -> Drawing | None:
             curve = family.theory["curve"]
             ax.step(curve["n"], curve["k_c"], where="mid", color="black", label="k_c (theory)")
             ax.step(curve["n"], curve["k_spinodal"], ":", where="mid", color="black", label="k_spinodal (theory)")
-        for name, rows in family.rows.dropna(subset="features_found").groupby("name", sort=False):
+        for name, rows in (
+            family.rows[family.rows["k_c_measured"].isna()].dropna(subset="features_found").groupby("name", sort=False)
+        ):
             plot_means(ax, rows, "n", "features_found", str(name), **results.style(str(name)))
         for name, rows in family.rows.dropna(subset="k_c_measured").groupby("name", sort=False):
             _plot_measured(ax, rows, str(name), results.style(str(name))["color"])
@@ -33,7 +35,7 @@ def draw(results: Results) -> Drawing | None:
         "k_c is how many of the teacher's features the optimum learns, and k_spinodal how many it could keep if it "
         "started with them. Points are means over seeds."
     )
-    if results.rows["features_found"].notna().any():
+    if (results.rows["features_found"].notna() & results.rows["k_c_measured"].isna()).any():
         caption += " A feature is found when some unit's absolute cosine with it exceeds 0.7."
     if (results.rows["start"] == "guided").any():
         caption += " A guided sampler starts with k_c of the teacher's rows, so its points do not measure k_c."
@@ -43,6 +45,8 @@ def draw(results: Results) -> Drawing | None:
 def _plot_measured(ax: Axes, rows: pd.DataFrame, name: str, colour: str) -> None:
     means = rows.groupby("n")[["k_c_interval_low", "k_c_interval_high", "k_lower", "k_upper"]].mean().astype(float)
     plot_means(ax, rows, "n", "k_c_measured", f"{name}: measured k_c", color=colour, marker="o")
+    if means.isna().any(axis=None):  # TAP has no bracket
+        return
     ax.fill_between(
         means.index, means["k_c_interval_low"], means["k_c_interval_high"], color=colour, alpha=0.2, linewidth=0
     )

@@ -16,13 +16,24 @@ def draw(results: Results) -> Drawing | None:
     caption = "Mean over seeds with its standard error; with one seed, the Monte Carlo error. Label noise is left out."
     if any(family.theory for family in families):
         caption += " Each small step in the theory's curve is a feature being learned."
+    if results.rows["error_interval_low"].notna().any():
+        caption += " A pale bar is the mean of the instances' 90% intervals."
     return Drawing(figure, "Error against n", caption)
 
 
 def plot_errors(ax: Axes, family: Panel, results: Results) -> None:
     if family.theory:
-        ax.plot("n", "error", data=family.theory["curve"], color="black", label="Bayes-optimal (theory)")
+        ax.plot("n", results.theory_column, data=family.theory["curve"], color="black", label="Bayes-optimal (theory)")
     for name, rows in family.rows.groupby("name", sort=False):
-        plot_means(ax, rows, "n", "error", str(name), **results.style(str(name)))
+        plot_means(ax, rows, "n", "error", str(name), **(style := results.style(str(name))))
+        if rows["error_interval_low"].notna().all():
+            low, high = (rows.groupby("n")[f"error_interval_{end}"].mean() for end in ("low", "high"))
+            ax.vlines(low.index, low, high, color=style["color"], alpha=0.3, linewidth=7)
+    if not (family.rows["method"] == "tap").any() and len(rows := family.rows[family.rows["reference_kind"] == "tap"]):
+        # Only at an n where every instance has it, so that it is a mean over the same seeds as the methods.
+        seeds = rows.groupby("n")["seed"].nunique()
+        means = rows.drop_duplicates(["n", "seed"]).groupby("n")["reference_error"].mean()
+        if len(means := means[seeds == family.rows.groupby("n")["seed"].nunique()[seeds.index]]):
+            ax.plot(means, "*", color="black", markersize=8, label="Bayes-optimal on these instances (TAP)")
     ax.set(xlabel="samples n", ylabel="error")
     log_axes(ax, "xy")

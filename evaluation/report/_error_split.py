@@ -3,7 +3,7 @@
 import numpy as np
 
 from evaluation.report._canvas import Drawing, add_legend, panels
-from evaluation.report._results import COLOURS, Results
+from evaluation.report._results import COLOURS, Results, optimum_name
 
 _PARTS = {"missed": "missed features", "estimation": "estimation", "spurious": "spurious units"}
 
@@ -27,7 +27,7 @@ def draw(results: Results) -> Drawing | None:
         ax.axvline(0, color="black", linewidth=0.8)
         ax.set_xscale("symlog", linthresh=1)
         ax.xaxis.set_major_formatter("{x:g}")
-        ax.set(xlabel=f"excess error / optimal error, at n = {n:,}")
+        ax.set(xlabel=f"excess error / optimum ({optimum_name(family.rows[family.rows['n'] == n])}), at n = {n:,}")
         ax.invert_yaxis()
     add_legend(figure)
     caption = (

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import LogNorm, Normalize
+from matplotlib.colors import CenteredNorm, LogNorm, Normalize
 
 from evaluation.report._canvas import Drawing, new_figure
-from evaluation.report._results import Results, varying_columns
+from evaluation.report._results import Results, optimum_name, varying_columns
 
 _MOST = 6  # methods shown
 
@@ -23,22 +23,32 @@ def draw(results: Results) -> Drawing | None:
     if rows["ratio"].isna().all() and rows["features_found"].isna().all():
         return None
 
-    methods = list(rows.groupby("name", sort=False))[:_MOST]
-    figure, axes = new_figure(2 * len(methods) + 2, columns=2)
-    features = Normalize(0, rows["k"].max())
-    ratios = LogNorm(1, np.nanmax([2, rows["ratio"].max()]))
-    optimum = rows.assign(converged=True)
-    _heat_map(axes[0], optimum, "k_c", "k_c (theory)", features, "{:.0f}")
-    _heat_map(axes[1], optimum, "reference_error", "optimal error", LogNorm(), "{:.2g}")
-    for (name, group), left, right in zip(methods, axes[2::2], axes[3::2], strict=True):
+    tap, others = rows[rows["method"] == "tap"], rows[rows["method"] != "tap"]
+    features, ratios = Normalize(0, rows["k"].max()), LogNorm(1, np.nanmax([2, rows["ratio"].max()]))
+    optimum = rows.drop_duplicates(["family", "n", "seed"]).assign(converged=True)
+    maps = [
+        (optimum, "k_c", "k_c (theory)", features, "{:.0f}"),
+        (optimum, "reference_error", f"optimal error ({optimum_name(rows)})", LogNorm(), "{:.2g}"),
+    ]
+    if len(tap):
+        excess = tap.assign(excess=tap["k_c_mean"] - tap["k_c"].astype(float))
+        maps += [
+            (tap, "k_c_mean", "k_c (TAP, mean count)", features, "{:.1f}"),
+            (excess, "excess", "k_c: TAP less theory", CenteredNorm(), "{:+.1f}"),
+        ]
+    for name, group in list(others.groupby("name", sort=False))[:_MOST]:
         name = str(name).replace(" (", "\n(")
-        _heat_map(left, group, "features_found", f"features found: {name}", features, "{:.1f}")
-        _heat_map(right, group, "ratio", f"error / optimum: {name}", ratios, "{:.2f}")
-    for ax in axes:
+        maps += [
+            (group, "features_found", f"features found: {name}", features, "{:.1f}"),
+            (group, "ratio", f"error / optimum ({optimum_name(group)}): {name}", ratios, "{:.2f}"),
+        ]
+    figure, axes = new_figure(len(maps), columns=2)
+    for ax, arguments in zip(axes, maps, strict=True):
+        _heat_map(ax, *arguments)
         ax.set(xlabel="samples n", ylabel=axis)
-    figure.set_figheight(2.7 * (len(methods) + 1))
-    caption = "Means over seeds. A cell marked x holds a run that did not converge."
-    if rows["name"].nunique() > _MOST:
+    figure.set_figheight(2.7 * len(maps) / 2)
+    caption = "Means over seeds. A cell marked x holds a run that did not converge, and one marked * lacks a seed."
+    if others["name"].nunique() > _MOST:
         caption += f" Only the first {_MOST} methods are shown."
     return Drawing(figure, "Optimal against algorithmic", caption)
 
@@ -47,10 +57,11 @@ def _heat_map(ax: Axes, rows: pd.DataFrame, column: str, title: str, norm: Norma
     grouped = rows.astype({column: float}).groupby(["place", "n"])
     means = grouped[column].mean().unstack()
     unconverged = grouped["converged"].min().eq(False).fillna(False).unstack(fill_value=False)
+    incomplete = (grouped[column].count() < rows["seed"].nunique()).unstack(fill_value=False)
     ax.set_title(title, fontsize=10)
     if means.isna().all(axis=None):
         return
-    colours = {"reference_error": "cividis", "ratio": "magma_r"}.get(column, "viridis")
+    colours = {"reference_error": "cividis", "ratio": "magma_r", "excess": "RdBu_r"}.get(column, "viridis")
     image = ax.imshow(means, origin="lower", aspect="auto", cmap=colours, norm=norm)
     ax.set_xticks(
         range(means.shape[1]), [f"{n:,}" for n in means.columns], fontsize=8, rotation=45 * (means.shape[1] > 6)
@@ -60,7 +71,7 @@ def _heat_map(ax: Axes, rows: pd.DataFrame, column: str, title: str, norm: Norma
     for (i, j), value in np.ndenumerate(means.to_numpy() if means.size <= 150 else np.empty((0, 0))):
         if np.isfinite(value):
             dark = np.dot(image.cmap(norm(value))[:3], (0.3, 0.59, 0.11)) < 0.5
-            mark = " x" if unconverged.iloc[i, j] else ""
+            mark = " x" * bool(unconverged.iloc[i, j]) + "*" * bool(incomplete.iloc[i, j])
             ax.text(
                 j,
                 i,

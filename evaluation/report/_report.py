@@ -16,8 +16,8 @@ from bayes_fl.utils import import_object, write_atomically
 from evaluation.registry import registry
 from evaluation.report._canvas import Drawing
 from evaluation.report._results import Results
-from evaluation.report._summary import ratio_table
-from evaluation.store import MAX_PANELS, Store, build_rows, to_frame, write_csv
+from evaluation.report._summary import notes, ratio_table
+from evaluation.store import MAX_PANELS, Store, build_rows, optimum_rule, to_frame, write_csv
 
 _MAX_LISTED = 500  # rows of any one table; results.csv has them all
 _FORMATS = ("pdf", "png")
@@ -48,12 +48,12 @@ def write_report(folder: str | Path) -> Path:
 
 
 def _statuses(rows: list[dict[str, Any]]) -> list[str]:
-    return [row["status"] for row in rows]
+    return [text for row in rows for text in (row["status"], row["reference_kind"], row["note"])]
 
 
 def _write(folder: Path, manifest: dict[str, Any], table: pd.DataFrame) -> None:
     write_csv(table, folder / "results.csv")
-    results, config = Results(table, manifest["theory"]), manifest["config"]
+    results, config = Results(table, manifest), manifest["config"]
     figures = [_figure(name, results, folder / "figures") for name in config["figures"] if results.families()]
     for name in set(registry().figures) - {figure["name"] for figure in figures if figure}:  # left by an earlier config
         for suffix in _FORMATS:
@@ -80,6 +80,8 @@ def _write(folder: Path, manifest: dict[str, Any], table: pd.DataFrame) -> None:
         problems=problems.head(_MAX_LISTED).fillna({"traceback": ""}).to_dict("records"),
         environments=sorted(environments),
         most=_MAX_LISTED,
+        optimum=optimum_rule(manifest),
+        notes=notes(table),
     )
     write_atomically(folder / "report.html", html)
 

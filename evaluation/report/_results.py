@@ -4,13 +4,14 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from evaluation.store import MAX_PANELS, own_columns
+from evaluation.store import MAX_PANELS, own_columns, theory_column
 
 # The palette of Okabe and Ito, then three of Paul Tol's, which colour-blind readers can tell apart. There is one
 # marker more than there are colours, so 110 methods all look different.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#777777", "#332288", "#882255", "#999933")
 MARKERS = "osD^vP*<>hp"
 _FAMILY = ("d", "k", "noise_var", "activation", "remove_linear", "readout", "rows", "link")
+_OPTIMA = {"sampled": "sampled", "tap": "TAP", "theory": "theory"}
 _START_NOTES = {
     "guided": "guided: conditional on the theory's k_c",
     "teacher": "teacher start",
@@ -29,11 +30,11 @@ class Panel(NamedTuple):
 class Results:
     """The finished rows of a run, each with the `name` that legends show, and the theory for them."""
 
-    def __init__(self, table: pd.DataFrame, theory: dict[str, Any]) -> None:
+    def __init__(self, table: pd.DataFrame, manifest: dict[str, Any]) -> None:
         table = table.assign(name=display_names(table))
         self._order = {name: rank for rank, name in enumerate(table["name"].unique())}
         self.rows = table[table["status"] == "ok"]
-        self._theory = theory
+        self._theory, self.theory_column = manifest["theory"], theory_column(manifest)
         self._drawn = list(table["family"].unique()[:MAX_PANELS])
         self._varying = varying_columns(table)
 
@@ -62,6 +63,11 @@ class Results:
         return {"color": COLOURS[rank % len(COLOURS)], "marker": MARKERS[rank % len(MARKERS)]}
 
 
+def optimum_name(rows: pd.DataFrame) -> str:
+    """Which optima these rows' ratios divide by."""
+    return " or ".join(name for kind, name in _OPTIMA.items() if (rows["reference_kind"] == kind).any())
+
+
 def varying_columns(table: pd.DataFrame) -> list[str]:
     return [column for column in (*_FAMILY, *own_columns(table)) if table[column].nunique() > 1]
 
@@ -70,8 +76,12 @@ def display_names(table: pd.DataFrame) -> list[str]:
     """Labels with what must be said wherever a result is shown: a chain's start, and any approximation."""
     collapsed = set(table.loc[table["approximate"], "label"])
 
-    def name(label: str, start: object) -> str:
-        notes = [_START_NOTES.get(str(start)), "tail collapsed" if label in collapsed else None]
+    def name(label: str, start: object, method: str) -> str:
+        notes = [
+            _START_NOTES.get(str(start)),
+            "states from the teacher" if method == "tap" else None,
+            "tail collapsed" if label in collapsed else None,
+        ]
         return f"{label} ({'; '.join(filter(None, notes))})" if any(notes) else label
 
-    return [name(label, start) for label, start in zip(table["label"], table["start"], strict=True)]
+    return list(map(name, table["label"], table["start"], table["method"]))

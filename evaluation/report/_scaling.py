@@ -27,7 +27,7 @@ def draw(results: Results) -> Drawing | None:
         "are least-squares slopes of log error against log n, with 95% intervals over seeds. The asymptotic values "
         "hold for large k, far from n*; the theory's own slope over the same n shows how far off that is here."
     )
-    table = pd.DataFrame([row for family in families for row in _exponents(family)])
+    table = pd.DataFrame([row for family in families for row in _exponents(family, results.theory_column)])
     return Drawing(figure, "Scaling with n", caption, table if len(table) else None)
 
 
@@ -41,7 +41,7 @@ def draw_collapse(results: Results) -> Drawing | None:
         assert family.theory
         first, curve = family.rows.iloc[0], pd.DataFrame(family.theory["curve"]).query("k_c > 0")
         load = curve["k_c"] * first["d"] / curve["n"]
-        ax.plot(load, curve["error"], ".", markersize=3, color="black", label="Bayes-optimal (theory)")
+        ax.plot(load, curve[results.theory_column], ".", markersize=3, color="black", label="Bayes-optimal (theory)")
         ends = np.array([load.min(), load.max()])
         ax.plot(
             ends, first["noise_var"] * ends, "--", color="black", linewidth=1, label="noise variance times k_c d / n"
@@ -73,22 +73,26 @@ def _summarised(family: Panel) -> Panel:
     return family._replace(rows=pd.concat(parts))
 
 
-def _exponents(family: Panel) -> Iterator[dict[str, Any]]:
+def _exponents(family: Panel, column: str) -> Iterator[dict[str, Any]]:
     if not family.theory:
         return
+    points = family.theory["points"]
     below = family.rows["n"] < family.theory["n_star"]
     regimes = zip(("n < n*", "n > n*"), (below, ~below), family.theory["exponents"], strict=True)
     for regime, chosen, asymptotic in regimes:
         rows = family.rows[chosen]
         optimum = rows.drop_duplicates("n").assign(
-            name="Bayes-optimal (theory)", error=lambda row: row["reference_error"], converged=True, seed=0
+            name="Bayes-optimal (theory)",
+            error=lambda row: [points[str(n)][column] for n in row["n"]],
+            converged=True,
+            seed=0,
         )
-        for name, points in pd.concat([optimum, rows]).groupby("name", sort=False):
-            if points["n"].nunique() > 1:
-                slope, margin = fit_exponent(points)
+        for name, part in pd.concat([optimum, rows]).groupby("name", sort=False):
+            if part["n"].nunique() > 1:
+                slope, margin = fit_exponent(part)
                 yield ({"problem": family.title} if family.title else {}) | {
                     "regime": regime,
-                    "method": str(name) + ("" if points["converged"].dropna().all() else ", NOT CONVERGED"),
+                    "method": str(name) + ("" if part["converged"].dropna().all() else ", NOT CONVERGED"),
                     "exponent": f"{slope:.2f}",
                     "95% interval": "" if np.isnan(margin) else f"{slope - margin:.2f} to {slope + margin:.2f}",
                     "asymptotic": "" if asymptotic is None else f"{asymptotic:.2f}",

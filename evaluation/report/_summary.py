@@ -6,6 +6,9 @@ import pandas as pd
 
 from evaluation.report._results import display_names, varying_columns
 
+_PARTIAL = {"ratio": "optimum and ratio", "features_found": "features", "squared_overlap": "overlap"}
+_MAX_NOTES = 8
+
 
 def ratio_table(table: pd.DataFrame) -> pd.DataFrame:
     """Each method at each problem, as text: means over seeds with their standard errors."""
@@ -13,37 +16,63 @@ def ratio_table(table: pd.DataFrame) -> pd.DataFrame:
     table = table.assign(
         method=display_names(table),
         **{name: table[name].astype(float) for name in ("features_found", "k_c_measured")},
-        unconverged=table["converged"].eq(False).fillna(False),
-        **{status: table["status"] == status for status in ("ok", "failed", "pending")},
+        ok=table["status"] == "ok",
+        reference_error=table["reference_error"].where(table["status"] == "ok"),
     )
     grouped = table.groupby(keys, sort=False)
     columns = ["error", "ratio", "features_found", "squared_overlap", "k_c_measured", "reference_error", "k_c"]
     mean, se = grouped[columns].mean(), grouped[columns].sem()
-    counts = grouped[["ok", "failed", "pending", "unconverged"]].sum()
 
     def text(column: str, decimals: int | None = None, with_se: bool = True) -> list[str]:
         errors = se[column].fillna(0) * with_se
         return [_with_error(value, error, decimals) for value, error in zip(mean[column], errors, strict=True)]
 
-    words = {"failed": "FAILED", "unconverged": "NOT CONVERGED", "pending": "pending"}
     summary = {
         "error": text("error"),
         "optimum": text("reference_error", with_se=False),
-        "from": grouped["reference_kind"].first().fillna(""),
+        "from": [_sources(rows) for _, rows in grouped],
         "ratio": text("ratio", 2),
         "features found": text("features_found", 1, with_se=False),
         "squared overlap": text("squared_overlap", 3),
         "measured k_c": text("k_c_measured", 1),
         "k_c": text("k_c", 0, with_se=False),
-        "seeds": counts["ok"],
-        "flags": [
-            ", ".join(f"{row[key]} {word}" for key, word in words.items() if row[key])
-            for row in counts.to_dict("records")
-        ],
+        "seeds": grouped["ok"].sum(),
+        "flags": [_flags(rows) for _, rows in grouped],
     }
     texts = pd.DataFrame(summary, index=mean.index)
     texts = texts[texts.drop(columns="seeds").ne("").any(axis=1)]
     return texts.loc[:, texts.ne("").any()].reset_index()
+
+
+def _sources(rows: pd.DataFrame) -> str:
+    counts = rows.loc[rows["ok"], "reference_kind"].value_counts()
+    return ", ".join(f"{kind} ({count})" if len(counts) > 1 else str(kind) for kind, count in counts.items())
+
+
+def _flags(rows: pd.DataFrame) -> str:
+    counts = {
+        "FAILED": (rows["status"] == "failed").sum(),
+        "NOT CONVERGED": rows["converged"].eq(False).sum(),
+        "with a warning": (
+            rows["warnings"].astype(object).map(bool, na_action="ignore").eq(True) & rows["converged"]
+        ).sum(),
+        "pending": (rows["status"] == "pending").sum(),
+    }
+    flags, done = [f"{count} {word}" for word, count in counts.items() if count], rows[rows["ok"]]
+    for column, name in _PARTIAL.items():
+        if 0 < (count := done[column].count()) < len(done):
+            flags.append(f"{name} over only {count} of {len(done)} seeds")
+    return ", ".join(flags)
+
+
+def notes(table: pd.DataFrame) -> dict[str, list[str]]:
+    """For each label, what the method was told and what its results are conditional on."""
+
+    def of(rows: pd.DataFrame) -> list[str]:
+        told = [f"told: {text}" for text in rows["told"].dropna().unique()]
+        return told + list(rows["note"].dropna().astype(str).str.split("; ").explode().unique()[:_MAX_NOTES])
+
+    return {str(label): texts for label, rows in table.groupby("label", sort=False) if (texts := of(rows))}
 
 
 def _with_error(value: float, se: float, decimals: int | None) -> str:

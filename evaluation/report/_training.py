@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from evaluation.report._canvas import Drawing, add_legend, log_axes, panels
-from evaluation.report._results import COLOURS, Results
+from evaluation.report._results import COLOURS, Results, optimum_name
 
 
 def draw(results: Results) -> Drawing | None:
@@ -25,8 +25,9 @@ def draw(results: Results) -> Drawing | None:
             band = (mean["error"] + first["noise_var"] + sign * se["error"] for sign in (-1, 1))
             ax.fill_between(mean.index, *band, color=colour, alpha=0.2, linewidth=0)
             ax.plot(mean["train_loss"], "--", color=colour, label=f"width {width}, training")
-        if family.theory:
-            ax.axhline(first["reference_error"] + first["noise_var"], color="black", label="Bayes-optimal (theory)")
+        if rows["reference_error"].notna().all():
+            optimum = rows["reference_error"].mean() + first["noise_var"]
+            ax.axhline(optimum, color="black", label=f"Bayes-optimal ({optimum_name(rows)})")
         ax.set(xlabel=f"passes over the data, at n = {first['n']:,}", ylabel="loss, with the label noise")
         log_axes(ax, "xy")
     add_legend(figure)

@@ -23,8 +23,8 @@ def draw(results: Results) -> Drawing | None:
             if family.theory:
                 point = family.theory["points"][str(n)]
                 ax.axvline(point["k_c"], color=colour, linestyle=":", linewidth=1)
-                ax.plot(point["k_c"], point["error"], "*", color=colour, markersize=12)
-                ax.plot([], [], "*:", color="black", markersize=10, label="k_c and the optimal error")
+                ax.plot(point["k_c"], point[results.theory_column], "*", color=colour, markersize=12)
+                ax.plot([], [], "*:", color="black", markersize=10, label="k_c and the optimal error (theory)")
         ax.set(xlabel="student width", ylabel="error")
         log_axes(ax, "y")
     share_range(figure)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bayes_fl.utils import InputError, require_version, write_atomically
-from evaluation.config import Cell
+from evaluation.config import FIRST_RELEASE, Cell
 
 FORMAT_VERSION = 1
 
@@ -26,6 +26,11 @@ class Store:
 
     def checkpoint_path(self, cell: Cell) -> Path:
         return self.folder.absolute() / "checkpoints" / f"{cell.key}.npz"
+
+    def default_optimum(self) -> str:
+        """A folder keeps the rule that it began with."""
+        manifest = self._read(self.folder / "run.json")
+        return "auto" if manifest is None else manifest.get("default_optimum", FIRST_RELEASE)
 
     def write_manifest(self, manifest: dict[str, Any]) -> None:
         self._read(self.folder / "run.json")  # never write over a later format
@@ -50,15 +55,15 @@ class Store:
             if outcome.posterior is not None:
                 write_atomically(self.posterior_path(cell.key), outcome.posterior)
         except OSError:  # its numbers may still fit; the size keeps the cell unfinished
-            self._write(self._record_path(cell.key), record | {"posterior_bytes": -1})
+            self._write(self._record_path(cell.key, cell.for_optimum), record | {"posterior_bytes": -1})
             raise
-        self._write(self._record_path(cell.key), record)
+        self._write(self._record_path(cell.key, cell.for_optimum), record)
         if record["status"] == "ok":
             self.checkpoint_path(cell).unlink(missing_ok=True)
 
     def record(self, key: str, sources: str | None = None) -> dict[str, Any] | None:
         """The cell's record, or None if it is absent, damaged, or from other code than `sources`."""
-        record = self._read(self._record_path(key))
+        record = self._read(self._record_path(key)) or self._read(self._record_path(key, for_optimum=True))
         if not record or "status" not in record:
             return None
         return record if sources is None or record.get("cell", {}).get("sources", sources) == sources else None
@@ -74,10 +79,15 @@ class Store:
     def adopt(self, cell: Cell) -> None:
         """A record of release 0.1 does not know its sources. Give it today's, so that a later edit is noticed."""
         if cell.sources and (record := self.record(cell.key)) and "sources" not in record["cell"]:
-            self._write(self._record_path(cell.key), record | {"cell": record["cell"] | {"sources": cell.sources}})
+            self._write(
+                self._record_path(cell.key, cell.for_optimum),
+                record | {"cell": record["cell"] | {"sources": cell.sources}},
+            )
 
-    def _record_path(self, key: str) -> Path:
-        return self.folder / "cells" / f"{key}.json"
+    def _record_path(self, key: str, for_optimum: bool = False) -> Path:
+        """Apart for a cell without a row, unless an earlier config gave it one."""
+        path = self.folder / "cells" / f"{key}.json"
+        return self.folder / "optima" / path.name if for_optimum and not path.exists() else path
 
     @staticmethod
     def _write(path: Path, content: dict[str, Any]) -> None:

@@ -6,28 +6,31 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bayes_fl.utils import digest, write_atomically
+from evaluation.store._ratios import ERROR_PARTS, add_ratios
 from evaluation.store._store import Store
 
 if TYPE_CHECKING:
     import pandas as pd
 
 MAX_PANELS = 12  # the problems that figures show, and that have their theory's curve stored
-_PARTS = ("missed", "estimation", "spurious")
 _MEASURED_WIDTH = ("k_c_measured", "k_c_interval_low", "k_c_interval_high", "k_lower", "k_upper")
 COLUMNS = [
     *("method", "label", "d", "k", "n", "noise_var", "activation", "remove_linear", "readout", "rows", "link", "seed"),
     *("status", "error", "error_se", "reference_error", "reference_kind", "ratio", "features_found", "k_c"),
-    *("width", "mean_matched_overlap", *(f"{kind}_{part}" for kind in ("error", "excess") for part in _PARTS)),
+    *("width", "mean_matched_overlap", *(f"{kind}_{part}" for kind in ("error", "excess") for part in ERROR_PARTS)),
     *("squared_overlap", "first_hit", *_MEASURED_WIDTH),
+    *("k_c_mean", "error_interval_low", "error_interval_high"),
     *("half_gibbs_error", "half_gibbs_error_se", "start", "converged", "gradients", "seconds", "compile_seconds"),
     *("told", "note", "message", "settings", "posterior_file", "key"),
 ]
 ARRAYS = ["overlaps", "matched_overlaps", "curve", "details"]
-_INTERNAL = ["family", "series", "width_rule", "traceback", "versions", "device"]
+_INTERNAL = ["family", "series", "width_rule", "traceback", "versions", "device", "warnings"]
 # A problem has a link or the four others. Empty text, unlike None, survives grouping.
 _ABSENT = {"activation": "", "remove_linear": False, "readout": "", "rows": "", "link": ""}
 _WHOLE = ("features_found", "k_c", "width", "gradients", "first_hit", *_MEASURED_WIDTH)
-_REAL = [name for name in COLUMNS if any(word in name for word in ("error", "excess", "ratio", "overlap", "seconds"))]
+_REAL = [
+    name for name in COLUMNS if any(word in name for word in ("error", "excess", "ratio", "overlap", "seconds", "mean"))
+]
 
 
 def load_results(folder: str | Path) -> "pd.DataFrame":
@@ -45,21 +48,11 @@ def own_columns(table: "pd.DataFrame") -> list[str]:
 def build_rows(
     manifest: dict[str, Any], record_of: Callable[[str, str | None], dict[str, Any] | None]
 ) -> list[dict[str, Any]]:
-    rows = [
-        _row(planned, record_of(planned["key"], planned.get("sources")) or {"status": "pending"})
-        for planned in manifest["rows"]
-    ]
-    # Where there is no theory, the most precise converged posterior of the same instance is the reference.
-    sampled: dict[tuple[str, int, int], float] = {}
-    for row in sorted((row for row in rows if _is_reference(row)), key=lambda row: (row["error_se"], row["key"])):
-        sampled.setdefault((row["family"], row["n"], row["seed"]), row["error"])
-    for row in rows:
-        if theory := manifest["theory"][row["family"]]:
-            _compare_with_theory(row, theory["points"][str(row["n"])])
-        elif reference := sampled.get((row["family"], row["n"], row["seed"])):
-            row.update(reference_error=reference, reference_kind="sampled")
-        if row["error"] is not None and row["reference_error"]:
-            row["ratio"] = row["error"] / row["reference_error"]
+    def built(part: str) -> list[dict[str, Any]]:
+        planned = manifest.get(part, ())
+        return [_row(one, record_of(one["key"], one.get("sources")) or {"status": "pending"}) for one in planned]
+
+    add_ratios(rows := built("rows"), built("optima"), manifest)
     return rows
 
 
@@ -75,6 +68,7 @@ def _row(planned: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
         row["width"] = None
     if not isinstance(row["readout"], str):
         row["readout"] = f"custom:{digest(row['readout'])[:8]}"
+    row["error_interval_low"], row["error_interval_high"] = result.get("error_interval", (None, None))
     if row["matched_overlaps"]:
         row["mean_matched_overlap"] = sum(row["matched_overlaps"]) / len(row["matched_overlaps"])
     if row["converged"] is False:
@@ -84,19 +78,6 @@ def _row(planned: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
     if record.get("posterior_bytes", 0) > 0:
         row["posterior_file"] = Store("").posterior_path(row["key"]).as_posix()
     return row | {"approximate": bool(result.get("collapsed_features"))}
-
-
-def _is_reference(row: dict[str, Any]) -> bool:
-    return bool(row["converged"]) and row["start"] not in ("random", None) and not row["approximate"]
-
-
-def _compare_with_theory(row: dict[str, Any], theory: dict[str, Any]) -> None:
-    row.update(reference_error=theory["error"], reference_kind="theory", k_c=theory["k_c"])
-    if row["error_missed"] is not None:
-        optimal = theory["unlearned_error"], theory["estimation_error"], 0.0
-        row.update(
-            {f"excess_{part}": row[f"error_{part}"] - least for part, least in zip(_PARTS, optimal, strict=True)}
-        )
 
 
 def to_frame(rows: list[dict[str, Any]]) -> "pd.DataFrame":

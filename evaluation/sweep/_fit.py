@@ -4,26 +4,31 @@ from typing import Any
 
 from bayes_fl.teacher import AnyProblem
 from bayes_fl.utils import InputError, require_memory
-from evaluation.config import make_entry
+from evaluation.config import make_entry, optimum_entries
 from evaluation.methods import lookup, method_name, spell_settings
-from evaluation.registry import family_of
 from evaluation.store import ARRAYS, COLUMNS, build_rows
 from evaluation.sweep._compute import compute
 from evaluation.sweep._manifest import build_manifest
 
 
-def fit_one(problem: AnyProblem, method: str, settings: dict[str, Any], reference: bool) -> dict[str, Any]:
+def fit_one(
+    problem: AnyProblem, method: str, settings: dict[str, Any], optimum: str, reference: bool
+) -> dict[str, Any]:
     method = method_name(method)
     if not lookup(method).predicts:
         raise InputError(f"{method} fits no predictor. Use it in a config, or for width, `bayes-fl width`.")
     entries = [make_entry(problem, method, spell_settings(lookup(method), settings))]
-    if reference and not lookup(method).is_optimal and (other := family_of(vars(problem)).reference_method(problem)):
-        entries.append(make_entry(problem, other, {}))
+    if not reference and optimum in ("tap", "sampled"):
+        raise InputError(f"--optimum {optimum} needs the computation that --no-reference turns off.")
+    if reference or optimum == "theory":
+        entries += optimum_entries(entries, optimum, sampling=True)
     require_memory(f"{method} at this size", max(entry.cell.cost.memory for entry in entries))
     records = {}
     for entry in entries:
         records[entry.cell.key] = record = compute(entry.cell, progress=True).record
-        if record["status"] != "ok":
+        # A converged sampler is its own optimum.
+        is_own = lookup(method).samples_optimum(entries[0].cell.settings) and optimum == "auto"
+        if record["status"] != "ok" or (is_own and record["result"]["converged"]):
             break
-    row = build_rows(build_manifest({}, entries, curves=False), lambda key, _: records.get(key))[0]
+    row = build_rows(build_manifest({"optimum": optimum}, entries, curves=False), lambda key, _: records.get(key))[0]
     return {name: row[name] for name in COLUMNS + ARRAYS + ["traceback"] * (row["status"] != "ok")}

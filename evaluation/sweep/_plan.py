@@ -4,13 +4,14 @@ import re
 from typing import Any, NamedTuple
 
 from bayes_fl.utils import InputError, cores, machine_memory, require_memory, whole
-from evaluation.config import Cell, Config, Entry, Source, expand, load_config
+from evaluation.config import Cell, Config, Entry, Source, expand, load_config, optimum_entries
 from evaluation.store import Store
 
 
 class Plan(NamedTuple):
     config: Config
-    entries: list[Entry]
+    entries: list[Entry]  # those for the optimum included
+    default_optimum: str
     cells: list[Cell]  # this shard's, the longest first
     missing: list[Cell]
     jobs: int
@@ -24,14 +25,15 @@ def make_plan(
         raise InputError("Give --jobs or --scheduler, not both: a cluster has its own workers.")
     part, parts = _parse_shard(shard)
     config = load_config(source, scale)
-    entries = expand(config)
+    entries, default = expand(config), store.default_optimum() if store else "auto"
+    entries += optimum_entries(entries, config.optimum or default)
     unique = {entry.cell.key: entry.cell for entry in entries}
     cells = sorted(unique.values(), key=lambda cell: (-cell.cost.seconds, cell.key))[part - 1 :: parts]
     missing = [cell for cell in cells if store is None or not store.is_finished(cell)]
     workers = min(cores() if jobs is None else whole("jobs", jobs, 1, 1024), max(1, len(missing)))
     if missing and jobs is None:
         workers = min(workers, max(1, int(0.8 * machine_memory() / max(cell.cost.memory for cell in missing))))
-    return Plan(config, entries, cells, missing, workers)
+    return Plan(config, entries, default, cells, missing, workers)
 
 
 def require_room(plan: Plan) -> None:
@@ -56,11 +58,13 @@ def list_cells(plan: Plan) -> dict[str, Any]:
         | cell.problem
         | cell.cost._asdict()
         for cell in plan.cells
+        if not cell.for_optimum
     ]
     times = [cell.cost.seconds for cell in plan.missing]
     return {
         "cells": cells,
-        "to_compute": len(times),
+        "to_compute": sum(not cell.for_optimum for cell in plan.missing),
+        "optima_to_compute": sum(cell.for_optimum for cell in plan.missing),
         "jobs": plan.jobs,
         "seconds": max([sum(times) / plan.jobs, *times]),
     }

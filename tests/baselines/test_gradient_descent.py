@@ -25,7 +25,7 @@ def plain_training(optimizer, weights, batches, epochs, decay=0.0, normalize=Fal
                 jnp.sum(w[0] ** 2) + jnp.sum(w[1] ** 2)
             )
 
-        update, state = optimizer.update(jax.grad(loss)(weights), state)
+        update, state = optimizer.update(jax.grad(loss)(weights), state, weights)
         return optax.apply_updates(weights, update), state
 
     state = optimizer.init(weights)
@@ -127,3 +127,18 @@ def test_other_sizes_and_rates_do_not_compile_again(compilations):
 def test_bad_settings_are_refused_by_name(settings):
     with pytest.raises(InputError, match=next(iter(settings))):
         Adam(**settings).fit(X, Y)
+
+
+def test_momentum_and_decay_relate_to_optaxs_as_the_docstring_says(start):
+    settings = {
+        "protocol": "paper",
+        "epochs": 300,
+        "batch_size": "full",
+        "normalize_rows": "never",
+        "readout_init": "equal",
+    }
+    fitted = SGD(5, learning_rate=0.001 / (1 - 0.5), momentum=0.5, weight_decay=0.1, **settings).fit(X, Y)
+    optimizer = optax.chain(optax.add_decayed_weights(2 * 0.1), optax.sgd(0.001, momentum=0.5))
+    rows, _ = plain_training(optimizer, tuple(start[:2]), 1, 300)
+    # Our mean is corrected for its start at 0, which is worth about one step of the 300.
+    assert np.linalg.norm(fitted.network_.rows - rows) < 3 / 300 * np.linalg.norm(rows - start[0])

@@ -62,8 +62,9 @@ def test_an_unconverged_run_is_marked_in_the_terminal(cli):
 
 
 def test_fit_divides_by_the_theory_or_a_sampled_error_or_nothing(cli):
-    optimum = json.loads(cli("theory", *PROBLEM, "--json").out)["error"]
-    result = json.loads(cli("fit", "adam", *PROBLEM, "--set", "width=6", "--set", "epochs=1e2", "--json").out)
+    optimum = json.loads(cli("theory", *PROBLEM, "--json").out)["total_error"]
+    settings = ["--set", "width=6", "--set", "epochs=1e2", "--optimum", "theory"]
+    result = json.loads(cli("fit", "adam", *PROBLEM, *settings, "--json").out)
     assert (result["ratio"], result["width"]) == (result["error"] / optimum, 6)
     assert result["features_found"] >= 2
     assert sum(result[f"excess_{part}"] for part in ("missed", "estimation", "spurious")) == pytest.approx(
@@ -72,6 +73,20 @@ def test_fit_divides_by_the_theory_or_a_sampled_error_or_nothing(cli):
     relu = [*PROBLEM, "--activation", "relu"]
     assert "(sampled)" in cli("fit", "ridge", *relu).out
     assert json.loads(cli("fit", "ridge", *relu, "--no-reference", "--json").out)["ratio"] is None
+
+
+def test_tap_and_the_ratio_to_it(cli):
+    found = json.loads(cli("tap", *PROBLEM, "--json").out)
+    promised = "error error_interval k_c k_c_mean probabilities free_energies overlaps evaluations converged"
+    assert set(promised.split()) <= set(found) and "teacher proposed" in cli("tap", *PROBLEM).out
+    row = json.loads(cli("fit", "ridge", *PROBLEM, "--json").out)
+    assert (row["reference_kind"], row["reference_error"]) == ("tap", found["error"])
+    assert json.loads(cli("fit", "tap", *PROBLEM, "--json").out)["ratio"] == 1
+    assert "(theory)" in cli("fit", "ridge", *PROBLEM, "--no-reference").out
+
+
+def test_the_help_of_fit_lists_the_methods(cli):
+    assert "bayesian-student-blind" in cli("fit", "--help").out
 
 
 def test_divergence_is_no_number(cli):
@@ -100,6 +115,8 @@ def test_a_dry_run_lists_cells_and_writes_nothing(cli, tmp_path):
         (["fit", "no.such:Class", *PROBLEM], "Cannot import"),
         (["run", "quikstart", "--out", "x"], "Did you mean 'quickstart'"),
         (["run", "quickstart"], "--out"),
+        (["tap", *PROBLEM, "--activation", "gelu"], "needs c_2 = 0"),
+        (["fit", "ridge", *PROBLEM, "--optimum", "tap", "--no-reference"], "turns off"),
         (["run", "quickstart", "--shard", "0/2"], "from 1 to N"),
         (["report", "absent"], "no readable run.json"),
     ],

@@ -167,3 +167,19 @@ def test_any_method_value(name, key, value):
 @given(st.integers(0, len(CONFIG)), st.integers(0, 12), st.text(max_size=3))
 def test_any_slip_of_the_keyboard(place, removed, typed):
     valid_or_refused(lambda: build_config(parse_toml(CONFIG[:place] + typed + CONFIG[place + removed :])))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("epochs" + ".x" * 50 + " = 1", "depth of 20"),
+        ("[methods" + ".x" * 100_000 + "]", "depth of 20"),
+        ("epochs = " + "[" * 100 + "]" * 100, "depth of 20"),
+        ("#" * 10**7, "limit of 10.0 MB"),
+    ],
+    ids=["key", "table", "list", "size"],
+)
+def test_a_config_that_is_too_deep_or_too_large_is_refused(text, message, tmp_path):
+    (tmp_path / "a.toml").write_text(CONFIG + text)
+    with pytest.raises(InputError, match=message):
+        load_config(tmp_path / "a.toml")

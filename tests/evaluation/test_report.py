@@ -58,7 +58,7 @@ def test_the_table_has_the_promised_columns_and_references(out):
     assert len(table) == 40 and (table["status"] == "ok").all()
     np.testing.assert_allclose(table["ratio"], table["error"] / table["reference_error"])
     assert set(zip(table["activation"], table["reference_kind"], strict=True)) == {
-        ("tanh2", "theory"),
+        ("tanh2", "sampled"),
         ("gelu", "sampled"),
     }
     assert (table.query("activation == 'gelu' and label == 'mclmc rtol=0.05'")["ratio"] == 1).all()

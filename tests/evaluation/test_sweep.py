@@ -21,6 +21,7 @@ from evaluation.store import Store
 PROBLEM = """
 seeds = 3
 figures = []
+optimum = "theory"
 [problem]
 d = 40
 k = 20
@@ -30,6 +31,7 @@ noise_var = 0.05
 LOGGED = '[[methods]]\nname = "mine:Logged"\npause = 0.1\n'
 CONFIG = PROBLEM + LOGGED
 FULL = CONFIG + '[[methods]]\nname = "mclmc"\nbudget = 200\n[[methods]]\nname = "adam"\nepochs = 3\n'
+SMALL = PROBLEM.replace("seeds = 3", "seeds = 1").replace("[700, 900, 1100, 1300]", "100")
 RUN = ("run", "config.toml", "--out", "out")
 
 # Dask finds its own address by pointing a socket at a public one. These processes stay on this machine.
@@ -140,11 +142,24 @@ def test_dask_with_a_killed_worker(folder, assert_undisturbed):
         started(python("evaluation.cli", *RUN, "--scheduler", address), folder) as client,
     ):
         wait_until(lambda: fits(folder) or client.poll() is not None, 240)
-        victim = int(fits(folder)[-1].split()[0])
+        victim = psutil.Process(int(fits(folder)[-1].split()[0])).ppid()
         assert victim in (first.pid, second.pid)
         os.kill(victim, signal.SIGKILL)
         assert client.wait(300) == 0
-    assert_undisturbed(36)
+        assert_undisturbed(36)
+
+        # The one worker that is left has run mine.py. It outlives a cell that crashes, and takes up an edit.
+        (folder / "die").touch()
+        (folder / "mine.py").write_text((folder / "mine.py").read_text().replace("X @ self.slope", "0 * X[:, 0] + 50"))
+        (folder / "config.toml").write_text(SMALL + LOGGED + 'fault = ["die", ""]')
+        with started(python("evaluation.cli", *RUN, "--scheduler", address), folder) as again:
+            assert again.wait(300) == 1
+        table, (left,) = load_results(folder / "out"), (one for one in (first, second) if one.pid != victim)
+        assert table["status"].tolist() == ["failed", "ok"] and table["error"][1] == pytest.approx(2500, rel=0.01)
+        assert left.poll() is None
+        wait_until(
+            lambda: not any("spawn_main" in str(one.cmdline()) for one in psutil.Process(left.pid).children()), 30
+        )
 
 
 def test_sigkill_at_random_moments(folder, command, executable, assert_undisturbed):
@@ -174,12 +189,13 @@ def is_alive(process):
     return False
 
 
-def test_ctrl_c(folder, command, executable, assert_undisturbed):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_ctrl_c_and_the_end_of_a_batch_job(number, folder, command, executable, assert_undisturbed):
     with started([executable, *RUN, "--jobs", "1"], folder) as process:
         wait_until(lambda: len(fits(folder)) > 2)
-        os.killpg(process.pid, signal.SIGINT)
+        os.killpg(process.pid, number)
         message = process.communicate(timeout=60)[1]
-    assert process.returncode == 130 and "resumes" in message and "Traceback" not in message
+    assert process.returncode == 130 and "resumes" in message and "Traceback" not in message and "leaked" not in message
     finished, before = stamps(folder / "out"), len(fits(folder))
     command(*RUN, cwd=folder)
     assert len(fits(folder)) - before == 12 - len(finished) < 12
@@ -196,8 +212,7 @@ def test_a_killed_worker(folder, executable, assert_undisturbed):
 
 
 def test_failures_are_shown_stop_nothing_and_are_retried(folder, command):
-    small = PROBLEM.replace("seeds = 3", "seeds = 1").replace("[700, 900, 1100, 1300]", "100")
-    (folder / "config.toml").write_text(small + LOGGED + 'fault = ["", "raise", "die"]')
+    (folder / "config.toml").write_text(SMALL + LOGGED + 'fault = ["", "raise", "die"]')
     for fault in ("raise", "die"):
         (folder / fault).touch()
     assert "told to <fail>" in command(*RUN, "--jobs", 1, cwd=folder, status=1).stderr
@@ -283,17 +298,44 @@ def test_a_later_format_is_never_overwritten(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads thread names from /proc")
-def test_a_worker_has_one_thread_in_each_pool():
-    """JAX does not document the variable that sizes its pool, so check that it still works."""
+def test_a_worker_has_one_thread_in_each_pool(tmp_path):
+    """Even if the user's script starts JAX before any cell. JAX does not document the variable that sizes its pool."""
     code = """
-import glob, threadpoolctl
-from evaluation.config import Cell
-from evaluation.sweep._worker import compute_pinned
-assert compute_pinned(Cell(dict(d=5, k=2, n=50, noise_var=1), "adam", dict(epochs=1))).record["status"] == "ok"
-assert {pool["num_threads"] for pool in threadpoolctl.threadpool_info()} == {1}
-assert sum("XLAEigen" in open(name).read() for name in glob.glob("/proc/self/task/*/comm")) == 1
+import glob, os, jax, threadpoolctl, evaluation
+jax.numpy.ones(3).sum()
+
+class Probe:
+    def fit(self, X, y):
+        assert {pool["num_threads"] for pool in threadpoolctl.threadpool_info()} == {1}
+        assert sum("XLAEigen" in open(name).read() for name in glob.glob("/proc/self/task/*/comm")) == 1
+
+    def predict(self, X):
+        return X[:, 0]
+
+if __name__ == "__main__":
+    config = dict(figures=[], problem=dict(d=5, k=2, n=50, noise_var=1), methods=[dict(name="__main__:Probe")])
+    assert evaluation.run(config, "out")["status"].tolist() == ["ok"]
+    assert os.environ["PJRT_NPROC"] == "3" and "VECLIB_MAXIMUM_THREADS" not in os.environ
 """
-    subprocess.run([sys.executable, "-c", code], check=True)
+    (tmp_path / "script.py").write_text(code)
+    subprocess.run([sys.executable, "script.py"], cwd=tmp_path, env=os.environ | {"PJRT_NPROC": "3"}, check=True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="a limit on the size of files stands in for the full disk")
+def test_a_full_disk_gives_one_message_and_keeps_every_number(folder, command, executable):
+    (folder / "config.toml").write_text(
+        SMALL + '[[methods]]\nname = "mclmc"\nbudget = [100, 200]\n[[methods]]\nname = "ridge"'
+    )
+    done = subprocess.run(
+        ["sh", "-c", f'ulimit -f 64; exec "$0" {" ".join(RUN)} --jobs 1', executable],
+        cwd=folder,
+        capture_output=True,
+        text=True,
+    )
+    (message,) = (line for line in done.stderr.splitlines() if not line.startswith("cells:"))
+    assert done.returncode == 1 and "File too large. 1 more could not be stored" in message
+    assert not list(folder.rglob("*.tmp")) and load_results(folder / "out")["error"].notna().all()
+    assert json.loads(command(*RUN, "--dry-run", "--json", cwd=folder).stdout)["to_compute"] == 2
 
 
 def test_a_users_files_do_not_shadow_our_packages(folder, command):

@@ -1,5 +1,8 @@
 import math
+import tracemalloc
 
+import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, strategies as st
 
@@ -7,12 +10,14 @@ from bayes_fl import InputError, Problem
 from bayes_fl.model._readout_file import parse_readouts
 
 
+@pytest.mark.filterwarnings("ignore:Line 1 of the readouts")
 @pytest.mark.parametrize(
     "content",
     [
         b"2\n-0.5\n0.25\n",
         b"\xef\xbb\xbf2\r\n-0.5\r\n\r\n0.25",
         b"2\r-0.5\r0.25",
+        "\uff12\n\u2013\uff10\uff0e\uff15\n\u0660.\u0662\u0665".encode(),
         b"2,-0.5,0.25,\n",
         b"2 -.5\t2.5E-1",
         b"2;-0,5;0,25",
@@ -46,6 +51,16 @@ def test_every_spelling_gives_the_same_readouts(tmp_path, content):
         ("nan\n1\n", "not a finite number"),
         ("3 1\n5 2\n", "several rows and columns"),
         ("readouts\n", "no line of numbers"),
+        ("2\u2075\n1\n", "line 1 has"),
+        ("3\n\u00bd\n", "line 2 has"),
+        ("1\u20133\n1\n", "line 1 has"),
+        ("1\u202f000\n2\u202f000\n", "may separate thousands"),
+        *(
+            (f"{line}\n3\n2\n1\n", "line 1 has")
+            for line in ("4 (largest)", "v1: 4", "first,4", "$4", "4%", "O.5", "4;x")
+        ),
+        (",0\n0,3.0\n1,\n2,1.0\n", "line 3 has"),
+        (str(np.linspace(1, 0, 2000)), "'...'"),
     ],
 )
 def test_doubtful_files_are_refused(text, message):
@@ -68,3 +83,47 @@ def test_any_text_gives_numbers_or_our_error(text):
 )
 def test_written_numbers_read_back(values, separator):
     assert parse_readouts(separator.join(map(repr, values))) == tuple(values)
+
+
+def test_a_title_with_a_number_is_not_skipped_in_silence():
+    with pytest.warns(UserWarning, match="Line 2 of the readouts holds a number"):
+        assert parse_readouts("Readouts, 2026\nthe largest is 4\n3\n2") == (3, 2)
+
+
+WRITERS = {
+    "series": lambda v, path: pd.Series(v).to_csv(path),
+    "no index": lambda v, path: pd.Series(v).to_csv(path, index=False),
+    "no header": lambda v, path: pd.Series(v).astype(float).to_csv(path, header=False),
+    "named": lambda v, path: pd.Series(v, name="v").rename_axis("i").to_csv(path),
+    "labelled": lambda v, path: pd.Series(v, [f"unit {i}" for i in v]).to_csv(path, sep="\t"),
+    "german": lambda v, path: pd.Series(v).to_csv(path, sep=";", decimal=","),
+    "row": lambda v, path: pd.DataFrame([v]).to_csv(path),
+    "row, no index": lambda v, path: pd.DataFrame([v]).to_csv(path, index=False),
+    "json": lambda v, path: pd.Series(v).to_json(path),
+    "printed series": lambda v, path: path.write_text(str(pd.Series(v, name="v"))),
+    "savetxt": lambda v, path: np.savetxt(path, v, header="readouts of run 3"),
+    "savetxt row": lambda v, path: np.savetxt(path, [v], delimiter=","),
+    "tofile": lambda v, path: v.tofile(path, sep=","),
+    "str": lambda v, path: path.write_text(str(v)),
+    "repr": lambda v, path: path.write_text(repr(v.astype(np.float32))),
+    "list": lambda v, path: path.write_text(repr(list(v))),
+    "npy": lambda v, path: np.save(path, v),
+}
+
+
+@pytest.mark.parametrize("values", [np.arange(40, 0, -1), np.array([2, -0.5, 0.25])])
+@pytest.mark.parametrize("writer", WRITERS)
+def test_what_pandas_and_numpy_write_is_read(writer, values, tmp_path):
+    WRITERS[writer](values, path := tmp_path / ("v.npy" if writer == "npy" else "v.csv"))
+    assert Problem(d=4, k=len(values), n=9, noise_var=1, readout=f"file:{path}").readout == tuple(values)
+
+
+def test_a_file_past_the_limit_is_refused_without_being_read(tmp_path):
+    with (tmp_path / "v.txt").open("wb") as file:
+        file.truncate(10**9)
+    tracemalloc.start()
+    with pytest.raises(InputError, match=r"limit of 1\.0 MB"):
+        Problem(d=4, k=5, n=9, noise_var=1, readout=f"file:{tmp_path / 'v.txt'}")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10**8

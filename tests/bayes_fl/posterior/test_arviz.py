@@ -48,6 +48,13 @@ def test_our_diagnostics_equal_arvizs(posterior):
     )
 
 
+def test_the_errors_ess_is_that_of_its_one_series(posterior):
+    series = np.asarray(posterior.to_arviz().across_chains["error"])
+    assert posterior.diagnostics["ess"]["error"] == pytest.approx(
+        min(series.size, float(az.ess(series, method="mean"))), rel=0.05
+    )
+
+
 def test_the_file_loads_whole(posterior, saved):
     loaded, X = Posterior.load(saved), PROBLEM.draw().X[:5]
     assert loaded.summary() == posterior.summary()

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.signal import lfilter
@@ -15,7 +17,8 @@ def reasons(result):
 
 
 def test_a_frozen_chain_fails():
-    text = reasons(sample(PROBLEM, step_size=50.0, budget=400))
+    text = reasons(posterior := sample(PROBLEM, step_size=50.0, budget=400))
+    assert "step_size was fixed" in posterior.warnings[0]
     assert "frozen chain" in text and "divergences" in text
 
 
@@ -40,7 +43,7 @@ def test_a_teacher_start_that_is_still_decaying_fails():
 def test_a_run_goes_on_until_tighter_criteria_hold():
     loose, tight = sample(PROBLEM, rtol=0.05), sample(PROBLEM, rtol=0.05, min_ess=400, max_rhat=1.01)
     assert loose.converged and tight.converged
-    assert 40 <= loose.diagnostics["ess"]["error"] < 400 <= tight.diagnostics["ess"]["error"]
+    assert 20 <= loose.diagnostics["ess"]["error"] < 400 <= tight.diagnostics["ess"]["error"]
     assert tight.diagnostics["rhat"]["half_gibbs_error"] < 1.01
 
 
@@ -86,3 +89,18 @@ def test_ess_of_an_autoregression():
     rng = np.random.default_rng(0)
     sizes = [diagnose(lfilter([1], [1, -0.8], rng.standard_normal((2, 9000)))).ess for _ in range(20)]
     assert abs(np.mean(sizes) - 18_000 * 0.2 / 1.8) < 4 * np.std(sizes) / np.sqrt(20)
+
+
+def test_the_advice_names_the_cause():
+    assert "budget of 100 gradients" in sample(PROBLEM, budget=100).warnings[0]
+    (advice,) = sample(replace(PROBLEM, noise_var=1e-13), budget=100).warnings
+    assert "float64" in advice and "budget" not in advice
+
+
+def test_overlaps_on_which_the_chains_disagree_get_a_warning():
+    """An even activation leaves each row's sign to its start, which the errors do not see."""
+    problem = Problem(d=6, k=1, n=300, noise_var=0.05, activation="he2")
+    posterior = sample(problem, sampler="mclmc", start="random", swaps=False, chains=12, rtol=0.05)
+    assert posterior.converged and posterior.diagnostics["rhat"]["overlaps"][0] > 1.1
+    assert "overlap of feature(s) 1," in posterior.warnings[0]
+    assert sample(problem, sampler="mclmc", rtol=0.02).warnings == ()
