@@ -146,6 +146,14 @@ def test_a_module_that_the_user_imported_before_an_edit(write, monkeypatch):
     assert entry.cell.problem["fingerprint"] == replace(PROBLEM, activation=Gain(3.0)).settings()["fingerprint"]
 
 
+def test_a_problem_takes_up_an_edit_to_the_module_that_it_names(write, monkeypatch):
+    monkeypatch.syspath_prepend(".")
+    for gain in (1, 3):
+        write("bend.py", f"import jax.numpy as jnp\ndef f(z): return jnp.tanh({gain} * z)")
+        __import__("bend")
+        assert replace(PROBLEM, activation="bend:f").model.activation(np.ones(1)) == pytest.approx(np.tanh(gain))
+
+
 def test_a_stored_cell_of_other_code_is_not_shown_and_is_computed_again(write):
     write("own.py", CONSTANT.format(imports="from level import VALUE", body="return 0 * X[:, 0] + VALUE"))
     write("level.py", "VALUE = 30")

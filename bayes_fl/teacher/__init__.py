@@ -1,25 +1,28 @@
 """A `Problem`, the teacher and data that it draws, and distances from that teacher."""
 
-from bayes_fl.teacher._instances import (
-    AnyProblem,
-    Instance,
-    Teacher,
-    draw_instance,
-    draw_rows,
-    draw_samples,
-    require_teacher,
-    stream,
-)
-from bayes_fl.teacher._metrics import (
-    FOUND_IN_DRAW,
-    ErrorParts,
-    error_on,
-    exact_error,
-    features_found,
-    found_mask,
-    match,
-    matched_overlaps,
-    monte_carlo_error,
-    split_error,
-)
-from bayes_fl.teacher._problem import Problem, require_network
+from bayes_fl.utils import lazy_door
+
+if lazy_door(__name__):
+    from bayes_fl.teacher._instances import (
+        AnyProblem,
+        Instance,
+        Teacher,
+        draw_instance,
+        draw_rows,
+        draw_samples,
+        require_teacher,
+        stream,
+    )
+    from bayes_fl.teacher._metrics import (
+        FOUND_IN_DRAW,
+        ErrorParts,
+        error_on,
+        exact_error,
+        features_found,
+        found_mask,
+        match,
+        matched_overlaps,
+        monte_carlo_error,
+        split_error,
+    )
+    from bayes_fl.teacher._problem import Problem, require_network

@@ -8,8 +8,6 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
-import psutil
-
 from bayes_fl.utils._checks import InputError
 
 POOL_SIZE = "PJRT_NPROC"  # the environment variable that sizes JAX's pool of CPU threads
@@ -26,6 +24,8 @@ def cores() -> int:
 @cache
 def machine_memory() -> int:
     """Bytes of memory on this machine, or in this container or batch job if that is less."""
+    import psutil
+
     limits = [psutil.virtual_memory().total]
     with suppress(OSError):  # only Linux has control groups, and any group above this one may set a limit
         for line in Path("/proc/self/cgroup").read_text().splitlines():

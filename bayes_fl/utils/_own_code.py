@@ -13,11 +13,9 @@ import sysconfig
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import lru_cache
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
-
-import psutil
 
 from bayes_fl.utils._checks import InputError
 from bayes_fl.utils._hashes import bytes_hash, digest
@@ -26,6 +24,7 @@ _OURS = ("bayes_fl", "baselines", "evaluation")
 _PATH = re.compile(r"\s*([^\W\d][\w.]*):[^\W\d]\w*\s*")
 _STANDARD = Path(sysconfig.get_path("stdlib"))
 _loaded: dict[str, str] = {}  # for each module, the hash of the code that this process holds
+_first_seen: dict[str, str] = {}  # that of the files of a module which the user had imported themselves
 
 
 def import_object(what: str, path: str) -> Any:
@@ -75,10 +74,18 @@ def _refresh(module: str, trusted: bool) -> str:
     if not (files := _files(module)):
         return ""
     code = digest({name: bytes_hash(path.read_bytes()) for name, path in files.items()})
-    if _loaded.get(module) == code or module == "__main__" or (trusted and module not in _loaded):
+    if module == "__main__" or _loaded.get(module) == code:
         return code
+    if trusted and module not in _loaded and _first_seen.setdefault(module, code) == code:
+        return code
+    import psutil
+
     began = psutil.Process().create_time() - 2  # the two clocks can differ by a second or so
-    if module in _loaded or any(name in sys.modules and path.stat().st_mtime > began for name, path in files.items()):
+    if (
+        module in _loaded
+        or trusted
+        or any(name in sys.modules and path.stat().st_mtime > began for name, path in files.items())
+    ):
         for name in set(files) - {"__main__"}:
             parent, _, child = name.rpartition(".")
             if (stale := sys.modules.pop(name, None)) and getattr(sys.modules.get(parent), child, None) is stale:
@@ -112,31 +119,22 @@ def _is_installed(path: Path) -> bool:
 
 def _locate(name: str) -> tuple[Path | None, str]:
     """The Python file that importing `name` would run now, and its package. Nothing is imported."""
-    spec = None if name == "__main__" else _find(name)
-    origin = spec.origin if spec else getattr(sys.modules.get(name), "__file__", None)
-    is_source = isinstance(origin, str) and origin.endswith(".py") and Path(origin).is_file()
-    return Path(str(origin)) if is_source else None, (spec.parent or "") if spec else name.rpartition(".")[0]
+    origin, folders = (None, []) if name == "__main__" else _find(name)
+    path = Path(origin or getattr(sys.modules.get(name), "__file__", None) or "")
+    return path if path.suffix == ".py" and path.is_file() else None, name if folders else name.rpartition(".")[0]
 
 
-def _find(name: str) -> ModuleSpec | None:
-    parent, folders = name.rpartition(".")[0], None
-    if not name or (parent and not (folders := getattr(_find(parent), "submodule_search_locations", None))):
-        return None
+def _find(name: str) -> tuple[str | None, list[str]]:
+    """Its file and, for a package, its folders. `importlib.util.find_spec` would import its parents."""
+    parent, _, last = name.rpartition(".")
+    folders = _find(parent)[1] if parent else None
+    if not last or folders == []:
+        return None, []
     with working_folder():
-        # A folder without __init__.py can be found only under its last name while its parent is not loaded.
-        spec = next(
-            filter(
-                None,
-                (
-                    finder.find_spec(name.rpartition(".")[2], folders)
-                    for finder in ([PathFinder] if parent else sys.meta_path)
-                ),
-            ),
-            None,
-        )
-        if spec:
-            spec.name, spec.submodule_search_locations = name, list(spec.submodule_search_locations or ()) or None
-    return spec
+        for finder in [PathFinder] if parent else sys.meta_path:
+            if spec := finder.find_spec(last, folders):
+                return spec.origin, list(spec.submodule_search_locations or ())
+    return None, []
 
 
 @lru_cache(maxsize=256)

@@ -11,7 +11,7 @@ from bayes_fl.model import ACTIVATIONS
 from bayes_fl.studies.links import LINKS
 from bayes_fl.teacher import AnyProblem
 from bayes_fl.utils import InputError
-from evaluation.config import make_problem, parse_value
+from evaluation.config import parse_value
 
 
 def number(text: str | None, *names: str, panel: str | None = None) -> Any:
@@ -72,6 +72,8 @@ def takes_problem(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def wrapper(**given: Any) -> None:
+        from evaluation.config import make_problem
+
         settings = {name: given.pop(name) for name in flags}
         _require_sizes({name for name, value in settings.items() if value is not None})
         if (settings["readout"] or "").lstrip().startswith("["):

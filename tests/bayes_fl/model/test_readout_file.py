@@ -53,11 +53,13 @@ def test_every_spelling_gives_the_same_readouts(tmp_path, content):
         ("readouts\n", "no line of numbers"),
         ("2\u2075\n1\n", "line 1 has"),
         ("3\n\u00bd\n", "line 2 has"),
+        ("index\n1\n2\n", "no column of readouts"),
+        ('2\n"1,250.5"\n', "separator of thousands"),
         ("1\u20133\n1\n", "line 1 has"),
         ("1\u202f000\n2\u202f000\n", "may separate thousands"),
         *(
             (f"{line}\n3\n2\n1\n", "line 1 has")
-            for line in ("4 (largest)", "v1: 4", "first,4", "$4", "4%", "O.5", "4;x")
+            for line in ("4 (largest)", "v1: 4", "first,4", "$4", "4%", "O.5", "4;x", "it is 4.5")
         ),
         (",0\n0,3.0\n1,\n2,1.0\n", "line 3 has"),
         (str(np.linspace(1, 0, 2000)), "'...'"),
