@@ -19,6 +19,7 @@ from bayes_fl import IndexProblem, InputError, Posterior, Problem, exact_error, 
 from bayes_fl.studies.links import label_law
 from evaluation.config import expand
 from evaluation.config._config import build_config
+from evaluation.registry import registry
 from evaluation.store import Store
 from evaluation.sweep import make_plan
 from evaluation.sweep._compute import compute
@@ -62,7 +63,9 @@ def test_a_changed_attribute_gives_the_new_function_everywhere(wrap):
 
 def test_a_network_refuses_to_go_on_with_a_function_that_has_changed():
     teacher, X, _ = replace(PROBLEM, activation=(own := Gain(1.0))).draw()
+    theory = solve_theory(replace(PROBLEM, activation=own))
     own.gain = 1.5
+    assert theory.n_star == pytest.approx(solve_theory(replace(PROBLEM, activation="tanh")).n_star)
     for use in (lambda: teacher.predict(X), lambda: exact_error(teacher, teacher)):
         with pytest.raises(InputError, match="has changed since"):
             use()
@@ -146,6 +149,31 @@ def test_a_module_that_the_user_imported_before_an_edit(write, monkeypatch):
     assert entry.cell.problem["fingerprint"] == replace(PROBLEM, activation=Gain(3.0)).settings()["fingerprint"]
 
 
+def test_a_sweep_says_when_it_sets_aside_the_users_copy_of_a_module(write, monkeypatch):
+    write("patched.py", "import jax.numpy as jnp\nGAIN = 1\ndef f(z): return jnp.tanh(GAIN * z)")
+    monkeypatch.syspath_prepend(".")
+    __import__("patched").GAIN = 2
+    with pytest.warns(UserWarning, match="patched was written after this program began"):
+        expand(build_config(config("ridge", activation="patched:f")))
+
+
+def test_an_estimator_may_add_to_the_path_as_it_runs(write, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    write("lib/far.py", "VALUE = 30")
+    write("own.py", CONSTANT.format(imports="import sys", body="sys.path.insert(0, 'lib'); import far; return X[:, 0]"))
+    (entry,) = expand(build_config(config("own:Constant")))
+    assert [compute(entry.cell).record["status"] for _ in range(2)] == ["ok", "ok"]
+
+
+def test_a_registered_name_that_is_pointed_at_another_class(write, monkeypatch):
+    write("pair.py", CONSTANT.format(imports="", body="return X[:, 0]") + "class Other(Constant): pass")
+    found = []
+    for name in ("Constant", "Other"):
+        monkeypatch.setitem(registry().methods, "pair", evaluation.Estimator("pair", f"pair:{name}"))
+        found += [entry.cell for entry in expand(build_config(config("pair")))]
+    assert found[0].sources != found[1].sources
+
+
 def test_a_problem_takes_up_an_edit_to_the_module_that_it_names(write, monkeypatch):
     monkeypatch.syspath_prepend(".")
     for gain in (1, 3):
@@ -162,7 +190,8 @@ def test_a_stored_cell_of_other_code_is_not_shown_and_is_computed_again(write):
     record = json.loads((path := next(Path("out/cells").iterdir())).read_text())
     del record["cell"]["sources"]
     path.write_text(json.dumps(record))
-    assert evaluation.run(config("own:Constant"), "out", jobs=1)["seconds"][0] == record["seconds"]
+    with pytest.warns(UserWarning, match="1 cell.* of release 0.1"):
+        assert evaluation.run(config("own:Constant"), "out", jobs=1)["seconds"][0] == record["seconds"]
     write("level.py", "VALUE = 70")
     plan = make_plan(config("own:Constant"), store := Store("out"), None, 1, None, None)
     store.write_manifest(build_manifest(plan.config.model_dump(), plan.entries))

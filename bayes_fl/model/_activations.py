@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_fl.model._own_activations import call_own, own_values, require_valid
+from bayes_fl.model._own_activations import call_own, examine, require_valid
 from bayes_fl.numerics import Array, hermite_coefficients, monic_series
 from bayes_fl.utils import InputError, choice, import_object, values_hash
 
@@ -73,7 +73,7 @@ class Activation:
         return jax.jvp(lower, (z,), (jax.numpy.ones_like(z),))[1]
 
     def require_unchanged(self) -> None:
-        if self.function is not None and self.values and own_values(self.name, self.function) != self.values:
+        if self.function is not None and self.values and examine(self.name, self.function)[1] != self.values:
             raise InputError(
                 f"The activation {self.name!r} has changed since this network or result was made, "
                 "perhaps through a global or an attribute that it reads. Restore that, or make it again."
@@ -141,7 +141,8 @@ def _named(spec: str) -> Activation:
 
 
 def _own(name: str, function: Callable[[Array], Array]) -> Activation:
-    return _usable(Activation(name, function, values=own_values(name, function), identity=id(function)))
+    form, values = examine(name, function)
+    return _usable(Activation(name, form, values=values, identity=id(function)))
 
 
 @lru_cache(maxsize=64)

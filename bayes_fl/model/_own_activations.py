@@ -1,12 +1,13 @@
 """Calling a user's activation, and refusing one that would give wrong results."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from bayes_fl.numerics import Array, quadrature
-from bayes_fl.utils import InputError, fine_hash, probes
+from bayes_fl.utils import InputError, fine_hash, once, probes
 
 Function = Callable[[Array], Array]
 
@@ -25,10 +26,39 @@ def call_own(function: Function, z: Array) -> Array:
     return value.astype(jax.numpy.result_type(z, float))
 
 
-def own_values(name: str, function: Function) -> str:
-    """A hash of its values and slopes."""
-    with np.errstate(all="ignore"):
-        return fine_hash(_values_and_slopes(name, function, probes()))
+@dataclass(frozen=True)
+class _ByReverseMode:
+    """A function with only a `custom_vjp`, given the forward derivative that we use. Elementwise, the two are equal."""
+
+    function: Function
+
+    def __call__(self, z: Array) -> Array:
+        import jax
+
+        def rule(tangent: Array, value: Array, z: Array) -> Array:
+            return tangent * jax.vjp(self.function, z)[1](jax.numpy.ones_like(value))[0]
+
+        wrapped = jax.custom_jvp(lambda z: self.function(z))
+        wrapped.defjvps(rule)
+        return wrapped(z)
+
+
+def examine(name: str, function: Function) -> tuple[Function, str]:
+    """The function in the form to call, and a hash of its values and slopes."""
+
+    def hashed(form: Function) -> tuple[Function, str]:
+        with np.errstate(all="ignore"):
+            return form, fine_hash(_values_and_slopes(name, form, probes()))
+
+    def either() -> tuple[Function, str]:
+        try:
+            return hashed(function)
+        except InputError as error:
+            if "custom_vjp" not in str(error.__cause__):
+                raise
+            return hashed(_ByReverseMode(function))
+
+    return once(id(function), either)
 
 
 def _values_and_slopes(name: str, function: Function, z: np.ndarray) -> np.ndarray:
@@ -76,12 +106,13 @@ def require_valid(name: str, function: Function) -> None:
                     f"its {what} at z = {bad[np.abs(bad).argmin()]:.3g} is not. "
                     "Smooth it there, or guard its input with jax.numpy.where."
                 )
-    powers = []
+    powers, plain = [], []
     for nodes, weights in map(quadrature, (0.004, 0.0013, 0.0007)):
         with jax.debug_nans(False), np.errstate(over="ignore"):
-            terms = weights * call_own(function, nodes) ** 2
-        powers += [terms.sum(), terms[np.abs(nodes) < 11].sum()]
-    if not max(powers) <= 1.02 * min(powers):
+            squares, inner = call_own(function, nodes) ** 2, np.abs(nodes) < 11
+        powers += [weights @ squares, weights[inner] @ squares[inner]]
+        plain.append(squares[inner].mean())  # without the weights, which would hide a pole far out
+    if not (max(powers) <= 1.02 * min(powers) and max(plain) <= 1.1 * min(plain)):
         raise InputError(
             f"The activation {name!r} has no finite variance for a normal input, or one that cannot be integrated: "
             "it has a pole or a very narrow spike, or grows too fast."

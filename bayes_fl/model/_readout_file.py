@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -41,7 +42,11 @@ def parse_readouts(text: str, k: int | None = None) -> tuple[float, ...]:
         values = tuple(value for row in table for value in row)
         if lines[0].strip(' "').lower() in _INDEX_NAMES and len(values) > 1 and _counts_up(values):
             raise InputError("it has an index, but no column of readouts.")
-        return values[1:] if len(table) - 1 == k and table[0] == [0] else values  # pandas names a column 0
+        if lines[0] == "0" and len(table) == k and "." in text:  # pandas names a column 0
+            warnings.warn(
+                "The readouts' first line, 0, is read as a readout. If it is a header, one is missing.", stacklevel=2
+            )
+        return values[1:] if len(table) - 1 == k and table[0] == [0] else values
     if all(len(row) == 2 for row in table) and _counts_up([row[0] for row in table]):
         return tuple(row[1] for row in table)
     if len(table) == 2 and len(table[0]) == k and _counts_up(table[0]) and table[1][:-k] in ([], [0]):
@@ -85,6 +90,9 @@ def _column(names: list[str], rows: list[list[str]]) -> int | None:
     if "readout" in names:
         return names.index("readout")
     index = [row[0].strip() for row in rows]
-    is_unnamed = not names[0] and names[1] and all(index)  # as pandas writes its index
-    is_numbered = all(name[:1].isalpha() for name in names) and len(index) > 1 and _counts_up(index)
-    return 1 if len(names) == 2 and (is_unnamed or is_numbered) else None
+    if len(names) != 2 or not re.fullmatch(r"[\w .-]+", names[1]):
+        return None
+    # pandas leaves its index without a name, and names a column 0.
+    is_pandas = not names[0] and (names[1] == "0" or names[1][0].isalpha())
+    is_numbered = (names[0] in _INDEX_NAMES or (names[0][:1].isalpha() and names[1] == "0")) and _counts_up(index)
+    return 1 if (is_pandas and all(index)) or is_numbered else None

@@ -18,7 +18,8 @@ _PRINTED = re.compile(
 )
 _GROUPED = re.compile(r"\d[\u00a0\u2009\u202f]\d{3}(?!\d)")
 _DASHES = str.maketrans(dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-"))
-_YEAR = re.compile(r"\(?(19|20)\d\d(-\d\d-\d\d)?[.:)]?")
+_YEAR = re.compile(r"(19|20)\d\d(-\d\d-\d\d)?\.?")
+_NUMBERED = ("d", "k", "n", "beta", "seed", "run", "experiment", "table")
 
 
 def plain_text(text: str) -> str:
@@ -33,7 +34,7 @@ def plain_text(text: str) -> str:
     text = _PRINTED.sub("", text) if re.search(r"np\.\w+\(|array\(|dtype", text) else text
     if re.fullmatch(r'\s*\{\s*("\w+"\s*:[^,{}]+,?\s*)+\}\s*', text):  # a Series as JSON
         return "\n".join(re.findall(r":([^,{}\n]+)", text))
-    return re.sub(r"\[[^\[\]#]*\]", lambda found: found[0].replace("\n", " "), text)  # a list that was wrapped
+    return re.sub(r"\[[^\[\]#/%]*\]", lambda found: found[0].replace("\n", " "), text)  # a list that was wrapped
 
 
 def numbers_in(lines: list[str]) -> list[list[float]]:
@@ -53,21 +54,22 @@ def numbers_in(lines: list[str]) -> list[list[float]]:
 
 def _is_title(cells: list[str], number: int) -> bool:
     """A line of words may be skipped, unless it could be a readout with a label, a unit or a slip in it."""
-    numeric = [cell for cell in cells if any(map(str.isnumeric, cell)) and not cell[0].isalpha()]
+    parts = re.findall(r"=|[^\s=:()]+", " ".join(cells))
+    numeric = [part for part in parts if any(map(str.isnumeric, part)) and not part[0].isalpha()]
     if not numeric:
         return not any(map(_NUMBER.fullmatch, cells)) and not (len(cells) == 1 and _SPOILT.fullmatch(cells[0]))
-    if not cells[0][0].isalpha():
-        return False
-    if all(map(_YEAR.fullmatch, numeric)):
-        return True
-    # A sentence may count things, or give a setting as in beta = 0.7.
-    loose = [cell for before, cell in pairwise(cells) if cell in numeric and before != "="]
-    if sum(cell[0].isalpha() for cell in cells) < 2 or not all(
-        re.fullmatch(r"\(?\d[\d/:-]*[.)]?", cell) for cell in loose
-    ):
-        return False
-    warnings.warn(f"Line {number} of the readouts holds a number, but reads as a title and is skipped.", stacklevel=2)
-    return True
+    # A sentence may count things, or give a setting as in beta = 0.7. One word may have a year, or be such as Run.
+    if sum(part[0].isalpha() for part in parts) > 1:
+        is_title = all(
+            before == "=" or re.fullmatch(r"\d[\d/-]*\.?", part) for before, part in pairwise(parts) if part in numeric
+        )
+    else:
+        is_title = parts[0].lower() in _NUMBERED or all(map(_YEAR.fullmatch, numeric))
+    if is_title := is_title and parts[0][0].isalpha():
+        warnings.warn(
+            f"Line {number} of the readouts holds a number, but reads as a title and is skipped.", stacklevel=2
+        )
+    return is_title
 
 
 def _cells(line: str) -> list[str]:

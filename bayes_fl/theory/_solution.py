@@ -8,7 +8,7 @@ import numpy as np
 
 from bayes_fl.model import power_exponent
 from bayes_fl.teacher import Problem, require_network
-from bayes_fl.theory._channel import NoTheoryError, channel
+from bayes_fl.theory._channel import Branch, NoTheoryError, channel
 from bayes_fl.theory._fixed_point import Equations
 from bayes_fl.theory._linear_part import linear_cost
 from bayes_fl.theory._transitions import learning_ratios
@@ -33,8 +33,7 @@ class Theory:
     error: float
     estimation_error: float
     unlearned_error: float
-    linear_error: float
-    total_error: float
+    linear_error: float = 0.0
     k_c: int
     k_spinodal: int
     overlaps: np.ndarray = field(repr=False)
@@ -43,12 +42,17 @@ class Theory:
     threshold_overlap: float
     spinodal: float
     spinodal_overlap: float
+    _branch: Branch | None = field(default=None, repr=False)  # kept, since a user's activation may change later
+
+    @property
+    def total_error(self) -> float:
+        return self.error + self.linear_error
 
     @cached_property
     def n_learned(self) -> np.ndarray:
         """The n at which each feature is learned, to about 1 part in 10,000; infinite for a zero readout."""
         problem = self.problem
-        branch = channel(problem.model.activation).equilibrium
+        branch = self._branch or channel(problem.model.activation).equilibrium
         ratios = learning_ratios(branch, _log_weights(problem), problem.noise_var)
         return np.pad(problem.d * ratios, (0, problem.k - ratios.size), constant_values=np.inf)
 
@@ -70,6 +74,7 @@ class Theory:
         """Every prediction as a JSON value; an infinite n is None."""
         scalars = {name: value for name, value in vars(self).items() if isinstance(value, int | float)}
         return scalars | {
+            "total_error": self.total_error,
             "overlaps": self.overlaps.tolist(),
             "n_learned": [n if np.isfinite(n) else None for n in self.n_learned.tolist()],
             "n_star": self.n_star if np.isfinite(self.n_star) else None,
@@ -95,7 +100,6 @@ def solve_theory(problem: Problem) -> Theory:
         estimation_error=float(shares[:k_c].sum()),
         unlearned_error=float(shares[k_c:].sum()),
         linear_error=linear,
-        total_error=float(shares.sum()) + linear,
         k_c=k_c,
         k_spinodal=from_teacher.width(from_teacher.fixed_points()[0]),
         overlaps=overlaps,
@@ -104,6 +108,7 @@ def solve_theory(problem: Problem) -> Theory:
         threshold_overlap=equilibrium.onset[1],
         spinodal=metastable.onset[0],
         spinodal_overlap=metastable.onset[1],
+        _branch=equilibrium,
     )
 
 

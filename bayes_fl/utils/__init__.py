@@ -26,6 +26,7 @@ if lazy_door(__name__):
     )
     from bayes_fl.utils._hashes import digest, fine_hash, probes, source_hash, values_hash
     from bayes_fl.utils._machine import POOL_SIZE, cores, machine_memory, require_memory, terminating_as_ctrl_c
-    from bayes_fl.utils._own_code import current_code, import_object, modules_named, working_folder
+    from bayes_fl.utils._module_files import working_folder
+    from bayes_fl.utils._own_code import current_code, import_object, modules_named, once, unchanging_code
     from bayes_fl.utils._progress import progress_bar
     from bayes_fl.utils._version import __version__

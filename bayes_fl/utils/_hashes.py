@@ -33,9 +33,14 @@ def source_hash(value: Any) -> str:
 
 
 def fine_hash(values: np.ndarray) -> str:
-    """Of a function's values at many `probes`, to 8 digits. It sees changes that the stored `values_hash` misses."""
-    mantissas, exponents = np.frexp(np.round(values, 12) * np.pi)  # pi keeps round values off the edge of a rounding
-    return bytes_hash((np.round(mantissas, 8) + 0.0).tobytes() + exponents.tobytes())
+    """Of a function's values at the `probes`. It sees changes of about 1e-6 that the stored `values_hash` misses.
+
+    Only three sums are rounded. Of thousands of rounded numbers, one would differ between processors.
+    """
+    values = np.nan_to_num(values.ravel())
+    scale = np.quantile(np.abs(values), 0.75) or 1.0
+    sums = np.sin(np.outer([1, 2], np.arange(values.size)) + 1) @ np.arcsinh(values / scale)
+    return bytes_hash((np.round([*sums, np.log(scale)], 7) + 0.0).tobytes())
 
 
 def probes(*shape: int) -> np.ndarray:

@@ -4,7 +4,7 @@ import math
 import numbers
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 from typing import Any, NamedTuple
@@ -29,8 +29,8 @@ class Cell:
     method: str
     settings: dict[str, Any]
     code: str = ""  # a hash of the file of a user's estimator
-    # A hash of all the user's code that the result depends on. A record with another is out of date.
-    sources: str = ""
+    # Hashes of all the user's code that the result depends on. A record with others is out of date.
+    sources: dict[str, str] = field(default_factory=dict)
     for_optimum: bool = False  # it has no row, and serves only to give ratios
 
     @cached_property
@@ -53,18 +53,18 @@ class Entry(NamedTuple):
     width_rule: str  # `k_c`, `k`, or empty for a width given as a number
 
 
-def sources_of(problem: AnyProblem, method: str, settings: Settings) -> str:
-    family = family_of(vars(problem))
-    modules = modules_named([lookup(method).path, settings]) | {family.problem.__module__}
-    return current_code(modules) + family.function_values(problem)
+def sources_of(problem: AnyProblem, method: str, settings: Settings) -> dict[str, str]:
+    family, path = family_of(vars(problem)), lookup(method).path
+    modules = modules_named([path, settings, registry().scores]) | {family.problem.__module__, type(family).__module__}
+    # A registered name can be pointed at another class of the same file.
+    others = {"the class": current_code(modules_named(path)) and path, "the function": family.function_values(problem)}
+    return current_code(modules) | {name: str(value) for name, value in others.items() if value}
 
 
 def load_current_code(named: Any) -> None:
-    """Make the files on disk the code for every `package.module:name` in these values, and for users' families."""
-    current_code(modules_named(named))
-    classes = [family.problem for family in registry().families.values()]
-    current_code(problem.__module__ for problem in classes)
-    if any(problem.__module__ not in sys.modules for problem in classes):
+    """Make the files on disk the code for every `package.module:name` in these values, and for users' plugins."""
+    current_code(modules_named(named) | registry().modules)
+    if not registry().modules <= set(sys.modules):
         registry.cache_clear()
 
 

@@ -9,7 +9,7 @@ from importlib.resources import files
 from importlib.resources.abc import Traversable
 from typing import Any
 
-from bayes_fl.utils import InputError
+from bayes_fl.utils import InputError, import_object
 from evaluation.registry._protocols import Method, ProblemFamily
 
 _GROUP = "bayes_fl"
@@ -33,6 +33,7 @@ class Registry:
         self.figures: dict[str, str] = {}
         self.presets: dict[str, Traversable] = {}
         self.scores: list[str] = []
+        self.modules: set[str] = set()  # those whose `register` has run
 
     def add_method(self, method: Method) -> None:
         _add("method", self.methods, method.name, method)
@@ -68,7 +69,8 @@ def registry() -> Registry:
     found = Registry()
     for entry in (*(EntryPoint(name, f"{name}:register", _GROUP) for name in _BUILT_IN), *entry_points(group=_GROUP)):
         try:
-            entry.load()(found)
+            import_object("plugin", entry.value)(found)
+            found.modules.add(entry.module)
         except Exception as error:  # one broken package must not take the rest with it
             warnings.warn(f"The bayes-fl plugin {entry.name!r} failed: {type(error).__name__}: {error}", stacklevel=2)
     return found

@@ -39,7 +39,10 @@ def panels(families: list[Panel]) -> tuple[Figure, Iterator[tuple[Axes, Panel]]]
 
 
 def plot_means(ax: Axes, rows: pd.DataFrame, x: str, y: str, label: str, by: str | None = None, **style: Any) -> None:
-    """Means over seeds at each x, or each `by`, with standard errors, crossed out where a run did not converge."""
+    """Means over seeds at each x, or each `by`, with standard errors.
+
+    A point is crossed out if a run did not converge, and circled if it lacks seeds that other points have.
+    """
     grouped = rows.astype({x: float, y: float}).groupby(by or x)
     place, mean, se = grouped[x].first(), grouped[y].mean(), grouped[y].sem()
     if y == "error":
@@ -47,6 +50,8 @@ def plot_means(ax: Axes, rows: pd.DataFrame, x: str, y: str, label: str, by: str
     sampled = rows["start"].notna().any()
     style = {"linestyle": "none" if sampled else "-", "linewidth": 1, "markersize": 5, "zorder": 3 + sampled} | style
     ax.errorbar(place, mean, se.fillna(0), label=label, capsize=2, **style)
+    if (fewer := grouped[y].count() < grouped[y].count().max()).any():
+        ax.plot(place[fewer], mean[fewer], "o", color="black", fillstyle="none", markersize=12, label="fewer seeds")
     cross_out(ax, mean.set_axis(place)[grouped["converged"].min().eq(False).to_numpy(bool, na_value=False)])
 
 

@@ -31,7 +31,11 @@ class Results:
     """The finished rows of a run, each with the `name` that legends show, and the theory for them."""
 
     def __init__(self, table: pd.DataFrame, manifest: dict[str, Any]) -> None:
-        table = table.assign(name=display_names(table))
+        seeds = table[table["error"].notna()].groupby("label")["seed"].nunique()
+        fewer = {label: f", {count} seed{'s' * (count > 1)}" for label, count in seeds.items() if count < seeds.max()}
+        table = table.assign(
+            name=[name + fewer.get(label, "") for name, label in zip(display_names(table), table["label"], strict=True)]
+        )
         self._order = {name: rank for rank, name in enumerate(table["name"].unique())}
         self.rows = table[table["status"] == "ok"]
         self._theory, self.theory_column = manifest["theory"], theory_column(manifest)

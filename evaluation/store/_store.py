@@ -61,7 +61,7 @@ class Store:
         if record["status"] == "ok":
             self.checkpoint_path(cell).unlink(missing_ok=True)
 
-    def record(self, key: str, sources: str | None = None) -> dict[str, Any] | None:
+    def record(self, key: str, sources: dict[str, str] | None = None) -> dict[str, Any] | None:
         """The cell's record, or None if it is absent, damaged, or from other code than `sources`."""
         record = self._read(self._record_path(key)) or self._read(self._record_path(key, for_optimum=True))
         if not record or "status" not in record:
@@ -76,13 +76,12 @@ class Store:
         size, path = record["posterior_bytes"], self.posterior_path(cell.key)
         return not size or (path.is_file() and path.stat().st_size == size)
 
-    def adopt(self, cell: Cell) -> None:
+    def adopt(self, cell: Cell) -> bool:
         """A record of release 0.1 does not know its sources. Give it today's, so that a later edit is noticed."""
-        if cell.sources and (record := self.record(cell.key)) and "sources" not in record["cell"]:
-            self._write(
-                self._record_path(cell.key, cell.for_optimum),
-                record | {"cell": record["cell"] | {"sources": cell.sources}},
-            )
+        if not cell.sources or not (record := self.record(cell.key)) or "sources" in record["cell"]:
+            return False
+        self._write(self._record_path(cell.key), record | {"cell": record["cell"] | {"sources": cell.sources}})
+        return True
 
     def _record_path(self, key: str, for_optimum: bool = False) -> Path:
         """Apart for a cell without a row, unless an earlier config gave it one."""

@@ -46,7 +46,7 @@ def own_columns(table: "pd.DataFrame") -> list[str]:
 
 
 def build_rows(
-    manifest: dict[str, Any], record_of: Callable[[str, str | None], dict[str, Any] | None]
+    manifest: dict[str, Any], record_of: Callable[[str, Any], dict[str, Any] | None]
 ) -> list[dict[str, Any]]:
     def built(part: str) -> list[dict[str, Any]]:
         planned = manifest.get(part, ())

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import bayes_fl
 from bayes_fl.teacher import AnyProblem
-from bayes_fl.utils import InputError, working_folder
+from bayes_fl.utils import InputError, unchanging_code, working_folder
 from evaluation.config import Cell, load_current_code, problem_from, sources_of
 from evaluation.methods import lookup
 from evaluation.store import Outcome
@@ -55,9 +55,12 @@ def compute(cell: Cell, checkpoint: Path | None = None, progress: bool = False) 
 
 def _confirmed(cell: Cell) -> AnyProblem:
     """The cell's problem, if this process has the code that the cell was planned with."""
-    load_current_code([cell.problem, cell.method, cell.settings])
-    problem = problem_from(cell.problem)
-    if (lookup(cell.method).code(), sources_of(problem, cell.method, cell.settings)) != (cell.code, cell.sources):
+    with unchanging_code():
+        load_current_code([cell.problem, cell.method, cell.settings])
+        problem = problem_from(cell.problem)
+        code, sources = lookup(cell.method).code(), sources_of(problem, cell.method, cell.settings)
+    # It may find more files than the plan did, if an estimator has added to sys.path.
+    if code != cell.code or not cell.sources.items() <= sources.items():
         raise InputError(
             "Your code has changed since the run began, or the machine that computes this cell has another copy of it. "
             "Run again."

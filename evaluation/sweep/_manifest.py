@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayes_fl.theory import Theory
-from bayes_fl.utils import digest
+from bayes_fl.utils import digest, unchanging_code
 from evaluation.config import Entry, problem_from
 from evaluation.registry import family_of
 from evaluation.store import MAX_PANELS
@@ -20,6 +20,7 @@ def _curve_key(problem: dict[str, Any]) -> str:
     return digest(problem | {"n": None, "seed": None})
 
 
+@unchanging_code()
 def build_manifest(config: dict[str, Any], entries: list[Entry], curves: bool = True) -> dict[str, Any]:
     rows = []
     sizes: dict[str, set[int]] = {}

@@ -3,7 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
-from bayes_fl.utils import InputError, cores, machine_memory, require_memory, whole
+from bayes_fl.utils import InputError, cores, machine_memory, require_memory, unchanging_code, whole
 from evaluation.config import Cell, Config, Entry, Source, expand, load_config, optimum_entries
 from evaluation.store import Store
 
@@ -17,6 +17,7 @@ class Plan(NamedTuple):
     jobs: int
 
 
+@unchanging_code()
 def make_plan(
     source: Source, store: Store | None, scale: str | None, jobs: int | None, scheduler: str | None, shard: str | None
 ) -> Plan:

@@ -68,9 +68,12 @@ def execute(plan: Plan, store: Store, scheduler: str | None, progress: bool) -> 
         build_manifest(plan.config.model_dump(), plan.entries) | {"default_optimum": plan.default_optimum}
     )
     missing = {cell.key for cell in plan.missing}
-    for cell in plan.cells:
-        if cell.key not in missing:
-            store.adopt(cell)
+    if adopted := sum(store.adopt(cell) for cell in plan.cells if cell.key not in missing):
+        warnings.warn(
+            f"{adopted} cell(s) of release 0.1 use your own code, and are kept. That release did not record the "
+            "modules that your code imports: if you have edited those since, use a new folder.",
+            stacklevel=3,
+        )
     if not missing:
         return Executed(0, "")
     outcomes = (
@@ -85,6 +88,11 @@ def execute(plan: Plan, store: Store, scheduler: str | None, progress: bool) -> 
         with terminating_as_ctrl_c(), closing(outcomes), progress_bar("cells", progress) as report:
             report(0, f"{done}/{len(plan.cells)} done")
             for cell, outcome in outcomes:
+                if cell.for_optimum and outcome.record["status"] != "ok":  # it has no row to say so
+                    where = f"n = {cell.problem['n']}, seed {cell.problem['seed']}"
+                    warnings.warn(
+                        f"The optimum by {cell.method} at {where} failed: {outcome.record['message']}", stacklevel=3
+                    )
                 unsaved.append((cell, outcome))  # first, in case of an interruption
                 if not _save(store, cell, outcome):
                     unsaved.pop()

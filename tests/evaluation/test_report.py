@@ -1,5 +1,6 @@
 import csv
 import re
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -99,3 +100,14 @@ def test_exponent_intervals_cover_when_a_seeds_points_are_correlated():
         slope, margin = fit_exponent(pd.DataFrame({"n": n, "error": error, "seed": np.repeat(range(4), 3)}))
         covered.append(abs(slope + 0.5) < margin)
     assert abs(np.mean(covered) - 0.95) < 4 * np.sqrt(0.95 * 0.05 / 300)
+
+
+def test_a_figure_marks_means_over_fewer_seeds(out, results_of, tmp_path):
+    folder, table = shutil.copytree(out, tmp_path / "run"), pd.read_csv(out / "results.csv").query("seed == 1")
+    for key in table.query("(method == 'ridge' and n == 800) or label == 'short'")["key"]:
+        (folder / f"cells/{key}.json").unlink()
+    whole, thinned = (
+        [text.get_text() for text in draw(results_of(one)).figure.legends[0].get_texts()] for one in (out, folder)
+    )
+    assert "fewer seeds" in thinned and "short (teacher start), 1 seed" in thinned
+    assert not [text for text in whole if "seed" in text]

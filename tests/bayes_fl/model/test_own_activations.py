@@ -28,6 +28,7 @@ def problem(activation):
         (lambda z: 1 / (z - 0.3), "no finite variance"),
         (lambda z: jnp.abs(z - 0.3) ** -0.5, "no finite variance"),
         (lambda z: jnp.exp(z**2 / 4), "no finite variance"),
+        (lambda z: jnp.tan(z / 5), "no finite variance"),
         (jnp.cbrt, "derivative at z = 0 "),
         (lambda z: jnp.sqrt((z - 1) ** 2), "derivative at z = 1 "),
         (lambda z: jnp.sin(z) / z, "value at z = 0 "),
@@ -72,6 +73,13 @@ def test_any_valid_callable_works(function):
     assert abs(exact_error(zero, teacher) - value) < 4 * se
     slopes = jax.jit(teacher.activation.derivative)(jnp.linspace(-2, 2, 6).reshape(2, 3))
     assert slopes.dtype == jnp.zeros(()).dtype and np.isfinite(slopes).all()
+
+
+def test_a_function_with_only_a_reverse_derivative():
+    bend = jax.custom_vjp(jnp.arctan)
+    bend.defvjp(lambda z: (jnp.arctan(z), z), lambda z, cotangent: (cotangent / (1 + z**2),))
+    z = np.linspace(-2, 2, 5)
+    np.testing.assert_allclose(problem(bend).model.activation.derivative(z), 1 / (1 + z**2))
 
 
 def test_a_link_that_mixes_samples_is_refused():

@@ -10,7 +10,7 @@ from bayes_fl import InputError, Problem
 from bayes_fl.model._readout_file import parse_readouts
 
 
-@pytest.mark.filterwarnings("ignore:Line 1 of the readouts")
+@pytest.mark.filterwarnings("ignore:Line . of the readouts")
 @pytest.mark.parametrize(
     "content",
     [
@@ -22,6 +22,7 @@ from bayes_fl.model._readout_file import parse_readouts
         b"2 -.5\t2.5E-1",
         b"2;-0,5;0,25",
         b"[2, -0.5, 0.25]",
+        b"Readouts (k = 3)\n[2, // the largest\n-0.5,\n0.25]",
         b'"2","-0.5","0.25"',
         b"# from run 7\nReadouts, 2026\n\nv\n2  # strongest\n-0.5\n0.25\n",
         b"note;Readout;n\nthe first;2;7\n;-0,5;8\nlast;0,25;9\n",
@@ -53,13 +54,25 @@ def test_every_spelling_gives_the_same_readouts(tmp_path, content):
         ("readouts\n", "no line of numbers"),
         ("2\u2075\n1\n", "line 1 has"),
         ("3\n\u00bd\n", "line 2 has"),
+        ("weight,count\n1,5\n2,7\n", "ambiguous"),
         ("index\n1\n2\n", "no column of readouts"),
         ('2\n"1,250.5"\n', "separator of thousands"),
         ("1\u20133\n1\n", "line 1 has"),
         ("1\u202f000\n2\u202f000\n", "may separate thousands"),
         *(
             (f"{line}\n3\n2\n1\n", "line 1 has")
-            for line in ("4 (largest)", "v1: 4", "first,4", "$4", "4%", "O.5", "4;x", "it is 4.5")
+            for line in (
+                "4 (largest)",
+                "v1: 4",
+                "first,4",
+                "$4",
+                "4%",
+                "O.5",
+                "4;x",
+                "it is 4.5",
+                "v0=0.9",
+                "tensor(0.9)",
+            )
         ),
         (",0\n0,3.0\n1,\n2,1.0\n", "line 3 has"),
         (str(np.linspace(1, 0, 2000)), "'...'"),
@@ -89,7 +102,7 @@ def test_written_numbers_read_back(values, separator):
 
 def test_a_title_with_a_number_is_not_skipped_in_silence():
     with pytest.warns(UserWarning, match="Line 2 of the readouts holds a number"):
-        assert parse_readouts("Readouts, 2026\nthe largest is 4\n3\n2") == (3, 2)
+        assert parse_readouts("Readouts\nthe largest is 4\n3\n2") == (3, 2)
 
 
 WRITERS = {
@@ -97,6 +110,7 @@ WRITERS = {
     "no index": lambda v, path: pd.Series(v).to_csv(path, index=False),
     "no header": lambda v, path: pd.Series(v).astype(float).to_csv(path, header=False),
     "named": lambda v, path: pd.Series(v, name="v").rename_axis("i").to_csv(path),
+    "axis": lambda v, path: pd.Series(v).rename_axis("unit").to_csv(path),
     "labelled": lambda v, path: pd.Series(v, [f"unit {i}" for i in v]).to_csv(path, sep="\t"),
     "german": lambda v, path: pd.Series(v).to_csv(path, sep=";", decimal=","),
     "row": lambda v, path: pd.DataFrame([v]).to_csv(path),
