@@ -2,18 +2,17 @@
 
 from collections.abc import Callable
 
-import jax
 import numpy as np
 from scipy.special import softmax
 
 from bayes_fl.model import Model
 from bayes_fl.numerics import unit_rows
-from bayes_fl.tap._free_energy import make_target
 from bayes_fl.tap._linear import linear_phase
 from bayes_fl.tap._mean_field import Guess, MeanField
 from bayes_fl.tap._mixture import Mixture
 from bayes_fl.tap._refine import Starts, refine
 from bayes_fl.tap._requirements import is_linear
+from bayes_fl.tap._target import make_target
 
 # The smallest T, over the network's variance, that float32 resolves and that the activation's table resolves.
 _SINGLE, _RESOLVED = 1e-4, 1e-10
@@ -46,12 +45,11 @@ def infer_states(
     if n * d * count > _LARGE or count > 256:
         last = np.flatnonzero(field.at(0.85 * lowest).hopeful).max(initial=0)
         count = min(count, 8 * (last // 8 + 1))
-    with jax.enable_x64(True):
-        target = make_target(solved, X, y, "float32" if lowest > _SINGLE * power else "float64")
-        phases = [
-            refine(target, solved.readouts, field, guess, _starts(guess, proposals[:count], rng), rng, report)
-            for guess in guesses
-        ]
+    target = make_target(solved, X, y, "float32" if lowest > _SINGLE * power else "float64")
+    phases = [
+        refine(target, solved.readouts, field, guess, _starts(guess, proposals[:count], rng), rng, report)
+        for guess in guesses
+    ]
     if solved.noise_var - model.noise_var > 0.01 * lowest:
         fault = f"noise_var is too small: TAP resolves nothing under {solved.noise_var:.1g}"
         phases = [phase._replace(faults=(*phase.faults, fault)) for phase in phases]

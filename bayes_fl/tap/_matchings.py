@@ -91,10 +91,11 @@ def draw_matchings(
     proposal = proposal / proposal.sum()
     shape = draws + draws // 3, len(start), _MOVES_PER_FEATURE * count
     moves, slack = rng.choice(proposal.size, shape, p=proposal.ravel()), rng.standard_exponential(shape)
-    fixed, drawn = jax.device_put((surrogate, proposal)), []
-    for index in range(shape[0]):
-        drawn.append(jax.device_get(_advance(*fixed, start, moves[index], slack[index])))
-        start = drawn[-1][0]
+    with jax.enable_x64(True):
+        fixed, drawn = jax.device_put((surrogate, proposal)), []
+        for index in range(shape[0]):
+            drawn.append(jax.device_get(_advance(*fixed, start, moves[index], slack[index])))
+            start = drawn[-1][0]
     rows, values = (np.array(part[-draws:]) for part in zip(*drawn, strict=True))
     flat = rows.reshape(-1, count) + (none + 1) * np.arange(count)
     shares = np.bincount(flat.ravel(), minlength=count * (none + 1)).reshape(count, -1) / len(flat)

@@ -5,12 +5,12 @@ Iterating the stationarity equations, as message passing does, is unstable along
 
 from typing import NamedTuple
 
-import jax
 import numpy as np
 from scipy.optimize import OptimizeResult, minimize
 
-from bayes_fl.tap._free_energy import Moments, Occupancy, Point, Target, free_entropy
+from bayes_fl.tap._free_energy import Moments, Occupancy, Point, free_entropy
 from bayes_fl.tap._smoothing import gaussian_weights
+from bayes_fl.tap._target import Target
 
 _MEMORY = 12
 _LOG_VARIANCES = -60.0, 1.5  # bounds that only a wild trial step meets
@@ -31,7 +31,7 @@ class _Whitening:
     """
 
     def __init__(self, target: Target, occupancy: Occupancy, point: Point, total: float, cavity: float) -> None:
-        spectrum, n, d = target.spectrum, int(target.data.n), point.means.shape[1]
+        spectrum, n, d = target.spectrum, target.n, point.means.shape[1]
         held, mean, square = occupancy
         q, a = np.sum(point.means**2, axis=1) + 1e-12, np.exp(point.log_variances)
         tilts = spectrum.moments(q + a)[1]
@@ -70,7 +70,7 @@ def maximise(
 ) -> Maximum:
     """Climb from `start` until about `tolerance` nats remain. `total` and `cavity` are guesses of T and N."""
     whitening = _Whitening(target, occupancy, start, total, cavity)
-    coupling = np.float64(int(target.data.n) / start.means.shape[1] / total)
+    coupling = target.n / start.means.shape[1] / total
     best: list[Maximum] = []
     evaluations = 0
     # SciPy's first step has length 1, so the unit of length is set to that of a Newton step.
@@ -81,12 +81,12 @@ def maximise(
         if first is not None and not vector.any():
             return first[0], unit * first[1]
         point = whitening.move(start, unit * vector)
-        value, gradient, moments = jax.device_get(free_entropy(target, occupancy, coupling, point))
+        value, gradient, moments = free_entropy(target, occupancy, coupling, point)
         pull = whitening.pull(gradient)
         evaluations += 1
         if not best or value > best[0].value:
-            best[:] = [Maximum(point, moments, float(value), float(pull @ pull / 2), 0)]
-        return -float(value), -unit * pull
+            best[:] = [Maximum(point, moments, value, float(pull @ pull / 2), 0)]
+        return -value, -unit * pull
 
     def stop(intermediate_result: OptimizeResult) -> None:
         if best[0].remaining < tolerance:

@@ -11,10 +11,11 @@ import numpy as np
 from scipy.special import betaln, logsumexp, ndtr
 
 from bayes_fl.numerics import unit_rows
-from bayes_fl.tap._free_energy import Occupancy, Target
+from bayes_fl.tap._free_energy import Occupancy
 from bayes_fl.tap._optimise import Maximum
 from bayes_fl.tap._rays import read_rays
 from bayes_fl.tap._states import Surrogate, Terms
+from bayes_fl.tap._target import Target
 
 _BANDS = 24
 _WIDEST = 0.75  # 1 - u^2. Below u = 1/2 a row counts as free.
@@ -33,7 +34,7 @@ def weigh_candidates(
     target: Target, readouts: np.ndarray, occupancy: Occupancy, found: Maximum, counted: np.ndarray
 ) -> Profiles:
     """Expand Phi about a maximum, in which row holds which candidate. Only the `counted` ones compete for rows."""
-    moments, n, (count, d) = found.moments, int(target.data.n), found.point.means.shape
+    moments, n, (count, d) = found.moments, target.n, found.point.means.shape
     lengths, directions = np.linalg.norm(found.point.means, axis=1), unit_rows(found.point.means)
     norms, cosines = lengths**2 + moments.variances, directions @ directions.T * (1 - np.eye(count))
 

@@ -13,9 +13,10 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from bayes_fl.numerics import COMPILER_OPTIONS, Array, Blocks, matmul, sum_over_blocks
-from bayes_fl.tap._free_energy import Occupancy, Target
+from bayes_fl.tap._free_energy import Occupancy
 from bayes_fl.tap._optimise import Maximum
 from bayes_fl.tap._smoothing import gaussian_weights, interpolate
+from bayes_fl.tap._target import Target
 
 _NODES = chebyshev.chebpts1(6)
 
@@ -78,7 +79,7 @@ def read_rays(target: Target, occupancy: Occupancy, found: Maximum, widths: np.n
         occupancy.mean,
         target.intercept_scale * found.point.intercept + occupancy.mean @ moments.offsets,
     )
-    *sums, read = jax.device_get(_sums(target.data, *(np.asarray(part, target.data.y.dtype) for part in arrays)))
+    *sums, read = target.run(_sums, *arrays)
     inverse = np.linalg.inv(chebyshev.chebvander(_NODES, _NODES.size - 1))
     basis = chebyshev.chebvander((gaps - middle) / half, _NODES.size - 1) @ inverse
     return Rays(*sums, *np.einsum("bjn,nsj->sjb", basis, np.concatenate([read, shares], axis=1)))

@@ -11,13 +11,14 @@ import numpy as np
 from scipy.special import expit, logit, logsumexp, softmax
 
 from bayes_fl.numerics import unit_rows
-from bayes_fl.tap._free_energy import Occupancy, Point, Target
+from bayes_fl.tap._free_energy import Occupancy, Point
 from bayes_fl.tap._matchings import CHAINS, Matchings, draw_matchings
 from bayes_fl.tap._mean_field import Guess, MeanField
 from bayes_fl.tap._mixture import Candidates, Phase
 from bayes_fl.tap._optimise import Maximum, maximise
 from bayes_fl.tap._profiles import Profiles, weigh_candidates
 from bayes_fl.tap._states import Terms
+from bayes_fl.tap._target import Target
 
 _ROUNDS = 10
 _BUDGET = 80  # evaluations a round
@@ -47,7 +48,7 @@ def refine(
 ) -> Phase:
     (count, d), sources = starts.rows.shape, starts.sources
     gaps, original = np.minimum(guess.gaps[sources], 1 - target.wall), sources == np.arange(count)
-    point = Point(np.sqrt(1 - gaps)[:, None] * starts.rows, np.log(gaps), np.zeros(d), np.float64(0))
+    point = Point(np.sqrt(1 - gaps)[:, None] * starts.rows, np.log(gaps), np.zeros(d), 0.0)
     active = tried = guess.hopeful[sources] & starts.wanted
     held = expit(guess.log_odds / np.sqrt(1 + guess.scatter**2 / 3))[sources] * (active & original)
     rows = np.tile(np.where(held > 0.5, sources, readouts.size), (CHAINS, 1))

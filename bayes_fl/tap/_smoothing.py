@@ -1,4 +1,4 @@
-"""An activation averaged over a Gaussian row, for any activation, on NumPy or JAX.
+"""An activation averaged over a Gaussian row, for any activation.
 
 If a row is N(m, a I/d), then at an input x the mean of t(w.x) is tbar(m.x), with
 
@@ -12,6 +12,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy.fft import irfft, rfft
 from scipy.special import erfc
 
 from bayes_fl.model import Activation
@@ -25,49 +26,59 @@ _OVERSAMPLING = 16  # keeps a kink's high frequencies from folding into the tabl
 
 
 class Smoothed(NamedTuple):
-    """tbar and its derivative at the nodes, each of shape (row, node)."""
+    """tbar and its first two derivatives at the nodes, each of shape (row, node)."""
 
-    values: Array
-    slopes: Array
+    values: np.ndarray
+    slopes: np.ndarray
+    curvatures: np.ndarray
 
-    def centred(self, mean: Array, slope: Array) -> "Smoothed":
+    def centred(self, mean: np.ndarray, slope: np.ndarray) -> "Smoothed":
         """The same less mean + slope z."""
-        line = mean[:, None] + slope[:, None] * _NODES[None]
-        return Smoothed(self.values - line, self.slopes - slope[:, None])
+        line = mean[:, None] + np.outer(slope, _NODES)
+        return Smoothed(self.values - line, self.slopes - slope[:, None], self.curvatures)
 
-    def pieces(self) -> Array:
-        """The coefficients, of shape (row, node, 4), of the cubic that matches both at the ends of each interval."""
-        xp = self.values.__array_namespace__()
-        rise = xp.roll(self.values, -1, axis=1) - self.values
-        left, right = _STEP * self.slopes, _STEP * xp.roll(self.slopes, -1, axis=1)
-        return xp.stack([self.values, left, 3 * rise - 2 * left - right, left + right - 2 * rise], axis=-1)
+    def pieces(self) -> np.ndarray:
+        """The coefficients, of shape (row, node, 4), of the cubic that matches tbar and tbar' at both ends of a step."""
+        rise, left = np.roll(self.values, -1, axis=1) - self.values, _STEP * self.slopes
+        cubic = left + np.roll(left, -1, axis=1) - 2 * rise
+        return np.stack([self.values, left, rise - left - cubic, cubic], axis=-1)
 
 
 class Spectrum(NamedTuple):
-    """An activation as c_0, c_1, the variance of the rest, and the Fourier coefficients of that rest."""
+    """An activation as c_0, c_1, the variance g(1) of the rest t, and the Fourier coefficients of t."""
 
-    mean: Array
-    slope: Array
-    power: Array
-    coefficients: Array
-    values: Array  # of the rest, at the nodes
+    mean: float
+    slope: float
+    power: float
+    coefficients: np.ndarray  # (3, frequency): of t, t' and t''
+    integrands: np.ndarray  # (3, node): t, t' and t^2
 
-    def smooth(self, variances: Array) -> Smoothed:
-        xp = variances.__array_namespace__()
-        damped = self.coefficients[None] * xp.exp(-variances[:, None] * _FREQUENCIES[None] ** 2 / 2)
-        return Smoothed(*xp.fft.irfft(xp.stack([damped, 1j * _FREQUENCIES[None] * damped]), _SIZE))
+    def smooth(self, variances: np.ndarray) -> Smoothed:
+        damping = _exp(np.outer(variances, -(_FREQUENCIES**2) / 2))
+        return Smoothed(*irfft(self.coefficients[:, None] * damping))
 
-    def moments(self, norms: Array) -> tuple[Array, Array, Array]:
+    def moments(self, norms: np.ndarray) -> np.ndarray:
         """E t, E t' and E t^2 for z ~ N(0, norms), where `norms` are squared norms of rows."""
-        weights = gaussian_weights(norms)
-        return weights @ self.values, weights @ (_NODES * self.values) / norms, weights @ self.values**2
+        return self.integrands @ gaussian_weights(norms).T
+
+    def rates(self, norms: np.ndarray) -> np.ndarray:
+        """The derivatives of the moments by `norms`."""
+        return self.integrands @ gaussian_weights(norms, derivative=True).T
 
 
-def gaussian_weights(variances: Array) -> Array:
-    """The trapezoid rule for N(0, variance) on the nodes, of shape (row, node)."""
-    xp = variances.__array_namespace__()
-    weights = xp.exp(-(_NODES[None] ** 2) / (2 * variances[:, None]))
-    return weights / weights.sum(axis=1, keepdims=True)
+def _exp(values: np.ndarray) -> np.ndarray:
+    """Without the subnormal results, which are slow."""
+    return np.exp(np.maximum(values, -200))
+
+
+def gaussian_weights(variances: np.ndarray, derivative: bool = False) -> np.ndarray:
+    """The trapezoid rule for N(0, variance) on the nodes, or its derivative by the variance, as (row, node)."""
+    exponents = np.outer(-0.5 / variances, _NODES**2)
+    weights = _exp(exponents)
+    weights /= weights.sum(axis=1, keepdims=True)
+    if derivative:
+        weights *= (np.vecdot(weights, exponents)[:, None] - exponents) / variances[:, None]
+    return weights
 
 
 @lru_cache(maxsize=32)
@@ -75,14 +86,16 @@ def spectrum(activation: Activation) -> Spectrum:
     mean, slope = activation.hermite[:2]
     z = _STEP / _OVERSAMPLING * np.arange(_SIZE * _OVERSAMPLING) - _REACH
     taper = erfc((np.abs(z) - 10) / 0.4) / 2  # makes it periodic, where no input reaches
-    coefficients = np.fft.rfft((activation(z) - mean - slope * z) * taper)[: _SIZE // 2 + 1] / _OVERSAMPLING
-    coefficients[-1] = 0
-    values = np.fft.irfft(coefficients)
-    return Spectrum(mean, slope, gaussian_weights(np.ones(1))[0] @ values**2, coefficients, values)
+    series = rfft((activation(z) - mean - slope * z) * taper)[: _SIZE // 2 + 1] / _OVERSAMPLING
+    series[-1] = 0
+    coefficients = np.array([series, 1j * _FREQUENCIES * series, -(_FREQUENCIES**2) * series])
+    values, slopes, _ = irfft(coefficients)
+    power = gaussian_weights(np.ones(1))[0] @ values**2
+    return Spectrum(mean, slope, power, coefficients, np.array([values, slopes, values**2]))
 
 
 def interpolate(pieces: Array, z: Array) -> tuple[Array, Array, Array]:
-    """tbar and its first two derivatives at z, of shape (row, sample)."""
+    """tbar and its first two derivatives at z, of shape (row, sample), on NumPy or JAX."""
     xp = z.__array_namespace__()
     position = xp.clip((z + _REACH) / _STEP, 0, _SIZE - 2)
     index = xp.floor(position)

@@ -1,0 +1,96 @@
+"""A posterior's data on the device, and the one pass over them that Phi and its gradient need."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bayes_fl.model import Model
+from bayes_fl.numerics import (
+    COMPILER_OPTIONS,
+    Array,
+    Blocks,
+    block_size,
+    matmul,
+    quadrature,
+    sum_over_blocks,
+    to_blocks,
+)
+from bayes_fl.tap._smoothing import Spectrum, interpolate, spectrum
+from bayes_fl.theory import channel
+
+
+class Target(NamedTuple):
+    data: Blocks
+    n: int
+    spectrum: Spectrum
+    noise_var: float
+    readout_power: float  # sum v_i^2
+    free_slope: float  # the mean square linear coefficient of a row drawn from the prior
+    intercept: float  # the mean of a network of unit rows, which has been taken off the labels
+    intercept_scale: float  # the prior's standard deviation about that
+    wall: float  # the overlap below which a mean is pushed back out, so that a weak feature keeps its direction
+
+    def run(self, function: Array, *arguments: Array) -> Array:
+        """A compiled sum over the data, with its arguments in the data's precision. Blocks add up in float64."""
+        with jax.enable_x64(True):
+            return jax.device_get(function(self.data, *(np.asarray(part, self.data.y.dtype) for part in arguments)))
+
+
+class Sums(NamedTuple):
+    """For h_j = tbar_j(X m_j), the residual R, and F_j = amplitude_j R - penalty_j h_j."""
+
+    squares: Array  # |R|^2
+    norms: Array  # |h_j|^2
+    on_means: Array  # X^T (F_j tbar_j')
+    on_variances: Array  # F_j.tbar_j''/2, since d tbar/d alpha = tbar''/2 (the heat equation)
+    on_linear: Array  # X^T R
+    on_intercept: Array  # sum R
+
+
+def make_target(model: Model, X: np.ndarray, y: np.ndarray, dtype: str) -> Target:
+    table, v = spectrum(model.activation), model.readouts
+    # The prior's norms vary by sqrt(2/d), which gives a free row a mean and a slope that a unit row lacks.
+    nodes, weights = quadrature(0.5, 4)
+    offsets, tilts, _ = table.moments(np.exp(min(np.sqrt(2 / X.shape[1]), 0.3) * nodes))
+    intercept = model.intercept + table.mean * v.sum()
+    with jax.enable_x64(True):
+        data = to_blocks(X, y - intercept, dtype, block_size(512))
+    return Target(
+        data=data,
+        n=len(X),
+        spectrum=table,
+        noise_var=model.noise_var,
+        readout_power=v @ v,
+        free_slope=table.slope**2 + weights @ tilts**2,
+        intercept=intercept,
+        intercept_scale=np.sqrt((weights @ offsets * v.sum()) ** 2 + (weights @ offsets**2) * (v @ v)),
+        wall=channel(model.activation).equilibrium.onset[1],
+    )
+
+
+@partial(jax.jit, compiler_options=COMPILER_OPTIONS)
+def fused_sums(
+    data: Blocks, means: Array, pieces: Array, amplitudes: Array, penalties: Array, linear: Array, intercept: Array
+) -> Sums:
+    """Everything is an argument, so new data, readouts or activations need no new compilation."""
+
+    def term(x: Array, y: Array, counted: Array) -> Sums:
+        hidden, slope, curvature = interpolate(pieces, matmul(means, x))
+        hidden = jnp.where(counted[None], hidden, 0)
+        residual = jnp.where(counted, y - intercept - matmul(linear, x) - matmul(amplitudes, hidden), 0)
+        pull = amplitudes[:, None] * residual[None] - penalties[:, None] * hidden
+        parts = Sums(
+            squares=jnp.sum(residual**2),
+            norms=jnp.sum(hidden**2, axis=1),
+            on_means=matmul(pull * slope, x.T),
+            on_variances=jnp.sum(pull * curvature, axis=1) / 2,
+            on_linear=matmul(x, residual),
+            on_intercept=jnp.sum(residual),
+        )
+        return Sums(*(part.astype(float) for part in parts))
+
+    k, d = means.shape
+    return sum_over_blocks(term, Sums(*map(jnp.zeros, [(), k, (k, d), k, d, ()])), data)
