@@ -18,7 +18,7 @@ from bayes_fl.tap._target import make_target
 _SINGLE, _RESOLVED = 1e-4, 1e-10
 _LARGE = 5e8  # n d k, above which a new compilation costs less than the features that stand no chance
 _RUGGED = 128  # the largest d at which a feature's second solutions are sought
-_NUDGE = 0.6  # the norm of the noise on a second start
+_NUDGES = 0.6, 1.2  # the norms of the noise on a doubtful feature's further starts
 
 
 def infer_states(
@@ -57,13 +57,14 @@ def infer_states(
 
 
 def _starts(guess: Guess, proposals: np.ndarray, rng: np.random.Generator) -> Starts:
-    """Every proposal, then a perturbed copy of the doubtful ones: near a weak feature Phi has several maxima.
+    """Every proposal, then perturbed copies of the doubtful ones: near a weak feature Phi has several maxima.
 
     The number of copies depends on the shape alone, so that a sweep shares its compilations.
     """
     count, d = proposals.shape
     certainty = np.abs(guess.log_odds[:count]) / (guess.scatter[:count] + 1e-9)
     copied = np.argsort(certainty, kind="stable")[: (count + 1) // 2 if d <= _RUGGED else 0]
-    copies = unit_rows(unit_rows(proposals[copied]) + _NUDGE * rng.standard_normal((copied.size, d)) / np.sqrt(d))
+    copied, nudges = np.tile(copied, len(_NUDGES)), np.repeat(_NUDGES, copied.size)[:, None]
+    copies = unit_rows(unit_rows(proposals[copied]) + nudges * rng.standard_normal((copied.size, d)) / np.sqrt(d))
     wanted = np.append(np.ones(count, bool), certainty[copied] < 3)
     return Starts(np.vstack([proposals, copies]), np.append(np.arange(count), copied), wanted)

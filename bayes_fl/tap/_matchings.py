@@ -1,7 +1,8 @@
-"""The sum over states: Metropolis chains on the partial matchings of features to rows.
+"""The sum over states: Metropolis chains on the partial matchings of candidates to rows, and on their bands.
 
-A move names a feature and a row. If the feature is there, it leaves. Otherwise it goes there, and the row's
-present feature, if any, takes its place.
+A move names a candidate and a row. If the candidate is there, it leaves. Otherwise it goes there, and the row's
+present candidate, if any, takes its place. A move that names no row keeps the candidate where it is. Each candidate
+that a move touches draws a new band. No move reads the data.
 """
 
 from typing import NamedTuple
@@ -12,93 +13,129 @@ import numpy as np
 from scipy.special import entr, softmax
 
 from bayes_fl.numerics import Array
-from bayes_fl.tap._states import Surrogate, Terms
+from bayes_fl.tap._profiles import Profiles
+from bayes_fl.tap._states import Band, Surrogate, Terms
 
 CHAINS = 32
-_MOVES_PER_FEATURE = 4  # between two draws
-_UNIFORM = 0.1  # the share of proposals that ignore the weights
+_MOVES = 4  # for each candidate, between two draws
+_UNIFORM = 0.1  # the share of proposed rows that ignore the weights
+_STAY = 0.25  # the share of moves that only draw a band
 
 
 class Matchings(NamedTuple):
-    rows: np.ndarray  # (draw, chain, feature): the row that holds it, or the number of rows for none
-    shares: np.ndarray  # (feature, row + 1): how often each was drawn
+    rows: np.ndarray  # (draw, chain, candidate): the row that holds it, or the number of rows for none
+    bands: np.ndarray
+    shares: np.ndarray  # (candidate, row + 1): how often each was drawn
+    sums: Terms  # their means
     log_sum: float  # the log of the sum of exp(Phi) over states, with the Bethe approximation of their entropy
 
 
+class _Proposals(NamedTuple):
+    """The last candidate, which has no terms, stands in for the holder of an empty row. The last row is none."""
+
+    rows: Array  # (candidate, row): the chance of naming both
+    log_chances: Array  # (candidate, row, band)
+    cumulative: Array
+
+
+class _Chain(NamedTuple):
+    rows: Array
+    bands: Array
+    sums: Array  # of the terms. The entropy is less the log chance of proposing the bands, as Hastings' ratio needs.
+    fields: Array  # (2, candidate): the Gram matrices times the amplitudes
+
+
+def _move(surrogate: Surrogate, proposals: _Proposals, chain: _Chain, move: tuple[Array, Array]) -> _Chain:
+    (first, row), uniform = move
+    nobody, none = (size - 1 for size in proposals.rows.shape)
+    everyone, origin = jnp.arange(nobody + 1), chain.rows[first]
+    stays, leaves = row == none, (row == origin) & (row != none)
+    second = jnp.min(jnp.where((chain.rows == row) & ~stays & ~leaves, everyone, nobody))
+    pair = jnp.stack([first, second])
+    rows = jnp.stack([jnp.select([stays, leaves], [origin, none], row), jnp.where(second == nobody, none, origin)])
+    bands = jnp.sum(proposals.cumulative[pair, rows] < uniform[:2, None], axis=1)
+
+    places = jnp.tile(pair, 2), jnp.append(rows, chain.rows[pair]), jnp.append(bands, chain.bands[pair])
+    terms = surrogate.terms(*places)
+    changes, chances = terms[:, :2] - terms[:, 2:], proposals.log_chances[places]
+    amplitudes, grams = changes[-2:], surrogate.grams[:, pair]
+    pairs = jnp.sum(amplitudes * chain.fields[:, pair], axis=1) + amplitudes.prod(axis=1) * grams[:, 0, second]
+    sums = Terms(*(chain.sums + changes.sum(axis=1)))
+    sums = sums._replace(
+        entropy=sums.entropy + chances[2:].sum() - chances[:2].sum(),
+        size=sums.size + 2 * pairs[0],
+        linear_size=sums.linear_size + 2 * pairs[1],
+    )
+    both = jnp.stack([jnp.stack(sums), chain.sums], axis=1)
+    new, old = surrogate.free_entropy(Terms(*both))
+
+    # Either candidate of a swap can be the one that is named. The last two entries undo the move.
+    ends = jnp.stack([row, origin, origin, row])
+    named = jnp.where(ends == none, 0, proposals.rows[places[0], ends])
+    own_inverse = stays | leaves | ((origin == none) & (second == nobody))
+    ratio = jnp.where(own_inverse, 1, named[2:].sum()) / jnp.where(own_inverse, 1, named[:2].sum())
+    accepted = new - old > jnp.log(uniform[2] / ratio)
+    is_first, is_second = everyone == first, everyone == second
+    moved = _Chain(
+        jnp.where(is_first, rows[0], jnp.where(is_second, rows[1], chain.rows)),
+        jnp.where(is_first, bands[0], jnp.where(is_second, bands[1], chain.bands)),
+        both[:, 0],
+        chain.fields + jnp.sum(amplitudes[..., None] * grams, axis=1),
+    )
+    return jax.tree.map(lambda after, before: jnp.where(accepted, after, before), moved, chain)
+
+
 @jax.jit
-def _advance(surrogate: Surrogate, proposal: Array, start: Array, moves: Array, slack: Array) -> tuple[Array, Array]:
-    """Each chain's rows after its `moves`, which are flat indices of (feature, row), and its Phi."""
-    count, none = surrogate.table.shape[0], surrogate.table.shape[1] - 1
-    # One more feature, which has no terms, stands in for the holder of an empty row.
-    table = jnp.pad(surrogate.table, ((0, 1), (0, 0), (0, 0)))
-    grams, proposal = jnp.pad(surrogate.grams, ((0, 0), (0, 1), (0, 1))), jnp.pad(proposal, ((0, 1), (0, 1)))
+def _advance(surrogate: Surrogate, proposals: _Proposals, chains: _Chain, moves: tuple[Array, Array]) -> _Chain:
+    def run(chain: _Chain, moves: tuple[Array, Array]) -> _Chain:
+        return jax.lax.scan(lambda chain, move: (_move(surrogate, proposals, chain, move), None), chain, moves)[0]
 
-    def value(sums: Array, pairs: Array) -> Array:
-        terms = Terms(*sums)
-        return surrogate.free_entropy(
-            terms._replace(size=terms.size + pairs[0], linear_size=terms.linear_size + pairs[1])
-        )
+    return jax.vmap(run)(chains, moves)
 
-    def step(state: tuple, move: tuple[Array, Array]) -> tuple[tuple, None]:
-        rows, sums, fields, pairs, old = state
-        first, row = move[0] // none, move[0] % none
-        origin = rows[first]
-        leaves = origin == row
-        second = jnp.where(leaves, count, jnp.min(jnp.where(rows == row, jnp.arange(count + 1), count)))
-        to = jnp.where(leaves, none, row)
-        a, b = table[first, to] - table[first, origin], table[second, origin] - table[second, row]
-        pulls = a[-2:] * fields[:, first] + b[-2:] * fields[:, second] + a[-2:] * b[-2:] * grams[:, first, second]
-        new = value(sums + a + b, pairs + 2 * pulls)
-        forward = proposal[first, row] + proposal[second, origin]
-        backward = proposal[first, origin] + proposal[second, row]
-        own_inverse = leaves | ((origin == none) & (second == count))
-        accepted = new - old + jnp.log(jnp.where(own_inverse, 1, backward / forward)) > -move[1]
-        features = jnp.arange(count + 1)
-        moved = (
-            jnp.where(features == first, to, jnp.where((features == second) & (second < count), origin, rows)),
-            sums + a + b,
-            fields + a[-2:, None] * grams[:, first] + b[-2:, None] * grams[:, second],
-            pairs + 2 * pulls,
-            new,
-        )
-        return jax.tree.map(lambda after, before: jnp.where(accepted, after, before), moved, state), None
 
-    def chain(rows: Array, moves: Array, slack: Array) -> tuple[Array, Array]:
-        rows = jnp.append(rows, none)
-        terms = table[jnp.arange(count + 1), rows]
-        fields = jnp.einsum("sij,js->si", grams, terms[:, -2:])
-        sums, pairs = terms.sum(axis=0), jnp.sum(fields * terms[:, -2:].T, axis=1)
-        state = jax.lax.scan(step, (rows, sums, fields, pairs, value(sums, pairs)), (moves, slack))[0]
-        return state[0][:-1], state[-1]
-
-    return jax.vmap(chain)(start, moves, slack)
+def _begin(surrogate: Surrogate, proposals: _Proposals, rows: np.ndarray, rng: np.random.Generator) -> _Chain:
+    everyone = np.arange(rows.shape[1])
+    bands = np.sum(proposals.cumulative[everyone, rows] < rng.random((*rows.shape, 1)), axis=2)
+    terms = surrogate.terms(everyone, rows, bands)
+    fields, sums = terms[-2:] @ surrogate.grams, Terms(*terms.sum(axis=2))
+    pairs = np.vecdot(fields, terms[-2:])
+    sums = sums._replace(
+        entropy=sums.entropy - proposals.log_chances[everyone, rows, bands].sum(axis=1),
+        size=sums.size + pairs[0],
+        linear_size=sums.linear_size + pairs[1],
+    )
+    return _Chain(rows, bands, np.transpose(sums), fields.swapaxes(0, 1))
 
 
 def draw_matchings(
-    surrogate: Surrogate,
-    log_weights: np.ndarray,
-    effort: np.ndarray,
-    start: np.ndarray,
-    draws: int,
-    rng: np.random.Generator,
+    profiles: Profiles, effort: np.ndarray, start: np.ndarray, draws: int, rng: np.random.Generator
 ) -> Matchings:
-    """Run the chains from `start`, of shape (chain, feature), and drop the first quarter as burn-in.
+    """Run the chains from the rows `start`, of shape (chain, candidate), and drop the first quarter as burn-in.
 
-    Feature j is proposed in proportion to `effort[j]`, mostly in rows where its `log_weights` are high.
+    Candidate j is named in proportion to `effort[j]`, mostly with rows in which its weight is high.
     """
-    count, none = log_weights.shape
-    proposal = effort[:, None] * ((1 - _UNIFORM) * softmax(log_weights / 2, axis=1) + _UNIFORM / none)
-    proposal = proposal / proposal.sum()
-    shape = draws + draws // 3, len(start), _MOVES_PER_FEATURE * count
-    moves, slack = rng.choice(proposal.size, shape, p=proposal.ravel()), rng.standard_exponential(shape)
+    count, none = profiles.log_weights.shape
+    named = (1 - _UNIFORM) * softmax(profiles.log_weights / 2, axis=1) + _UNIFORM / none
+    named = np.column_stack([(1 - _STAY) * named, np.full(count, _STAY)]) * (effort / effort.sum())[:, None]
+    log_chances = np.pad(profiles.log_chances, ((0, 1), (0, 1), (0, 0)))
+    proposals = _Proposals(np.pad(named, ((0, 1), (0, 0))), log_chances, np.exp(log_chances[..., :-1]).cumsum(axis=2))
+    bands, grams = profiles.surrogate.bands, np.pad(profiles.surrogate.grams, ((0, 0), (0, 1), (0, 1)))
+    nobody = np.broadcast_to(Band(*np.zeros(bands.shape[2]))._replace(own=1.0), bands[:1].shape)
+    surrogate = profiles.surrogate._replace(bands=np.vstack([bands, nobody]), grams=grams)
+
+    shape = draws + draws // 3, len(start), _MOVES * count
+    moves = np.stack(np.divmod(rng.choice(named.size, shape, p=named.ravel()), none + 1), axis=-1)
+    drawn = [_begin(surrogate, proposals, np.pad(start, ((0, 0), (0, 1)), constant_values=none), rng)]
     with jax.enable_x64(True):
-        fixed, drawn = jax.device_put((surrogate, proposal)), []
-        for index in range(shape[0]):
-            drawn.append(jax.device_get(_advance(*fixed, start, moves[index], slack[index])))
-            start = drawn[-1][0]
-    rows, values = (np.array(part[-draws:]) for part in zip(*drawn, strict=True))
+        fixed = jax.device_put((surrogate, proposals))
+        for some in moves:
+            drawn.append(jax.device_get(_advance(*fixed, drawn[-1], (some, 1 - rng.random((*shape[1:], 3))))))
+    rows, bands, sums, _ = (np.array(part[-draws:]) for part in zip(*drawn, strict=True))
+    rows, bands, sums = rows[..., :-1], bands[..., :-1], sums.reshape(-1, sums.shape[2]).T
+
     flat = rows.reshape(-1, count) + (none + 1) * np.arange(count)
-    shares = np.bincount(flat.ravel(), minlength=count * (none + 1)).reshape(count, -1) / len(flat)
+    shares = np.bincount(flat.ravel(), minlength=named.size).reshape(named.shape) / len(flat)
     placed, empty = shares[:, :-1], np.maximum(1 - shares[:, :-1].sum(axis=0), 0)
     entropy = entr(shares).sum() + entr(empty).sum() - entr(1 - placed).sum()
-    return Matchings(rows, shares, float(values.mean() + entropy))
+    log_sum = surrogate.free_entropy(Terms(*sums)).mean() + entropy
+    return Matchings(rows, bands, shares, Terms(*sums.mean(axis=1)), float(log_sum))

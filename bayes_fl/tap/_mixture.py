@@ -19,10 +19,11 @@ class Candidates(NamedTuple):
     cosines: np.ndarray  # u, its cosine with the direction
     cosine_variances: np.ndarray
     readouts: np.ndarray  # its mean readout
+    readout_squares: np.ndarray
 
     @classmethod
     def none(cls, d: int) -> "Candidates":
-        return cls(np.zeros(0, int), np.zeros((0, d)), *np.zeros((5, 0)))
+        return cls(np.zeros(0, int), np.zeros((0, d)), *np.zeros((6, 0)))
 
 
 class Phase(NamedTuple):

@@ -14,7 +14,7 @@ from bayes_fl.numerics import unit_rows
 from bayes_fl.tap._free_energy import Occupancy
 from bayes_fl.tap._optimise import Maximum
 from bayes_fl.tap._rays import read_rays
-from bayes_fl.tap._states import Surrogate, Terms
+from bayes_fl.tap._states import Band, Surrogate, Terms
 from bayes_fl.tap._target import Target
 
 _BANDS = 24
@@ -26,7 +26,8 @@ _AT_ONCE = 2**13  # entries of (candidate, row, band) that fit in a core's cache
 class Profiles(NamedTuple):
     surrogate: Surrogate
     log_weights: np.ndarray  # (candidate, row): the gain in Phi, with the other candidates at their means
-    powers: np.ndarray  # (3, candidate, row): the means of u, u^2 and u^3
+    log_chances: np.ndarray  # (candidate, row, band): of each band, in the same case
+    cosines: np.ndarray  # (candidate, band): u
     norms: np.ndarray  # (candidate,): the squared norm of a row that holds it
 
 
@@ -44,56 +45,48 @@ def weigh_candidates(
     u, rays = np.sqrt(1 - widths), read_rays(target, occupancy, found, np.column_stack([widths, width]))
     prior = _log_prior(d, widths, norms, np.where(counted, cosines, 0))
 
-    force, own = rays.on_inputs / (d * moments.cavity), np.maximum(np.diag(rays.gram), 1e-300)
-    on_force, linear = directions @ force, occupancy.mean * moments.slopes * lengths
-    error = rays.deficit - target.spectrum.power
-    spread = moments.slopes**2 * np.exp(found.point.log_variances) / width  # for each unit of 1 - u^2
-
-    def terms(j: np.ndarray, A: np.ndarray, band: np.ndarray) -> np.ndarray:
-        """Candidate j's terms at the readout A. Its function changes by (A - E A) H + A (h - H)."""
-        step, shift = A - occupancy.mean[j], A * (moments.slopes * np.sqrt(norms))[j] * u[j, band] - linear[j]
-        parts = Terms(
-            entropy=prior[j, band],
-            power=A**2,
-            error=A**2 * error[j, band],
-            reaction=A**2 * rays.reaction[j, band],
-            fit=step * rays.on_hidden[j] + A * rays.along[j, band],
-            size=step**2 * own[j] + 2 * step * A * rays.across[j, band] + A**2 * rays.apart[j, band],
-            spread=A**2 * spread[j] * widths[j, band],
-            linear_fit=shift * on_force[j],
-            linear_size=shift**2,
-            amplitude=step + A * rays.across[j, band] / own[j],
-            linear_amplitude=shift,
-        )
-        return np.array(np.broadcast_arrays(*parts))
-
-    every, table = np.arange(count), np.empty((count, readouts.size + 1, len(Terms._fields)))
-    absent = terms(every, np.zeros(count), np.zeros(count, int))
-    absent[0] = 0
-    table[:, -1] = absent.T
+    force, error = rays.on_inputs / (d * moments.cavity), rays.deficit - target.spectrum.power
+    spread = moments.slopes**2 * np.exp(found.point.log_variances)
+    bands = Band(
+        entropy=prior,
+        error=error[:, :-1],
+        reaction=rays.reaction[:, :-1],
+        spread=(spread / width)[:, None] * widths,
+        along=rays.along[:, :-1],
+        across=rays.across[:, :-1],
+        apart=rays.apart[:, :-1],
+        slope=(moments.slopes * np.sqrt(norms))[:, None] * u,
+        readout_then=occupancy.mean[:, None],
+        slope_then=(occupancy.mean * moments.slopes * lengths)[:, None],
+        own=np.maximum(np.diag(rays.gram), 1e-100)[:, None],
+        on_hidden=rays.on_hidden[:, None],
+        on_force=(directions @ force)[:, None],
+    )
     constants = n, d, target.noise_var, target.readout_power, target.spectrum.power, target.free_slope
-    scalars = map(np.float64, (*constants, rays.squares, force @ force, moments.free_variance, moments.cavity))
-    surrogate = Surrogate(table, np.array([rays.gram - np.diag(np.diag(rays.gram)), cosines]), *scalars)
+    surrogate = Surrogate(
+        np.stack(np.broadcast_arrays(*bands), axis=-1),
+        np.append(readouts, 0),
+        np.array([rays.gram - np.diag(np.diag(rays.gram)), cosines]),
+        *map(np.float64, (*constants, rays.squares + 1e-300, force @ force, moments.free_variance, moments.cavity)),
+    )
 
     # At the maximum a candidate changes no function, but it has its share of the variances.
-    at_maximum = Terms(*np.zeros_like(absent))._replace(
-        power=np.ones(count), error=error[:, -1], reaction=rays.reaction[:, -1], spread=spread * width
-    )
+    every, zero = np.arange(count), Terms(*np.zeros((len(Terms._fields), count)))
+    at_maximum = zero._replace(power=np.ones(count), error=error[:, -1], reaction=rays.reaction[:, -1], spread=spread)
     shares = np.array(at_maximum) * occupancy.square
     others = shares.sum(axis=1, keepdims=True) - shares
-    without = surrogate.free_entropy(Terms(*(others + absent)))
-    log_weights, powers = np.empty((count, readouts.size)), np.empty((3, count, readouts.size))
-    for chosen in np.array_split(every, min(count, 1 + count * readouts.size * _BANDS // _AT_ONCE)):
+    without = surrogate.free_entropy(Terms(*(others + surrogate.terms(every, readouts.size, 0))))
+    log_weights, log_chances = np.empty((count, readouts.size)), np.empty((count, readouts.size, _BANDS))
+    for chosen in np.array_split(every, min(count, 1 + log_chances.size // _AT_ONCE)):
         j = chosen[:, None, None]
-        options = terms(j, readouts[:, None], np.arange(_BANDS))
-        gains = surrogate.free_entropy(Terms(*(others[:, j] + options))) - without[j]
+        options = surrogate.terms(j, np.arange(readouts.size)[:, None], np.arange(_BANDS))
+        sums = Terms(*(others[:, j] + options))
+        # A row that is already taken cannot lower the free rows' variance a second time.
+        excess = np.maximum(sums.power - target.readout_power, 0)
+        gains = surrogate.free_entropy(sums._replace(error=sums.error + excess * target.spectrum.power)) - without[j]
         log_weights[chosen] = logsumexp(gains, axis=2)
-        log_chances = gains - log_weights[chosen, :, None]
-        options[0] -= log_chances  # the entropy of the choice of band
-        chances = np.exp(log_chances)
-        table[chosen, :-1] = np.einsum("tjib,jib->jit", options, chances)
-        powers[:, chosen] = np.einsum("jib,pjb->pji", chances, u[chosen] ** np.arange(1, 4)[:, None, None])
-    return Profiles(surrogate, log_weights, powers, norms)
+        log_chances[chosen] = gains - log_weights[chosen, :, None]
+    return Profiles(surrogate, log_weights, log_chances, u, norms)
 
 
 def _log_prior(d: int, widths: np.ndarray, norms: np.ndarray, cosines: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit, logsumexp, softmax
+from scipy.special import expit, logit, logsumexp
 
 from bayes_fl.numerics import unit_rows
 from bayes_fl.tap._free_energy import Occupancy, Point
@@ -17,7 +17,6 @@ from bayes_fl.tap._mean_field import Guess, MeanField
 from bayes_fl.tap._mixture import Candidates, Phase
 from bayes_fl.tap._optimise import Maximum, maximise
 from bayes_fl.tap._profiles import Profiles, weigh_candidates
-from bayes_fl.tap._states import Terms
 from bayes_fl.tap._target import Target
 
 _ROUNDS = 10
@@ -52,31 +51,29 @@ def refine(
     active = tried = guess.hopeful[sources] & starts.wanted
     held = expit(guess.log_odds / np.sqrt(1 + guess.scatter**2 / 3))[sources] * (active & original)
     rows = np.tile(np.where(held > 0.5, sources, readouts.size), (CHAINS, 1))
-    likely, share = 1.0 * np.equal.outer(sources, np.arange(readouts.size)), held
+    share, first, second = held, readouts[sources], readouts[sources] ** 2
     total, cavity, evaluations = guess.total, guess.total, 0
 
     for index in range(_ROUNDS):
-        occupancy = _occupancy(share, active, likely, readouts)
+        occupancy = _occupancy(share, active, first, second, target.readout_power)
         tolerance = _TOLERANCE * d * (1 + held.sum())
         found = maximise(target, occupancy, point, total, cavity, tolerance * (1 if index else 100), _BUDGET)
         profiles = weigh_candidates(target, readouts, occupancy, found, tried)
         open_to = active | (tried & (profiles.log_weights.max(axis=1) > _HOPELESS))
-        effort = open_to * (0.1 + np.sqrt(held * (1 - held))) + 1e-30
-        matchings = draw_matchings(profiles.surrogate, profiles.log_weights, effort, rows, _DRAWS[index > 0], rng)
+        effort = open_to * (0.2 + np.sqrt(held * (1 - held))) + 1e-30
+        matchings = draw_matchings(profiles, effort, rows, _DRAWS[index > 0], rng)
         point, rows, evaluations = found.point, matchings.rows[-1], evaluations + found.evaluations
 
-        placed, before, earlier = matchings.shares[:, :-1], held * (likely @ readouts), total
-        likely = placed + 1e-12 * softmax(profiles.log_weights, axis=1)  # a candidate's row, if it is held
-        held, likely = np.minimum(placed.sum(axis=1), 1), likely / likely.sum(axis=1, keepdims=True)
-        cubes, log_odds = np.sum(likely * profiles.powers[2], axis=1), _log_odds(profiles, matchings)
+        before, earlier = held * first, total
+        candidates, log_odds = _candidates(sources, found, profiles, matchings), _log_odds(profiles, matchings)
+        held, first, second = candidates.held, candidates.readouts, candidates.readout_squares
+        total, cavity = map(float, profiles.surrogate.variances(matchings.sums)[:2])
         # A mean that the wall holds up overstates its bands, so it enters Phi with less weight.
-        overlaps = 1 - found.moments.variances / profiles.norms
-        share = held * np.where(overlaps < target.wall, np.minimum(cubes / np.maximum(overlaps, 0.01) ** 1.5, 1), 1)
-        sums = Terms(*np.einsum("ji,jit->t", matchings.shares, profiles.surrogate.table))
-        total, cavity = map(float, profiles.surrogate.variances(sums)[:2])
+        overlaps, cubes = np.maximum(1 - found.moments.variances / profiles.norms, 0.01), candidates.cosines**3
+        share = held * np.where(overlaps < target.wall, np.minimum(cubes / overlaps**1.5, 1), 1)
         report(1 - 0.5 ** (index + 1), f"about {held.sum():.0f} features, {evaluations} evaluations")
 
-        change = np.sum(((placed @ readouts - before) * cubes) ** 2) * target.spectrum.power / total
+        change = np.sum(((held * first - before) * cubes) ** 2) * target.spectrum.power / total
         unsettled = max(change, abs(np.log(total / earlier)) / 4) / _SETTLED
         fresh = field.at(total).hopeful[sources] & starts.wanted & ~tried
         if index == _ROUNDS - 1 or (index and unsettled < 1 and found.remaining < 3 * tolerance):
@@ -93,24 +90,23 @@ def refine(
     free_scale = np.sqrt(found.moments.free_variance) or np.inf
     intercept = target.intercept + target.intercept_scale * point.intercept + occupancy.mean @ found.moments.offsets
     return Phase(
-        candidates=_candidates(sources, found, profiles, held, likely, readouts),
-        states=matchings.rows[-4:].reshape(-1, count),
+        candidates=candidates,
+        states=matchings.rows.reshape(-1, count),
         free_mean=point.free_mean * target.spectrum.slope / free_scale,
         linear=found.moments.linear,
         intercept=float(intercept),
         log_odds=odds,
-        variance=float(profiles.surrogate.error(sums)),
+        variance=float(profiles.surrogate.error(matchings.sums)),
         log_sum=matchings.log_sum,
         evaluations=evaluations,
         faults=tuple(faults),
     )
 
 
-def _occupancy(share: np.ndarray, active: np.ndarray, likely: np.ndarray, readouts: np.ndarray) -> Occupancy:
+def _occupancy(share: np.ndarray, active: np.ndarray, first: np.ndarray, second: np.ndarray, power: float) -> Occupancy:
     """Raise the small shares of the active candidates, as far as the free rows' readouts can pay for it."""
-    first, second = likely @ readouts, likely @ readouts**2
     extra = np.maximum(_LEAST_SHARE - share, 0) * active
-    spare = max(readouts @ readouts - share @ second, 0)
+    spare = max(power - share @ second, 0)
     share = share + extra * min(1, spare / max(2 * extra @ second, 1e-300))
     return Occupancy(share, share * first, share * second)
 
@@ -125,11 +121,25 @@ def _log_odds(profiles: Profiles, matchings: Matchings) -> np.ndarray:
     return np.clip(direct, np.where(held < least, -np.inf, counted), np.where(held > 1 - least, np.inf, counted))
 
 
-def _candidates(
-    sources: np.ndarray, found: Maximum, profiles: Profiles, held: np.ndarray, likely: np.ndarray, readouts: np.ndarray
-) -> Candidates:
-    """One band stands for all of a candidate's: that with their mean cubic term, which leads its function."""
-    first, second, third = np.sum(likely * profiles.powers, axis=2)
-    mean_readouts = (likely * profiles.powers[2]) @ readouts / third
-    spread, cosines = np.maximum(second - first**2, 0), np.minimum(np.cbrt(third), 1)
-    return Candidates(sources, unit_rows(found.point.means), held, profiles.norms, cosines, spread, mean_readouts)
+def _candidates(sources: np.ndarray, found: Maximum, profiles: Profiles, matchings: Matchings) -> Candidates:
+    """Averages over the draws that hold each candidate, and one more in its best place, in case there are none.
+
+    One band stands for all of a candidate's: that with their mean cubic term, which leads its function.
+    """
+    every, best = np.arange(sources.size), profiles.log_weights.argmax(axis=1)
+    rows = np.vstack([matchings.rows.reshape(-1, sources.size), best])
+    bands = np.vstack([matchings.bands.reshape(-1, sources.size), profiles.log_chances[every, best].argmax(axis=1)])
+    u, A = profiles.cosines[every, bands], profiles.surrogate.readouts[rows]
+    weights = 1.0 * (rows < profiles.log_weights.shape[1])
+    weights[-1] = 1e-12
+    first, second, third, cubic, square = (np.average(x, 0, weights) for x in (u, u**2, u**3, A * u**3, A**2))
+    return Candidates(
+        sources=sources,
+        directions=unit_rows(found.point.means),
+        held=weights[:-1].mean(axis=0),
+        norms=profiles.norms,
+        cosines=np.minimum(np.cbrt(third), 1),
+        cosine_variances=np.maximum(second - first**2, 0),
+        readouts=cubic / third,
+        readout_squares=square,
+    )

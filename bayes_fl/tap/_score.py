@@ -4,7 +4,7 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, log_ndtr, logit, ndtr, softmax
+from scipy.special import expit, log_ndtr, logit, ndtr, softmax, stdtr
 
 from bayes_fl.model import Expansion, Network, expand, nonlinear_inner
 from bayes_fl.numerics import unit_rows
@@ -14,8 +14,10 @@ from bayes_fl.teacher import FOUND_IN_DRAW
 _QUANTILE = 1.645
 # The approximation's standard errors, calibrated against long chains on teachers with seeds from 100.
 _WITHIN_STATES = 0.5  # over sqrt(n), relative to the error
-_LOG_ODDS = 1.5  # nats, for each candidate
-_UNSEEN = 1.5  # for states that no start reached, relative to the variance between those that were found
+_SMALL_D = 40  # below which that grows as 1/d
+_LOG_ODDS = 1.0  # nats, for each candidate
+_SHARED = 1.5  # nats, for all candidates together
+_UNSEEN = 0.8  # for states that no start reached, relative to the variance between those that were found
 _SURE = 1e-3  # a probability this near 0 or 1 is not resolved by counting
 
 
@@ -38,7 +40,8 @@ def score_error(mixture: Mixture, teacher: Network, n: int) -> tuple[float, tupl
         return error, (error, error)
 
     doubts = [_doubt(mixture, phase, target) for phase in mixture.phases]
-    relative = _QUANTILE * np.sqrt(_WITHIN_STATES**2 / n + weights @ doubts / max(error, 1e-15 * power) ** 2)
+    within = _WITHIN_STATES**2 / n * (1 + (_SMALL_D / teacher.rows.shape[1]) ** 2)
+    relative = _QUANTILE * np.sqrt(within + weights @ doubts / max(error, 1e-15 * power) ** 2)
     # Two phases differ in many features, and the errors of their log odds add up.
     counts = np.array([phase.candidates.held.sum() for phase in mixture.phases])
     slack = _QUANTILE * _LOG_ODDS * np.sqrt(np.ptp(counts)) + np.ptp(counts) / 2
@@ -59,7 +62,10 @@ def _doubt(mixture: Mixture, phase: Phase, target: Expansion) -> float:
         aligned += own[:, degree - 2] * (cosines**degree @ target.series[0, :, degree - 2])
     variances = held * (1 - held)
     slopes = 2 * variances * (held * powers - aligned)  # of the error in each one's log odds
-    return float(_LOG_ODDS**2 * slopes @ slopes + (_UNSEEN * variances @ powers) ** 2)
+    # An error that all the log odds share is amplified, since each feature that is learned helps the others.
+    draws = 1.0 * (phase.states < mixture.model.readouts.size)
+    together = np.cov(draws @ (2 * (held * powers - aligned)), draws.sum(axis=1))[0, 1]
+    return float(_LOG_ODDS**2 * slopes @ slopes + (_SHARED * together) ** 2 + (_UNSEEN * variances @ powers) ** 2)
 
 
 def score_features(mixture: Mixture, teacher: Network) -> Features:
@@ -93,6 +99,9 @@ def _features(mixture: Mixture, phase: Phase, features: np.ndarray) -> tuple[np.
     drawn = np.clip(v * (features @ phase.free_mean), -1, 1)
     z = (drawn - FOUND_IN_DRAW) / np.sqrt(np.maximum(1 - v**2 * (phase.free_mean @ phase.free_mean), 0.01) / d)
     held = held + free * ndtr(z)
+    # At small d, any free row can also pass the feature by chance.
+    chance = stdtr(d - 1, -FOUND_IN_DRAW * np.sqrt((d - 1) / (1 - FOUND_IN_DRAW**2)))
+    held = 1 - (1 - np.minimum(held, 1)) * (1 - chance) ** max(v.size - found.held.sum() - 1, 0)
     counted = logit(np.clip(held, _SURE, 1 - _SURE))
     direct = np.logaddexp(phase.log_odds, log_ndtr(z) - log_ndtr(-z))
     log_odds = np.clip(direct, np.where(held < _SURE, -np.inf, counted), np.where(held > 1 - _SURE, np.inf, counted))

@@ -8,6 +8,7 @@ from bayes_fl.tap._mixture import Mixture
 from bayes_fl.tap._requirements import is_linear
 
 SMALLEST_D, CALIBRATED_D = 20, 40
+_FEWEST_SAMPLES = 15  # for each input dimension
 
 
 def faults(mixture: Mixture, d: int, error: float) -> Iterator[str]:
@@ -24,10 +25,14 @@ def faults(mixture: Mixture, d: int, error: float) -> Iterator[str]:
         yield f"the error, {error:.3g}, is far from the {expected:.3g} that the states expect without the teacher"
 
 
-def cautions(mixture: Mixture, d: int) -> Iterator[str]:
+def cautions(mixture: Mixture, d: int, n: int) -> Iterator[str]:
     if is_linear(mixture.model.activation):
         return
     if SMALLEST_D <= d < CALIBRATED_D:
         yield f"d is small: the interval was calibrated at d of {CALIBRATED_D} and more"
+    if n < _FEWEST_SAMPLES * d:
+        yield f"n is small: the interval was calibrated at n of {_FEWEST_SAMPLES} d and more"
+    if np.sum(mixture.model.activation.hermite[2::2] ** 2) > 1e-10 * np.sum(mixture.model.activation.hermite[1:] ** 2):
+        yield "the activation has an even part: the interval was calibrated on odd ones, and may be too narrow"
     if np.sum(mixture.weights > 1e-3) > 1:
         yield "many features are learned at once near this n, and the data leave both phases possible"

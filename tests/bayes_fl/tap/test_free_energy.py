@@ -12,7 +12,7 @@ from bayes_fl.model import get_activation
 from bayes_fl.tap._free_energy import Occupancy, Point, free_entropy
 from bayes_fl.tap._matchings import CHAINS, draw_matchings
 from bayes_fl.tap._optimise import maximise
-from bayes_fl.tap._profiles import weigh_candidates
+from bayes_fl.tap._profiles import _MISSED, weigh_candidates
 from bayes_fl.tap._smoothing import interpolate, spectrum
 from bayes_fl.tap._states import Terms
 from bayes_fl.tap._target import make_target
@@ -57,15 +57,15 @@ def test_the_gradient_agrees_with_finite_differences(changes):
     point = Point(means, np.log([0.05, 0.2, 0.5, 0.3]), 0.1 * rng.standard_normal(30), 0.4)
     gradient, step = free_entropy(target, occupancy, 150.0, point)[1], 1e-5
     for name in Point._fields:
-        # The variances' gradient uses the cubic pieces' second derivative, which is right to about step^2 = 2e-3.
-        rel = 2e-3 if name == "log_variances" else 1e-4
+        # The variances' gradient sums the cubic pieces' second derivative, which is right to about 3e-3 a sample.
+        slack = 0.02 if name == "log_variances" else 1e-3
         for direction in rng.standard_normal((3, *np.shape(getattr(point, name)))):
             up, down = (
                 free_entropy(target, occupancy, 150.0, point._replace(**{name: getattr(point, name) + h * direction}))
                 for h in (step, -step)
             )
             expected = (up[0] - down[0]) / (2 * step)
-            assert np.vdot(getattr(gradient, name), direction) == pytest.approx(expected, rel=rel, abs=1e-3), name
+            assert np.vdot(getattr(gradient, name), direction) == pytest.approx(expected, rel=1e-4, abs=slack), name
 
 
 def climb(target, readouts, rows, held):
@@ -95,39 +95,45 @@ def test_for_a_linear_network_the_maximum_is_the_exact_posterior():
     assert found.value == pytest.approx(evidence, abs=2.5)
 
 
-def state_value(surrogate, rows):
-    terms = surrogate.table[np.arange(len(rows)), rows]
-    sums = Terms(*terms.sum(axis=0))
-    pairs = [x @ gram @ x for x, gram in zip(terms.T[-2:], surrogate.grams, strict=True)]
+def state_values(surrogate, rows, bands):
+    """Phi for arrays of shape (state, candidate)."""
+    terms = surrogate.terms(np.arange(rows.shape[1]), rows, bands)
+    sums, pairs = Terms(*terms.sum(axis=2)), np.einsum("tsi,tij,tsj->ts", terms[-2:], surrogate.grams, terms[-2:])
     return surrogate.free_entropy(sums._replace(size=sums.size + pairs[0], linear_size=sums.linear_size + pairs[1]))
 
 
 def test_the_chains_on_matchings_agree_with_enumeration():
-    problem, teacher, *_, target = setting(n=330, readout="linear:1:0.8")
-    occupancy, found = climb(target, problem.readouts, teacher.rows, np.full(4, 0.7))
-    profiles = weigh_candidates(target, problem.readouts, occupancy, found, np.ones(4, bool))
-    states = np.array([s for s in product(range(5), repeat=4) if len({*s} - {4}) == sum(row < 4 for row in s)])
-    values = np.array([state_value(profiles.surrogate, state) for state in states])
-    exact = np.einsum("s,sji->ji", np.exp(values - logsumexp(values)), np.eye(5)[states])
+    problem, teacher, *_, target = setting(k=3, n=200, noise_var=0.25, readout="linear:1:0.7")
+    occupancy, found = climb(target, problem.readouts, teacher.rows, np.full(3, 0.7))
+    profiles = weigh_candidates(target, problem.readouts, occupancy, found, np.ones(3, bool))
+    states = np.array([s for s in product(range(4), repeat=3) if len({*s} - {3}) == sum(row < 3 for row in s)])
+    size = profiles.cosines.shape[1]
+    bands = np.array(list(product(range(size), repeat=3)))
+    values = [logsumexp(state_values(profiles.surrogate, np.tile(rows, (len(bands), 1)), bands)) for rows in states]
+    values = np.array(values) - np.log(size) * np.sum(states == 3, axis=1)  # a candidate without a row has no band
+    exact = np.einsum("s,sji->ji", np.exp(values - logsumexp(values)), np.eye(4)[states])
     assert np.sum((exact[:, -1] > 0.05) & (exact[:, -1] < 0.95)) >= 2
 
-    start, rng = np.full((CHAINS, 4), 4), np.random.default_rng(0)
-    drawn = draw_matchings(profiles.surrogate, profiles.log_weights, np.array([1, 2, 3, 4.0]), start, 600, rng)
-    se = np.eye(5)[drawn.rows].mean(axis=0).std(axis=0, ddof=1) / np.sqrt(CHAINS)
+    drawn = draw_matchings(profiles, np.array([1, 2, 4.0]), np.full((CHAINS, 3), 3), 900, np.random.default_rng(0))
+    se = np.eye(4)[drawn.rows].mean(axis=0).std(axis=0, ddof=1) / np.sqrt(CHAINS)
     assert np.all(np.abs(drawn.shares - exact) < 4 * se + 1e-3)
-    assert drawn.log_sum == pytest.approx(logsumexp(values), abs=2 * np.log(2))  # Bethe's bound for 4 rows
+    assert drawn.log_sum == pytest.approx(logsumexp(values), abs=1.5 * np.log(2))  # Bethe's bound for 3 rows
 
 
 @pytest.mark.parametrize("remove_linear", [True, False])
 def test_a_flip_without_a_solve_agrees_with_a_new_solve(remove_linear):
-    """Dropping a feature changes Phi by tens of nats. Its bands add a constant of order 1 to the maximum's value."""
-    problem, teacher, *_, target = setting(d=60, k=8, n=2000, remove_linear=remove_linear)
+    """A flip's terms are about 70 nats, and the rows' response is modelled only on average, to a few per cent.
+
+    It is of first order in the change of T, which is 2% here, as it is for a marginal feature.
+    """
+    problem, teacher, *_, target = setting(
+        d=60, k=8, n=7000, noise_var=0.2, remove_linear=remove_linear, rows="orthogonal"
+    )
     v, all_held = problem.readouts, np.ones(8)
     occupancy, found = climb(target, v, teacher.rows, all_held)
-    surrogate = weigh_candidates(target, v, occupancy, found, all_held > 0).surrogate
+    flipped = np.diag(weigh_candidates(target, v, occupancy, found, all_held > 0).log_weights)
     for j in (5, 6, 7):
         solved = found.value - climb(target, v, teacher.rows, 1.0 * (np.arange(8) != j))[1].value
-        dropped = np.where(np.arange(8) == j, 8, np.arange(8))
-        flipped = state_value(surrogate, np.arange(8)) - state_value(surrogate, dropped)
-        assert abs(solved) > 10
-        assert flipped == pytest.approx(solved, abs=1.5, rel=0.03)
+        a = found.moments.variances[j]
+        bands = _MISSED - np.log(2 * a * (1 - a)) / 2  # what the sum over bands adds, by Laplace's method
+        assert flipped[j] == pytest.approx(solved + bands, abs=3)

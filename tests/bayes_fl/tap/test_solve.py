@@ -1,0 +1,169 @@
+"""`solve_tap` from the outside."""
+
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from bayes_fl import Problem, sample, solve_theory
+from bayes_fl.model import Network
+from bayes_fl.tap import _refine, infer_states, require_tap, solve_tap, tap_cost
+from bayes_fl.teacher import exact_error, monte_carlo_error
+from bayes_fl.theory import NoTheoryError
+from bayes_fl.utils import InputError
+
+# One shape for nearly every test, so that they share a compilation.
+BASE = Problem(d=40, k=8, n=2000, noise_var=0.02)
+SIGNED = [1, -0.7, 0.5, -0.4, 0.2, 0.1, 0, 0]
+
+
+def softsign(z):
+    return z / (1 + jnp.abs(z))
+
+
+@pytest.fixture(scope="module")
+def tap():
+    return solve_tap(BASE)
+
+
+def test_the_summary_is_json_and_agrees_with_itself(tap):
+    summary = json.loads(json.dumps(tap.summary(), allow_nan=False))
+    assert summary["converged"] and not summary["reasons"] and not summary["warnings"]
+    assert summary["error_interval"][0] < summary["error"] < summary["error_interval"][1]
+    assert "teacher proposed" in summary["label"] and summary["settings"]["problem"]["n"] == 2000
+    np.testing.assert_allclose(tap.probabilities, 1 / (1 + np.exp(tap.free_energies)))
+    assert tap.free_energies[0] < -100 and tap.overlaps[0] > 0.99 and abs(tap.k_c - tap.k_c_mean) <= 1
+
+
+def test_a_second_solve_is_the_same_under_strict_settings(tap):
+    with jax.debug_nans(True), jax.numpy_rank_promotion("raise"), jax.default_device(jax.devices()[0]):
+        with jax.enable_x64(True):
+            again = solve_tap(BASE)
+    assert again.summary() | {"seconds": 0} == tap.summary() | {"seconds": 0}
+
+
+def test_a_sweep_compiles_once(tap, compilations):
+    solve_tap(replace(BASE, n=900, seed=5, noise_var=0.1, readout="exp:3", activation="erf", remove_linear=True))
+    assert not compilations
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"remove_linear": True, "rows": "orthogonal"},
+        {"readout": SIGNED, "rows": "gaussian"},
+        {"activation": softsign, "noise_var": 0.003},
+        {"activation": jax.nn.sigmoid, "noise_var": 1e-4},
+        {"activation": "hermite:1:0:0.3:0.05", "readout": SIGNED, "noise_var": 0.1},
+    ],
+    ids=lambda changes: "-".join(changes),
+)
+def test_the_error_is_that_of_the_predictions(changes):
+    problem = replace(BASE, **changes)
+    tap = solve_tap(problem)
+    value, se = monte_carlo_error(tap.predict, problem.teacher(), samples=60_000)
+    assert tap.converged and tap.k_c >= 3
+    assert tap.error == pytest.approx(value, abs=4 * se)
+
+
+def test_the_error_agrees_with_a_chain(tap):
+    posterior = sample(BASE, sampler="mclmc", swaps=True, budget=12_000, rtol=1e-6, max_draws=400)
+    low, high = tap.error_interval
+    assert tap.error == pytest.approx(posterior.error, abs=3 * np.hypot((high - low) / 3.29, posterior.error_se))
+    sure = tap.probabilities > 0.99
+    np.testing.assert_allclose(tap.overlaps[sure], posterior.matched_overlaps[sure], atol=0.02)
+
+
+@pytest.mark.parametrize("n", [15, 400])
+def test_a_linear_activation_gives_the_exact_posterior_mean(n):
+    problem = replace(BASE, activation="linear", n=n)
+    teacher, X, y = problem.draw()
+    X, tap = X.astype(float), solve_tap(problem)
+    mean = np.linalg.solve(X.T @ X + problem.noise_var * problem.d * np.eye(problem.d), X.T @ y)
+    np.testing.assert_allclose(tap.predict(np.eye(problem.d)), mean, atol=1e-10)
+    assert tap.error == pytest.approx(np.sum((mean - teacher.readouts @ teacher.rows) ** 2), rel=1e-8)
+    assert tap.converged and tap.error_interval == (tap.error, tap.error)
+
+
+def test_the_data_reject_proposals_that_are_wrong():
+    problem = replace(BASE, remove_linear=True, readout="constant", n=6000)
+    teacher, X, y = problem.draw()
+    silent = Network(teacher.rows[6:], teacher.readouts[6:], teacher.activation)
+    labels = y - silent.predict(X) + 0.16 * np.random.default_rng(0).standard_normal(len(y))  # noise of their power
+    held = infer_states(problem.model, X, labels, teacher.rows, np.random.default_rng(0)).phases[0].candidates.held
+    assert held[:6].min() > 0.99 and held[6:8].max() < 0.01
+
+
+def test_a_state_is_a_start_near_the_posterior():
+    problem = replace(BASE, readout=SIGNED)
+    tap, rng = solve_tap(problem), np.random.default_rng(0)
+    errors = []
+    for _ in range(20):
+        means, variances = tap._mixture.state(rng)
+        rows = means + np.sqrt(variances / problem.d)[:, None] * rng.standard_normal(means.shape)
+        draw = problem.model.network(rows)
+        # Independent rows do not pin the linear part as the posterior does, so leave it out.
+        linear = problem.model.expand(rows[None]).linear[0] - tap._mixture.phases[0].linear
+        errors.append(exact_error(draw, problem.teacher()) - linear @ linear)
+    assert np.mean(errors) == pytest.approx(2 * tap.error, rel=0.35)
+
+
+@pytest.mark.parametrize(("ratio", "count"), [(0.5, 0), (1.3, 8)])
+def test_equal_readouts_are_learned_all_at_once(ratio, count):
+    problem = replace(BASE, readout="constant", remove_linear=True, noise_var=1e-3, rows="orthogonal")
+    tap = solve_tap(replace(problem, n=round(ratio * 0.6 * solve_theory(problem).n_star)))
+    assert tap.k_c_mean == pytest.approx(count, abs=1.5)
+
+
+def test_tiny_noise_is_resolved_until_the_verdict_says_otherwise():
+    problem = replace(BASE, noise_var=1e-8, readout="power:0.3", rows="gaussian")
+    tap = solve_tap(problem)
+    # With every feature learned this is least squares in k d weights, whose error scatters by sqrt(2/(k d)) = 8%.
+    assert tap.converged and tap.error == pytest.approx(1e-8 * 320 / (2000 - 320), rel=0.3)
+    assert "noise_var is too small" in " ".join(solve_tap(replace(problem, noise_var=1e-30)).reasons)
+
+
+@pytest.mark.parametrize(("n", "noise_var"), [(1, 1e30), (20, 1e-30), (20, 0.1)])
+def test_a_tiny_problem_fails_its_verdict_and_nothing_else(n, noise_var):
+    tap = solve_tap(Problem(d=4, k=2, n=n, noise_var=noise_var))
+    assert not tap.converged and "d is too small" in tap.reasons[0]
+    assert np.isfinite([tap.error, *tap.error_interval, *tap.free_energies]).all()
+
+
+def test_an_optimiser_that_is_cut_short_fails_the_verdict(monkeypatch):
+    monkeypatch.setattr(_refine, "_ROUNDS", 1)
+    monkeypatch.setattr(_refine, "_BUDGET", 1)
+    assert "short of a maximum" in " ".join(solve_tap(BASE).reasons)
+
+
+def test_a_regime_outside_the_calibration_gets_a_warning():
+    warnings = " ".join(solve_tap(replace(BASE, n=100, activation="he4")).warnings)
+    assert "n is small" in warnings and "even part" in warnings
+
+
+def test_bad_input_is_refused_by_name(tap):
+    with pytest.raises(NoTheoryError, match="c_2"):
+        solve_tap(replace(BASE, activation="relu"))
+    with pytest.raises(InputError, match="GB"):
+        require_tap(replace(BASE, n=10**13))
+    with pytest.raises(InputError, match="Problem"):
+        solve_tap("problem")
+    with pytest.raises(InputError, match="shape"):
+        tap.predict(np.zeros((3, 5)))
+    with pytest.raises(InputError, match="finite"):
+        tap.predict(np.full((3, 40), np.nan))
+
+
+def test_the_checks_load_no_jax():
+    code = (
+        "import sys; from bayes_fl import Problem; from bayes_fl.tap import require_tap, tap_cost;"
+        "require_tap(Problem(d=200, k=100, n=60000, noise_var=0.04)); tap_cost(200, 100, 60000);"
+        "assert 'jax' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+    assert tap_cost(200, 100, 600_000)[1] > 600_000 * 200 * 4
