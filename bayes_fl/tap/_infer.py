@@ -1,22 +1,27 @@
 """From a model, its data and proposed rows to a mixture of states. Nothing here sees a teacher."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
+import jax
 import numpy as np
 from scipy.special import softmax
 
 from bayes_fl.model import Model
 from bayes_fl.numerics import unit_rows
 from bayes_fl.tap._linear import linear_phase
+from bayes_fl.tap._matchings import compile_chains
 from bayes_fl.tap._mean_field import Guess, MeanField
 from bayes_fl.tap._mixture import Mixture
 from bayes_fl.tap._refine import Starts, refine
 from bayes_fl.tap._requirements import is_linear
 from bayes_fl.tap._target import make_target
+from bayes_fl.utils import cores
 
 # The smallest T, over the network's variance, that float32 resolves and that the activation's table resolves.
 _SINGLE, _RESOLVED = 1e-4, 1e-10
 _LARGE = 5e8  # n d k, above which a new compilation costs less than the features that stand no chance
+_SLOW = 3e8  # n d k, above which the first climb outlasts a compilation on another core
 _RUGGED = 128  # the largest d at which a feature's second solutions are sought
 _NUDGES = 0.6, 1.2  # the norms of the noise on a doubtful feature's further starts
 
@@ -45,11 +50,15 @@ def infer_states(
     if n * d * count > _LARGE or count > 256:
         last = np.flatnonzero(field.at(0.85 * lowest).hopeful).max(initial=0)
         count = min(count, 8 * (last // 8 + 1))
-    target = make_target(solved, X, y, "float32" if lowest > _SINGLE * power else "float64")
-    phases = [
-        refine(target, solved.readouts, field, guess, _starts(guess, proposals[:count], rng), rng, report)
-        for guess in guesses
-    ]
+    starts = [_starts(guess, proposals[:count], rng) for guess in guesses]
+    with ThreadPoolExecutor(1) as pool:
+        if n * d * count > _SLOW and cores() > 1:
+            pool.submit(compile_chains, len(starts[0].rows), model.readouts.size, jax.config.jax_default_device)
+        target = make_target(solved, X, y, "float32" if lowest > _SINGLE * power else "float64")
+        phases = [
+            refine(target, solved.readouts, field, guess, start, rng, report)
+            for guess, start in zip(guesses, starts, strict=True)
+        ]
     if solved.noise_var - model.noise_var > 0.01 * lowest:
         fault = f"noise_var is too small: TAP resolves nothing under {solved.noise_var:.1g}"
         phases = [phase._replace(faults=(*phase.faults, fault)) for phase in phases]

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import entr, softmax
 
 from bayes_fl.numerics import Array
-from bayes_fl.tap._profiles import Profiles
+from bayes_fl.tap._profiles import BANDS, Profiles
 from bayes_fl.tap._states import Band, Surrogate, Terms
 
 CHAINS = 32
@@ -139,3 +139,13 @@ def draw_matchings(
     entropy = entr(shares).sum() + entr(empty).sum() - entr(1 - placed).sum()
     log_sum = surrogate.free_entropy(Terms(*sums)).mean() + entropy
     return Matchings(rows, bands, shares, Terms(*sums.mean(axis=1)), float(log_sum))
+
+
+def compile_chains(count: int, k: int, device: Array) -> None:
+    """Draw once for a made-up problem of this shape. Another core can so compile while the means climb."""
+    arrays = np.ones((count, BANDS, len(Band._fields))), np.zeros(k + 1), np.zeros((2, count, count))
+    surrogate = Surrogate(*arrays, *np.ones(len(Surrogate._fields) - len(arrays)))
+    chances, ones = np.full((count, k, BANDS), -np.log(BANDS)), np.ones(count)
+    profiles = Profiles(surrogate, np.zeros((count, k)), chances, np.ones((count, BANDS)), ones)
+    with jax.default_device(device):  # which is local to a thread
+        draw_matchings(profiles, ones, np.full((CHAINS, count), k), 1, np.random.default_rng(0))

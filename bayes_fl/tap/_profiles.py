@@ -17,7 +17,7 @@ from bayes_fl.tap._rays import read_rays
 from bayes_fl.tap._states import Band, Surrogate, Terms
 from bayes_fl.tap._target import Target
 
-_BANDS = 24
+BANDS = 24
 _WIDEST = 0.75  # 1 - u^2. Below u = 1/2 a row counts as free.
 _MISSED = 0.5  # nats of weight that lie off a candidate's ray, calibrated on teachers with seeds from 100
 _AT_ONCE = 2**13  # entries of (candidate, row, band) that fit in a core's cache
@@ -41,7 +41,7 @@ def weigh_candidates(
 
     # Bands evenly spaced in log(1 - u^2), around the maximum.
     width, reach = np.minimum(moments.variances / norms, _WIDEST), np.exp(0.6 + 4 * np.sqrt(2 / d))
-    widths = np.geomspace(width / reach, np.minimum(width * reach, _WIDEST), _BANDS, axis=1)
+    widths = np.geomspace(width / reach, np.minimum(width * reach, _WIDEST), BANDS, axis=1)
     u, rays = np.sqrt(1 - widths), read_rays(target, occupancy, found, np.column_stack([widths, width]))
     prior = _log_prior(d, widths, norms, np.where(counted, cosines, 0))
 
@@ -76,10 +76,10 @@ def weigh_candidates(
     shares = np.array(at_maximum) * occupancy.square
     others = shares.sum(axis=1, keepdims=True) - shares
     without = surrogate.free_entropy(Terms(*(others + surrogate.terms(every, readouts.size, 0))))
-    log_weights, log_chances = np.empty((count, readouts.size)), np.empty((count, readouts.size, _BANDS))
+    log_weights, log_chances = np.empty((count, readouts.size)), np.empty((count, readouts.size, BANDS))
     for chosen in np.array_split(every, min(count, 1 + log_chances.size // _AT_ONCE)):
         j = chosen[:, None, None]
-        options = surrogate.terms(j, np.arange(readouts.size)[:, None], np.arange(_BANDS))
+        options = surrogate.terms(j, np.arange(readouts.size)[:, None], np.arange(BANDS))
         sums = Terms(*(others[:, j] + options))
         # A row that is already taken cannot lower the free rows' variance a second time.
         excess = np.maximum(sums.power - target.readout_power, 0)

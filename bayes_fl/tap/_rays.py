@@ -16,7 +16,7 @@ from bayes_fl.numerics import COMPILER_OPTIONS, Array, Blocks, matmul, sum_over_
 from bayes_fl.tap._free_energy import Occupancy
 from bayes_fl.tap._optimise import Maximum
 from bayes_fl.tap._smoothing import gaussian_weights, interpolate
-from bayes_fl.tap._target import Target
+from bayes_fl.tap._target import Target, row_dots
 
 _NODES = chebyshev.chebpts1(6)
 
@@ -46,7 +46,7 @@ def _sums(data: Blocks, rows: Array, pieces: Array, stretches: Array, amplitudes
 
         def node(table: tuple[Array, Array]) -> Array:
             change = jnp.where(counted[None], interpolate(table[0], table[1][:, None] * z)[0] - hidden, 0)
-            return jnp.stack([matmul(change, residual), (change * hidden).sum(axis=1), (change**2).sum(axis=1)])
+            return jnp.stack([matmul(change, residual), row_dots(change, hidden), row_dots(change, change)])
 
         nodes = jax.lax.map(node, (pieces[1:], stretches))
         parts = jnp.sum(residual**2), matmul(x, residual), matmul(hidden, residual), matmul(hidden, hidden.T), nodes

@@ -21,10 +21,10 @@ from bayes_fl.tap._target import Target
 
 _ROUNDS = 10
 _BUDGET = 80  # evaluations a round
-_DRAWS = 9, 30  # of each chain, in the first round and in the others
+_DRAWS = 12, 30  # of each chain in a round, at least and at most: with more candidates, each matters less
 _LEAST_SHARE = 0.03  # with which a doubtful candidate enters Phi, so that its mean keeps climbing
 _HOPELESS = -10.0  # log odds
-_TOLERANCE = 4e-6  # nats for each weight that is learned
+_TOLERANCE = 3e-7  # nats for each learned weight. The error falls short by about its square root.
 _SETTLED = 3e-3  # the change of the posterior mean in a round, as a share of T
 
 
@@ -53,15 +53,16 @@ def refine(
     rows = np.tile(np.where(held > 0.5, sources, readouts.size), (CHAINS, 1))
     share, first, second = held, readouts[sources], readouts[sources] ** 2
     total, cavity, evaluations = guess.total, guess.total, 0
+    draws = int(np.clip(1600 // count, *_DRAWS))
 
     for index in range(_ROUNDS):
         occupancy = _occupancy(share, active, first, second, target.readout_power)
         tolerance = _TOLERANCE * d * (1 + held.sum())
-        found = maximise(target, occupancy, point, total, cavity, tolerance * (1 if index else 100), _BUDGET)
+        found = maximise(target, occupancy, point, total, cavity, tolerance * (1 if index else 1000), _BUDGET)
         profiles = weigh_candidates(target, readouts, occupancy, found, tried)
         open_to = active | (tried & (profiles.log_weights.max(axis=1) > _HOPELESS))
         effort = open_to * (0.2 + np.sqrt(held * (1 - held))) + 1e-30
-        matchings = draw_matchings(profiles, effort, rows, _DRAWS[index > 0], rng)
+        matchings = draw_matchings(profiles, effort, rows, draws if index else draws // 2, rng)
         point, rows, evaluations = found.point, matchings.rows[-1], evaluations + found.evaluations
 
         before, earlier = held * first, total
@@ -76,12 +77,12 @@ def refine(
         change = np.sum(((held * first - before) * cubes) ** 2) * target.spectrum.power / total
         unsettled = max(change, abs(np.log(total / earlier)) / 4) / _SETTLED
         fresh = field.at(total).hopeful[sources] & starts.wanted & ~tried
-        if index == _ROUNDS - 1 or (index and unsettled < 1 and found.remaining < 3 * tolerance):
+        if index == _ROUNDS - 1 or (index and unsettled < 1 and found.remaining < 10 * tolerance):
             break
         active, tried = (tried & (log_odds > _HOPELESS * (1 if index else 2))) | fresh, tried | fresh
 
     faults = []
-    if found.remaining > 100 * tolerance:
+    if found.remaining > 1000 * tolerance:
         faults.append(f"the optimiser stopped about {found.remaining:.2g} nats short of a maximum")
     if unsettled > 3:
         faults.append(f"the states' weights were still changing after {_ROUNDS} rounds")

@@ -43,7 +43,7 @@ def score_error(mixture: Mixture, teacher: Network, n: int) -> tuple[float, tupl
     within = _WITHIN_STATES**2 / n * (1 + (_SMALL_D / teacher.rows.shape[1]) ** 2)
     relative = _QUANTILE * np.sqrt(within + weights @ doubts / max(error, 1e-15 * power) ** 2)
     # Two phases differ in many features, and the errors of their log odds add up.
-    counts = np.array([phase.candidates.held.sum() for phase in mixture.phases])
+    counts = np.array([phase.candidates.held @ phase.candidates.cosines**6 for phase in mixture.phases])
     slack = _QUANTILE * _LOG_ODDS * np.sqrt(np.ptp(counts)) + np.ptp(counts) / 2
     sums = np.array([phase.log_sum for phase in mixture.phases])
     tilted = [softmax(sums + slack * np.array(signs)) for signs in product((-0.5, 0.5), repeat=len(sums))]

@@ -38,7 +38,7 @@ class Smoothed(NamedTuple):
         return Smoothed(self.values - line, self.slopes - slope[:, None], self.curvatures)
 
     def pieces(self) -> np.ndarray:
-        """The coefficients, of shape (row, node, 4), of the cubic that matches tbar and tbar' at both ends of a step."""
+        """As (row, node, power), the cubic that matches tbar and tbar' at both ends of each step."""
         rise, left = np.roll(self.values, -1, axis=1) - self.values, _STEP * self.slopes
         cubic = left + np.roll(left, -1, axis=1) - 2 * rise
         return np.stack([self.values, left, rise - left - cubic, cubic], axis=-1)
@@ -97,11 +97,10 @@ def spectrum(activation: Activation) -> Spectrum:
 def interpolate(pieces: Array, z: Array) -> tuple[Array, Array, Array]:
     """tbar and its first two derivatives at z, of shape (row, sample), on NumPy or JAX."""
     xp = z.__array_namespace__()
-    position = xp.clip((z + _REACH) / _STEP, 0, _SIZE - 2)
-    index = xp.floor(position)
-    # Measured from z itself, since adding the reach costs digits in float32.
-    t = xp.clip(z / _STEP - (index - _SIZE // 2), -1, 2)
-    index = index.astype(xp.int32) + _SIZE * xp.arange(len(z), dtype=xp.int32)[:, None]
+    position = xp.clip(z / _STEP, -_SIZE // 2, _SIZE // 2 - 1)
+    node = xp.floor(position)
+    t = position - node
+    index = node.astype(xp.int32) + (_SIZE * xp.arange(len(z), dtype=xp.int32) + _SIZE // 2)[:, None]
     table = pieces.reshape(-1, 4)
     found = table[index] if xp is np else table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
     a, b, c, e = (found[..., power] for power in range(4))

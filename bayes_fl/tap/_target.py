@@ -71,6 +71,11 @@ def make_target(model: Model, X: np.ndarray, y: np.ndarray, dtype: str) -> Targe
     )
 
 
+def row_dots(a: Array, b: Array) -> Array:
+    """As a product, which on a CPU is faster than a sum."""
+    return jnp.einsum("js,js->j", a, b, precision="highest")
+
+
 @partial(jax.jit, compiler_options=COMPILER_OPTIONS)
 def fused_sums(
     data: Blocks, means: Array, pieces: Array, amplitudes: Array, penalties: Array, linear: Array, intercept: Array
@@ -84,9 +89,9 @@ def fused_sums(
         pull = amplitudes[:, None] * residual[None] - penalties[:, None] * hidden
         parts = Sums(
             squares=jnp.sum(residual**2),
-            norms=jnp.sum(hidden**2, axis=1),
+            norms=row_dots(hidden, hidden),
             on_means=matmul(pull * slope, x.T),
-            on_variances=jnp.sum(pull * curvature, axis=1) / 2,
+            on_variances=row_dots(pull, curvature) / 2,
             on_linear=matmul(x, residual),
             on_intercept=jnp.sum(residual),
         )

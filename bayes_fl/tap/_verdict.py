@@ -34,5 +34,6 @@ def cautions(mixture: Mixture, d: int, n: int) -> Iterator[str]:
         yield f"n is small: the interval was calibrated at n of {_FEWEST_SAMPLES} d and more"
     if np.sum(mixture.model.activation.hermite[2::2] ** 2) > 1e-10 * np.sum(mixture.model.activation.hermite[1:] ** 2):
         yield "the activation has an even part: the interval was calibrated on odd ones, and may be too narrow"
-    if np.sum(mixture.weights > 1e-3) > 1:
+    possible = [phase.variance for phase, weight in zip(mixture.phases, mixture.weights, strict=True) if weight > 1e-3]
+    if max(possible) > 1.1 * min(possible):
         yield "many features are learned at once near this n, and the data leave both phases possible"

@@ -41,9 +41,9 @@ def test_the_summary_is_json_and_agrees_with_itself(tap):
 
 
 def test_a_second_solve_is_the_same_under_strict_settings(tap):
-    with jax.debug_nans(True), jax.numpy_rank_promotion("raise"), jax.default_device(jax.devices()[0]):
-        with jax.enable_x64(True):
-            again = solve_tap(BASE)
+    device = jax.devices()[0]
+    with jax.debug_nans(True), jax.numpy_rank_promotion("raise"), jax.default_device(device), jax.enable_x64(True):
+        again = solve_tap(BASE)
     assert again.summary() | {"seconds": 0} == tap.summary() | {"seconds": 0}
 
 
@@ -113,10 +113,10 @@ def test_a_state_is_a_start_near_the_posterior():
     assert np.mean(errors) == pytest.approx(2 * tap.error, rel=0.35)
 
 
-@pytest.mark.parametrize(("ratio", "count"), [(0.5, 0), (1.3, 8)])
+@pytest.mark.parametrize(("ratio", "count"), [(0.4, 0), (1.5, 8)])
 def test_equal_readouts_are_learned_all_at_once(ratio, count):
     problem = replace(BASE, readout="constant", remove_linear=True, noise_var=1e-3, rows="orthogonal")
-    tap = solve_tap(replace(problem, n=round(ratio * 0.6 * solve_theory(problem).n_star)))
+    tap = solve_tap(replace(problem, n=round(ratio * solve_theory(problem).n_star)))
     assert tap.k_c_mean == pytest.approx(count, abs=1.5)
 
 
