@@ -89,7 +89,7 @@ def free_entropy(target: Target, occupancy: Occupancy, coupling: float, point: P
     by_error, by_reaction = square * (by_total + by_cavity), -square * by_cavity
     by_overlap, in_data, in_prior = d * _STIFFNESS * held * short, n * scatter / total, d * coupling * scatter
     by_tilts = q * (in_data * tilts - in_prior * shrinkage * slopes) - 2 * alpha * tilts * (by_error + by_reaction)
-    by_norms = np.vecdot([in_data * offsets, by_tilts, by_error], spectrum.rates(norms), axis=0)
+    by_norms = np.sum(np.array([in_data * offsets, by_tilts, by_error]) * spectrum.rates(norms), axis=0)
     by_norms -= by_overlap * q / norms**2 + held * (d / 2 + 2 * n * long)
     explained_rate, steepness_rate = np.vecdot(squared[:2], gaussian_weights(q, derivative=True))
     by_alpha = by_norms + sums.on_variances / cavity + by_error * (steepness - explained_rate - tilts**2)

@@ -14,7 +14,7 @@ from bayes_fl.tap._matchings import compile_chains
 from bayes_fl.tap._mean_field import Guess, MeanField
 from bayes_fl.tap._mixture import Mixture
 from bayes_fl.tap._refine import Starts, refine
-from bayes_fl.tap._requirements import is_linear
+from bayes_fl.tap._requirements import copied_features, is_linear
 from bayes_fl.tap._target import make_target
 from bayes_fl.utils import cores
 
@@ -22,7 +22,6 @@ from bayes_fl.utils import cores
 _SINGLE, _RESOLVED = 1e-4, 1e-10
 _LARGE = 5e8  # n d k, above which a new compilation costs less than the features that stand no chance
 _SLOW = 3e8  # n d k, above which the first climb outlasts a compilation on another core
-_RUGGED = 128  # the largest d at which a feature's second solutions are sought
 _NUDGES = 0.6, 1.2  # the norms of the noise on a doubtful feature's further starts
 
 
@@ -53,7 +52,7 @@ def infer_states(
     starts = [_starts(guess, proposals[:count], rng) for guess in guesses]
     with ThreadPoolExecutor(1) as pool:
         if n * d * count > _SLOW and cores() > 1:
-            pool.submit(compile_chains, len(starts[0].rows), model.readouts.size, jax.config.jax_default_device)
+            pool.submit(compile_chains, len(starts[0].rows), model.readouts.size, jax.default_device.value)
         target = make_target(solved, X, y, "float32" if lowest > _SINGLE * power else "float64")
         phases = [
             refine(target, solved.readouts, field, guess, start, rng, report)
@@ -72,7 +71,7 @@ def _starts(guess: Guess, proposals: np.ndarray, rng: np.random.Generator) -> St
     """
     count, d = proposals.shape
     certainty = np.abs(guess.log_odds[:count]) / (guess.scatter[:count] + 1e-9)
-    copied = np.argsort(certainty, kind="stable")[: (count + 1) // 2 if d <= _RUGGED else 0]
+    copied = np.argsort(certainty, kind="stable")[: copied_features(d, count)]
     copied, nudges = np.tile(copied, len(_NUDGES)), np.repeat(_NUDGES, copied.size)[:, None]
     copies = unit_rows(unit_rows(proposals[copied]) + nudges * rng.standard_normal((copied.size, d)) / np.sqrt(d))
     wanted = np.append(np.ones(count, bool), certainty[copied] < 3)

@@ -43,7 +43,7 @@ def weigh_candidates(
     width, reach = np.minimum(moments.variances / norms, _WIDEST), np.exp(0.6 + 4 * np.sqrt(2 / d))
     widths = np.geomspace(width / reach, np.minimum(width * reach, _WIDEST), BANDS, axis=1)
     u, rays = np.sqrt(1 - widths), read_rays(target, occupancy, found, np.column_stack([widths, width]))
-    prior = _log_prior(d, widths, norms, np.where(counted, cosines, 0))
+    prior = _log_prior(d, widths, norms, np.where(counted, cosines, 0)) + np.log(target.orientations)
 
     force, error = rays.on_inputs / (d * moments.cavity), rays.deficit - target.spectrum.power
     spread = moments.slopes**2 * np.exp(found.point.log_variances)

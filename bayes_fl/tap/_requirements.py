@@ -8,6 +8,11 @@ from bayes_fl.theory import NoTheoryError
 from bayes_fl.utils import require_memory
 
 
+def copied_features(d: int, k: int) -> int:
+    """How many features get further starts. Only at small d does Phi have several maxima of like weight near one."""
+    return min((k + 1) // 2, 64) if d <= 128 else 0
+
+
 def is_linear(activation: Activation) -> bool:
     c = activation.hermite
     return bool(np.sum(c[2:] ** 2) < 1e-12 * np.sum(c[1:] ** 2))
@@ -28,7 +33,9 @@ def require_tap(problem: Problem) -> None:
 def tap_cost(d: int, k: int, n: int) -> tuple[float, float]:
     """Roughly, the seconds on one core, compilation aside, and the peak bytes.
 
-    The memory is for the data twice, the history of L-BFGS, and the table of each feature in each row.
+    The memory is for the data twice, the history of L-BFGS, and the chances of each candidate's bands in each row.
     """
-    evaluation = 1e-3 + n * k * (5.5e-11 * d + 6e-9)
-    return 120 * evaluation + 3e-8 * n * d + 0.02 * k + 2e-5 * k**2, n * (8.0 * d + 48) + 500.0 * k * d + 400.0 * k**2
+    candidates = k + 2 * copied_features(d, k)
+    evaluation = 1e-3 + candidates * (7e-5 + n * (5.5e-11 * d + 7e-9))
+    seconds = 90 * evaluation + 3e-8 * n * d + candidates * (0.008 + 6e-5 * candidates)
+    return seconds, n * (8.0 * d + 48) + candidates * (500.0 * d + 1000.0 * k + 2e5)

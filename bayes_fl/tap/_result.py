@@ -17,7 +17,8 @@ class Tap:
     Attributes:
         error: The exact error of `predict`, which approximates the posterior mean. It includes the linear part.
         error_interval: A 90% interval for the error of the exact posterior mean on this instance.
-        k_c: The median number of features that a draw holds, and `k_c_mean` the mean number.
+        k_c_mean: The mean number of features that a draw holds.
+        k_c: That mean, rounded. If the data leave several phases possible, it is that of the median phase.
         converged: Whether every check passed; `reasons` lists those that did not.
         warnings: Cautions that do not fail the verdict.
         label: Where the states came from. Quote it with the numbers.

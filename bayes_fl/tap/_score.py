@@ -24,7 +24,7 @@ _SURE = 1e-3  # a probability this near 0 or 1 is not resolved by counting
 class Features(NamedTuple):
     log_odds: np.ndarray
     overlaps: np.ndarray
-    median_count: int
+    k_c: int
 
 
 def score_error(mixture: Mixture, teacher: Network, n: int) -> tuple[float, tuple[float, float]]:
@@ -74,7 +74,6 @@ def score_features(mixture: Mixture, teacher: Network) -> Features:
     odds, overlaps = (np.array(part) for part in zip(*each, strict=True))
     sums = np.array([phase.log_sum for phase in mixture.phases])[:, None]
     log_odds = np.subtract(*(np.logaddexp.reduce(sums - np.logaddexp(0, -sign * odds)) for sign in (1, -1)))
-    # Within a phase the count's median is its rounded mean, to within 1.
     counts = expit(odds).sum(axis=1)
     order = np.argsort(counts)
     median = counts[order[np.searchsorted(np.cumsum(mixture.weights[order]), 0.5)]]
@@ -90,7 +89,8 @@ def _features(mixture: Mixture, phase: Phase, features: np.ndarray) -> tuple[np.
     spread = np.sqrt((1 - u**2) * (1 - cosine**2) / d + cosine**2 * found.cosine_variances + 1e-12)
     chances = found.held * ndtr((u * cosine - FOUND_IN_DRAW) / spread)
     held, occupied, overlaps = (
-        np.bincount(nearest, values, len(features)) for values in (chances, found.held, found.held * u * cosine)
+        np.bincount(nearest, values, len(features)).astype(float)
+        for values in (chances, found.held, found.held * u * cosine)
     )
     overlaps, free = overlaps / np.maximum(occupied, 1), np.maximum(1 - occupied, 0)
 

@@ -37,7 +37,7 @@ def solve_tap(problem: Problem, *, progress: bool = False) -> Tap:
     return Tap(
         error=error,
         error_interval=interval,
-        k_c=features.median_count,
+        k_c=features.k_c,
         k_c_mean=float(probabilities.sum()),
         converged=not reasons,
         reasons=reasons,

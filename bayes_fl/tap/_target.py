@@ -32,6 +32,7 @@ class Target(NamedTuple):
     intercept: float  # the mean of a network of unit rows, which has been taken off the labels
     intercept_scale: float  # the prior's standard deviation about that
     wall: float  # the overlap below which a mean is pushed back out, so that a weak feature keeps its direction
+    orientations: int  # 2 if the activation is even, so that a row's negative is a state of its own
 
     def run(self, function: Array, *arguments: Array) -> Array:
         """A compiled sum over the data, with its arguments in the data's precision. Blocks add up in float64."""
@@ -68,6 +69,7 @@ def make_target(model: Model, X: np.ndarray, y: np.ndarray, dtype: str) -> Targe
         intercept=intercept,
         intercept_scale=np.sqrt((weights @ offsets * v.sum()) ** 2 + (weights @ offsets**2) * (v @ v)),
         wall=channel(model.activation).equilibrium.onset[1],
+        orientations=1 + (np.sum(model.activation.hermite[1::2] ** 2) < 1e-20 * table.power),
     )
 
 

@@ -13,6 +13,8 @@ import pytest
 from bayes_fl import Problem, sample, solve_theory
 from bayes_fl.model import Network
 from bayes_fl.tap import _refine, infer_states, require_tap, solve_tap, tap_cost
+from bayes_fl.tap._score import score_error
+from bayes_fl.tap._verdict import cautions
 from bayes_fl.teacher import exact_error, monte_carlo_error
 from bayes_fl.theory import NoTheoryError
 from bayes_fl.utils import InputError
@@ -71,6 +73,7 @@ def test_the_error_is_that_of_the_predictions(changes):
     assert tap.error == pytest.approx(value, abs=4 * se)
 
 
+@pytest.mark.slow
 def test_the_error_agrees_with_a_chain(tap):
     posterior = sample(BASE, sampler="mclmc", swaps=True, budget=12_000, rtol=1e-6, max_draws=400)
     low, high = tap.error_interval
@@ -118,6 +121,19 @@ def test_equal_readouts_are_learned_all_at_once(ratio, count):
     problem = replace(BASE, readout="constant", remove_linear=True, noise_var=1e-3, rows="orthogonal")
     tap = solve_tap(replace(problem, n=round(ratio * solve_theory(problem).n_star)))
     assert tap.k_c_mean == pytest.approx(count, abs=1.5)
+
+
+def test_at_a_collective_transition_both_phases_are_weighed():
+    problem = replace(BASE, readout="constant", remove_linear=True, noise_var=1e-3, rows="orthogonal")
+    problem = replace(problem, n=round(solve_theory(problem).n_star))
+    mixture, teacher = solve_tap(problem)._mixture, problem.teacher()
+    low, high = sorted(phase.variance for phase in mixture.phases)
+    assert high > 5 * low
+    tied = mixture._replace(phases=tuple(p._replace(log_sum=0.0) for p in mixture.phases), weights=np.full(2, 0.5))
+    error, interval = score_error(tied, teacher, problem.n)
+    value, se = monte_carlo_error(tied.predict, teacher, samples=30_000)
+    assert error == pytest.approx(value, abs=4 * se)
+    assert interval[1] > 5 * interval[0] and "both phases" in " ".join(cautions(tied, problem.d, problem.n))
 
 
 def test_tiny_noise_is_resolved_until_the_verdict_says_otherwise():
