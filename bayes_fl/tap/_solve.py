@@ -37,11 +37,11 @@ def solve_tap(problem: Problem, *, progress: bool = False) -> Tap:
     return Tap(
         error=error,
         error_interval=interval,
-        k_c=features.median_count,
+        k_c=features.k_c,
         k_c_mean=float(probabilities.sum()),
         converged=not reasons,
         reasons=reasons,
-        warnings=tuple(cautions(mixture, problem.d)),
+        warnings=tuple(cautions(mixture, problem.d, problem.n)),
         label=_EXACT if is_linear(problem.model.activation) else _LABEL,
         overlaps=features.overlaps,
         probabilities=probabilities,

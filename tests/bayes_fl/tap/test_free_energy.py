@@ -1,0 +1,139 @@
+"""The pieces of TAP against quadrature, finite differences and enumeration."""
+
+from itertools import product
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy.special import erf, logsumexp
+
+from bayes_fl import Problem
+from bayes_fl.model import get_activation
+from bayes_fl.tap._free_energy import Occupancy, Point, free_entropy
+from bayes_fl.tap._matchings import CHAINS, draw_matchings
+from bayes_fl.tap._optimise import maximise
+from bayes_fl.tap._profiles import _MISSED, weigh_candidates
+from bayes_fl.tap._smoothing import interpolate, spectrum
+from bayes_fl.tap._states import Terms
+from bayes_fl.tap._target import make_target
+
+SMOOTHED = {
+    "erf": lambda z, a: erf(z / np.sqrt(1 + 2 * a)),
+    "sin": lambda z, a: np.exp(-a / 2) * np.sin(z),
+    "he3": lambda z, a: z * (z**2 + 3 * a - 3) / np.sqrt(6),
+}
+
+
+@pytest.mark.parametrize("name", SMOOTHED)
+def test_the_table_matches_closed_forms(name):
+    table, a, z = spectrum(get_activation(name)), np.array([1e-8, 0.05, 0.6]), np.linspace(-4, 4, 333)
+    values = interpolate(table.smooth(a).pieces(), np.tile(z, (3, 1)))[0]
+    np.testing.assert_allclose(values + table.slope * z, SMOOTHED[name](z, a[:, None]), atol=2e-7)
+
+
+def test_the_table_of_a_kinked_function_matches_quadrature():
+    table, z = spectrum(get_activation(lambda z: jnp.clip(z, -1, 1))), np.linspace(-3, 3, 25)
+    xi = np.linspace(-8, 8, 20_001)
+    exact = np.average(np.clip(z[:, None] + np.sqrt(0.1) * xi, -1, 1), weights=np.exp(-(xi**2) / 2), axis=1)
+    values = interpolate(table.smooth(np.array([0.1])).pieces(), z[None])[0][0]
+    np.testing.assert_allclose(values + table.slope * z, exact, atol=2e-6)
+
+
+def setting(**changes):
+    problem = Problem(**{"d": 30, "k": 4, "n": 700, "noise_var": 0.05, "readout": "power:0.5", "seed": 3} | changes)
+    teacher, X, y = problem.draw()
+    return problem, teacher, X, y, make_target(problem.model, X, y, "float64")
+
+
+@pytest.mark.parametrize(
+    "changes", [{}, {"remove_linear": True}, {"activation": "hermite:0.5:0:0.3:0.1"}, {"n": 25}], ids=str
+)
+def test_the_gradient_agrees_with_finite_differences(changes):
+    problem, teacher, *_, target = setting(**changes)
+    rng, v, held = np.random.default_rng(0), problem.readouts, np.array([1, 0.9, 0.5, 0.1])
+    occupancy = Occupancy(held, 0.97 * held * v, held * v**2)
+    # One row is inside the wall, and one is too long.
+    means = np.array([[1.0], [0.9], [0.6], [2.3]]) * teacher.rows + 0.03 * rng.standard_normal((4, 30))
+    point = Point(means, np.log([0.05, 0.2, 0.5, 0.3]), 0.1 * rng.standard_normal(30), 0.4)
+    gradient, step = free_entropy(target, occupancy, 150.0, point)[1], 1e-5
+    for name in Point._fields:
+        # The variances' gradient sums the cubic pieces' second derivative, which is right to about 3e-3 a sample.
+        slack = 0.02 if name == "log_variances" else 1e-3
+        for direction in rng.standard_normal((3, *np.shape(getattr(point, name)))):
+            up, down = (
+                free_entropy(target, occupancy, 150.0, point._replace(**{name: getattr(point, name) + h * direction}))
+                for h in (step, -step)
+            )
+            expected = (up[0] - down[0]) / (2 * step)
+            assert np.vdot(getattr(gradient, name), direction) == pytest.approx(expected, rel=1e-4, abs=slack), name
+
+
+def climb(target, readouts, rows, held):
+    point = Point(np.sqrt(0.9) * rows, np.full(len(rows), np.log(0.1)), np.zeros(rows.shape[1]), 0.0)
+    occupancy, total = Occupancy(held, held * readouts, held * readouts**2), 0.1
+    for _ in range(3):
+        found = maximise(target, occupancy, point, total, total, 1e-9, 300)
+        point, total = found.point, found.moments.total
+    return occupancy, found
+
+
+def test_for_a_linear_network_the_maximum_is_the_exact_posterior():
+    """With the nonlinear part set to 0, Phi's maximum must give the Gaussian mean, variance and evidence."""
+    _, teacher, X, y, target = setting(n=300, d=100)
+    table = target.spectrum
+    table = table._replace(power=0.0, coefficients=0 * table.coefficients, integrands=0 * table.integrands)
+    target = target._replace(spectrum=table, free_slope=table.slope**2, wall=0.0)
+    found = climb(target, teacher.readouts, teacher.rows, np.array([1.0, 1, 0, 0]))[1]
+    X, prior = X.astype(float), table.slope**2 / 100
+    covariance = np.linalg.inv(X.T @ X / 0.05 + np.eye(100) / prior)
+    np.testing.assert_allclose(found.moments.linear, covariance @ X.T @ y / 0.05, atol=1e-5)
+    # Both are exact as d grows. At d = 100 the trace scatters by 1.2% between inputs, and the evidence by 0.3 nats
+    # plus 0.8 from the inputs' total power.
+    assert found.moments.total - 0.05 == pytest.approx(np.trace(covariance), rel=0.04)
+    marginal = prior * X @ X.T + 0.05 * np.eye(300)
+    evidence = -(y @ np.linalg.solve(marginal, y) + np.linalg.slogdet(marginal)[1]) / 2
+    assert found.value == pytest.approx(evidence, abs=2.5)
+
+
+def state_values(surrogate, rows, bands):
+    """Phi for arrays of shape (state, candidate)."""
+    terms = surrogate.terms(np.arange(rows.shape[1]), rows, bands)
+    sums, pairs = Terms(*terms.sum(axis=2)), np.einsum("tsi,tij,tsj->ts", terms[-2:], surrogate.grams, terms[-2:])
+    return surrogate.free_entropy(sums._replace(size=sums.size + pairs[0], linear_size=sums.linear_size + pairs[1]))
+
+
+def test_the_chains_on_matchings_agree_with_enumeration():
+    problem, teacher, *_, target = setting(k=3, n=200, noise_var=0.25, readout="linear:1:0.7")
+    occupancy, found = climb(target, problem.readouts, teacher.rows, np.full(3, 0.7))
+    profiles = weigh_candidates(target, problem.readouts, occupancy, found, np.ones(3, bool))
+    states = np.array([s for s in product(range(4), repeat=3) if len({*s} - {3}) == sum(row < 3 for row in s)])
+    size = profiles.cosines.shape[1]
+    bands = np.array(list(product(range(size), repeat=3)))
+    values = [logsumexp(state_values(profiles.surrogate, np.tile(rows, (len(bands), 1)), bands)) for rows in states]
+    values = np.array(values) - np.log(size) * np.sum(states == 3, axis=1)  # a candidate without a row has no band
+    exact = np.einsum("s,sji->ji", np.exp(values - logsumexp(values)), np.eye(4)[states])
+    assert np.sum((exact[:, -1] > 0.05) & (exact[:, -1] < 0.95)) >= 2
+
+    drawn = draw_matchings(profiles, np.array([1, 2, 4.0]), np.full((CHAINS, 3), 3), 900, np.random.default_rng(0))
+    se = np.eye(4)[drawn.rows].mean(axis=0).std(axis=0, ddof=1) / np.sqrt(CHAINS)
+    assert np.all(np.abs(drawn.shares - exact) < 4 * se + 1e-3)
+    assert drawn.log_sum == pytest.approx(logsumexp(values), abs=1.5 * np.log(2))  # Bethe's bound for 3 rows
+
+
+@pytest.mark.parametrize("remove_linear", [True, False])
+def test_a_flip_without_a_solve_agrees_with_a_new_solve(remove_linear):
+    """A flip's terms are about 70 nats, and the rows' response is modelled only on average, to a few per cent.
+
+    It is of first order in the change of T, which is 2% here, as it is for a marginal feature.
+    """
+    problem, teacher, *_, target = setting(
+        d=60, k=8, n=7000, noise_var=0.2, remove_linear=remove_linear, rows="orthogonal"
+    )
+    v, all_held = problem.readouts, np.ones(8)
+    occupancy, found = climb(target, v, teacher.rows, all_held)
+    flipped = np.diag(weigh_candidates(target, v, occupancy, found, all_held > 0).log_weights)
+    for j in (5, 6, 7):
+        solved = found.value - climb(target, v, teacher.rows, 1.0 * (np.arange(8) != j))[1].value
+        a = found.moments.variances[j]
+        bands = _MISSED - np.log(2 * a * (1 - a)) / 2  # what the sum over bands adds, by Laplace's method
+        assert flipped[j] == pytest.approx(solved + bands, abs=3)
