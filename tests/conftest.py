@@ -60,3 +60,9 @@ def results_of():
         return Results(to_frame(build_rows(manifest, Store(folder).record)), manifest)
 
     return load
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("study"):
+        if not (Path(__file__).parent / "studies" / mark.args[0]).exists():
+            pytest.skip(f"the study {mark.args[0]} has been removed")

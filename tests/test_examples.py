@@ -17,6 +17,7 @@ from evaluation.config import expand, parse_toml
 from evaluation.config._config import build_config
 
 ROOT = Path(__file__).parents[1]
+STUDIES = pytest.param("studies", marks=[pytest.mark.study("hard_directions"), pytest.mark.study("learning_rate")])
 
 
 def blocks(page, language):
@@ -56,12 +57,9 @@ def test_the_readme_example():
 
 
 @pytest.mark.parametrize(
-    "page", ["recipes", "command-line", "model", "tap", "posteriors", "width", "baselines", "studies"]
+    "page", ["recipes", "command-line", "model", "tap", "posteriors", "width", "baselines", STUDIES]
 )
 def test_a_pages_examples(page, elsewhere):
-    for study in ("hard_directions", "learning_rate") if page == "studies" else ():
-        if not (ROOT / "tests/studies" / study).exists():
-            pytest.skip(f"the page has examples of the study {study}")
     assert blocks(f"docs/{page}.md", "(?:python|sh)")
     run_page(f"docs/{page}.md", shell=page in ("recipes", "command-line", "studies"))
 

@@ -20,6 +20,7 @@ def stored(tmp_path):
     return shutil.copytree(Path(__file__).parent / "stored" / "v1", tmp_path / "v1")
 
 
+@pytest.mark.study("hard_directions")
 def test_a_run_opens_whole_and_has_nothing_left_to_compute(stored):
     before = pd.read_csv(stored / "run/results.csv")
     report = evaluation.write_report(stored / "run")
@@ -41,6 +42,7 @@ def test_a_checkpoint_resumes(stored, monkeypatch):
     assert sample(PROBLEM, sampler="mclmc", budget=800, checkpoint=stored / "checkpoint.npz").gradients >= 800
 
 
+@pytest.mark.study("hard_directions")
 def test_a_run_keeps_its_references_until_a_config_chooses_others(stored):
     config, before = Store(stored / "run").manifest()["config"], evaluation.load_results(stored / "run")
     for _ in range(2):

@@ -12,7 +12,8 @@ import pytest
 
 from bayes_fl import Problem, sample, solve_theory
 from bayes_fl.model import Network
-from bayes_fl.tap import _refine, infer_states, require_tap, solve_tap, tap_cost
+from bayes_fl.tap import _refine, require_tap, solve_tap, tap_cost
+from bayes_fl.tap._infer import infer_states
 from bayes_fl.tap._score import score_error
 from bayes_fl.tap._verdict import cautions
 from bayes_fl.teacher import exact_error, monte_carlo_error
