@@ -48,7 +48,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("case", choices=CASES)
     parser.add_argument("--d", type=int, default=50)
-    parser.add_argument("--seeds", type=int, nargs="+", default=list(range(12)))
+    parser.add_argument("--seeds", type=int, nargs="+", default=list(range(20)))
     parser.add_argument("--budget", type=int, default=120_000, help="gradients over both chains")
     parser.add_argument("--cache", type=Path, metavar="FOLDER", help="keep the chains' results here")
     parser.add_argument("--counts", action="store_true", help="only TAP's mean count, to set beside compare_width's")
