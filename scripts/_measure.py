@@ -25,8 +25,11 @@ def describe_machine() -> str:
     return f"{platform.machine()}, {cores()} cores, BLAS kernel {', '.join(map(str, kernels))}"
 
 
-def interleaved(tasks: Mapping[str, Callable[[], object]], rounds: int = 9) -> dict[str, float]:
-    """Each task's median seconds. They take turns, so that a change in load hits all alike."""
+def interleaved(tasks: Mapping[str, Callable[[], object]], rounds: int = 9, level: float = 0.5) -> dict[str, float]:
+    """Each task's seconds: by default the median, and at `level` 0 the best.
+
+    They take turns, so that a change in load hits all alike.
+    """
     times: dict[str, list[float]] = {name: [] for name in tasks}
     for _ in range(rounds + 1):
         for name, task in tasks.items():
@@ -34,7 +37,7 @@ def interleaved(tasks: Mapping[str, Callable[[], object]], rounds: int = 9) -> d
             began = time.perf_counter()
             task()
             times[name].append(time.perf_counter() - began)
-    return {name: float(np.median(seconds[1:])) for name, seconds in times.items()}
+    return {name: float(np.quantile(seconds[1:], level)) for name, seconds in times.items()}
 
 
 def products(n: int, d: int, k: int, repeats: int = 1) -> Callable[[], None]:
@@ -52,7 +55,7 @@ def products(n: int, d: int, k: int, repeats: int = 1) -> Callable[[], None]:
 
 
 def unit_seconds() -> float:
-    return interleaved({"unit": products(PAPER.n, PAPER.d, PAPER.k, repeats=4)}, rounds=5)["unit"] / 4
+    return interleaved({"unit": products(PAPER.n, PAPER.d, PAPER.k, repeats=4)}, rounds=5, level=0)["unit"] / 4
 
 
 def flags(problem: Problem) -> list[str]:

@@ -31,8 +31,7 @@ def add_ratios(rows: list[Row], optima: list[Row], manifest: dict[str, Any]) -> 
             found["theory"] = {"error": error, "error_missed": point["unlearned_error"]}
         kind = next((kind for kind in _ORDER.get(rule, (rule,)) if found.get(kind)), None)
         if kind in (None, "theory") and row["error"] is not None and (other := absent.get(_instance(row))):
-            why = f"{other['method']} gave no optimum ({other['message'] or other['status']})"
-            row["note"] = "; ".join(filter(None, [row["note"], why]))
+            _remark(row, f"{other['method']} gave no optimum ({other['message'] or other['status']})")
         if kind:
             _compare(row, kind, found[kind] or {}, with_parts=kind == "theory" or rule != FIRST_RELEASE)
 
@@ -52,10 +51,16 @@ def _kind(row: Row) -> str | None:
     return "tap" if row["method"] == "tap" else "sampled" if row["start"] not in ("random", None) else None
 
 
+def _remark(row: Row, text: str) -> None:
+    row["note"] = "; ".join(filter(None, [row["note"], text]))
+
+
 def _compare(row: Row, kind: str, optimum: Row, with_parts: bool) -> None:
     row.update(reference_error=optimum["error"], reference_kind=kind)
     if row["error"] is not None and optimum["error"] > 0:
         row["ratio"] = row["error"] / optimum["error"]
+        for warning in (optimum["warnings"] or ()) if kind == "tap" and optimum is not row else ():
+            _remark(row, f"its optimum has a warning: {warning}")
     if row["error_missed"] is not None and with_parts:
         least = optimum["error_missed"], optimum["error"] - optimum["error_missed"], 0.0
         row.update({f"excess_{part}": row[f"error_{part}"] - x for part, x in zip(ERROR_PARTS, least, strict=True)})
