@@ -25,8 +25,10 @@ def plot_errors(ax: Axes, family: Panel, results: Results) -> None:
     if family.theory:
         ax.plot("n", results.theory_column, data=family.theory["curve"], color="black", label="Bayes-optimal (theory)")
     for name, rows in family.rows.groupby("name", sort=False):
-        plot_means(ax, rows, "n", "error", str(name), **(style := results.style(str(name))))
-        if rows["error_interval_low"].notna().all():
+        style, has_interval = results.style(str(name)), rows["error_interval_low"].notna().all()
+        around = {"markersize": 11, "fillstyle": "none", "linestyle": "none"}  # a sampler's point often lies on it
+        plot_means(ax, rows, "n", "error", str(name), **style | (around if has_interval else {}))
+        if has_interval:
             low, high = (rows.groupby("n")[f"error_interval_{end}"].mean() for end in ("low", "high"))
             ax.vlines(low.index, low, high, color=style["color"], alpha=0.3, linewidth=7)
     if not (family.rows["method"] == "tap").any() and len(rows := family.rows[family.rows["reference_kind"] == "tap"]):
