@@ -79,7 +79,7 @@ def draw(table: np.ndarray, size: float, power: float, path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--d", type=int, nargs="+", default=[50, 100, 200, 400])
-    parser.add_argument("--teachers", type=int, nargs="+", default=[24, 24, 16, 8], help="for each d; at least 2")
+    parser.add_argument("--teachers", type=int, nargs="+", default=[24, 24, 16, 6], help="for each d; at least 2")
     parser.add_argument("--cache", type=Path, metavar="FOLDER", help="keep each solve here")
     parser.add_argument("--figure", type=Path, metavar="FILE.png")
     given = parser.parse_args()
