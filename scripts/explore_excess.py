@@ -65,11 +65,11 @@ def draw(table: np.ndarray, size: float, power: float, path: Path) -> None:
         ticks = np.union1d(d, WIDTH[:, 0]).astype(int)
         ax.set_xticks(ticks, map(str, ticks))
         ax.tick_params(axis="x", which="minor", bottom=False, labelbottom=False)
-    relative.plot(d, 100 * size * (d / 100) ** power, color="grey", zorder=0, label=f"fit: $d^{{{power:.2f}}}$")
+    relative.plot(d[1:], 100 * size * (d[1:] / 100) ** power, color="grey", zorder=0, label=f"fit: $d^{{{power:.2f}}}$")
     relative.set(yscale="log", ylabel="excess over the theory's $k_c$ (%)")
-    relative.set_yticks([2, 5, 10, 20, 50, 100], ["2", "5", "10", "20", "50", "100"])
+    relative.set_yticks([5, 10, 20, 50, 100], ["5", "10", "20", "50", "100"])
     absolute.set(ylabel="excess (features)", ylim=(0, None))
-    relative.legend(frameon=False)
+    relative.legend(loc="lower left")
     figure.suptitle(
         "Dense readouts: $\\beta = 0.3$, $k = d/2$, $n = 1.05\\,d^2$; means over teachers, with standard errors"
     )
@@ -83,12 +83,14 @@ def main() -> None:
     parser.add_argument("--cache", type=Path, metavar="FOLDER", help="keep each solve here")
     parser.add_argument("--figure", type=Path, metavar="FILE.png")
     given = parser.parse_args()
-    if len(given.d) != len(given.teachers) or min(given.teachers) < 2 or len(given.d) < 2:
-        parser.error("give two or more d, and for each a number of teachers of at least 2")
+    if len(given.d) != len(given.teachers) or min(given.teachers) < 2 or len(given.d) < 4:
+        parser.error("give four or more d, and for each a number of teachers of at least 2")
     print(describe_machine())
     table = np.array([measure(*size, given.cache) for size in zip(given.d, given.teachers, strict=True)])
     d, k_c, count, se = table.T
-    law = fit(d, count / k_c - 1, se / k_c)
+    for first in (0, 1):  # the smallest size may not follow the law yet
+        print(f"from d = {d[first]:.0f}:")
+        law = fit(d[first:], (count / k_c - 1)[first:], (se / k_c)[first:])
     if given.figure:
         draw(table, *law, given.figure)
 
