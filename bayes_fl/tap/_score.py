@@ -80,6 +80,12 @@ def score_features(mixture: Mixture, teacher: Network) -> Features:
     return Features(log_odds, mixture.weights @ overlaps, round(median))
 
 
+def held_by_chance(d: int, rows: float) -> float:
+    """The probability that one of this many random rows holds a given feature."""
+    chance = stdtr(d - 1, -FOUND_IN_DRAW * np.sqrt((d - 1) / (1 - FOUND_IN_DRAW**2)))
+    return float(1 - (1 - chance) ** max(rows, 0))
+
+
 def _features(mixture: Mixture, phase: Phase, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     found, d = phase.candidates, features.shape[1]
     cosines = np.minimum(np.abs(found.directions @ features.T), 1)
@@ -100,8 +106,7 @@ def _features(mixture: Mixture, phase: Phase, features: np.ndarray) -> tuple[np.
     z = (drawn - FOUND_IN_DRAW) / np.sqrt(np.maximum(1 - v**2 * (phase.free_mean @ phase.free_mean), 0.01) / d)
     held = held + free * ndtr(z)
     # At small d, any free row can also pass the feature by chance.
-    chance = stdtr(d - 1, -FOUND_IN_DRAW * np.sqrt((d - 1) / (1 - FOUND_IN_DRAW**2)))
-    held = 1 - (1 - np.minimum(held, 1)) * (1 - chance) ** max(v.size - found.held.sum() - 1, 0)
+    held = 1 - (1 - np.minimum(held, 1)) * (1 - held_by_chance(d, v.size - found.held.sum() - 1))
     counted = logit(np.clip(held, _SURE, 1 - _SURE))
     direct = np.logaddexp(phase.log_odds, log_ndtr(z) - log_ndtr(-z))
     log_odds = np.clip(direct, np.where(held < _SURE, -np.inf, counted), np.where(held > 1 - _SURE, np.inf, counted))

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayes_fl.tap._mixture import Mixture
 from bayes_fl.tap._requirements import is_linear
+from bayes_fl.tap._score import held_by_chance
 
 SMALLEST_D, CALIBRATED_D = 20, 40
 _FEWEST_SAMPLES = 15  # for each input dimension
@@ -34,6 +35,9 @@ def cautions(mixture: Mixture, d: int, n: int) -> Iterator[str]:
         yield f"n is small: the interval was calibrated at n of {_FEWEST_SAMPLES} d and more"
     if np.sum(mixture.model.activation.hermite[2::2] ** 2) > 1e-10 * np.sum(mixture.model.activation.hermite[1:] ** 2):
         yield "the activation has an even part: the interval was calibrated on odd ones, and may be too narrow"
+    free = mixture.model.readouts.size - mixture.weights @ [phase.candidates.held.sum() for phase in mixture.phases]
+    if (by_chance := free * held_by_chance(d, free)) > 1:
+        yield f"d is small for this k: about {by_chance:.0f} of the features counted are held only by chance"
     possible = [phase.variance for phase, weight in zip(mixture.phases, mixture.weights, strict=True) if weight > 1e-3]
     if max(possible) > 1.1 * min(possible):
         yield "many features are learned at once near this n, and the data leave both phases possible"

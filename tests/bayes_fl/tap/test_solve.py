@@ -163,6 +163,11 @@ def test_a_regime_outside_the_calibration_gets_a_warning():
     assert "n is small" in warnings and "even part" in warnings
 
 
+def test_many_rows_in_few_dimensions_get_a_warning(tap):
+    wide = tap._mixture._replace(model=replace(BASE, k=300).model)
+    assert "by chance" in " ".join(cautions(wide, BASE.d, BASE.n))
+
+
 def test_bad_input_is_refused_by_name(tap):
     with pytest.raises(NoTheoryError, match="c_2"):
         solve_tap(replace(BASE, activation="relu"))
