@@ -1,5 +1,7 @@
 """Error against n."""
 
+from typing import Any
+
 from matplotlib.axes import Axes
 
 from evaluation.report._canvas import Drawing, add_legend, log_axes, panels, plot_means
@@ -26,7 +28,8 @@ def plot_errors(ax: Axes, family: Panel, results: Results) -> None:
         ax.plot("n", results.theory_column, data=family.theory["curve"], color="black", label="Bayes-optimal (theory)")
     for name, rows in family.rows.groupby("name", sort=False):
         style, has_interval = results.style(str(name)), rows["error_interval_low"].notna().all()
-        around = {"markersize": 11, "fillstyle": "none", "linestyle": "none"}  # a sampler's point often lies on it
+        # A sampler's point often lies on it.
+        around: dict[str, Any] = {"markersize": 11, "fillstyle": "none", "linestyle": "none"}
         plot_means(ax, rows, "n", "error", str(name), **style | (around if has_interval else {}))
         if has_interval:
             low, high = (rows.groupby("n")[f"error_interval_{end}"].mean() for end in ("low", "high"))
