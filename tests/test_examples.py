@@ -74,7 +74,8 @@ def test_a_pages_longer_commands(page, elsewhere):
 def test_every_link_between_pages_has_its_target():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         for path, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
-            headings = re.findall(r"^#+ (.*)", (page.parent / (path or page.name)).read_text(), flags=re.MULTILINE)
+            content = (page.parent / (path or page.name)).read_bytes()
+            headings = re.findall(r"^#+ (.*)", content.decode() if anchor else "", flags=re.MULTILINE)
             anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
             assert not anchor or anchor in anchors, (page.name, path, anchor)
 
