@@ -78,7 +78,8 @@ def test_nishimori_identities_and_calibration_hold(sampler):
     assert calibration.min() > 1e-3
 
 
-@pytest.mark.parametrize("sampler", ["hmc", *(pytest.param(name, marks=pytest.mark.slow) for name in SAMPLERS[1:])])
+@pytest.mark.slow
+@pytest.mark.parametrize("sampler", SAMPLERS)
 def test_both_fail_with_a_wrong_noise_variance(sampler):
     nishimori, calibration = p_values(sampler, SMALL.noise_var / 3)
     assert nishimori.min() < 1e-3

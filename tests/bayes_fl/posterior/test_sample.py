@@ -94,15 +94,20 @@ def test_a_checkpoint_that_cannot_be_written_loses_no_run(tmp_path, monkeypatch)
     assert not list(tmp_path.iterdir())
 
 
-def test_a_collapsed_tail_is_labelled_and_close(tmp_path):
+@pytest.mark.slow
+def test_a_collapsed_tail_is_close():
     # Two features are near their threshold, so both runs must be long enough for them to flip.
     long_run = {"sampler": "mclmc", "min_ess": 2000, "budget": 300_000}
     full, collapsed = (sample(WITH_TAIL, collapse_tail=choice, **long_run) for choice in (False, True))
-    assert collapsed.collapsed_features > 0 and "approximate" in collapsed.label and "approximate" not in full.label
     for name in ("error", "half_gibbs_error"):
         se = np.hypot(getattr(full, f"{name}_se"), getattr(collapsed, f"{name}_se"))
         instance = full.error / np.sqrt(2 * solve_theory(WITH_TAIL).k_c * WITH_TAIL.d)
         assert abs(getattr(full, name) - getattr(collapsed, name)) < 4 * se + instance
+
+
+def test_a_collapsed_tail_is_labelled_and_stored(tmp_path):
+    full, collapsed = (sample(WITH_TAIL, collapse_tail=choice, sampler="mclmc", budget=100) for choice in (False, True))
+    assert collapsed.collapsed_features > 0 and "approximate" in collapsed.label and "approximate" not in full.label
     collapsed.save(tmp_path / "a.nc")
     X = WITH_TAIL.draw().X[:5]
     np.testing.assert_array_equal(Posterior.load(tmp_path / "a.nc").predict(X), collapsed.predict(X))
