@@ -1,4 +1,4 @@
-"""Activations, readouts, networks and the student's `Model`. Nothing here can reach a teacher."""
+"""Activations, readouts, networks and the student's `KnownModel`. Nothing here can reach a teacher."""
 
 from bayes_fl.utils import lazy_door
 
@@ -15,6 +15,6 @@ if lazy_door(__name__):
     )
     from bayes_fl.model._expansion import Expansion, cosines, expand, inner, nonlinear_inner
     from bayes_fl.model._gradient import Gradient, Loss, fused_gradient, hidden_layer
-    from bayes_fl.model._model import Model, Units
+    from bayes_fl.model._known_model import KnownModel, Units
     from bayes_fl.model._network import Network
     from bayes_fl.model._readouts import canonical_readout, power_exponent, readout_values

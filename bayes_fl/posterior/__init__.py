@@ -1,4 +1,4 @@
-"""The posterior of a `Model`: its density, the starts, what is observed, and the result."""
+"""The posterior of a `KnownModel`: its density, the starts, what is observed, and the result."""
 
 from bayes_fl.utils import lazy_door
 

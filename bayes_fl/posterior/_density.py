@@ -16,7 +16,7 @@ import numpy as np
 from jax import Array
 
 from bayes_fl.mcmc import Target
-from bayes_fl.model import Model, Units, fused_gradient
+from bayes_fl.model import KnownModel, Units, fused_gradient
 from bayes_fl.numerics import Blocks, block_size, matmul, to_blocks
 from bayes_fl.posterior._swaps import swap_rows
 
@@ -62,7 +62,7 @@ class PosteriorTarget(Target):
         return position + matmul(self.from_rows, moved - rows)
 
 
-def whitening(model: Model, n: int, d: int) -> np.ndarray:
+def whitening(model: KnownModel, n: int, d: int) -> np.ndarray:
     """M^(-1/2)."""
     activation, v = model.activation, model.readouts
     is_feature = np.arange(v.size) < model.features
@@ -72,7 +72,7 @@ def whitening(model: Model, n: int, d: int) -> np.ndarray:
     return (vectors / np.sqrt(d + n / model.noise_var * np.maximum(values, 0))) @ vectors.T
 
 
-def make_target(model: Model, X: np.ndarray, y: np.ndarray, dtype: str, swaps: bool = False) -> PosteriorTarget:
+def make_target(model: KnownModel, X: np.ndarray, y: np.ndarray, dtype: str, swaps: bool = False) -> PosteriorTarget:
     to_rows = whitening(model, *X.shape)
     arrays = (model.readouts, model.noise_var, to_rows, np.linalg.inv(to_rows))
     with jax.enable_x64(dtype == "float64"):

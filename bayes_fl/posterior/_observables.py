@@ -6,13 +6,13 @@ from itertools import combinations
 import numpy as np
 
 from bayes_fl.mcmc import SIGNIFICANT, Draws, Observables, diagnose, trend
-from bayes_fl.model import Model, Network, cosines, expand, inner
+from bayes_fl.model import KnownModel, Network, cosines, expand, inner
 from bayes_fl.teacher import FOUND_IN_DRAW, match
 
 ERRORS = ("error", "half_gibbs_error")
 
 
-def observables_for(model: Model, teacher: Network) -> Observables:
+def observables_for(model: KnownModel, teacher: Network) -> Observables:
     """`error` is one series for all chains, so it is the Gibbs error's R-hat that compares the chains."""
     return Observables(
         _Scorer(model, teacher),
@@ -28,7 +28,7 @@ def stretch_for(error: float, noise_var: float) -> float:
 
 
 class _Scorer:
-    def __init__(self, model: Model, teacher: Network) -> None:
+    def __init__(self, model: KnownModel, teacher: Network) -> None:
         self._model = model
         self._teacher = expand(teacher)
         self._teacher_power = inner(self._teacher, self._teacher)

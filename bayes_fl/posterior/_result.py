@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayes_fl.mcmc import diagnose
-from bayes_fl.model import ActivationLike, Model, Network
+from bayes_fl.model import ActivationLike, KnownModel, Network
 from bayes_fl.posterior._observables import ERRORS
 from bayes_fl.posterior._options import Options
 from bayes_fl.posterior._remarks import remarks
@@ -64,7 +64,7 @@ class Posterior:
     settings: dict[str, Any]
     _draws: dict[str, np.ndarray]
     _reservoir: np.ndarray  # (chain, draw, unit, d)
-    _model: Model
+    _model: KnownModel
     _teacher: Network
 
     def __repr__(self) -> str:
@@ -123,7 +123,7 @@ class Posterior:
 def collect(
     problem: Problem,
     options: Options,
-    model: Model,
+    model: KnownModel,
     teacher: Network,
     planted: int,
     state: "RunState",

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from bayes_fl.model import Model
+from bayes_fl.model import KnownModel
 
 
-def start_rows(model: Model, teacher_rows: np.ndarray, planted: int, rng: np.random.Generator) -> np.ndarray:
+def start_rows(model: KnownModel, teacher_rows: np.ndarray, planted: int, rng: np.random.Generator) -> np.ndarray:
     """A draw from the prior, with its first `planted` rows replaced by the teacher's."""
     rows, planted = model.draw_prior(teacher_rows.shape[1], rng), min(planted, model.features)
     rows[:planted] = teacher_rows[:planted]

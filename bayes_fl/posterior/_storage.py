@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayes_fl.model import Activation, ActivationLike, Model, Network, get_activation, is_built_in
+from bayes_fl.model import Activation, ActivationLike, KnownModel, Network, get_activation, is_built_in
 from bayes_fl.utils import InputError, __version__, require_version
 
 FORMAT_VERSION = 1
@@ -23,7 +23,7 @@ def encode(
     summary: dict[str, Any],
     draws: dict[str, np.ndarray],
     reservoir: np.ndarray,
-    model: Model,
+    model: KnownModel,
     teacher: Network,
 ) -> bytes:
     groups: dict[str, dict[str, Any]] = {"posterior": {}, "across_chains": {}, "sample_stats": {}}
@@ -87,7 +87,7 @@ def read(path: Path, activation: ActivationLike | None) -> dict[str, Any]:
         **{name: tuple(summary.get(name, ())) for name in ("reasons", "warnings")},
         "_draws": {str(name): array(group, name) for group in groups for name in tree[group].data_vars},
         "_reservoir": array("predictor", "weights"),
-        "_model": Model(function, array("predictor", "readout"), linear_last=collapsed, **stored["student"]),
+        "_model": KnownModel(function, array("predictor", "readout"), linear_last=collapsed, **stored["student"]),
         "_teacher": Network(array("constant_data", "teacher_rows"), array("constant_data", "readout"), function),
     }
 

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from scipy.special import softmax
 
-from bayes_fl.model import Model
+from bayes_fl.model import KnownModel
 from bayes_fl.numerics import unit_rows
 from bayes_fl.tap._linear import linear_phase
 from bayes_fl.tap._matchings import compile_chains
@@ -26,7 +26,7 @@ _NUDGES = 0.6, 1.2  # the norms of the noise on a doubtful feature's further sta
 
 
 def infer_states(
-    model: Model,
+    model: KnownModel,
     X: np.ndarray,
     y: np.ndarray,
     proposals: np.ndarray,

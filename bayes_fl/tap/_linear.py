@@ -3,12 +3,12 @@
 import numpy as np
 from scipy.linalg import eigh
 
-from bayes_fl.model import Model
+from bayes_fl.model import KnownModel
 from bayes_fl.numerics import BLOCK
 from bayes_fl.tap._mixture import Candidates, Phase
 
 
-def linear_phase(model: Model, X: np.ndarray, y: np.ndarray) -> Phase:
+def linear_phase(model: KnownModel, X: np.ndarray, y: np.ndarray) -> Phase:
     (n, d), v = X.shape, model.readouts
     mean, slope = model.activation.hermite[:2]
     intercept, prior = model.intercept + mean * v.sum(), slope**2 * (v @ v) / d

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit
 
-from bayes_fl.model import Model
+from bayes_fl.model import KnownModel
 from bayes_fl.theory import channel
 
 _MOST_PHASES = 3
@@ -33,7 +33,7 @@ class Guess(NamedTuple):
 
 
 class MeanField:
-    def __init__(self, model: Model, n: int, d: int) -> None:
+    def __init__(self, model: KnownModel, n: int, d: int) -> None:
         self._n, self._d, self._noise_var = n, d, model.noise_var
         self._branch = channel(model.activation).metastable
         self._weights = model.readouts**2

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_fl.model import Expansion, Model, Network, expand
+from bayes_fl.model import Expansion, KnownModel, Network, expand
 from bayes_fl.numerics import BLOCK
 from bayes_fl.tap._smoothing import interpolate, spectrum
 
@@ -44,7 +44,7 @@ class Phase(NamedTuple):
 class Mixture(NamedTuple):
     """An approximate posterior. There is more than one phase only near a transition of many features at once."""
 
-    model: Model
+    model: KnownModel
     phases: tuple[Phase, ...]
     weights: np.ndarray
 

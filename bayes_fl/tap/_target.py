@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayes_fl.model import Model
+from bayes_fl.model import KnownModel
 from bayes_fl.numerics import (
     COMPILER_OPTIONS,
     Array,
@@ -51,7 +51,7 @@ class Sums(NamedTuple):
     on_intercept: Array  # sum R
 
 
-def make_target(model: Model, X: np.ndarray, y: np.ndarray, dtype: str) -> Target:
+def make_target(model: KnownModel, X: np.ndarray, y: np.ndarray, dtype: str) -> Target:
     table, v = spectrum(model.activation), model.readouts
     # The prior's norms vary by sqrt(2/d), which gives a free row a mean and a slope that a unit row lacks.
     nodes, weights = quadrature(0.5, 4)

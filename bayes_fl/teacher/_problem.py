@@ -8,7 +8,7 @@ import numpy as np
 
 from bayes_fl.model import (
     ActivationLike,
-    Model,
+    KnownModel,
     Network,
     canonical_activation,
     canonical_readout,
@@ -54,9 +54,9 @@ class Problem:
         _ = self.model  # refuses an activation or readouts that do not fit the other settings
 
     @property
-    def model(self) -> Model:
+    def model(self) -> KnownModel:
         """What the Bayes-optimal student is told."""
-        return Model(get_activation(self.activation, self.remove_linear), self.readouts, self.noise_var)
+        return KnownModel(get_activation(self.activation, self.remove_linear), self.readouts, self.noise_var)
 
     @property
     def readouts(self) -> np.ndarray:

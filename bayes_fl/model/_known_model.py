@@ -25,7 +25,7 @@ class Units:
         return xp.where(xp.arange(len(z))[:, None] == len(z) - 1, z, self.activation(z))
 
 
-class Model(NamedTuple):
+class KnownModel(NamedTuple):
     """y = sum_i readouts[i] activation(w_i . x) + intercept + N(0, noise_var), with the prior w_i ~ N(0, I/d)."""
 
     activation: Activation
