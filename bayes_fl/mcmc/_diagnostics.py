@@ -1,9 +1,14 @@
-"""Monte Carlo diagnostics for series of shape (chain, draw)."""
+"""Monte Carlo diagnostics for series of shape (chain, draw). Every ESS and R-hat is ArviZ's.
+
+References:
+    Vehtari, Gelman, Simpson, Carpenter and Buerkner, "Rank-normalization, folding, and localization",
+    arXiv:1903.08008.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
-from numpyro.diagnostics import effective_sample_size, gelman_rubin
+from arviz_stats.base import array_stats
 
 MIN_DRAWS = 8
 # A short series overestimates its ESS, and a run stops just when that estimate is high. On autoregressions
@@ -16,23 +21,42 @@ class Diagnostics(NamedTuple):
 
     mean: float
     se: float
-    ess: float
+    ess: float  # of the bulk
     rhat: float
+    ess_tail: float
 
 
 def diagnose(series: np.ndarray) -> Diagnostics:
-    """The mean, with its standard error, total ESS and R-hat from chains split in half."""
+    """The mean with its standard error, and the rank-normalised ESS and R-hat."""
     series = np.asarray(series, dtype=float)
-    mean, half = float(series.mean()), series.shape[1] // 2
-    if series.shape[1] < MIN_DRAWS or not np.all(np.ptp(series, axis=1) > 0):
-        return Diagnostics(mean, np.nan, np.nan, np.nan)
-    halves = np.concatenate([series[:, :half], series[:, -half:]])
+    mean = float(series.mean())
+    if not _moves(series):
+        return Diagnostics(mean, np.nan, np.nan, np.nan, np.nan)
     with np.errstate(all="ignore"):
-        ess, rhat = float(effective_sample_size(halves, bias=True)), float(gelman_rubin(halves))
-    # An estimate above the number of draws, or below 0, claims an anticorrelation that we do not count on.
-    if ess < 0 or ess > halves.size:
-        ess = float(halves.size)
-    return Diagnostics(mean, float(np.sqrt(series.var(ddof=1) / ess * (1 + _SHORT_RUN / ess))), ess, rhat)
+        ess, tail = array_stats.ess(series), array_stats.ess(series, method="tail", prob=(0.05, 0.95))
+    return Diagnostics(mean, standard_error(series), float(ess), rank_rhat(series), float(tail))
+
+
+def rank_rhat(series: np.ndarray) -> float:
+    """ArviZ has no R-hat for one chain, so the two halves of a single series stand for two."""
+    half = series.shape[1] // 2
+    with np.errstate(all="ignore"):
+        return float(array_stats.rhat(series if len(series) > 1 else np.vstack([series[:, :half], series[:, -half:]])))
+
+
+def standard_error(series: np.ndarray) -> float:
+    """Of the mean."""
+    ess = _mean_ess(series)
+    return float(np.sqrt(series.var(ddof=1) / ess * (1 + _SHORT_RUN / ess))) if np.isfinite(ess) else np.nan
+
+
+def _moves(series: np.ndarray) -> bool:
+    return series.shape[1] >= MIN_DRAWS and bool(np.all(np.ptp(series, axis=1) > 0))
+
+
+def _mean_ess(series: np.ndarray) -> float:
+    """An estimate above the number of draws claims an anticorrelation that we do not count on."""
+    return min(float(array_stats.ess(series, method="mean")), series.size) if _moves(series) else np.nan
 
 
 def trend(series: np.ndarray) -> tuple[float, float]:
@@ -46,4 +70,4 @@ def trend(series: np.ndarray) -> tuple[float, float]:
     centred = series - series.mean(axis=1, keepdims=True)
     change = float(centred.mean(axis=0) @ time / (time @ time))
     residuals = centred - change * time
-    return change, float(residuals.std() / time.std() / np.sqrt(diagnose(residuals).ess))
+    return change, float(residuals.std() / time.std() / np.sqrt(_mean_ess(residuals)))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from blackjax.mcmc import hmc, integrators, mclmc, nuts
 from jax import Array
 
@@ -16,6 +17,7 @@ from jax import Array
 _GRADIENTS_PER_STEP = 2
 _MAX_STEPS = 512
 _DIVERGENCE = 1000.0
+MAX_TREE_DEPTH = 9
 
 
 class Chain(NamedTuple):
@@ -47,13 +49,21 @@ def _hmc(key: Array, jitter: Array, chain: Chain, density: Density, step: Array,
     kernel = hmc.build_kernel(integrators.mclachlan, _DIVERGENCE)
     steps = _steps(length * (0.6 + 0.8 * jitter), step)  # varied, so that no direction resonates
     state, info = kernel(key, _hmc_state(chain), density, step, _unit_mass(chain), steps)
-    return _from_hmc(chain, state, info)
+    # BlackJAX gives the proposal's energy. After a rejection the chain is at its start, with the fresh momentum.
+    energy = jnp.where(info.is_accepted, info.energy, jnp.sum(info.momentum**2) / 2 - chain.logdensity)
+    return _from_hmc(chain, state, info._replace(energy=energy))
 
 
 def _nuts(key: Array, jitter: Array, chain: Chain, density: Density, step: Array, length: Array) -> tuple:
     kernel = nuts.build_kernel(integrators.mclachlan, int(_DIVERGENCE))
-    state, info = kernel(key, _hmc_state(chain), density, step, _unit_mass(chain), 9)
+    state, info = kernel(key, _hmc_state(chain), density, step, _unit_mass(chain), MAX_TREE_DEPTH)
     return _from_hmc(chain, state, info)
+
+
+def tree_stats(gradients: np.ndarray) -> dict[str, np.ndarray]:
+    """NUTS's depth for trajectories of so many gradients, and whether the limit on the depth ended them."""
+    steps = gradients // _GRADIENTS_PER_STEP
+    return {"tree_depth": np.frexp(steps)[1], "reached_max_treedepth": steps >= 2**MAX_TREE_DEPTH - 1}
 
 
 def _hmc_state(chain: Chain) -> hmc.HMCState:

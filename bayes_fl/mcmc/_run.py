@@ -8,14 +8,14 @@ import jax
 import numpy as np
 
 from bayes_fl.mcmc._diagnostics import diagnose
-from bayes_fl.mcmc._kernels import Chain
+from bayes_fl.mcmc._kernels import Chain, tree_stats
 from bayes_fl.mcmc._loop import Target, advance, chunk_size, new_chain
 from bayes_fl.mcmc._options import ChainOptions
 from bayes_fl.mcmc._state import Checkpoint, RunState, load_checkpoint, save_checkpoint
 from bayes_fl.mcmc._threads import ThreadMap, chain_threads
 from bayes_fl.mcmc._trace import Trace
 from bayes_fl.mcmc._tuning import initial_tuning, retune
-from bayes_fl.mcmc._verdict import Draws, Observables, Verdict, judge
+from bayes_fl.mcmc._verdict import Draws, Observables, Verdict, failed_checks, judge
 from bayes_fl.utils import InputError, progress_bar
 
 BURN_IN = 0.2  # of all draws, or the warm-up if that is longer
@@ -44,7 +44,7 @@ def run_chains(
         earlier = state.seconds
         if not np.isfinite([chain.logdensity for chain in state.chains]).all():
             raise InputError(f"The log density overflows {options.dtype} at the start. Is noise_var too small?")
-        while not (run.exhausted(state) or (state.draws and run.verdict(state).converged)):
+        while not (run.exhausted(state) or (state.draws and run.passes(state))):
             run.step(state)
             if progress:
                 report(*run.status(state))
@@ -54,6 +54,8 @@ def run_chains(
                 saved = time.monotonic()
         if checkpoint:
             save_checkpoint(checkpoint, state)
+        if options.sampler == "nuts":
+            state.trace.arrays |= tree_stats(state.trace.arrays["n_steps"] - target.move_gradients)
         return state, run.verdict(state)
 
 
@@ -102,13 +104,16 @@ class _Run:
     def verdict(self, state: RunState) -> Verdict:
         return judge(state.trace.arrays, self._observables, self._options, state.dimension)
 
+    def passes(self, state: RunState) -> bool:
+        return not any(failed_checks(state.trace.arrays, self._observables, self._options, state.dimension))
+
     def exhausted(self, state: RunState) -> bool:
         return state.draws > 0 and state.gradients >= self._budget
 
     def status(self, state: RunState) -> tuple[float, str]:
         """The fraction done, and a line for the progress bar."""
         options, name, spent = self._options, self._observables.watched[0], state.gradients / self._budget
-        found = diagnose(state.trace.arrays[name])
+        found = diagnose(self._observables.derive(state.trace.arrays)[name])
         if not np.isfinite(found.se):
             return spent, f"warming up, {state.gradients:,} gradients"
         precise = min(found.ess / options.min_ess, (options.rtol * found.mean / found.se) ** 2, 0.95)

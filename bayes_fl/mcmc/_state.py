@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from bayes_fl.utils import InputError, replacing, require_version
 FORMAT_VERSION = 1
 _COUNTS = ("draws", "gradients", "seconds")
 _TRACES = ("trace", "reservoir")
+_EXTRAS = "extras/"
 
 
 class CheckpointError(InputError):
@@ -43,11 +44,13 @@ class Checkpoint(NamedTuple):
     path: Path
     identity: dict[str, object]  # whatever must be equal for a later run to continue this one; a key may be new
     shown_as: Mapping[str, str] = {}  # the names that a refusal gives to keys of the identity
+    extras: Mapping[str, np.ndarray] = {}  # whatever else the caller needs to continue, and would rather not recompute
 
 
 def save_checkpoint(checkpoint: Checkpoint, state: RunState) -> None:
-    path, identity, _ = checkpoint
+    path, identity, _, extras = checkpoint
     arrays = {f"chains/{name}": np.array([getattr(c, name) for c in state.chains]) for name in Chain._fields}
+    arrays |= {_EXTRAS + name: values for name, values in extras.items()}
     header = {"format_version": FORMAT_VERSION, "identity": identity, "tuning": state.tuning._asdict()}
     header |= {name: getattr(state, name) for name in _COUNTS}
     for name in _TRACES:
@@ -61,18 +64,32 @@ def save_checkpoint(checkpoint: Checkpoint, state: RunState) -> None:
         warnings.warn(f"Cannot write the checkpoint {path}: {error.strerror}.", stacklevel=2)
 
 
-def load_checkpoint(checkpoint: Checkpoint) -> RunState | None:
-    """The stored state, or None if there is no file."""
-    path, identity, shown_as = checkpoint
+def _read(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     try:
         with path.open("rb") as file, np.load(file) as stored:
             arrays = dict(stored)
         header = json.loads(arrays["header"].item())
-    except FileNotFoundError:
-        return None
     except (OSError, ValueError, EOFError, KeyError, TypeError, zipfile.BadZipFile) as error:
         raise CheckpointError(f"{path} is not a readable checkpoint. Delete it or choose another name.") from error
     require_version(path, header.get("format_version"), FORMAT_VERSION)
+    return header, arrays
+
+
+def stored_checkpoint(path: Path | None) -> Checkpoint | None:
+    """What the run in this file was given, or None if there is no file."""
+    if path is None or not path.exists():
+        return None
+    header, arrays = _read(path)
+    extras = {name.removeprefix(_EXTRAS): values for name, values in arrays.items() if name.startswith(_EXTRAS)}
+    return Checkpoint(path, header["identity"], extras=extras)
+
+
+def load_checkpoint(checkpoint: Checkpoint) -> RunState | None:
+    """The stored state, or None if there is no file."""
+    path, identity, shown_as, _ = checkpoint
+    if not path.exists():
+        return None
+    header, arrays = _read(path)
     if differing := [name for name, value in identity.items() if header["identity"].get(name, value) != value]:
         names = dict.fromkeys(shown_as.get(name, name) for name in differing)
         raise CheckpointError(f"The checkpoint {path} is of a run with another {', '.join(names)}.")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_fl.mcmc._diagnostics import MIN_DRAWS, diagnose, trend
+from bayes_fl.mcmc._kernels import MAX_TREE_DEPTH
 from bayes_fl.mcmc._options import ChainOptions
 from bayes_fl.mcmc._tuning import MAX_ENERGY_VARIANCE, energy_variance
 
@@ -17,10 +18,11 @@ Draws = dict[str, np.ndarray]  # of shape (chain, draw, ...); with one chain if 
 
 
 class Verdict(NamedTuple):
-    """`reasons` lists every check that failed."""
+    """`reasons` lists every check that failed, and `warnings` what only made the run slow."""
 
     converged: bool
     reasons: tuple[str, ...]
+    warnings: tuple[str, ...] = ()
 
 
 class Observables(NamedTuple):
@@ -30,17 +32,34 @@ class Observables(NamedTuple):
     watched: tuple[str, ...]  # the series that must converge; the first is the run's result
     faults: Callable[[Draws], Iterable[str]] = lambda draws: ()  # further checks
     stretch: Callable[[Draws], float] = lambda draws: 1.0  # how much wider the target is than its curvature says
+    derive: Callable[[Draws], Draws] = lambda draws: draws  # the series that are judged, if each needs all the draws
 
 
 def judge(draws: Draws, observables: Observables, options: ChainOptions, dimension: int) -> Verdict:
     """Check the kept draws of a run whose positions have `dimension` coordinates."""
-    count, reasons = draws["diverging"].shape[1], [*_sampler_faults(draws, dimension)]
-    if count < MIN_DRAWS:
-        reasons.append(f"too short: {count} draws a chain after warm-up")
-    else:
-        watched = {name: draws[name] for name in observables.watched}
-        reasons += [*_imprecision(watched, options), *_drift(watched, options.rtol), *observables.faults(draws)]
-    return Verdict(not reasons, tuple(reasons))
+    reasons = tuple(failed_checks(draws, observables, options, dimension))
+    return Verdict(not reasons, reasons, tuple(_saturation(draws)))
+
+
+def failed_checks(draws: Draws, observables: Observables, options: ChainOptions, dimension: int) -> Iterator[str]:
+    """The cheap checks come first, since a run that goes on needs only one failure."""
+    yield from _sampler_faults(draws, dimension)
+    if (count := draws["diverging"].shape[1]) < MIN_DRAWS:
+        yield f"too short: {count} draws a chain after warm-up"
+        return
+    draws = observables.derive(draws)
+    watched = {name: draws[name] for name in observables.watched}
+    yield from _imprecision(watched, options)
+    yield from _drift(watched, options.rtol)
+    yield from observables.faults(draws)
+
+
+def _saturation(draws: Draws) -> Iterator[str]:
+    if share := np.mean(draws.get("reached_max_treedepth", False)):
+        yield (
+            f"NUTS reached its largest tree depth of {MAX_TREE_DEPTH} in {share:.1%} of the draws, which slows it "
+            "but does not bias it"
+        )
 
 
 def _sampler_faults(draws: Draws, dimension: int) -> Iterator[str]:
@@ -55,15 +74,16 @@ def _sampler_faults(draws: Draws, dimension: int) -> Iterator[str]:
 
 
 def _imprecision(watched: Draws, options: ChainOptions) -> Iterator[str]:
-    for rank, (name, series) in enumerate(watched.items()):
+    for name, series in watched.items():
         found = diagnose(series)
         if not np.isfinite(found).all():
             yield f"frozen chain: {name} does not move, so it has no R-hat"
             continue
         if found.rhat >= options.max_rhat:
             yield f"R-hat of {name} is {found.rhat:.3f}, not under {options.max_rhat:g}"
-        if rank == 0 and found.ess < options.min_ess:
-            yield f"ESS of {name} is {found.ess:.1f}, under {options.min_ess:g}"
+        for kind, ess in (("bulk", found.ess), ("tail", found.ess_tail)):
+            if ess < options.min_ess:
+                yield f"{kind} ESS of {name} is {ess:.1f}, under {options.min_ess:g}"
         if found.se > options.rtol * abs(found.mean):
             yield f"standard error of {name} is {found.se / abs(found.mean):.2%}, over {options.rtol:.2%}"
 

@@ -6,8 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from blackjax.mcmc import integrators, nuts
 
 from bayes_fl.mcmc import SAMPLERS, ChainOptions, Observables, Target, Tuning, Walker, diagnose, run_chains
+from bayes_fl.mcmc._kernels import tree_stats
 
 
 @jax.tree_util.register_dataclass
@@ -54,3 +56,39 @@ def test_a_walker_follows_a_target_that_moves():
         draws = walker.walk(Logistic(TARGET.centre + shift), 700)[100:]
         found = diagnose(squares(draws - shift)[None])
         assert abs(found.mean - np.pi**2 / 3) < 4 * found.se < 0.5
+
+
+def fixed_step(sampler, step_size, budget):
+    observables = Observables(lambda draws: {"variance": squares(draws)}, ("variance",))
+    options = ChainOptions(sampler=sampler, step_size=step_size, rtol=1e-9, budget=budget)
+    start = lambda rng: rng.logistic(TARGET.centre)  # noqa: E731
+    state, verdict = run_chains(TARGET, start, observables, options, np.random.default_rng(0))
+    return state.trace.arrays, verdict
+
+
+def test_the_energy_is_that_of_the_accepted_state():
+    """Its kinetic part is then half a chi-squared variable, however many proposals are rejected."""
+    draws, _ = fixed_step("hmc", 3.9, 20_000)
+    kinetic = diagnose(draws["energy"] + draws["lp"])
+    assert 0.05 < draws["acceptance_rate"].mean() < 0.6
+    assert abs(kinetic.mean - 20) < 4 * kinetic.se < 0.5
+
+
+def test_nuts_says_when_its_trees_saturate():
+    draws, verdict = fixed_step("nuts", 0.003, 150_000)
+    assert np.all(draws["tree_depth"] == 9) and "largest tree depth of 9 in 100.0%" in verdict.warnings[0]
+    draws, verdict = fixed_step("nuts", 0.5, 4000)
+    assert draws["tree_depth"].max() < 9 and not verdict.warnings
+
+
+def test_the_tree_depth_is_blackjaxs():
+    def density(x):
+        return -jnp.sum(x**2 * jnp.array([1.0, 30.0])) / 2
+
+    def info(key):
+        state = nuts.init(jnp.array([1.0, 0.1]), density)
+        return nuts.build_kernel(integrators.mclachlan)(key, state, density, 0.1, jnp.ones(2))[1]
+
+    found = jax.jit(jax.vmap(info))(jax.random.split(jax.random.key(0), 200))
+    depths = tree_stats(2 * np.asarray(found.num_integration_steps))["tree_depth"]
+    assert np.array_equal(depths, found.num_trajectory_expansions) and np.unique(depths).size > 2

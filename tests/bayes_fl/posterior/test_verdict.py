@@ -69,7 +69,7 @@ def healthy():
     ("name", "change", "reason"),
     [
         ("half_gibbs_error", lambda x: x + np.array([[0.02], [-0.02]]), "R-hat of half_gibbs_error"),
-        ("error", lambda x: np.repeat(x[:, :8], 50, axis=1), "ESS of error"),
+        ("error", lambda x: np.repeat(x[:, :8], 50, axis=1), "bulk ESS of error"),
         ("error", lambda x: 1 + 20 * (x - x.mean()), "standard error of error"),
         ("error", lambda x: x + np.linspace(-0.012, 0.012, 400), "drift: error"),
         ("error", lambda x: 0.8 * x, "estimators disagree"),
