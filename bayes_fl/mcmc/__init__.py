@@ -3,11 +3,11 @@
 from bayes_fl.utils import lazy_door
 
 if lazy_door(__name__):
-    from bayes_fl.mcmc._diagnostics import Diagnostics, diagnose, rank_rhat, standard_error, trend
+    from bayes_fl.mcmc._diagnostics import MIN_DRAWS, Diagnostics, diagnose, rank_rhat, standard_error, trend
     from bayes_fl.mcmc._loop import Target, log_density
     from bayes_fl.mcmc._options import SAMPLERS, ChainOptions
     from bayes_fl.mcmc._run import BURN_IN, run_chains
-    from bayes_fl.mcmc._state import Checkpoint, CheckpointError, RunState, stored_checkpoint
+    from bayes_fl.mcmc._state import Checkpoint, CheckpointError, RunState, load_checkpoint, stored_checkpoint
     from bayes_fl.mcmc._threads import ThreadMap, chain_threads
     from bayes_fl.mcmc._trace import Trace
     from bayes_fl.mcmc._tuning import Tuning, initial_tuning, length_for

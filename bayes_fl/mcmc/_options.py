@@ -19,7 +19,7 @@ class ChainOptions:
 
     sampler: str = checked(choice, SAMPLERS, default="hmc")
     chains: int = checked(_chains, default=2)
-    rtol: float = checked(positive, default=0.01)
+    rtol: float | None = checked(positive, default=0.01)  # a subclass may leave the precision to the ESS alone
     min_ess: float = checked(positive, default=20.0)  # with fewer, the standard error is itself too uncertain
     max_rhat: float = checked(positive, default=1.05)
     budget: int | None = checked(whole, default=None)

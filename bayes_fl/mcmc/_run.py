@@ -22,7 +22,7 @@ BURN_IN = 0.2  # of all draws, or the warm-up if that is longer
 CHECKPOINT_SECONDS = 20.0
 _RESERVOIR = 128  # draws a chain
 
-Start = Callable[[np.random.Generator], np.ndarray]
+Start = Callable[[np.random.Generator], np.ndarray] | np.ndarray  # draws a position, or holds one for each chain
 
 
 def run_chains(
@@ -36,7 +36,7 @@ def run_chains(
     checkpoint: Checkpoint | None = None,
     progress: bool = False,
 ) -> tuple[RunState, Verdict]:
-    """Sample `target` from a position that `start` draws for each chain. `stretch` holds until there are draws."""
+    """Sample `target` from the `start`. `stretch` holds until there are draws."""
     began = saved = time.monotonic()
     with chain_threads(options.chains, options.dtype) as each, progress_bar(options.sampler, progress) as report:
         run = _Run(target, observables, options, rng, each)
@@ -75,11 +75,12 @@ class _Run:
         self._seeds = rng.integers(2**32, size=(options.chains, 2), dtype=np.uint32)
 
     def begin(self, start: Start, stretch: float) -> RunState:
-        def chain(rng: np.random.Generator) -> Chain:
-            position, momentum, *_ = new_chain(start(rng), self._options.dtype, rng)
+        def chain(index: int, rng: np.random.Generator) -> Chain:
+            first = start(rng) if callable(start) else start[index]
+            position, momentum, *_ = new_chain(first, self._options.dtype, rng)
             return Chain(position, momentum, *jax.device_get(_evaluate(self._target, position)))
 
-        chains = self._each(chain, self._rng.spawn(self._options.chains))
+        chains = self._each(chain, range(self._options.chains), self._rng.spawn(self._options.chains))
         tuning = initial_tuning(self._options, chains[0].position.size, stretch)
         return RunState(chains, tuning, Trace(self._options.max_draws), Trace(_RESERVOIR), gradients=len(chains))
 
@@ -116,7 +117,8 @@ class _Run:
         found = diagnose(self._observables.derive(state.trace.arrays)[name])
         if not np.isfinite(found.se):
             return spent, f"warming up, {state.gradients:,} gradients"
-        precise = min(found.ess / options.min_ess, (options.rtol * found.mean / found.se) ** 2, 0.95)
+        narrow = (options.rtol * found.mean / found.se) ** 2 if options.rtol else 1
+        precise = min(found.ess / options.min_ess, narrow, 0.95)
         status = f"{name} {found.mean:.4g} +- {found.se:.1g}, ESS {found.ess:.0f}, {state.gradients:,} gradients"
         return max(spent, precise), status
 

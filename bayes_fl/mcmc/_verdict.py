@@ -50,7 +50,8 @@ def failed_checks(draws: Draws, observables: Observables, options: ChainOptions,
     draws = observables.derive(draws)
     watched = {name: draws[name] for name in observables.watched}
     yield from _imprecision(watched, options)
-    yield from _drift(watched, options.rtol)
+    if options.rtol:
+        yield from _drift(watched, options.rtol)
     yield from observables.faults(draws)
 
 
@@ -84,7 +85,7 @@ def _imprecision(watched: Draws, options: ChainOptions) -> Iterator[str]:
         for kind, ess in (("bulk", found.ess), ("tail", found.ess_tail)):
             if ess < options.min_ess:
                 yield f"{kind} ESS of {name} is {ess:.1f}, under {options.min_ess:g}"
-        if found.se > options.rtol * abs(found.mean):
+        if options.rtol and found.se > options.rtol * abs(found.mean):
             yield f"standard error of {name} is {found.se / abs(found.mean):.2%}, over {options.rtol:.2%}"
 
 

@@ -29,20 +29,22 @@ def block_size(cpu: int) -> int:
     return cpu if jax.device_put(np.int32(0)).devices().pop().platform == "cpu" else 16 * cpu
 
 
-def to_blocks(X: np.ndarray, y: np.ndarray, dtype: str, block: int) -> Blocks:
+def to_blocks(
+    X: np.ndarray, y: np.ndarray, dtype: str, block: int, prepare: Callable[..., tuple] = lambda X, y: (X, y)
+) -> Blocks:
     """Put the data on the device, in a shape that many values of n share so that they share a compilation.
 
     The capacity is 128 MiB, doubled until the data fit. Padding is never computed on, and on a CPU it is
-    never touched, so it takes no memory.
+    never touched, so it takes no memory. `prepare` transforms a block of samples, so that no whole copy is needed.
     """
-    n, d = X.shape
+    n, d = len(X), prepare(X[:1], y[:1])[0].shape[1]
     capacity = max(1, _MIN_CAPACITY_BYTES // (block * max(d, 32) * np.dtype(dtype).itemsize))
     while capacity * block < n:
         capacity *= 2
     inputs, labels = _aligned_zeros((capacity, d, block), dtype), _aligned_zeros((capacity, block), dtype)
-    labels.reshape(-1)[:n] = y
     for index, first in enumerate(range(0, n, block)):
-        inputs[index, :, : n - first] = X[first : first + block].T
+        x, labels[index, : n - first] = prepare(X[first : first + block], y[first : first + block])
+        inputs[index, :, : n - first] = x.T
     return Blocks(*jax.device_put((inputs, labels, np.int32(n)), may_alias=True))
 
 
