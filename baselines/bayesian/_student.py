@@ -8,10 +8,10 @@ from scipy.special import ndtri
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from baselines.base import Baseline, refit, unit_scales
-from baselines.bayesian._growth import CHAINS, SETTLING, Growth, average
 from bayes_fl.mcmc import chain_threads
 from bayes_fl.model import ActivationLike, get_activation
 from bayes_fl.numerics import unit_rows
+from bayes_fl.search import CHAINS, SETTLING, Growth, average
 from bayes_fl.utils import InputError, positive, whole
 
 _TRUSTED = 5.0  # nats of evidence

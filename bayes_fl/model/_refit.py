@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from bayes_fl.model import Activation, Network
+from bayes_fl.model._activations import Activation
+from bayes_fl.model._network import Network
 from bayes_fl.numerics import BLOCK
 
 

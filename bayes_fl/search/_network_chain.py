@@ -11,10 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from baselines.bayesian._evidence import Kernel
 from bayes_fl.mcmc import Target, Tuning, Walker, length_for
 from bayes_fl.model import Activation, Gradient, Network, Units, fused_gradient
 from bayes_fl.numerics import Blocks
+from bayes_fl.search._evidence import Kernel
 
 _PADDING = 8  # widths are rounded up to a multiple of this, so that few are compiled
 DRAWS = 4  # in one chunk

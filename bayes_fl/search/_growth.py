@@ -6,13 +6,12 @@ import jax
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from baselines.base import refit
-from baselines.bayesian._evidence import Kernel
-from baselines.bayesian._network_chain import MIN_NOISE, NetworkChain
-from baselines.bayesian._search import CANDIDATES, Candidates, Proposals
 from bayes_fl.mcmc import ThreadMap
-from bayes_fl.model import Activation, Network
+from bayes_fl.model import Activation, Network, refit
 from bayes_fl.numerics import block_size, to_blocks, unit_rows
+from bayes_fl.search._candidates import CANDIDATES, Candidates, Proposals
+from bayes_fl.search._evidence import Kernel
+from bayes_fl.search._network_chain import MIN_NOISE, NetworkChain
 
 CHAINS = 2
 _SAME = 0.5  # directions with a larger absolute cosine are one feature

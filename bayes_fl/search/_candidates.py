@@ -12,11 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from baselines.bayesian._evidence import Kernel
-from baselines.bayesian._network_chain import DRAWS, TUNING
 from bayes_fl.mcmc import Target, Walker
 from bayes_fl.model import Activation, hidden_layer
 from bayes_fl.numerics import Blocks, matmul, sum_over_blocks, unit_rows
+from bayes_fl.search._evidence import Kernel
+from bayes_fl.search._network_chain import DRAWS, TUNING
 
 CANDIDATES = 32  # in one chain
 _BELOW_FREEZING = 0.8  # their signal-to-noise ratio, as a share of that at which they would freeze

@@ -1,0 +1,9 @@
+"""The posterior of a user's model on a user's data. Nothing here can reach a teacher."""
+
+from bayes_fl.utils import lazy_door
+
+if lazy_door(__name__):
+    from bayes_fl.inference._data import read_data
+    from bayes_fl.inference._infer import infer
+    from bayes_fl.inference._model import Model
+    from bayes_fl.inference._result import Inference

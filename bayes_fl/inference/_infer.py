@@ -1,0 +1,119 @@
+"""From a model and data to their sampled posterior."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayes_fl.inference._collect import collect
+from bayes_fl.inference._data import checked_data
+from bayes_fl.inference._model import Model
+from bayes_fl.inference._network import SampledNetwork
+from bayes_fl.inference._observables import observables_for
+from bayes_fl.inference._options import FREE, Options, checked_options
+from bayes_fl.inference._own_model import SampledFunction
+from bayes_fl.inference._result import Inference
+from bayes_fl.inference._sampled import Sampled
+from bayes_fl.inference._scaling import fit_scaling
+from bayes_fl.inference._warm_up import WarmUp, positions, warm_up
+from bayes_fl.mcmc import Checkpoint, RunState, Verdict, load_checkpoint, run_chains, stored_checkpoint
+from bayes_fl.utils import InputError, choice, progress_bar, require_memory, require_writable
+
+
+def infer(
+    model: Any,
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    start: Any = None,
+    progress: bool = False,
+    checkpoint: str | Path | None = None,
+    **options: Any,
+) -> Inference:
+    """Sample the posterior of a model on your data until the verdict passes or the budget ends.
+
+    Args:
+        model: A `Model`, or a NumPyro function `model(X, y=None)` that has one site with `obs=y`.
+        X: An array or DataFrame of numbers, with a row for each label, in any units.
+        start: For a `Model`, `search` (default) or `random`. For a NumPyro function, `random` (default), a dict of
+            values by site, or an earlier `Inference`, whose last draws start the sites of the same name.
+        progress: Show a progress bar on standard error.
+        checkpoint: A file that the run is saved to as it goes, once it has warmed up. A later call continues from
+            it, also with a larger budget or tighter criteria.
+        sampler: `hmc` (default), `nuts` or `mclmc`.
+        chains: How many, at least 2 (default).
+        min_ess: The smallest effective sample size of everything that the verdict watches (100).
+        max_rhat: The largest R-hat of the same (1.05).
+        budget: Gradients over all chains, warm-up included. The draw in progress is finished.
+        dtype: `float32` (default) or `float64`.
+        max_draws: The draws of a chain are thinned to at most this many (500).
+        seed: Determines the search and the chains (0).
+    """
+    chosen, start = checked_options(options), _checked_start(model, start)
+    data, path = checked_data(X, y), None if checkpoint is None else Path(checkpoint)
+    if path:
+        require_writable(path)
+    sampled: Sampled
+    if isinstance(model, Model):
+        (n, d), k = data.X.shape, model.width
+        draws = chosen.chains * chosen.max_draws
+        require_memory("This model", 8.0 * (n * (d + 2) + 4 * d * d + 6 * draws * k * (d + 3) + 400 * k * k))
+        sampled = SampledNetwork(model, data, fit_scaling(data), chosen.dtype)
+    else:
+        sampled = SampledFunction(model, data, chosen.dtype)
+    # About the same work at every size: a few minutes on a laptop.
+    chosen = replace(chosen, budget=chosen.budget or int(np.clip(2e12 / sampled.work, 20_000, 400_000)))
+    identity = None
+    if path:
+        fixed = {name: value for name, value in chosen.settings().items() if name not in FREE}
+        # No start of `sample` has this name, so neither takes the other's checkpoint.
+        begun = f"infer {start if isinstance(start, str) else 'given'}"
+        identity = Checkpoint(path, {"model": sampled.settings(), "data": data.fingerprint(), "start": begun} | fixed)
+    return collect(sampled, data, chosen, *run(sampled, start, chosen, identity, progress))
+
+
+def run(
+    sampled: Sampled, start: Any, options: Options, checkpoint: Checkpoint | None = None, progress: bool = False
+) -> tuple[RunState, Verdict, str]:
+    """Start, warm up and sample. Returns the start's label too."""
+    began, (starting, warming, running) = time.monotonic(), np.random.default_rng(options.seed).spawn(3)
+    if checkpoint and load_checkpoint(checkpoint) and (stored := stored_checkpoint(checkpoint.path)):
+        warm, label = WarmUp.from_arrays(stored.extras), str(stored.extras["label"])
+    else:
+        with progress_bar(options.sampler, progress) as report:
+            report(0, "searching for features" if start == "search" else "starting")
+            points, label = sampled.start(start, options.chains, starting)
+            warm = warm_up(sampled, points, options, warming, report)
+    earlier, target = time.monotonic() - began, sampled.target(warm.coordinates)
+    state, verdict = run_chains(
+        target,
+        positions(target, warm.points, options.dtype),
+        observables_for(sampled, options, warm.stretch),
+        replace(options, budget=max(1, (options.budget or 0) - warm.gradients)),
+        running,
+        stretch=warm.stretch,
+        checkpoint=checkpoint._replace(extras=warm.arrays() | {"label": np.array(label)}) if checkpoint else None,
+        progress=progress,
+    )
+    return replace(state, gradients=state.gradients + warm.gradients, seconds=state.seconds + earlier), verdict, label
+
+
+def _checked_start(model: Any, start: Any) -> Any:
+    """A name, or a list of values by site."""
+    if isinstance(model, Model):
+        return choice("start for a Model", "search" if start is None else start, ("search", "random"))
+    if not callable(model) or isinstance(model, type):
+        raise InputError(f"The model must be a Model, such as Model(width=8), or a NumPyro function; not {model!r}.")
+    if isinstance(start, Inference):
+        draws = start.draws
+        return [
+            {name: values[chain, -1] for name, values in draws.items()} for chain in range(len(draws["prediction"]))
+        ]
+    if isinstance(start, Mapping):
+        return [start]
+    advice = "Or give a dict of values by site, or an earlier Inference."
+    return choice("start for a NumPyro function", "random" if start is None else start, ("random",), advice)

@@ -1,0 +1,134 @@
+"""A `Model` on a user's data: the fast path."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+
+from bayes_fl.inference._coordinates import Coordinates, fit_coordinates
+from bayes_fl.inference._data import Data, some_rows, spaced
+from bayes_fl.inference._density import NetworkTarget
+from bayes_fl.inference._model import Model, activation_of, settings_of
+from bayes_fl.inference._prior import Prior, Unknowns, constrain, unflatten
+from bayes_fl.inference._sampled import Arrays, Labels, Named, probe_rows, split_records
+from bayes_fl.inference._scaling import Scaling
+from bayes_fl.inference._start import complete, nothing_found, search
+from bayes_fl.mcmc import Draws
+from bayes_fl.model import Activation
+from bayes_fl.numerics import block_size, quadrature, to_blocks
+from bayes_fl.search import Kernel
+
+_SEARCHED = 50_000  # rows; or 5 for each weight, if that is more
+_FISHER_ROWS, _FISHER_DRAWS = 2048, 32
+
+
+@dataclass(frozen=True)
+class NetworkLabels:
+    activation: Activation
+
+    def __call__(self, draw: dict[str, Any], X: Any) -> dist.Distribution:
+        hidden = self.activation(X @ draw["weights"].T + draw["biases"][None])
+        return dist.Normal(hidden @ draw["readouts"] + draw["intercept"], jnp.sqrt(draw["noise_var"]))
+
+
+class SampledNetwork:
+    def __init__(self, model: Model, data: Data, scaling: Scaling, dtype: str) -> None:
+        self._model, self._data, self._scaling, self._dtype = model, data, scaling, dtype
+        self._prior = Prior(activation_of(model), model.width)
+        self._n, self._d = len(data.y), scaling.whitening.shape[1]
+        self._readouts = None if model.readouts is None else np.array(model.readouts) / scaling.label_scale
+        self.labels: Labels = NetworkLabels(self._prior.activation)
+        inferred = ("noise_var",) * (model.noise_var is None) + ("beta",) * (model.readouts is None)
+        self.watched: tuple[str, ...] = ("log_likelihood", *inferred)
+        self.axes = {
+            "weights": ("unit", "input"),
+            "biases": ("unit",),
+            "readouts": ("unit",),
+            "readout_size": ("rank",),
+        }
+        self.work = float(self._n * self._d * model.width)
+        with jax.enable_x64(dtype == "float64"):
+            self._blocks = to_blocks(data.X, data.y, dtype, block_size(512), self._prepare)
+
+    def settings(self) -> dict[str, Any]:
+        return settings_of(self._model)
+
+    def start(self, start: Any, chains: int, rng: np.random.Generator) -> tuple[np.ndarray, str]:
+        rows = some_rows(self._n, max(_SEARCHED, 5 * self._d * self._model.width))
+        X, y = self._scaling.inputs(self._data.X[rows]), self._scaling.labels(self._data.y[rows])
+        found = search(self._prior, X, y, rng) if start == "search" else nothing_found(self._prior, X, y)
+        points = [
+            self._with_given(complete(self._prior, found[chain % len(found)], self._readouts, X, y, rng)).flat()
+            for chain in range(chains)
+        ]
+        if start != "search":
+            return np.array(points), "random start: may hold fewer features than the data support"
+        where = f" in {rows.size:,} of the rows" * (rows.size < self._n)
+        return np.array(points), f"search start: all chains began at the {len(found[0].rows)} features found{where}"
+
+    def coordinates(self, points: np.ndarray) -> Arrays:
+        points = points.reshape(-1, points.shape[-1])
+        draws = self._with_given(unflatten(points[spaced(len(points), _FISHER_DRAWS)], self._model.width))
+        X = self._scaling.inputs(self._data.X[some_rows(self._n, _FISHER_ROWS)])
+        return fit_coordinates(self._prior, draws, X, self._n, self._readouts is not None)._asdict()
+
+    def target(self, coordinates: Arrays) -> NetworkTarget:
+        rows = probe_rows(self._n)
+        arrays = self._prepare(self._data.X[rows], self._data.y[rows])[0].T, Coordinates(**coordinates)
+        with jax.enable_x64(self._dtype == "float64"):
+            arrays = jax.device_put(jax.tree.map(lambda array: np.asarray(array, self._dtype), arrays))
+        given = self._readouts is not None, self._model.noise_var is not None
+        return NetworkTarget(self._prior, *given, self._blocks, *arrays)
+
+    def watch(self, records: np.ndarray) -> Draws:
+        (points, log_likelihood, predictions), (*_, centre, scale) = split_records(records), self._scaling
+        return {
+            "log_likelihood": log_likelihood - self._n * np.log(scale),
+            **self._hyperparameters(unflatten(points, self._model.width)),
+            "prediction": centre + scale * predictions,
+        }
+
+    def name(self, points: np.ndarray) -> Named:
+        drawn, (centre, whitening, label_centre, scale) = unflatten(points, self._model.width), self._scaling
+        weights, readouts = drawn.rows @ whitening.T, scale * drawn.readouts
+        shown = self._hyperparameters(drawn) | {"features": self._features(drawn)}
+        if self._readouts is None:
+            shown |= {"scatter": constrain(drawn.hyper)[2], "readout_size": -np.sort(-np.abs(readouts))}
+        predictor = {"weights": weights, "biases": drawn.biases - weights @ centre, "readouts": readouts}
+        predictor["intercept"] = label_centre + scale * drawn.intercept
+        if self._model.noise_var:
+            predictor["noise_var"] = np.full(drawn.intercept.shape, self._model.noise_var)
+        return Named(shown, predictor)
+
+    def prior(self, count: int, rng: np.random.Generator) -> Named:
+        return self.name(self._with_given(self._prior.draw(count, self._d, rng)).flat()[None])
+
+    def _prepare(self, X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.column_stack([self._scaling.inputs(X), np.ones(len(X))]), self._scaling.labels(y)
+
+    def _with_given(self, drawn: Unknowns) -> Unknowns:
+        if self._readouts is not None:
+            drawn = drawn._replace(readouts=np.broadcast_to(self._readouts, drawn.readouts.shape))
+        if noise_var := self._model.noise_var:
+            log_noise = np.log(noise_var / self._scaling.label_scale**2)
+            drawn = drawn._replace(log_noise=np.full(np.shape(drawn.log_noise), log_noise))
+        return drawn
+
+    def _hyperparameters(self, drawn: Unknowns) -> Draws:
+        found = {} if self._model.noise_var else {"noise_var": np.exp(drawn.log_noise) * self._scaling.label_scale**2}
+        return found | ({"beta": constrain(drawn.hyper)[1]} if self._readouts is None else {})
+
+    def _features(self, drawn: Unknowns) -> np.ndarray:
+        """In each draw, the units whose nonlinear power is enough for the data to favour a feature over noise."""
+        kernel, (z, weights) = Kernel(self._prior.activation), quadrature(0.25, 5)
+        counts = np.zeros(drawn.intercept.shape, int)
+        for index in np.ndindex(counts.shape):
+            norms = np.linalg.norm(drawn.rows[index], axis=1, keepdims=True)
+            output = self._prior.activation(norms * z + drawn.biases[index][:, None])
+            power = output**2 @ weights - (output @ weights) ** 2 - (output * z @ weights) ** 2
+            snr = self._n / self._d * drawn.readouts[index] ** 2 * power / kernel.power / np.exp(drawn.log_noise[index])
+            counts[index] = np.sum(kernel.evidence(snr, self._d) > 0)
+        return counts

@@ -1,0 +1,50 @@
+"""The verdict without a teacher. It rests on quantities that a network's symmetries leave alone."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bayes_fl.inference._options import Options
+from bayes_fl.inference._sampled import PROBES, Sampled
+from bayes_fl.mcmc import MIN_DRAWS, Draws, Observables, diagnose, rank_rhat
+
+_APART = 1.2  # an R-hat between chains that is no accident of a short run
+_STEADY = 1.1  # an R-hat between the halves of one chain
+
+
+def observables_for(sampled: Sampled, options: Options, stretch: float) -> Observables:
+    return Observables(
+        sampled.watch, sampled.watched, lambda draws: _predictions(draws, options), lambda draws: stretch
+    )
+
+
+def _predictions(draws: Draws, options: Options) -> Iterator[str]:
+    found = np.array([diagnose(series) for series in np.moveaxis(draws["prediction"], -1, 0)])
+    found = found[np.isfinite(found).all(axis=1)]  # a prediction may be certain, as at x = 0 with no intercept
+    _, _, ess, rhat, _ = found.T
+    if count := int(np.sum(rhat >= options.max_rhat)):
+        yield f"R-hat of {count} of {PROBES} predictions is up to {rhat.max():.3f}, not under {options.max_rhat:g}"
+    if count := int(np.sum(ess < options.min_ess)):
+        yield f"ESS of {count} of {PROBES} predictions is down to {ess.min():.1f}, under {options.min_ess:g}"
+
+
+def modes(draws: Draws, watched: tuple[str, ...]) -> Iterator[str]:
+    """Chains that are each steady, and yet disagree, are in different modes. More draws will seldom help them."""
+    if draws["log_likelihood"].shape[1] < 4 * MIN_DRAWS:
+        return
+    series = {name: draws[name] for name in watched}
+    series |= {f"prediction {index + 1}": draws["prediction"][..., index] for index in range(PROBES)}
+    split = [
+        name
+        for name, values in series.items()
+        if np.ptp(values, axis=1).all()
+        and rank_rhat(values) > _APART
+        and all(rank_rhat(chain[None]) < _STEADY for chain in values)
+    ]
+    if split:
+        levels = ", ".join(f"{value:.1f}" for value in draws["log_likelihood"].mean(axis=1))
+        others = f" and {len(split) - 1} more" * (len(split) > 1)
+        yield (
+            f"different modes: each chain is steady, but they disagree on {split[0]}{others}. "
+            f"Their mean log likelihoods are {levels}"
+        )

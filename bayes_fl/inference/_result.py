@@ -1,0 +1,151 @@
+"""The result of `infer`, and its file."""
+
+import json
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from bayes_fl.inference import _pointwise
+from bayes_fl.inference._arviz import netcdf_content, open_in_arviz, read_groups
+from bayes_fl.inference._data import checked_inputs
+from bayes_fl.inference._model import Model, activation_of
+from bayes_fl.inference._network import NetworkLabels
+from bayes_fl.inference._own_model import OwnLabels
+from bayes_fl.inference._sampled import Labels
+from bayes_fl.model import get_activation, is_built_in
+from bayes_fl.utils import InputError, __version__, plain, positive, require_version, write_atomically
+
+FORMAT_VERSION = 1
+_HEADER = "bayes_fl_inference"
+_SHOWN = ("noise_var", "beta", "features", "elpd_loo", "converged", "label")
+
+Interval = tuple[float, float] | None
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Inference:
+    """What `infer` returns and `Inference.load` reads. Everything is in the units of the data.
+
+    An estimate is a posterior mean, and its interval is the central 90%. Both are None if the model has no such
+    quantity; a NumPyro model has those that it has a scalar site for.
+
+    Attributes:
+        noise_var: The variance of the label noise.
+        beta: The exponent with which the readouts' scales fall.
+        features: The number of units that are strong enough for the data to tell them from noise.
+        elpd_loo: The log predictive density of each row left out in turn, summed, by ArviZ's PSIS. Higher is better.
+        converged: Whether every check passed; `reasons` lists those that did not.
+        warnings: Doubts that do not fail the verdict, and advice.
+        diagnostics: R-hat and ESS of what the verdict watches, divergences and the step size.
+        label: The start. Quote it with the numbers.
+        gradients: Gradient evaluations over all chains, with the warm-up and without the search.
+    """
+
+    noise_var: float | None
+    noise_var_interval: Interval
+    beta: float | None
+    beta_interval: Interval
+    features: float | None
+    features_interval: Interval
+    elpd_loo: float
+    elpd_loo_se: float
+    converged: bool
+    reasons: tuple[str, ...]
+    warnings: tuple[str, ...]
+    diagnostics: dict[str, Any]
+    sampler: str
+    label: str
+    gradients: int
+    seconds: float
+    settings: dict[str, Any]
+    _groups: dict[str, xr.Dataset]
+    _labels: Labels | None
+
+    def __repr__(self) -> str:
+        return f"Inference({', '.join(f'{name}={getattr(self, name)!r}' for name in _SHOWN)})"
+
+    @property
+    def draws(self) -> dict[str, np.ndarray]:
+        """Every unknown by name, with shape (chain, draw, ...)."""
+        groups = [self._groups[name] for name in ("posterior", "predictor") if name in self._groups]
+        return {str(name): values.to_numpy() for group in groups for name, values in group.data_vars.items()}
+
+    def summary(self) -> dict[str, Any]:
+        """Every public attribute but the draws, as a JSON value."""
+        return plain({name: value for name, value in vars(self).items() if not name.startswith("_")})
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The posterior mean of the label at each row, from up to 256 draws."""
+        return _pointwise.predict(*self._at(X))
+
+    def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+        """The lower and upper ends of an interval that holds a fresh label with probability `level`."""
+        if positive("level", level) >= 1:
+            raise InputError(f"level must lie between 0 and 1, not {level!r}.")
+        low, high = _pointwise.quantiles(*self._at(X), [(1 - level) / 2, (1 + level) / 2])
+        return low, high
+
+    def to_arviz(self) -> Any:
+        """The draws as the installed ArviZ wants them: an InferenceData on 0.x, a DataTree on 1.x."""
+        return open_in_arviz(self._content())
+
+    def save(self, path: str | Path) -> None:
+        """Write a netCDF file that `arviz.from_netcdf` and `Inference.load` open."""
+        write_atomically(path, self._content())
+
+    @staticmethod
+    def load(path: str | Path, *, model: Any = None) -> "Inference":
+        """Read a saved run. A file holds no code, so to predict with your own activation or NumPyro function, give
+        the `model` again."""
+        groups = read_groups(Path(path), "a result of infer", _HEADER)
+        require_version(path, groups["posterior"].attrs.get("format_version"), FORMAT_VERSION)
+        stored = json.loads(groups["posterior"].attrs[_HEADER])["summary"]
+        values = {one.name: stored[one.name] for one in fields(Inference) if one.name in stored}
+        values = {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
+        loaded = Inference(**values, _groups=groups, _labels=_stored_labels(stored["settings"]["model"], model))
+        if model is not None:
+            loaded._require_same_predictions()
+        return loaded
+
+    def _at(self, X: ArrayLike) -> tuple[Labels, dict[str, np.ndarray], np.ndarray]:
+        if self._labels is None:
+            raise InputError("To predict with your own code, give the model again: Inference.load(path, model=...).")
+        if isinstance(self._labels, NetworkLabels):
+            self._labels.activation.require_unchanged()
+        data = self.settings["data"]
+        return self._labels, self.draws, checked_inputs(X, data["columns"], data["d"])
+
+    def _require_same_predictions(self) -> None:
+        labels, draws, X = self._at(self._groups["constant_data"]["probe_inputs"].to_numpy())
+        last = {name: values[:1, -1:] for name, values in draws.items()}
+        stored = last["prediction"].ravel()
+        if not np.allclose(_pointwise.predict(labels, last, X), stored, rtol=1e-5, atol=1e-3 * stored.std()):
+            raise InputError("The model given does not predict what the saved one did.")
+
+    def _content(self) -> bytes:
+        # netCDF has no attributes that are None, bool or dict, so all the metadata is one JSON string.
+        posterior = self._groups["posterior"].assign_attrs(
+            {
+                "format_version": FORMAT_VERSION,
+                _HEADER: json.dumps({"version": __version__, "summary": self.summary()}),
+                "verdict": "converged" if self.converged else "NOT CONVERGED: " + "; ".join(self.reasons),
+                "label": self.label,
+            }
+        )
+        return netcdf_content(self._groups | {"posterior": posterior})
+
+
+def _stored_labels(settings: dict[str, Any], model: Any) -> Labels | None:
+    """Opening a file never imports the module that it names."""
+    is_own = "function" in settings
+    if model is None:
+        if is_own or not is_built_in(settings["activation"]):
+            return None
+        return NetworkLabels(get_activation(settings["activation"], settings["remove_linear"]))
+    if not (callable(model) if is_own else isinstance(model, Model)):
+        raise InputError(f"The saved result is of {'a NumPyro function' if is_own else 'a Model'}, not of {model!r}.")
+    return OwnLabels(model, settings["observed"], settings["latent"]) if is_own else NetworkLabels(activation_of(model))

@@ -1,0 +1,59 @@
+"""What `infer` asks of a model. A `Model` and a user's NumPyro function each answer in their own way."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from bayes_fl.mcmc import Draws
+
+PROBES = 16  # rows of the data whose predictions the verdict watches
+
+Arrays = dict[str, np.ndarray]
+Labels = Callable[[dict[str, Any], Any], Any]  # one draw and some inputs -> the NumPyro distribution of their labels
+
+
+class Named(NamedTuple):
+    """Draws in the user's units, each of shape (chain, draw, ...)."""
+
+    shown: Draws  # those worth a summary, which are ArviZ's `posterior`
+    predictor: Draws  # the further ones that a prediction needs
+
+
+class Sampled(Protocol):
+    """A model with its data. A *point* is a flat vector of its unknowns, whatever coordinates a chain moves in."""
+
+    labels: Labels
+    watched: tuple[str, ...]  # the scalars among what `watch` returns
+    axes: dict[str, tuple[str, ...]]  # their names, for those unknowns that have any
+    work: float  # of one gradient, in multiplications
+
+    def settings(self) -> dict[str, Any]:
+        """JSON values that tell this model from another."""
+
+    def start(self, start: Any, chains: int, rng: np.random.Generator) -> tuple[np.ndarray, str]:
+        """A point for each chain, and a label that says what they are."""
+
+    def coordinates(self, points: np.ndarray) -> Arrays:
+        """Those in which the posterior has about unit scale, from points of shape (chain, draw, unknown)."""
+
+    def target(self, coordinates: Arrays) -> Any:
+        """A `Target` with a method `position(point)`. It records the point, the log likelihood and the probes."""
+
+    def watch(self, records: np.ndarray) -> Draws:
+        """The `log_likelihood`, the `prediction` at each probe, and the hyperparameters, in the user's units."""
+
+    def name(self, points: np.ndarray) -> Named: ...
+
+    def prior(self, count: int, rng: np.random.Generator) -> Named:
+        """One chain of draws from the prior."""
+
+
+def split_records(records: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The points, log likelihoods and predictions, in float64."""
+    records = records.astype(float)
+    return records[..., : -PROBES - 1], records[..., -PROBES - 1], records[..., -PROBES:]
+
+
+def probe_rows(n: int) -> np.ndarray:
+    return np.resize(np.random.default_rng(n).choice(n, min(n, PROBES), replace=False), PROBES)

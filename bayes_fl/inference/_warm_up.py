@@ -1,0 +1,73 @@
+"""Finding the coordinates of a run: short runs, each in the coordinates that the one before suggests."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from bayes_fl.inference._options import Options
+from bayes_fl.inference._sampled import Arrays, Sampled, split_records
+from bayes_fl.mcmc import Observables, run_chains
+
+_STAGES = (1, 2, 4)  # their shares of the gradients
+_GRADIENTS = 4200  # of each chain, over all stages; at most a quarter of the budget
+_MAX_STRETCH = 8.0
+_PREFIX = "coordinates/"
+
+
+class WarmUp(NamedTuple):
+    coordinates: Arrays
+    points: np.ndarray  # the last of each chain
+    stretch: float  # how much wider the posterior is than these coordinates suggest
+    gradients: int
+
+    def arrays(self) -> Arrays:
+        """For a checkpoint."""
+        own = {name: np.asarray(getattr(self, name)) for name in self._fields[1:]}
+        return own | {_PREFIX + name: values for name, values in self.coordinates.items()}
+
+    @staticmethod
+    def from_arrays(arrays: Mapping[str, np.ndarray]) -> "WarmUp":
+        coordinates = {name.removeprefix(_PREFIX): arrays[name] for name in arrays if name.startswith(_PREFIX)}
+        return WarmUp(coordinates, arrays["points"], float(arrays["stretch"]), int(arrays["gradients"]))
+
+
+@jax.jit
+def _positions(target: Any, points: np.ndarray) -> jax.Array:
+    return target.position(points)
+
+
+def positions(target: Any, points: np.ndarray, dtype: str) -> np.ndarray:
+    with jax.enable_x64(dtype == "float64"):
+        return np.array([_positions(target, point.astype(dtype)) for point in points], float)
+
+
+def warm_up(
+    sampled: Sampled,
+    points: np.ndarray,
+    options: Options,
+    rng: np.random.Generator,
+    report: Callable[[float, str], None],
+) -> WarmUp:
+    total = min(_GRADIENTS * options.chains, (options.budget or 0) // 4)
+    coordinates, stretch, gradients = sampled.coordinates(points[:, None]), 1.0, 0
+    for share in _STAGES:
+        report(gradients / max(total, 1), f"warming up, {gradients:,} gradients")
+        target = sampled.target(coordinates)
+        observables = Observables(sampled.watch, (), lambda draws: ["never"], lambda draws, fixed=stretch: fixed)  # type: ignore[misc]
+        stage = replace(options, budget=max(1, total * share // sum(_STAGES)))
+        state, _ = run_chains(
+            target, positions(target, points, options.dtype), observables, stage, rng, stretch=stretch
+        )
+        drawn = split_records(state.trace.arrays["weights"])[0]
+        coordinates, points, gradients = sampled.coordinates(drawn), drawn[:, -1], gradients + state.gradients
+        stretch = _spread(sampled.target(coordinates), drawn, options.dtype)
+    return WarmUp(coordinates, points, stretch, gradients)
+
+
+def _spread(target: Any, drawn: np.ndarray, dtype: str) -> float:
+    """The root mean square of how far each coordinate ranges within a chain."""
+    variances = np.mean([positions(target, chain, dtype).var(axis=0) for chain in drawn], axis=0)
+    return float(np.clip(np.sqrt(np.mean(np.minimum(variances, _MAX_STRETCH**2))), 1, _MAX_STRETCH))
