@@ -86,10 +86,10 @@ def _dataset(draws: Draws, axes: dict[str, tuple[str, ...]], columns: tuple[str,
     return dataset.assign_coords(coords | ({"input": list(columns)} if columns and "input" in coords else {}))
 
 
-def _leave_one_out(log_likelihood: np.ndarray, n: int) -> tuple[float, float, float]:
+def _leave_one_out(log_likelihood: np.ndarray, n: int) -> tuple[float | None, float | None, float]:
     """The sum over all n rows, estimated from those at hand; its standard error; the share of unreliable rows."""
     if log_likelihood[..., 0].size < _MIN_LOO_DRAWS:
-        return np.nan, np.nan, 0.0
+        return None, None, 0.0
     with np.errstate(all="ignore"):
         parts = [
             array_stats.loo(part.astype(float), chain_axis=0, draw_axis=1)[:2]

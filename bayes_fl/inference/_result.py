@@ -38,6 +38,7 @@ class Inference:
         beta: The exponent with which the readouts' scales fall.
         features: The number of units that are strong enough for the data to tell them from noise.
         elpd_loo: The log predictive density of each row left out in turn, summed, by ArviZ's PSIS. Higher is better.
+            It is None after fewer than 32 draws.
         converged: Whether every check passed; `reasons` lists those that did not.
         warnings: Doubts that do not fail the verdict, and advice.
         diagnostics: R-hat and ESS of what the verdict watches, divergences and the step size.
@@ -51,8 +52,8 @@ class Inference:
     beta_interval: Interval
     features: float | None
     features_interval: Interval
-    elpd_loo: float
-    elpd_loo_se: float
+    elpd_loo: float | None
+    elpd_loo_se: float | None
     converged: bool
     reasons: tuple[str, ...]
     warnings: tuple[str, ...]

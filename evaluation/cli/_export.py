@@ -1,0 +1,39 @@
+"""`bayes-fl export`: an instance as plain arrays, for any other program."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import typer
+
+from bayes_fl.teacher import Problem
+from bayes_fl.utils import InputError, replacing, require_writable
+from evaluation.cli._flags import takes_problem
+from evaluation.cli._output import Json, emit
+
+FORMAT_VERSION = 1
+
+
+@takes_problem
+def export(
+    problem: Problem, out: Annotated[Path, typer.Option(help="The .npz file to write.")], as_json: Json = False
+) -> None:
+    """Write an instance's X and y, and its teacher's rows and readouts, as NumPy arrays."""
+    if out.suffix.lower() != ".npz":
+        raise InputError(f"--out must name an .npz file, not {str(out)!r}.")
+    require_writable(out)
+    teacher, X, y = problem.draw()
+    arrays = {"X": X, "y": y, "rows": teacher.rows, "readouts": teacher.readouts}
+    with replacing(out) as temporary, temporary.open("wb") as file:
+        np.savez(
+            file,
+            allow_pickle=False,
+            **arrays,
+            slope=teacher.activation.slope,
+            problem=json.dumps(problem.settings()),
+            format_version=FORMAT_VERSION,
+        )
+    shapes = {name: values.shape for name, values in arrays.items()}
+    text = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
+    emit(as_json, {"out": str(out), "shapes": shapes}, f"Wrote {out}: {text}.")

@@ -1,0 +1,71 @@
+"""`bayes-fl infer`: the posterior of a network on a user's file."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from bayes_fl.model import ACTIVATIONS
+from bayes_fl.utils import InputError, require_writable
+from evaluation.cli._display import describe_inference
+from evaluation.cli._flags import number, parsed
+from evaluation.cli._output import Json, emit_result, resumable
+from evaluation.config import parse_value
+
+
+def _option(panel: str, text: str, *names: str, **settings: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel=panel, **settings)
+
+
+def infer(
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="A CSV file with a header, or an .npz file with `X`.")],
+    width: Annotated[str, number("Number of hidden units.", panel="Model")],
+    target: Annotated[
+        str | None, _option("Data", "The column to predict. In an .npz file, the array: default y.", metavar="COLUMN")
+    ] = None,
+    drop: Annotated[list[str] | None, _option("Data", "Leave it out; may be repeated.", metavar="COLUMN")] = None,
+    decimal: Annotated[str, _option("Data", "The decimal mark: a point or a comma.")] = ".",
+    skip_lines: Annotated[int, _option("Data", "Lines above the header.", min=0)] = 0,
+    activation: Annotated[
+        str, _option("Model", f"{', '.join(ACTIVATIONS[:-1])}, hermite:c1:c2:..., or package.module:function.")
+    ] = "tanh2",
+    remove_linear: Annotated[bool, _option("Model", "Remove the activation's linear part.", "--remove-linear")] = False,
+    readouts: Annotated[
+        str | None, _option("Model", "A list in square brackets, or a law such as power:1. Default: inferred.")
+    ] = None,
+    noise_var: Annotated[str | None, number("Variance of the label noise. Default: inferred.", panel="Model")] = None,
+    out: Annotated[Path | None, typer.Option(help="Save the posterior here, as netCDF for ArviZ.")] = None,
+    sampler: Annotated[str, typer.Option(help="hmc, nuts or mclmc.")] = "hmc",
+    start: Annotated[str, typer.Option(help="search or random.")] = "search",
+    chains: Annotated[str | None, number("Number of chains. Default 2.")] = None,
+    min_ess: Annotated[str | None, number("Smallest effective sample size. Default 100.")] = None,
+    max_rhat: Annotated[str | None, number("Largest R-hat. Default 1.05.")] = None,
+    budget: Annotated[
+        str | None, number("Most gradients, over all chains. Default 20,000 to 400,000, by size.")
+    ] = None,
+    max_draws: Annotated[str | None, number("Most draws to keep of a chain. Default 500.")] = None,
+    dtype: Annotated[str, typer.Option(help="float32 or float64.")] = "float32",
+    seed: Annotated[str | None, number("Sets the search and the chains. Default 0.")] = None,
+    checkpoint: Annotated[Path | None, typer.Option(help="Save progress to this file, and resume from it.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Sample the posterior of a network on your own data."""
+    from bayes_fl import inference
+
+    given = parse_value(readouts) if readouts and readouts.lstrip().startswith("[") else readouts
+    sizes = parsed(width=width, noise_var=noise_var)
+    model = inference.Model(activation=activation, readouts=given, remove_linear=remove_linear, **sizes)
+    options = parsed(chains=chains, min_ess=min_ess, max_rhat=max_rhat, budget=budget, max_draws=max_draws, seed=seed)
+    files = [path.expanduser().resolve() for path in (data, out, checkpoint) if path]
+    if len(set(files)) < len(files):
+        raise InputError("DATA, --out and --checkpoint must be different files.")
+    if out:
+        require_writable(out)
+    X, y = inference.read_data(data, target, drop or (), decimal, skip_lines)
+    with resumable(checkpoint):
+        result = inference.infer(
+            model, X, y, start=start, progress=True, checkpoint=checkpoint, sampler=sampler, dtype=dtype, **options
+        )
+    emit_result(as_json, result, describe_inference(result))
+    if out:
+        result.save(out)

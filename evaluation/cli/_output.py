@@ -1,0 +1,39 @@
+"""What every command prints: text or one JSON object on standard output, and its doubts on standard error."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+
+def emit(as_json: bool, values: dict[str, Any], text: str) -> None:
+    print(json.dumps(values, allow_nan=False) if as_json else text)
+
+
+def emit_result(as_json: bool, result: Any, text: str) -> None:
+    emit(as_json, result.summary(), text)
+    if as_json and not result.converged:
+        print("NOT CONVERGED: " + "; ".join(result.reasons), file=sys.stderr)
+    for warning in getattr(result, "warnings", ()) if as_json else ():
+        print(f"Warning: {warning}.", file=sys.stderr)
+
+
+@contextmanager
+def resumable(checkpoint: Path | None) -> Iterator[None]:
+    """Say on Ctrl-C how a run of chains can continue."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        advice = (
+            "The same command resumes from the checkpoint."
+            if checkpoint
+            else "With --checkpoint FILE, a run can resume."
+        )
+        print(f"Interrupted. {advice}", file=sys.stderr)
+        raise typer.Exit(130) from None
