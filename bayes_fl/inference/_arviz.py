@@ -23,7 +23,7 @@ def read_groups(path: Path, what: str, attribute: str) -> dict[str, xr.Dataset]:
         raise InputError(f"Cannot read {path} as {what}: {error}") from error
     if attribute not in getattr(groups.get("posterior"), "attrs", ()):
         raise InputError(
-            f"Cannot read {path} as {what}. Posterior.load reads what `sample` saved, and Inference.load what `infer` did."
+            f"Cannot read {path} as {what}. Posterior.load reads the files of `sample`, Inference.load of `infer`."
         )
     return groups
 

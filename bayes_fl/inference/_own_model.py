@@ -86,7 +86,7 @@ class SampledFunction:
     def settings(self) -> dict[str, Any]:
         """The function is known by its log density at one point."""
         with self._numpyro():
-            target = self.target({"origin": self._reference, "scales": np.ones(self._reference.size)})
+            target = self.target({"origin": np.asarray(self._reference), "scales": np.ones(self._reference.size)})
             value = float(self._evaluate(target, jnp.full_like(self._reference, 0.1))[0])
         name = getattr(self._function, "__name__", "function")
         return {"function": name, "observed": self._own.observed, "latent": list(self._shapes), "at": f"{value:.5g}"}
