@@ -1,7 +1,8 @@
 """One feature on its own: its overlap q as a function of its signal-to-noise ratio.
 
-With g(q) = sum_{l>=3} c_l^2 q^l, a feature at ratio snr maximises snr g(q) + q + log(1 - q). The overlap
-q > 0 is stationary at snr = q / ((1 - q) g'(q)). Tables run over u = -log(1 - q), to resolve q near 1.
+With g(q) = sum_{l>=3} c_l^2 q^l, a feature at ratio snr maximises snr g(q) - cost. The overlap and its cost
+follow from the *gain* h by the inputs' `Spectrum`; for white inputs q = h / (1 + h). A gain h > 0 is stationary at
+snr = h / g'(q). Tables hold u = -log(1 - q), to resolve q near 1.
 
 After Nguyen and Barbier (arXiv:2605.10395).
 """
@@ -12,13 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_fl.model import Activation
+from bayes_fl.theory._spectrum import WHITE, Spectrum
 from bayes_fl.utils import InputError
-
-_GRID = np.geomspace(1e-2, 30, 6000)
 
 
 class NoTheoryError(InputError):
-    """The theory does not cover this activation."""
+    """The theory does not cover this activation or these inputs."""
 
 
 class Branch(NamedTuple):
@@ -27,6 +27,8 @@ class Branch(NamedTuple):
     log_snr: np.ndarray
     u: np.ndarray
     log_deficit: np.ndarray  # log(g(1) - g(q))
+    log_gain: np.ndarray
+    cost: np.ndarray
     power: float  # g(1)
 
     @property
@@ -35,7 +37,7 @@ class Branch(NamedTuple):
         return float(np.exp(self.log_snr[0])), float(-np.expm1(-self.u[0]))
 
     def _beyond(self, log_snr: np.ndarray) -> np.ndarray:
-        """Past the table, 1 - q and the deficit both fall as 1/snr."""
+        """Past the table, 1 - q and the deficit both fall as 1/snr, and the gain grows as snr."""
         return np.maximum(log_snr - self.log_snr[-1], 0)
 
     def learned(self, log_snr: np.ndarray) -> np.ndarray:
@@ -44,6 +46,13 @@ class Branch(NamedTuple):
     def log_gap(self, log_snr: np.ndarray) -> np.ndarray:
         """log(1 - q), which is 0 for an unlearned feature."""
         return -np.interp(log_snr, self.log_snr, self.u, left=0) - self._beyond(log_snr)
+
+    def gain(self, log_snr: np.ndarray) -> np.ndarray:
+        return np.exp(np.interp(log_snr, self.log_snr, self.log_gain, left=-np.inf) + self._beyond(log_snr))
+
+    def entropy(self, log_snr: np.ndarray) -> np.ndarray:
+        """Minus the cost."""
+        return -np.interp(log_snr, self.log_snr, self.cost, left=0) - self._beyond(log_snr)
 
     def log_error(self, log_snr: np.ndarray) -> np.ndarray:
         """log(g(1) - g(q)): the error that a feature of unit readout leaves."""
@@ -57,43 +66,60 @@ class Channel(NamedTuple):
 
 
 @lru_cache(maxsize=32)
-def channel(activation: Activation) -> Channel:
+def channel(activation: Activation, spectrum: Spectrum = WHITE) -> Channel:
+    """For an activation with c_2 = 0. Others raise `NoTheoryError`."""
     squares = _squares_from_degree_3(activation)
-    u, snr, cost_ratio = _GRID, *_tabulate(squares, _GRID)[:2]
+    # The gain runs from where the first eigenvalues begin to be learned to where the last is known to 13 digits.
+    grid = np.geomspace(1e-2, 30 + np.log(spectrum.mean_square / spectrum.values[0]), 6000)
+
+    def tabulate(grid: np.ndarray) -> tuple[np.ndarray, ...]:
+        h = np.expm1(grid) / spectrum.mean_square
+        u, cost = -np.log(spectrum.gap(h)), spectrum.cost(h)
+        value, slope, deficit = series_at(squares, u)
+        return h / slope, cost / value, deficit, cost, h, u
+
     # Resolve the two minima that are the spinodal and the threshold.
-    lowest = np.clip([snr.argmin(), cost_ratio.argmin()], 1, u.size - 2)
-    u = np.unique(np.concatenate([u, *(np.linspace(u[i - 1], u[i + 1], 400)[1:-1] for i in lowest)]))
-    snr, cost_ratio, deficit = _tabulate(squares, u)
+    lowest = np.clip(np.argmin(tabulate(grid)[:2], axis=1), 1, grid.size - 2)
+    grid = np.unique(np.concatenate([grid, *(np.linspace(grid[i - 1], grid[i + 1], 400)[1:-1] for i in lowest)]))
+    snr, cost_ratio, deficit, cost, h, u = tabulate(grid)
 
-    def branch(index: np.ndarray) -> Branch:
-        return Branch(np.log(snr[index]), u[index], np.log(deficit[index]), float(squares.sum()))
+    def branch(i: np.ndarray) -> Branch:
+        return Branch(np.log(snr[i]), u[i], np.log(deficit[i]), np.log(h[i]), cost[i], float(squares.sum()))
 
-    # A learned state first beats q = 0 at snr = min_q -(q + log(1 - q)) / g(q).
+    # A learned state first beats q = 0 at snr = min_q cost / g(q).
     above = np.arange(cost_ratio.argmin(), u.size)
-    hull = above[_lower_hull(-deficit[above], u[above] + np.expm1(-u[above]))]
+    hull = above[_lower_hull(-deficit[above], cost[above])]
     return Channel(branch(hull[_is_last_minimum(snr[hull])]), branch(np.flatnonzero(_is_last_minimum(snr))))
+
+
+def has_quadratic_part(activation: Activation) -> bool:
+    c = activation.hermite
+    return bool(abs(c[2]) > 1e-5 * np.linalg.norm(c[1:]))
+
+
+def has_higher_part(activation: Activation) -> bool:
+    """Whether g differs from 0."""
+    c = activation.hermite
+    return bool(np.linalg.norm(c[3:]) >= 1e-6 * np.linalg.norm(c[1:]))
 
 
 def _squares_from_degree_3(activation: Activation) -> np.ndarray:
     c = activation.hermite
-    scale = np.sqrt(np.sum(c[1:] ** 2))
-    if abs(c[2]) > 1e-5 * scale:
-        cause = f"has the second Hermite coefficient c_2 = {c[2]:.3g}, and the theory needs c_2 = 0"
-    elif np.sqrt(np.sum(c[3:] ** 2)) < 1e-6 * scale:
+    if has_quadratic_part(activation):
+        cause = f"has the second Hermite coefficient c_2 = {c[2]:.3g}, and this needs c_2 = 0"
+    elif not has_higher_part(activation):
         cause = "has no nonlinear part, so it has no features to learn one by one"
     else:
         return c[3:] ** 2
     raise NoTheoryError(f"No theory for the activation {activation.name!r}: it {cause}. Sampling still works.")
 
 
-def _tabulate(squares: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """At each u: the stationary snr, -(q + log(1 - q)) / g(q), and g(1) - g(q) summed term by term."""
+def series_at(squares: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """At each u: g(q), g'(q), and g(1) - g(q) summed term by term. `squares` begin at degree 3."""
     degrees = np.arange(3, 3 + squares.size)
-    q = -np.expm1(-u)
     exponents = np.log1p(-np.exp(-u))[:, None] * degrees
     powers = np.exp(np.maximum(exponents, -600))
-    snr = q**2 * np.exp(u) / (powers @ (degrees * squares))
-    return snr, (u - q) / (powers @ squares), -np.expm1(exponents) @ squares
+    return powers @ squares, powers @ (degrees * squares) / -np.expm1(-u), -np.expm1(exponents) @ squares
 
 
 def _is_last_minimum(values: np.ndarray) -> np.ndarray:

@@ -35,10 +35,9 @@ class Equations:
         return int(self.branch.learned(self.log_snr(error)).sum())
 
     def free_entropy(self, error: float) -> float:
-        """F = -(n/2d) log(D + e) + sum_i (q_i + log(1 - q_i)) / 2, up to a constant."""
-        log_gap = self.branch.log_gap(self.log_snr(error))
+        """F = -(n/2d) log(D + e) - sum_i cost_i / 2, up to a constant."""
         fit = -self.samples_per_dimension * np.log1p(error / self.noise_var)
-        return float(fit + np.sum(log_gap - np.expm1(log_gap))) / 2
+        return float(fit + self.branch.entropy(self.log_snr(error)).sum()) / 2
 
     def fixed_points(self) -> list[float]:
         """Every stable fixed point, in increasing order.

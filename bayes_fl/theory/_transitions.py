@@ -16,7 +16,7 @@ import numpy as np
 from bayes_fl.theory._channel import Branch
 
 _STEP = 1e-4  # in x, and so about the relative precision of the result
-_MAX_SPAN = 60.0  # features this much weaker in log v^2 than the first need over 1e26 d samples
+MAX_SPAN = 60.0  # features this much weaker in log v^2 than the first need over 1e26 d samples
 
 
 def learning_ratios(branch: Branch, log_weights: np.ndarray, noise_var: float) -> np.ndarray:
@@ -24,7 +24,7 @@ def learning_ratios(branch: Branch, log_weights: np.ndarray, noise_var: float) -
     from scipy.optimize import isotonic_regression
 
     thresholds = branch.log_snr[0] - log_weights
-    reached = thresholds <= thresholds[0] + _MAX_SPAN
+    reached = thresholds <= thresholds[0] + MAX_SPAN
     thresholds = thresholds[reached]
     margin = np.log1p(branch.power / noise_var) + 0.01  # no flat piece is longer, since 0 <= e <= g(1)
     origin = thresholds[0] - margin

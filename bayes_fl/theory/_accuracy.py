@@ -1,0 +1,5 @@
+"""How far each form of the theory has been found to lie from sampled posteriors. docs/theory.md has the runs."""
+
+EXACT = "for large d; one instance's optimum scatters about it by sqrt(2 / (k_c d))"
+QUADRATIC = "an approximation, since c_2 != 0"
+PURELY_QUADRATIC = "the error is the universal one, which is exact at large d; the overlaps and k_c are approximate"

@@ -1,0 +1,106 @@
+"""From a problem to the equations that cover it, and from their fixed point to a `Theory`."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bayes_fl.numerics import matrix_denoising
+from bayes_fl.teacher import Problem, require_network
+from bayes_fl.theory import _accuracy
+from bayes_fl.theory._channel import NoTheoryError, channel, has_higher_part, has_quadratic_part
+from bayes_fl.theory._crossings import crossing_ratios
+from bayes_fl.theory._fixed_point import Equations
+from bayes_fl.theory._linear_part import linear_cost
+from bayes_fl.theory._quadratic import QuadraticEquations, groups_of, series_of
+from bayes_fl.theory._solution import Theory
+from bayes_fl.theory._spectrum import WHITE, Spectrum
+from bayes_fl.theory._transitions import learning_ratios
+
+
+def solve_theory(problem: Problem) -> Theory:
+    """The fixed point of highest free entropy. Raises `NoTheoryError` for a linear activation."""
+    require_theory(problem)
+    return _with_degree_2(problem) if has_quadratic_part(problem.model.activation) else _from_degree_3(problem, WHITE)
+
+
+def require_theory(problem: Problem) -> None:
+    activation = require_network("This theory", problem).model.activation
+    if not has_quadratic_part(activation):
+        channel(activation)
+
+
+def theory_or_none(problem: Problem) -> Theory | None:
+    try:
+        return solve_theory(problem)
+    except NoTheoryError:
+        return None
+
+
+def _from_degree_3(problem: Problem, spectrum: Spectrum) -> Theory:
+    equilibrium, metastable = channel(problem.model.activation, spectrum)
+    log_weights = _log_weights(problem)
+    equations, from_teacher = (
+        Equations(branch, log_weights, problem.n / problem.d, problem.noise_var) for branch in (equilibrium, metastable)
+    )
+    error = max(equations.fixed_points(), key=equations.free_entropy)
+    k_c, shares = equations.width(error), equations.errors(error)
+    log_snr = np.pad(equations.log_snr(error), (0, problem.k - log_weights.size), constant_values=-np.inf)
+    return Theory(
+        problem=problem,
+        **_errors(problem, float(shares.sum()), equilibrium.gain(log_snr), equilibrium.power, spectrum),
+        estimation_error=float(shares[:k_c].sum()),
+        unlearned_error=float(shares[k_c:].sum()),
+        k_c=k_c,
+        k_spinodal=from_teacher.width(from_teacher.fixed_points()[0]),
+        overlaps=np.abs(np.expm1(equilibrium.log_gap(log_snr))),
+        snr=np.exp(log_snr),
+        threshold=equilibrium.onset[0],
+        threshold_overlap=equilibrium.onset[1],
+        spinodal=metastable.onset[0],
+        spinodal_overlap=metastable.onset[1],
+        accuracy=_accuracy.EXACT,
+        _ratios=partial(learning_ratios, equilibrium, log_weights, problem.noise_var),
+    )
+
+
+def _with_degree_2(problem: Problem) -> Theory:
+    activation, readouts, d = problem.model.activation, problem.readouts, problem.d
+    groups = groups_of(readouts)
+    equations = QuadraticEquations(
+        series_of(activation), matrix_denoising(readouts, d), groups, d, problem.n, problem.noise_var
+    )
+    (best, from_teacher), universal = equations.solve(), equations.state(np.zeros(groups.counts.size)).error
+    # For g = 0 the universal error is known to be optimal, and the lower one of these equations is an artefact.
+    error = best.error if has_higher_part(activation) else universal
+    unlearned = float((groups.weights * groups.counts * best.errors)[~best.learned].sum())
+    return Theory(
+        problem=problem,
+        **_errors(problem, error, np.repeat(best.gains, groups.counts), universal, WHITE),
+        estimation_error=error - unlearned,
+        unlearned_error=unlearned,
+        k_c=int(groups.counts @ best.learned),
+        k_c_convention="the features whose overlap is above 0.5; the others can have some overlap too",
+        k_spinodal=int(groups.counts @ from_teacher.learned),
+        overlaps=np.repeat(best.overlaps, groups.counts),
+        snr=problem.n / d * readouts**2 / (problem.noise_var + error),
+        approximate=True,
+        accuracy=_accuracy.QUADRATIC if has_higher_part(activation) else _accuracy.PURELY_QUADRATIC,
+        _ratios=partial(crossing_ratios, equations, _log_weights(problem)),
+    )
+
+
+def _errors(problem: Problem, error: float, gains: np.ndarray, universal: float, spectrum: Spectrum) -> dict[str, Any]:
+    """The optimal and the universal error, with the cost of the linear part for each."""
+    cost = partial(linear_cost, problem.model.activation.hermite[1], problem.n / problem.d, spectrum)
+    return {
+        "error": error,
+        "linear_error": cost(problem.readouts, gains, problem.noise_var + error),
+        "universal_error": universal,
+        "universal_total_error": universal + cost(np.ones(1), np.zeros(1), problem.noise_var + universal),
+    }
+
+
+def _log_weights(problem: Problem) -> np.ndarray:
+    readouts = problem.readouts
+    return 2 * np.log(np.abs(readouts[readouts != 0]))
