@@ -23,7 +23,7 @@ def crossing_ratios(equations: QuadraticEquations, log_weights: np.ndarray) -> n
     targets = -log_weights[log_weights >= log_weights[0] - MAX_SPAN]
 
     def level(log_ratio: float) -> float:
-        at = replace(equations, n=equations.d * np.exp(log_ratio))
+        at = replace(equations, n=equations.d * np.exp(log_ratio), tolerance=1e-5)
         return -np.log(at.least_learned_weight(at.solve()[0]))
 
     start = float(np.log1p(equations.noise_var / equations.series.quadratic))

@@ -22,7 +22,7 @@ from bayes_fl.theory._channel import series_at
 
 _GAINS = np.exp(np.concatenate([np.arange(-12, -5, 0.1), np.arange(-5, 8, 0.01), np.arange(8, 30, 0.1), [200]]))
 _RANK_STEP, _SIZE_STEP = 0.005, 0.02  # of the logarithms, within which features count as one group
-_TOLERANCE = 1e-8
+_LONGEST_LEAP = 0.005  # in log a and log b, so that no fixed point is jumped over
 _MAX_ROUNDS = 5000
 _CANDIDATES = 9  # counts of features that are tried at once
 
@@ -66,8 +66,8 @@ class State(NamedTuple):
     error: float
     tau: float
     r: float
-    a: float
-    b: float
+    fields: np.ndarray  # a and b
+    settled: bool = True
 
     @property
     def overlaps(self) -> np.ndarray:
@@ -87,6 +87,7 @@ class QuadraticEquations:
     d: int
     n: float
     noise_var: float
+    tolerance: float = 1e-8
 
     def state(self, gains: np.ndarray) -> State:
         """At any gains, stationary or not. At 0 its error is the universal one."""
@@ -105,7 +106,8 @@ class QuadraticEquations:
         r = float(np.exp(brentq(surplus, bounds[0] - 1e-9, bounds[1] + 1e-9)))
         error = float(rest + square * u(tau + r))
         b = self.d * float(u(tau) - u(tau + r)) / self.denoising.slope(tau)
-        return State(gains, errors, error, tau, r, self.n / self.d / (self.noise_var + error), b)
+        a = self.n / self.d / (self.noise_var + error)
+        return State(gains, errors, error, tau, r, np.array([a, max(b, 1e-12 * self.d * r)]))  # rounding can give b = 0
 
     def free_entropy(self, state: State) -> float:
         """F = -(n/2d) log(D + e) + sum_i (q_i + log(1 - q_i)) / 2 - (d/4) int_tau^(tau+r) (u(t) - u(tau + r)) dt."""
@@ -117,15 +119,15 @@ class QuadraticEquations:
         fit = -self.n / self.d * np.log1p(state.error / self.noise_var)
         return float(fit + rows - self.d / 2 * simpson(excess * steps, x=np.log(steps))) / 2
 
-    def stationary_weights(self, state: State) -> np.ndarray:
+    def stationary_weights(self, fields: np.ndarray) -> np.ndarray:
         """The v^2 at which each tabulated gain is stationary. It is stable where this rises."""
-        return _GAINS / (state.a * self.series.slope + state.b * _GAINS / (1 + _GAINS) + 1e-100)
+        return _GAINS / (fields[0] * self.series.slope + fields[1] * _GAINS / (1 + _GAINS))
 
     def least_learned_weight(self, state: State) -> float:
         """The v^2 above which a feature would be learned. Where it has two stable gains, by Maxwell's construction."""
         from scipy.optimize import isotonic_regression
 
-        weights, steps = self.stationary_weights(state), np.gradient(np.log1p(_GAINS) + 1 / (1 + _GAINS))
+        weights, steps = self.stationary_weights(state.fields), np.gradient(np.log1p(_GAINS) + 1 / (1 + _GAINS))
         least = np.interp(1, _GAINS, isotonic_regression(weights, weights=steps / weights).x)
         count, bounds = state.learned.sum(), np.concatenate([[np.inf], self.groups.weights, [0]])
         return float(np.clip(least, bounds[count + 1] * (1 + 1e-9), bounds[count] * (1 - 1e-9)))
@@ -133,14 +135,19 @@ class QuadraticEquations:
     def iterate(self, state: State, held: int) -> State:
         """The first `held` groups take their highest stable gain, and the others their lowest."""
         first, others = np.split(self.groups.weights, [held])
+        fields, before, rate = state.fields, np.zeros(2), 1.0
         for _ in range(_MAX_ROUNDS):
-            weights, before = self.stationary_weights(state), state
+            weights = self.stationary_weights(fields)
             highest = np.interp(first, np.minimum.accumulate(weights[::-1])[::-1], _GAINS, left=0)
             lowest = np.interp(others, np.maximum.accumulate(weights), _GAINS, left=0)
             state = self.state(np.concatenate([highest, lowest]))
-            if abs(state.a - before.a) + abs(state.b - before.b) < _TOLERANCE * (state.a + state.b):
-                break
-        return state
+            change = np.log(state.fields / fields)
+            if (size := np.abs(change).max()) * min(rate, 1) < self.tolerance:
+                return state
+            # Plain iteration cycles where the first overlap appears, and crawls near a transition.
+            rate = min(1.3 * rate, max(1, _LONGEST_LEAP / size)) if change @ before >= 0 else rate / 2
+            fields, before = fields * np.exp(rate * change), change
+        return state._replace(settled=False)
 
     def solve(self) -> tuple[State, State]:
         """The fixed point of highest F, and the one that is reached from the teacher's rows."""

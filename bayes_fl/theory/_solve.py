@@ -86,6 +86,7 @@ def _with_degree_2(problem: Problem) -> Theory:
         snr=problem.n / d * readouts**2 / (problem.noise_var + error),
         approximate=True,
         accuracy=_accuracy.QUADRATIC if has_higher_part(activation) else _accuracy.PURELY_QUADRATIC,
+        warnings=() if best.settled else (_accuracy.UNSETTLED,),
         _ratios=partial(crossing_ratios, equations, _log_weights(problem)),
     )
 

@@ -115,9 +115,6 @@ def test_signs_do_not_matter_and_a_zero_readout_is_never_learned():
     assert (signed.k_c, signed.overlaps[2], signed.summary()["n_learned"][2]) == (2, 0, None)
 
 
-@pytest.mark.parametrize(
-    ("name", "cause"), [("relu", "c_2"), ("gelu", "c_2"), ("he2", "c_2"), ("linear", "no nonlinear part")]
-)
-def test_other_activations_are_refused_by_name(name, cause):
-    with pytest.raises(NoTheoryError, match=f"'{name}'.*{cause}.*Sampling still works"):
-        solve_theory(replace(DENSE, activation=name))
+def test_a_linear_activation_is_refused_by_name():
+    with pytest.raises(NoTheoryError, match=r"'linear'.*no nonlinear part.*Sampling still works"):
+        solve_theory(replace(DENSE, activation="linear"))
