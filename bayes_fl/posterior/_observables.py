@@ -5,21 +5,43 @@ from itertools import combinations
 
 import numpy as np
 
-from bayes_fl.mcmc import SIGNIFICANT, Draws, Observables, diagnose, trend
+from bayes_fl.mcmc import SIGNIFICANT, Draws, Observables, rank_rhat, standard_error, trend
 from bayes_fl.model import KnownModel, Network, cosines, expand, inner
+from bayes_fl.posterior._weighing import Weighing
 from bayes_fl.teacher import FOUND_IN_DRAW, match
 
 ERRORS = ("error", "half_gibbs_error")
+MAX_OVERLAP_RHAT = 1.2
 
 
-def observables_for(model: KnownModel, teacher: Network) -> Observables:
-    """`error` is one series for all chains, so it is the Gibbs error's R-hat that compares the chains."""
+def observables_for(
+    model: KnownModel, teacher: Network, weighing: Weighing | None = None, follow: bool = False
+) -> Observables:
+    """`error` is one series for all chains, so it is the Gibbs error's R-hat that compares the chains.
+
+    With `follow`, a feature's overlap is with whichever row holds it.
+    """
+    decided = ~weighing.in_doubt if weighing else np.ones(len(teacher.rows), bool)
+
+    def faults(draws: Draws) -> Iterator[str]:
+        yield from _decay(draws["matched_overlap"][..., decided])
+        yield from _disagreement(draws, teacher.rows.shape[1])
+        yield from weighing.faults(draws) if weighing else ()
+        yield from _flips(draws["matched_overlap"], decided)
+
     return Observables(
-        _Scorer(model, teacher),
+        _Scorer(model, teacher, weighing, follow),
         ERRORS,
-        lambda draws: [*_decay(draws["matched_overlap"]), *_disagreement(draws, teacher.rows.shape[1])],
+        faults,
         lambda draws: stretch_for(draws["spread"].mean(), model.noise_var),
+        weighing.apply if weighing else lambda draws: draws,
     )
+
+
+def name_features(indices: np.ndarray) -> str:
+    """Features count from 1."""
+    more = f" and {indices.size - 8} more" * (indices.size > 8)
+    return f"feature{'s' * (indices.size > 1)} {', '.join(map(str, indices[:8] + 1))}{more}"
 
 
 def stretch_for(error: float, noise_var: float) -> float:
@@ -28,8 +50,8 @@ def stretch_for(error: float, noise_var: float) -> float:
 
 
 class _Scorer:
-    def __init__(self, model: KnownModel, teacher: Network) -> None:
-        self._model = model
+    def __init__(self, model: KnownModel, teacher: Network, weighing: Weighing | None, follow: bool) -> None:
+        self._model, self._weighing, self._follow = model, weighing, follow
         self._teacher = expand(teacher)
         self._teacher_power = inner(self._teacher, self._teacher)
 
@@ -51,13 +73,15 @@ class _Scorer:
         cosine = np.array([cosines(chain, self._teacher) for chain in chains])
         own = np.zeros((*gibbs.shape, cosine.shape[-1]), dtype=np.float32)
         own[..., : cosine.shape[-2]] = np.diagonal(cosine, axis1=2, axis2=3)
-        return {
+        matched = np.array([[match(draw) for draw in chain] for chain in np.abs(cosine)], np.float32)
+        states = {"products": np.array([*map(self._weighing.products, chains)])} if self._weighing else {}
+        return states | {
             "error": error,
             "spread": gibbs.mean(axis=0) - error,
             # A true draw would have a tail of its own, which doubles the tail's share.
             "half_gibbs_error": (gibbs + self._model.dropped_power) / 2,
-            "overlap": own,
-            "matched_overlap": np.array([[match(draw) for draw in chain] for chain in np.abs(cosine)], np.float32),
+            "overlap": np.where(self._follow & (matched > FOUND_IN_DRAW), matched, own),
+            "matched_overlap": matched,
         }
 
 
@@ -69,13 +93,25 @@ def _decay(matched: np.ndarray) -> Iterator[str]:
         yield f"features still {what}: their summed overlap changed by {change:+.1f} over the kept draws"
 
 
+def _flips(matched: np.ndarray, decided: np.ndarray) -> Iterator[str]:
+    """Matched overlaps do not change when rows only trade places or signs, which leaves the network as it is."""
+    rhats = np.array([rank_rhat(matched[..., i]) if decided[i] else 1.0 for i in range(decided.size)])
+    if (unsettled := np.flatnonzero(rhats > MAX_OVERLAP_RHAT)).size:
+        yield (
+            f"R-hat of the overlap of {name_features(unsettled)} is up to {np.nanmax(rhats):.2f}, "
+            f"not under {MAX_OVERLAP_RHAT:g}"
+        )
+
+
 def _disagreement(draws: Draws, d: int) -> Iterator[str]:
     """The estimators agree on average over teachers; on one, to about 1/sqrt(2 k_c d) of their size."""
-    error, half_gibbs = (diagnose(draws[name]) for name in ERRORS)
+    error, half_gibbs = (draws[name].mean() for name in ERRORS)
     learned = max(1, int(np.sum(draws["matched_overlap"].mean(axis=(0, 1)) > FOUND_IN_DRAW)))
-    instance = half_gibbs.mean * (1 / np.sqrt(2 * learned * d) + 1 / d)
-    if abs(error.mean - half_gibbs.mean) > SIGNIFICANT * np.linalg.norm([instance, error.se, half_gibbs.se]):
+    instance = half_gibbs * (1 / np.sqrt(2 * learned * d) + 1 / d)
+    if abs(error - half_gibbs) > SIGNIFICANT * np.linalg.norm(
+        [instance, *(standard_error(draws[name]) for name in ERRORS)]
+    ):
         yield (
-            f"estimators disagree: error is {error.mean:.4g} and half_gibbs_error is {half_gibbs.mean:.4g}, "
+            f"estimators disagree: error is {error:.4g} and half_gibbs_error is {half_gibbs:.4g}, "
             "further apart than one instance explains"
         )

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from bayes_fl.mcmc import ChainOptions
+from bayes_fl.tap import require_tap, tap_applies
 from bayes_fl.teacher import Problem
 from bayes_fl.theory import NoTheoryError, channel
 from bayes_fl.utils import InputError, checked, choice, flag, unknown
 
-STARTS = ("guided", "teacher", "random")
+STARTS = ("tap", "guided", "teacher", "random")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,16 +30,22 @@ def as_network(problem: Any) -> Problem:
     return problem.as_network()
 
 
-def resolve_options(problem: Problem, given: dict[str, Any]) -> Options:
+def resolve_options(problem: Problem, given: dict[str, Any], prefer_tap: bool = True) -> Options:
     """Check `given`, and fill in the defaults that depend on the problem."""
     names = [field.name for field in fields(Options)]
     for name in given:
         if name not in names:
             raise unknown("sampler option", name, names)
     options = Options(**given)
+    if options.start == "tap":
+        require_tap(problem)
+        if options.collapse_tail:
+            raise InputError("collapse_tail cannot be combined with the start 'tap', which weighs every feature.")
     try:
         channel(problem.model.activation)
-        start = options.start or "guided"
+        start = options.start or (
+            "tap" if prefer_tap and not options.collapse_tail and tap_applies(problem) else "guided"
+        )
     except NoTheoryError as error:
         if options.start == "guided" or options.collapse_tail:
             needs = "collapse_tail" if options.collapse_tail else "The guided start"
@@ -47,7 +54,10 @@ def resolve_options(problem: Problem, given: dict[str, Any]) -> Options:
     # About the same work at every size: a few minutes on a laptop.
     budget = options.budget or int(np.clip(2e13 / (problem.n * problem.d * problem.k), 20_000, 400_000))
     return replace(
-        options, start=start, budget=budget, swaps=start == "random" if options.swaps is None else options.swaps
+        options,
+        start=start,
+        budget=budget,
+        swaps=start in ("tap", "random") if options.swaps is None else options.swaps,
     )
 
 

@@ -4,20 +4,47 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from bayes_fl.mcmc import Diagnostics, Draws
+from bayes_fl.posterior._observables import name_features
 from bayes_fl.posterior._options import Options
+from bayes_fl.posterior._weighing import Weighing
+from bayes_fl.tap import interval_90
 
-_MAX_RHAT = 1.1  # of any one of many overlaps
+_NOTABLE_RHAT = 1.1  # of any one of many overlaps
 _FLOAT32_NOISE = 1e-5  # a tenth of the smallest noise variance at which float32 has been checked
 
 
-def remarks(options: Options, noise_var: float, rhats: np.ndarray, converged: bool) -> Iterator[str]:
+def monte_carlo_interval(error: float, se: float) -> tuple[tuple[float, float], str]:
+    note = "the Monte Carlo error alone: it leaves out any state, or set of learned features, that no chain visited"
+    return interval_90(error, error, (se / error) ** 2) if error > 0 else (np.nan, np.nan), note
+
+
+def error_interval(error: Diagnostics, draws: Draws, weighing: Weighing | None) -> tuple[tuple[float, float], str]:
+    """The 90% interval, and what it covers."""
+    if weighing is None or not error.mean > 0:
+        return monte_carlo_interval(error.mean, error.se)
+    doubtful, judge = int(weighing.in_doubt.sum()), "TAP" if weighing.needed(draws) else "the chains' own flips"
+    states = f" and the states of {doubtful} feature{'s' * (doubtful > 1)} in doubt, weighed by {judge}"
+    note = "the Monte Carlo error" + (states if doubtful else "; TAP leaves no single feature in doubt")
+    return weighing.interval(draws, error.mean, error.se), note
+
+
+def remarks(
+    options: Options, noise_var: float, rhats: np.ndarray, weighing: Weighing | None, converged: bool
+) -> Iterator[str]:
     """`rhats` are those of each feature's overlap."""
-    if (unsettled := np.flatnonzero(rhats > _MAX_RHAT) + 1).size and converged:
-        named = ", ".join(map(str, unsettled[:8])) + f" and {unsettled.size - 8} more" * (unsettled.size > 8)
+    in_doubt = weighing.in_doubt if weighing else np.zeros(rhats.size, bool)
+    if (flipping := np.flatnonzero(in_doubt & (rhats > _NOTABLE_RHAT))).size:
         yield (
-            f"the chains disagree on the overlap of feature(s) {named}, with R-hat up to {np.nanmax(rhats):.2f}: "
-            "those overlaps have not converged, and error_se leaves out the doubt about them"
+            f"the state of {name_features(flipping)} is in doubt (overlap R-hat up to {rhats[flipping].max():.2f}): "
+            "error_interval accounts for that, and the overlaps do not"
         )
+    if (unsettled := np.flatnonzero(~in_doubt & (rhats > _NOTABLE_RHAT))).size and converged:
+        yield (
+            f"the overlap of {name_features(unsettled)} has an R-hat of up to {rhats[unsettled].max():.2f}: "
+            "raise min_ess before you quote it"
+        )
+    yield from (f"TAP: {caution}" for caution in (weighing.cautions if weighing else ()))
     if rounded := options.dtype == "float32" and noise_var < _FLOAT32_NOISE:
         yield f"float32 may not resolve a noise variance of {noise_var:g}: use dtype float64"
     if converged or rounded:

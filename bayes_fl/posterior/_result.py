@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayes_fl.mcmc import diagnose
+from bayes_fl.mcmc import Diagnostics, diagnose
 from bayes_fl.model import ActivationLike, KnownModel, Network
 from bayes_fl.posterior._observables import ERRORS
 from bayes_fl.posterior._options import Options
-from bayes_fl.posterior._remarks import remarks
-from bayes_fl.posterior._starts import describe_start
+from bayes_fl.posterior._remarks import error_interval, remarks
 from bayes_fl.teacher import FOUND_IN_DRAW, ErrorParts, Problem, found_mask, split_error
 from bayes_fl.utils import plain, write_atomically
 
 if TYPE_CHECKING:
     from bayes_fl.mcmc import RunState, Verdict
+    from bayes_fl.posterior._starts import Start
 
-_SHOWN = ("error", "error_se", "half_gibbs_error", "half_gibbs_error_se", "converged", "label")
+_SHOWN = ("error", "error_se", "error_interval", "half_gibbs_error", "half_gibbs_error_se", "converged", "label")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -31,20 +31,25 @@ class Posterior:
     Attributes:
         error: The error of the posterior mean, by the two-chain estimator.
         error_se: Its Monte Carlo standard error. Variation between instances is not in it.
+        error_interval: A 90% interval for the error of this instance's exact posterior mean.
+        interval_note: What that interval covers, and what it leaves out.
         half_gibbs_error: Half the mean error of one draw; equal to `error` on average over teachers.
-        overlaps: Each feature's mean cosine with its own row.
+        overlaps: Each feature's mean cosine with its own row. From the start `tap`, with the row that holds it, if any.
         matched_overlaps: The mean absolute cosine after matching rows to features, draw by draw.
         features_found: Features with an absolute cosine above 0.7 with a mean row in most chains. With swap
-            moves, those whose matched overlap is above 0.5.
+            moves or the start `tap`, those whose matched overlap is above 0.5.
         converged: Whether every check passed; `reasons` lists those that did not.
         warnings: Doubts that do not fail the verdict, such as overlaps on which the chains disagree; and advice.
-        diagnostics: R-hat and ESS of the errors and of each overlap, divergences and the step size.
+        diagnostics: ArviZ's R-hat and bulk and tail ESS of the errors and of each overlap; divergences, the step
+            size, and NUTS's tree depth.
         label: The start, and any approximation. Quote it with the numbers.
         gradients: Gradient evaluations over all chains, warm-up included.
     """
 
     error: float
     error_se: float
+    error_interval: tuple[float, float]
+    interval_note: str
     half_gibbs_error: float
     half_gibbs_error_se: float
     overlaps: np.ndarray
@@ -76,7 +81,7 @@ class Posterior:
 
     @property
     def _found(self) -> np.ndarray:
-        if self.settings["options"]["swaps"]:  # features move between rows, so a mean row means nothing
+        if self.settings["options"]["swaps"] or self.start == "tap":  # a feature has no row of its own
             return self.matched_overlaps > FOUND_IN_DRAW
         means = self._reservoir[:, :, : self._model.features].mean(axis=1)
         return np.mean([found_mask(rows, self._teacher) for rows in means], axis=0) > 0.5
@@ -125,36 +130,49 @@ def collect(
     options: Options,
     model: KnownModel,
     teacher: Network,
-    planted: int,
+    start: "Start",
     state: "RunState",
     verdict: "Verdict",
 ) -> Posterior:
-    draws = {name: values for name, values in state.trace.arrays.items() if name != "spread"}
+    kept, weighing = state.trace.arrays, start.weighing
+    draws = weighing.apply(kept) if weighing else kept
+    draws = {name: values for name, values in draws.items() if name not in ("spread", "products")}
     error, half_gibbs = (diagnose(draws[name]) for name in ERRORS)
     own, matched = (
-        np.array([diagnose(draws[name][..., i]) for i in range(problem.k)]).T for name in ("overlap", "matched_overlap")
+        Diagnostics(*np.array([diagnose(draws[name][..., i]) for i in range(problem.k)]).T)
+        for name in ("overlap", "matched_overlap")
     )
-    collapsed = problem.k - model.features
-    label = describe_start(str(options.start), planted)
+    series = {"error": error, "half_gibbs_error": half_gibbs, "overlaps": own, "matched_overlaps": matched}
+    collapsed, label = problem.k - model.features, start.label
     if collapsed:
         label += f"; approximate: the last {collapsed} features collapsed into noise"
+    interval, interval_note = error_interval(error, kept, weighing)
+    # With swaps a feature has no row of its own, unless its overlap follows it.
+    rhats = (matched if options.swaps and options.start != "tap" else own).rhat
     return Posterior(
         error=error.mean,
         error_se=error.se,
+        error_interval=interval,
+        interval_note=interval_note,
         half_gibbs_error=half_gibbs.mean,
         half_gibbs_error_se=half_gibbs.se,
-        overlaps=own[0],
-        overlaps_se=own[1],
-        matched_overlaps=matched[0],
-        matched_overlaps_se=matched[1],
+        overlaps=np.asarray(own.mean),
+        overlaps_se=np.asarray(own.se),
+        matched_overlaps=np.asarray(matched.mean),
+        matched_overlaps_se=np.asarray(matched.se),
         converged=verdict.converged,
         reasons=verdict.reasons,
-        # With swaps a feature has no row of its own.
-        warnings=tuple(remarks(options, model.noise_var, (matched if options.swaps else own)[3], verdict.converged)),
+        warnings=(
+            *remarks(options, model.noise_var, np.asarray(rhats), weighing, verdict.converged),
+            *verdict.warnings,
+        ),
         diagnostics=plain(
             {
-                "rhat": {"error": error.rhat, "half_gibbs_error": half_gibbs.rhat, "overlaps": own[3]},
-                "ess": {"error": error.ess, "half_gibbs_error": half_gibbs.ess, "overlaps": own[2]},
+                kind: {name: getattr(found, kind) for name, found in series.items()}
+                for kind in ("rhat", "ess", "ess_tail")
+            }
+            | ({"tree_depth": _depths(draws)} if options.sampler == "nuts" else {})
+            | {
                 "series_ess": error.ess,
                 "divergences": draws["diverging"].sum(),
                 "step_size": draws["step_size"][0, -1],
@@ -173,6 +191,11 @@ def collect(
         _model=model,
         _teacher=teacher,
     )
+
+
+def _depths(draws: dict[str, np.ndarray]) -> dict[str, float]:
+    depths = draws["tree_depth"]
+    return {"mean": depths.mean(), "max": depths.max(), "saturated": draws["reached_max_treedepth"].mean()}
 
 
 def error_parts(posterior: Posterior) -> ErrorParts:

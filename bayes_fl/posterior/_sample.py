@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from bayes_fl.mcmc import Checkpoint, run_chains
+from bayes_fl.mcmc import Checkpoint, run_chains, stored_checkpoint
 from bayes_fl.posterior._collapse import collapse_tail
 from bayes_fl.posterior._density import make_target, whitening
 from bayes_fl.posterior._observables import observables_for, stretch_for
 from bayes_fl.posterior._options import Options, as_network, resolve_options, sampling_memory
 from bayes_fl.posterior._result import Posterior, collect
-from bayes_fl.posterior._starts import start_rows
+from bayes_fl.posterior._starts import planted_start, resumed_tap_start, tap_start
 from bayes_fl.teacher import AnyProblem, Instance, Problem, stream
 from bayes_fl.theory import theory_or_none
 from bayes_fl.utils import require_memory, require_writable
@@ -28,14 +28,14 @@ def sample(
         checkpoint: A file that the run is saved to as it goes. A later call continues from it, also with
             a larger budget or tighter criteria.
         sampler: `hmc` (default), `nuts` or `mclmc`.
-        start: `guided` (the default where there is a theory), `teacher` (the default elsewhere) or `random`.
+        start: `tap` (the default wherever TAP applies), `guided`, `teacher` or `random`. A checkpoint keeps its own.
         chains: How many, at least 2 (default).
         rtol: The largest standard error of the error, relative to it (0.01).
-        min_ess: The smallest effective sample size of the error (20).
-        max_rhat: The largest split R-hat (1.05).
+        min_ess: The smallest bulk and tail effective sample size of either error (20).
+        max_rhat: The largest rank-normalised R-hat of either error (1.05).
         budget: Gradients over all chains, warm-up included. The draw in progress is finished.
         dtype: `float32` (default) or `float64`.
-        swaps: Add exact moves that swap rows and flip their signs. By default only for the random start.
+        swaps: Add exact moves that swap rows and flip their signs. By default for the starts `tap` and `random`.
         collapse_tail: Treat features far below threshold as noise. Faster, and an approximation.
         keep_weights: Keep the weights of every recorded draw.
         step_size: Fix the step instead of tuning it. It is a time in whitened coordinates, and takes two gradients,
@@ -43,11 +43,12 @@ def sample(
         max_draws: The recorded draws of a chain are thinned to at most this many (20,000).
     """
     problem = as_network(problem)
-    resolved = resolve_options(problem, options)
-    require_memory("Sampling this problem", sampling_memory(problem.d, problem.k, problem.n, asdict(resolved)))
     path = None if checkpoint is None else Path(checkpoint)
     if path:
         require_writable(path)
+    stored = stored_checkpoint(path)
+    resolved = resolve_options(problem, options, prefer_tap=not stored or stored.identity.get("start") == "tap")
+    require_memory("Sampling this problem", sampling_memory(problem.d, problem.k, problem.n, asdict(resolved)))
     return sample_instance(problem, problem.draw(), resolved, progress, path)
 
 
@@ -57,19 +58,25 @@ def sample_instance(
     """Sample with the model of `problem` on the data of `instance`. Its teacher gives only the start and the scores."""
     (teacher, X, y), theory = instance, theory_or_none(problem)
     model = collapse_tail(problem.model, theory) if theory and options.collapse_tail else problem.model
-    planted = {"guided": theory.k_c if theory else 0, "teacher": problem.k, "random": 0}[str(options.start)]
+    if options.start != "tap":
+        start = planted_start(str(options.start), model, teacher.rows, theory)
+    elif stored := stored_checkpoint(checkpoint):
+        start = resumed_tap_start(stored)
+    else:
+        start = tap_start(model, instance, stream(problem.seed, "method"), progress)
     free = ("budget", "rtol", "min_ess", "max_rhat")
     identity = problem.settings() | {name: value for name, value in asdict(options).items() if name not in free}
     identity["values"] = model.activation.values
     shown_as = dict.fromkeys(("fingerprint", "values"), "activation")
+    extras = start.weighing._asdict() if start.weighing else {}
     state, verdict = run_chains(
         make_target(model, X, y, options.dtype, bool(options.swaps)),
-        lambda rng: np.linalg.solve(whitening(model, *X.shape), start_rows(model, teacher.rows, planted, rng)),
-        observables_for(model, teacher),
+        lambda rng: np.linalg.solve(whitening(model, *X.shape), start.rows(rng)),
+        observables_for(model, teacher, start.weighing, follow=options.start == "tap"),
         options,
         stream(problem.seed, "method"),
         stretch=stretch_for((theory.error if theory else 0.0) - model.dropped_power, model.noise_var),
-        checkpoint=Checkpoint(checkpoint, identity, shown_as) if checkpoint else None,
+        checkpoint=Checkpoint(checkpoint, identity, shown_as, extras) if checkpoint else None,
         progress=progress,
     )
-    return collect(problem, options, model, teacher, planted, state, verdict)
+    return collect(problem, options, model, teacher, start, state, verdict)

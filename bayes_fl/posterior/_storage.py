@@ -8,13 +8,16 @@ import numpy as np
 import xarray as xr
 
 from bayes_fl.model import Activation, ActivationLike, KnownModel, Network, get_activation, is_built_in
+from bayes_fl.posterior._remarks import monte_carlo_interval
 from bayes_fl.utils import InputError, __version__, require_version
 
 FORMAT_VERSION = 1
 # `error` is one series for all chains. Copied to each of them, it would inflate ArviZ's ESS.
 _GROUPS = {
-    "error": "across_chains",
-    **dict.fromkeys(("half_gibbs_error", "overlap", "matched_overlap", "weights"), "posterior"),
+    **dict.fromkeys(("error", "unweighed_error"), "across_chains"),
+    **dict.fromkeys(
+        ("half_gibbs_error", "unweighed_half_gibbs_error", "overlap", "matched_overlap", "weights"), "posterior"
+    ),
 }
 _DIMS = {2: ("chain", "draw"), 3: ("chain", "draw", "feature"), 4: ("chain", "draw", "unit", "input")}
 
@@ -43,6 +46,8 @@ def encode(
         ),
         "verdict": "converged" if summary["converged"] else "NOT CONVERGED: " + "; ".join(summary["reasons"]),
         "label": summary["label"],
+        "error_interval": np.array(summary["error_interval"], float),
+        "interval_note": summary["interval_note"],
     }
     datasets = {name: _with_coordinates(xr.Dataset(variables)) for name, variables in groups.items()}
     datasets["posterior"].attrs = attrs
@@ -77,13 +82,14 @@ def read(path: Path, activation: ActivationLike | None) -> dict[str, Any]:
 
     groups = ("posterior", "across_chains", "sample_stats")
     collapsed = summary["collapsed_features"] > 0
+    numbers = {name: np.array(summary[name], float)[()] for name in summary if "overlaps" in name or "error" in name}
+    # The first release stored no interval, and weighed no states.
+    interval, note = monte_carlo_interval(float(numbers["error"]), float(numbers["error_se"]))
     return {
+        "interval_note": note,
         **summary,
-        **{
-            name: np.array(value, dtype=float)[()]
-            for name, value in summary.items()
-            if "overlaps" in name or "error" in name
-        },
+        **numbers,
+        "error_interval": tuple(map(float, numbers.get("error_interval", interval))),
         **{name: tuple(summary.get(name, ())) for name in ("reasons", "warnings")},
         "_draws": {str(name): array(group, name) for group in groups for name in tree[group].data_vars},
         "_reservoir": array("predictor", "weights"),

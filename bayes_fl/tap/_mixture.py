@@ -61,6 +61,21 @@ class Mixture(NamedTuple):
         variances[rows[held]] = (found.norms * (1 - found.cosines**2))[held]
         return means, variances
 
+    def draw_rows(self, rng: np.random.Generator) -> np.ndarray:
+        """Rows from a state that is drawn by its weight. Their linear part is the posterior's, since data pin it."""
+        means, variances = self.state(rng)
+        rows = means + np.sqrt(variances / means.shape[1])[:, None] * rng.standard_normal(means.shape)
+        slope, v = self.model.activation.hermite[1], self.model.readouts
+        if slope**2 > 0.01 * np.sum(self.model.activation.hermite[1:] ** 2):
+            linear = self.weights @ [phase.linear for phase in self.phases]
+            missing = linear - self.model.expand(rows[None]).linear[0]
+            rows += np.outer(v * variances, missing) / (slope * v**2 @ variances)
+        return rows
+
+    def heaviest(self) -> "Mixture":
+        """The phase with the largest weight, alone."""
+        return Mixture(self.model, (self.phases[self.weights.argmax()],), np.ones(1))
+
     def expand(self, phase: Phase, held: np.ndarray | None = None) -> Expansion:
         """A phase's posterior mean by Hermite degree: averaging over a band multiplies degree l by u^l."""
         found = phase.candidates

@@ -27,8 +27,18 @@ class Features(NamedTuple):
     k_c: int
 
 
-def score_error(mixture: Mixture, teacher: Network, n: int) -> tuple[float, tuple[float, float]]:
-    """The exact error of the mixture's mean, and a 90% interval for that of the exact posterior mean."""
+class ErrorBudget(NamedTuple):
+    """The error of a mixture's mean, and what is uncertain in it. The variances are relative to its square."""
+
+    error: float
+    lowest: float  # at any plausible weights of the phases
+    highest: float
+    of_phases: np.ndarray  # the error of each one's own mean
+    between_states: float  # the variance that comes from the weights of the states
+    within_states: float
+
+
+def error_budget(mixture: Mixture, teacher: Network, n: int) -> ErrorBudget:
     target, means = expand(teacher), [mixture.expand(phase) for phase in mixture.phases]
     aligned, power = [nonlinear_inner(mean, target)[0] for mean in means], nonlinear_inner(target, target)[0]
     low = np.array([np.append(mean.mean - target.mean, mean.linear - target.linear) for mean in means])
@@ -37,19 +47,30 @@ def score_error(mixture: Mixture, teacher: Network, n: int) -> tuple[float, tupl
     weights = mixture.weights
     error = max(float(weights @ gram @ weights), 0.0)
     if not mixture.phases[0].candidates.held.size:  # a linear activation, for which the mean is exact
-        return error, (error, error)
+        return ErrorBudget(error, error, error, np.array([error]), 0.0, 0.0)
 
-    doubts = [_doubt(mixture, phase, target) for phase in mixture.phases]
-    within = _WITHIN_STATES**2 / n * (1 + (_SMALL_D / teacher.rows.shape[1]) ** 2)
-    relative = _QUANTILE * np.sqrt(within + weights @ doubts / max(error, 1e-15 * power) ** 2)
+    doubt = weights @ [_doubt(mixture, phase, target) for phase in mixture.phases] / max(error, 1e-15 * power) ** 2
+    within = _WITHIN_STATES**2 / n
     # Two phases differ in many features, and the errors of their log odds add up.
     counts = np.array([phase.candidates.held @ phase.candidates.cosines**6 for phase in mixture.phases])
     slack = _QUANTILE * _LOG_ODDS * np.sqrt(np.ptp(counts)) + np.ptp(counts) / 2
     sums = np.array([phase.log_sum for phase in mixture.phases])
     tilted = [softmax(sums + slack * np.array(signs)) for signs in product((-0.5, 0.5), repeat=len(sums))]
     errors = np.maximum([other @ gram @ other for other in tilted], 0)
-    widening = np.exp(min(relative, 5))
-    return error, (float(errors.min() / widening), float(errors.max() * widening))
+    between = float(doubt + within * (_SMALL_D / teacher.rows.shape[1]) ** 2)
+    return ErrorBudget(error, float(errors.min()), float(errors.max()), np.diag(gram), between, within)
+
+
+def interval_90(lowest: float, highest: float, relative_variance: float) -> tuple[float, float]:
+    """A 90% interval for a positive quantity."""
+    widening = float(np.exp(min(_QUANTILE * np.sqrt(relative_variance), 5)))
+    return lowest / widening, highest * widening
+
+
+def score_error(mixture: Mixture, teacher: Network, n: int) -> tuple[float, tuple[float, float]]:
+    """The exact error of the mixture's mean, and a 90% interval for that of the exact posterior mean."""
+    budget = error_budget(mixture, teacher, n)
+    return budget.error, interval_90(budget.lowest, budget.highest, budget.between_states + budget.within_states)
 
 
 def _doubt(mixture: Mixture, phase: Phase, target: Expansion) -> float:

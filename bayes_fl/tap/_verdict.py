@@ -5,11 +5,22 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayes_fl.tap._mixture import Mixture
-from bayes_fl.tap._requirements import is_linear
+from bayes_fl.tap._requirements import is_linear, require_tap
 from bayes_fl.tap._score import held_by_chance
+from bayes_fl.teacher import Problem
+from bayes_fl.utils import InputError
 
 SMALLEST_D, CALIBRATED_D = 20, 40
 _FEWEST_SAMPLES = 15  # for each input dimension
+
+
+def tap_applies(problem: Problem) -> bool:
+    """Whether it has a chance to pass its verdict."""
+    try:
+        require_tap(problem)
+    except InputError:
+        return False
+    return problem.d >= SMALLEST_D
 
 
 def faults(mixture: Mixture, d: int, error: float) -> Iterator[str]:

@@ -2,13 +2,13 @@
 
 from functools import partial
 
+from bayes_fl.tap import tap_applies
 from bayes_fl.teacher import Problem
 from bayes_fl.theory import Theory, theory_or_none
 from evaluation.methods._analysis import Analysis
 from evaluation.methods._costs import bayesian_student_cost, mini_batch_cost, moments_cost, tensor_cost, wide_ridge_cost
 from evaluation.methods._estimator import Estimator
 from evaluation.methods._sampler import Sampler
-from evaluation.methods._tap import tap_applies
 from evaluation.registry import ProblemFamily, Registry, Settings
 
 _NO_READOUTS = "a link has no readouts to tell the student. Use bayesian-student-blind."

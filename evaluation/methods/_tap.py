@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import bayes_fl
-from bayes_fl.tap import SMALLEST_D, require_tap, tap_cost
+from bayes_fl.tap import require_tap, tap_cost
 from bayes_fl.teacher import Problem, split_error
-from bayes_fl.utils import InputError
 from evaluation.registry import Cost
 
 
@@ -35,12 +34,3 @@ class TapAnalysis:
                 "details": found,
             }
         )
-
-
-def tap_applies(problem: Problem) -> bool:
-    """Whether it has a chance to pass its verdict."""
-    try:
-        require_tap(problem)
-    except InputError:
-        return False
-    return problem.d >= SMALLEST_D

@@ -1,0 +1,148 @@
+"""The chains measure the error within the states that they visit, and TAP weighs those states.
+
+Let H_j be the mean function of a feature whose state is in doubt. A flip moves a draw f along H_j, so the products
+E f H_j say which state f is in. They fix the part of either error that lies in the span of the H_j, and through the
+residual noise they shift the rest. That *state part* is a control variate, whose mean TAP knows: replacing it by
+its mean takes the flips out of a series. Chains that flip often enough to know the mean better keep their own.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_fl.mcmc import SIGNIFICANT, Draws, standard_error
+from bayes_fl.model import Expansion, Network, expand
+from bayes_fl.numerics import unit_rows
+from bayes_fl.tap import Mixture, error_budget, interval_90
+
+_DECIDED = 6.0  # nats, beyond which a flip is not expected
+_SAME = 0.9  # the cosine above which two candidates count as one
+_DEGREES = 16
+_MOST_AMPLIFIED = 3.0
+_AMPLIFICATION_ERROR = 0.5  # relative to the shift that it makes
+
+
+class Weighing(NamedTuple):
+    """What TAP says of the features in doubt. Every field is an array, so that a checkpoint can keep it."""
+
+    directions: np.ndarray  # (doubtful, d)
+    series: np.ndarray  # (doubtful, degree): the Hermite coefficients of H_j, from degree 2
+    held: np.ndarray  # the probability of each
+    expected: np.ndarray  # E f H_j for the posterior mean
+    aligned: np.ndarray  # and for the teacher
+    in_doubt: np.ndarray  # of the teacher's features, those whose flips are accounted for
+    amplification: np.ndarray  # a change of the unexplained power changes the error by this much more, relatively
+    variance: np.ndarray  # of the state part's mean, relative to the squared error
+    other_phases: np.ndarray  # what they add to the error: at TAP's weights, at least, at most; and to half Gibbs
+    cautions: np.ndarray  # TAP's own
+
+    def products(self, networks: Expansion) -> np.ndarray:
+        """E f H_j, of shape (batch, doubtful)."""
+        return _products(networks, self.directions, self.series)
+
+    def apply(self, draws: Draws) -> Draws:
+        """The draws with both errors weighed. Those of the chains alone stay, as `unweighed_...`."""
+        plain = {name: draws[name] for name in ("error", "half_gibbs_error")}
+        shifts = self._shifts(draws) if self.needed(draws) else (0.0, 0.0)
+        weighed = {name: series + shift for (name, series), shift in zip(plain.items(), shifts, strict=True)}
+        return draws | weighed | {f"unweighed_{name}": series for name, series in plain.items()}
+
+    def needed(self, draws: Draws) -> bool:
+        """False once the chains know the state part twice as precisely as TAP does."""
+        return not 4 * self._own_variance(draws) < self.variance * draws["spread"].mean() ** 2
+
+    def interval(self, draws: Draws, error: float, se: float) -> tuple[float, float]:
+        """For the weighed `error`, whose Monte Carlo error is `se`."""
+        if not self.needed(draws):
+            return interval_90(error, error, (se**2 + self._unvisited(draws)) / error**2)
+        indirect = _AMPLIFICATION_ERROR * self._indirect(draws).mean()
+        shift, least, most, _ = self.other_phases
+        variance = (se**2 + indirect**2) / error**2 + float(self.variance) * bool(self.held.size)
+        return interval_90(max(error - shift + least, 0), error - shift + most, variance)
+
+    def faults(self, draws: Draws) -> Iterator[str]:
+        """Takes the draws that `apply` returns."""
+        change = (draws["error"] - draws["unweighed_error"]).mean() - self.other_phases[0]
+        spread = draws["spread"].mean()
+        if self.needed(draws) and change**2 > SIGNIFICANT**2 * (self._own_variance(draws) + self.variance * spread**2):
+            yield f"the chains hold other states than TAP expects, which changes the error by {change / spread:+.0%}"
+
+    def _shifts(self, draws: Draws) -> tuple[np.ndarray, np.ndarray]:
+        inverse, found = np.linalg.inv(self._gram), draws["products"]
+        residuals, expected, chains = found - self.aligned, self.expected - self.aligned, len(found)
+        total = residuals.sum(axis=0, keepdims=True)
+        pairs = np.vecdot(total @ inverse, total) - np.vecdot(residuals @ inverse, residuals).sum(axis=0)
+        error = expected @ inverse @ expected - pairs / (chains * (chains - 1))
+        # A draw has the same power in every state, so a flip changes only its product with the teacher.
+        half_gibbs, indirect = (found - self.expected) @ inverse @ self.aligned, self._indirect(draws)
+        return error + indirect.mean(axis=0) + self.other_phases[0], half_gibbs + indirect + self.other_phases[3]
+
+    def _indirect(self, draws: Draws) -> np.ndarray:
+        gram = self._gram  # the weights count a function that several H_j share only once
+        return self.amplification * (draws["products"] - self.expected) @ np.linalg.solve(gram, np.diag(gram))
+
+    @property
+    def _gram(self) -> np.ndarray:
+        degrees = np.arange(2, _DEGREES)
+        cosines = (self.directions @ self.directions.T)[..., None]
+        return np.einsum("il,jl,ijl->ij", self.series, self.series, cosines**degrees)
+
+    def _own_variance(self, draws: Draws) -> float:
+        """Of the chains' own estimate of the state part; infinite while they cannot tell."""
+        variance = standard_error(self._shifts(draws)[0]) ** 2 + self._unvisited(draws)
+        return np.inf if np.isnan(variance) or np.ptp(self.other_phases[:3]) > np.sqrt(variance) else variance
+
+    def _unvisited(self, draws: Draws) -> float:
+        """The variance that a standard error misses, because a feature has seldom or never flipped."""
+        powers = np.sum(self.series**2, axis=1)
+        shares = (draws["products"] - self.expected) / powers + self.held
+        # A flip goes from one outer third to the other.
+        sides = np.sign(np.round(1.5 * (2 * shares - 1))).transpose(2, 0, 1)
+        flips = np.array([sum(np.count_nonzero(np.diff(side[side != 0])) for side in chains) for chains in sides])
+        return float((1 + self.amplification) ** 2 * np.sum(powers**2 * self.held * (1 - self.held) / (1 + flips) ** 2))
+
+
+def _products(networks: Expansion, directions: np.ndarray, series: np.ndarray) -> np.ndarray:
+    cosines = networks.directions @ directions.T
+    power, total = cosines.copy(), np.zeros((len(cosines), len(directions)))
+    for degree in range(_DEGREES - 2):
+        power *= cosines
+        total += np.vecmat(networks.series[..., degree], power) * series[:, degree]
+    return total
+
+
+def weigh(mixture: Mixture, teacher: Network, n: int, cautions: list[str]) -> Weighing:
+    """For chains in the mixture's heaviest phase."""
+    model, index = mixture.model, int(mixture.weights.argmax())
+    phase, budget = mixture.phases[index], error_budget(mixture, teacher, n)
+    found = phase.candidates
+    # The likeliest of each group of near copies stands for it.
+    order, same = np.argsort(-found.held, kind="stable"), np.abs(found.directions @ found.directions.T) > _SAME
+    leaders = np.array([j for rank, j in enumerate(order) if not same[j, order[:rank]].any()], int)
+    held = np.minimum(same[leaders] @ found.held, 1)
+    undecided = (np.abs(phase.log_odds) < _DECIDED)[found.sources] & (found.sources == np.arange(found.sources.size))
+    doubtful = (np.minimum(held, 1 - held) > np.exp(-_DECIDED)) | (same[leaders] @ undecided)
+    whole = mixture.expand(phase, np.ones_like(found.held)).units(leaders[doubtful])
+    directions, series = whole.directions[0], whole.series[0, :, : _DEGREES - 2]
+
+    in_doubt = np.zeros(len(teacher.rows), bool)
+    in_doubt[np.abs(directions @ unit_rows(teacher.rows).T).argmax(axis=1)] = True
+    in_doubt[found.sources[leaders[doubtful]]] = True
+    # The rest of the error is about proportional to the residual noise, of which the error is itself a part.
+    unlearned = max(model.readouts @ model.readouts - found.held @ found.readout_squares, 0)
+    floor = model.noise_var + min(unlearned * np.sum(model.activation.hermite[2:] ** 2), phase.variance)
+    half_gibbs = (budget.of_phases + [other.variance for other in mixture.phases]) / 2
+    others = np.array([budget.error, budget.lowest, budget.highest]) - budget.of_phases[index]
+    return Weighing(
+        directions=directions,
+        series=series,
+        held=held[doubtful],
+        expected=_products(mixture.expand(phase), directions, series)[0],
+        aligned=_products(expand(teacher), directions, series)[0],
+        in_doubt=in_doubt,
+        amplification=np.array(min((model.noise_var + phase.variance) / floor, _MOST_AMPLIFIED) - 1),
+        variance=np.array(budget.between_states),
+        other_phases=np.append(others, mixture.weights @ half_gibbs - half_gibbs[index]),
+        cautions=np.array(cautions, str),
+    )
