@@ -74,19 +74,19 @@ def sample(
     problem: Problem,
     sampler: Annotated[str, typer.Option(help="hmc, nuts or mclmc (the fastest).")] = "hmc",
     start: Annotated[
-        str | None, typer.Option(help="guided (default with a theory), teacher (default without) or random.")
+        str | None, typer.Option(help="tap (the default wherever TAP applies), guided, teacher or random.")
     ] = None,
     out: Annotated[Path | None, typer.Option(help="Save the posterior here, as netCDF for ArviZ.")] = None,
     chains: Annotated[str | None, number("Number of chains. Default 2.")] = None,
     rtol: Annotated[str | None, number("Largest relative standard error. Default 0.01.")] = None,
-    min_ess: Annotated[str | None, number("Smallest effective sample size. Default 20.")] = None,
-    max_rhat: Annotated[str | None, number("Largest split R-hat. Default 1.05.")] = None,
+    min_ess: Annotated[str | None, number("Smallest bulk and tail effective sample size. Default 20.")] = None,
+    max_rhat: Annotated[str | None, number("Largest rank-normalised R-hat. Default 1.05.")] = None,
     budget: Annotated[
         str | None, number("Most gradients, over all chains. Default 20,000 to 400,000, by size.")
     ] = None,
     step_size: Annotated[str | None, number("Fix the step size instead of tuning it.")] = None,
     dtype: Annotated[str, typer.Option(help="float32 or float64.")] = "float32",
-    swaps: Annotated[bool | None, typer.Option(help="Exact moves that swap rows. Default: for a random start.")] = None,
+    swaps: Annotated[bool | None, typer.Option(help="Exact moves that swap rows. Default: from tap or random.")] = None,
     collapse_tail: Annotated[bool, typer.Option("--collapse-tail", help="Approximate weak features by noise.")] = False,
     keep_weights: Annotated[bool, typer.Option("--keep-weights", help="Save every recorded draw's weights.")] = False,
     checkpoint: Annotated[Path | None, typer.Option(help="Save progress to this file, and resume from it.")] = None,

@@ -46,13 +46,22 @@ def describe_theory(theory: Theory) -> str:
     return _aligned(lines)
 
 
+def _interval(ends: tuple[float, float]) -> str:
+    return f"{ends[0]:.4g} to {ends[1]:.4g}"
+
+
 def describe_posterior(posterior: "Posterior", theory: Theory | None) -> str:
     def estimate(name: str) -> str:
-        rhat, ess = (posterior.diagnostics[kind][name] for kind in ("rhat", "ess"))
+        rhat, bulk, tail = (posterior.diagnostics[kind][name] for kind in ("rhat", "ess", "ess_tail"))
         value, se = getattr(posterior, name), getattr(posterior, f"{name}_se")
-        return f"{value:.5g} +- {se:.2g}  (R-hat {rhat:.3f}, ESS {ess:.0f})" if rhat and ess else f"{value:.5g}"
+        if not (rhat and bulk and tail):
+            return f"{value:.5g}"
+        return f"{value:.5g} +- {se:.2g}  (R-hat {rhat:.3f}, bulk ESS {bulk:.0f}, tail ESS {tail:.0f})"
 
-    lines = {"error": estimate("error"), "half Gibbs error": estimate("half_gibbs_error")}
+    lines = {"error": estimate("error")}
+    if posterior.error_interval[0] >= 0:  # not NaN
+        lines |= {"90% interval": _interval(posterior.error_interval), "which covers": posterior.interval_note}
+    lines["half Gibbs error"] = estimate("half_gibbs_error")
     if theory:
         lines["theory"] = f"{theory.total_error:.5g}, k_c = {theory.k_c}"
     lines |= {
@@ -61,12 +70,14 @@ def describe_posterior(posterior: "Posterior", theory: Theory | None) -> str:
         "run": f"{posterior.sampler}, {posterior.gradients:,} gradients, {posterior.seconds:.1f} s",
         "start": posterior.label,
     }
+    if depth := posterior.diagnostics.get("tree_depth"):
+        lines["tree depth"] = f"mean {depth['mean']:.1f}, largest {depth['max']}, saturated in {depth['saturated']:.1%}"
     return _with_verdict(lines, posterior)
 
 
 def describe_tap(tap: "Tap", theory: Theory | None) -> str:
     lines = {
-        "error": f"{tap.error:.5g}, 90% interval {tap.error_interval[0]:.4g} to {tap.error_interval[1]:.4g}",
+        "error": f"{tap.error:.5g}, 90% interval {_interval(tap.error_interval)}",
         "k_c": f"{tap.k_c} of {tap.probabilities.size} features; mean count {tap.k_c_mean:.1f}",
     }
     if theory:
@@ -102,6 +113,8 @@ def describe_width(width: "Width", theory: Theory | None) -> str:
 def describe_fit(row: dict[str, Any]) -> str:
     lines = {"method": row["label"]} | ({"width": str(row["width"])} if row["width"] else {})
     lines["error"] = f"{row['error']:.5g}" + (f" +- {row['error_se']:.2g}" if row["error_se"] else "")
+    if row["error_interval_low"] is not None:
+        lines["90% interval"] = _interval((row["error_interval_low"], row["error_interval_high"]))
     lines["ratio"] = "none: there is no converged optimum to divide by"
     if row["ratio"] is not None:
         ratio = f"{row['ratio']:.2f}" if row["ratio"] < 10 else f"{row['ratio']:,.0f}"

@@ -76,7 +76,7 @@ class _Method(NamedTuple):
     seeds: list[int]
 
 
-def expand(config: Config) -> list[Entry]:
+def expand(config: Config, default_start: str = "tap") -> list[Entry]:
     named = [config.problem, config.methods]
     if "__main__" in modules_named(named) and not current_code(["__main__"]):
         raise InputError(
@@ -109,7 +109,7 @@ def expand(config: Config) -> list[Entry]:
         for name, label, grid, _, seeds in applied:
             for settings in _grid(grid):
                 varied = [key for key in grid if label is None or len(_values(key, grid[key])) > 1]
-                entry = make_entry(problem, name, settings, label, varied)
+                entry = make_entry(problem, name, settings, label, varied, default_start)
                 if labelled.setdefault(entry.label, entry.cell.key) != entry.cell.key:
                     raise InputError(f"Two different methods have the label {entry.label!r}.")
                 for seed in seeds:
@@ -119,10 +119,17 @@ def expand(config: Config) -> list[Entry]:
 
 
 def make_entry(
-    problem: AnyProblem, method: str, settings: dict[str, Any], label: str | None = None, shown: list[str] | None = None
+    problem: AnyProblem,
+    method: str,
+    settings: dict[str, Any],
+    label: str | None = None,
+    shown: list[str] | None = None,
+    default_start: str = "tap",
 ) -> Entry:
-    """The label is followed by the `shown` settings, by default all of them."""
+    """The label is followed by the `shown` settings, by default all. `default_start` holds where TAP applies."""
     resolved = lookup(method).resolve(settings, problem)
+    if resolved.get("start") == "tap" and settings.get("start") is None:
+        resolved["start"] = default_start
     width = settings.get("width")
     rule = width.strip().lower().replace("-", "_") if isinstance(width, str) else ""
 

@@ -12,7 +12,7 @@ from evaluation.registry import family_of
 FIRST_RELEASE = "0.1"  # the rule of that release: the theory without the linear part, else a sampler of the config's
 
 
-def optimum_entries(entries: list[Entry], optimum: str, sampling: bool = False) -> list[Entry]:
+def optimum_entries(entries: list[Entry], optimum: str, sampling: bool = False, start: str = "tap") -> list[Entry]:
     """At most one for each instance. Refuses an `optimum` that some problem does not have."""
     instances: dict[str, list[Cell]] = {}
     for cell in (entry.cell for entry in entries if optimum != FIRST_RELEASE and lookup(entry.cell.method).predicts):
@@ -22,7 +22,7 @@ def optimum_entries(entries: list[Entry], optimum: str, sampling: bool = False) 
         is_sampled = any(lookup(cell.method).samples_optimum(cell.settings) for cell in cells)
         key = digest(cells[0].problem | {"seed": None}), is_sampled
         if key not in by_problem:
-            by_problem[key] = _entry(problem_from(cells[0].problem), optimum, is_sampled, sampling)
+            by_problem[key] = _entry(problem_from(cells[0].problem), optimum, is_sampled, sampling, start)
         if entry := by_problem[key]:
             cell = replace(entry.cell, problem=cells[0].problem)
             if cell.key not in {other.key for other in cells}:
@@ -30,7 +30,7 @@ def optimum_entries(entries: list[Entry], optimum: str, sampling: bool = False) 
     return added
 
 
-def _entry(problem: AnyProblem, optimum: str, is_sampled: bool, sampling: bool) -> Entry | None:
+def _entry(problem: AnyProblem, optimum: str, is_sampled: bool, sampling: bool, start: str) -> Entry | None:
     family = family_of(vars(problem))
     if optimum == "theory" and family.theory(problem) is None:
         raise InputError("The optimum `theory` was asked for, but a problem has none. Use `auto` or `sampled`.")
@@ -39,6 +39,6 @@ def _entry(problem: AnyProblem, optimum: str, is_sampled: bool, sampling: bool) 
     else:
         method = {"tap": "tap", "sampled": None if is_sampled else "mclmc"}.get(optimum)
     try:
-        return make_entry(problem, method, {}) if method else None
+        return make_entry(problem, method, {}, default_start=start) if method else None
     except InputError as error:
         raise InputError(f"The optimum `{optimum}` cannot be computed. {error}") from None

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bayes_fl.posterior import Options, as_network, resolve_options, sampling_memory
+from bayes_fl.tap import tap_cost
 from evaluation.methods._costs import FLOPS
 from evaluation.registry import Cost, Method, Settings, family_of
 
@@ -29,7 +30,8 @@ class Sampler(Method):
 
     def cost(self, d: int, k: int, n: int, settings: Settings) -> Cost:
         gradients = min(self.usual_gradients, settings.get("budget") or self.usual_gradients)
-        return Cost(3 + gradients * 4.0 * n * d * k / FLOPS, sampling_memory(d, k, n, settings))
+        seconds, memory = tap_cost(d, k, n) if settings["start"] == "tap" else (0, 0)
+        return Cost(3 + seconds + gradients * 4.0 * n * d * k / FLOPS, max(memory, sampling_memory(d, k, n, settings)))
 
     def samples_optimum(self, settings: Settings) -> bool:
         return settings["start"] != "random" and not settings.get("collapse_tail")
@@ -51,8 +53,9 @@ class Sampler(Method):
             posterior = run()
         scores = {name: value for name, value in posterior.summary().items() if name not in ("settings", "label")}
         scores |= error_parts(posterior).columns() | family_of(vars(problem)).score_posterior(scores)
+        left_out = [f"the interval covers {posterior.interval_note}"] * (posterior.start != "tap")
         return scores | {
-            "note": "; ".join([posterior.label, *posterior.warnings]),
+            "note": "; ".join([posterior.label, *left_out, *posterior.warnings]),
             "told": "activation, readouts, noise_var",
             "posterior": file_content(posterior),
         }

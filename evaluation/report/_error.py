@@ -1,6 +1,6 @@
 """Error against n."""
 
-from typing import Any
+from itertools import cycle
 
 from matplotlib.axes import Axes
 
@@ -20,18 +20,22 @@ def draw(results: Results) -> Drawing | None:
         caption += " Each small step in the theory's curve is a feature being learned."
     if results.rows["error_interval_low"].notna().any():
         caption += " A pale bar is the mean of the instances' 90% intervals."
+        if results.rows["start"].dropna().ne("tap").any():
+            caption += " For chains that do not start from TAP, it leaves out any state that they did not visit."
     return Drawing(figure, "Error against n", caption)
 
 
 def plot_errors(ax: Axes, family: Panel, results: Results) -> None:
     if family.theory:
         ax.plot("n", results.theory_column, data=family.theory["curve"], color="black", label="Bayes-optimal (theory)")
+    sizes = cycle((6, 9, 12, 15))
     for name, rows in family.rows.groupby("name", sort=False):
-        style, has_interval = results.style(str(name)), rows["error_interval_low"].notna().all()
-        # A sampler's point often lies on it.
-        around: dict[str, Any] = {"markersize": 11, "fillstyle": "none", "linestyle": "none"}
-        plot_means(ax, rows, "n", "error", str(name), **style | (around if has_interval else {}))
-        if has_interval:
+        style = results.style(str(name))
+        if rows["error_interval_low"].notna().any():
+            # The optima of one instance nearly coincide, so each one's marker goes around the last.
+            style |= {"markersize": next(sizes), "fillstyle": "none", "linestyle": "none"}
+        plot_means(ax, rows, "n", "error", str(name), **style)
+        if rows["error_interval_low"].notna().any():
             low, high = (rows.groupby("n")[f"error_interval_{end}"].mean() for end in ("low", "high"))
             ax.vlines(low.index, low, high, color=style["color"], alpha=0.3, linewidth=7)
     if not (family.rows["method"] == "tap").any() and len(rows := family.rows[family.rows["reference_kind"] == "tap"]):

@@ -13,6 +13,7 @@ MARKERS = "osD^vP*<>hp"
 _FAMILY = ("d", "k", "noise_var", "activation", "remove_linear", "readout", "rows", "link")
 _OPTIMA = {"sampled": "sampled", "tap": "TAP", "theory": "theory"}
 _START_NOTES = {
+    "tap": "TAP start",
     "guided": "guided: conditional on the theory's k_c",
     "teacher": "teacher start",
     "random": "random start",

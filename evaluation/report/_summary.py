@@ -7,6 +7,7 @@ import pandas as pd
 from evaluation.report._results import display_names, varying_columns
 
 _PARTIAL = {"ratio": "optimum and ratio", "features_found": "features", "squared_overlap": "overlap"}
+_ENDS = ["error_interval_low", "error_interval_high"]
 _MAX_NOTES = 8
 
 
@@ -21,7 +22,7 @@ def ratio_table(table: pd.DataFrame) -> pd.DataFrame:
     )
     grouped = table.groupby(keys, sort=False)
     columns = ["error", "ratio", "features_found", "squared_overlap", "k_c_measured", "reference_error", "k_c"]
-    mean, se = grouped[columns].mean(), grouped[columns].sem()
+    mean, se = grouped[columns + _ENDS].mean(), grouped[columns].sem()
 
     def text(column: str, decimals: int | None = None, with_se: bool = True) -> list[str]:
         errors = se[column].fillna(0) * with_se
@@ -29,6 +30,7 @@ def ratio_table(table: pd.DataFrame) -> pd.DataFrame:
 
     summary = {
         "error": text("error"),
+        "90% interval": [_interval(*ends) for ends in mean[_ENDS].to_numpy()],
         "optimum": text("reference_error", with_se=False),
         "from": [_sources(rows) for _, rows in grouped],
         "ratio": text("ratio", 2),
@@ -42,6 +44,11 @@ def ratio_table(table: pd.DataFrame) -> pd.DataFrame:
     texts = pd.DataFrame(summary, index=mean.index)
     texts = texts[texts.drop(columns="seeds").ne("").any(axis=1)]
     return texts.loc[:, texts.ne("").any()].reset_index()
+
+
+def _interval(low: float, high: float) -> str:
+    """The mean of the instances' own intervals."""
+    return "" if pd.isna(low) else f"{low:.3g} to {high:.3g}"
 
 
 def _sources(rows: pd.DataFrame) -> str:

@@ -4,7 +4,7 @@ from bayes_fl.utils import lazy_door
 
 if lazy_door(__name__):
     from evaluation.store._ratios import optimum_rule, theory_column
-    from evaluation.store._store import Outcome, Store
+    from evaluation.store._store import Defaults, Outcome, Store
     from evaluation.store._table import (
         ARRAYS,
         COLUMNS,

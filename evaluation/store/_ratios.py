@@ -19,8 +19,10 @@ def add_ratios(rows: list[Row], optima: list[Row], manifest: dict[str, Any]) -> 
     """`optima` are the rows that were computed only for this."""
     rule = optimum_rule(manifest)
     own: dict[tuple[str | None, object], Row] = {}
-    # Of several posteriors of one instance, the most precise counts.
-    for row in sorted(filter(_kind, rows + optima), key=lambda row: (row["error_se"], row["key"])):
+    # Of several posteriors of one instance, one whose states were weighed counts, and then the most precise.
+    for row in sorted(
+        filter(_kind, rows + optima), key=lambda row: (row["start"] != "tap", row["error_se"], row["key"])
+    ):
         own.setdefault((_kind(row), _instance(row)), row)
     absent = {_instance(row): row for row in optima if not _kind(row)}
     for row in rows:

@@ -17,6 +17,13 @@ class Outcome(NamedTuple):
     posterior: bytes | None = None
 
 
+class Defaults(NamedTuple):
+    """What holds where a config is silent, under the manifest's keys."""
+
+    default_optimum: str = "auto"
+    default_start: str = "tap"
+
+
 class Store:
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
@@ -27,10 +34,11 @@ class Store:
     def checkpoint_path(self, cell: Cell) -> Path:
         return self.folder.absolute() / "checkpoints" / f"{cell.key}.npz"
 
-    def default_optimum(self) -> str:
-        """A folder keeps the rule that it began with."""
-        manifest = self._read(self.folder / "run.json")
-        return "auto" if manifest is None else manifest.get("default_optimum", FIRST_RELEASE)
+    def defaults(self) -> Defaults:
+        """A folder keeps those that it began with."""
+        if (manifest := self._read(self.folder / "run.json")) is None:
+            return Defaults()
+        return Defaults(manifest.get("default_optimum", FIRST_RELEASE), manifest.get("default_start", "guided"))
 
     def write_manifest(self, manifest: dict[str, Any]) -> None:
         self._read(self.folder / "run.json")  # never write over a later format

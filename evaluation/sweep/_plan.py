@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 from bayes_fl.utils import InputError, cores, machine_memory, require_memory, unchanging_code, whole
 from evaluation.config import Cell, Config, Entry, Source, expand, load_config, optimum_entries
-from evaluation.store import Store
+from evaluation.store import Defaults, Store
 
 
 class Plan(NamedTuple):
     config: Config
     entries: list[Entry]  # those for the optimum included
-    default_optimum: str
+    defaults: Defaults
     cells: list[Cell]  # this shard's, the longest first
     missing: list[Cell]
     jobs: int
@@ -26,15 +26,16 @@ def make_plan(
         raise InputError("Give --jobs or --scheduler, not both: a cluster has its own workers.")
     part, parts = _parse_shard(shard)
     config = load_config(source, scale)
-    entries, default = expand(config), store.default_optimum() if store else "auto"
-    entries += optimum_entries(entries, config.optimum or default)
+    defaults = store.defaults() if store else Defaults()
+    entries = expand(config, defaults.default_start)
+    entries += optimum_entries(entries, config.optimum or defaults.default_optimum, start=defaults.default_start)
     unique = {entry.cell.key: entry.cell for entry in entries}
     cells = sorted(unique.values(), key=lambda cell: (-cell.cost.seconds, cell.key))[part - 1 :: parts]
     missing = [cell for cell in cells if store is None or not store.is_finished(cell)]
     workers = min(cores() if jobs is None else whole("jobs", jobs, 1, 1024), max(1, len(missing)))
     if missing and jobs is None:
         workers = min(workers, max(1, int(0.8 * machine_memory() / max(cell.cost.memory for cell in missing))))
-    return Plan(config, entries, default, cells, missing, workers)
+    return Plan(config, entries, defaults, cells, missing, workers)
 
 
 def require_room(plan: Plan) -> None:

@@ -64,9 +64,7 @@ def execute(plan: Plan, store: Store, scheduler: str | None, progress: bool) -> 
     """Compute and store the missing cells."""
     if plan.missing and not scheduler:
         require_room(plan)
-    store.write_manifest(
-        build_manifest(plan.config.model_dump(), plan.entries) | {"default_optimum": plan.default_optimum}
-    )
+    store.write_manifest(build_manifest(plan.config.model_dump(), plan.entries) | plan.defaults._asdict())
     missing = {cell.key for cell in plan.missing}
     if adopted := sum(store.adopt(cell) for cell in plan.cells if cell.key not in missing):
         warnings.warn(
