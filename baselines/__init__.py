@@ -6,7 +6,7 @@ if lazy_door(__name__):
     from baselines.base import DivergenceError as DivergenceError
     from baselines.bayesian import BayesianStudent as BayesianStudent
     from baselines.gradient import SGD as SGD, Adam as Adam
-    from baselines.moments import Spectral as Spectral, Tensor as Tensor
+    from baselines.moments import GAMPRIE as GAMPRIE, Spectral as Spectral, Tensor as Tensor
     from baselines.ridge import KernelRidge as KernelRidge, RandomFeatures as RandomFeatures, Ridge as Ridge
     from baselines.studies.beyond_kernels import HarmonicRidge as HarmonicRidge, MeanField as MeanField
     from baselines.studies.giant_step import GiantStep as GiantStep

@@ -42,7 +42,7 @@ def compare(problem: Problem, seeds: list[int], budget: int, cache: Path | None)
             f"{count} overlaps above 0.5; {'; '.join(run['faults']) or 'passes the other checks'}",
             flush=True,
         )
-    errors, half_gibbs, counts, failed = np.transpose(rows)
+    errors, half_gibbs, counts, failed = np.array(rows, dtype=float).T
     ratio, ratios = theory.total_error / errors.mean(), theory.total_error / errors
     se = ratio * errors.std(ddof=1) / errors.mean() / len(seeds) ** 0.5
     print(

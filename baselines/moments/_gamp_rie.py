@@ -75,7 +75,9 @@ class GAMPRIE(Baseline):
         values, vectors = np.linalg.eigh(matrix)
         order = np.argsort(-np.abs(values))
         linear = weights[2:] if has_linear else None
-        network = Network(vectors.T[order], values[order] / np.sqrt(d) + weights[1] / np.sqrt(d), "he2", linear, weights[0])
+        network = Network(
+            vectors.T[order], values[order] / np.sqrt(d) + weights[1] / np.sqrt(d), "he2", linear, weights[0]
+        )
         self.network_ = scales.restore(network)
         self.components_ = network.rows[values[order] != 0]
 

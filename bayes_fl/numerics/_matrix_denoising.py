@@ -1,8 +1,9 @@
 """Denoising A = sqrt(d) sum_i v_i w_i w_i^T, for |v| = 1 and w_i ~ N(0, I/d), from A + Z / sqrt(t) at large d.
 
-Z is symmetric Gaussian with variance 1/d off the diagonal. The best estimate keeps the observed eigenvectors and shrinks
-the eigenvalues (Bun, Allez, Bouchaud and Potters, arXiv:1502.06736). With *atoms* at a_i = sqrt(d) v_i of masses
-m_i = v_i^2, and one more at a_0 = 0 of mass 1/t, the centred observed eigenvalue z belongs to the root w = x + i sqrt(Y) of
+Z is symmetric Gaussian with variance 1/d off the diagonal. The best estimate keeps the observed eigenvectors and
+shrinks the eigenvalues (Bun, Allez, Bouchaud and Potters, arXiv:1502.06736). Take *atoms* at a_i = sqrt(d) v_i of
+masses m_i = v_i^2, and one more at a_0 = 0 of mass 1/t. A centred observed eigenvalue z belongs to the root
+w = x + i sqrt(Y) of
 
     w + sum_j m_j / (w - a_j) = z.
 

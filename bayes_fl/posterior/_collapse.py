@@ -8,6 +8,7 @@ from bayes_fl.theory import Theory
 
 def collapse_tail(model: KnownModel, theory: Theory) -> KnownModel:
     """Replace the features far below threshold by Gaussian noise, a constant and one linear unit."""
+    assert theory.spinodal is not None  # the options allow this only for c_2 = 0
     near = max(theory.k_spinodal, int(np.sum(theory.snr > theory.spinodal / 2)), 1)
     kept = -(-near // 8) * 8  # few distinct shapes in a sweep, so few compilations
     if kept >= model.features:

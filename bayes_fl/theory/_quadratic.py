@@ -1,7 +1,8 @@
 """The fixed point for an activation with c_2 != 0, whose degree 2 is a problem of matrix denoising with the error u(t).
 
     u(tau) = 1 - sum_i v_i^2 q_i^2,    e = c_2^2 u(tau + r) + sum_i v_i^2 (g(1) - g(q_i)),    r = 2 c_2^2 a / d
-    h_i = q_i / (1 - q_i) = v_i^2 (a g'(q_i) + b q_i),    a = (n/d) / (D + e),    b = d (u(tau) - u(tau + r)) / |u'(tau)|
+    h_i = q_i / (1 - q_i) = v_i^2 (a g'(q_i) + b q_i)
+    a = (n/d) / (D + e),    b = d (u(tau) - u(tau + r)) / |u'(tau)|
 
 Given a and b, a feature's stationary h is read from a table, and so only those two numbers are iterated. Iterating the
 q_i themselves is slow whenever some feature is near the onset of its overlap, and with many features one always is.

@@ -25,7 +25,9 @@ class _NetworkFamily(ProblemFamily):
         return theory_or_none(problem)
 
     def optimum_method(self, problem: Problem, sampling: bool) -> str | None:
-        return "tap" if tap_applies(problem) else "mclmc" if sampling and not self.theory(problem) else None
+        if tap_applies(problem):
+            return "tap"
+        return "mclmc" if sampling and ((theory := self.theory(problem)) is None or theory.approximate) else None
 
 
 def register(registry: Registry) -> None:
@@ -43,6 +45,7 @@ def register(registry: Registry) -> None:
         on_device("adam", "baselines:Adam", mini_batch_cost),
         on_cpu("spectral", "baselines:Spectral", moments_cost(40), dtype="float32"),
         on_cpu("tensor", "baselines:Tensor", tensor_cost, dtype="float32"),
+        on_cpu("gamp-rie", "baselines:GAMPRIE", moments_cost(120), dtype="float32"),
         student(
             "bayesian-student",
             needs={"readouts": _NO_READOUTS},

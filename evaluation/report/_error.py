@@ -7,6 +7,8 @@ from matplotlib.axes import Axes
 from evaluation.report._canvas import Drawing, add_legend, log_axes, panels, plot_means
 from evaluation.report._results import Panel, Results
 
+_UNIVERSAL = "universal error: the best without features (theory)"
+
 
 def draw(results: Results) -> Drawing | None:
     if not (families := results.families(results.rows.dropna(subset="error"))):
@@ -14,10 +16,15 @@ def draw(results: Results) -> Drawing | None:
     figure, each = panels(families)
     for ax, family in each:
         plot_errors(ax, family, results)
+        if family.theory and any((curve := family.theory["curve"]).get("universal_total_error", ())):
+            ax.plot(curve["n"], curve["universal_total_error"], "--", color="black", linewidth=1, label=_UNIVERSAL)
+            log_axes(ax, "y")
     add_legend(figure)
     caption = "Mean over seeds with its standard error; with one seed, the Monte Carlo error. Label noise is left out."
     if any(family.theory for family in families):
         caption += " Each small step in the theory's curve is a feature being learned."
+    if any(family.theory and family.theory.get("approximate") for family in families):
+        caption += " For an activation with a second Hermite coefficient, or real inputs, the theory is approximate."
     if results.rows["error_interval_low"].notna().any():
         caption += " A pale bar is the mean of the instances' 90% intervals."
         if results.rows["start"].dropna().ne("tap").any():

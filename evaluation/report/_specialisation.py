@@ -9,7 +9,11 @@ _PARTS = {"gap_specialisation": "failing to specialise", "gap_rest": "the rest"}
 def draw(results: Results) -> Drawing | None:
     rows = results.rows.dropna(subset="gap_rest")
     rows = rows[rows["start"].isna() & (rows["method"] != "tap")]
-    if not (families := results.split(rows.assign(**{part: rows[part] / rows["reference_error"] for part in _PARTS}), "name")):
+    if not (
+        families := results.split(
+            rows.assign(**{part: rows[part] / rows["reference_error"] for part in _PARTS}), "name"
+        )
+    ):
         return None
     figure, each = panels(families)
     for ax, family in each:

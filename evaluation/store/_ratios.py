@@ -30,7 +30,9 @@ def add_ratios(rows: list[Row], optima: list[Row], manifest: dict[str, Any]) -> 
         if theory := manifest["theory"][row["family"]]:
             point = theory["points"][str(row["n"])]
             row["k_c"], error = point["k_c"], point[theory_column(manifest)]
-            found["theory"] = {"error": error, "error_missed": point["unlearned_error"]}
+            row["universal_total_error"] = point.get("universal_total_error")
+            if not (rule == FIRST_RELEASE and theory.get("approximate")):  # that release had no such theory
+                found["theory"] = {"error": error, "error_missed": point["unlearned_error"]}
         kind = next((kind for kind in _ORDER.get(rule, (rule,)) if found.get(kind)), None)
         if kind in (None, "theory") and row["error"] is not None and (other := absent.get(_instance(row))):
             _remark(row, f"{other['method']} gave no optimum ({other['message'] or other['status']})")
@@ -63,6 +65,10 @@ def _compare(row: Row, kind: str, optimum: Row, with_parts: bool) -> None:
         row["ratio"] = row["error"] / optimum["error"]
         for warning in (optimum["warnings"] or ()) if kind == "tap" and optimum is not row else ():
             _remark(row, f"its optimum has a warning: {warning}")
+    if row["error"] is not None and row["universal_total_error"] is not None:
+        # On one instance the optimum can lie above the universal error, which is for an average one.
+        cut = min(row["error"], max(row["universal_total_error"], optimum["error"]))
+        row.update(gap_specialisation=cut - optimum["error"], gap_rest=row["error"] - cut)
     if row["error_missed"] is not None and with_parts:
         least = optimum["error_missed"], optimum["error"] - optimum["error_missed"], 0.0
         row.update({f"excess_{part}": row[f"error_{part}"] - x for part, x in zip(ERROR_PARTS, least, strict=True)})

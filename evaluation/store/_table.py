@@ -1,6 +1,7 @@
 """The results table: one row for each method on each instance, beside the optimum."""
 
 import json
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,7 @@ COLUMNS = [
     *("method", "label", "d", "k", "n", "noise_var", "activation", "remove_linear", "readout", "rows", "link", "seed"),
     *("status", "error", "error_se", "reference_error", "reference_kind", "ratio", "features_found", "k_c"),
     *("width", "mean_matched_overlap", *(f"{kind}_{part}" for kind in ("error", "excess") for part in ERROR_PARTS)),
+    *("universal_total_error", "gap_specialisation", "gap_rest"),
     *("squared_overlap", "first_hit", *_MEASURED_WIDTH),
     *("k_c_mean", "error_interval_low", "error_interval_high"),
     *("half_gibbs_error", "half_gibbs_error_se", "start", "converged", "gradients", "seconds", "compile_seconds"),
@@ -28,9 +30,7 @@ _INTERNAL = ["family", "series", "width_rule", "traceback", "versions", "device"
 # A problem has a link or the four others. Empty text, unlike None, survives grouping.
 _ABSENT = {"activation": "", "remove_linear": False, "readout": "", "rows": "", "link": ""}
 _WHOLE = ("features_found", "k_c", "width", "gradients", "first_hit", *_MEASURED_WIDTH)
-_REAL = [
-    name for name in COLUMNS if any(word in name for word in ("error", "excess", "ratio", "overlap", "seconds", "mean"))
-]
+_REAL = [name for name in COLUMNS if re.search("error|excess|gap|ratio|overlap|seconds|mean", name)]
 
 
 def load_results(folder: str | Path) -> "pd.DataFrame":

@@ -49,17 +49,17 @@ def _predictions(problem: Any, sizes: list[int], drawn: bool) -> dict[str, Any] 
         return family.theory(replace(problem, n=max(1, round(n))))  # type: ignore[return-value]
 
     def point(solved: Theory) -> dict[str, Any]:
-        names = ("error", "total_error", "estimation_error", "unlearned_error", "k_c")
+        names = ("error", "total_error", "universal_total_error", "estimation_error", "unlearned_error", "k_c")
         scalars = {name: getattr(solved, name) for name in names}
         return scalars | {"overlaps": solved.overlaps[:_MAX_OVERLAPS].round(5).tolist() if drawn else []}
 
     predictions: dict[str, Any] = {"points": {str(n): point(at(n)) for n in sizes}, "exponents": theory.exponents}
+    predictions["approximate"] = theory.approximate
     if drawn:
         pad = 1.1 if len(sizes) > 1 else 2.0
         curve = [at(n) for n in np.geomspace(sizes[0] / pad, min(1e18, sizes[-1] * pad), _CURVE_POINTS)]
-        columns = {
-            name: [getattr(solved, name) for solved in curve] for name in ("error", "total_error", "k_c", "k_spinodal")
-        }
+        names = ("error", "total_error", "universal_total_error", "k_c", "k_spinodal")
+        columns = {name: [getattr(solved, name) for solved in curve] for name in names}
         predictions["curve"] = columns | {"n": [solved.problem.n for solved in curve]}
         predictions["n_star"] = min(theory.n_star, 1e300)
     return predictions

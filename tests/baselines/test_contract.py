@@ -24,6 +24,7 @@ SETTINGS = {
     "Adam": {"width": 6, "epochs": 60},
     "Spectral": {},
     "Tensor": {},
+    "GAMPRIE": {"activation": "relu"},
     "BayesianStudent": {"patience": 0, "draws": 16},
     "GradientDescent": {"width": 6, "activation": "tanh2", "learning_rate": 0.3, "steps": 100, "standardize": True},
     "SphericalSGD": {"learning_rate": 0.02, "standardize": True},
@@ -34,7 +35,7 @@ SETTINGS = {
 }
 EVEN_ONLY = ("MeanField", "HarmonicRidge")
 NO_NETWORK = ("KernelRidge", "GAMP", *EVEN_ONLY)
-DETERMINISTIC = ("Ridge", "Spectral", "Tensor", "SphericalSGD", "GAMP", "HarmonicRidge")
+DETERMINISTIC = ("Ridge", "Spectral", "Tensor", "GAMPRIE", "SphericalSGD", "GAMP", "HarmonicRidge")
 REGISTERED = {name: method for name, method in registry().methods.items() if isinstance(method, Estimator)}
 QUICK = [getattr(baselines, name)(**SETTINGS[name]) for name in baselines.__all__ if name != "DivergenceError"]
 

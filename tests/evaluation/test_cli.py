@@ -72,7 +72,7 @@ def test_fit_divides_by_the_theory_or_a_sampled_error_or_nothing(cli):
     )
     relu = [*PROBLEM, "--activation", "relu"]
     assert "(sampled)" in cli("fit", "ridge", *relu).out
-    assert json.loads(cli("fit", "ridge", *relu, "--no-reference", "--json").out)["ratio"] is None
+    assert json.loads(cli("fit", "ridge", *relu, "--no-reference", "--json").out)["reference_kind"] == "theory"
 
 
 def test_tap_and_the_ratio_to_it(cli):
@@ -105,7 +105,7 @@ def test_a_dry_run_lists_cells_and_writes_nothing(cli, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["theory", *PROBLEM, "--activation", "relu"], "Sampling still works"),
+        (["theory", *PROBLEM, "--activation", "linear"], "Sampling still works"),
         (["theory", *PROBLEM[2:]], "needs --d"),
         (["theory", *PROBLEM, "--noise-var", "0,05"], "ambiguous"),
         (["theory", *PROBLEM, "--readout", "file:absent.txt"], "Cannot read the readout file"),

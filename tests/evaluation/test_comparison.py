@@ -181,10 +181,11 @@ def test_each_choice_of_optimum(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("optimum", "message"), [("tap", "c_2 = 0"), ("theory", "has none"), ("best", "Unknown optimum")]
+    ("optimum", "activation", "message"),
+    [("tap", "relu", "c_2 = 0"), ("theory", "linear", "has none"), ("best", "relu", "Unknown optimum")],
 )
-def test_an_optimum_that_does_not_exist_is_refused_before_any_work(optimum, message, tmp_path):
-    problem = {"d": 30, "k": 2, "n": 50, "noise_var": 0.1, "activation": "relu"}
+def test_an_optimum_that_does_not_exist_is_refused_before_any_work(optimum, activation, message, tmp_path):
+    problem = {"d": 30, "k": 2, "n": 50, "noise_var": 0.1, "activation": activation}
     with pytest.raises(InputError, match=message):
         run({"optimum": optimum, "problem": problem, "methods": [{"name": "ridge"}]}, tmp_path / "out")
     assert not (tmp_path / "out").exists()

@@ -97,7 +97,7 @@ def test_a_readout_file_is_beside_its_config_and_keyed_by_content(tmp_path):
         ("0.01", "0,01", "comma in a number is ambiguous"),
         ("0.01", "-1", "above 0"),
         ('"tanh2"', "tanh2", "needs quotes"),
-        ('"tanh2"', '"relu"', "No theory for the activation 'relu'"),
+        ('"tanh2"', '"linear"', "No theory for the activation 'linear'"),
         ("k = 50", "k = 50\nK = 3", "given twice"),
         ("k = 50", "k = 50\nn_over_d = 3", "exactly one of"),
         ("k = 50", "gamma = 0.5", "different ratios"),

@@ -22,6 +22,7 @@ FIGURES = [
     "scaling",
     "collapse",
     "gap-map",
+    "specialisation",
 ]
 SCRIPT, FORMULA = "<script>alert(1)</script> $\\x$", "=1+1"
 
