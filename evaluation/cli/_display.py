@@ -34,25 +34,39 @@ def describe_theory(theory: Theory) -> str:
         "error": f"{theory.error:.6g}",
         "of which": f"{theory.estimation_error:.4g} estimation, {theory.unlearned_error:.4g} unlearned",
         "total error": f"{theory.total_error:.6g}, with {theory.linear_error:.3g} for learning the linear part",
+        "universal error": f"{theory.universal_error:.6g} without finding any feature; "
+        f"{theory.universal_total_error:.6g} with the linear part",
         "k_c": f"{theory.k_c} of {problem.k} features; k_spinodal {theory.k_spinodal}",
-        "overlaps": _some(theory.overlaps[: theory.k_c]),
-        "threshold": f"snr {theory.threshold:.5g} at overlap {theory.threshold_overlap:.4f}",
-        "spinodal": f"snr {theory.spinodal:.5g} at overlap {theory.spinodal_overlap:.4f}",
+        "k_c counts": theory.k_c_convention,
+        "overlaps": _some(theory.overlaps[theory.overlaps > 0]),
     }
+    if theory.threshold is not None:
+        lines["threshold"] = f"snr {theory.threshold:.5g} at overlap {theory.threshold_overlap:.4f}"
+        lines["spinodal"] = f"snr {theory.spinodal:.5g} at overlap {theory.spinodal_overlap:.4f}"
     if theory.k_c < problem.k:
         lines["next feature"] = f"at n = {theory.n_learned[theory.k_c]:,.0f}"
     lines["crossover n*"] = f"{theory.n_star:,.0f}"
     lines["exponents"] = ("" if early is None else f"{early:.3f} below n*, ") + f"{late:.0f} above n*"
-    return _aligned(lines)
+    lines["accuracy"] = theory.accuracy
+    return "\n".join([_aligned(lines), *(f"Warning: {warning}." for warning in theory.warnings)])
+
+
+def _interval(ends: tuple[float, float]) -> str:
+    return f"{ends[0]:.4g} to {ends[1]:.4g}"
 
 
 def describe_posterior(posterior: "Posterior", theory: Theory | None) -> str:
     def estimate(name: str) -> str:
-        rhat, ess = (posterior.diagnostics[kind][name] for kind in ("rhat", "ess"))
+        rhat, bulk, tail = (posterior.diagnostics[kind][name] for kind in ("rhat", "ess", "ess_tail"))
         value, se = getattr(posterior, name), getattr(posterior, f"{name}_se")
-        return f"{value:.5g} +- {se:.2g}  (R-hat {rhat:.3f}, ESS {ess:.0f})" if rhat and ess else f"{value:.5g}"
+        if not (rhat and bulk and tail):
+            return f"{value:.5g}"
+        return f"{value:.5g} +- {se:.2g}  (R-hat {rhat:.3f}, bulk ESS {bulk:.0f}, tail ESS {tail:.0f})"
 
-    lines = {"error": estimate("error"), "half Gibbs error": estimate("half_gibbs_error")}
+    lines = {"error": estimate("error")}
+    if posterior.error_interval[0] >= 0:  # not NaN
+        lines |= {"90% interval": _interval(posterior.error_interval), "which covers": posterior.interval_note}
+    lines["half Gibbs error"] = estimate("half_gibbs_error")
     if theory:
         lines["theory"] = f"{theory.total_error:.5g}, k_c = {theory.k_c}"
     lines |= {
@@ -61,12 +75,14 @@ def describe_posterior(posterior: "Posterior", theory: Theory | None) -> str:
         "run": f"{posterior.sampler}, {posterior.gradients:,} gradients, {posterior.seconds:.1f} s",
         "start": posterior.label,
     }
+    if depth := posterior.diagnostics.get("tree_depth"):
+        lines["tree depth"] = f"mean {depth['mean']:.1f}, largest {depth['max']}, saturated in {depth['saturated']:.1%}"
     return _with_verdict(lines, posterior)
 
 
 def describe_tap(tap: "Tap", theory: Theory | None) -> str:
     lines = {
-        "error": f"{tap.error:.5g}, 90% interval {tap.error_interval[0]:.4g} to {tap.error_interval[1]:.4g}",
+        "error": f"{tap.error:.5g}, 90% interval {_interval(tap.error_interval)}",
         "k_c": f"{tap.k_c} of {tap.probabilities.size} features; mean count {tap.k_c_mean:.1f}",
     }
     if theory:
@@ -102,6 +118,8 @@ def describe_width(width: "Width", theory: Theory | None) -> str:
 def describe_fit(row: dict[str, Any]) -> str:
     lines = {"method": row["label"]} | ({"width": str(row["width"])} if row["width"] else {})
     lines["error"] = f"{row['error']:.5g}" + (f" +- {row['error_se']:.2g}" if row["error_se"] else "")
+    if row["error_interval_low"] is not None:
+        lines["90% interval"] = _interval((row["error_interval_low"], row["error_interval_high"]))
     lines["ratio"] = "none: there is no converged optimum to divide by"
     if row["ratio"] is not None:
         ratio = f"{row['ratio']:.2f}" if row["ratio"] < 10 else f"{row['ratio']:,.0f}"
@@ -115,6 +133,8 @@ def describe_fit(row: dict[str, Any]) -> str:
         lines["error from"] = ", ".join(
             f"{part} {row[f'error_{part}']:.3g}" for part in ("missed", "estimation", "spurious")
         )
+    if row["gap_rest"] is not None and row["error"] > row["reference_error"]:
+        lines["gap from"] = f"failing to specialise {row['gap_specialisation']:.3g}, the rest {row['gap_rest']:.3g}"
     lines["time"] = f"{row['seconds']:.1f} s"
     return _aligned(lines | {name: row[name] for name in ("note", "message") if row[name]})
 

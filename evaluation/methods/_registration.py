@@ -2,13 +2,13 @@
 
 from functools import partial
 
+from bayes_fl.tap import tap_applies
 from bayes_fl.teacher import Problem
 from bayes_fl.theory import Theory, theory_or_none
 from evaluation.methods._analysis import Analysis
 from evaluation.methods._costs import bayesian_student_cost, mini_batch_cost, moments_cost, tensor_cost, wide_ridge_cost
 from evaluation.methods._estimator import Estimator
 from evaluation.methods._sampler import Sampler
-from evaluation.methods._tap import tap_applies
 from evaluation.registry import ProblemFamily, Registry, Settings
 
 _NO_READOUTS = "a link has no readouts to tell the student. Use bayesian-student-blind."
@@ -25,7 +25,9 @@ class _NetworkFamily(ProblemFamily):
         return theory_or_none(problem)
 
     def optimum_method(self, problem: Problem, sampling: bool) -> str | None:
-        return "tap" if tap_applies(problem) else "mclmc" if sampling and not self.theory(problem) else None
+        if tap_applies(problem):
+            return "tap"
+        return "mclmc" if sampling and ((theory := self.theory(problem)) is None or theory.approximate) else None
 
 
 def register(registry: Registry) -> None:
@@ -43,6 +45,7 @@ def register(registry: Registry) -> None:
         on_device("adam", "baselines:Adam", mini_batch_cost),
         on_cpu("spectral", "baselines:Spectral", moments_cost(40), dtype="float32"),
         on_cpu("tensor", "baselines:Tensor", tensor_cost, dtype="float32"),
+        on_cpu("gamp-rie", "baselines:GAMPRIE", moments_cost(120), dtype="float32"),
         student(
             "bayesian-student",
             needs={"readouts": _NO_READOUTS},
