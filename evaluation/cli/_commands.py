@@ -1,6 +1,5 @@
 """The `bayes-fl` command. Each subcommand imports what it needs, so that help and theory start quickly."""
 
-import json
 import sys
 import warnings
 from contextlib import redirect_stdout, suppress
@@ -22,26 +21,15 @@ from evaluation.cli._display import (
     describe_theory,
     describe_width,
 )
+from evaluation.cli._export import export
 from evaluation.cli._flags import number, parsed, takes_problem
+from evaluation.cli._infer import infer
+from evaluation.cli._output import Json, emit, emit_result, resumable
 from evaluation.config import parse_toml, parse_value
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown"
 )
-
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-
-
-def _emit(as_json: bool, values: dict[str, Any], text: str) -> None:
-    print(json.dumps(values, allow_nan=False) if as_json else text)
-
-
-def _emit_result(as_json: bool, result: Any, text: str) -> None:
-    _emit(as_json, result.summary(), text)
-    if as_json and not result.converged:
-        print("NOT CONVERGED: " + "; ".join(result.reasons), file=sys.stderr)
-    for warning in getattr(result, "warnings", ()) if as_json else ():
-        print(f"Warning: {warning}.", file=sys.stderr)
 
 
 @app.callback(invoke_without_command=True)
@@ -57,7 +45,7 @@ def _root(version: Annotated[bool, typer.Option("--version", help="Print the ver
 def theory(problem: Problem, as_json: Json = False) -> None:
     """Predict the Bayes-optimal error, k_c and the overlaps."""
     solved = bayes_fl.solve_theory(problem)
-    _emit(as_json, solved.summary(), describe_theory(solved))
+    emit(as_json, solved.summary(), describe_theory(solved))
 
 
 @app.command()
@@ -65,7 +53,7 @@ def theory(problem: Problem, as_json: Json = False) -> None:
 def tap(problem: Problem, as_json: Json = False) -> None:
     """Find this instance's optimal error and k_c without sampling."""
     solved = bayes_fl.solve_tap(problem, progress=True)
-    _emit_result(as_json, solved, describe_tap(solved, theory_or_none(problem)))
+    emit_result(as_json, solved, describe_tap(solved, theory_or_none(problem)))
 
 
 @app.command()
@@ -97,17 +85,9 @@ def sample(
     options.update(sampler=sampler, start=start, dtype=dtype, collapse_tail=collapse_tail, keep_weights=keep_weights)
     if out:
         require_writable(out)
-    try:
+    with resumable(checkpoint):
         posterior = bayes_fl.sample(problem, progress=True, checkpoint=checkpoint, swaps=swaps, **options)
-    except KeyboardInterrupt:
-        advice = (
-            "The same command resumes from the checkpoint."
-            if checkpoint
-            else "With --checkpoint FILE, a run can resume."
-        )
-        print(f"Interrupted. {advice}", file=sys.stderr)
-        raise typer.Exit(130) from None
-    _emit_result(as_json, posterior, describe_posterior(posterior, theory_or_none(problem)))
+    emit_result(as_json, posterior, describe_posterior(posterior, theory_or_none(problem)))
     if out:
         posterior.save(out)
 
@@ -126,7 +106,11 @@ def width(
     """Measure k_c from free energies, with no use of the theory."""
     options = parsed(tolerance=tolerance, budget=budget, dwell=dwell)
     found = bayes_fl.measure_width(problem, progress=True, sampler=sampler, dtype=dtype, **options)
-    _emit_result(as_json, found, describe_width(found, theory_or_none(problem)))
+    emit_result(as_json, found, describe_width(found, theory_or_none(problem)))
+
+
+app.command()(infer)
+app.command()(export)
 
 
 class _ListsMethods(TyperCommand):
@@ -169,7 +153,7 @@ def fit(
             print(row["traceback"], file=sys.stderr)
         print(f"{row['label']} failed: {row['message']}", file=sys.stderr)
         raise typer.Exit(2 if row["message"].startswith(InputError.__name__) else 1)
-    _emit(as_json, row, describe_fit(row))
+    emit(as_json, row, describe_fit(row))
 
 
 @app.command()
@@ -194,7 +178,7 @@ def run(
     plan = make_plan(config, store, scale, jobs, scheduler, shard)
     if dry_run:
         listed = list_cells(plan)
-        return _emit(as_json, listed, describe_plan(listed))
+        return emit(as_json, listed, describe_plan(listed))
     if store is None:
         raise InputError("Give the run's folder with --out DIR.")
     try:
@@ -226,7 +210,7 @@ def report(folder: Annotated[Path, typer.Argument(metavar="DIR")], as_json: Json
     if counts["failed"]:
         print("The report has the tracebacks.", file=sys.stderr)
     text = ", ".join(f"{count} {name}" for name, count in counts.items() if count)
-    _emit(as_json, counts | {"report": str(path)}, f"Cells: {text}. Report: {path}")
+    emit(as_json, counts | {"report": str(path)}, f"Cells: {text}. Report: {path}")
 
 
 @app.command()
@@ -240,9 +224,9 @@ def presets(
     texts = preset_texts()
     if name:
         text = texts[choice("preset", name, texts)]
-        return _emit(as_json, parse_toml(text), text.rstrip())
+        return emit(as_json, parse_toml(text), text.rstrip())
     described = {name: parse_toml(text)["description"] for name, text in texts.items()}
-    _emit(as_json, described, "\n".join(f"{name:17}{text}" for name, text in described.items()))
+    emit(as_json, described, "\n".join(f"{name:17}{text}" for name, text in described.items()))
 
 
 def main() -> None:

@@ -7,6 +7,7 @@ from bayes_fl.theory import Theory
 from bayes_fl.utils import machine_memory
 
 if TYPE_CHECKING:
+    from bayes_fl.inference import Inference
     from bayes_fl.posterior import Posterior
     from bayes_fl.tap import Tap
     from bayes_fl.width import Width
@@ -78,6 +79,18 @@ def describe_posterior(posterior: "Posterior", theory: Theory | None) -> str:
     if depth := posterior.diagnostics.get("tree_depth"):
         lines["tree depth"] = f"mean {depth['mean']:.1f}, largest {depth['max']}, saturated in {depth['saturated']:.1%}"
     return _with_verdict(lines, posterior)
+
+
+def describe_inference(result: "Inference") -> str:
+    data = result.settings["data"]
+    lines = {"data": f"{data['n']:,} rows of {data['d']:,} inputs"}
+    for name, shown in (("noise_var", "noise variance"), ("beta", "beta"), ("features", "features")):
+        if interval := getattr(result, f"{name}_interval"):
+            lines[shown] = f"{getattr(result, name):.4g}, 90% interval {interval[0]:.4g} to {interval[1]:.4g}"
+    if result.elpd_loo is not None:
+        lines["elpd_loo"] = f"{result.elpd_loo:,.1f} +- {result.elpd_loo_se:,.1f}"
+    lines["run"] = f"{result.sampler}, {result.gradients:,} gradients, {result.seconds:.1f} s"
+    return _with_verdict(lines | {"start": result.label}, result)
 
 
 def describe_tap(tap: "Tap", theory: Theory | None) -> str:
