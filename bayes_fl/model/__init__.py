@@ -17,5 +17,6 @@ if lazy_door(__name__):
     from bayes_fl.model._gradient import Gradient, Loss, fused_gradient, hidden_layer
     from bayes_fl.model._known_model import KnownModel, Units
     from bayes_fl.model._network import Network
+    from bayes_fl.model._readout_file import read_numbers
     from bayes_fl.model._readouts import canonical_readout, power_exponent, readout_values
     from bayes_fl.model._refit import refit

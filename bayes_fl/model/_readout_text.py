@@ -66,9 +66,7 @@ def _is_title(cells: list[str], number: int) -> bool:
     else:
         is_title = parts[0].lower() in _NUMBERED or all(map(_YEAR.fullmatch, numeric))
     if is_title := is_title and parts[0][0].isalpha():
-        warnings.warn(
-            f"Line {number} of the readouts holds a number, but reads as a title and is skipped.", stacklevel=2
-        )
+        warnings.warn(f"Line {number} of the file holds a number, but reads as a title and is skipped.", stacklevel=2)
     return is_title
 
 

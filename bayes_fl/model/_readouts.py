@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayes_fl.model._readout_file import read_readouts
+from bayes_fl.model._readout_file import read_numbers
 from bayes_fl.utils import InputError, choice, positive, real
 
 _FORMS = {"power": "power:1", "exp": "exp:5", "linear": "linear:2.5:1", "constant": "constant", "file": ""}
@@ -22,7 +22,7 @@ def canonical_readout(what: str, spec: str | Sequence[float] | np.ndarray, k: in
     name, _, rest = spec.partition(":")
     law = choice("readout law", name, _FORMS, "Your own are file:PATH, or a list such as [1, 0.5, 0.2].")
     if law == "file":
-        return read_readouts(rest.strip(), k)
+        return read_numbers("readout", rest.strip(), k)
     try:
         arguments = [float(part) for part in rest.split(":")] if rest.strip() else []
     except ValueError:

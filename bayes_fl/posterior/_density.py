@@ -5,10 +5,13 @@ For each input coordinate the expected curvature in the k rows W is the same k x
     M = d I + (n/D) (c_1^2 v v^T + (E s'^2 - c_1^2) diag(v^2)),
 
 with D the noise variance. In U the posterior has about unit scale wherever the data determine it.
+
+For correlated inputs, n becomes n l along an eigenvector of their second moment with the eigenvalue l. U then holds the
+rows in the eigenvectors of both matrices, each entry in its own unit.
 """
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,8 +20,13 @@ from jax import Array
 
 from bayes_fl.mcmc import Target
 from bayes_fl.model import KnownModel, Units, fused_gradient
-from bayes_fl.numerics import Blocks, block_size, matmul, to_blocks
+from bayes_fl.numerics import Blocks, block_size, matmul, second_moment, to_blocks
 from bayes_fl.posterior._swaps import swap_rows
+
+
+class InputAxes(NamedTuple):
+    vectors: Any  # (d, d): the inputs' eigenvectors, as rows
+    units: Any  # (k, d)
 
 
 @jax.tree_util.register_dataclass
@@ -31,9 +39,10 @@ class PosteriorTarget(Target):
     data: Blocks
     readouts: Array
     noise_var: Array
-    to_rows: Array  # M^(-1/2)
+    to_rows: Array  # M^(-1/2); with `axes`, only M's eigenvectors
     from_rows: Array
     potential: Any = None  # its `energy(rows)` is added; it must not depend on the rows' order
+    axes: InputAxes | None = None
 
     @property
     def move_gradients(self) -> int:
@@ -50,31 +59,56 @@ class PosteriorTarget(Target):
             with jax.default_matmul_precision("highest"):
                 energy, force = jax.value_and_grad(self.potential.energy)(rows)
             value, gradient = value - energy, gradient - force
-        return value, matmul(self.to_rows, gradient)
+        if self.axes is None:
+            return value, matmul(self.to_rows, gradient)
+        return value, matmul(matmul(self.from_rows, gradient), self.axes.vectors.T) * self.axes.units
 
     def record(self, position: Array) -> Array:
+        if self.axes is not None:
+            position = matmul(position * self.axes.units, self.axes.vectors)
         return matmul(self.to_rows, position)
+
+    def position_of(self, rows: Any) -> Array:
+        """The inverse of `record`."""
+        position = matmul(self.from_rows, rows)
+        return position if self.axes is None else matmul(position, self.axes.vectors.T) / self.axes.units
 
     def move(self, key: Array, position: Array) -> Array:
         rows = self.record(position)
         # A lone flip would change the potential, which no other move does.
         moved = swap_rows(key, self.units, rows, self.readouts, self.noise_var, self.data, self.potential is None)
-        return position + matmul(self.from_rows, moved - rows)
+        return position + self.position_of(moved - rows)
 
 
 def whitening(model: KnownModel, n: int, d: int) -> np.ndarray:
-    """M^(-1/2)."""
+    """M^(-1/2), for white inputs."""
+    values, vectors = _curvature(model)
+    return (vectors / np.sqrt(d + n / model.noise_var * values)) @ vectors.T
+
+
+def _curvature(model: KnownModel) -> tuple[np.ndarray, np.ndarray]:
+    """The eigenvalues and eigenvectors of one sample's share of M, at unit noise."""
     activation, v = model.activation, model.readouts
     is_feature = np.arange(v.size) < model.features
     slope = v * np.where(is_feature, activation.hermite[1], 1)
     rest = v**2 * is_feature * max(0.0, activation.mean_square_derivative - activation.hermite[1] ** 2)
     values, vectors = np.linalg.eigh(np.outer(slope, slope) + np.diag(rest))
-    return (vectors / np.sqrt(d + n / model.noise_var * np.maximum(values, 0))) @ vectors.T
+    return np.maximum(values, 0), vectors
 
 
-def make_target(model: KnownModel, X: np.ndarray, y: np.ndarray, dtype: str, swaps: bool = False) -> PosteriorTarget:
-    to_rows = whitening(model, *X.shape)
-    arrays = (model.readouts, model.noise_var, to_rows, np.linalg.inv(to_rows))
+def make_target(
+    model: KnownModel, X: np.ndarray, y: np.ndarray, dtype: str, swaps: bool = False, white: bool = True
+) -> PosteriorTarget:
+    """Unless the inputs are said to be `white`, the coordinates also undo the second moment of X."""
+    (n, d), axes = X.shape, None
+    if white:
+        to_rows = whitening(model, n, d)
+    else:
+        (values, to_rows), (variances, vectors) = _curvature(model), np.linalg.eigh(second_moment(X))
+        axes = InputAxes(vectors.T, (d + n / model.noise_var * np.outer(values, np.maximum(variances, 0))) ** -0.5)
     with jax.enable_x64(dtype == "float64"):
         data = to_blocks(X, y - model.intercept, dtype, block_size(512))
-        return PosteriorTarget(model.units, swaps, data, *(jax.device_put(np.asarray(x, dtype)) for x in arrays))
+        given = (model.readouts, model.noise_var, to_rows, np.linalg.inv(to_rows), None, axes)
+        return PosteriorTarget(
+            model.units, swaps, data, *jax.tree.map(lambda x: jax.device_put(np.asarray(x, dtype)), given)
+        )

@@ -1,14 +1,14 @@
 """The few numbers that are kept of a draw, and the checks on them. Only this and the starts see the teacher."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import combinations
 
 import numpy as np
 
 from bayes_fl.mcmc import SIGNIFICANT, Draws, Observables, rank_rhat, standard_error, trend
-from bayes_fl.model import KnownModel, Network, cosines, expand, inner
+from bayes_fl.model import Expansion, KnownModel, Network, cosines, expand, inner
 from bayes_fl.posterior._weighing import Weighing
-from bayes_fl.teacher import FOUND_IN_DRAW, match
+from bayes_fl.teacher import FOUND_IN_DRAW, inputs_of, match
 
 ERRORS = ("error", "half_gibbs_error")
 MAX_OVERLAP_RHAT = 1.2
@@ -22,10 +22,11 @@ def observables_for(
     With `follow`, a feature's overlap is with whichever row holds it.
     """
     decided = ~weighing.in_doubt if weighing else np.ones(len(teacher.rows), bool)
+    dimension = inputs_of(teacher).effective_dimension(teacher.rows.shape[1])
 
     def faults(draws: Draws) -> Iterator[str]:
         yield from _decay(draws["matched_overlap"][..., decided])
-        yield from _disagreement(draws, teacher.rows.shape[1])
+        yield from _disagreement(draws, dimension)
         yield from weighing.faults(draws) if weighing else ()
         yield from _flips(draws["matched_overlap"], decided)
 
@@ -52,7 +53,9 @@ def stretch_for(error: float, noise_var: float) -> float:
 class _Scorer:
     def __init__(self, model: KnownModel, teacher: Network, weighing: Weighing | None, follow: bool) -> None:
         self._model, self._weighing, self._follow = model, weighing, follow
-        self._teacher = expand(teacher)
+        self._inputs = inputs_of(teacher)
+        self._teacher = expand(self._inputs.on_white_inputs(teacher))
+        self._labels = None if self._inputs.held_out is None else teacher.predict(self._inputs.held_out)
         self._teacher_power = inner(self._teacher, self._teacher)
 
     def __call__(self, rows: np.ndarray) -> dict[str, np.ndarray]:
@@ -62,12 +65,8 @@ class _Scorer:
         make its mean the error of the exact posterior mean. `spread` is E (f_a - f_b)^2 / 2, which estimates
         the same without the teacher. Both belong to all chains at once, so their chain axis has length 1.
         """
-        chains = [self._model.expand(draws.astype(float)) for draws in rows]
-        aligned = [inner(chain, self._teacher) for chain in chains]
-
-        def product(a: int, b: int) -> np.ndarray:
-            return inner(chains[a], chains[b]) - aligned[a] - aligned[b] + self._teacher_power
-
+        chains = [self._model.expand(self._inputs.standardise(draws.astype(float))) for draws in rows]
+        product = self._exact_products(chains) if self._labels is None else self._held_out_products(rows)
         gibbs = np.array([product(a, a) for a in range(len(chains))])
         error = np.mean([product(a, b) for a, b in combinations(range(len(chains)), 2)], axis=0, keepdims=True)
         cosine = np.array([cosines(chain, self._teacher) for chain in chains])
@@ -83,6 +82,17 @@ class _Scorer:
             "overlap": np.where(self._follow & (matched > FOUND_IN_DRAW), matched, own),
             "matched_overlap": matched,
         }
+
+    def _exact_products(self, chains: list[Expansion]) -> Callable[[int, int], np.ndarray]:
+        aligned = [inner(chain, self._teacher) for chain in chains]
+        return lambda a, b: inner(chains[a], chains[b]) - aligned[a] - aligned[b] + self._teacher_power
+
+    def _held_out_products(self, rows: np.ndarray) -> Callable[[int, int], np.ndarray]:
+        X = np.asarray(self._inputs.held_out)
+        residuals = np.array(
+            [[self._model.network(draw).predict(X) - self._labels for draw in chain] for chain in rows]
+        )
+        return lambda a, b: np.vecdot(residuals[a], residuals[b]) / len(X)
 
 
 def _decay(matched: np.ndarray) -> Iterator[str]:
@@ -103,7 +113,7 @@ def _flips(matched: np.ndarray, decided: np.ndarray) -> Iterator[str]:
         )
 
 
-def _disagreement(draws: Draws, d: int) -> Iterator[str]:
+def _disagreement(draws: Draws, d: float) -> Iterator[str]:
     """The estimators agree on average over teachers; on one, to about 1/sqrt(2 k_c d) of their size."""
     error, half_gibbs = (draws[name].mean() for name in ERRORS)
     learned = max(1, int(np.sum(draws["matched_overlap"].mean(axis=(0, 1)) > FOUND_IN_DRAW)))

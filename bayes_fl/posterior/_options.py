@@ -8,8 +8,8 @@ import numpy as np
 
 from bayes_fl.mcmc import ChainOptions
 from bayes_fl.tap import require_tap, tap_applies
-from bayes_fl.teacher import Problem
-from bayes_fl.theory import NoTheoryError, channel
+from bayes_fl.teacher import Problem, require_white_inputs
+from bayes_fl.theory import NoTheoryError, has_quadratic_part, require_theory
 from bayes_fl.utils import InputError, checked, choice, flag, unknown
 
 STARTS = ("tap", "guided", "teacher", "random")
@@ -41,11 +41,17 @@ def resolve_options(problem: Problem, given: dict[str, Any], prefer_tap: bool = 
         require_tap(problem)
         if options.collapse_tail:
             raise InputError("collapse_tail cannot be combined with the start 'tap', which weighs every feature.")
-    try:
-        channel(problem.model.activation)
-        start = options.start or (
-            "tap" if prefer_tap and not options.collapse_tail and tap_applies(problem) else "guided"
+    if options.collapse_tail:
+        require_white_inputs("collapse_tail", problem)
+    if has_quadratic_part(activation := problem.model.activation) and options.collapse_tail:
+        raise InputError(
+            f"collapse_tail needs c_2 = 0: with {activation.name!r} even the weakest features are not noise."
         )
+    try:
+        require_theory(problem)
+        # With c_2 != 0 the theory's k_c is only a convention.
+        usual = "teacher" if has_quadratic_part(activation) else "guided"
+        start = options.start or ("tap" if prefer_tap and not options.collapse_tail and tap_applies(problem) else usual)
     except NoTheoryError as error:
         if options.start == "guided" or options.collapse_tail:
             needs = "collapse_tail" if options.collapse_tail else "The guided start"

@@ -14,7 +14,7 @@ from bayes_fl.model import ActivationLike, KnownModel, Network
 from bayes_fl.posterior._observables import ERRORS
 from bayes_fl.posterior._options import Options
 from bayes_fl.posterior._remarks import error_interval, remarks
-from bayes_fl.teacher import FOUND_IN_DRAW, ErrorParts, Problem, found_mask, split_error
+from bayes_fl.teacher import FOUND_IN_DRAW, Problem, found_mask, inputs_of, split_error
 from bayes_fl.utils import plain, write_atomically
 
 if TYPE_CHECKING:
@@ -198,8 +198,11 @@ def _depths(draws: dict[str, np.ndarray]) -> dict[str, float]:
     return {"mean": depths.mean(), "max": depths.max(), "saturated": draws["reached_max_treedepth"].mean()}
 
 
-def error_parts(posterior: Posterior) -> ErrorParts:
-    return split_error(posterior.error, posterior._found, posterior._teacher, None)
+def error_parts(posterior: Posterior) -> dict[str, float]:
+    """As the table's columns. Real inputs have none, since the parts come from Hermite expansions."""
+    if inputs_of(posterior._teacher).held_out is not None:
+        return {}
+    return split_error(posterior.error, posterior._found, posterior._teacher, None).columns()
 
 
 def file_content(posterior: Posterior) -> bytes:

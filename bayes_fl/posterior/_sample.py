@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from bayes_fl.mcmc import Checkpoint, run_chains, stored_checkpoint
+from bayes_fl.mcmc import Checkpoint, CheckpointError, run_chains, stored_checkpoint
 from bayes_fl.posterior._collapse import collapse_tail
-from bayes_fl.posterior._density import make_target, whitening
+from bayes_fl.posterior._density import make_target
 from bayes_fl.posterior._observables import observables_for, stretch_for
 from bayes_fl.posterior._options import Options, as_network, resolve_options, sampling_memory
 from bayes_fl.posterior._result import Posterior, collect
 from bayes_fl.posterior._starts import planted_start, resumed_tap_start, tap_start
-from bayes_fl.teacher import AnyProblem, Instance, Problem, stream
+from bayes_fl.teacher import AnyProblem, Instance, Problem, has_white_inputs, stream
 from bayes_fl.theory import theory_or_none
 from bayes_fl.utils import require_memory, require_writable
 
@@ -47,6 +47,8 @@ def sample(
     if path:
         require_writable(path)
     stored = stored_checkpoint(path)
+    if stored and "inputs" not in stored.identity and not has_white_inputs(problem):  # the first release wrote it
+        raise CheckpointError(f"The checkpoint {path} is of a run with other inputs.")
     resolved = resolve_options(problem, options, prefer_tap=not stored or stored.identity.get("start") == "tap")
     require_memory("Sampling this problem", sampling_memory(problem.d, problem.k, problem.n, asdict(resolved)))
     return sample_instance(problem, problem.draw(), resolved, progress, path)
@@ -65,13 +67,18 @@ def sample_instance(
     else:
         start = tap_start(model, instance, stream(problem.seed, "method"), progress)
     free = ("budget", "rtol", "min_ess", "max_rhat")
-    identity = problem.settings() | {name: value for name, value in asdict(options).items() if name not in free}
+    identity = (
+        {"inputs": problem.inputs}
+        | problem.settings()
+        | {name: value for name, value in asdict(options).items() if name not in free}
+    )
     identity["values"] = model.activation.values
-    shown_as = dict.fromkeys(("fingerprint", "values"), "activation")
+    shown_as = dict.fromkeys(("fingerprint", "values"), "activation") | {"inputs_fingerprint": "input file"}
     extras = start.weighing._asdict() if start.weighing else {}
+    target = make_target(model, X, y, options.dtype, bool(options.swaps), has_white_inputs(problem))
     state, verdict = run_chains(
-        make_target(model, X, y, options.dtype, bool(options.swaps)),
-        lambda rng: np.linalg.solve(whitening(model, *X.shape), start.rows(rng)),
+        target,
+        lambda rng: np.asarray(target.position_of(start.rows(rng).astype(options.dtype))),
         observables_for(model, teacher, start.weighing, follow=options.start == "tap"),
         options,
         stream(problem.seed, "method"),

@@ -9,6 +9,7 @@ import xarray as xr
 
 from bayes_fl.model import Activation, ActivationLike, KnownModel, Network, get_activation, is_built_in
 from bayes_fl.posterior._remarks import monte_carlo_interval
+from bayes_fl.teacher import InputLaw, inputs_of, with_inputs
 from bayes_fl.utils import InputError, __version__, require_version
 
 FORMAT_VERSION = 1
@@ -20,6 +21,7 @@ _GROUPS = {
     ),
 }
 _DIMS = {2: ("chain", "draw"), 3: ("chain", "draw", "feature"), 4: ("chain", "draw", "unit", "input")}
+_INPUT_DIMS = {"deviations": ("input",), "held_out": ("row", "input")}
 
 
 def encode(
@@ -37,6 +39,9 @@ def encode(
         "readout": ("feature", teacher.readouts),
         "teacher_rows": (("feature", "input"), teacher.rows),
     }
+    for name, dims in _INPUT_DIMS.items():
+        if (array := getattr(inputs_of(teacher), name)) is not None:
+            groups["constant_data"][f"input_{name}"] = (dims, array)
     scalars = {name: getattr(model, name) for name in ("noise_var", "intercept", "dropped_power")}
     # netCDF has no attributes that are None, bool or dict, so all the metadata is one JSON string.
     attrs = {
@@ -80,6 +85,11 @@ def read(path: Path, activation: ActivationLike | None) -> dict[str, Any]:
     def array(group: str, name: Any) -> np.ndarray:
         return tree[group].dataset[name].to_numpy()
 
+    constant = tree["constant_data"].data_vars
+    inputs = InputLaw(
+        **{name: array("constant_data", f"input_{name}") for name in _INPUT_DIMS if f"input_{name}" in constant}
+    )
+    teacher = Network(array("constant_data", "teacher_rows"), array("constant_data", "readout"), function)
     groups = ("posterior", "across_chains", "sample_stats")
     collapsed = summary["collapsed_features"] > 0
     numbers = {name: np.array(summary[name], float)[()] for name in summary if "overlaps" in name or "error" in name}
@@ -94,7 +104,7 @@ def read(path: Path, activation: ActivationLike | None) -> dict[str, Any]:
         "_draws": {str(name): array(group, name) for group in groups for name in tree[group].data_vars},
         "_reservoir": array("predictor", "weights"),
         "_model": KnownModel(function, array("predictor", "readout"), linear_last=collapsed, **stored["student"]),
-        "_teacher": Network(array("constant_data", "teacher_rows"), array("constant_data", "readout"), function),
+        "_teacher": with_inputs(teacher, inputs),
     }
 
 

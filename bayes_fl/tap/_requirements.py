@@ -3,7 +3,7 @@
 import numpy as np
 
 from bayes_fl.model import Activation
-from bayes_fl.teacher import Problem, require_network
+from bayes_fl.teacher import Problem, require_network, require_white_inputs
 from bayes_fl.theory import NoTheoryError
 from bayes_fl.utils import require_memory
 
@@ -19,7 +19,7 @@ def is_linear(activation: Activation) -> bool:
 
 
 def require_tap(problem: Problem) -> None:
-    """Raise `NoTheoryError` unless the activation has c_2 = 0, and `InputError` if the problem is too large."""
+    """Raise `NoTheoryError` unless c_2 = 0 and the inputs are white, and `InputError` if the problem is too large."""
     activation = require_network("TAP", problem).model.activation
     c = activation.hermite
     if abs(c[2]) > 1e-5 * np.linalg.norm(c[1:]):
@@ -27,6 +27,7 @@ def require_tap(problem: Problem) -> None:
             f"TAP does not cover the activation {activation.name!r}: it has the second Hermite coefficient "
             f"c_2 = {c[2]:.3g}, and TAP needs c_2 = 0. Sampling still works."
         )
+    require_white_inputs("TAP", problem, NoTheoryError)
     require_memory("TAP on this problem", tap_cost(problem.d, problem.k, problem.n)[1])
 
 

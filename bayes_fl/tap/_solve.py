@@ -20,7 +20,7 @@ _EXACT = "TAP: exact for a linear activation, with no need for the teacher to pr
 def solve_tap(problem: Problem, *, progress: bool = False) -> Tap:
     """The posterior mean of the problem's instance, its error and its features, without sampling the weights.
 
-    Raises `NoTheoryError` unless the activation has c_2 = 0.
+    Raises `NoTheoryError` unless the activation has c_2 = 0 and the inputs are white.
 
     Args:
         progress: Show a progress bar on standard error.

@@ -3,6 +3,7 @@
 from bayes_fl.utils import lazy_door
 
 if lazy_door(__name__):
+    from bayes_fl.teacher._input_laws import InputLaw, inputs_of, with_inputs
     from bayes_fl.teacher._instances import (
         AnyProblem,
         Instance,
@@ -25,4 +26,12 @@ if lazy_door(__name__):
         monte_carlo_error,
         split_error,
     )
-    from bayes_fl.teacher._problem import Problem, require_network
+    from bayes_fl.teacher._problem import (
+        Problem,
+        has_real_inputs,
+        has_white_inputs,
+        input_spectrum,
+        most_samples,
+        require_network,
+        require_white_inputs,
+    )

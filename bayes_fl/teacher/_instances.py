@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 
 from bayes_fl.numerics import BLOCK
+from bayes_fl.teacher._input_laws import inputs_of
 from bayes_fl.utils import InputError, require_memory
 
 _STREAMS = ("teacher", "inputs", "noise", "method", "test")  # append only: the position seeds the stream
@@ -65,7 +66,7 @@ def draw_samples(
     """The first n samples of the seed's endless series, `size` at a time."""
     inputs, noise = stream(seed, "inputs"), stream(seed, "noise")
     for first in range(0, n, size):
-        X = inputs.standard_normal((size, teacher.rows.shape[1]), dtype=np.float32)
+        X = inputs_of(teacher).draw(inputs, size, teacher.rows.shape[1])
         y = teacher.predict(X) + np.sqrt(noise_var) * noise.standard_normal(size)
         yield X[: n - first], y[: n - first]
 
@@ -78,6 +79,12 @@ def draw_instance(teacher: Any, n: int, noise_var: float, seed: int) -> Instance
     for index, block in enumerate(draw_samples(teacher, n, noise_var, seed, BLOCK)):
         X[index * BLOCK : (index + 1) * BLOCK], y[index * BLOCK : (index + 1) * BLOCK] = block
     return Instance(teacher, X, y)
+
+
+def label_rows(teacher: Any, rows: np.ndarray, order: np.ndarray, n: int, noise_var: float, seed: int) -> Instance:
+    """The instance whose inputs are the first n of these `rows`, taken in this `order`."""
+    X = rows[order[: n + -n % BLOCK]]  # whole blocks, as above
+    return Instance(teacher, X[:n], teacher.predict(X)[:n] + np.sqrt(noise_var) * stream(seed, "noise").normal(size=n))
 
 
 def require_teacher(teacher: object) -> None:

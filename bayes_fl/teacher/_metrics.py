@@ -1,4 +1,7 @@
-"""How far a predictor is from the teacher, and which features it holds. Errors leave out the label noise."""
+"""How far a predictor is from the teacher, and which features it holds. Errors leave out the label noise.
+
+Errors and cosines are under the law of the teacher's inputs.
+"""
 
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -8,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from bayes_fl.model import Expansion, Network, expand, inner, nonlinear_inner
 from bayes_fl.numerics import unit_rows
+from bayes_fl.teacher._input_laws import inputs_of
 from bayes_fl.teacher._instances import Teacher, require_teacher, stream
 from bayes_fl.utils import InputError, whole
 
@@ -33,29 +37,34 @@ class ErrorParts(NamedTuple):
 
 
 def exact_error(student: Network, teacher: Network) -> float:
-    """E (student(x) - teacher(x))^2 over x ~ N(0, I), with no test set."""
+    """E (student(x) - teacher(x))^2 over the teacher's inputs: with no test set, or over real held-out rows."""
     if not (isinstance(student, Network) and isinstance(teacher, Network)):
         raise InputError(
             "An exact error needs two networks, such as an estimator's network_ and problem.teacher(). "
             "For anything else, use evaluation.score or monte_carlo_error."
         )
     _require_same_inputs(student.rows, teacher)
-    return _distance(expand(student), expand(teacher), inner)
+    if (inputs := inputs_of(teacher)).held_out is not None:
+        return error_on(student.predict, teacher, [inputs.held_out]).value
+    return _distance(expand(inputs.on_white_inputs(student)), expand(inputs.on_white_inputs(teacher)), inner)
 
 
 def monte_carlo_error(
     predict: Callable[[np.ndarray], ArrayLike], teacher: Teacher, *, samples: int = 100_000, seed: int = 0
 ) -> Estimate:
-    """The same error for any predictor, as (value, standard error), on inputs apart from all training data."""
+    """The same error for any predictor, as (value, standard error), on inputs apart from all training data.
+
+    With real inputs those are the held-out rows, whatever `samples` and `seed` are.
+    """
     require_teacher(teacher)
     if not callable(predict):
         raise InputError(f"predict must be a function, such as model.predict, not {type(predict).__name__}.")
     samples = whole("samples", samples, 2)
+    if (inputs := inputs_of(teacher)).held_out is not None:
+        return error_on(predict, teacher, [inputs.held_out.copy()])  # a predictor may change its argument
     rng = stream(seed, "test")
     sizes = (min(_TEST_BLOCK, samples - first) for first in range(0, samples, _TEST_BLOCK))
-    return error_on(
-        predict, teacher, (rng.standard_normal((size, teacher.rows.shape[1]), np.float32) for size in sizes)
-    )
+    return error_on(predict, teacher, (inputs.draw(rng, size, teacher.rows.shape[1]) for size in sizes))
 
 
 def error_on(predict: Callable[[Any], ArrayLike], teacher: Teacher, blocks: Iterable[Any]) -> Estimate:
@@ -100,16 +109,17 @@ def match(similarity: np.ndarray) -> np.ndarray:
 
 
 def split_error(error: float, found: np.ndarray, teacher: Network, student: Network | None) -> ErrorParts:
-    """Split an error by cause. Any unit can fit degrees 0 and 1, so those count as estimation.
+    """Split an error on Gaussian inputs by cause. Any unit can fit degrees 0 and 1, so those count as estimation.
 
     `missed` is the nonlinear power of the features not `found`. `spurious` is what the nonlinear error
     would lose without the units that hold no feature: negative if they help, 0 if there is no `student`.
     """
-    target = expand(teacher)
+    inputs = inputs_of(teacher)
+    target = expand(inputs.on_white_inputs(teacher))
     lost = target.units(~found)
     missed, spurious = float(nonlinear_inner(lost, lost)[0]), 0.0
     if student is not None:
-        full = expand(student)
+        full = expand(inputs.on_white_inputs(student))
         pruned = full.units(_absolute_cosines(student.rows, teacher).max(axis=1) > FOUND)
         spurious = _distance(full, target, nonlinear_inner) - _distance(pruned, target, nonlinear_inner)
     return ErrorParts(missed, error - missed - spurious, spurious)
@@ -128,7 +138,8 @@ def _absolute_cosines(rows: ArrayLike, teacher: Teacher) -> np.ndarray:
     _require_same_inputs(rows, teacher)
     if (bad := np.flatnonzero(~np.isfinite(rows).all(axis=1))).size:
         raise InputError(f"Directions must be finite, and row {bad[0]} is not. Give a dead unit a row of zeros.")
-    return np.abs(unit_rows(rows) @ unit_rows(teacher.rows).T)
+    standardise = inputs_of(teacher).standardise
+    return np.abs(unit_rows(standardise(rows)) @ unit_rows(standardise(teacher.rows)).T)
 
 
 def _require_same_inputs(rows: np.ndarray, teacher: Teacher) -> None:

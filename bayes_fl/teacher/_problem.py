@@ -15,16 +15,19 @@ from bayes_fl.model import (
     get_activation,
     readout_values,
 )
-from bayes_fl.teacher._instances import AnyProblem, Instance, draw_instance, draw_rows
+from bayes_fl.teacher._input_laws import InputLaw, with_inputs
+from bayes_fl.teacher._input_setting import WHITE, canonical_inputs, input_variances, real_inputs
+from bayes_fl.teacher._instances import AnyProblem, Instance, draw_instance, draw_rows, label_rows, stream
+from bayes_fl.teacher._real_inputs import RealInputs
 from bayes_fl.utils import InputError, checked, choice, flag, plain, positive, whole
 
 ROWS = ("gaussian", "sphere", "orthogonal")
-MAX_K = 10**6
+MAX_K, MAX_N = 10**6, 10**18
 
 
 @dataclass(frozen=True, kw_only=True)
 class Problem:
-    """y = sum_i v_i s(w_i . x) + noise, for n inputs x ~ N(0, I_d) and k features w_i.
+    """y = sum_i v_i s(w_i . x) + noise, for n inputs x of dimension d and k features w_i.
 
     Args:
         noise_var: Variance of the Gaussian label noise.
@@ -33,17 +36,21 @@ class Problem:
             They are scaled to unit norm and sorted by decreasing size.
         remove_linear: Use s(z) - c_1 z, which has no linear Hermite coefficient.
         rows: The law of the w_i: `gaussian`, `sphere` or `orthogonal`.
+        inputs: The law of x, under which errors and overlaps are measured too. `gaussian` is N(0, I). `power:A` is
+            Gaussian with the covariance eigenvalues j^-A, and `spectrum:PATH`, or a list, with those d eigenvalues.
+            `file:PATH` is the centred rows of a data set, of which a fifth is held out. All are scaled to trace d.
         seed: Determines the teacher, the data and every method's own randomness.
     """
 
     d: int = checked(whole, 2, 10**9)
     k: int = checked(whole, 1, MAX_K)
-    n: int = checked(whole, 1, 10**18)
+    n: int = checked(whole, 1, MAX_N)
     noise_var: float = checked(positive)
     activation: ActivationLike = checked(canonical_activation, default="tanh2")
     readout: str | Sequence[float] = checked(canonical_readout, default="power:1", given=("k",))
     remove_linear: bool = checked(flag, default=False)
     rows: str = checked(lambda _, given: choice("row distribution", given, ROWS), default="sphere")
+    inputs: str | Sequence[float] = checked(canonical_inputs, default=WHITE, given=("d",))
     seed: int = checked(whole, 0, 2**63 - 1, default=0)
 
     def __post_init__(self) -> None:
@@ -51,6 +58,11 @@ class Problem:
             raise InputError(f"noise_var must lie between 1e-30 and 1e30, not {self.noise_var!r}.")
         if self.rows == "orthogonal" and self.k > self.d:
             raise InputError(f"Orthogonal rows need k <= d, but k is {self.k} and d is {self.d}.")
+        if (real := self._real) and self.n > (most := most_samples(self)):
+            raise InputError(
+                f"n is {self.n:,}, but {self.inputs} allows at most {most:,}: "
+                f"{real.held_out:,} of its {len(real.rows):,} rows are held out to measure errors."
+            )
         _ = self.model  # refuses an activation or readouts that do not fit the other settings
 
     @property
@@ -63,18 +75,34 @@ class Problem:
         """The k readouts, of unit norm and decreasing size."""
         return readout_values(self.readout, self.k)  # type: ignore[arg-type]
 
+    @property
+    def _real(self) -> RealInputs | None:
+        return real_inputs(self.inputs)  # type: ignore[arg-type]
+
     def teacher(self) -> Network:
-        """The teacher, which depends on neither n nor the noise."""
-        return Network(draw_rows(self.seed, self.k, self.d, self.rows), self.readouts, self.model.activation)
+        """The teacher, which depends on neither n nor the noise. It knows the law of its inputs."""
+        network = Network(draw_rows(self.seed, self.k, self.d, self.rows), self.readouts, self.model.activation)
+        if real := self._real:
+            return with_inputs(network, InputLaw(held_out=real.rows[real.split(stream(self.seed, "inputs"))[0]]))
+        return with_inputs(
+            network, InputLaw(None if (variances := input_spectrum(self)) is None else np.sqrt(variances))
+        )
 
     def draw(self) -> Instance:
         """The teacher and its n samples. Those of a smaller n are a prefix, bit for bit."""
+        if real := self._real:
+            order = real.split(stream(self.seed, "inputs"))[1]
+            return label_rows(self.teacher(), real.rows, order, self.n, self.noise_var, self.seed)
         return draw_instance(self.teacher(), self.n, self.noise_var, self.seed)
 
     def settings(self) -> dict[str, Any]:
         activation, readout = self.model.activation, self.readout
         own = {"fingerprint": activation.fingerprint} if activation.fingerprint else {}
-        return vars(self) | own | {"activation": activation.name, "readout": plain(readout)}
+        own |= {"inputs_fingerprint": real.fingerprint} if (real := self._real) else {}
+        settings = vars(self) | own | {"activation": activation.name, "readout": plain(readout)}
+        if (inputs := settings.pop("inputs")) != WHITE:  # the default stays out of stored keys
+            settings["inputs"] = plain(inputs)
+        return settings
 
     def as_network(self) -> "Problem":
         return self
@@ -86,3 +114,28 @@ def require_network(what: str, problem: object) -> Problem:
     if isinstance(problem, AnyProblem):
         raise InputError(f"{what} needs a network teacher, a `Problem`. For a link, see `bayes_fl.studies`.")
     raise InputError(f"{what} takes a Problem, not {type(problem).__name__}.")
+
+
+def input_spectrum(problem: Problem) -> np.ndarray | None:
+    """The eigenvalues of the inputs' covariance, whose mean is 1; None for white inputs."""
+    return input_variances(problem.inputs, problem.d)  # type: ignore[arg-type]
+
+
+def has_white_inputs(problem: object) -> bool:
+    return not isinstance(problem, Problem) or problem.inputs == WHITE
+
+
+def has_real_inputs(problem: Problem) -> bool:
+    return problem._real is not None
+
+
+def most_samples(problem: object) -> int:
+    """The largest n that its inputs allow."""
+    real = problem._real if isinstance(problem, Problem) else None
+    return len(real.rows) - real.held_out if real else MAX_N
+
+
+def require_white_inputs(what: str, problem: Any, error: type[InputError] = InputError) -> None:
+    if not has_white_inputs(problem):
+        name = repr(problem.inputs) if isinstance(problem.inputs, str) else "of a given spectrum"
+        raise error(f"{what} needs inputs from N(0, I), not the inputs {name}. Sampling still works.")

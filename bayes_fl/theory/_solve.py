@@ -6,7 +6,14 @@ from typing import Any
 import numpy as np
 
 from bayes_fl.numerics import matrix_denoising
-from bayes_fl.teacher import Problem, require_network
+from bayes_fl.teacher import (
+    Problem,
+    has_real_inputs,
+    has_white_inputs,
+    input_spectrum,
+    require_network,
+    require_white_inputs,
+)
 from bayes_fl.theory import _accuracy
 from bayes_fl.theory._channel import NoTheoryError, channel, has_higher_part, has_quadratic_part
 from bayes_fl.theory._crossings import crossing_ratios
@@ -14,19 +21,27 @@ from bayes_fl.theory._fixed_point import Equations
 from bayes_fl.theory._linear_part import linear_cost
 from bayes_fl.theory._quadratic import QuadraticEquations, groups_of, series_of
 from bayes_fl.theory._solution import Theory
-from bayes_fl.theory._spectrum import WHITE, Spectrum
+from bayes_fl.theory._spectrum import WHITE, Spectrum, spectrum_of
 from bayes_fl.theory._transitions import learning_ratios
 
 
 def solve_theory(problem: Problem) -> Theory:
-    """The fixed point of highest free entropy. Raises `NoTheoryError` for a linear activation."""
+    """The fixed point of highest free entropy.
+
+    Raises `NoTheoryError` for a linear activation, and for one with c_2 != 0 unless the inputs are white.
+    """
     require_theory(problem)
-    return _with_degree_2(problem) if has_quadratic_part(problem.model.activation) else _from_degree_3(problem, WHITE)
+    if has_quadratic_part(problem.model.activation):
+        return _with_degree_2(problem)
+    return _from_degree_3(problem, spectrum_of(input_spectrum(problem)))
 
 
 def require_theory(problem: Problem) -> None:
     activation = require_network("This theory", problem).model.activation
-    if not has_quadratic_part(activation):
+    if has_quadratic_part(activation):
+        # The prior of sum_i v_i w_i w_i^T, as other inputs see it, is not rotation invariant.
+        require_white_inputs(f"The theory for {activation.name!r}, which has c_2 != 0,", problem, NoTheoryError)
+    else:
         channel(activation)
 
 
@@ -59,7 +74,9 @@ def _from_degree_3(problem: Problem, spectrum: Spectrum) -> Theory:
         threshold_overlap=equilibrium.onset[1],
         spinodal=metastable.onset[0],
         spinodal_overlap=metastable.onset[1],
-        accuracy=_accuracy.EXACT,
+        approximate=not has_white_inputs(problem),
+        accuracy=_accuracy.EXACT if has_white_inputs(problem) else _accuracy.CORRELATED,
+        warnings=tuple(_accuracy.input_warnings(problem.d / spectrum.mean_square, has_real_inputs(problem))),
         _ratios=partial(learning_ratios, equilibrium, log_weights, problem.noise_var),
     )
 

@@ -29,5 +29,5 @@ if lazy_door(__name__):
     from bayes_fl.utils._module_files import working_folder
     from bayes_fl.utils._own_code import current_code, import_object, modules_named, once, unchanging_code
     from bayes_fl.utils._progress import progress_bar
-    from bayes_fl.utils._tables import as_numbers, read_arrays, read_table
+    from bayes_fl.utils._tables import as_numbers, read_arrays, read_matrix, read_table
     from bayes_fl.utils._version import __version__

@@ -18,14 +18,22 @@ from bayes_fl.utils._machine import machine_memory
 _ROWS_AT_ONCE = 8192
 
 
-def read_table(what: str, path: str | Path, decimal: str = ".", skip_lines: int = 0) -> pd.DataFrame:
-    """A CSV file whose first line names the columns. Its index is each row's line in the file."""
+def read_table(
+    what: str, path: str | Path, decimal: str = ".", skip_lines: int = 0, named: bool = True
+) -> pd.DataFrame:
+    """A CSV file whose first line names the columns. Its index is each row's line in the file.
+
+    Unless it must be `named`, a first line of numbers is a row too, if they do not count the columns as pandas does.
+    """
     text = read_text(what, path, machine_memory() // 8)
     try:
         header = text.split("\n", skip_lines + 1)[skip_lines]
+        separator = csv.Sniffer().sniff(header, ",;\t| ").delimiter
+        named = named or not _is_data(next(csv.reader([header.strip()], delimiter=separator, skipinitialspace=True)))
         table = pd.read_csv(
             io.BytesIO(text.encode()),
-            sep=csv.Sniffer().sniff(header, ",;\t| ").delimiter,
+            sep=separator,
+            header=0 if named else None,
             decimal=decimal,
             skiprows=skip_lines,
             skipinitialspace=True,
@@ -35,6 +43,9 @@ def read_table(what: str, path: str | Path, decimal: str = ".", skip_lines: int 
     except (ValueError, IndexError, csv.Error) as error:
         reason = str(error).rpartition("error: ")[2].strip().rstrip(".")
         raise InputError(f"Cannot read the {what} {str(path)!r} as a table: {reason}.") from error
+    if not named:
+        table = table.rename(columns=lambda index: index + 1).rename(index=lambda index: index + skip_lines + 1)
+        return table.rename_axis("line").dropna(how="all").dropna(how="all", axis=1)
     should = f"Line {skip_lines + 1} of the {what} {str(path)!r} should name the columns"
     if not table.index.equals(pd.RangeIndex(len(table))):  # pandas takes surplus cells for row labels
         raise InputError(f"{should}, but the next line has more cells.")
@@ -47,6 +58,32 @@ def read_table(what: str, path: str | Path, decimal: str = ".", skip_lines: int 
     if labels := [name for name in unnamed if table[name].notna().any()]:
         warnings.warn(f"Column {int(labels[0][9:]) + 1} of {str(path)!r} has no name, and is left out.", stacklevel=2)
     return table.drop(columns=unnamed)
+
+
+def _is_data(cells: list[str]) -> bool:
+    filled = [cell for cell in cells if cell]
+    counts = any(filled == [str(first + index) for index in range(len(filled))] for first in (0, 1))
+    return not counts and bool(pd.notna(pd.to_numeric(filled, errors="coerce")).any())
+
+
+def read_matrix(what: str, path: str | Path) -> np.ndarray:
+    """The finite numbers of an .npy file, of the array X of an .npz file, or of a CSV file with or without a header."""
+    suffix, name = Path(path).suffix.lower(), f"The {what} {str(path)!r}"
+    if suffix == ".npy":
+        try:
+            with Path(path).expanduser().open("rb") as file:
+                given = np.lib.format.read_array(file, allow_pickle=False)
+        except (OSError, ValueError, MemoryError) as error:
+            raise InputError(f"Cannot read the {what} {str(path)!r} as an .npy file of numbers: {error}.") from error
+    elif suffix == ".npz":
+        if "X" not in (arrays := read_arrays(what, path)):
+            raise InputError(f"{name} needs an array named X, but has {', '.join(arrays) or 'none'}.")
+        given = arrays["X"]
+    else:
+        return as_numbers(name, read_table(what, path, named=False))
+    if given.ndim != 2:
+        raise InputError(f"{name} must hold an array of shape (rows, columns), not {given.shape}.")
+    return as_numbers(name, given)
 
 
 def read_arrays(what: str, path: str | Path) -> dict[str, np.ndarray]:

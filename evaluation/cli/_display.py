@@ -153,9 +153,10 @@ def describe_fit(row: dict[str, Any]) -> str:
 
 
 def _teacher(cell: dict[str, Any]) -> str:
-    return (
-        cell.get("link") or f"{cell['activation']} {cell['readout'] if isinstance(cell['readout'], str) else 'custom'}"
-    )
+    if cell.get("link"):
+        return cell["link"]
+    readout, inputs = (law if isinstance(law, str) else "custom" for law in (cell["readout"], cell.get("inputs", "")))
+    return f"{cell['activation']} {readout}" + f" inputs={inputs}" * bool(inputs)
 
 
 def describe_plan(listed: dict[str, Any]) -> str:

@@ -50,6 +50,13 @@ _FLAGS = {name: (_flag(None, text, "--" + name.replace("_", "-")), None) for nam
         None,
     ),
     "rows": (_flag(str, "The law of the teacher's rows: gaussian, sphere (default) or orthogonal."), None),
+    "inputs": (
+        _flag(
+            str,
+            "gaussian (default), power:A (eigenvalues j^-A), spectrum:PATH (your own) or file:PATH (real rows).",
+        ),
+        None,
+    ),
 }
 _LINK = f"An index teacher in place of the network: {', '.join(LINKS)}, or an activation. Needs no --k or --noise-var."
 
@@ -76,8 +83,9 @@ def takes_problem(command: Callable[..., None]) -> Callable[..., None]:
 
         settings = {name: given.pop(name) for name in flags}
         _require_sizes({name for name, value in settings.items() if value is not None})
-        if (settings["readout"] or "").lstrip().startswith("["):
-            settings["readout"] = parse_value(settings["readout"])
+        for name in ("readout", "inputs"):
+            if (settings[name] or "").lstrip().startswith("["):
+                settings[name] = parse_value(settings[name])
         command(problem=make_problem(settings | parsed(**{name: settings[name] for name in _NUMBERS})), **given)
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "problem"]

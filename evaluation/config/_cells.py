@@ -163,14 +163,14 @@ def _method(given: dict[str, Any], config: Config) -> _Method:
 
 
 def _values(key: str, value: Any) -> list[Any]:
-    """The values that a key takes in the grid. A list of readouts, or of things to tell, is one value."""
+    """The values that a key takes in the grid. A list of readouts, eigenvalues or things to tell is one value."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if not isinstance(value, list | range):
         return [value]
     if not value:
         raise InputError(f"{key} is an empty list.")
-    is_one = isinstance(value[0], {"readout": numbers.Real, "tell": str}.get(key, ()))
+    is_one = isinstance(value[0], {"readout": numbers.Real, "inputs": numbers.Real, "tell": str}.get(key, ()))
     return [value] if is_one else list(value)
 
 

@@ -77,7 +77,7 @@ def load_config(source: Source, scale: str | None = None) -> Config:
 
 
 def build_config(raw: Mapping[str, Any], scale: str | None = None, folder: Path = Path()) -> Config:
-    """Readout files are found relative to `folder`."""
+    """Files of readouts and of inputs are found relative to `folder`."""
     require_shallow(raw)
     settings = _section(raw, [*Config.model_fields, "scale"])
     scales = {str(name).lower(): values for name, values in _table("scale", settings.pop("scale", {})).items()}
@@ -131,7 +131,7 @@ def _with_own_problem(method: Any, folder: Path) -> Any:
 
 
 def _anchored(problem: dict[str, Any], folder: Path) -> dict[str, Any]:
-    return {key: _anchor(value, folder) if key == "readout" else value for key, value in problem.items()}
+    return {key: _anchor(value, folder) if key in ("readout", "inputs") else value for key, value in problem.items()}
 
 
 def _table(name: str, value: object) -> Mapping[str, Any]:
@@ -140,10 +140,10 @@ def _table(name: str, value: object) -> Mapping[str, Any]:
     return value
 
 
-def _anchor(readout: Any, folder: Path) -> Any:
-    if isinstance(readout, list):
-        return [_anchor(item, folder) for item in readout]
-    if isinstance(readout, str) and readout.partition(":")[0].strip().lower() == "file":
-        path = readout.partition(":")[2].strip()
-        return readout if path.startswith("~") else f"file:{folder / path}"
-    return readout
+def _anchor(law: Any, folder: Path) -> Any:
+    if isinstance(law, list):
+        return [_anchor(item, folder) for item in law]
+    kind, _, path = (part.strip() for part in str(law).partition(":"))
+    if kind.lower() in ("file", "spectrum") and not path.startswith("~"):
+        return f"{kind.lower()}:{folder / path}"
+    return law

@@ -66,4 +66,6 @@ def problem_from(settings: dict[str, Any]) -> AnyProblem:
     problem = family.problem(**{name: settings[name] for name in (*family.keys, "seed") if name in settings})
     if "fingerprint" in settings and settings["fingerprint"] != problem.settings().get("fingerprint"):
         raise InputError(f"{settings.get('activation') or settings[family.marker]!r} has changed since the run began.")
+    if "inputs_fingerprint" in settings and settings["inputs_fingerprint"] != problem.settings()["inputs_fingerprint"]:
+        raise InputError(f"The rows of {settings['inputs']!r} have changed since the run began.")
     return problem

@@ -10,7 +10,7 @@ import numpy as np
 
 import baselines
 from bayes_fl.numerics import departure_from_normal
-from bayes_fl.teacher import stream
+from bayes_fl.teacher import has_white_inputs, require_white_inputs, stream
 from bayes_fl.utils import InputError, choice, import_object, plain, source_hash
 from evaluation.methods._costs import CostModel, moments_cost
 from evaluation.methods._score import score
@@ -31,6 +31,7 @@ class Estimator(Method):
         note: What every result of it is conditional on.
         needs: What it must be told beyond the `told_settings` of its class, each with the refusal if it cannot be.
         own_activation: Where the teacher has a link, it keeps its activation.
+        white_inputs: It refuses a problem whose inputs are not N(0, I).
     """
 
     name: str
@@ -42,6 +43,7 @@ class Estimator(Method):
     note: str | None = None
     needs: Mapping[str, str] = field(default_factory=dict)
     own_activation: bool = False
+    white_inputs: bool = False
     predicts = True
 
     @property
@@ -69,6 +71,8 @@ class Estimator(Method):
         for name, refusal in self.needs.items():
             if name not in known and name not in settings:
                 raise InputError(refusal)
+        if self.white_inputs:
+            require_white_inputs("it", problem)
         estimator = self.build(settings, problem)
         if not (hasattr(estimator, "fit") and hasattr(estimator, "predict")):
             raise InputError("it needs the methods fit and predict.")
@@ -117,7 +121,7 @@ class Estimator(Method):
         if not hasattr(self._class, "told_settings") and "tell" not in settings:
             for name in (name for name in family_of(vars(problem)).known(problem) if name in untold):
                 yield f"keeps its default {name}, not the problem's (see the setting tell)"
-        if departure := departure_from_normal(X):
+        if has_white_inputs(problem) and (departure := departure_from_normal(X)):
             yield f"scored on inputs from N(0, I), but {departure}"
 
     def compute(self, problem: Any, settings: Settings, checkpoint: Path | None, progress: bool) -> dict[str, Any]:

@@ -52,7 +52,7 @@ class Sampler(Method):
             Path(str(checkpoint)).unlink()
             posterior = run()
         scores = {name: value for name, value in posterior.summary().items() if name not in ("settings", "label")}
-        scores |= error_parts(posterior).columns() | family_of(vars(problem)).score_posterior(scores)
+        scores |= error_parts(posterior) | family_of(vars(problem)).score_posterior(scores)
         left_out = [f"the interval covers {posterior.interval_note}"] * (posterior.start != "tap")
         return scores | {
             "note": "; ".join([posterior.label, *left_out, *posterior.warnings]),

@@ -12,6 +12,7 @@ from bayes_fl.teacher import (
     error_on,
     exact_error,
     found_mask,
+    inputs_of,
     matched_overlaps,
     monte_carlo_error,
     require_teacher,
@@ -23,8 +24,9 @@ from bayes_fl.utils import InputError
 def score(estimator: Any, teacher: Any, *, seed: int = 0, X: ArrayLike | None = None) -> dict[str, Any]:
     """The error of a fitted estimator and, if it has directions, its features and the error's parts.
 
-    The error is for inputs from N(0, I), whatever the estimator was fitted on: exact if both are networks, and
-    otherwise a Monte Carlo estimate. For another law give held-out inputs as `X`; the error then has no parts.
+    The error is for the inputs of the teacher's problem, whatever the estimator was fitted on: exact if both are
+    networks and the inputs Gaussian, and otherwise an estimate from test inputs. For another law give held-out inputs
+    as `X`. On those, as on a problem's real inputs, the error has no parts.
     Directions are the rows of `components_`, or the first layer of a scikit-learn perceptron.
     """
     require_teacher(teacher)
@@ -37,17 +39,18 @@ def score(estimator: Any, teacher: Any, *, seed: int = 0, X: ArrayLike | None = 
         warnings.warn(
             f"Features are not counted: components_ has shape {np.shape(given)}, not {expected}.", stacklevel=2
         )
-    if X is None and (departure := getattr(estimator, "input_departure_", "")):
+    inputs = inputs_of(teacher)
+    if X is None and inputs.is_white and (departure := getattr(estimator, "input_departure_", "")):
         advice = "For the error on their own law, give held-out inputs as X."
         warnings.warn(f"This score is for inputs from N(0, I), but {departure}. {advice}", stacklevel=2)
-    is_exact = X is None and isinstance(teacher, Network)
+    is_exact = X is None and isinstance(teacher, Network) and inputs.held_out is None
     scores = _error(estimator, teacher, seed, X)
     if rows is not None:
         found = found_mask(rows, teacher)
         scores |= {"features_found": int(found.sum()), "matched_overlaps": matched_overlaps(rows, teacher).tolist()}
         if is_exact:
             scores |= split_error(scores["error"], found, teacher, network).columns()
-    if network and is_exact and hasattr(estimator, "snapshots_"):
+    if network and X is None and isinstance(teacher, Network) and hasattr(estimator, "snapshots_"):
         epochs, networks = zip(*estimator.snapshots_, strict=True)
         curve = scores["curve"] = {"epoch": list(epochs), "error": [exact_error(one, teacher) for one in networks]}
         # Only the mean squared error can stand beside the test error.
@@ -74,7 +77,7 @@ def _error(estimator: Any, teacher: Teacher, seed: int, X: ArrayLike | None) -> 
     if X is not None:
         error, se = error_on(estimator.predict, teacher, [X])
         return {"error": error, "error_se": se}
-    if isinstance(teacher, Network) and (network := network_of(estimator)):
+    if isinstance(teacher, Network) and inputs_of(teacher).held_out is None and (network := network_of(estimator)):
         return {"error": exact_error(network, teacher), "error_se": 0.0}
     if hasattr(teacher, "distance") and hasattr(estimator, "functions_"):
         errors = [teacher.distance(function) for function in estimator.functions_]

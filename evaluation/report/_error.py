@@ -24,7 +24,9 @@ def draw(results: Results) -> Drawing | None:
     if any(family.theory for family in families):
         caption += " Each small step in the theory's curve is a feature being learned."
     if any(family.theory and family.theory.get("approximate") for family in families):
-        caption += " For an activation with a second Hermite coefficient, or real inputs, the theory is approximate."
+        caption += (
+            " For an activation with a second Hermite coefficient, or correlated inputs, the theory is approximate."
+        )
     if results.rows["error_interval_low"].notna().any():
         caption += " A pale bar is the mean of the instances' 90% intervals."
         if results.rows["start"].dropna().ne("tap").any():

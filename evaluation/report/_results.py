@@ -1,5 +1,6 @@
 """What figures draw from: a run's finished rows, their names and groups, and the theory for them."""
 
+import re
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -10,7 +11,7 @@ from evaluation.store import MAX_PANELS, own_columns, theory_column
 # marker more than there are colours, so 110 methods all look different.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#777777", "#332288", "#882255", "#999933")
 MARKERS = "osD^vP*<>hp"
-_FAMILY = ("d", "k", "noise_var", "activation", "remove_linear", "readout", "rows", "link")
+_FAMILY = ("d", "k", "noise_var", "activation", "remove_linear", "readout", "rows", "link", "inputs")
 _OPTIMA = {"sampled": "sampled", "tap": "TAP", "theory": "theory"}
 _START_NOTES = {
     "tap": "TAP start",
@@ -60,7 +61,8 @@ class Results:
         return self.rows[self.rows["method"] == method]
 
     def _title(self, rows: pd.DataFrame) -> str:
-        return ", ".join(f"{column} = {rows[column].iloc[0]}" for column in self._varying)
+        values = (re.sub(r"^file:.*[/\\]", "file:", str(rows[column].iloc[0])) for column in self._varying)
+        return ", ".join(f"{column} = {value}" for column, value in zip(self._varying, values, strict=True))
 
     def style(self, name: str) -> dict[str, Any]:
         """A method looks the same in every figure."""

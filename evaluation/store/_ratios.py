@@ -69,6 +69,6 @@ def _compare(row: Row, kind: str, optimum: Row, with_parts: bool) -> None:
         # On one instance the optimum can lie above the universal error, which is for an average one.
         cut = min(row["error"], max(row["universal_total_error"], optimum["error"]))
         row.update(gap_specialisation=cut - optimum["error"], gap_rest=row["error"] - cut)
-    if row["error_missed"] is not None and with_parts:
+    if None not in (row["error_missed"], optimum["error_missed"]) and with_parts:
         least = optimum["error_missed"], optimum["error"] - optimum["error_missed"], 0.0
         row.update({f"excess_{part}": row[f"error_{part}"] - x for part, x in zip(ERROR_PARTS, least, strict=True)})

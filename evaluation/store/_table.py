@@ -17,7 +17,7 @@ MAX_PANELS = 12  # the problems that figures show, and that have their theory's 
 _MEASURED_WIDTH = ("k_c_measured", "k_c_interval_low", "k_c_interval_high", "k_lower", "k_upper")
 COLUMNS = [
     *("method", "label", "d", "k", "n", "noise_var", "activation", "remove_linear", "readout", "rows", "link", "seed"),
-    *("status", "error", "error_se", "reference_error", "reference_kind", "ratio", "features_found", "k_c"),
+    *("inputs", "status", "error", "error_se", "reference_error", "reference_kind", "ratio", "features_found", "k_c"),
     *("width", "mean_matched_overlap", *(f"{kind}_{part}" for kind in ("error", "excess") for part in ERROR_PARTS)),
     *("universal_total_error", "gap_specialisation", "gap_rest"),
     *("squared_overlap", "first_hit", *_MEASURED_WIDTH),
@@ -29,6 +29,7 @@ ARRAYS = ["overlaps", "matched_overlaps", "curve", "details"]
 _INTERNAL = ["family", "series", "width_rule", "traceback", "versions", "device", "warnings"]
 # A problem has a link or the four others. Empty text, unlike None, survives grouping.
 _ABSENT = {"activation": "", "remove_linear": False, "readout": "", "rows": "", "link": ""}
+_FINGERPRINTS = ("fingerprint", "inputs_fingerprint")
 _WHOLE = ("features_found", "k_c", "width", "gradients", "first_hit", *_MEASURED_WIDTH)
 _REAL = [name for name in COLUMNS if re.search("error|excess|gap|ratio|overlap|seconds|mean", name)]
 
@@ -59,15 +60,17 @@ def build_rows(
 def _row(planned: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
     result, settings = record.get("result", {}), planned["settings"]
     known = {name: settings.get(name) for name in ("start", "width")} | record | result | planned
-    known |= _ABSENT | planned["problem"]
+    known |= _ABSENT | {"inputs": "gaussian"} | planned["problem"]
     row = {name: known.get(name) for name in (*COLUMNS, *ARRAYS, *_INTERNAL)}
-    own = {name: value for name, value in planned["problem"].items() if name not in (*row, "fingerprint")}
+    own = {name: value for name, value in planned["problem"].items() if name not in (*row, *_FINGERPRINTS)}
     row |= {name: json.dumps(value) if isinstance(value, list | dict) else value for name, value in own.items()}
     row["settings"] = json.dumps(settings, sort_keys=True)
     if not isinstance(row["width"], int):
         row["width"] = None
     if not isinstance(row["readout"], str):
         row["readout"] = f"custom:{digest(row['readout'])[:8]}"
+    if isinstance(row["inputs"], list):
+        row["inputs"] = f"spectrum:{digest(row['inputs'])[:8]}"
     row["error_interval_low"], row["error_interval_high"] = result.get("error_interval", (None, None))
     if row["matched_overlaps"]:
         row["mean_matched_overlap"] = sum(row["matched_overlaps"]) / len(row["matched_overlaps"])

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bayes_fl.teacher import most_samples
 from bayes_fl.theory import Theory
 from bayes_fl.utils import digest, unchanging_code
 from evaluation.config import Entry, problem_from
@@ -57,7 +58,9 @@ def _predictions(problem: Any, sizes: list[int], drawn: bool) -> dict[str, Any] 
     predictions["approximate"] = theory.approximate
     if drawn:
         pad = 1.1 if len(sizes) > 1 else 2.0
-        curve = [at(n) for n in np.geomspace(sizes[0] / pad, min(1e18, sizes[-1] * pad), _CURVE_POINTS)]
+        curve = [
+            at(n) for n in np.geomspace(sizes[0] / pad, min(most_samples(problem), sizes[-1] * pad), _CURVE_POINTS)
+        ]
         names = ("error", "total_error", "universal_total_error", "k_c", "k_spinodal")
         columns = {name: [getattr(solved, name) for solved in curve] for name in names}
         predictions["curve"] = columns | {"n": [solved.problem.n for solved in curve]}

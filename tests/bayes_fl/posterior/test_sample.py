@@ -119,7 +119,7 @@ def test_without_a_theory_the_start_is_the_teacher():
     assert (posterior.start, posterior.converged, posterior._reservoir.dtype) == ("teacher", True, np.float64)
     assert not jax.config.jax_enable_x64
     with pytest.raises(InputError, match="guided start needs the theory"):
-        sample(relu, start="guided")
+        sample(replace(relu, inputs="power:1"), start="guided")
 
 
 def test_a_users_activation_is_given_again_to_predict(tmp_path):

@@ -1,0 +1,70 @@
+"""Sampling with inputs other than N(0, I)."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+from bayes_fl import InputError, Network, Posterior, Problem, exact_error, measure_width, sample, solve_tap
+from bayes_fl.posterior import make_target, resolve_options
+
+POWER = Problem(d=6, k=2, n=100, noise_var=0.1, inputs="power:5")
+
+
+@pytest.fixture
+def real(tmp_path):
+    """Skewed and correlated rows, with a constant column."""
+    rng = np.random.default_rng(0)
+    np.save(tmp_path / "rows.npy", rng.exponential(size=(400, 6)) @ rng.random((6, 6)) * [1, 1, 1, 1, 0.1, 0])
+    return replace(POWER, inputs=f"file:{tmp_path / 'rows.npy'}")
+
+
+def test_the_coordinates_make_a_linear_models_posterior_standard(real):
+    model, (teacher, X, y) = replace(real, activation="linear").model, real.draw()
+    with jax.enable_x64():
+        target = make_target(model, X, y, "float64", white=False)
+        position, step = target.position_of(teacher.rows), np.random.default_rng(1).standard_normal((2, 6))
+        np.testing.assert_allclose(target.record(position), teacher.rows, atol=1e-12)
+        (before, gradient), (after, moved) = (target.evaluate(at) for at in (position, position + step))
+        np.testing.assert_allclose(moved - gradient, -step, atol=1e-4)
+        assert after - before == pytest.approx(np.sum((gradient + moved) * step) / 2)
+
+
+@pytest.mark.parametrize("law", ["power", "real"])
+def test_a_linear_posterior_has_the_error_of_ridge_regression(law, real, tmp_path):
+    problem = replace(real if law == "real" else POWER, activation="linear")
+    teacher, X, y = problem.draw()
+    slope = np.linalg.solve(X.T.astype(float) @ X + 0.1 * 6 * np.eye(6), X.T @ y)
+    posterior = sample(problem, rtol=0.03, budget=10**6)
+    assert abs(posterior.error - exact_error(Network([slope], [1], "linear"), teacher)) < 4 * posterior.error_se
+    assert posterior.converged
+    posterior.save(tmp_path / "a.nc")
+    loaded = Posterior.load(tmp_path / "a.nc")
+    assert exact_error(loaded._networks[0], loaded._teacher) == exact_error(posterior._networks[0], teacher)
+
+
+def test_the_starts():
+    def start(given=None, **changes):
+        return resolve_options(replace(POWER, d=30, **changes), {"start": given}).start
+
+    assert (start(), start(inputs="gaussian"), start(activation="relu")) == ("guided", "tap", "teacher")
+    assert [start(given, activation="relu", inputs="gaussian") for given in (None, "guided")] == ["teacher", "guided"]
+    with pytest.raises(InputError, match="collapse_tail needs c_2 = 0"):
+        sample(replace(POWER, activation="relu", inputs="gaussian"), collapse_tail=True)
+
+
+@pytest.mark.parametrize(
+    "call", [solve_tap, measure_width, lambda p: sample(p, start="tap"), lambda p: sample(p, collapse_tail=True)]
+)
+def test_what_needs_white_inputs_says_so(call):
+    with pytest.raises(InputError, match=r"needs inputs from N\(0, I\), not the inputs 'power:5'"):
+        call(POWER)
+
+
+def test_a_checkpoint_of_white_inputs_is_refused(tmp_path):
+    released = shutil.copy(Path(__file__).parents[2] / "stored/v1/checkpoint.npz", tmp_path)
+    with pytest.raises(InputError, match="other inputs"):
+        sample(POWER, sampler="mclmc", checkpoint=released)
