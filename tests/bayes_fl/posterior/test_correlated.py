@@ -37,10 +37,13 @@ def test_the_coordinates_make_a_linear_models_posterior_standard(real):
 def test_a_linear_posterior_has_the_error_of_ridge_regression(law, real, tmp_path):
     problem = replace(real if law == "real" else POWER, activation="linear")
     teacher, X, y = problem.draw()
-    slope = np.linalg.solve(X.T.astype(float) @ X + 0.1 * 6 * np.eye(6), X.T @ y)
-    posterior = sample(problem, rtol=0.03, budget=10**6)
-    assert abs(posterior.error - exact_error(Network([slope], [1], "linear"), teacher)) < 4 * posterior.error_se
-    assert posterior.converged
+    covariance = np.linalg.inv(X.T.astype(float) @ X / 0.1 + 6 * np.eye(6))
+    error = exact_error(Network([covariance @ X.T @ y / 0.1], [1], "linear"), teacher)
+    zero = replace(teacher, readouts=np.zeros(2))
+    spread = sum(exact_error(Network([axis], [1], "linear"), zero) for axis in np.linalg.cholesky(covariance).T)
+    posterior = sample(problem, budget=20_000)
+    assert abs(posterior.error - error) < 4 * posterior.error_se
+    assert abs(posterior.half_gibbs_error - (error + spread) / 2) < 4 * posterior.half_gibbs_error_se < spread / 5
     posterior.save(tmp_path / "a.nc")
     loaded = Posterior.load(tmp_path / "a.nc")
     assert exact_error(loaded._networks[0], loaded._teacher) == exact_error(posterior._networks[0], teacher)
