@@ -1,4 +1,4 @@
-"""The theory beside chains that start at the teacher, for activations with c_2 != 0 and for correlated inputs."""
+"""The theory beside sampled posteriors, for activations with c_2 != 0 and for correlated inputs."""
 
 import argparse
 from dataclasses import replace
@@ -13,28 +13,28 @@ from scripts._cache import cached
 from scripts._measure import describe_machine
 
 # The tolerance is never met, so each run spends its whole budget.
-CHAINS: dict[str, Any] = {"sampler": "mclmc", "start": "teacher", "rtol": 1e-9, "max_draws": 200}
+CHAINS: dict[str, Any] = {"sampler": "mclmc", "rtol": 1e-9, "max_draws": 200}
 # Half the Gibbs error of HMC from the teacher, by n/d^2: the mean and the standard deviation of nine runs of Barbier,
 # Camilli, Nguyen, Pastore and Skerk (arXiv:2501.18530).
 PUBLISHED = {1: (0.041151, 0.0006), 6: (0.010552, 0.00016)}
 RELU = Problem(d=150, k=75, n=22_500, noise_var=0.1, activation="relu", readout="constant", rows="gaussian")
 
 
-def sampled(problem: Problem, budget: int, cache: Path | None) -> dict[str, Any]:
+def sampled(problem: Problem, start: str, budget: int, cache: Path | None) -> dict[str, Any]:
     def run() -> dict[str, Any]:
-        found = sample(problem, budget=budget, **CHAINS).summary()
+        found = sample(problem, start=start, budget=budget, **CHAINS).summary()
         names = ("error", "error_se", "half_gibbs_error", "half_gibbs_error_se", "matched_overlaps")
         faults = [reason for reason in found["reasons"] if not reason.startswith("standard error")]
         return {name: found[name] for name in names} | {"faults": faults}
 
-    return cached(cache, {"chains": CHAINS, "budget": budget, "problem": problem.settings()}, run)
+    return cached(cache, {"chains": CHAINS | {"start": start}, "budget": budget, "problem": problem.settings()}, run)
 
 
-def compare(problem: Problem, seeds: list[int], budget: int, cache: Path | None) -> np.ndarray:
+def compare(problem: Problem, seeds: list[int], start: str, budget: int, cache: Path | None) -> np.ndarray:
     """Prints each teacher and their mean, and returns their half Gibbs errors."""
     theory, rows = solve_theory(problem), []
     for seed in seeds:
-        run = sampled(replace(problem, seed=seed), budget, cache)
+        run = sampled(replace(problem, seed=seed), start, budget, cache)
         count = np.sum(np.array(run["matched_overlaps"]) > FOUND_IN_DRAW)
         rows.append((run["error"], run["half_gibbs_error"], count, bool(run["faults"])))
         print(
@@ -58,6 +58,8 @@ def compare(problem: Problem, seeds: list[int], budget: int, cache: Path | None)
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("activation", help="or `published`, for the setting of the published ReLU runs")
+    parser.add_argument("--inputs", default="gaussian")
+    parser.add_argument("--start", default="teacher", help="of the chains")
     parser.add_argument("--d", type=int, default=50)
     parser.add_argument("--alpha", type=float, nargs="+", default=[1], help="n/d^2")
     parser.add_argument("--seeds", type=int, default=6)
@@ -67,10 +69,10 @@ def main() -> None:
     print(describe_machine())
     base = RELU
     if given.activation != "published":
-        base = Problem(d=given.d, k=given.d // 2, n=1, noise_var=0.01, activation=given.activation)
+        base = Problem(d=given.d, k=given.d // 2, n=1, noise_var=0.01, activation=given.activation, inputs=given.inputs)
     for alpha in given.alpha:
         problem = replace(base, n=round(alpha * base.d**2))
-        half_gibbs = compare(problem, list(range(given.seeds)), given.budget, given.cache)
+        half_gibbs = compare(problem, list(range(given.seeds)), given.start, given.budget, given.cache)
         if base is RELU and alpha in PUBLISHED:
             mean, deviation = PUBLISHED[alpha]
             print(f"standard deviations from the published {mean}: {np.round((half_gibbs - mean) / deviation, 1)}")
