@@ -28,7 +28,7 @@ class Theory:
         threshold: The ratio above which a feature is learned; its overlap jumps to `threshold_overlap`.
         spinodal: The ratio above which a learned feature is locally stable, at `spinodal_overlap`. If c_2 != 0 no one
             ratio decides, and these four are None.
-        approximate: Whether c_2 != 0, so that the equations may be off even at large d.
+        approximate: Whether c_2 != 0 or the inputs are not white, so that it may be off even at large d.
         accuracy: How far such predictions have been found to lie from sampled posteriors.
         warnings: Why this one may lie farther.
     """

@@ -61,6 +61,7 @@ def _from_degree_3(problem: Problem, spectrum: Spectrum) -> Theory:
     error = max(equations.fixed_points(), key=equations.free_entropy)
     k_c, shares = equations.width(error), equations.errors(error)
     log_snr = np.pad(equations.log_snr(error), (0, problem.k - log_weights.size), constant_values=-np.inf)
+    white, dimension = has_white_inputs(problem), problem.d / spectrum.mean_square
     return Theory(
         problem=problem,
         **_errors(problem, float(shares.sum()), equilibrium.gain(log_snr), equilibrium.power, spectrum),
@@ -74,9 +75,9 @@ def _from_degree_3(problem: Problem, spectrum: Spectrum) -> Theory:
         threshold_overlap=equilibrium.onset[1],
         spinodal=metastable.onset[0],
         spinodal_overlap=metastable.onset[1],
-        approximate=not has_white_inputs(problem),
-        accuracy=_accuracy.EXACT if has_white_inputs(problem) else _accuracy.CORRELATED,
-        warnings=tuple(_accuracy.input_warnings(problem.d / spectrum.mean_square, has_real_inputs(problem))),
+        approximate=not white,
+        accuracy=_accuracy.EXACT if white else _accuracy.CORRELATED,
+        warnings=() if white else tuple(_accuracy.input_warnings(dimension, has_real_inputs(problem))),
         _ratios=partial(learning_ratios, equilibrium, log_weights, problem.noise_var),
     )
 
