@@ -23,7 +23,8 @@ def shrink(problem):
     for key in set(problem) & set(SIZES):
         problem[key] = SIZES[key] if isinstance(problem[key], list) else SIZES[key][0]
     problem |= {"k": 3} if "k" in problem else {}
-    problem |= {"readout": problem["readout"][:2]} if isinstance(problem.get("readout"), list) else {}
+    problem |= {key: problem[key][:2] for key in ("readout", "inputs") if isinstance(problem.get(key), list)}
+    problem |= {"activation": problem["activation"][-1]} if isinstance(problem.get("activation"), list) else {}
 
 
 @pytest.mark.parametrize("name", presets())
