@@ -50,3 +50,21 @@ def test_a_run_keeps_its_references_until_a_config_chooses_others(stored):
     assert "keeps its rule" in (stored / "run/report.html").read_text()
     assert set(before["reference_kind"].dropna()) == {"theory"}
     assert "sampled" in set(evaluation.run(config | {"optimum": "auto"}, stored / "run")["reference_kind"])
+
+
+def test_where_tap_applies_what_began_from_the_guided_start_stays_there(tmp_path, monkeypatch):
+    stored = shutil.copytree(Path(__file__).parent / "stored" / "v1-guided", tmp_path / "v1")
+    store, fresh = Store(stored / "run"), Store(tmp_path / "fresh")
+    config, before = store.manifest()["config"], pd.read_csv(stored / "run/results.csv")
+    evaluation.run(config, store.folder)
+    pd.testing.assert_frame_equal(pd.read_csv(stored / "run/results.csv")[before.columns], before)
+    for folder, start in ((store, "guided"), (fresh, "tap")):
+        missing = make_plan(config | {"seeds": 2}, folder, None, None, None, None).missing
+        assert [cell.settings["start"] for cell in missing if cell.method == "mclmc"] == [start] * (1 + (start == "tap"))
+
+    old = Posterior.load(stored / "run" / before["posterior_file"][0])
+    assert "Monte Carlo error alone" in old.interval_note
+    monkeypatch.setattr("bayes_fl.mcmc._run._Run.begin", None)
+    problem = Problem(d=20, k=2, n=400, noise_var=0.1)
+    resumed = sample(problem, sampler="mclmc", rtol=0.05, checkpoint=stored / "checkpoint.npz")
+    assert resumed.start == "guided" and resumed.converged

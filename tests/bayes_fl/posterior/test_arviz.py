@@ -32,27 +32,25 @@ def test_arviz_opens_it(posterior, saved, source):
     assert {"lp", "diverging", "acceptance_rate", "step_size", "n_steps", "energy"} <= set(data.sample_stats.data_vars)
     assert float(data.across_chains["error"].mean()) == pytest.approx(posterior.error)
     assert "conditional on the theory's k_c" in data.posterior.attrs["label"]
+    assert tuple(data.posterior.attrs["error_interval"]) == posterior.error_interval
     summary = az.summary(data, var_names=["overlap"], round_to="none")
     np.testing.assert_allclose(summary["mean"].astype(float), posterior.overlaps, rtol=1e-4)
     assert az.plot_trace(data, var_names=["half_gibbs_error"]) is not None
 
 
-def test_our_diagnostics_equal_arvizs(posterior):
-    data, name = posterior.to_arviz(), "half_gibbs_error"
-    assert float(az.rhat(data, var_names=[name], method="split")[name]) == pytest.approx(
-        posterior.diagnostics["rhat"][name]
-    )
-    # The two end the sum of autocorrelations at slightly different lags.
-    assert float(az.ess(data, var_names=[name], method="mean")[name]) == pytest.approx(
-        posterior.diagnostics["ess"][name], rel=0.05
-    )
+@pytest.mark.parametrize("name", ["half_gibbs_error", "overlap", "matched_overlap"])
+def test_our_diagnostics_are_arvizs_defaults(posterior, name):
+    data, ours = posterior.to_arviz(), name if name.endswith("error") else f"{name}s"
+    summary = az.summary(data, var_names=[name], round_to="none")
+    for kind, column in (("rhat", "r_hat"), ("ess", "ess_bulk")):
+        np.testing.assert_allclose(posterior.diagnostics[kind][ours], summary[column].astype(float), rtol=1e-6)
+    tail = az.ess(data, var_names=[name], method="tail", prob=(0.05, 0.95))[name]
+    np.testing.assert_allclose(posterior.diagnostics["ess_tail"][ours], tail, rtol=1e-6)
 
 
 def test_the_errors_ess_is_that_of_its_one_series(posterior):
     series = np.asarray(posterior.to_arviz().across_chains["error"])
-    assert posterior.diagnostics["ess"]["error"] == pytest.approx(
-        min(series.size, float(az.ess(series, method="mean"))), rel=0.05
-    )
+    assert posterior.diagnostics["ess"]["error"] == pytest.approx(float(az.ess(series)))
 
 
 def test_the_file_loads_whole(posterior, saved):

@@ -107,8 +107,8 @@ def test_standard_errors_cover_the_exact_value(sampler, runs):
 @pytest.mark.slow
 def test_standard_errors_cover_when_a_run_stops_at_the_least_ess():
     problem = Problem(d=60, k=30, n=6600, noise_var=0.04, readout="power:0.3", remove_linear=True, rows="orthogonal")
-    long = sample(problem, sampler="mclmc", rtol=0.001)
-    assert_coverage(problem, (long.error, long.half_gibbs_error), 100, sampler="mclmc")
+    long = sample(problem, sampler="mclmc", start="guided", rtol=0.001)
+    assert_coverage(problem, (long.error, long.half_gibbs_error), 100, sampler="mclmc", start="guided")
 
 
 @pytest.mark.slow
@@ -116,7 +116,8 @@ def test_standard_errors_cover_when_a_run_stops_at_the_least_ess():
 def test_mclmc_is_within_one_per_cent_of_hmc(activation):
     problem = Problem(d=30, k=10, n=2000, noise_var=0.01, activation=activation)
     hmc, mclmc = (
-        sample(problem, sampler=sampler, rtol=0.001, budget=5 * 10**6, max_draws=10**5) for sampler in ("hmc", "mclmc")
+        sample(problem, sampler=sampler, start="teacher", rtol=0.001, budget=5 * 10**6, max_draws=10**5)
+        for sampler in ("hmc", "mclmc")
     )
     for name in ("error", "half_gibbs_error"):
         bias = getattr(mclmc, name) / getattr(hmc, name) - 1

@@ -10,7 +10,7 @@ from bayes_fl.mcmc import _run
 from bayes_fl.model import ACTIVATIONS
 from bayes_fl.posterior import _sample
 
-PROBLEM = Problem(d=20, k=4, n=1500, noise_var=0.05)
+PROBLEM = Problem(d=19, k=4, n=1500, noise_var=0.05)  # too small for TAP, which would only add time
 WITH_TAIL = Problem(d=60, k=30, n=1500, noise_var=0.01, rows="orthogonal")
 
 
@@ -18,7 +18,7 @@ def test_a_guided_run_meets_the_theory():
     """Instances differ by about sqrt(2 / (k_c d)), so compare the mean of several."""
     problem = Problem(d=60, k=12, n=6000, noise_var=0.02, rows="orthogonal")
     theory = solve_theory(problem)
-    posteriors = [sample(replace(problem, seed=seed), sampler="mclmc") for seed in range(4)]
+    posteriors = [sample(replace(problem, seed=seed), sampler="mclmc", start="guided") for seed in range(4)]
     assert all(p.converged and f"conditional on the theory's k_c = {theory.k_c}" in p.label for p in posteriors)
     se = theory.error * np.sqrt(2 / (theory.k_c * problem.d * 4))
     assert abs(np.mean([p.error for p in posteriors]) - theory.error) < 4 * se
@@ -31,7 +31,7 @@ def test_the_predictor_has_the_posterior_means_error():
     draws = posterior._reservoir.shape[0] * posterior._reservoir.shape[1]
     value, se = monte_carlo_error(posterior.predict, PROBLEM.teacher(), samples=20_000)
     # A mean of M draws adds error / M, and a cross term of relative size 2 / sqrt(M k d).
-    spread = np.linalg.norm([se, posterior.error_se, 2 * value / np.sqrt(draws * 80)])
+    spread = np.linalg.norm([se, posterior.error_se, 2 * value / np.sqrt(draws * 76)])
     assert abs(value - posterior.error * (1 + 1 / draws)) < 4 * spread
 
 
@@ -97,7 +97,7 @@ def test_a_checkpoint_that_cannot_be_written_loses_no_run(tmp_path, monkeypatch)
 @pytest.mark.slow
 def test_a_collapsed_tail_is_close():
     # Two features are near their threshold, so both runs must be long enough for them to flip.
-    long_run = {"sampler": "mclmc", "min_ess": 2000, "budget": 300_000}
+    long_run = {"sampler": "mclmc", "start": "guided", "min_ess": 2000, "budget": 300_000}
     full, collapsed = (sample(WITH_TAIL, collapse_tail=choice, **long_run) for choice in (False, True))
     for name in ("error", "half_gibbs_error"):
         se = np.hypot(getattr(full, f"{name}_se"), getattr(collapsed, f"{name}_se"))
@@ -106,7 +106,8 @@ def test_a_collapsed_tail_is_close():
 
 
 def test_a_collapsed_tail_is_labelled_and_stored(tmp_path):
-    full, collapsed = (sample(WITH_TAIL, collapse_tail=choice, sampler="mclmc", budget=100) for choice in (False, True))
+    options = {"sampler": "mclmc", "budget": 100}
+    full, collapsed = sample(WITH_TAIL, start="guided", **options), sample(WITH_TAIL, collapse_tail=True, **options)
     assert collapsed.collapsed_features > 0 and "approximate" in collapsed.label and "approximate" not in full.label
     collapsed.save(tmp_path / "a.nc")
     X = WITH_TAIL.draw().X[:5]

@@ -8,7 +8,7 @@ from bayes_fl import InputError, Problem, sample
 from bayes_fl.mcmc import diagnose, judge
 from bayes_fl.posterior import Options, observables_for
 
-PROBLEM = Problem(d=20, k=4, n=1500, noise_var=0.05)
+PROBLEM = Problem(d=19, k=4, n=1500, noise_var=0.05)  # too small for TAP, which would only add time
 
 
 def reasons(result):
@@ -75,6 +75,8 @@ def healthy():
         ("error", lambda x: 0.8 * x, "estimators disagree"),
         ("error", lambda x: x * np.nan, "no R-hat"),
         ("matched_overlap", lambda x: x + np.linspace(0, 0.05, 400)[:, None], "features still being found"),
+        ("error", lambda x: np.where((np.arange(400) < 22) & (x > 0), x + 0.06, x), "tail ESS of error"),
+        ("matched_overlap", lambda x: x - 0.6 * np.eye(2, 20)[:, None], "overlap of features 1, 2 "),
         ("energy_error", lambda x: 50 * x, "energy error"),
     ],
 )
@@ -102,5 +104,5 @@ def test_overlaps_on_which_the_chains_disagree_get_a_warning():
     problem = Problem(d=6, k=1, n=300, noise_var=0.05, activation="he2")
     posterior = sample(problem, sampler="mclmc", start="random", swaps=False, chains=12, rtol=0.05)
     assert posterior.converged and posterior.diagnostics["rhat"]["overlaps"][0] > 1.1
-    assert "overlap of feature(s) 1," in posterior.warnings[0]
+    assert "overlap of feature 1 " in posterior.warnings[0]
     assert sample(problem, sampler="mclmc", rtol=0.02).warnings == ()
