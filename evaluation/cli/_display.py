@@ -7,6 +7,7 @@ from bayes_fl.theory import Theory
 from bayes_fl.utils import machine_memory
 
 if TYPE_CHECKING:
+    from bayes_fl.inference import Inference
     from bayes_fl.posterior import Posterior
     from bayes_fl.tap import Tap
     from bayes_fl.width import Width
@@ -34,16 +35,21 @@ def describe_theory(theory: Theory) -> str:
         "error": f"{theory.error:.6g}",
         "of which": f"{theory.estimation_error:.4g} estimation, {theory.unlearned_error:.4g} unlearned",
         "total error": f"{theory.total_error:.6g}, with {theory.linear_error:.3g} for learning the linear part",
+        "universal error": f"{theory.universal_error:.6g} without finding any feature; "
+        f"{theory.universal_total_error:.6g} with the linear part",
         "k_c": f"{theory.k_c} of {problem.k} features; k_spinodal {theory.k_spinodal}",
-        "overlaps": _some(theory.overlaps[: theory.k_c]),
-        "threshold": f"snr {theory.threshold:.5g} at overlap {theory.threshold_overlap:.4f}",
-        "spinodal": f"snr {theory.spinodal:.5g} at overlap {theory.spinodal_overlap:.4f}",
+        "k_c counts": theory.k_c_convention,
+        "overlaps": _some(theory.overlaps[theory.overlaps > 0]),
     }
+    if theory.threshold is not None:
+        lines["threshold"] = f"snr {theory.threshold:.5g} at overlap {theory.threshold_overlap:.4f}"
+        lines["spinodal"] = f"snr {theory.spinodal:.5g} at overlap {theory.spinodal_overlap:.4f}"
     if theory.k_c < problem.k:
         lines["next feature"] = f"at n = {theory.n_learned[theory.k_c]:,.0f}"
     lines["crossover n*"] = f"{theory.n_star:,.0f}"
     lines["exponents"] = ("" if early is None else f"{early:.3f} below n*, ") + f"{late:.0f} above n*"
-    return _aligned(lines)
+    lines["accuracy"] = theory.accuracy
+    return "\n".join([_aligned(lines), *(f"Warning: {warning}." for warning in theory.warnings)])
 
 
 def _interval(ends: tuple[float, float]) -> str:
@@ -73,6 +79,18 @@ def describe_posterior(posterior: "Posterior", theory: Theory | None) -> str:
     if depth := posterior.diagnostics.get("tree_depth"):
         lines["tree depth"] = f"mean {depth['mean']:.1f}, largest {depth['max']}, saturated in {depth['saturated']:.1%}"
     return _with_verdict(lines, posterior)
+
+
+def describe_inference(result: "Inference") -> str:
+    data = result.settings["data"]
+    lines = {"data": f"{data['n']:,} rows of {data['d']:,} inputs"}
+    for name, shown in (("noise_var", "noise variance"), ("beta", "beta"), ("features", "features")):
+        if interval := getattr(result, f"{name}_interval"):
+            lines[shown] = f"{getattr(result, name):.4g}, 90% interval {interval[0]:.4g} to {interval[1]:.4g}"
+    if result.elpd_loo is not None:
+        lines["elpd_loo"] = f"{result.elpd_loo:,.1f} +- {result.elpd_loo_se:,.1f}"
+    lines["run"] = f"{result.sampler}, {result.gradients:,} gradients, {result.seconds:.1f} s"
+    return _with_verdict(lines | {"start": result.label}, result)
 
 
 def describe_tap(tap: "Tap", theory: Theory | None) -> str:
@@ -128,14 +146,17 @@ def describe_fit(row: dict[str, Any]) -> str:
         lines["error from"] = ", ".join(
             f"{part} {row[f'error_{part}']:.3g}" for part in ("missed", "estimation", "spurious")
         )
+    if row["gap_rest"] is not None and row["error"] > row["reference_error"]:
+        lines["gap from"] = f"failing to specialise {row['gap_specialisation']:.3g}, the rest {row['gap_rest']:.3g}"
     lines["time"] = f"{row['seconds']:.1f} s"
     return _aligned(lines | {name: row[name] for name in ("note", "message") if row[name]})
 
 
 def _teacher(cell: dict[str, Any]) -> str:
-    return (
-        cell.get("link") or f"{cell['activation']} {cell['readout'] if isinstance(cell['readout'], str) else 'custom'}"
-    )
+    if cell.get("link"):
+        return cell["link"]
+    readout, inputs = (law if isinstance(law, str) else "custom" for law in (cell["readout"], cell.get("inputs", "")))
+    return f"{cell['activation']} {readout}" + f" inputs={inputs}" * bool(inputs)
 
 
 def describe_plan(listed: dict[str, Any]) -> str:
