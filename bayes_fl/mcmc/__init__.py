@@ -3,7 +3,15 @@
 from bayes_fl.utils import lazy_door
 
 if lazy_door(__name__):
-    from bayes_fl.mcmc._diagnostics import MIN_DRAWS, Diagnostics, diagnose, rank_rhat, standard_error, trend
+    from bayes_fl.mcmc._diagnostics import (
+        MIN_DRAWS,
+        Diagnostics,
+        diagnose,
+        pooled_worth,
+        rank_rhat,
+        standard_error,
+        trend,
+    )
     from bayes_fl.mcmc._loop import Target, log_density
     from bayes_fl.mcmc._options import SAMPLERS, ChainOptions
     from bayes_fl.mcmc._run import BURN_IN, run_chains

@@ -26,15 +26,29 @@ class Diagnostics(NamedTuple):
     ess_tail: float
 
 
-def diagnose(series: np.ndarray) -> Diagnostics:
-    """The mean with its standard error, and the rank-normalised ESS and R-hat."""
+def diagnose(series: np.ndarray, worth: float = np.inf) -> Diagnostics:
+    """The mean with its standard error, and the rank-normalised ESS and R-hat.
+
+    For the standard error, a chain is taken to be `worth` this many independent draws at most.
+    """
     series = np.asarray(series, dtype=float)
     mean = float(series.mean())
     if not _moves(series):
         return Diagnostics(mean, np.nan, np.nan, np.nan, np.nan)
     with np.errstate(all="ignore"):
         ess, tail = array_stats.ess(series), array_stats.ess(series, method="tail", prob=(0.05, 0.95))
-    return Diagnostics(mean, standard_error(series), float(ess), rank_rhat(series), float(tail))
+    se = max(standard_error(series), float(np.sqrt(series.var(axis=1, ddof=1).mean() / (worth * len(series)))))
+    return Diagnostics(mean, se, float(ess), rank_rhat(series), float(tail))
+
+
+def pooled_worth(parts: np.ndarray) -> float:
+    """The independent draws that a chain is worth for a sum of independent `parts`, of shape (chain, draw, part).
+
+    A short series cannot show a mode that is slower than itself, but the means of two chains differ by it. One such
+    difference is too noisy to use, and those of many parts are not.
+    """
+    between, within = parts.mean(axis=1).var(axis=0, ddof=1).sum(), parts.var(axis=1).mean(axis=0).sum()
+    return float(within / between) if between > 0 and within > 0 else np.inf
 
 
 def rank_rhat(series: np.ndarray) -> float:

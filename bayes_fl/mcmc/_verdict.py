@@ -33,6 +33,7 @@ class Observables(NamedTuple):
     faults: Callable[[Draws], Iterable[str]] = lambda draws: ()  # further checks
     stretch: Callable[[Draws], float] = lambda draws: 1.0  # how much wider the target is than its curvature says
     derive: Callable[[Draws], Draws] = lambda draws: draws  # the series that are judged, if each needs all the draws
+    worth: Callable[[Draws], float] = lambda draws: np.inf  # as `diagnose` takes it
 
 
 def judge(draws: Draws, observables: Observables, options: ChainOptions, dimension: int) -> Verdict:
@@ -49,7 +50,7 @@ def failed_checks(draws: Draws, observables: Observables, options: ChainOptions,
         return
     draws = observables.derive(draws)
     watched = {name: draws[name] for name in observables.watched}
-    yield from _imprecision(watched, options)
+    yield from _imprecision(watched, options, observables.worth(draws))
     if options.rtol:
         yield from _drift(watched, options.rtol)
     yield from observables.faults(draws)
@@ -74,9 +75,9 @@ def _sampler_faults(draws: Draws, dimension: int) -> Iterator[str]:
             yield f"energy error: its variance is {variance:.2g} a dimension, so MCLMC may be biased"
 
 
-def _imprecision(watched: Draws, options: ChainOptions) -> Iterator[str]:
+def _imprecision(watched: Draws, options: ChainOptions, worth: float) -> Iterator[str]:
     for name, series in watched.items():
-        found = diagnose(series)
+        found = diagnose(series, worth)
         if not np.isfinite(found).all():
             yield f"frozen chain: {name} does not move, so it has no R-hat"
             continue

@@ -5,13 +5,15 @@ from itertools import combinations
 
 import numpy as np
 
-from bayes_fl.mcmc import SIGNIFICANT, Draws, Observables, rank_rhat, standard_error, trend
+from bayes_fl.mcmc import SIGNIFICANT, Draws, Observables, pooled_worth, rank_rhat, standard_error, trend
 from bayes_fl.model import Expansion, KnownModel, Network, cosines, expand, inner
 from bayes_fl.posterior._weighing import Weighing
 from bayes_fl.teacher import FOUND_IN_DRAW, inputs_of, match
 
 ERRORS = ("error", "half_gibbs_error")
-MAX_OVERLAP_RHAT = 1.2
+NOTABLE_RHAT = 1.1  # of any one of many overlaps
+_FLIP = 0.15  # between the mean overlaps of two half chains: several times what a feature moves within a state
+_MANY = 10  # features
 
 
 def observables_for(
@@ -36,6 +38,7 @@ def observables_for(
         faults,
         lambda draws: stretch_for(draws["spread"].mean(), model.noise_var),
         weighing.apply if weighing else lambda draws: draws,
+        lambda draws: _worth(draws["matched_overlap"][..., decided], teacher.readouts[decided]),
     )
 
 
@@ -103,14 +106,19 @@ def _decay(matched: np.ndarray) -> Iterator[str]:
         yield f"features still {what}: their summed overlap changed by {change:+.1f} over the kept draws"
 
 
+def _worth(matched: np.ndarray, readouts: np.ndarray) -> float:
+    """Each learned feature has a share of the error's fluctuation, and together they show its slow modes."""
+    learned = matched.mean(axis=(0, 1)) > FOUND_IN_DRAW
+    return pooled_worth((readouts**2 * matched**3)[..., learned]) if learned.sum() >= _MANY else np.inf
+
+
 def _flips(matched: np.ndarray, decided: np.ndarray) -> Iterator[str]:
     """Matched overlaps do not change when rows only trade places or signs, which leaves the network as it is."""
-    rhats = np.array([rank_rhat(matched[..., i]) if decided[i] else 1.0 for i in range(decided.size)])
-    if (unsettled := np.flatnonzero(rhats > MAX_OVERLAP_RHAT)).size:
-        yield (
-            f"R-hat of the overlap of {name_features(unsettled)} is up to {np.nanmax(rhats):.2f}, "
-            f"not under {MAX_OVERLAP_RHAT:g}"
-        )
+    halves = np.concatenate([half.mean(axis=1) for half in np.array_split(matched, 2, axis=1)])
+    moved = np.flatnonzero(decided & (np.ptp(halves, axis=0) > _FLIP))
+    rhats = np.array([rank_rhat(matched[..., i]) for i in moved])
+    if (flipping := moved[rhats > NOTABLE_RHAT]).size:
+        yield f"unweighed flips: R-hat of the overlap of {name_features(flipping)} is up to {rhats.max():.2f}"
 
 
 def _disagreement(draws: Draws, d: float) -> Iterator[str]:

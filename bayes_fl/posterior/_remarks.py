@@ -5,12 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayes_fl.mcmc import Diagnostics, Draws
-from bayes_fl.posterior._observables import name_features
+from bayes_fl.posterior._observables import NOTABLE_RHAT, name_features
 from bayes_fl.posterior._options import Options
 from bayes_fl.posterior._weighing import Weighing
 from bayes_fl.tap import interval_90
 
-_NOTABLE_RHAT = 1.1  # of any one of many overlaps
 _FLOAT32_NOISE = 1e-5  # a tenth of the smallest noise variance at which float32 has been checked
 
 
@@ -34,12 +33,12 @@ def remarks(
 ) -> Iterator[str]:
     """`rhats` are those of each feature's overlap."""
     in_doubt = weighing.in_doubt if weighing else np.zeros(rhats.size, bool)
-    if (flipping := np.flatnonzero(in_doubt & (rhats > _NOTABLE_RHAT))).size:
+    if (flipping := np.flatnonzero(in_doubt & (rhats > NOTABLE_RHAT))).size:
         yield (
             f"the state of {name_features(flipping)} is in doubt (overlap R-hat up to {rhats[flipping].max():.2f}): "
             "error_interval accounts for that, and the overlaps do not"
         )
-    if (unsettled := np.flatnonzero(~in_doubt & (rhats > _NOTABLE_RHAT))).size and converged:
+    if (unsettled := np.flatnonzero(~in_doubt & (rhats > NOTABLE_RHAT))).size and converged:
         yield (
             f"the overlap of {name_features(unsettled)} has an R-hat of up to {rhats[unsettled].max():.2f}: "
             "raise min_ess before you quote it"

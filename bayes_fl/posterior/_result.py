@@ -133,11 +133,12 @@ def collect(
     start: "Start",
     state: "RunState",
     verdict: "Verdict",
+    worth: float,
 ) -> Posterior:
     kept, weighing = state.trace.arrays, start.weighing
     draws = weighing.apply(kept) if weighing else kept
     draws = {name: values for name, values in draws.items() if name not in ("spread", "products")}
-    error, half_gibbs = (diagnose(draws[name]) for name in ERRORS)
+    error, half_gibbs = (diagnose(draws[name], worth) for name in ERRORS)
     own, matched = (
         Diagnostics(*np.array([diagnose(draws[name][..., i]) for i in range(problem.k)]).T)
         for name in ("overlap", "matched_overlap")

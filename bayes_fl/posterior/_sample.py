@@ -76,14 +76,15 @@ def sample_instance(
     shown_as = dict.fromkeys(("fingerprint", "values"), "activation") | {"inputs_fingerprint": "input file"}
     extras = start.weighing._asdict() if start.weighing else {}
     target = make_target(model, X, y, options.dtype, bool(options.swaps), has_white_inputs(problem))
+    observables = observables_for(model, teacher, start.weighing, follow=options.start == "tap")
     state, verdict = run_chains(
         target,
         lambda rng: np.asarray(target.position_of(start.rows(rng).astype(options.dtype))),
-        observables_for(model, teacher, start.weighing, follow=options.start == "tap"),
+        observables,
         options,
         stream(problem.seed, "method"),
         stretch=stretch_for((theory.error if theory else 0.0) - model.dropped_power, model.noise_var),
         checkpoint=Checkpoint(checkpoint, identity, shown_as, extras) if checkpoint else None,
         progress=progress,
     )
-    return collect(problem, options, model, teacher, start, state, verdict)
+    return collect(problem, options, model, teacher, start, state, verdict, observables.worth(state.trace.arrays))

@@ -2,10 +2,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import stats
 from scipy.signal import lfilter
 
 from bayes_fl import InputError, Problem, sample
-from bayes_fl.mcmc import diagnose, judge
+from bayes_fl.mcmc import diagnose, judge, pooled_worth
 from bayes_fl.posterior import Options, observables_for
 
 PROBLEM = Problem(d=19, k=4, n=1500, noise_var=0.05)  # too small for TAP, which would only add time
@@ -106,3 +107,20 @@ def test_overlaps_on_which_the_chains_disagree_get_a_warning():
     assert posterior.converged and posterior.diagnostics["rhat"]["overlaps"][0] > 1.1
     assert "overlap of feature 1 " in posterior.warnings[0]
     assert sample(problem, sampler="mclmc", rtol=0.02).warnings == ()
+
+
+def test_many_parts_reveal_a_mode_that_is_slower_than_the_run():
+    """A quarter of each part's variance is frozen, so the sum looks like white noise about a wrong mean."""
+    rng = np.random.default_rng(0)
+    runs = rng.standard_normal((200, 2, 50, 60)) + rng.standard_normal((200, 2, 1, 60)) / 3**0.5
+    for worth, is_right in ((pooled_worth, True), (lambda parts: np.inf, False)):
+        found = [diagnose(parts.sum(axis=2)[:1], worth(parts)) for parts in runs]
+        covered = sum(abs(one.mean) < 1.645 * one.se for one in found)
+        assert (stats.binomtest(covered, 200, 0.9).pvalue > 1e-3) == is_right
+
+
+def test_a_slow_wander_of_every_overlap_widens_the_standard_error():
+    draws, problem = healthy(), Problem(d=100, k=20, n=1, noise_var=1)
+    draws["matched_overlap"][0] += 0.04
+    verdict = judge(draws, observables_for(problem.model, problem.teacher()), Options(), 2000)
+    assert "standard error of error" in reasons(verdict) and "flips" not in reasons(verdict)
