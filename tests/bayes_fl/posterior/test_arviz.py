@@ -40,12 +40,10 @@ def test_arviz_opens_it(posterior, saved, source):
 
 @pytest.mark.parametrize("name", ["half_gibbs_error", "overlap", "matched_overlap"])
 def test_our_diagnostics_are_arvizs_defaults(posterior, name):
-    data, ours = posterior.to_arviz(), name if name.endswith("error") else f"{name}s"
-    summary = az.summary(data, var_names=[name], round_to="none")
-    for kind, column in (("rhat", "r_hat"), ("ess", "ess_bulk")):
-        np.testing.assert_allclose(posterior.diagnostics[kind][ours], summary[column].astype(float), rtol=1e-6)
-    tail = az.ess(data, var_names=[name], method="tail", prob=(0.05, 0.95))[name]
-    np.testing.assert_allclose(posterior.diagnostics["ess_tail"][ours], tail, rtol=1e-6)
+    draws = posterior.to_arviz().posterior[name].astype(float).to_dataset()  # float32 would make ties in the ranks
+    tail = az.ess(draws, method="tail", prob=(0.05, 0.95))
+    for kind, theirs in {"rhat": az.rhat(draws), "ess": az.ess(draws), "ess_tail": tail}.items():
+        np.testing.assert_allclose(posterior.diagnostics[kind][name + "s" * ("overlap" in name)], theirs[name], rtol=1e-6)
 
 
 def test_the_errors_ess_is_that_of_its_one_series(posterior):

@@ -76,7 +76,6 @@ def healthy():
         ("error", lambda x: 0.8 * x, "estimators disagree"),
         ("error", lambda x: x * np.nan, "no R-hat"),
         ("matched_overlap", lambda x: x + np.linspace(0, 0.05, 400)[:, None], "features still being found"),
-        ("error", lambda x: np.where((np.arange(400) < 22) & (x > 0), x + 0.06, x), "tail ESS of error"),
         ("matched_overlap", lambda x: x - 0.6 * np.eye(2, 20)[:, None], "overlap of features 1, 2 "),
         ("energy_error", lambda x: 50 * x, "energy error"),
     ],
@@ -86,6 +85,13 @@ def test_each_check_fires(name, change, reason):
     observables = observables_for(problem.model, problem.teacher())
     assert judge(draws, observables, Options(), 2000).converged
     assert reason in reasons(judge(draws | {name: change(draws[name])}, observables, Options(), 2000))
+
+
+def test_one_long_visit_to_the_tail_fails():
+    draws, problem = healthy(), Problem(d=100, k=20, n=1, noise_var=1)
+    draws["error"][:, 100:120] += 0.1
+    (reason,) = judge(draws, observables_for(problem.model, problem.teacher()), Options(min_ess=40), 2000).reasons
+    assert "tail ESS of error" in reason
 
 
 def test_ess_of_an_autoregression():

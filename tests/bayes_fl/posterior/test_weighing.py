@@ -63,7 +63,7 @@ def test_chains_that_never_flip_give_the_mixtures_error(states):
 
 def test_chains_that_flip_often_overrule_tap_and_expose_a_wrong_weight():
     states = np.random.default_rng(1).random((2, 1500)) < 0.7
-    observables, draws = toy_draws(vague := toy_weighing(4.0), states)
+    _, draws = toy_draws(vague := toy_weighing(4.0), states)
     assert not vague.needed(draws) and vague.apply(draws)["error"].mean() == draws["error"].mean()
     sure = toy_weighing(1e-4)
     assert "other states than TAP expects" in next(sure.faults(sure.apply(draws)))
@@ -78,7 +78,7 @@ def test_only_the_flips_that_are_weighed_pass_the_verdict():
         draws |= {"diverging": np.zeros((2, 200), bool), "step_size": np.ones((2, 200))}
         draws |= {name: draws[name] + 1e-3 * rng.standard_normal(draws[name].shape) for name in observables.watched}
         reasons = judge(draws, observables, Options(), 1200).reasons
-        assert reasons == () if in_doubt else "overlap of feature 3" in reasons[0]
+        assert reasons == () if in_doubt else "unweighed flips: R-hat of the overlap of feature 3" in reasons[-1]
 
 
 def test_tap_is_the_default_start_wherever_it_applies():
