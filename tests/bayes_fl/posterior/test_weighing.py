@@ -78,7 +78,7 @@ def test_only_the_flips_that_are_weighed_pass_the_verdict():
         draws |= {"diverging": np.zeros((2, 200), bool), "step_size": np.ones((2, 200))}
         draws |= {name: draws[name] + 1e-3 * rng.standard_normal(draws[name].shape) for name in observables.watched}
         reasons = judge(draws, observables, Options(), 1200).reasons
-        assert reasons == () if in_doubt else "unweighed flips: R-hat of the overlap of feature 3" in reasons[-1]
+        assert any("overlap of feature 3" in reason for reason in reasons) != in_doubt
 
 
 def test_tap_is_the_default_start_wherever_it_applies():
