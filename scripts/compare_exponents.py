@@ -51,8 +51,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", type=int, nargs=3, default=[50, 10, 5000], metavar=("D", "K", "N"))
     parser.add_argument("--betas", type=float, nargs="+", default=[0.7, 1.0, 1.5])
-    parser.add_argument("--teachers", type=int, default=12, help="for each beta")
-    parser.add_argument("--rows", default="gaussian", help="the law of the teachers' rows")
+    parser.add_argument("--teachers", type=int, default=10, help="for each beta")
     parser.add_argument("--budget", type=int)
     parser.add_argument("--cache", type=Path, help="a folder that keeps finished runs")
     given = parser.parse_args()
@@ -61,7 +60,7 @@ def main() -> None:
     for teacher in range(given.teachers):
         for beta in given.betas:
             seed = 1000 * round(10 * beta) + teacher  # so that no two runs share their inputs or noise
-            problem = Problem(d=d, k=k, n=n, noise_var=0.01, readout=f"power:{beta}", rows=given.rows, seed=seed)
+            problem = Problem(d=d, k=k, n=n, noise_var=0.01, readout=f"power:{beta}", seed=seed)
             rows.append(cached(given.cache, problem.settings() | options, partial(measure, problem, beta, options)))
             print(f"seed {seed}:", json.dumps(rows[-1]), flush=True)
     groups = pd.DataFrame(rows).groupby("beta")

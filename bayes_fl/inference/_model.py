@@ -48,7 +48,7 @@ class Model:
     remove_linear: bool = checked(flag, default=False)
 
     def __post_init__(self) -> None:
-        get_activation(self.activation, remove_linear=True)  # a linear unit has no feature to search for
+        activation_of(self)  # refuses one that cannot be used
 
 
 def activation_of(model: Model) -> Activation:

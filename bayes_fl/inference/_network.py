@@ -125,7 +125,7 @@ class SampledNetwork:
         """In each draw, the units whose nonlinear power is enough for the data to favour a feature over noise."""
         kernel, (z, weights) = Kernel(self._prior.activation), quadrature(0.25, 5)
         counts = np.zeros(drawn.intercept.shape, int)
-        for index in np.ndindex(counts.shape):
+        for index in () if self._prior.is_linear else np.ndindex(counts.shape):
             norms = np.linalg.norm(drawn.rows[index], axis=1, keepdims=True)
             output = self._prior.activation(norms * z + drawn.biases[index][:, None])
             power = output**2 @ weights - (output @ weights) ** 2 - (output * z @ weights) ** 2

@@ -2,7 +2,7 @@
 
     w_i ~ N(0, I/d),    b_i ~ N(0, 0.5^2),    log noise_var ~ N(log 0.1, 2.5^2),
     v_i ~ N(mean a_i, (scatter a_i)^2),    with a_i proportional to i^-beta and sum_i a_i^2 Var s(z) = 1,
-    mean ~ N(0, 1),    beta ~ Gamma(2, rate 2),    scatter ~ LogUniform(0.03, 2).
+    mean ~ N(0, 1),    beta ~ Gamma(2, rate 2),    scatter ~ LogUniform(0.003, 2).
 
 A small scatter is an exact power law, and a mean of 0 gives Gaussian readouts whose scales follow one.
 
@@ -23,7 +23,7 @@ from bayes_fl.numerics import Array
 BIAS_SD = 0.5
 LOG_NOISE_MEAN, LOG_NOISE_SD = float(np.log(0.1)), 2.5
 _BETA_SHAPE, _BETA_RATE = 2.0, 2.0
-_SCATTERS = 0.03, 2.0  # without a floor, an exact power law would make a funnel that no step size suits
+_SCATTERS = 0.003, 2.0  # without a floor, an exact power law would make a funnel that no step size suits
 
 
 class Unknowns(NamedTuple):
@@ -68,6 +68,10 @@ class Prior:
     def unit_sd(self) -> float:
         """Of a unit's output."""
         return float(np.linalg.norm(self.activation.hermite[1:]))
+
+    @property
+    def is_linear(self) -> bool:
+        return bool(np.linalg.norm(self.activation.hermite[2:]) < 1e-6 * self.unit_sd)
 
     @property
     def intercept_sd(self) -> float:

@@ -13,6 +13,8 @@ _PATIENCE = 2
 
 def search(prior: Prior, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> list[Network]:
     """A few draws of a network of the features found. It has a free linear term, and its units have none."""
+    if prior.is_linear:
+        return nothing_found(prior, X, y)
     activation, (n, d) = get_activation(prior.activation, remove_linear=True), X.shape
     with chain_threads(CHAINS, "float32") as each:
         growth = Growth(X, y, activation, rng, each)
@@ -21,7 +23,7 @@ def search(prior: Prior, X: np.ndarray, y: np.ndarray, rng: np.random.Generator)
 
 
 def nothing_found(prior: Prior, X: np.ndarray, y: np.ndarray) -> list[Network]:
-    return [refit(X, y, np.empty((0, X.shape[1])), get_activation(prior.activation, remove_linear=True))]
+    return [refit(X, y, np.empty((0, X.shape[1])), prior.activation)]
 
 
 def complete(
@@ -32,7 +34,7 @@ def complete(
     noise_var, kernel = max(float(np.var(y - found.predict(X))), MIN_NOISE), Kernel(activation)
     order = np.argsort(-np.abs(found.readouts))
     known, strengths, slope = found.rows[order], found.readouts[order], activation.hermite[1]
-    if np.sum(activation.hermite[3::2] ** 2) < 1e-6 * kernel.power:
+    if known.size and np.sum(activation.hermite[3::2] ** 2) < 1e-6 * kernel.power:
         # The search could not tell w from -w. The linear term can.
         shares = np.linalg.lstsq((slope * strengths[:, None] * known).T, found.linear)[0]
         known = known * np.where(shares < 0, -1, 1)[:, None]

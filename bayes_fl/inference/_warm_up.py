@@ -54,7 +54,7 @@ def warm_up(
     total = min(_GRADIENTS * options.chains, (options.budget or 0) // 4)
     coordinates, stretch, gradients = sampled.coordinates(points[:, None]), 1.0, 0
     for share in _STAGES:
-        report(gradients / max(total, 1), f"warming up, {gradients:,} gradients")
+        report(gradients / max(total, 1), f"fitting the coordinates, {gradients:,} gradients")
         target = sampled.target(coordinates)
         observables = Observables(sampled.watch, (), lambda draws: ["never"], lambda draws, fixed=stretch: fixed)  # type: ignore[misc]
         stage = replace(options, budget=max(1, total * share // sum(_STAGES)))

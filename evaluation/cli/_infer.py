@@ -27,7 +27,7 @@ def infer(
     decimal: Annotated[str, _option("Data", "The decimal mark: a point or a comma.")] = ".",
     skip_lines: Annotated[int, _option("Data", "Lines above the header.", min=0)] = 0,
     activation: Annotated[
-        str, _option("Model", f"{', '.join(ACTIVATIONS[:-1])}, hermite:c1:c2:..., or package.module:function.")
+        str, _option("Model", f"{', '.join(ACTIVATIONS)}, hermite:c1:c2:..., or package.module:function.")
     ] = "tanh2",
     remove_linear: Annotated[bool, _option("Model", "Remove the activation's linear part.", "--remove-linear")] = False,
     readouts: Annotated[
