@@ -1,17 +1,19 @@
 """The few numbers that are kept of a draw, and the checks on them. Only this and the starts see the teacher."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import combinations
 
 import numpy as np
 
-from bayes_fl.mcmc import SIGNIFICANT, Draws, Observables, rank_rhat, standard_error, trend
-from bayes_fl.model import KnownModel, Network, cosines, expand, inner
+from bayes_fl.mcmc import SIGNIFICANT, Draws, Observables, pooled_worth, rank_rhat, standard_error, trend
+from bayes_fl.model import Expansion, KnownModel, Network, cosines, expand, inner
 from bayes_fl.posterior._weighing import Weighing
-from bayes_fl.teacher import FOUND_IN_DRAW, match
+from bayes_fl.teacher import FOUND_IN_DRAW, inputs_of, match
 
 ERRORS = ("error", "half_gibbs_error")
-MAX_OVERLAP_RHAT = 1.2
+NOTABLE_RHAT = 1.1  # of any one of many overlaps
+_FLIP = 0.15  # between the mean overlaps of two half chains: several times what a feature moves within a state
+_MANY = 10  # features
 
 
 def observables_for(
@@ -22,10 +24,11 @@ def observables_for(
     With `follow`, a feature's overlap is with whichever row holds it.
     """
     decided = ~weighing.in_doubt if weighing else np.ones(len(teacher.rows), bool)
+    dimension = inputs_of(teacher).effective_dimension(teacher.rows.shape[1])
 
     def faults(draws: Draws) -> Iterator[str]:
         yield from _decay(draws["matched_overlap"][..., decided])
-        yield from _disagreement(draws, teacher.rows.shape[1])
+        yield from _disagreement(draws, dimension)
         yield from weighing.faults(draws) if weighing else ()
         yield from _flips(draws["matched_overlap"], decided)
 
@@ -35,6 +38,7 @@ def observables_for(
         faults,
         lambda draws: stretch_for(draws["spread"].mean(), model.noise_var),
         weighing.apply if weighing else lambda draws: draws,
+        lambda draws: _worth(draws["matched_overlap"][..., decided], teacher.readouts[decided]),
     )
 
 
@@ -52,7 +56,9 @@ def stretch_for(error: float, noise_var: float) -> float:
 class _Scorer:
     def __init__(self, model: KnownModel, teacher: Network, weighing: Weighing | None, follow: bool) -> None:
         self._model, self._weighing, self._follow = model, weighing, follow
-        self._teacher = expand(teacher)
+        self._inputs = inputs_of(teacher)
+        self._teacher = expand(self._inputs.on_white_inputs(teacher))
+        self._labels = None if self._inputs.held_out is None else teacher.predict(self._inputs.held_out)
         self._teacher_power = inner(self._teacher, self._teacher)
 
     def __call__(self, rows: np.ndarray) -> dict[str, np.ndarray]:
@@ -62,12 +68,8 @@ class _Scorer:
         make its mean the error of the exact posterior mean. `spread` is E (f_a - f_b)^2 / 2, which estimates
         the same without the teacher. Both belong to all chains at once, so their chain axis has length 1.
         """
-        chains = [self._model.expand(draws.astype(float)) for draws in rows]
-        aligned = [inner(chain, self._teacher) for chain in chains]
-
-        def product(a: int, b: int) -> np.ndarray:
-            return inner(chains[a], chains[b]) - aligned[a] - aligned[b] + self._teacher_power
-
+        chains = [self._model.expand(self._inputs.standardise(draws.astype(float))) for draws in rows]
+        product = self._exact_products(chains) if self._labels is None else self._held_out_products(rows)
         gibbs = np.array([product(a, a) for a in range(len(chains))])
         error = np.mean([product(a, b) for a, b in combinations(range(len(chains)), 2)], axis=0, keepdims=True)
         cosine = np.array([cosines(chain, self._teacher) for chain in chains])
@@ -84,6 +86,17 @@ class _Scorer:
             "matched_overlap": matched,
         }
 
+    def _exact_products(self, chains: list[Expansion]) -> Callable[[int, int], np.ndarray]:
+        aligned = [inner(chain, self._teacher) for chain in chains]
+        return lambda a, b: inner(chains[a], chains[b]) - aligned[a] - aligned[b] + self._teacher_power
+
+    def _held_out_products(self, rows: np.ndarray) -> Callable[[int, int], np.ndarray]:
+        X = np.asarray(self._inputs.held_out)
+        residuals = np.array(
+            [[self._model.network(draw).predict(X) - self._labels for draw in chain] for chain in rows]
+        )
+        return lambda a, b: np.vecdot(residuals[a], residuals[b]) / len(X)
+
 
 def _decay(matched: np.ndarray) -> Iterator[str]:
     """A slow loss or gain of features can hide in the error's noise, so watch their summed overlap too."""
@@ -93,17 +106,22 @@ def _decay(matched: np.ndarray) -> Iterator[str]:
         yield f"features still {what}: their summed overlap changed by {change:+.1f} over the kept draws"
 
 
+def _worth(matched: np.ndarray, readouts: np.ndarray) -> float:
+    """Each learned feature has a share of the error's fluctuation, and together they show its slow modes."""
+    learned = matched.mean(axis=(0, 1)) > FOUND_IN_DRAW
+    return pooled_worth((readouts**2 * matched**3)[..., learned]) if learned.sum() >= _MANY else np.inf
+
+
 def _flips(matched: np.ndarray, decided: np.ndarray) -> Iterator[str]:
     """Matched overlaps do not change when rows only trade places or signs, which leaves the network as it is."""
-    rhats = np.array([rank_rhat(matched[..., i]) if decided[i] else 1.0 for i in range(decided.size)])
-    if (unsettled := np.flatnonzero(rhats > MAX_OVERLAP_RHAT)).size:
-        yield (
-            f"R-hat of the overlap of {name_features(unsettled)} is up to {np.nanmax(rhats):.2f}, "
-            f"not under {MAX_OVERLAP_RHAT:g}"
-        )
+    halves = np.concatenate([half.mean(axis=1) for half in np.array_split(matched, 2, axis=1)])
+    moved = np.flatnonzero(decided & (np.ptp(halves, axis=0) > _FLIP))
+    rhats = np.array([rank_rhat(matched[..., i]) for i in moved])
+    if (flipping := moved[rhats > NOTABLE_RHAT]).size:
+        yield f"unweighed flips: R-hat of the overlap of {name_features(flipping)} is up to {rhats.max():.2f}"
 
 
-def _disagreement(draws: Draws, d: int) -> Iterator[str]:
+def _disagreement(draws: Draws, d: float) -> Iterator[str]:
     """The estimators agree on average over teachers; on one, to about 1/sqrt(2 k_c d) of their size."""
     error, half_gibbs = (draws[name].mean() for name in ERRORS)
     learned = max(1, int(np.sum(draws["matched_overlap"].mean(axis=(0, 1)) > FOUND_IN_DRAW)))
