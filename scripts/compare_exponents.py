@@ -30,7 +30,7 @@ def measure(problem: Problem, beta: float, options: dict[str, Any]) -> dict[str,
     result = infer(Model(problem.k), X, y, **options)
     seconds, tap = time.process_time() - began, solve_tap(problem)
     test = np.random.default_rng(problem.seed).standard_normal((_TEST_ROWS, problem.d))
-    (low, high), noise = result.beta_interval or (), result.noise_var_interval or ()
+    (low, high), noise = np.array([result.beta_interval, result.noise_var_interval]).tolist()
     return {
         "beta": beta,
         "estimate": result.beta,

@@ -10,14 +10,23 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from bayes_fl.inference import _pointwise
-from bayes_fl.inference._arviz import netcdf_content, open_in_arviz, read_groups
 from bayes_fl.inference._data import checked_inputs
 from bayes_fl.inference._model import Model, activation_of
 from bayes_fl.inference._network import NetworkLabels
 from bayes_fl.inference._own_model import OwnLabels
 from bayes_fl.inference._sampled import Labels
 from bayes_fl.model import get_activation, is_built_in
-from bayes_fl.utils import InputError, __version__, plain, positive, require_version, write_atomically
+from bayes_fl.utils import (
+    InputError,
+    __version__,
+    netcdf_content,
+    open_in_arviz,
+    plain,
+    positive,
+    read_groups,
+    require_version,
+    write_atomically,
+)
 
 FORMAT_VERSION = 1
 _HEADER = "bayes_fl_inference"

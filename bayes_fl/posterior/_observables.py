@@ -17,18 +17,19 @@ _MANY = 10  # features
 
 
 def observables_for(
-    model: KnownModel, teacher: Network, weighing: Weighing | None = None, follow: bool = False
+    model: KnownModel, teacher: Network, weighing: Weighing | None = None, follow: bool = False, matched: bool = True
 ) -> Observables:
     """`error` is one series for all chains, so it is the Gibbs error's R-hat that compares the chains.
 
-    With `follow`, a feature's overlap is with whichever row holds it.
+    With `follow`, a feature's overlap is with whichever row holds it. The two errors estimate one number only if the
+    model is `matched` to the teacher.
     """
     decided = ~weighing.in_doubt if weighing else np.ones(len(teacher.rows), bool)
     dimension = inputs_of(teacher).effective_dimension(teacher.rows.shape[1])
 
     def faults(draws: Draws) -> Iterator[str]:
         yield from _decay(draws["matched_overlap"][..., decided])
-        yield from _disagreement(draws, dimension)
+        yield from _disagreement(draws, dimension) if matched else ()
         yield from weighing.faults(draws) if weighing else ()
         yield from _flips(draws["matched_overlap"], decided)
 
@@ -74,7 +75,7 @@ class _Scorer:
         error = np.mean([product(a, b) for a, b in combinations(range(len(chains)), 2)], axis=0, keepdims=True)
         cosine = np.array([cosines(chain, self._teacher) for chain in chains])
         own = np.zeros((*gibbs.shape, cosine.shape[-1]), dtype=np.float32)
-        own[..., : cosine.shape[-2]] = np.diagonal(cosine, axis1=2, axis2=3)
+        own[..., : min(cosine.shape[-2:])] = np.diagonal(cosine, axis1=2, axis2=3)
         matched = np.array([[match(draw) for draw in chain] for chain in np.abs(cosine)], np.float32)
         states = {"products": np.array([*map(self._weighing.products, chains)])} if self._weighing else {}
         return states | {

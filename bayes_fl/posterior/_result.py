@@ -1,7 +1,6 @@
 """The result of a sampling run."""
 
-import tempfile
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +13,7 @@ from bayes_fl.model import ActivationLike, KnownModel, Network
 from bayes_fl.posterior._observables import ERRORS
 from bayes_fl.posterior._options import Options
 from bayes_fl.posterior._remarks import error_interval, remarks
+from bayes_fl.posterior._student import mismatch, mismatch_label
 from bayes_fl.teacher import FOUND_IN_DRAW, Problem, found_mask, inputs_of, split_error
 from bayes_fl.utils import plain, write_atomically
 
@@ -43,6 +43,7 @@ class Posterior:
         diagnostics: ArviZ's R-hat and bulk and tail ESS of the errors and of each overlap; divergences, the step
             size, and NUTS's tree depth.
         label: The start, and any approximation. Quote it with the numbers.
+        mismatched: Whether the student's model differs from the teacher's. Its error is then exact, but no optimum.
         gradients: Gradient evaluations over all chains, warm-up included.
     """
 
@@ -64,6 +65,7 @@ class Posterior:
     start: str
     label: str
     collapsed_features: int
+    mismatched: bool = False
     gradients: int
     seconds: float
     settings: dict[str, Any]
@@ -71,6 +73,7 @@ class Posterior:
     _reservoir: np.ndarray  # (chain, draw, unit, d)
     _model: KnownModel
     _teacher: Network
+    _workflow: dict[str, Any] = field(default_factory=dict)  # the groups that `pointwise` adds
 
     def __repr__(self) -> str:
         return f"Posterior({', '.join(f'{name}={getattr(self, name)!r}' for name in _SHOWN)})"
@@ -112,17 +115,9 @@ class Posterior:
 
     def to_arviz(self) -> Any:
         """The draws as the installed ArviZ wants them: an InferenceData on 0.x, a DataTree on 1.x."""
-        import arviz
+        from bayes_fl.utils import open_in_arviz
 
-        # A file is the one input that both lines of ArviZ read alike.
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "posterior.nc")
-            self.save(path)
-            if arviz.__version__.startswith("0."):
-                with arviz.rc_context({"data.load": "eager"}):
-                    return arviz.from_netcdf(path)
-            with arviz.from_netcdf(path) as tree:
-                return tree.load()
+        return open_in_arviz(file_content(self))
 
 
 def collect(
@@ -144,7 +139,9 @@ def collect(
         for name in ("overlap", "matched_overlap")
     )
     series = {"error": error, "half_gibbs_error": half_gibbs, "overlaps": own, "matched_overlaps": matched}
-    collapsed, label = problem.k - model.features, start.label
+    wrong = mismatch(problem, options.student(problem))
+    collapsed = (problem.k - model.features) * options.collapse_tail
+    label = f"{mismatch_label(wrong)}; {start.label}" if wrong else start.label
     if collapsed:
         label += f"; approximate: the last {collapsed} features collapsed into noise"
     interval, interval_note = error_interval(error, kept, weighing)
@@ -184,9 +181,10 @@ def collect(
         start=str(options.start),
         label=label,
         collapsed_features=collapsed,
+        mismatched=bool(wrong),
         gradients=state.gradients,
         seconds=state.seconds,
-        settings={"problem": problem.settings(), "options": asdict(options)},
+        settings={"problem": problem.settings(), "options": options.of_run()} | ({"student": wrong} if wrong else {}),
         _draws=draws,
         _reservoir=state.reservoir.arrays["weights"],
         _model=model,
@@ -209,4 +207,5 @@ def error_parts(posterior: Posterior) -> dict[str, float]:
 def file_content(posterior: Posterior) -> bytes:
     from bayes_fl.posterior._storage import encode
 
-    return encode(posterior.summary(), posterior._draws, posterior._reservoir, posterior._model, posterior._teacher)
+    parts = posterior._draws, posterior._reservoir, posterior._model, posterior._teacher
+    return encode(posterior.summary(), *parts, posterior._workflow)

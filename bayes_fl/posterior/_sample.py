@@ -1,6 +1,6 @@
 """From a problem to its sampled posterior."""
 
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from bayes_fl.posterior._observables import observables_for, stretch_for
 from bayes_fl.posterior._options import Options, as_network, resolve_options, sampling_memory
 from bayes_fl.posterior._result import Posterior, collect
 from bayes_fl.posterior._starts import planted_start, resumed_tap_start, tap_start
+from bayes_fl.posterior._student import mismatch
 from bayes_fl.teacher import AnyProblem, Instance, Problem, has_white_inputs, stream
 from bayes_fl.theory import theory_or_none
 from bayes_fl.utils import require_memory, require_writable
@@ -41,6 +42,9 @@ def sample(
         step_size: Fix the step instead of tuning it. It is a time in whitened coordinates, and takes two gradients,
             so it is not NumPyro's or BlackJAX's `step_size`.
         max_draws: The recorded draws of a chain are thinned to at most this many (20,000).
+        pointwise: Add the groups that `arviz.loo`, `compare` and predictive checks need, on up to 10,000 samples.
+        width, activation, readouts, noise_var: The student's, if they are to differ from the teacher's. The result
+            is then not Bayes-optimal. Readouts are numbers, taken as they are, or a law, which has unit norm.
     """
     problem = as_network(problem)
     path = None if checkpoint is None else Path(checkpoint)
@@ -50,7 +54,7 @@ def sample(
     if stored and "inputs" not in stored.identity and not has_white_inputs(problem):  # the first release wrote it
         raise CheckpointError(f"The checkpoint {path} is of a run with other inputs.")
     resolved = resolve_options(problem, options, prefer_tap=not stored or stored.identity.get("start") == "tap")
-    require_memory("Sampling this problem", sampling_memory(problem.d, problem.k, problem.n, asdict(resolved)))
+    require_memory("Sampling this problem", sampling_memory(problem.d, problem.k, problem.n, vars(resolved)))
     return sample_instance(problem, problem.draw(), resolved, progress, path)
 
 
@@ -59,24 +63,29 @@ def sample_instance(
 ) -> Posterior:
     """Sample with the model of `problem` on the data of `instance`. Its teacher gives only the start and the scores."""
     (teacher, X, y), theory = instance, theory_or_none(problem)
-    model = collapse_tail(problem.model, theory) if theory and options.collapse_tail else problem.model
+    wrong = mismatch(problem, model := options.student(problem))
+    if wrong and (stored := stored_checkpoint(checkpoint)) and "student" not in stored.identity:
+        raise CheckpointError(f"The checkpoint {checkpoint} is of a run with another student.")
+    if theory and options.collapse_tail:
+        model = collapse_tail(model, theory)
     if options.start != "tap":
         start = planted_start(str(options.start), model, teacher.rows, theory)
     elif stored := stored_checkpoint(checkpoint):
         start = resumed_tap_start(stored)
     else:
         start = tap_start(model, instance, stream(problem.seed, "method"), progress)
-    free = ("budget", "rtol", "min_ess", "max_rhat")
+    free = ("budget", "rtol", "min_ess", "max_rhat", "pointwise")
     identity = (
         {"inputs": problem.inputs}
         | problem.settings()
-        | {name: value for name, value in asdict(options).items() if name not in free}
+        | {name: value for name, value in options.of_run().items() if name not in free}
     )
-    identity["values"] = model.activation.values
+    identity |= {"values": problem.model.activation.values + model.activation.values * ("activation" in wrong)}
+    identity["student"] = wrong
     shown_as = dict.fromkeys(("fingerprint", "values"), "activation") | {"inputs_fingerprint": "input file"}
     extras = start.weighing._asdict() if start.weighing else {}
     target = make_target(model, X, y, options.dtype, bool(options.swaps), has_white_inputs(problem))
-    observables = observables_for(model, teacher, start.weighing, follow=options.start == "tap")
+    observables = observables_for(model, teacher, start.weighing, follow=options.start == "tap", matched=not wrong)
     state, verdict = run_chains(
         target,
         lambda rng: np.asarray(target.position_of(start.rows(rng).astype(options.dtype))),
@@ -87,4 +96,10 @@ def sample_instance(
         checkpoint=Checkpoint(checkpoint, identity, shown_as, extras) if checkpoint else None,
         progress=progress,
     )
-    return collect(problem, options, model, teacher, start, state, verdict, observables.worth(state.trace.arrays))
+    posterior = collect(problem, options, model, teacher, start, state, verdict, observables.worth(state.trace.arrays))
+    if not options.pointwise:
+        return posterior
+    from bayes_fl.posterior._pointwise import workflow_groups
+
+    groups = workflow_groups(model, instance, state.reservoir.arrays["weights"], stream(problem.seed, "test"))
+    return replace(posterior, _workflow=groups)

@@ -10,7 +10,7 @@ import xarray as xr
 from bayes_fl.model import Activation, ActivationLike, KnownModel, Network, get_activation, is_built_in
 from bayes_fl.posterior._remarks import monte_carlo_interval
 from bayes_fl.teacher import InputLaw, inputs_of, with_inputs
-from bayes_fl.utils import InputError, __version__, require_version
+from bayes_fl.utils import InputError, __version__, netcdf_content, read_groups, require_version
 
 FORMAT_VERSION = 1
 # `error` is one series for all chains. Copied to each of them, it would inflate ArviZ's ESS.
@@ -30,6 +30,7 @@ def encode(
     reservoir: np.ndarray,
     model: KnownModel,
     teacher: Network,
+    workflow: dict[str, xr.Dataset],
 ) -> bytes:
     groups: dict[str, dict[str, Any]] = {"posterior": {}, "across_chains": {}, "sample_stats": {}}
     for name, values in draws.items():
@@ -56,8 +57,7 @@ def encode(
     }
     datasets = {name: _with_coordinates(xr.Dataset(variables)) for name, variables in groups.items()}
     datasets["posterior"].attrs = attrs
-    # In memory, since HDF5 crashes the process if a write fails.
-    return bytes(xr.DataTree.from_dict(datasets).to_netcdf(engine="h5netcdf"))
+    return netcdf_content(datasets | workflow)
 
 
 def _with_coordinates(dataset: xr.Dataset) -> xr.Dataset:
@@ -69,27 +69,25 @@ def _with_coordinates(dataset: xr.Dataset) -> xr.Dataset:
 
 def read(path: Path, activation: ActivationLike | None) -> dict[str, Any]:
     """The fields of the stored `Posterior`."""
-    try:
-        with xr.open_datatree(path, engine="h5netcdf") as opened:
-            tree = opened.load()
-        attrs = tree["posterior"].attrs
-        version = attrs["format_version"]
-    except (OSError, KeyError, ValueError) as error:
-        raise InputError(f"Cannot read {path} as a posterior saved by bayes-fl: {error}") from error
-    require_version(path, version, FORMAT_VERSION)
+    tree = read_groups(path, "a posterior saved by bayes-fl", "bayes_fl")
+    attrs = tree["posterior"].attrs
+    require_version(path, attrs.get("format_version"), FORMAT_VERSION)
     stored = json.loads(attrs["bayes_fl"])
     summary = stored["summary"]
     del summary["features_found"]  # derived from the draws
-    function = _activation(summary["settings"]["problem"], stored.get("values"), activation)
+    problem, student = summary["settings"]["problem"], summary["settings"].get("student", {})
+    assumed = student | {"remove_linear": problem["remove_linear"]} if "activation" in student else problem
+    function = _activation(assumed, stored.get("values"), activation)
 
     def array(group: str, name: Any) -> np.ndarray:
-        return tree[group].dataset[name].to_numpy()
+        return tree[group][name].to_numpy()
 
     constant = tree["constant_data"].data_vars
     inputs = InputLaw(
         **{name: array("constant_data", f"input_{name}") for name in _INPUT_DIMS if f"input_{name}" in constant}
     )
-    teacher = Network(array("constant_data", "teacher_rows"), array("constant_data", "readout"), function)
+    true = function if assumed is problem else _activation(problem, None, None)
+    teacher = Network(array("constant_data", "teacher_rows"), array("constant_data", "readout"), true)
     groups = ("posterior", "across_chains", "sample_stats")
     collapsed = summary["collapsed_features"] > 0
     numbers = {name: np.array(summary[name], float)[()] for name in summary if "overlaps" in name or "error" in name}
@@ -104,6 +102,9 @@ def read(path: Path, activation: ActivationLike | None) -> dict[str, Any]:
         "_draws": {str(name): array(group, name) for group in groups for name in tree[group].data_vars},
         "_reservoir": array("predictor", "weights"),
         "_model": KnownModel(function, array("predictor", "readout"), linear_last=collapsed, **stored["student"]),
+        "_workflow": {
+            name: group for name, group in tree.items() if name not in (*groups, "predictor", "constant_data")
+        },
         "_teacher": with_inputs(teacher, inputs),
     }
 

@@ -22,7 +22,7 @@ from evaluation.cli._display import (
     describe_width,
 )
 from evaluation.cli._export import export
-from evaluation.cli._flags import number, parsed, takes_problem
+from evaluation.cli._flags import number, parsed, parsed_readouts, takes_problem
 from evaluation.cli._infer import infer
 from evaluation.cli._output import Json, emit, emit_result, resumable
 from evaluation.config import parse_toml, parse_value
@@ -30,6 +30,7 @@ from evaluation.config import parse_toml, parse_value
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown"
 )
+_STUDENT = "A mismatched student (by default, each setting is the teacher's)"
 
 
 @app.callback(invoke_without_command=True)
@@ -77,12 +78,19 @@ def sample(
     swaps: Annotated[bool | None, typer.Option(help="Exact moves that swap rows. Default: from tap or random.")] = None,
     collapse_tail: Annotated[bool, typer.Option("--collapse-tail", help="Approximate weak features by noise.")] = False,
     keep_weights: Annotated[bool, typer.Option("--keep-weights", help="Save every recorded draw's weights.")] = False,
+    pointwise: Annotated[bool, typer.Option("--pointwise", help="Save the groups for az.loo and az.compare.")] = False,
     checkpoint: Annotated[Path | None, typer.Option(help="Save progress to this file, and resume from it.")] = None,
+    student_width: Annotated[str | None, number("Its number of units.", panel=_STUDENT)] = None,
+    student_activation: Annotated[str | None, typer.Option(help="As --activation.", rich_help_panel=_STUDENT)] = None,
+    student_readouts: Annotated[str | None, typer.Option(help="A law or a list.", rich_help_panel=_STUDENT)] = None,
+    student_noise_var: Annotated[str | None, number("The noise variance that it assumes.", panel=_STUDENT)] = None,
     as_json: Json = False,
 ) -> None:
     """Sample the posterior until its error has converged."""
     options = parsed(chains=chains, rtol=rtol, min_ess=min_ess, max_rhat=max_rhat, budget=budget, step_size=step_size)
     options.update(sampler=sampler, start=start, dtype=dtype, collapse_tail=collapse_tail, keep_weights=keep_weights)
+    options |= parsed(width=student_width, noise_var=student_noise_var)
+    options.update(activation=student_activation, readouts=parsed_readouts(student_readouts), pointwise=pointwise)
     if out:
         require_writable(out)
     with resumable(checkpoint):

@@ -69,7 +69,9 @@ def describe_posterior(posterior: "Posterior", theory: Theory | None) -> str:
         lines |= {"90% interval": _interval(posterior.error_interval), "which covers": posterior.interval_note}
     lines["half Gibbs error"] = estimate("half_gibbs_error")
     if theory:
-        lines["theory"] = f"{theory.total_error:.5g}, k_c = {theory.k_c}"
+        lines["theory's optimum" if posterior.mismatched else "theory"] = (
+            f"{theory.total_error:.5g}, k_c = {theory.k_c}"
+        )
     lines |= {
         "overlaps": _some(posterior.overlaps),
         "features found": str(posterior.features_found),

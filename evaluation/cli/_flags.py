@@ -66,6 +66,11 @@ def parsed(**texts: str | None) -> dict[str, Any]:
     return {name: parse_value(text) for name, text in texts.items() if text is not None}
 
 
+def parsed_readouts(text: str | None) -> Any:
+    """A list in square brackets as its numbers, and a law as it is."""
+    return parse_value(text) if text and text.lstrip().startswith("[") else text
+
+
 def _require_sizes(given: set[str]) -> None:
     named = {name.partition("_over_")[0] for name in given}
     needed = ("d", "n") if "link" in given else ("d", "k", "n", "noise_var")

@@ -8,9 +8,8 @@ import typer
 from bayes_fl.model import ACTIVATIONS
 from bayes_fl.utils import InputError, require_writable
 from evaluation.cli._display import describe_inference
-from evaluation.cli._flags import number, parsed
+from evaluation.cli._flags import number, parsed, parsed_readouts
 from evaluation.cli._output import Json, emit_result, resumable
-from evaluation.config import parse_value
 
 
 def _option(panel: str, text: str, *names: str, **settings: Any) -> Any:
@@ -52,7 +51,7 @@ def infer(
     """Sample the posterior of a network on your own data."""
     from bayes_fl import inference
 
-    given = parse_value(readouts) if readouts and readouts.lstrip().startswith("[") else readouts
+    given = parsed_readouts(readouts)
     sizes = parsed(width=width, noise_var=noise_var)
     model = inference.Model(activation=activation, readouts=given, remove_linear=remove_linear, **sizes)
     options = parsed(chains=chains, min_ess=min_ess, max_rhat=max_rhat, budget=budget, max_draws=max_draws, seed=seed)

@@ -170,7 +170,9 @@ def _values(key: str, value: Any) -> list[Any]:
         return [value]
     if not value:
         raise InputError(f"{key} is an empty list.")
-    is_one = isinstance(value[0], {"readout": numbers.Real, "inputs": numbers.Real, "tell": str}.get(key, ()))
+    is_one = isinstance(
+        value[0], numbers.Real if key in ("readout", "readouts", "inputs") else str if key == "tell" else ()
+    )
     return [value] if is_one else list(value)
 
 

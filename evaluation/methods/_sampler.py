@@ -3,13 +3,15 @@
 import inspect
 import warnings
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bayes_fl.posterior import Options, as_network, resolve_options, sampling_memory
+from bayes_fl.posterior import STUDENT, Options, as_network, resolve_options, sampling_memory, student_width
 from bayes_fl.tap import tap_cost
+from bayes_fl.utils import plain
 from evaluation.methods._costs import FLOPS
+from evaluation.methods._settings import resolve_settings
 from evaluation.registry import Cost, Method, Settings, family_of
 
 
@@ -25,16 +27,19 @@ class Sampler(Method):
         return {name: value for name, value in inspect.signature(Options).parameters.items() if name != "sampler"}
 
     def resolve(self, given: Settings, problem: Any) -> Settings:
-        resolved = asdict(resolve_options(as_network(problem), given | {"sampler": self.name}))
+        network, student = as_network(problem), {name: given[name] for name in STUDENT if name in given}
+        given = given | resolve_settings(self.name, student, network, lambda settings, problem: None)
+        resolved = plain(vars(resolve_options(network, given | {"sampler": self.name})))
         return {name: resolved[name] for name in ("start", *given)}
 
     def cost(self, d: int, k: int, n: int, settings: Settings) -> Cost:
         gradients = min(self.usual_gradients, settings.get("budget") or self.usual_gradients)
         seconds, memory = tap_cost(d, k, n) if settings["start"] == "tap" else (0, 0)
-        return Cost(3 + seconds + gradients * 4.0 * n * d * k / FLOPS, max(memory, sampling_memory(d, k, n, settings)))
+        flops = gradients * 4.0 * n * d * student_width(k, settings)
+        return Cost(3 + seconds + flops / FLOPS, max(memory, sampling_memory(d, k, n, settings)))
 
     def samples_optimum(self, settings: Settings) -> bool:
-        return settings["start"] != "random" and not settings.get("collapse_tail")
+        return settings["start"] != "random" and not any(map(settings.get, ("collapse_tail", *STUDENT)))
 
     def compute(self, problem: Any, settings: Settings, checkpoint: Path | None, progress: bool) -> dict[str, Any]:
         from bayes_fl.mcmc import CheckpointError
@@ -54,8 +59,10 @@ class Sampler(Method):
         scores = {name: value for name, value in posterior.summary().items() if name not in ("settings", "label")}
         scores |= error_parts(posterior) | family_of(vars(problem)).score_posterior(scores)
         left_out = [f"the interval covers {posterior.interval_note}"] * (posterior.start != "tap")
+        wrong = posterior.settings.get("student", {})
+        told = [name for name in ("activation", "readouts", "noise_var") if name not in wrong]
         return scores | {
             "note": "; ".join([posterior.label, *left_out, *posterior.warnings]),
-            "told": "activation, readouts, noise_var",
+            "told": ", ".join(told),
             "posterior": file_content(posterior),
         }

@@ -82,11 +82,13 @@ def varying_columns(table: pd.DataFrame) -> list[str]:
 def display_names(table: pd.DataFrame) -> list[str]:
     """Labels with what must be said wherever a result is shown: a chain's start, and any approximation."""
     collapsed = set(table.loc[table["approximate"], "label"])
+    mismatched = set(table.loc[table["mismatched"].eq(True), "label"])
 
     def name(label: str, start: object, method: str) -> str:
         notes = [
             _START_NOTES.get(str(start)),
             "states from the teacher" if method == "tap" else None,
+            "not Bayes-optimal" if label in mismatched else None,
             "tail collapsed" if label in collapsed else None,
         ]
         return f"{label} ({'; '.join(filter(None, notes))})" if any(notes) else label

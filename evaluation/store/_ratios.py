@@ -50,7 +50,7 @@ def _instance(row: Row) -> tuple[str, int, int]:
 
 def _kind(row: Row) -> str | None:
     """The kind of optimum that the row is, if any."""
-    if not row["converged"] or row["approximate"]:
+    if not row["converged"] or row["approximate"] or row["mismatched"]:
         return None
     return "tap" if row["method"] == "tap" else "sampled" if row["start"] not in ("random", None) else None
 

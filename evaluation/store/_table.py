@@ -26,7 +26,7 @@ COLUMNS = [
     *("told", "note", "message", "settings", "posterior_file", "key"),
 ]
 ARRAYS = ["overlaps", "matched_overlaps", "curve", "details"]
-_INTERNAL = ["family", "series", "width_rule", "traceback", "versions", "device", "warnings"]
+_INTERNAL = ["family", "series", "width_rule", "traceback", "versions", "device", "warnings", "mismatched"]
 # A problem has a link or the four others. Empty text, unlike None, survives grouping.
 _ABSENT = {"activation": "", "remove_linear": False, "readout": "", "rows": "", "link": ""}
 _FINGERPRINTS = ("fingerprint", "inputs_fingerprint")

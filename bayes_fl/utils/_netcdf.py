@@ -6,7 +6,7 @@ from typing import Any
 
 import xarray as xr
 
-from bayes_fl.utils import InputError
+from bayes_fl.utils._checks import InputError
 
 
 def netcdf_content(groups: dict[str, xr.Dataset]) -> bytes:
