@@ -2,13 +2,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import stats
 from scipy.signal import lfilter
 
 from bayes_fl import InputError, Problem, sample
-from bayes_fl.mcmc import diagnose, judge
+from bayes_fl.mcmc import diagnose, judge, pooled_worth
 from bayes_fl.posterior import Options, observables_for
 
-PROBLEM = Problem(d=20, k=4, n=1500, noise_var=0.05)
+PROBLEM = Problem(d=19, k=4, n=1500, noise_var=0.05)  # too small for TAP, which would only add time
 
 
 def reasons(result):
@@ -75,6 +76,7 @@ def healthy():
         ("error", lambda x: 0.8 * x, "estimators disagree"),
         ("error", lambda x: x * np.nan, "no R-hat"),
         ("matched_overlap", lambda x: x + np.linspace(0, 0.05, 400)[:, None], "features still being found"),
+        ("matched_overlap", lambda x: x - 0.6 * np.eye(2, 20)[:, None], "overlap of features 1, 2 "),
         ("energy_error", lambda x: 50 * x, "energy error"),
     ],
 )
@@ -83,6 +85,13 @@ def test_each_check_fires(name, change, reason):
     observables = observables_for(problem.model, problem.teacher())
     assert judge(draws, observables, Options(), 2000).converged
     assert reason in reasons(judge(draws | {name: change(draws[name])}, observables, Options(), 2000))
+
+
+def test_one_long_visit_to_the_tail_fails():
+    draws, problem = healthy(), Problem(d=100, k=20, n=1, noise_var=1)
+    draws["error"][:, 100:120] += 0.1
+    (reason,) = judge(draws, observables_for(problem.model, problem.teacher()), Options(min_ess=40), 2000).reasons
+    assert "tail ESS of error" in reason
 
 
 def test_ess_of_an_autoregression():
@@ -102,5 +111,22 @@ def test_overlaps_on_which_the_chains_disagree_get_a_warning():
     problem = Problem(d=6, k=1, n=300, noise_var=0.05, activation="he2")
     posterior = sample(problem, sampler="mclmc", start="random", swaps=False, chains=12, rtol=0.05)
     assert posterior.converged and posterior.diagnostics["rhat"]["overlaps"][0] > 1.1
-    assert "overlap of feature(s) 1," in posterior.warnings[0]
+    assert "overlap of feature 1 " in posterior.warnings[0]
     assert sample(problem, sampler="mclmc", rtol=0.02).warnings == ()
+
+
+def test_many_parts_reveal_a_mode_that_is_slower_than_the_run():
+    """A quarter of each part's variance is frozen, so the sum looks like white noise about a wrong mean."""
+    rng = np.random.default_rng(0)
+    runs = rng.standard_normal((200, 2, 50, 60)) + rng.standard_normal((200, 2, 1, 60)) / 3**0.5
+    for worth, is_right in ((pooled_worth, True), (lambda parts: np.inf, False)):
+        found = [diagnose(parts.sum(axis=2)[:1], worth(parts)) for parts in runs]
+        covered = sum(abs(one.mean) < 1.645 * one.se for one in found)
+        assert (stats.binomtest(covered, 200, 0.9).pvalue > 1e-3) == is_right
+
+
+def test_a_slow_wander_of_every_overlap_widens_the_standard_error():
+    draws, problem = healthy(), Problem(d=100, k=20, n=1, noise_var=1)
+    draws["matched_overlap"][0] += 0.04
+    verdict = judge(draws, observables_for(problem.model, problem.teacher()), Options(), 2000)
+    assert "standard error of error" in reasons(verdict) and "flips" not in reasons(verdict)
