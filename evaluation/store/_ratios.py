@@ -30,7 +30,7 @@ def add_ratios(rows: list[Row], optima: list[Row], manifest: dict[str, Any]) -> 
         if theory := manifest["theory"][row["family"]]:
             point = theory["points"][str(row["n"])]
             row["k_c"], error = point["k_c"], point[theory_column(manifest)]
-            row["universal_total_error"] = point.get("universal_total_error")
+            row["universal_total_error"] = None if rule == FIRST_RELEASE else point.get("universal_total_error")
             if not (rule == FIRST_RELEASE and theory.get("approximate")):  # that release had no such theory
                 found["theory"] = {"error": error, "error_missed": point["unlearned_error"]}
         kind = next((kind for kind in _ORDER.get(rule, (rule,)) if found.get(kind)), None)
