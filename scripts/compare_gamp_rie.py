@@ -26,9 +26,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--d", type=int, default=120)
     parser.add_argument("--seeds", type=int, nargs="+", default=list(range(100, 108)))
+    parser.add_argument("--activation", help="run only its cases")
     given = parser.parse_args()
     print(describe_machine())
-    for activation, readout, alpha, noise_var in CASES:
+    for activation, readout, alpha, noise_var in (case for case in CASES if given.activation in (None, case[0])):
         d, n, runs = given.d, round(alpha * given.d**2), []
         problem = Problem(d=d, k=d // 2, n=n, noise_var=noise_var, activation=activation, readout=readout)
         target = solve_theory(problem).universal_total_error

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayes_fl.model import read_numbers
 from bayes_fl.teacher._real_inputs import RealInputs, read_inputs
-from bayes_fl.utils import InputError, choice, positive
+from bayes_fl.utils import InputError, choice, positive, require_memory
 
 WHITE = "gaussian"
 _FORMS = {WHITE: WHITE, "power": "power:0.5", "spectrum": "spectrum:eigenvalues.txt", "file": "file:rows.npy"}
@@ -63,6 +63,7 @@ def input_variances(inputs: Inputs, d: int) -> np.ndarray | None:
     if real := real_inputs(inputs):
         return real.variances
     if isinstance(inputs, str):
+        require_memory(f"A spectrum with d = {d:,}", 64.0 * d)
         values = np.arange(1.0, d + 1) ** -float(inputs.removeprefix("power:"))
     else:
         values = np.divide(inputs, max(inputs))
