@@ -90,7 +90,13 @@ class Weighing(NamedTuple):
 
     def _own_variance(self, draws: Draws) -> float:
         """Of the chains' own estimate of the state part; infinite while they cannot tell."""
-        variance = standard_error(self._shifts(draws)[0]) ** 2 + self._unvisited(draws)
+        found, gram = draws["products"], self._gram
+        # The state part is one series. Only each feature's own shows that two chains are stuck in different states.
+        slopes = np.linalg.solve(
+            gram, 2 * (found.mean(axis=(0, 1)) - self.aligned) - self.amplification * np.diag(gram)
+        )
+        by_feature = sum((slope * standard_error(found[..., j])) ** 2 for j, slope in enumerate(slopes))
+        variance = np.maximum(standard_error(self._shifts(draws)[0]) ** 2, by_feature) + self._unvisited(draws)
         return np.inf if np.isnan(variance) or np.ptp(self.other_phases[:3]) > np.sqrt(variance) else variance
 
     def _unvisited(self, draws: Draws) -> float:

@@ -64,7 +64,7 @@ def error_budget(mixture: Mixture, teacher: Network, n: int) -> ErrorBudget:
 def interval_90(lowest: float, highest: float, relative_variance: float) -> tuple[float, float]:
     """A 90% interval for a positive quantity."""
     widening = float(np.exp(min(_QUANTILE * np.sqrt(relative_variance), 5)))
-    return lowest / widening, highest * widening
+    return float(lowest / widening), float(highest * widening)
 
 
 def score_error(mixture: Mixture, teacher: Network, n: int) -> tuple[float, tuple[float, float]]:

@@ -69,6 +69,12 @@ def test_chains_that_flip_often_overrule_tap_and_expose_a_wrong_weight():
     assert "other states than TAP expects" in next(sure.faults(sure.apply(draws)))
 
 
+def test_chains_that_flip_about_different_means_do_not_overrule_tap():
+    states = np.random.default_rng(1).random((2, 1500)) < np.array([[0.1], [0.9]])
+    weighing = toy_weighing(0.2)
+    assert weighing.needed(toy_draws(weighing, states)[1])
+
+
 def test_only_the_flips_that_are_weighed_pass_the_verdict():
     rng, states = np.random.default_rng(0), np.repeat([[True], [False]], 200, axis=1)
     for in_doubt in (True, False):
