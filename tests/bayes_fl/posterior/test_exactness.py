@@ -71,7 +71,9 @@ def p_values(sampler, assumed_noise_var):
     return stats.ttest_1samp(gaps, 0).pvalue, np.array(uniform)
 
 
-@pytest.mark.parametrize("sampler", SAMPLERS)
+@pytest.mark.parametrize(
+    "sampler", ["mclmc", *(pytest.param(name, marks=pytest.mark.slow) for name in ("hmc", "nuts"))]
+)
 def test_nishimori_identities_and_calibration_hold(sampler):
     nishimori, calibration = p_values(sampler, SMALL.noise_var)
     assert nishimori.min() > 1e-3

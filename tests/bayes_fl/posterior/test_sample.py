@@ -28,6 +28,7 @@ def test_a_guided_run_meets_the_theory():
 
 def test_the_predictor_has_the_posterior_means_error():
     posterior = sample(PROBLEM, chains=3)
+    assert "approximate" not in posterior.label
     draws = posterior._reservoir.shape[0] * posterior._reservoir.shape[1]
     value, se = monte_carlo_error(posterior.predict, PROBLEM.teacher(), samples=20_000)
     # A mean of M draws adds error / M, and a cross term of relative size 2 / sqrt(M k d).
@@ -106,9 +107,8 @@ def test_a_collapsed_tail_is_close():
 
 
 def test_a_collapsed_tail_is_labelled_and_stored(tmp_path):
-    options = {"sampler": "mclmc", "budget": 100}
-    full, collapsed = sample(WITH_TAIL, start="guided", **options), sample(WITH_TAIL, collapse_tail=True, **options)
-    assert collapsed.collapsed_features > 0 and "approximate" in collapsed.label and "approximate" not in full.label
+    collapsed = sample(WITH_TAIL, collapse_tail=True, sampler="mclmc", budget=100)
+    assert collapsed.collapsed_features > 0 and "approximate" in collapsed.label
     collapsed.save(tmp_path / "a.nc")
     X = WITH_TAIL.draw().X[:5]
     np.testing.assert_array_equal(Posterior.load(tmp_path / "a.nc").predict(X), collapsed.predict(X))
