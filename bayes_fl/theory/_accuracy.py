@@ -1,11 +1,17 @@
-"""How far each form of the theory has been found to lie from sampled posteriors. docs/theory.md has the runs."""
+"""How far each form of the theory lies from sampled posteriors, as measured in docs/theory.md and docs/inputs.md."""
 
 from collections.abc import Iterator
 
 EXACT = "for large d; one instance's optimum scatters about it by sqrt(2 / (k_c d))"
-QUADRATIC = "an approximation, since c_2 != 0"
+QUADRATIC = (
+    "approximate, since c_2 != 0: for ReLU and GeLU at d = 50 to 150, the total error was from 11% below to 10% above "
+    "the mean of sampled optima, and up to 20% off for a single teacher"
+)
 PURELY_QUADRATIC = "the error is the universal one, which is exact at large d; the overlaps and k_c are approximate"
-CORRELATED = "an approximation"
+CORRELATED = (
+    "approximate, since the inputs are not white: for tanh2 at d = 50 to 100 and effective dimensions of 12 or more, "
+    "the total error was 6 to 14% above the mean of sampled optima for Gaussian inputs, and 38% above it for the digits"
+)
 UNSETTLED = "the iteration had not settled when it was stopped, as can happen at a transition with almost no noise"
 
 _FEW_DIMENSIONS = 20
