@@ -11,6 +11,7 @@ import pandas as pd
 from bayes_fl.utils import InputError, as_numbers, read_arrays, read_table, unknown
 
 _MIN_ROWS = 5
+_OR_DROP = "Mend that line, or leave the column out with --drop."
 _ROWS_AT_ONCE = 4096
 
 
@@ -96,8 +97,14 @@ def read_data(path: Path, target: str | None, drop: Sequence[str], decimal: str,
     if target is None:
         raise InputError(f"Name the column to predict with --target. Choose from: {', '.join(names)}.")
     target = _named("target column", target, names)
+    if f"{target}.1" in names or names.count(target) > 1:  # pandas numbers a name that repeats
+        raise InputError(f"{path} has two columns named {target!r}, or one named {target + '.1'!r}. Rename one.")
     table = table.drop(columns=[_named("column", name, names) for name in drop if name != target])
-    numbers = pd.DataFrame(as_numbers(str(path), table), columns=table.columns)
+    try:
+        numbers = pd.DataFrame(as_numbers(str(path), table), columns=table.columns)
+    except InputError as error:
+        advice = "If it is the decimal mark, give --decimal ," if "ambiguous comma" in str(error) else _OR_DROP
+        raise InputError(f"{error} {advice}") from None
     return numbers.drop(columns=target), numbers[target]
 
 

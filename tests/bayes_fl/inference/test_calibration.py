@@ -1,0 +1,156 @@
+"""The hierarchical model against its copy in plain NumPyro. Tolerances are 4 standard errors, or p = 0.001."""
+
+from functools import partial
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from numpyro.infer import Predictive
+from numpyro.infer.util import log_density
+from scipy import stats
+
+from bayes_fl import Model, Problem, infer
+from bayes_fl.inference._data import Data, spaced
+from bayes_fl.inference._infer import run
+from bayes_fl.inference._moves import symmetry_moves
+from bayes_fl.inference._network import SampledNetwork
+from bayes_fl.inference._options import Options
+from bayes_fl.inference._prior import Prior, constrain, unflatten
+from bayes_fl.inference._scaling import Scaling
+from bayes_fl.mcmc import SAMPLERS, diagnose
+from bayes_fl.model import get_activation
+
+D, K, N = 2, 3, 20
+RANKS = 8
+UNSCALED = Scaling(np.zeros(D), np.eye(D), 0.0, 1.0)  # a prior that is scaled to the labels cannot also draw them
+
+
+@pytest.fixture
+def model(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[3])
+    from scripts._hierarchy import hierarchy
+
+    return partial(hierarchy, width=K)
+
+
+def test_the_density_is_numpyros(model):
+    """Less a constant, with the Jacobian of the coordinates by finite differences. Its gradient is checked likewise."""
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_normal((N, D)), rng.standard_normal(N)
+    sampled, prior = SampledNetwork(Model(K), Data(X, y, None), UNSCALED, "float64"), Prior(get_activation("tanh2"), K)
+    target, points = sampled.target(sampled.coordinates(prior.draw(4, D, rng).flat())), prior.draw(3, D, rng).flat()
+    steps = 1e-6 * np.eye(points.shape[1])
+
+    @jax.jit
+    def evaluate(position):
+        return *target.evaluate(position), target._decode(position)[0].flat()
+
+    def sites(point):
+        drawn = unflatten(np.asarray(point), K)
+        named = dict(zip(("mean", "beta", "scatter"), constrain(drawn.hyper), strict=True))
+        named |= {"weights": drawn.rows, "biases": drawn.biases, "readouts": drawn.readouts}
+        return named | {"intercept": drawn.intercept, "noise_var": np.exp(drawn.log_noise)}
+
+    gaps, joint = [], jax.jit(lambda values: log_density(model, (X, y), {}, values)[0])
+    with jax.enable_x64(True):
+        for position in np.asarray(jax.jit(jax.vmap(target.position))(points)):
+            (value, gradient, point), up, down = (
+                evaluate(position),
+                *([*map(evaluate, position + x)] for x in (steps, -steps)),
+            )
+            np.testing.assert_allclose(
+                gradient, [(a[0] - b[0]) / 2e-6 for a, b in zip(up, down, strict=True)], 1e-4, 1e-4
+            )
+            ends = [[np.hstack([*map(np.ravel, sites(one[2]).values())]) for one in side] for side in (up, down)]
+            volume = np.log(np.linalg.svdvals(np.subtract(*ends) / 2e-6)).sum()
+            gaps.append(value - joint(sites(point)) - volume)
+    assert np.ptp(gaps) < 1e-4
+
+
+@pytest.mark.parametrize("activation", ["relu", pytest.param("tanh2", marks=pytest.mark.slow)])
+def test_the_moves_keep_the_function_and_the_prior(activation):
+    prior, rng, count = Prior(get_activation(activation), 5), np.random.default_rng(0), 4000
+    before, fresh = prior.draw(count, D, rng), prior.draw(count, D, rng)
+
+    def moves(key, drawn):
+        return jax.lax.fori_loop(0, 4, lambda i, one: symmetry_moves(jax.random.fold_in(key, i), prior, one), drawn)
+
+    after = jax.device_get(jax.jit(jax.vmap(moves))(jax.random.split(jax.random.key(0), count), before))
+
+    def output(drawn):
+        return np.sum(drawn.readouts * prior.activation(drawn.rows @ np.array([0.3, -1]) + drawn.biases), axis=1)
+
+    def statistics(drawn):
+        mean, sd = prior.readout_law(drawn.hyper, drawn.ranks)
+        return *drawn.hyper.T, np.sum(((drawn.readouts - mean) / sd) ** 2, axis=1), np.sum(drawn.rows**2, axis=(1, 2))
+
+    np.testing.assert_allclose(output(after), output(before), atol=1e-4)
+    assert np.mean(after.ranks != before.ranks) > 0.1 and np.mean(after.hyper != np.float32(before.hyper)) > 0.9
+    assert min(stats.ks_2samp(*pair).pvalue for pair in zip(statistics(after), statistics(fresh), strict=True)) > 1e-3
+
+
+def calibration(model, runs, **wrong):
+    """p-values for the truth's ranks among draws from random starts, as in Talts et al., arXiv:1804.06788.
+
+    The truths come from the prior, except that each site in `wrong` is multiplied by its factor.
+    """
+    X = np.random.default_rng(0).standard_normal((N, D))
+    truths = Predictive(model, num_samples=runs)(jax.random.key(0), X)
+    truths = {name: truths[name] * factor for name, factor in wrong.items()}
+    truths |= Predictive(model, truths, num_samples=runs)(jax.random.key(1), X)
+    ranks, passed, narrowing = [], 0, []
+    for index, y in enumerate(np.asarray(truths["y"], float)):
+        sampled = SampledNetwork(Model(K), Data(X, y, None), UNSCALED, "float32")
+        state, verdict, _ = run(sampled, "random", Options(min_ess=20, budget=40_000, seed=index))
+        draws = np.array([state.trace.arrays[name].ravel() for name in ("noise_var", "beta")])
+        truth = np.array([[truths[name][index]] for name in ("noise_var", "beta")])
+        ranks.append(np.sum(draws[:, spaced(draws.shape[1], RANKS - 1)] < truth, axis=1))
+        narrowing.append(np.log(draws).std(axis=1))
+        passed += verdict.converged
+    counts = [np.bincount(column, minlength=RANKS) for column in np.transpose(ranks)]
+    found = stats.chisquare(counts, axis=1).pvalue
+    print(f"{wrong}: ranks of noise_var and beta {counts}, p {found}; {passed} of {runs} runs converged")
+    print(f"mean posterior sd of their logarithms {np.mean(narrowing, axis=0)}, against the prior's 2.5 and 0.80")
+    return found
+
+
+@pytest.mark.slow
+def test_the_noise_and_beta_are_calibrated(model):
+    assert calibration(model, 160).min() > 1e-3
+
+
+@pytest.mark.slow
+def test_calibration_fails_with_a_wrong_prior(model):
+    assert calibration(model, 48, beta=3.0, noise_var=1e4).max() < 1e-3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_it_agrees_with_stock_nuts(sampler, model):
+    from scripts._hierarchy import standardised
+    from scripts.benchmark_infer import gaps, invariants, stock_nuts
+
+    X, y = standardised(*Problem(d=4, k=3, n=100, noise_var=0.1).draw()[1:])
+    result = infer(Model(3), X, y, sampler=sampler, min_ess=400, max_draws=2000)
+    found = gaps(invariants(result.draws, X, y), invariants(stock_nuts(result, X, y, 500, 2000)[0], X, y))
+    print(result.reasons, f"largest of {len(found)} differences: {np.abs([*found.values()]).max():.1f} standard errors")
+    assert np.abs([*found.values()]).max() < 4
+
+
+@pytest.mark.slow
+def test_a_linear_model_with_everything_given_has_its_gaussian_posterior():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((12, 2)) @ [[1, 0.9], [0, 30]] + [5, -100]
+    y = 40 + 3 * X[:, 0] + 2 * rng.standard_normal(12)
+    result = infer(Model(2, "linear", readouts=[1.5, -2], noise_var=9), X, y, min_ess=200, max_draws=2000)
+    centred = X - X.mean(axis=0)
+    kernel = 2.5**2 * (centred @ np.linalg.solve(np.cov(X.T, bias=True), centred.T) / 2 + 0.25) + y.var()
+    gain = kernel @ np.linalg.inv(kernel + 9 * np.eye(12))
+    slopes, offsets = (np.einsum("u,cdu...->cd...", [1.5, -2], result.draws[name]) for name in ("weights", "biases"))
+    outputs = slopes @ X.T + (offsets + result.draws["intercept"])[..., None]
+    standard = (outputs - y.mean() - gain @ (y - y.mean())) / np.sqrt(9 * np.diag(gain))
+    for series in np.moveaxis(standard, 2, 0):
+        first, second = diagnose(series), diagnose(series**2)
+        assert abs(first.mean) < 4 * first.se and abs(second.mean - 1) < 4 * second.se
+    assert result.converged and result.features == 0 and result.beta is None
