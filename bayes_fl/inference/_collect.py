@@ -11,8 +11,8 @@ from bayes_fl.inference._data import Data
 from bayes_fl.inference._observables import modes
 from bayes_fl.inference._options import Options
 from bayes_fl.inference._pointwise import PRIOR_DRAWS, pointwise_groups
-from bayes_fl.inference._result import Inference
-from bayes_fl.inference._sampled import Sampled, probe_rows, split_records
+from bayes_fl.inference._result import SLASH, Inference
+from bayes_fl.inference._sampled import MONITORS, Sampled, probe_rows, split_records
 from bayes_fl.mcmc import Draws, RunState, Verdict, diagnose
 from bayes_fl.search import MIN_NOISE
 from bayes_fl.utils import plain
@@ -26,7 +26,7 @@ def collect(sampled: Sampled, data: Data, options: Options, state: RunState, ver
     (shown, predictor), watched = sampled.name(split_records(trace.pop("weights"))[0]), sampled.watched
     prior = sampled.prior(PRIOR_DRAWS, np.random.default_rng(options.seed))
     groups = pointwise_groups(sampled.labels, shown | predictor, prior.shown | prior.predictor, data.X, data.y)
-    monitors = {"total_log_likelihood": trace["log_likelihood"], "prediction": trace["prediction"]}
+    monitors = {name: trace[series] for name, series in MONITORS.items()}
     stats = {name: values for name, values in trace.items() if name not in (*watched, "prediction")}
     drawn = {"posterior": shown | monitors, "sample_stats": stats, "predictor": predictor, "prior": prior.shown}
     axes = sampled.axes | {"prediction": ("probe",)}
@@ -79,7 +79,8 @@ def collect(sampled: Sampled, data: Data, options: Options, state: RunState, ver
 def _dataset(draws: Draws, axes: dict[str, tuple[str, ...]], columns: tuple[str, ...] | None) -> xr.Dataset:
     """Units and ranks count from 1, as in i^-beta. A NumPyro site's axes are named as ArviZ would name them."""
     dataset = xr.Dataset()
-    for name, values in draws.items():
+    for site, values in draws.items():
+        name = site.replace("/", SLASH)
         own = [f"{name}_dim_{axis}" for axis in range(values.ndim - 2)]
         dataset[name] = ("chain", "draw", *axes.get(name, own)), values
     coords = {dim: np.arange(size) + (dim in ("unit", "rank")) for dim, size in dataset.sizes.items()}

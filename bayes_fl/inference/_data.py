@@ -97,9 +97,9 @@ def read_data(path: Path, target: str | None, drop: Sequence[str], decimal: str,
     if target is None:
         raise InputError(f"Name the column to predict with --target. Choose from: {', '.join(names)}.")
     target = _named("target column", target, names)
-    if f"{target}.1" in names or names.count(target) > 1:  # pandas numbers a name that repeats
-        raise InputError(f"{path} has two columns named {target!r}, or one named {target + '.1'!r}. Rename one.")
     table = table.drop(columns=[_named("column", name, names) for name in drop if name != target])
+    if (second := f"{target}.1") in table:  # pandas numbers a name that repeats
+        raise InputError(f"{path} has two columns named {target!r}, or one named {second!r}. Rename or drop it.")
     try:
         numbers = pd.DataFrame(as_numbers(str(path), table), columns=table.columns)
     except InputError as error:

@@ -16,7 +16,7 @@ from numpyro.infer import init_to_median
 from numpyro.infer.util import constrain_fn, potential_energy, unconstrain_fn
 
 from bayes_fl.inference._data import Data, spaced
-from bayes_fl.inference._sampled import PROBES, Arrays, Labels, Named, probe_rows, split_records
+from bayes_fl.inference._sampled import MONITORS, PROBES, Arrays, Labels, Named, probe_rows, split_records
 from bayes_fl.mcmc import Draws, Target
 from bayes_fl.utils import InputError, unknown
 
@@ -190,7 +190,7 @@ def _sites(function: Function, X: Array, y: Array) -> tuple[str, dict[str, tuple
             raise InputError(f"A NumPyro model needs one site with obs=y, and this one has {len(observed)}.")
         if (law := trace[observed[0]]["fn"]).shape() != y.shape:
             raise InputError(f"The site {observed[0]!r} must have the shape of y, {y.shape}, not {law.shape()}.")
-        _ = law.mean
+        _ = law.mean, law.sample(jax.random.key(0))
         traces.append({"observed": observed[0], "sites": trace})
 
     try:
@@ -200,8 +200,8 @@ def _sites(function: Function, X: Array, y: Array) -> tuple[str, dict[str, tuple
         raise
     except Exception as error:
         raise InputError(
-            "A NumPyro model must run under jax.jit as model(X, y) for any number of rows, and y must have a mean. "
-            f"This one raised {type(error).__name__}: {error}"
+            "A NumPyro model must run under jax.jit as model(X, y) for any number of rows, with a law for y that has a "
+            f"mean and can be sampled. This one raised {type(error).__name__}: {error}"
         ) from error
     sites, fewer = (trace["sites"] for trace in traces)
     steady = [
@@ -213,6 +213,8 @@ def _sites(function: Function, X: Array, y: Array) -> tuple[str, dict[str, tuple
     for name, site in latent.items():
         if site["fn"].support.is_discrete:
             raise InputError(f"The site {name!r} is discrete, and these samplers need gradients. Sum it out.")
+        if name in MONITORS:
+            raise InputError(f"The result needs the name {name!r} for a quantity of its own. Rename that site.")
         if name not in steady:
             raise InputError(f"The site {name!r} has a value for each row, so it cannot predict new rows. Sum it out.")
     shapes = {name: tuple(np.shape(site["value"])) for name, site in latent.items()}

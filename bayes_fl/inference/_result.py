@@ -30,6 +30,7 @@ from bayes_fl.utils import (
 
 FORMAT_VERSION = 1
 _HEADER = "bayes_fl_inference"
+SLASH = "%2F"  # stands for the "/" in a NumPyro site's name, which netCDF keeps for its groups
 _SHOWN = ("noise_var", "beta", "features", "elpd_loo", "converged", "label")
 
 Interval = tuple[float, float] | None
@@ -82,7 +83,7 @@ class Inference:
     def draws(self) -> dict[str, np.ndarray]:
         """Every unknown by name, with shape (chain, draw, ...)."""
         groups = [self._groups[name] for name in ("posterior", "predictor") if name in self._groups]
-        return {str(name): values.to_numpy() for group in groups for name, values in group.data_vars.items()}
+        return {str(name).replace(SLASH, "/"): group[name].to_numpy() for group in groups for name in group.data_vars}
 
     def summary(self) -> dict[str, Any]:
         """Every public attribute but the draws, as a JSON value."""

@@ -8,6 +8,7 @@ import numpy as np
 from bayes_fl.mcmc import Draws
 
 PROBES = 16  # rows of the data whose predictions the verdict watches
+MONITORS = {"total_log_likelihood": "log_likelihood", "prediction": "prediction"}  # in the result: as watched
 
 Arrays = dict[str, np.ndarray]
 Labels = Callable[[dict[str, Any], Any], Any]  # one draw and some inputs -> the NumPyro distribution of their labels

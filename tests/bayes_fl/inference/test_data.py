@@ -99,5 +99,5 @@ def test_an_exported_instance_is_the_problems(tmp_path):
     drawn = Problem(**json.loads(stored["problem"].item())).draw()
     for read, expected in zip(read_data(path, None, (), ".", 0), drawn[1:], strict=True):
         np.testing.assert_array_equal(read, expected)
-    with pytest.raises(InputError, match="must name an .npz file"):
+    with pytest.raises(InputError, match="npz file"):
         command("export", *flags, "--out", tmp_path / "a.csv")

@@ -1,4 +1,4 @@
-"""`infer` as a user meets it. The tests share one size, and so one compilation. CI runs those on ArviZ on both lines."""
+"""`infer` as a user meets it, at one size so that it compiles once. CI runs the ArviZ ones on both lines."""
 
 import json
 import re
@@ -82,7 +82,7 @@ def test_the_file_loads_whole(fit, saved):
     loaded = Inference.load(saved)
     assert loaded.summary() == fit.summary()
     np.testing.assert_array_equal(loaded.predict(in_units(X[:5])), fit.predict(in_units(X[:5])))
-    with pytest.raises(InputError, match="Inference.load"):
+    with pytest.raises(InputError, match="of `infer`"):
         Posterior.load(saved)
     with pytest.raises(InputError, match="does not predict what the saved one did"):
         Inference.load(saved, model=Model(3, "tanh"))
@@ -119,7 +119,7 @@ def test_only_steady_chains_that_disagree_are_in_different_modes():
         return list(modes(draws, ("log_likelihood",)))
 
     assert "disagree on log_likelihood" in found([[0], [5]])[0]
-    assert not found(0) and not found([[0], [5]] + np.linspace(0, 9, 200))
+    assert not found(0) and not found(np.add.outer([0, 5], np.linspace(0, 9, 200)))
 
 
 @pytest.mark.slow
@@ -134,15 +134,17 @@ def test_a_run_reports_chains_in_different_modes():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("sampler", ["hmc", "nuts", "mclmc"])
-def test_a_numpyro_regression_has_its_gaussian_posterior(sampler):
+def test_a_numpyro_regression_has_its_gaussian_posterior(sampler, tmp_path):
     def regression(X, y=None):
-        slopes = numpyro.sample("slopes", dist.Normal(0, 0.1).expand((6,)).to_event(1))
+        slopes = numpyro.sample("layer/slopes", dist.Normal(0, 0.1).expand((6,)).to_event(1))
         numpyro.sample("y", dist.Normal(X @ slopes, 2.0), obs=y)
 
     inputs = X * [1, 10, 100, 1, 1, 0.1]
     covariance = np.linalg.inv(100 * np.eye(6) + inputs.T @ inputs / 4)
     result = infer(regression, inputs, Y, sampler=sampler)
-    standard = (result.draws["slopes"] - covariance @ inputs.T @ Y / 4) / np.sqrt(np.diag(covariance))
+    result.save(tmp_path / "a.nc")
+    slopes = Inference.load(tmp_path / "a.nc").draws["layer/slopes"]
+    standard = (slopes - covariance @ inputs.T @ Y / 4) / np.sqrt(np.diag(covariance))
     for series in np.moveaxis(standard, 2, 0):
         first, second = diagnose(series), diagnose(series**2)
         assert abs(first.mean) < 4 * first.se and abs(second.mean - 1) < 4 * second.se
