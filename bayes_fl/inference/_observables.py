@@ -6,10 +6,11 @@ import numpy as np
 
 from bayes_fl.inference._options import Options
 from bayes_fl.inference._sampled import PROBES, Sampled
-from bayes_fl.mcmc import MIN_DRAWS, Draws, Observables, diagnose, rank_rhat
+from bayes_fl.mcmc import SIGNIFICANT, Draws, Observables, diagnose, rank_rhat
 
 _APART = 1.2  # an R-hat between chains that is no accident of a short run
 _STEADY = 1.1  # an R-hat between the halves of one chain
+_ENOUGH = 20.0  # ESS of one chain; with less, a slow chain can look steady
 
 
 def observables_for(sampled: Sampled, options: Options, stretch: float) -> Observables:
@@ -30,21 +31,20 @@ def _predictions(draws: Draws, options: Options) -> Iterator[str]:
 
 def modes(draws: Draws, watched: tuple[str, ...]) -> Iterator[str]:
     """Chains that are each steady, and yet disagree, are in different modes. More draws will seldom help them."""
-    if draws["log_likelihood"].shape[1] < 4 * MIN_DRAWS:
-        return
     series = {name: draws[name] for name in watched}
     series |= {f"prediction {index + 1}": draws["prediction"][..., index] for index in range(PROBES)}
-    split = [
-        name
-        for name, values in series.items()
-        if np.ptp(values, axis=1).all()
-        and rank_rhat(values) > _APART
-        and all(rank_rhat(chain[None]) < _STEADY for chain in values)
-    ]
-    if split:
+    if split := [name for name, values in series.items() if _in_different_modes(values)]:
         levels = ", ".join(f"{value:.1f}" for value in draws["log_likelihood"].mean(axis=1))
         others = f" and {len(split) - 1} more" * (len(split) > 1)
         yield (
             f"different modes: each chain is steady, but they disagree on {split[0]}{others}. "
             f"Their mean log likelihoods are {levels}"
         )
+
+
+def _in_different_modes(series: np.ndarray) -> bool:
+    means, ses, ess, rhats, _ = np.array([diagnose(chain[None]) for chain in series]).T
+    if not (np.all(rhats < _STEADY) and np.all(ess >= _ENOUGH)):
+        return False
+    gap_se = np.hypot(ses[means.argmin()], ses[means.argmax()])
+    return bool(rank_rhat(series) > _APART and np.ptp(means) > SIGNIFICANT * gap_se)

@@ -68,7 +68,8 @@ def test_the_density_is_numpyros(model):
     assert np.ptp(gaps) < 1e-4
 
 
-@pytest.mark.parametrize("activation", ["relu", pytest.param("tanh2", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("activation", ["relu", "tanh2"])
 def test_the_moves_keep_the_function_and_the_prior(activation):
     prior, rng, count = Prior(get_activation(activation), 5), np.random.default_rng(0), 4000
     before, fresh = prior.draw(count, D, rng), prior.draw(count, D, rng)

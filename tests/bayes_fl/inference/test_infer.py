@@ -12,16 +12,16 @@ import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import signal, stats
 from typer.testing import CliRunner
 
 from bayes_fl import Inference, InputError, Model, Posterior, Problem, infer
 from bayes_fl.inference import _pointwise
-from bayes_fl.inference._observables import modes
+from bayes_fl.inference._observables import _in_different_modes, modes
 from bayes_fl.mcmc import diagnose
 from evaluation.cli._commands import app
 
-PROBLEM = Problem(d=6, k=3, n=4600, noise_var=0.01)
+PROBLEM = Problem(d=6, k=3, n=2600, noise_var=0.01)
 TEACHER, ALL_X, ALL_Y = PROBLEM.draw()
 X, Y = ALL_X[:600], ALL_Y[:600]
 matplotlib.use("Agg")
@@ -54,7 +54,7 @@ def test_results_are_in_the_users_units(fit):
     assert error < 25 / 600 * stats.chi2.isf(1e-3, 25)  # that of least squares with the model's 25 weights
     low, high = fit.predict_interval(test, 0.8)
     covered = np.mean((low < 1e6 + 50 * ALL_Y[600:]) & (1e6 + 50 * ALL_Y[600:] < high))
-    assert covered == pytest.approx(0.8, abs=4 * np.hypot(0.4 / 4000**0.5, 0.45 / 1200**0.5))  # test rows; noise_var
+    assert covered == pytest.approx(0.8, abs=4 * np.hypot(0.4 / 2000**0.5, 0.45 / 1200**0.5))  # test rows; noise_var
     with pytest.raises(InputError, match="lacks the column 'c'"):
         fit.predict(test.drop(columns="c"))
 
@@ -73,9 +73,12 @@ def test_arviz_has_every_group_and_agrees_on_loo(fit, saved):
     assert (az.plot_ppc if az.__version__.startswith("0.") else az.plot_ppc_dist)(data) is not None
 
 
-def test_arviz_ranks_a_narrow_model_last(fit):
-    narrow = infer(Model(1), in_units(X), 1e6 + 50 * Y, start="random", budget=10_000)
-    assert az.compare({"narrow": narrow.to_arviz(), "right": fit.to_arviz()}).index.tolist() == ["right", "narrow"]
+@pytest.mark.slow
+def test_arviz_ranks_narrow_models_last(fit):
+    fits = {f"width {width}": infer(Model(width), in_units(X), 1e6 + 50 * Y) for width in (1, 2, 6)} | {"width 3": fit}
+    ranking = az.compare({name: one.to_arviz() for name, one in fits.items()})
+    print(ranking.to_string(), *fits.values(), sep="\n")
+    assert ranking.index.tolist()[2:] == ["width 2", "width 1"]
 
 
 def test_the_file_loads_whole(fit, saved):
@@ -120,6 +123,8 @@ def test_only_steady_chains_that_disagree_are_in_different_modes():
 
     assert "disagree on log_likelihood" in found([[0], [5]])[0]
     assert not found(0) and not found(np.add.outer([0, 5], np.linspace(0, 9, 200)))
+    slow = signal.lfilter([1], [1, -0.9], rng.normal(size=(30, 2, 150)))[..., 100:]  # one mode, and short chains
+    assert not any(map(_in_different_modes, slow))
 
 
 @pytest.mark.slow
@@ -173,7 +178,7 @@ def test_the_manuals_examples(tmp_path, monkeypatch):
     names, page = {}, (Path(__file__).parents[3] / "docs/inference.md").read_text()
     for code in re.findall(r"^```python\n(.*?)^```", page, flags=re.DOTALL | re.MULTILINE):
         exec(code, names)
-    assert names["ranking"].index[-1] == "width 1"
+    assert set(names["ranking"].index) == {"hierarchical", "sparse"}
     for name in ("fit", "sparse_fit", "robust_fit"):
         assert names[name].converged, (name, names[name].reasons)
         # Least squares on the spoiled labels would have an error of at least 0.16, the square of their mean shift.

@@ -43,7 +43,9 @@ def test_our_diagnostics_are_arvizs_defaults(posterior, name):
     draws = posterior.to_arviz().posterior[name].astype(float).to_dataset()  # float32 would make ties in the ranks
     tail = az.ess(draws, method="tail", prob=(0.05, 0.95))
     for kind, theirs in {"rhat": az.rhat(draws), "ess": az.ess(draws), "ess_tail": tail}.items():
-        np.testing.assert_allclose(posterior.diagnostics[kind][name + "s" * ("overlap" in name)], theirs[name], rtol=1e-6)
+        np.testing.assert_allclose(
+            posterior.diagnostics[kind][name + "s" * ("overlap" in name)], theirs[name], rtol=1e-6
+        )
 
 
 def test_the_errors_ess_is_that_of_its_one_series(posterior):
