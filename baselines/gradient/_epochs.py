@@ -1,5 +1,6 @@
 """The compiled training loop. Sizes and rates are arguments, so only a new shape compiles again."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from baselines.gradient._optimizers import Optimizer
 from bayes_fl.model import Activation, Gradient, Loss, fused_gradient
 from bayes_fl.numerics import COMPILER_OPTIONS, Blocks
 
@@ -38,7 +40,7 @@ class Plan(NamedTuple):
 class Rules(NamedTuple):
     """The choices that shape the compiled code."""
 
-    optimizer: str
+    optimizer: Optimizer
     activation: Activation
     schedule: str
     normalize_rows: str
@@ -57,18 +59,37 @@ class Training(NamedTuple):
     best_epoch: Any
 
 
-def _direction(rules: Rules, momentum: Any) -> optax.GradientTransformation:
-    return optax.scale_by_adam(b1=momentum) if rules.optimizer == "adam" else optax.ema(momentum)
-
-
 @partial(jax.jit, static_argnames="rules")
-def begin(rules: Rules, weights: Weights) -> Training:
-    zero = jnp.int32(0)
-    return Training(weights, _direction(rules, 0.9).init(weights), zero, weights, jnp.finfo(jnp.float32).max, zero)
+def begin(rules: Rules, plan: Plan, weights: Weights) -> Training:
+    zero, moments = jnp.int32(0), rules.optimizer(plan.learning_rate, plan.momentum).init(weights)
+    return Training(weights, moments, zero, weights, jnp.finfo(jnp.float32).max, zero)
+
+
+def apply_optimizer(
+    optimizer: optax.GradientTransformation,
+    moments: Any,
+    weights: Weights,
+    objective: Callable[[Weights], tuple[Array, Weights]],
+    known: tuple[Array, Weights] | None = None,
+) -> tuple[Any, Any]:
+    """The update and the new moments. `objective` gives the loss and its gradient, which may be `known` at `weights`."""
+
+    @jax.custom_vjp
+    def value_fn(at: Weights) -> Array:  # for line searches
+        return objective(at)[0]
+
+    value_fn.defvjp(objective, lambda gradient, cotangent: (optax.tree.scale(cotangent, gradient),))
+    value, gradient = known or objective(weights)
+    update: Any = optax.with_extra_args_support(optimizer).update
+    return update(gradient, moments, weights, value=value, grad=gradient, value_fn=value_fn)
 
 
 def _unit(rows: Array) -> Array:
     return rows / jnp.maximum(jnp.linalg.norm(rows, axis=1, keepdims=True), 1e-30)
+
+
+def _trained(rules: Rules, change: Weights) -> Weights:
+    return Weights(change.rows, change.readouts * rules.train_readouts, change.intercept * rules.train_intercept)
 
 
 def _rate(rules: Rules, plan: Plan, done: Array) -> Array:
@@ -97,16 +118,20 @@ def train(rules: Rules, plan: Plan, data: Blocks, state: Training, epochs: Array
             fit = fit_on(weights, first, end)
             # The loss is mean residual^2 + decay |weights|^2.
             decay = plan.weight_decay + plan.adaptive_decay * jnp.sqrt(fit.squares / (end - first))
-            rows = 2 * (decay * weights.rows - fit.rows / (end - first))
-            readouts = 2 * (decay * weights.readouts - fit.readouts / (end - first))
-            if rules.normalize_rows == "step":
-                rows -= weights.rows * jnp.sum(rows * weights.rows, axis=1, keepdims=True)
-            intercept = -2 * fit.intercept / (end - first)
-            gradient = Weights(rows, readouts * rules.train_readouts, intercept * rules.train_intercept)
-            update: Any
-            update, moments = _direction(rules, plan.momentum).update(gradient, moments)
+
+            def objective(at: Weights, fit: Gradient | None = None) -> tuple[Array, Weights]:
+                fit = fit or fit_on(at, first, end)
+                value = fit.squares / (end - first) + decay * (jnp.sum(at.rows**2) + jnp.sum(at.readouts**2))
+                rows = 2 * (decay * at.rows - fit.rows / (end - first))
+                readouts = 2 * (decay * at.readouts - fit.readouts / (end - first))
+                if rules.normalize_rows == "step":
+                    rows -= at.rows * jnp.sum(rows * at.rows, axis=1, keepdims=True)
+                return value, _trained(rules, Weights(rows, readouts, -2 * fit.intercept / (end - first)))
+
             rate = _rate(rules, plan, (state.epoch + step / plan.batches) / plan.epochs)
-            weights = jax.tree.map(lambda value, change: value - rate * change, weights, update)
+            optimizer = rules.optimizer(rate, plan.momentum)
+            update, moments = apply_optimizer(optimizer, moments, weights, objective, objective(weights, fit))
+            weights = jax.tree.map(jnp.add, weights, _trained(rules, update))  # an optimiser's own decay moves any weight
             if rules.normalize_rows == "step":
                 weights = weights._replace(rows=_unit(weights.rows))
             return weights, moments, squares + fit.squares

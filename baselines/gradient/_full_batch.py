@@ -5,6 +5,7 @@ import numpy as np
 
 from baselines.base import DivergenceError
 from baselines.gradient._epochs import MAX_EPOCHS, Plan, Rules, Weights, begin, train
+from baselines.gradient._optimizers import sgd
 from bayes_fl.model import Loss, Network
 from bayes_fl.numerics import block_size, to_blocks
 
@@ -23,15 +24,14 @@ def descend(
 
     With `on_sphere` the gradient is projected and the rows are normalised.
     """
-    rules = Rules("sgd", start.activation, "constant", "step" if on_sphere else "never", False, False, False, False)
+    rules = Rules(sgd, start.activation, "constant", "step" if on_sphere else "never", False, False, False, False)
     counts, rates = np.array([len(y), len(y), 1, 1], np.int32), np.array([rate / 2, 0, 0, 0], np.float32)
     plan = Plan._make([*counts, *rates, np.int32(0), loss])
     path, losses, done = [], [np.empty(0)], 0
     with jax.enable_x64(False):
         data = to_blocks(X, y, "float32", block_size(256 if X.shape[1] <= 300 else 64))  # small enough for the cache
-        state = begin(
-            rules, Weights(*(np.asarray(part, np.float32) for part in (start.rows, start.readouts, start.intercept)))
-        )
+        weights = Weights(*(np.asarray(part, np.float32) for part in (start.rows, start.readouts, start.intercept)))
+        state = begin(rules, plan, weights)
         for stop in stops:
             while count := min(MAX_EPOCHS, stop - done):
                 state, table = train(rules, plan, data, state, np.int32(count))

@@ -78,13 +78,14 @@ _PAPER = TrainingProtocol(
 )
 
 
-def resolve_protocol(optimizer: str, name: str, given: dict[str, Any], curvature: float) -> TrainingProtocol:
-    """The named protocol, with each setting in `given` that is not None in place of its own."""
-    name = choice("protocol", name, ("default", "paper"))
-    settings: dict[str, Any] = {}
-    if (optimizer, name) == ("sgd", "default"):
-        settings["learning_rate"] = min(1.0, 0.5 / curvature)  # E s'^2 sets the largest stable rate
+def protocol_name(given: str) -> str:
+    return choice("protocol", given, ("default", "paper"))
+
+
+def resolve_protocol(name: str, given: dict[str, Any], usual_rate: float | None) -> TrainingProtocol:
+    """The named protocol, with the optimiser's usual rate and each setting in `given` in place of its own, unless None."""
+    settings: dict[str, Any] = {"learning_rate": usual_rate} if usual_rate else {}
     if given.get("train_readouts") is False:
         settings["readout_init"] = "equal"
     settings |= {key: value for key, value in given.items() if value is not None}
-    return replace(_PAPER if name == "paper" else _DEFAULT, **settings)
+    return replace(_PAPER if protocol_name(name) == "paper" else _DEFAULT, **settings)

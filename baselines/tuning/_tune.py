@@ -1,0 +1,132 @@
+"""Successive halving (Jamieson and Talwalkar, 2016) on one held-out part of the training samples.
+
+Every combination gets a short fit. The best third go on to fits three times as long, and so on.
+"""
+
+import math
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, clone
+from sklearn.experimental import enable_halving_search_cv  # noqa: F401
+from sklearn.metrics import mean_squared_error
+from sklearn.model_selection import HalvingGridSearchCV, ParameterGrid, ShuffleSplit
+from sklearn.utils import check_X_y
+
+from baselines.tuning._space import SEARCH_FITS, Space, at_edge, checked_space, own_space
+from bayes_fl.utils import InputError, known_keys
+
+Build = Callable[[dict[str, Any]], Any]  # some settings -> an estimator with them
+
+_HELD_OUT = 0.2
+_FACTOR = 3
+_WHOLE = 10**6  # the effort of a whole fit, since scikit-learn counts it in whole numbers
+_FEWEST_SAMPLES = 20
+
+
+class Tuning(NamedTuple):
+    """What `tune` returns."""
+
+    estimator: Any  # fitted on all samples, with the `chosen` settings
+    chosen: dict[str, Any]
+    warnings: list[str]  # of choices at the edge of the space
+    trials: list[dict[str, Any]]  # each fit's `settings`, `share` of a whole fit, held-out `loss` and any `failure`
+
+
+def tune(
+    estimator: Any, X: ArrayLike, y: ArrayLike, space: Mapping[str, Any] | None = None, *, seed: int = 0
+) -> Tuning:
+    """Choose a scikit-learn regressor's settings on a fifth of the samples, and fit a copy with them on all.
+
+    That costs at most about six fits. `space` has a list of values for each setting, and is by default the
+    estimator's own `search_space`. `seed` picks the held-out samples. A choice at the edge of the space gives a warning.
+    """
+    if not hasattr(estimator, "get_params"):
+        raise InputError(f"tune needs a scikit-learn estimator, and {type(estimator).__name__} has no get_params.")
+    space = own_space(estimator) if space is None else checked_space(space)
+    space = known_keys("setting", space, list(estimator.get_params()))
+    tuning = tune_built(lambda settings: clone(estimator).set_params(**settings), space, X, y, seed)
+    for text in tuning.warnings:
+        warnings.warn(f"Widen the search space: {text}.", stacklevel=2)
+    return tuning
+
+
+def tune_built(build: Build, space: Space, X: ArrayLike, y: ArrayLike, seed: int) -> Tuning:
+    """The same for any class with `fit` and `predict`, given a function that makes it."""
+    X, y = check_X_y(X, y, ensure_all_finite=False, ensure_min_samples=10, y_numeric=True)
+    candidates, trials = list(ParameterGrid(space)), []
+    shares = round_shares(len(candidates))
+
+    def held_out_loss(settings: dict[str, Any], share: float, train: tuple, held: tuple) -> float:
+        trial = {"settings": settings, "share": share * (1 - _HELD_OUT), "loss": math.inf, "failure": None}
+        try:
+            trial["loss"] = mean_squared_error(held[1], _fit_share(build, settings, share, *train).predict(held[0]))
+        except (ArithmeticError, ValueError) as error:
+            if isinstance(error, InputError | TypeError):  # a setting that is wrong, and not just poor
+                raise
+            trial["failure"] = f"{type(error).__name__}: {error}"
+        trials.append(trial)
+        return trial["loss"]
+
+    least = int(shares[0] * _WHOLE)
+    search = HalvingGridSearchCV(
+        _Trial(held_out_loss),
+        {"settings": candidates},
+        factor=_FACTOR,
+        resource="effort",
+        min_resources=least,
+        max_resources=least * (_FACTOR ** (len(shares) - 1) + 1),
+        cv=ShuffleSplit(1, test_size=_HELD_OUT, random_state=seed),
+        refit=False,
+        error_score="raise",
+        return_train_score=False,
+    )
+    with warnings.catch_warnings(action="ignore"):  # short fits do not converge; the last fit may warn
+        search.fit(X, y)
+    if not np.isfinite(search.best_score_):
+        raise InputError(f"No setting in the search space could be fitted. The last gave {trials[-1]['failure']}")
+    chosen = search.best_params_["settings"]
+    (estimator := build(chosen)).fit(X, y)
+    return Tuning(estimator, chosen, list(at_edge(space, chosen)), trials)
+
+
+def round_shares(candidates: int) -> list[float]:
+    """Each round's share of a whole fit. There are as few rounds as the budget allows, and if need be all are cut."""
+    rounds = 0
+    while True:
+        rounds += 1
+        counts, shares = np.ceil(candidates / _FACTOR ** np.arange(rounds)), _FACTOR ** np.arange(1.0 - rounds, 1)
+        cost = (1 - _HELD_OUT) * counts @ shares
+        if cost <= SEARCH_FITS or counts[-1] <= _FACTOR:
+            return list(shares * min(1, SEARCH_FITS / cost))
+
+
+def _fit_share(build: Build, settings: dict[str, Any], share: float, X: np.ndarray, y: np.ndarray) -> Any:
+    """A fit at about this share of the cost: as the estimator's `shortened` says, or else on fewer samples."""
+    estimator = build(settings)
+    if hasattr(estimator, "shortened"):
+        estimator, samples = build(settings | estimator.shortened(share)), len(y)
+    else:
+        samples = max(_FEWEST_SAMPLES, math.ceil(share * len(y)))
+    estimator.fit(X[:samples], y[:samples])
+    return estimator
+
+
+@dataclass(repr=False, eq=False)
+class _Trial(BaseEstimator):
+    """One candidate, as scikit-learn's search wants it. Its own way to cut samples would cut the held-out ones too."""
+
+    loss: Callable[..., float]
+    settings: dict[str, Any] | None = None
+    effort: int = _WHOLE
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
+        self.train_ = X, y
+        return self
+
+    def score(self, X: np.ndarray, y: np.ndarray) -> float:
+        return -self.loss(self.settings, self.effort / _WHOLE, self.train_, (X, y))
