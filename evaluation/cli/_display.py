@@ -132,6 +132,7 @@ def describe_width(width: "Width", theory: Theory | None) -> str:
 
 def describe_fit(row: dict[str, Any]) -> str:
     lines = {"method": row["label"]} | ({"width": str(row["width"])} if row["width"] else {})
+    lines |= {"tuned": row["tuned"]} if row["tuned"] else {}
     lines["error"] = f"{row['error']:.5g}" + (f" +- {row['error_se']:.2g}" if row["error_se"] else "")
     if row["error_interval_low"] is not None:
         lines["90% interval"] = _interval((row["error_interval_low"], row["error_interval_high"]))

@@ -134,7 +134,7 @@ def make_entry(
     rule = width.strip().lower().replace("-", "_") if isinstance(width, str) else ""
 
     def name(keys: list[str]) -> str:
-        parts = [f"{key}={rule if key == 'width' and rule else resolved[key]}" for key in keys]
+        parts = [f"{key}={rule if key == 'width' and rule else resolved.get(key, settings[key])}" for key in keys]
         return " ".join([label or method.rpartition(":")[2], *parts])
 
     keys = sorted(settings if shown is None else shown)

@@ -3,21 +3,25 @@
 import inspect
 from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import baselines
+from baselines import tuning
 from bayes_fl.numerics import departure_from_normal
 from bayes_fl.teacher import has_white_inputs, require_white_inputs, stream
 from bayes_fl.utils import InputError, choice, import_object, plain, source_hash
 from evaluation.methods._costs import CostModel, moments_cost
 from evaluation.methods._score import score
-from evaluation.methods._settings import canonical, resolve_settings
+from evaluation.methods._settings import canonical, resolve_settings, spell_settings
+from evaluation.methods._tuning import resolve_space, tuned_cost, with_tuning
 from evaluation.registry import Cost, Method, Settings, family_of, registry
 
 _TELL = inspect.Parameter("tell", inspect.Parameter.KEYWORD_ONLY, default=None)
+_TUNE = inspect.Parameter("tune", inspect.Parameter.KEYWORD_ONLY, default=False)
 
 
 @dataclass
@@ -59,10 +63,27 @@ class Estimator(Method):
             raise InputError(f"The method {self.name!r} must be a class with fit and predict.") from None
 
     def parameters(self) -> Mapping[str, inspect.Parameter]:
-        """Those of the class, and for a user's class also `tell`."""
-        return ({} if self._is_baseline else {"tell": _TELL}) | dict(self._parameters)
+        """Those of the class, `tune`, and for a user's class also `tell`."""
+        return {"tune": _TUNE} | ({} if self._is_baseline else {"tell": _TELL}) | dict(self._parameters)
+
+    def _split(self, settings: Settings) -> tuple[Any, Settings]:
+        """The value of `tune`, and the other settings. A class that has its own `tune` keeps it."""
+        if "tune" in self._parameters:
+            return False, settings
+        return settings.get("tune", False), {name: value for name, value in settings.items() if name != "tune"}
 
     def resolve(self, given: Settings, problem: Any) -> Settings:
+        (space, fixed), resolve = self._split(given), partial(self._resolve, problem=problem)
+        if space is False:
+            return resolve(fixed)
+        if space is True:
+            tuning.own_space(self.build(resolved := resolve(fixed), problem))
+            return resolved | {"tune": True}
+        space = resolve_space(space, fixed, partial(spell_settings, self), resolve)
+        first = resolve(fixed | {name: values[0] for name, values in space.items()})
+        return {name: first[name] for name in fixed} | {"tune": space}
+
+    def _resolve(self, given: Settings, problem: Any) -> Settings:
         # The settings of a class that is given by its path go to it as they were typed.
         return resolve_settings(self.name, given if self.name == self.path else canonical(given), problem, self._check)
 
@@ -80,7 +101,11 @@ class Estimator(Method):
             estimator.check_settings()
 
     def cost(self, d: int, k: int, n: int, settings: Settings) -> Cost:
-        return self.cost_model(d, k, n, {name: one.default for name, one in self._parameters.items()} | settings)
+        space, fixed = self._split(settings)
+        fixed = {name: one.default for name, one in self._parameters.items()} | fixed
+        if space:
+            return tuned_cost(space, lambda more: self.cost_model(d, k, n, fixed | more))
+        return self.cost_model(d, k, n, fixed)
 
     def code(self) -> str:
         return "" if self._is_baseline else source_hash(self._class)
@@ -109,7 +134,7 @@ class Estimator(Method):
 
     def build(self, settings: Settings, problem: Any) -> Any:
         """Unless the settings say otherwise, it is seeded by the problem."""
-        seed, parameters = int(stream(problem.seed, "method").integers(2**31)), self._parameters
+        seed, parameters = _seed(problem), self._parameters
         own = {name: value for name, value in settings.items() if name != "tell" or name in parameters}
         return self._class(
             **({"random_state": seed} if "random_state" in parameters else {}) | self.told(settings, problem) | own
@@ -126,9 +151,17 @@ class Estimator(Method):
 
     def compute(self, problem: Any, settings: Settings, checkpoint: Path | None, progress: bool) -> dict[str, Any]:
         teacher, X, y = problem.draw()
-        estimator = self.build(settings, problem)
-        notes, told = "; ".join(self._notes(settings, problem, X)), ", ".join(self.told(settings, problem))
-        estimator.fit(X, y)
+        space, fixed = self._split(settings)
+        if not space:
+            estimator, notes = self.build(fixed, problem), list(self._notes(fixed, problem, X))
+            estimator.fit(X, y)
+            return self._row(estimator, fixed, notes, teacher, problem)
+        space = tuning.own_space(self.build(fixed, problem)) if space is True else space
+        notes = list(self._notes(fixed | space, problem, X))
+        tuned = tuning.tune_built(lambda more: self.build(fixed | more, problem), space, X, y, _seed(problem))
+        return with_tuning(self._row(tuned.estimator, fixed | tuned.chosen, notes, teacher, problem), tuned)
+
+    def _row(self, estimator: Any, settings: Settings, notes: list[str], teacher: Any, problem: Any) -> dict[str, Any]:
         scores = score(estimator, teacher, seed=problem.seed)
         scores |= family_of(vars(problem)).score_estimator(estimator, teacher, problem)
         for path in registry().scores:
@@ -137,10 +170,14 @@ class Estimator(Method):
         details = plain(getattr(estimator, "diagnostics_", None)) if self._is_baseline else None
         return scores | {
             "width": width if isinstance(width, int) else None,
-            "note": notes or None,
-            "told": told or "nothing",
+            "note": "; ".join(notes) or None,
+            "told": ", ".join(self.told(settings, problem)) or "nothing",
             "details": details,
         }
+
+
+def _seed(problem: Any) -> int:
+    return int(stream(problem.seed, "method").integers(2**31))
 
 
 def method_name(given: object) -> str:

@@ -43,6 +43,7 @@ def register(registry: Registry) -> None:
         on_cpu("kernel-ridge", "baselines:KernelRidge", wide_ridge_cost),
         on_device("sgd", "baselines:SGD", mini_batch_cost),
         on_device("adam", "baselines:Adam", mini_batch_cost),
+        on_device("optax", "baselines:Optax", mini_batch_cost),
         on_cpu("spectral", "baselines:Spectral", moments_cost(40), dtype="float32", white_inputs=True),
         on_cpu("tensor", "baselines:Tensor", tensor_cost, dtype="float32", white_inputs=True),
         on_cpu("gamp-rie", "baselines:GAMPRIE", moments_cost(120), dtype="float32", white_inputs=True),

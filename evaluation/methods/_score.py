@@ -1,6 +1,7 @@
 """Scoring a fitted estimator against the teacher."""
 
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from bayes_fl.teacher import (
     Teacher,
     error_on,
     exact_error,
+    features_found,
     found_mask,
     inputs_of,
     matched_overlaps,
@@ -18,7 +20,7 @@ from bayes_fl.teacher import (
     require_teacher,
     split_error,
 )
-from bayes_fl.utils import InputError
+from bayes_fl.utils import InputError, plain
 
 
 def score(estimator: Any, teacher: Any, *, seed: int = 0, X: ArrayLike | None = None) -> dict[str, Any]:
@@ -28,6 +30,7 @@ def score(estimator: Any, teacher: Any, *, seed: int = 0, X: ArrayLike | None = 
     networks and the inputs Gaussian, and otherwise an estimate from test inputs. For another law give held-out inputs
     as `X`. On those, as on a problem's real inputs, the error has no parts.
     Directions are the rows of `components_`, or the first layer of a scikit-learn perceptron.
+    With `snapshots_`, pairs of an epoch and a model, the `curve` has their scores too.
     """
     require_teacher(teacher)
     if not hasattr(estimator, "predict"):
@@ -50,18 +53,33 @@ def score(estimator: Any, teacher: Any, *, seed: int = 0, X: ArrayLike | None = 
         scores |= {"features_found": int(found.sum()), "matched_overlaps": matched_overlaps(rows, teacher).tolist()}
         if is_exact:
             scores |= split_error(scores["error"], found, teacher, network).columns()
-    if network and X is None and isinstance(teacher, Network) and hasattr(estimator, "snapshots_"):
-        epochs, networks = zip(*estimator.snapshots_, strict=True)
-        curve = scores["curve"] = {"epoch": list(epochs), "error": [exact_error(one, teacher) for one in networks]}
-        # Only the mean squared error can stand beside the test error.
-        if hasattr(estimator, "history_") and getattr(estimator, "history_is_squared_error", True):
-            history = estimator.history_
-            curve["train_loss"] = np.interp(epochs, history["epoch"], history["train_loss"]).tolist()
+    if hasattr(estimator, "snapshots_") and (not network or (X is None and isinstance(teacher, Network))):
+        scores |= _curve(estimator, teacher, seed, X)
     return scores
 
 
+def _curve(estimator: Any, teacher: Teacher, seed: int, X: ArrayLike | None) -> dict[str, Any]:
+    """The scores along training, if `snapshots_` are pairs of an epoch and a network or anything that predicts."""
+    try:
+        epochs, models = zip(*estimator.snapshots_, strict=True)
+    except (TypeError, ValueError):
+        return {}
+    if not all(hasattr(model, "predict") for model in models):
+        return {}
+    errors = [_error(model, teacher, seed, X)["error"] for model in models]
+    curve, rows = {"epoch": plain(epochs), "error": errors}, [directions_of(model, teacher) for model in models]
+    if all(one is not None for one in rows):
+        curve["features_found"] = [features_found(np.asarray(one), teacher) for one in rows]
+    # Only the mean squared error can stand beside the test error.
+    history = getattr(estimator, "history_", None)
+    if isinstance(history, Mapping) and {"epoch", "train_loss"} <= set(history):
+        if getattr(estimator, "history_is_squared_error", True):
+            curve["train_loss"] = np.interp(epochs, history["epoch"], history["train_loss"]).tolist()
+    return {"curve": curve}
+
+
 def network_of(estimator: Any) -> Network | None:
-    network = getattr(estimator, "network_", None)
+    network = getattr(estimator, "network_", estimator)
     return network if isinstance(network, Network) else None
 
 

@@ -23,7 +23,7 @@ COLUMNS = [
     *("squared_overlap", "first_hit", *_MEASURED_WIDTH),
     *("k_c_mean", "error_interval_low", "error_interval_high"),
     *("half_gibbs_error", "half_gibbs_error_se", "start", "converged", "gradients", "seconds", "compile_seconds"),
-    *("told", "note", "message", "settings", "posterior_file", "key"),
+    *("told", "note", "message", "settings", "tuned", "posterior_file", "key"),
 ]
 ARRAYS = ["overlaps", "matched_overlaps", "curve", "details"]
 _INTERNAL = ["family", "series", "width_rule", "traceback", "versions", "device", "warnings", "mismatched"]
