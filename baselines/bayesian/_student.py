@@ -70,7 +70,7 @@ class BayesianStudent(Baseline):
         # A feature has d + 1 weights, and the linear term as many.
         most = min(int(self.max_width), len(y) // (X.shape[1] + 1) - 1)
         with chain_threads(CHAINS, "float32") as each:
-            growth = Growth(X, y, activation, rng, each)
+            growth = Growth(X, y, get_activation(self.activation), rng, each)
             growth.grow(most if readouts is None else min(most, readouts.size), int(self.patience))
             if readouts is not None:
                 growth.impose(readouts / scales.labels, (self.noise_var or 0) / scales.labels**2)

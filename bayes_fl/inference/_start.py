@@ -5,7 +5,7 @@ from scipy.optimize import linear_sum_assignment
 
 from bayes_fl.inference._prior import Prior, Unknowns
 from bayes_fl.mcmc import chain_threads
-from bayes_fl.model import Network, get_activation, refit
+from bayes_fl.model import Network, refit
 from bayes_fl.search import CHAINS, MIN_NOISE, Growth, Kernel
 
 _PATIENCE = 2
@@ -15,9 +15,9 @@ def search(prior: Prior, X: np.ndarray, y: np.ndarray, rng: np.random.Generator)
     """A few draws of a network of the features found. It has a free linear term, and its units have none."""
     if prior.is_linear:
         return nothing_found(prior, X, y)
-    activation, (n, d) = get_activation(prior.activation, remove_linear=True), X.shape
+    n, d = X.shape
     with chain_threads(CHAINS, "float32") as each:
-        growth = Growth(X, y, activation, rng, each)
+        growth = Growth(X, y, prior.activation, rng, each)
         growth.grow(min(prior.width, n // (d + 1) - 1), _PATIENCE)
     return [chain.network for chain in growth.chains]
 
@@ -34,7 +34,7 @@ def complete(
     noise_var, kernel = max(float(np.var(y - found.predict(X))), MIN_NOISE), Kernel(activation)
     order = np.argsort(-np.abs(found.readouts))
     known, strengths, slope = found.rows[order], found.readouts[order], activation.hermite[1]
-    if known.size and np.sum(activation.hermite[3::2] ** 2) < 1e-6 * kernel.power:
+    if known.size and kernel.is_even:
         # The search could not tell w from -w. The linear term can.
         shares = np.linalg.lstsq((slope * strengths[:, None] * known).T, found.linear)[0]
         known = known * np.where(shares < 0, -1, 1)[:, None]

@@ -20,6 +20,8 @@ from bayes_fl.search._network_chain import DRAWS, TUNING
 
 CANDIDATES = 32  # in one chain
 _BELOW_FREEZING = 0.8  # their signal-to-noise ratio, as a share of that at which they would freeze
+_LONGEST_LEAD = 0.4
+_BOOST = 1.0
 
 
 class Proposals(NamedTuple):
@@ -39,10 +41,12 @@ class _SearchTarget(Target):
     residual: Blocks  # at unit variance
     readouts: Any  # (candidate, 1)
     to_rows: Any
+    pulls: Any  # (candidate, d): the prior of a direction is proportional to exp(pull . direction)
 
     def evaluate(self, position: Array) -> tuple[Array, Array]:
         (gains, force), d, to_rows = self._gains(position), position.shape[1], self.to_rows
-        return gains.sum() - d * jnp.sum((to_rows * position) ** 2) / 2, force - d * to_rows**2 * position
+        lean, pull = jax.value_and_grad(lambda at: jnp.sum(self.pulls * at / jnp.linalg.norm(at, axis=1, keepdims=True)))(position)
+        return gains.sum() + lean - d * jnp.sum((to_rows * position) ** 2) / 2, force + pull - d * to_rows**2 * position
 
     def record(self, position: Array) -> tuple[Array, Array]:
         return position, self._gains(position)[0]
@@ -76,8 +80,13 @@ class Candidates:
     def restart(self, chosen: np.ndarray) -> None:
         self._position[chosen] = unit_rows(self._rng.standard_normal(self._position[chosen].shape)) / self._to_rows
 
-    def search(self, residual: Blocks, draws: int) -> Proposals:
-        target = _SearchTarget(self._activation, residual, np.float32(self._readouts), np.float32(self._to_rows))
+    def search(self, residual: Blocks, lead: np.ndarray, draws: int) -> Proposals:
+        """`lead` is the expected direction of a feature, for each unit of its readout."""
+        means = _BOOST * self._readouts * lead
+        means *= _LONGEST_LEAD / np.maximum(np.linalg.norm(means, axis=1, keepdims=True), _LONGEST_LEAD)
+        pulls = lead.size * means / (1 - np.sum(means**2, axis=1, keepdims=True))
+        arrays = (np.asarray(x, np.float32) for x in (self._readouts, self._to_rows, pulls))
+        target = _SearchTarget(self._activation, residual, *arrays)
         rows, gains = [], []
         for _ in range(0, draws, DRAWS):
             positions, fits = (part.astype(float) for part in self._walker.walk_from(self._position, target, DRAWS))

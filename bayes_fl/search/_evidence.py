@@ -17,6 +17,8 @@ class Kernel:
         powers = _OVERLAPS[:, None] ** (degrees - 1)
         self._values = _OVERLAPS * (powers @ squares)
         self.power, self.curvature = float(squares.sum()), float(degrees @ squares)
+        self.quadratic_share = float(squares[0]) / self.power
+        self.is_even = bool(squares[1::2].sum() < 1e-6 * self.power)
         # Above this ratio a row freezes on whatever it is near, be it noise.
         self.freezing = float(np.min(_OVERLAPS / ((1 - _OVERLAPS) * (powers @ (degrees * squares)))))
 

@@ -7,11 +7,11 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from bayes_fl.mcmc import ThreadMap
-from bayes_fl.model import Activation, Network, refit
+from bayes_fl.model import Activation, Network, get_activation, refit
 from bayes_fl.numerics import block_size, to_blocks, unit_rows
 from bayes_fl.search._candidates import CANDIDATES, Candidates, Proposals
 from bayes_fl.search._evidence import Kernel
-from bayes_fl.search._network_chain import MIN_NOISE, NetworkChain
+from bayes_fl.search._network_chain import MIN_NOISE, NetworkChain, with_units
 
 CHAINS = 2
 _SAME = 0.5  # directions with a larger absolute cosine are one feature
@@ -26,7 +26,6 @@ class Summary(NamedTuple):
     """Each unit, over the draws of both chains."""
 
     rows: np.ndarray
-    readouts: np.ndarray
     agreement: np.ndarray  # the overlap between the two chains' mean directions
     evidence: np.ndarray
 
@@ -39,18 +38,19 @@ def average(networks: list[Network]) -> Network:
 
 
 class Growth:
-    """For inputs and labels of unit variance, and an activation with no linear part."""
+    """For inputs and labels of unit variance. The networks have a free linear term, and units with no linear part."""
 
     def __init__(
         self, X: np.ndarray, y: np.ndarray, activation: Activation, rng: np.random.Generator, each: ThreadMap
     ) -> None:
+        self._slope, activation = float(activation.hermite[1]), get_activation(activation, remove_linear=True)
         self._X, self._y, self._activation, self._each = X, y, activation, each
         self._data, self._kernel = to_blocks(X, y, "float32", block_size(512)), Kernel(activation)
         linear = refit(X, y, np.empty((0, X.shape[1])), activation)
         self._residual = y - linear.predict(X)
         self.chains = [NetworkChain(self._data, linear, self._residual.var(), child) for child in rng.spawn(CHAINS)]
         self._candidates = [Candidates(activation, len(X), X.shape[1], child) for child in rng.spawn(CHAINS)]
-        self._known = np.empty((0, X.shape[1]))
+        self._known, self._linear = np.empty((0, X.shape[1])), linear.linear
 
     def grow(self, most: int, patience: int) -> None:
         """Add features until there are `most`, or `patience` thorough searches in a row have brought none."""
@@ -71,15 +71,26 @@ class Growth:
         """The next draws of each chain, less the first few."""
         return [chain[_BURN_IN:] for chain in self._each(lambda chain: chain.sample(draws), self.chains)]
 
+    def add_tail(self, count: int) -> None:
+        for chain in self.chains:
+            chain.add_tail(count)
+
     def summarise(self, draws: list[list[Network]]) -> Summary:
-        n, d = self._X.shape
-        rows = np.array([[network.rows for network in chain] for chain in draws])
-        readouts = np.mean([network.readouts for chain in draws for network in chain], axis=0)
+        (n, d), rows = self._X.shape, np.array([[network.rows for network in chain] for chain in draws])
+        strengths = np.array([self._strengths(chain) for chain in draws])
+        if self.chains[0].has_tail:  # each chain has put the tail's features in units of its own choice
+            order, signs = self._matching(*unit_rows(rows).mean(axis=1))
+            rows[1], strengths[1] = rows[1][:, order] * signs[:, None], strengths[1, order]
         first, second = unit_rows(rows).mean(axis=1)
-        # A row's norm trades off against its readout, so take the unit's strength from the two together.
-        powers = self._powers(np.linalg.norm(rows, axis=-1).mean(axis=(0, 1)))
-        snr = n / d * readouts**2 * powers / np.mean([chain.noise_var for chain in self.chains])
-        return Summary(rows.mean(axis=(0, 1)), readouts, np.sum(first * second, axis=1), self._kernel.evidence(snr, d))
+        snr = n / d * strengths.mean(axis=0) ** 2 / np.mean([chain.noise_var for chain in self.chains])
+        return Summary(rows.mean(axis=(0, 1)), np.sum(first * second, axis=1), self._kernel.evidence(snr, d))
+
+    def _matching(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The order and the signs that bring the `second` rows nearest to the `first`."""
+        overlaps = first @ second.T
+        signs = np.sign(overlaps) if self._kernel.is_even else np.ones_like(overlaps)
+        chosen = linear_sum_assignment(overlaps * signs, maximize=True)
+        return chosen[1], signs[chosen]
 
     def prune(self, draws: list[list[Network]]) -> None:
         """Drop the units that are weak, unsettled or repeat another, and update the residual."""
@@ -89,41 +100,48 @@ class Growth:
         kept = order[_distinct(unit_rows(units.rows[order]), 0, 0.8)]
 
         def only_kept(network: Network) -> Network:
-            return _with_units(network, network.rows[kept], network.readouts[kept])
+            return with_units(network, network.rows[kept], network.readouts[kept])
 
         for chain in self.chains:
             chain.network = only_kept(chain.network)
         self._known = unit_rows(units.rows[kept])
         means = [average([only_kept(network) for network in chain[::2]]) for chain in draws]
         self._residual = self._y - np.mean(self._each(lambda mean: mean.predict(self._X), means), axis=0)
+        self._linear = np.mean([mean.linear - self._slope * mean.readouts @ mean.rows for mean in means], axis=0)
 
     def impose(self, readouts: np.ndarray, noise_var: float) -> None:
-        """Give each unit the nearest of the known readouts, one to one. Those left over count as noise.
+        """Give each unit the nearest of the known readouts, one to one. Readouts left over count as noise.
 
-        The ranks need not be consecutive, so a missed feature does not shift the later ones.
+        The ranks need not be consecutive, so a missed feature does not shift the later ones. Units left over go.
         """
-        units, odd = self.summarise(self.sample(SETTLING)), self._activation.is_odd
-        strengths = units.readouts * np.sqrt(self._powers(np.linalg.norm(units.rows, axis=1)))
-        gaps = np.abs(strengths)[:, None] - np.abs(readouts) if odd else strengths[:, None] - readouts
-        chosen = readouts[linear_sum_assignment(gaps**2)[1]]
-        left_over = self._kernel.power * max(0.0, readouts @ readouts - chosen @ chosen)
-        for chain in self.chains:
-            signed = np.copysign(chosen, units.readouts) if odd else chosen
-            chain.network = _with_units(chain.network, chain.network.rows, signed)
+        odd = self._activation.is_odd
+        for chain, draws in zip(self.chains, self.sample(SETTLING), strict=True):
+            strengths = self._strengths(draws)
+            sizes, known = (np.abs(strengths), np.abs(readouts)) if odd else (strengths, readouts)
+            gaps = (sizes[:, None] - known) ** 2 - sizes[:, None] ** 2  # less the cost of dropping the unit
+            units, ranks = linear_sum_assignment(gaps)
+            chosen = np.copysign(readouts[ranks], strengths[units]) if odd else readouts[ranks]
+            left_over = self._kernel.power * max(0.0, readouts @ readouts - chosen @ chosen)
+            chain.network = with_units(chain.network, chain.network.rows[units], chosen)
             chain.noise_var, chain.fixed = max(noise_var + left_over, MIN_NOISE), True
 
-    def _powers(self, norms: np.ndarray) -> np.ndarray:
-        """The nonlinear power of units with rows of these norms, relative to that at norm 1."""
-        if not norms.size:
-            return norms
-        return np.sum(self._activation.scaled_hermite(norms)[:, 2:] ** 2, axis=1) / self._kernel.power
+    def _strengths(self, draws: list[Network]) -> np.ndarray:
+        """The readouts that give the units' nonlinear power with rows of norm 1. A row's norm trades off against it."""
+        readouts = np.mean([network.readouts for network in draws], axis=0)
+        if not readouts.size:
+            return readouts
+        norms = np.mean([np.linalg.norm(network.rows, axis=1) for network in draws], axis=0)
+        return readouts * np.sqrt(np.sum(self._activation.scaled_hermite(norms)[:, 2:] ** 2, axis=1) / self._kernel.power)
 
     def _propose(self, draws: int) -> np.ndarray:
         """New directions, the most promising first. The candidates that sat on one start afresh."""
         labels = np.zeros(self._data.y.shape, np.float32)
         labels.reshape(-1)[: len(self._y)] = (self._residual - self._residual.mean()) / self._residual.std()
         data = self._data._replace(y=jax.device_put(labels))
-        each = self._each(lambda candidates: candidates.search(data, draws), self._candidates)
+        # The linear term that the units leave is the slope times the sum of the other features' rows and readouts.
+        has_lead = self._activation.is_odd and self._linear.any()
+        lead = self._slope * self._residual.std() * self._linear / (self._linear @ self._linear) if has_lead else 0 * self._linear
+        each = self._each(lambda candidates: candidates.search(data, lead, draws), self._candidates)
         seen = Proposals(*map(np.concatenate, zip(*each, strict=True)))
         met = np.sum(np.abs(seen.directions @ seen.directions.T) > _SAME, axis=1) > 1
         caught = (seen.persistence > _SETTLED) & (seen.excess > np.where(met, 0, _EXCESS))
@@ -136,11 +154,7 @@ class Growth:
         new = refit(self._X, self._residual, directions, self._activation, both_signs=False)
         for chain in self.chains:
             old = chain.network
-            chain.network = _with_units(old, np.vstack([old.rows, new.rows]), np.append(old.readouts, new.readouts))
-
-
-def _with_units(network: Network, rows: np.ndarray, readouts: np.ndarray) -> Network:
-    return Network(rows, readouts, network.activation, network.linear, network.intercept)
+            chain.network = with_units(old, np.vstack([old.rows, new.rows]), np.append(old.readouts, new.readouts))
 
 
 def _distinct(directions: np.ndarray, first: int, same: float) -> list[int]:

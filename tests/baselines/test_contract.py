@@ -22,6 +22,7 @@ SETTINGS = {
     "KernelRidge": {"max_centers": 150},
     "SGD": {"width": 6, "epochs": 60},
     "Adam": {"width": 6, "epochs": 60},
+    "Optax": {"width": 6, "epochs": 60, "optimizer": "lion", "learning_rate": 0.01},
     "Spectral": {},
     "Tensor": {},
     "GAMPRIE": {"activation": "relu"},
@@ -36,8 +37,9 @@ SETTINGS = {
 EVEN_ONLY = ("MeanField", "HarmonicRidge")
 NO_NETWORK = ("KernelRidge", "GAMP", *EVEN_ONLY)
 DETERMINISTIC = ("Ridge", "Spectral", "Tensor", "GAMPRIE", "SphericalSGD", "GAMP", "HarmonicRidge")
+SLOW_TO_CHECK = ("BayesianStudent", "Optax")
 REGISTERED = {name: method for name, method in registry().methods.items() if isinstance(method, Estimator)}
-QUICK = [getattr(baselines, name)(**SETTINGS[name]) for name in baselines.__all__ if name != "DivergenceError"]
+QUICK = [getattr(baselines, name)(**SETTINGS[name]) for name in baselines.__all__ if name not in ("DivergenceError", "tune")]
 
 
 def named(estimator):
@@ -55,16 +57,16 @@ def test_every_registered_method_is_here():
 
 
 @pytest.mark.filterwarnings("ignore:The columns of X")
-@parametrize_with_checks([estimator for estimator in QUICK if not isinstance(estimator, baselines.BayesianStudent)])
+@parametrize_with_checks([estimator for estimator in QUICK if named(estimator) not in SLOW_TO_CHECK])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The columns of X")
-@parametrize_with_checks([estimator for estimator in QUICK if isinstance(estimator, baselines.BayesianStudent)])
-def test_scikit_learn_checks_of_the_student(estimator, check):
-    """It compiles its samplers for each of the checks' shapes."""
+@parametrize_with_checks([estimator for estimator in QUICK if named(estimator) in SLOW_TO_CHECK])
+def test_the_slower_scikit_learn_checks(estimator, check):
+    """They compile for each of the checks' shapes."""
     check(estimator)
 
 

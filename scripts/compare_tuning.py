@@ -1,0 +1,57 @@
+"""Tuned Adam beside the default, and beside the best setting of the same space as judged by the true error."""
+
+import argparse
+import time
+import warnings
+
+import pandas as pd
+from sklearn.base import clone
+from sklearn.model_selection import ParameterGrid
+
+import baselines
+from bayes_fl import Problem, exact_error
+from scripts._measure import describe_machine
+
+
+def measure(problem: Problem, width: int) -> dict[str, float]:
+    """Errors are ratios to the least that any setting has on this teacher. Costs are in default fits."""
+    teacher, X, y = problem.draw()
+    adam = baselines.Adam(width, activation=problem.activation, random_state=problem.seed)
+
+    def error(fitted: baselines.Adam) -> float:
+        return exact_error(fitted.network_, teacher)
+
+    best = min(error(clone(adam).set_params(**one).fit(X, y)) for one in ParameterGrid(adam.search_space()))
+    began = time.process_time()
+    adam.fit(X, y)
+    fitted = time.process_time()
+    with warnings.catch_warnings(action="ignore"):
+        tuning = baselines.tune(adam, X, y, seed=problem.seed)
+    return {
+        "seconds": (time.process_time() - fitted) / (fitted - began),
+        "passes": 1 + sum(trial["share"] for trial in tuning.trials),
+        "default": error(adam) / best,
+        "tuned": error(tuning.estimator) / best,
+        "at edge": bool(tuning.warnings),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--d", type=int, default=30)
+    parser.add_argument("--k", type=int, default=10)
+    parser.add_argument("--n", type=int, default=1800)
+    parser.add_argument("--width", type=int, default=20)
+    parser.add_argument("--readout", default="power:0.5")
+    parser.add_argument("--activations", nargs="+", default=["tanh2", "relu", "gelu"])
+    parser.add_argument("--seeds", type=int, nargs="+", default=list(range(6)))
+    given = parser.parse_args()
+    print(describe_machine())
+    sizes = {"d": given.d, "k": given.k, "n": given.n, "noise_var": 0.01, "readout": given.readout}
+    for activation in given.activations:
+        rows = [measure(Problem(**sizes, activation=activation, seed=seed), given.width) for seed in given.seeds]
+        print(f"\n{activation}\n{pd.DataFrame(rows).astype(float).agg(['mean', 'sem', 'max']).round(3)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

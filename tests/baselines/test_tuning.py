@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+from sklearn.base import BaseEstimator
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV, ShuffleSplit
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from baselines import SGD, Adam, tune
+from bayes_fl import InputError, Problem, exact_error
+
+RNG = np.random.default_rng(0)
+X = RNG.standard_normal((200, 100))
+Y = X @ RNG.standard_normal(100) / 10 + RNG.standard_normal(200)
+
+
+def test_a_small_space_is_searched_as_by_scikit_learns_grid():
+    model, space = make_pipeline(StandardScaler(), Ridge()), {"ridge__alpha": np.logspace(-2, 6, 5)}
+    split = ShuffleSplit(1, test_size=0.2, random_state=3)
+    grid = GridSearchCV(model, space, cv=split, scoring="neg_mean_squared_error").fit(X, Y)
+    tuning = tune(model, X, Y, space, seed=3)
+    assert tuning.chosen == grid.best_params_ == {"ridge__alpha": 100}  # the prior's own ratio of noise to signal
+    np.testing.assert_allclose([trial["loss"] for trial in tuning.trials], -grid.cv_results_["mean_test_score"])
+    np.testing.assert_allclose(tuning.estimator.predict(X), grid.predict(X))
+    assert not tuning.warnings and not hasattr(model[-1], "coef_")
+
+
+@pytest.mark.parametrize(("values", "edge"), [([0.01, 0.1, 1], "largest"), ([100, 1e5, 1e6], "smallest")])
+def test_a_choice_at_the_edge_warns(values, edge):
+    with pytest.warns(UserWarning, match=f"alpha.*{edge}"):
+        tune(Ridge(), X, Y, {"alpha": values})
+
+
+@pytest.mark.parametrize("count", [1, 6, 7, 9, 18, 27, 100, 243])
+def test_any_space_costs_at_most_six_fits_and_no_trial_is_scored_on_its_own_samples(count):
+    sizes = []
+
+    class Constant(BaseEstimator):
+        def __init__(self, value=0):
+            self.value = value
+
+        def fit(self, X, y):
+            self.seen_ = X[:, 0]
+            sizes.append(len(X))
+
+        def predict(self, X):
+            assert len(X) == 2000 and not np.isin(X[:, 0], self.seen_).any()
+            return np.full(len(X), self.value)
+
+    values = [2, *range(-(count // 2), 0), *range(3, count + 3)][:count]
+    tuning = tune(Constant(), np.arange(10_000.0)[:, None], np.full(10_000, 2), {"value": values})
+    assert tuning.chosen == {"value": 2} and sizes[-1] == 10_000
+    assert sum(sizes) <= 6 * 10_000 + len(sizes)
+
+
+def test_it_closes_most_of_the_defaults_gap_for_relu():
+    teacher, X, y = Problem(d=30, k=10, n=1800, noise_var=0.01, activation="relu", readout="power:0.5").draw()
+    tuning = tune(default := Adam(activation="relu"), X, y)
+    assert exact_error(tuning.estimator.network_, teacher) < exact_error(default.fit(X, y).network_, teacher) / 2
+    assert tuning.estimator.history_["epoch"][-1] == 500
+
+
+def test_a_given_setting_is_not_tuned():
+    assert list(Adam(learning_rate=0.1).search_space()) == ["adaptive_decay"]
+
+
+@pytest.mark.filterwarnings("ignore:Widen")
+def test_settings_that_diverge_lose():
+    _, X, y = Problem(d=10, k=3, n=1500, noise_var=0.01).draw()
+    tuning = tune(SGD(6, epochs=60), X, y, {"learning_rate": [1e4, 0.1, 1e5]})
+    assert tuning.chosen == {"learning_rate": 0.1}
+    assert [bool(trial["failure"]) for trial in tuning.trials] == [True, False, True]
+    with pytest.raises(InputError, match=r"No setting.*diverged"):
+        tune(SGD(6, epochs=60), X, y, {"learning_rate": [1e4, 1e5]})
+
+
+@pytest.mark.parametrize(
+    ("estimator", "space", "message"),
+    [
+        (Ridge(), None, "no search space"),
+        (Ridge(), {}, "a table"),
+        (Ridge(), {"alpha": 1}, "list of values"),
+        (Ridge(), {"alhpa": [1]}, "Did you mean 'alpha'"),
+        (Ridge(), {"alpha": [1, -1]}, "alpha"),
+        (Ridge(), {"alpha": range(2000)}, "limited to 1,000"),
+        (Adam(learning_rate=1, adaptive_decay=1), None, "nothing is left"),
+        (object(), {"alpha": [1]}, "get_params"),
+    ],
+)
+def test_bad_input(estimator, space, message):
+    with pytest.raises(ValueError, match=message):
+        tune(estimator, X, Y, space)
