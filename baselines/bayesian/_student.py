@@ -14,8 +14,6 @@ from bayes_fl.numerics import unit_rows
 from bayes_fl.search import CHAINS, SETTLING, Growth, average
 from bayes_fl.utils import InputError, positive, whole
 
-_TRUSTED = 5.0  # nats of evidence
-_AGREED = 0.5  # overlap between the chains' mean directions
 _KEPT = 32  # draws of each chain
 
 
@@ -77,7 +75,7 @@ class BayesianStudent(Baseline):
             draws = growth.sample(int(self.draws))
         units = growth.summarise(draws)
         order = np.argsort(-units.evidence)
-        trusted = order[(units.evidence[order] > _TRUSTED) & (units.agreement[order] > _AGREED)]
+        trusted = order[units.trusted[order]]
         self.draws_ = [scales.restore(one) for chain in draws for one in chain[:: -(-len(chain) // _KEPT)]]
         self.network_ = average(self.draws_)
         self.noise_var_ = float(np.mean([chain.noise_var for chain in growth.chains])) * scales.labels**2

@@ -68,7 +68,7 @@ class _SearchTarget(Target):
 class Candidates:
     def __init__(self, activation: Activation, n: int, d: int, rng: np.random.Generator) -> None:
         self._activation, self._rng = activation, rng
-        self._walker, kernel = Walker("mclmc", TUNING, rng, (TUNING.step_size, TUNING.step_size)), Kernel(activation)
+        self._walker, kernel = Walker("mclmc", TUNING, rng, (0.7, TUNING.step_size)), Kernel(activation)
         snr = _BELOW_FREEZING * kernel.freezing
         # Only an odd activation can make a negative readout by turning its row round.
         signs = np.resize([1] if activation.is_odd else [1, -1], (CANDIDATES, 1))

@@ -17,6 +17,7 @@ CHAINS = 2
 _SAME = 0.5  # directions with a larger absolute cosine are one feature
 _SETTLED = 0.5  # a row whose mean has a larger squared norm has settled
 _EXCESS = 1.5
+_TRUSTED = 5.0  # nats of evidence
 _QUICK, _THOROUGH = 8, 32  # draws of one search
 SETTLING = 16  # draws of the network after a change
 _BURN_IN = 8
@@ -28,6 +29,10 @@ class Summary(NamedTuple):
     rows: np.ndarray
     agreement: np.ndarray  # the overlap between the two chains' mean directions
     evidence: np.ndarray
+
+    @property
+    def trusted(self) -> np.ndarray:
+        return (self.evidence > _TRUSTED) & (self.agreement > _SETTLED)
 
 
 def average(networks: list[Network]) -> Network:
@@ -44,6 +49,7 @@ class Growth:
         self, X: np.ndarray, y: np.ndarray, activation: Activation, rng: np.random.Generator, each: ThreadMap
     ) -> None:
         self._slope, activation = float(activation.hermite[1]), get_activation(activation, remove_linear=True)
+        self._has_lead = activation.is_odd and abs(self._slope) > 1e-6
         self._X, self._y, self._activation, self._each = X, y, activation, each
         self._data, self._kernel = to_blocks(X, y, "float32", block_size(512)), Kernel(activation)
         linear = refit(X, y, np.empty((0, X.shape[1])), activation)
@@ -54,22 +60,26 @@ class Growth:
 
     def grow(self, most: int, patience: int) -> None:
         """Add features until there are `most`, or `patience` thorough searches in a row have brought none."""
-        draws, idle, record = _QUICK, 0, 0
-        while idle < patience + (draws == _QUICK) and len(self._known) < most and self._residual.var() > 2 * MIN_NOISE:
-            proposed = self._propose(draws)[: most - len(self._known)]
+        thorough, idle, record, haste = False, 0, 0, 2 if self._has_lead else 1
+        while idle < patience + (not thorough) and len(self._known) < most and self._residual.var() > 2 * MIN_NOISE:
+            draws = (_THOROUGH if thorough else _QUICK) // haste
+            proposed, count = self._propose(draws)[: most - len(self._known)], 0
             if len(proposed):
                 self._add(proposed)
-                self.prune(self.sample(SETTLING))
-            if len(self._known) > record:
-                record, idle = len(self._known), 0
-            elif draws == _QUICK:
-                draws = _THOROUGH
-            else:
+                count = self.prune(self.sample(SETTLING // haste))
+            if count > record:
+                record, idle = count, 0
+            elif thorough:
                 idle += 1
+            else:
+                thorough = True
+        if self._has_lead and len(self._known):  # a unit that fits only noise can outlast a short settling
+            self.prune(self.sample(SETTLING))
 
     def sample(self, draws: int) -> list[list[Network]]:
         """The next draws of each chain, less the first few."""
-        return [chain[_BURN_IN:] for chain in self._each(lambda chain: chain.sample(draws), self.chains)]
+        first = min(draws // 2, _BURN_IN)
+        return [chain[first:] for chain in self._each(lambda chain: chain.sample(draws), self.chains)]
 
     def add_tail(self, count: int) -> None:
         for chain in self.chains:
@@ -92,8 +102,8 @@ class Growth:
         chosen = linear_sum_assignment(overlaps * signs, maximize=True)
         return chosen[1], signs[chosen]
 
-    def prune(self, draws: list[list[Network]]) -> None:
-        """Drop the units that are weak, unsettled or repeat another, and update the residual."""
+    def prune(self, draws: list[list[Network]]) -> int:
+        """Drop the units that are weak, unsettled or repeat another, and update the residual. Counts the trusted."""
         units = self.summarise(draws)
         order = np.argsort(-units.evidence)
         order = order[(units.evidence[order] > 0) & (units.agreement[order] > _SETTLED)]
@@ -108,6 +118,7 @@ class Growth:
         means = [average([only_kept(network) for network in chain[::2]]) for chain in draws]
         self._residual = self._y - np.mean(self._each(lambda mean: mean.predict(self._X), means), axis=0)
         self._linear = np.mean([mean.linear - self._slope * mean.readouts @ mean.rows for mean in means], axis=0)
+        return int(units.trusted[kept].sum())
 
     def impose(self, readouts: np.ndarray, noise_var: float) -> None:
         """Give each unit the nearest of the known readouts, one to one. Readouts left over count as noise.
@@ -139,8 +150,7 @@ class Growth:
         labels.reshape(-1)[: len(self._y)] = (self._residual - self._residual.mean()) / self._residual.std()
         data = self._data._replace(y=jax.device_put(labels))
         # The linear term that the units leave is the slope times the sum of the other features' rows and readouts.
-        has_lead = self._activation.is_odd and self._linear.any()
-        lead = self._slope * self._residual.std() * self._linear / (self._linear @ self._linear) if has_lead else 0 * self._linear
+        lead = self._has_lead * self._slope * self._residual.std() * self._linear / (self._linear @ self._linear + 1e-30)
         each = self._each(lambda candidates: candidates.search(data, lead, draws), self._candidates)
         seen = Proposals(*map(np.concatenate, zip(*each, strict=True)))
         met = np.sum(np.abs(seen.directions @ seen.directions.T) > _SAME, axis=1) > 1

@@ -20,7 +20,7 @@ from bayes_fl.search._tail import draw_spreads, log_prior
 
 _PADDING = 8  # widths are rounded up to a multiple of this, so that few are compiled
 DRAWS = 4  # in one chunk
-TUNING = Tuning(step_size=0.7, length=length_for("mclmc", 1.5))  # with the largest step
+TUNING = Tuning(step_size=1.15, length=length_for("mclmc", 1.5))  # with the largest step
 _TAIL_STRETCH = 4
 MIN_NOISE = 1e-6  # of the labels' variance; float32 resolves no less
 
