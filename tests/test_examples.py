@@ -18,6 +18,14 @@ from evaluation.config._config import build_config
 
 ROOT = Path(__file__).parents[1]
 STUDIES = pytest.param("studies", marks=[pytest.mark.study("hard_directions"), pytest.mark.study("learning_rate")])
+QUICK_PAGES = ["recipes", "command-line", "model", "tap", "posteriors", "width", "baselines"]
+QUICK_COMMANDS = ["recipes", "command-line", "model", "studies"]
+# So that a new page is tested without being listed.
+LONGER_PAGES = [
+    path.relative_to(ROOT).as_posix()
+    for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    if path.stem not in QUICK_COMMANDS and re.search(r"^(```python|bayes-fl )", path.read_text(), flags=re.MULTILINE)
+]
 
 
 def blocks(page, language):
@@ -26,7 +34,7 @@ def blocks(page, language):
 
 def run_page(page, shell):
     """Its examples in order, in the working folder. Returns the names that its Python blocks define."""
-    names, text = {}, (ROOT / page).read_text()
+    names, text = {"__name__": "__main__"}, (ROOT / page).read_text()
     for language, code in re.findall(r"^```(python|sh|toml)\n(.*?)^```", text, flags=re.DOTALL | re.MULTILINE):
         if named := re.match(r"# (\w+\.(?:py|toml))\n", code):
             Path(named[1]).write_text(code)
@@ -56,19 +64,23 @@ def test_the_readme_example():
     assert names["posterior"].error < names["error"] < 4 * names["theory"].error
 
 
-@pytest.mark.parametrize(
-    "page", ["recipes", "command-line", "model", "tap", "posteriors", "width", "baselines", STUDIES]
-)
+@pytest.mark.parametrize("page", [*QUICK_PAGES, STUDIES])
 def test_a_pages_examples(page, elsewhere):
     assert blocks(f"docs/{page}.md", "(?:python|sh)")
-    run_page(f"docs/{page}.md", shell=page in ("recipes", "command-line", "studies"))
+    run_page(f"docs/{page}.md", shell=page in QUICK_COMMANDS)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", ["README", "docs/posteriors", "docs/width", "docs/baselines", "docs/sweeps"])
-def test_a_pages_longer_commands(page, elsewhere):
-    assert "bayes-fl " in "".join(blocks(f"{page}.md", "sh"))
-    run_page(f"{page}.md", shell=True)
+@pytest.mark.parametrize("page", LONGER_PAGES)
+def test_every_other_example(page, elsewhere):
+    run_page(page, shell=True)
+
+
+@pytest.mark.slow
+def test_the_command_of_an_array_job(elsewhere):
+    (command,) = re.findall(r"--wrap 'bayes-fl (.*)'", "".join(blocks("docs/clusters.md", "sh")))
+    words = shlex.split(command.replace("$SLURM_ARRAY_TASK_ID", "20"))
+    assert "cells to compute" in CliRunner().invoke(app, [*words, "--dry-run"], catch_exceptions=False).stdout
 
 
 def test_every_link_between_pages_has_its_target():

@@ -71,5 +71,5 @@ def test_the_manual_names_everything():
     found = interface()
     assert not missing([name for package in PACKAGES for name in package.__all__], "api")
     assert not missing([flag for key in found if key.startswith("command") for flag in found[key]], "command-line")
-    assert not missing([*registry().figures, *presets()], "sweeps")
-    assert not missing(registry().methods, "posteriors", "baselines", "studies", "width", "tap")
+    assert not missing(presets(), "sweeps") and not missing(registry().figures, "figures")
+    assert not missing(registry().methods, "posteriors", "baselines", "studies", "width", "tap", "sweeps")

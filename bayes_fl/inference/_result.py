@@ -20,11 +20,13 @@ from bayes_fl.utils import (
     InputError,
     __version__,
     netcdf_content,
+    notebook_table,
     open_in_arviz,
     plain,
     positive,
     read_groups,
     require_version,
+    with_interval,
     write_atomically,
 )
 
@@ -84,6 +86,14 @@ class Inference:
         """Every unknown by name, with shape (chain, draw, ...)."""
         groups = [self._groups[name] for name in ("posterior", "predictor") if name in self._groups]
         return {str(name).replace(SLASH, "/"): group[name].to_numpy() for group in groups for name in group.data_vars}
+
+    def _repr_html_(self) -> str:
+        intervals = {name: getattr(self, f"{name}_interval") for name in ("noise_var", "beta", "features")}
+        lines = {name: with_interval(getattr(self, name), ends) for name, ends in intervals.items() if ends}
+        if self.elpd_loo is not None:
+            lines["elpd_loo"] = f"{self.elpd_loo:,.1f} \u00b1 {self.elpd_loo_se:,.1f}"
+        title = f"Inference by {self.sampler.upper()}, after {self.gradients:,} gradients"
+        return notebook_table(title, lines | {"start": self.label}, self.warnings, self.reasons)
 
     def summary(self) -> dict[str, Any]:
         """Every public attribute but the draws, as a JSON value."""

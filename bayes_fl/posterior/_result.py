@@ -15,7 +15,7 @@ from bayes_fl.posterior._options import Options
 from bayes_fl.posterior._remarks import error_interval, remarks
 from bayes_fl.posterior._student import mismatch, mismatch_label
 from bayes_fl.teacher import FOUND_IN_DRAW, Problem, found_mask, inputs_of, split_error
-from bayes_fl.utils import plain, write_atomically
+from bayes_fl.utils import notebook_table, plain, with_interval, write_atomically
 
 if TYPE_CHECKING:
     from bayes_fl.mcmc import RunState, Verdict
@@ -88,6 +88,17 @@ class Posterior:
             return self.matched_overlaps > FOUND_IN_DRAW
         means = self._reservoir[:, :, : self._model.features].mean(axis=1)
         return np.mean([found_mask(rows, self._teacher) for rows in means], axis=0) > 0.5
+
+    def _repr_html_(self) -> str:
+        lines = {
+            "error": with_interval(self.error, self.error_interval),
+            "the interval covers": self.interval_note,
+            "half Gibbs error": f"{self.half_gibbs_error:.4g} \u00b1 {self.half_gibbs_error_se:.2g}",
+            "features found": f"{self.features_found} of {self.overlaps.size}",
+            "start": self.label,
+        }
+        title = f"Posterior by {self.sampler.upper()}, after {self.gradients:,} gradients"
+        return notebook_table(title, lines, self.warnings, self.reasons)
 
     def summary(self) -> dict[str, Any]:
         """Every public attribute as a JSON value; NaN becomes None."""

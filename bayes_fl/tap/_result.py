@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayes_fl.tap._mixture import Mixture
-from bayes_fl.utils import InputError, plain
+from bayes_fl.utils import InputError, notebook_table, plain, with_interval
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -53,6 +53,14 @@ class Tap:
         if X.dtype.kind not in "biuf" or not np.isfinite(X).all():
             raise InputError("X must hold finite numbers.")
         return self._mixture.predict(X)
+
+    def _repr_html_(self) -> str:
+        lines = {
+            "error": with_interval(self.error, self.error_interval),
+            "k_c": f"{self.k_c} of {self.probabilities.size} features; mean count {self.k_c_mean:.1f}",
+            "states": self.label,
+        }
+        return notebook_table("The optimum by TAP", lines, self.warnings, self.reasons)
 
     def summary(self) -> dict[str, Any]:
         """Every public attribute as a JSON value."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayes_fl.model import power_exponent
 from bayes_fl.teacher import Problem
+from bayes_fl.utils import notebook_table
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -81,6 +82,18 @@ class Theory:
         """
         beta = power_exponent(self.problem.readout)  # type: ignore[arg-type]
         return (1 / (2 * beta) - 1 if beta is not None and beta > 0.5 else None), -1.0
+
+    def _repr_html_(self) -> str:
+        problem = self.problem
+        lines = {
+            "total error": f"{self.total_error:.4g}, of which {self.linear_error:.2g} is for the linear part",
+            "universal error": f"{self.universal_total_error or 0:.4g}, with the linear part",
+            "k_c": f"{self.k_c} of {problem.k} features; k_spinodal {self.k_spinodal}",
+            "accuracy": self.accuracy,
+        }
+        return notebook_table(
+            f"Theory at d = {problem.d:,}, k = {problem.k:,}, n = {problem.n:,}", lines, self.warnings
+        )
 
     def summary(self) -> dict[str, Any]:
         """Every prediction as a JSON value; an infinite n is None."""

@@ -1,5 +1,7 @@
 """From a problem to the equations that cover it, and from their fixed point to a `Theory`."""
 
+from bisect import bisect_left
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,6 +13,7 @@ from bayes_fl.teacher import (
     has_real_inputs,
     has_white_inputs,
     input_spectrum,
+    most_samples,
     require_network,
     require_white_inputs,
 )
@@ -23,17 +26,39 @@ from bayes_fl.theory._quadratic import QuadraticEquations, groups_of, series_of
 from bayes_fl.theory._solution import Theory
 from bayes_fl.theory._spectrum import WHITE, Spectrum, spectrum_of
 from bayes_fl.theory._transitions import learning_ratios
+from bayes_fl.utils import InputError, positive
 
 
-def solve_theory(problem: Problem) -> Theory:
+def solve_theory(problem: Problem, *, target_error: float | None = None) -> Theory:
     """The fixed point of highest free entropy.
+
+    With `target_error`, it is at the least n whose `total_error` is no larger, in place of the problem's own n. The
+    result's `problem.n` is that number of samples.
 
     Raises `NoTheoryError` for a linear activation, and for one with c_2 != 0 unless the inputs are white.
     """
     require_theory(problem)
+    if target_error is not None:
+        return _reaching(problem, positive("target_error", target_error))
     if has_quadratic_part(problem.model.activation):
         return _with_degree_2(problem)
     return _from_degree_3(problem, spectrum_of(input_spectrum(problem)))
+
+
+def _reaching(problem: Problem, target: float) -> Theory:
+    """By bisection, since more samples never raise the optimal error."""
+
+    def at(n: int) -> Theory:
+        return solve_theory(replace(problem, n=n))
+
+    most, high = most_samples(problem), 1
+    while (error := at(high).total_error) > target:
+        if high == most:
+            raise InputError(
+                f"No n reaches an error of {target:g}: at the most that is possible, {most:,}, it is still {error:.3g}."
+            )
+        high = min(most, 4 * high)
+    return at(bisect_left(range(high), True, max(1, high // 4), key=lambda n: at(n).total_error <= target))
 
 
 def require_theory(problem: Problem) -> None:

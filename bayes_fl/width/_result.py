@@ -8,7 +8,7 @@ import numpy as np
 from scipy import stats
 
 from bayes_fl.teacher import FOUND_IN_DRAW, Problem, stream
-from bayes_fl.utils import plain
+from bayes_fl.utils import notebook_table, plain, with_interval
 from bayes_fl.width._measurements import Estimates
 from bayes_fl.width._options import WidthOptions
 from bayes_fl.width._schedule import count_errors
@@ -56,6 +56,14 @@ class Width:
     gradients: int = field(repr=False)
     seconds: float = field(repr=False)
     settings: dict[str, Any] = field(repr=False)
+
+    def _repr_html_(self) -> str:
+        lines = {
+            "k_c": with_interval(self.k_c, self.k_c_interval),
+            "mean count": f"{self.k_c_mean:.1f} \u00b1 {self.k_c_se:.1f} of {self.probabilities.size} features",
+            "bracket": f"{self.k_lower} from random starts, {self.k_upper} from teacher starts",
+        }
+        return notebook_table("The measured width", lines, reasons=self.reasons)
 
     def summary(self) -> dict[str, Any]:
         """Every attribute as a JSON value; NaN becomes None."""

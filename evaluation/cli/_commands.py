@@ -24,7 +24,9 @@ from evaluation.cli._display import (
 from evaluation.cli._export import export
 from evaluation.cli._flags import number, parsed, parsed_readouts, takes_problem
 from evaluation.cli._infer import infer
+from evaluation.cli._merge import merge
 from evaluation.cli._output import Json, emit, emit_result, resumable
+from evaluation.cli._table import table
 from evaluation.config import parse_toml, parse_value
 
 app = typer.Typer(
@@ -43,10 +45,16 @@ def _root(version: Annotated[bool, typer.Option("--version", help="Print the ver
 
 @app.command()
 @takes_problem
-def theory(problem: Problem, as_json: Json = False) -> None:
-    """Predict the Bayes-optimal error, k_c and the overlaps."""
-    solved = bayes_fl.solve_theory(problem)
-    emit(as_json, solved.summary(), describe_theory(solved))
+def theory(
+    problem: Problem,
+    target_error: Annotated[str | None, number("In place of --n: find the least n with this total error.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Predict the Bayes-optimal error, k_c and the overlaps, or the samples that an error needs."""
+    target = parsed(target_error=target_error)
+    solved = bayes_fl.solve_theory(problem, **target)
+    needed = {"n": solved.problem.n} | target if target else {}
+    emit(as_json, needed | solved.summary(), describe_theory(solved, **target))
 
 
 @app.command()
@@ -210,15 +218,19 @@ def report(folder: Annotated[Path, typer.Argument(metavar="DIR")], as_json: Json
     from evaluation.report import write_report
     from evaluation.store import load_results
 
-    path, table = write_report(folder), load_results(folder)
-    counts = {status: int((table["status"] == status).sum()) for status in ("ok", "failed", "pending")}
-    counts["unconverged"] = int(table["converged"].eq(False).sum())
-    for row in table[table["message"].notna()].head(10).itertuples():
+    path, rows = write_report(folder), load_results(folder)
+    counts = {status: int((rows["status"] == status).sum()) for status in ("ok", "failed", "pending")}
+    counts["unconverged"] = int(rows["converged"].eq(False).sum())
+    for row in rows[rows["message"].notna()].head(10).itertuples():
         print(f"{row.label} at n = {row.n}, seed {row.seed}: {row.message}", file=sys.stderr)
     if counts["failed"]:
         print("The report has the tracebacks.", file=sys.stderr)
     text = ", ".join(f"{count} {name}" for name, count in counts.items() if count)
     emit(as_json, counts | {"report": str(path)}, f"Cells: {text}. Report: {path}")
+
+
+app.command()(table)
+app.command()(merge)
 
 
 @app.command()

@@ -29,9 +29,10 @@ def _some(values: Any, form: str = ".3f") -> str:
     return " ".join(texts if len(texts) <= 10 else [*texts[:7], "...", *texts[-2:]]) or "none"
 
 
-def describe_theory(theory: Theory) -> str:
+def describe_theory(theory: Theory, target_error: float | None = None) -> str:
     problem, (early, late) = theory.problem, theory.exponents
-    lines = {
+    lines = {"samples needed": f"n = {problem.n:,}, for a total error of {target_error:g}"} if target_error else {}
+    lines |= {
         "error": f"{theory.error:.6g}",
         "of which": f"{theory.estimation_error:.4g} estimation, {theory.unlearned_error:.4g} unlearned",
         "total error": f"{theory.total_error:.6g}, with {theory.linear_error:.3g} for learning the linear part",

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import warnings
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -87,6 +88,11 @@ def takes_problem(command: Callable[..., None]) -> Callable[..., None]:
         from evaluation.config import make_problem
 
         settings = {name: given.pop(name) for name in flags}
+        if given.get("target_error") is not None:  # the command finds n itself
+            sizes = [name for name in settings if name.partition("_over_")[0] == "n"]
+            if any(settings[name] is not None for name in sizes):
+                warnings.warn("--target-error finds n, so the n that you gave is not used.", stacklevel=1)
+            settings |= dict.fromkeys(sizes) | {"n": "1"}
         _require_sizes({name for name, value in settings.items() if value is not None})
         for name in ("readout", "inputs"):
             if (settings[name] or "").lstrip().startswith("["):

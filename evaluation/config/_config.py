@@ -34,7 +34,7 @@ class Config(BaseModel):
     title: str = "bayes-fl run"
     description: str = ""
     seeds: list[int] = [0]
-    figures: list[str] = ["error", "overlaps", "effective-width", "error-split"]
+    figures: list[str] = ["error", "ratio", "overlaps", "effective-width", "error-split"]
     optimum: str | None = None  # `auto`, except in a folder that release 0.1 began
     problem: dict[str, Any]
     methods: list[dict[str, Any]] = Field(min_length=1)

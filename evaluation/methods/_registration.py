@@ -52,6 +52,7 @@ def register(registry: Registry) -> None:
             note="told the activation, the readouts and the noise variance",
         ),
         student("bayesian-student-blind", note="told only the activation"),
+        Analysis("theory", f"{__package__}._theory:TheoryAnalysis"),
         Analysis("tap", f"{__package__}._tap:TapAnalysis", "float32", on_device=True, predicts=True),
         Analysis("width", f"{__package__}._width:WidthAnalysis", "float32", on_device=True),
     ):

@@ -1,19 +1,15 @@
-"""A run's results.csv, figures and report.html, from its folder alone."""
+"""A run's results.csv, figures, tables and report.html, from its folder alone."""
 
 from bayes_fl.utils import lazy_door
 
 if lazy_door(__name__):
-    from evaluation.report._canvas import (
-        Drawing,
-        add_legend,
-        log_axes,
-        new_figure,
-        panels,
-        plot_means,
-        shades,
-        spread_out,
-    )
+    from evaluation.report._canvas import ERROR, Drawing, log_axes, plot_means, spread_out
     from evaluation.report._error import plot_errors
+    from evaluation.report._layout import set_title
+    from evaluation.report._plot import plot
     from evaluation.report._registration import register
     from evaluation.report._report import write_report
-    from evaluation.report._results import COLOURS, Panel, Results
+    from evaluation.report._results import Panel, Results
+    from evaluation.report._style import ink, marker_size, nth_colour, shades
+    from evaluation.report._tables import FORMATS, means, render
+    from evaluation.report._text import as_typed, literal

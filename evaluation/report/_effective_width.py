@@ -1,12 +1,17 @@
 """k_c and the features found against n, and the free energies behind a measured k_c."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from evaluation.report._canvas import Drawing, add_legend, log_axes, new_figure, panels, plot_means, shades
+from evaluation.report._canvas import SAMPLES, Drawing, log_axes, plot_means
+from evaluation.report._layout import set_title
 from evaluation.report._results import Results
+from evaluation.report._style import ink, shades
+from evaluation.report._text import literal
 
 _COUNTS = ["features_found", "k_c_measured"]
 
@@ -15,22 +20,23 @@ def draw(results: Results) -> Drawing | None:
     families = [f for f in results.families() if f.theory or f.rows[_COUNTS].notna().any(axis=None)]
     if not families:
         return None
-    figure, each = panels(families)
+    figure, each = results.panels(families)
     for ax, family in each:
         if family.theory:
             curve = family.theory["curve"]
-            ax.step(curve["n"], curve["k_c"], where="mid", color="black", label="k_c (theory)")
-            ax.step(curve["n"], curve["k_spinodal"], ":", where="mid", color="black", label="k_spinodal (theory)")
+            ax.step(curve["n"], curve["k_c"], where="mid", color=ink(), label="$k_c$ (theory)")
+            ax.step(
+                curve["n"], curve["k_spinodal"], ":", where="mid", color=ink(), label=r"$k_\mathrm{spinodal}$ (theory)"
+            )
         for name, rows in (
             family.rows[family.rows["k_c_measured"].isna()].dropna(subset="features_found").groupby("name", sort=False)
         ):
             plot_means(ax, rows, "n", "features_found", str(name), **results.style(str(name)))
         for name, rows in family.rows.dropna(subset="k_c_measured").groupby("name", sort=False):
-            _plot_measured(ax, rows, str(name), results.style(str(name))["color"])
-        ax.set(xlabel="samples n", ylabel="features")
+            _plot_measured(ax, rows, str(name), results.style(str(name)))
+        ax.set(xlabel=SAMPLES, ylabel="features learned")
         ax.yaxis.set_major_locator(MaxNLocator(integer=True, steps=(1, 2, 5, 10)))
         log_axes(ax, "x")
-    add_legend(figure)
     caption = (
         "k_c is how many of the teacher's features the optimum learns, and k_spinodal how many it could keep if it "
         "started with them. Points are means over seeds."
@@ -42,17 +48,16 @@ def draw(results: Results) -> Drawing | None:
     return Drawing(figure, "Effective width against n", caption)
 
 
-def _plot_measured(ax: Axes, rows: pd.DataFrame, name: str, colour: str) -> None:
+def _plot_measured(ax: Axes, rows: pd.DataFrame, name: str, style: dict[str, Any]) -> None:
+    colour = style["color"]
     means = rows.groupby("n")[["k_c_interval_low", "k_c_interval_high", "k_lower", "k_upper"]].mean().astype(float)
-    plot_means(ax, rows, "n", "k_c_measured", f"{name}: measured k_c", color=colour, marker="o")
+    plot_means(ax, rows, "n", "k_c_measured", f"{name}: measured $k_c$", **style)
     if means.isna().any(axis=None):  # TAP has no bracket
         return
-    ax.fill_between(
-        means.index, means["k_c_interval_low"], means["k_c_interval_high"], color=colour, alpha=0.2, linewidth=0
-    )
-    ax.plot([], [], color=colour, alpha=0.2, linewidth=8, label="90% interval of k_c")
-    for column, marker, start in (("k_upper", "v", "teacher"), ("k_lower", "^", "random")):
-        ax.plot(means[column], marker, color=colour, markerfacecolor="none", label=f"{column}, from {start} starts")
+    low, high, label = means["k_c_interval_low"], means["k_c_interval_high"], literal("90% interval of ") + "$k_c$"
+    ax.fill_between(means.index, low, high, color=colour, alpha=0.2, linewidth=0, label=label)
+    for column, marker, label in (("k_upper", "v", "most from teacher"), ("k_lower", "^", "fewest from random")):
+        ax.plot(means[column], marker, color=colour, alpha=0.6, markeredgewidth=0, label=f"{label} starts")
 
 
 def draw_profiles(results: Results) -> Drawing | None:
@@ -66,17 +71,14 @@ def draw_profiles(results: Results) -> Drawing | None:
     # The feature that was seen farthest on both sides of its transition.
     groups = (rows for _, rows in measured.groupby(["family", "label", "seed", "feature"]))
     rows = max(groups, key=lambda rows: min(rows["energy"].max(), -rows["energy"].min())).sort_values("n")
-    figure, (ax,) = new_figure(1)
+    figure, (ax,) = results.new_figure(1)
     for row, colour in zip(rows.itertuples(), shades(len(rows)), strict=True):
         se = row.details["free_energies_se"][row.feature - 1]
-        label = f"n = {row.n:,}: {row.energy:+.1f} \u00b1 {se:.1f}" + ("" if row.converged else ", not converged")
+        label = f"$n$ = {row.n:,}: {row.energy:+.1f} \u00b1 {se:.1f}" + ("" if row.converged else ", not converged")
         ax.plot(row.details["profile_overlaps"], np.array(row.profile, float), color=colour, label=label)
-    ax.axvline(0.5, color="black", linestyle=":", linewidth=1)
-    ax.set(
-        xlabel="overlap of the nearest row with the feature", ylabel="free energy (nats)", xlim=(0, 1), ylim=(-1, 20)
-    )
-    ax.set_title(f"feature {row.feature}, seed {row.seed}", fontsize=10)
-    add_legend(figure)
+    ax.axvline(0.5, color=ink(), linestyle=":")
+    ax.set(xlabel="overlap of the nearest row", ylabel="free energy (nats)", xlim=(0, 1), ylim=(-1, 20))
+    set_title(ax, f"feature {row.feature}, seed {row.seed}")
     caption = (
         "The legend gives the free energy of the learned state, right of the dotted line, less that of the "
         "unlearned one. The left well lies above 0 because the nearest of k rows overlaps by chance."

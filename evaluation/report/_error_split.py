@@ -2,9 +2,14 @@
 
 import numpy as np
 
-from evaluation.report._canvas import Drawing, add_legend, panels
-from evaluation.report._results import COLOURS, Results, optimum_name
+from evaluation.report._canvas import Drawing
+from evaluation.report._names import optimum_name
+from evaluation.report._results import Results
+from evaluation.report._style import ink, nth_colour
+from evaluation.report._text import wrapped
 
+_MOST = 16  # methods shown
+_LETTERS = 24  # in a line of a method's name
 _PARTS = {"missed": "missed features", "estimation": "estimation", "spurious": "spurious units"}
 
 
@@ -12,24 +17,27 @@ def draw(results: Results) -> Drawing | None:
     families = results.families(results.rows.dropna(subset="excess_missed"))
     if not families:
         return None
-    figure, each = panels(families)
+    # Each method needs room for three bars, and for its name.
+    methods = min(_MOST, max(family.rows["name"].nunique() for family in families))
+    lines = max(wrapped(name, _LETTERS).count("\n") + 2 for family in families for name in family.rows["name"].unique())
+    figure, each = results.panels(families, columns=2, height=0.3 + 0.05 * methods * max(3, lines))
     for ax, family in each:
         n = family.rows["n"].max()
         grouped = family.rows[family.rows["n"] == n].groupby("name", sort=False)
-        means = grouped[["reference_error", *(f"excess_{part}" for part in _PARTS)]].mean().head(16)
+        means = grouped[["reference_error", *(f"excess_{part}" for part in _PARTS)]].mean().head(_MOST)
         places = np.arange(len(means))
         for rank, (part, label) in enumerate(_PARTS.items()):
             excess = means[f"excess_{part}"] / means["reference_error"]
-            ax.barh(places + (rank - 1) * 0.27, excess, 0.27, color=COLOURS[rank], label=label)
+            ax.barh(places + (rank - 1) * 0.27, excess, 0.27, color=nth_colour(rank), label=label)
         marks = grouped["converged"].min().eq(False).fillna(False)
-        names = [name.replace(" (", "\n(") + ("\nnot converged" if marks[name] else "") for name in means.index]
-        ax.set_yticks(places, names, fontsize=8)
-        ax.axvline(0, color="black", linewidth=0.8)
+        names = [wrapped(name, _LETTERS) + ("\nnot converged" if marks[name] else "") for name in means.index]
+        ax.set_yticks(places, names, fontsize="small")
+        ax.axvline(0, color=ink())
         ax.set_xscale("symlog", linthresh=1)
         ax.xaxis.set_major_formatter("{x:g}")
-        ax.set(xlabel=f"excess error / optimum ({optimum_name(family.rows[family.rows['n'] == n])}), at n = {n:,}")
+        optimum = optimum_name(family.rows[family.rows["n"] == n])
+        ax.set(xlabel=rf"$(e-e_\mathrm{{opt}})/e_\mathrm{{opt}}$ at $n$ = {n:,}" + f"\n(optimum: {optimum})")
         ax.invert_yaxis()
-    add_legend(figure)
     caption = (
         "What a method loses beyond the optimum to features that it misses, to imprecise fits of those that it finds, "
         "and to units that hold no feature. The three sum to the ratio less 1. A linear model can find the strongest "

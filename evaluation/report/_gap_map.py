@@ -5,10 +5,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm, LogNorm, Normalize
 
-from evaluation.report._canvas import Drawing, new_figure
-from evaluation.report._results import Results, optimum_name, varying_columns
+from evaluation.report._canvas import SAMPLES, Drawing
+from evaluation.report._layout import set_title
+from evaluation.report._names import optimum_name, problem_title, varying_columns
+from evaluation.report._results import Results
+from evaluation.report._style import luminance
 
 _MOST = 6  # methods shown
+_AXES = {"d": "dimension $d$", "k": "teacher width $k$", "noise_var": "noise variance"}
 
 
 def draw(results: Results) -> Drawing | None:
@@ -16,37 +20,38 @@ def draw(results: Results) -> Drawing | None:
     if rows.empty:
         return None
     varying = varying_columns(rows) or ["readout"]
-    rows = rows.assign(place=[", ".join(map(str, values)) for values in rows[varying].to_numpy()])
-    axis = ", ".join(varying)
-    if varying == ["readout"] and rows["place"].str.startswith("power:").all():
-        rows, axis = rows.assign(place=rows["place"].str.removeprefix("power:").astype(float)), "beta"
+    rows = rows.assign(place=[problem_title(row, varying) for _, row in rows[varying].iterrows()])
+    axis = ""
+    if varying == ["readout"] and rows["readout"].str.startswith("power:").all():
+        rows = rows.assign(place=rows["readout"].str.removeprefix("power:").astype(float))
+        axis = r"readout exponent $\beta$"
+    elif len(varying) == 1 and varying[0] in _AXES:
+        rows, axis = rows.assign(place=rows[varying[0]]), _AXES[varying[0]]
     if rows["ratio"].isna().all() and rows["features_found"].isna().all():
         return None
 
-    tap, others = rows[rows["method"] == "tap"], rows[rows["method"] != "tap"]
+    tap, others = rows[rows["method"] == "tap"], rows[~rows["method"].isin(["tap", "theory"])]
     features, ratios = Normalize(0, rows["k"].max()), LogNorm(1, np.nanmax([2, rows["ratio"].max()]))
     optimum = rows.drop_duplicates(["family", "n", "seed"]).assign(converged=True)
     maps = [
-        (optimum, "k_c", "k_c (theory)", features, "{:.0f}"),
+        (optimum, "k_c", "$k_c$ (theory)", features, "{:.0f}"),
         (optimum, "reference_error", f"optimal error ({optimum_name(rows)})", LogNorm(), "{:.2g}"),
     ]
     if len(tap):
         excess = tap.assign(excess=tap["k_c_mean"] - tap["k_c"].astype(float))
         maps += [
-            (tap, "k_c_mean", "k_c (TAP, mean count)", features, "{:.1f}"),
-            (excess, "excess", "k_c: TAP less theory", CenteredNorm(), "{:+.1f}"),
+            (tap, "k_c_mean", "$k_c$ (TAP, mean count)", features, "{:.1f}"),
+            (excess, "excess", "$k_c$: TAP less theory", CenteredNorm(), "{:+.1f}"),
         ]
     for name, group in list(others.groupby("name", sort=False))[:_MOST]:
-        name = str(name).replace(" (", "\n(")
         maps += [
             (group, "features_found", f"features found: {name}", features, "{:.1f}"),
             (group, "ratio", f"error / optimum ({optimum_name(group)}): {name}", ratios, "{:.2f}"),
         ]
-    figure, axes = new_figure(len(maps), columns=2)
+    figure, axes = results.new_figure(len(maps), columns=2, height=0.75)
     for ax, arguments in zip(axes, maps, strict=True):
         _heat_map(ax, *arguments)
-        ax.set(xlabel="samples n", ylabel=axis)
-    figure.set_figheight(2.7 * len(maps) / 2)
+        ax.set(xlabel=SAMPLES, ylabel=axis)
     caption = "Means over seeds. A cell marked x holds a run that did not converge, and one marked * lacks a seed."
     if others["name"].nunique() > _MOST:
         caption += f" Only the first {_MOST} methods are shown."
@@ -58,19 +63,19 @@ def _heat_map(ax: Axes, rows: pd.DataFrame, column: str, title: str, norm: Norma
     means = grouped[column].mean().unstack()
     unconverged = grouped["converged"].min().eq(False).fillna(False).unstack(fill_value=False)
     incomplete = (grouped[column].count() < rows["seed"].nunique()).unstack(fill_value=False)
-    ax.set_title(title, fontsize=10)
+    set_title(ax, title)
     if means.isna().all(axis=None):
         return
     colours = {"reference_error": "cividis", "ratio": "magma_r", "excess": "RdBu_r"}.get(column, "viridis")
     image = ax.imshow(means, origin="lower", aspect="auto", cmap=colours, norm=norm)
     ax.set_xticks(
-        range(means.shape[1]), [f"{n:,}" for n in means.columns], fontsize=8, rotation=45 * (means.shape[1] > 6)
+        range(means.shape[1]), [f"{n:,}" for n in means.columns], fontsize="small", rotation=45 * (means.shape[1] > 6)
     )
-    ax.set_yticks(range(means.shape[0]), [str(place) for place in means.index], fontsize=8)
+    ax.set_yticks(range(means.shape[0]), [str(place) for place in means.index], fontsize="small")
     ax.grid(False)
     for (i, j), value in np.ndenumerate(means.to_numpy() if means.size <= 150 else np.empty((0, 0))):
         if np.isfinite(value):
-            dark = np.dot(image.cmap(norm(value))[:3], (0.3, 0.59, 0.11)) < 0.5
+            dark = luminance(image.cmap(norm(value))[:3]) < 0.5
             mark = " x" * bool(unconverged.iloc[i, j]) + "*" * bool(incomplete.iloc[i, j])
             ax.text(
                 j,
@@ -78,6 +83,6 @@ def _heat_map(ax: Axes, rows: pd.DataFrame, column: str, title: str, norm: Norma
                 text.format(value) + mark,
                 ha="center",
                 va="center",
-                fontsize=7,
+                fontsize="small" if means.shape[1] < 7 else "xx-small",
                 color="white" if dark else "black",
             )

@@ -12,24 +12,20 @@ import jinja2
 import matplotlib
 import pandas as pd
 
-from bayes_fl.utils import import_object, write_atomically
+from bayes_fl.utils import write_atomically
 from evaluation.registry import registry
-from evaluation.report._canvas import Drawing
+from evaluation.report._findings import findings, troubles
+from evaluation.report._layout import Layout
+from evaluation.report._numbers import numbers
+from evaluation.report._plot import draw
 from evaluation.report._results import Results
+from evaluation.report._style import REPORT_STYLE
 from evaluation.report._summary import notes, ratio_table
-from evaluation.store import MAX_PANELS, Store, build_rows, optimum_rule, to_frame, write_csv
+from evaluation.store import MAX_PANELS, Store, build_rows, csv_text, optimum_rule, to_frame, write_csv
 
 _MAX_LISTED = 500  # rows of any one table; results.csv has them all
-_FORMATS = ("pdf", "png")
-_STYLE: Any = {
-    "text.parse_math": False,  # a label is the user's text, dollar signs included
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "grid.alpha": 0.25,
-    "pdf.fonttype": 42,
-}
+_SUFFIXES = ("pdf", "png", "csv", "table.csv")
+_DPI = 200
 
 
 def write_report(folder: str | Path) -> Path:
@@ -53,11 +49,15 @@ def _statuses(rows: list[dict[str, Any]]) -> list[str]:
 
 def _write(folder: Path, manifest: dict[str, Any], table: pd.DataFrame) -> None:
     write_csv(table, folder / "results.csv")
-    results, config = Results(table, manifest), manifest["config"]
-    figures = [_figure(name, results, folder / "figures") for name in config["figures"] if results.families()]
-    for name in set(registry().figures) - {figure["name"] for figure in figures if figure}:  # left by an earlier config
-        for suffix in _FORMATS:
-            (folder / "figures" / f"{name}.{suffix}").unlink(missing_ok=True)
+    config = manifest["config"]
+    with matplotlib.rc_context(REPORT_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        results = Results(table, manifest)
+        figures = [figure for name in config["figures"] if (figure := _figure(name, results, folder / "figures"))]
+        found = findings(table)
+    written = {file for figure in figures for file in figure["files"]}
+    for file in {f"{name}.{suffix}" for name in registry().figures for suffix in _SUFFIXES} - written:
+        (folder / "figures" / file).unlink(missing_ok=True)  # left by an earlier config
     environments = {
         ", ".join(
             f"{name} {value}" for name, value in (versions | {"device": device}).items() if isinstance(value, str)
@@ -72,10 +72,12 @@ def _write(folder: Path, manifest: dict[str, Any], table: pd.DataFrame) -> None:
         config_text=json.dumps(config, indent=2, ensure_ascii=False),
         own_problems=any(key.lower() in ("problem", "seeds") for method in config["methods"] for key in method),
         counts=Counter(table["status"]),
-        unconverged=int(table["converged"].eq(False).sum()),
+        findings=found,
+        troubles=troubles(table),
+        merged_from=[Path(name).name for name in manifest.get("merged_from", ())],
         hidden_families=max(0, table["family"].nunique() - MAX_PANELS),
-        figures=[figure for figure in figures if figure],
-        undrawn=[name for name in config["figures"] if name not in {figure["name"] for figure in figures if figure}],
+        figures=figures,
+        undrawn=[name for name in config["figures"] if name not in {figure["name"] for figure in figures}],
         ratios=ratio_table(table),
         problems=problems.head(_MAX_LISTED).fillna({"traceback": ""}).to_dict("records"),
         environments=sorted(environments),
@@ -87,15 +89,19 @@ def _write(folder: Path, manifest: dict[str, Any], table: pd.DataFrame) -> None:
 
 
 def _figure(name: str, results: Results, folder: Path) -> dict[str, Any] | None:
-    if name not in registry().figures:  # it is of a package that is not installed here
+    # A figure that is not registered is of a package that is not installed here.
+    if name not in registry().figures or (drawing := draw(name, results, Layout())) is None:
         return None
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        drawing: Drawing | None = import_object("figure", registry().figures[name])(results)
-        if drawing is None:
-            return None
-        for suffix in _FORMATS:
-            image = io.BytesIO()
-            drawing.figure.savefig(image, format=suffix, dpi=130)
-            write_atomically(folder / f"{name}.{suffix}", image.getvalue())
-    return drawing._asdict() | {"name": name, "png": base64.b64encode(image.getvalue()).decode()}
+    if engine := drawing.figure.get_layout_engine():  # once, since that is most of the time that saving takes
+        engine.execute(drawing.figure)
+        drawing.figure.set_layout_engine(None)
+    pdf, png = io.BytesIO(), io.BytesIO()
+    drawing.figure.savefig(pdf, format="pdf")
+    drawing.figure.savefig(png, format="png", dpi=_DPI)
+    tables = [csv_text(table).encode() for table in (numbers(drawing.figure), drawing.table) if table is not None]
+    contents = [pdf.getvalue(), png.getvalue(), *tables]
+    files = {f"{name}.{suffix}": content for suffix, content in zip(_SUFFIXES, contents, strict=False)}
+    for file, content in files.items():
+        write_atomically(folder / file, content)
+    shown = {"png": base64.b64encode(png.getvalue()).decode(), "inches": drawing.figure.get_figwidth()}
+    return drawing._asdict() | shown | {"name": name, "files": list(files)}

@@ -7,21 +7,22 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from evaluation.report._canvas import Drawing, add_legend, log_axes, panels, plot_means
+from evaluation.report._canvas import ERROR, Drawing, log_axes, plot_means
 from evaluation.report._error import plot_errors
 from evaluation.report._results import Panel, Results
+from evaluation.report._style import ink, marker_size
+from evaluation.report._text import as_typed
 
 
 def draw(results: Results) -> Drawing | None:
     families = [_summarised(family) for family in results.families(results.rows.dropna(subset="error"))]
     if not families:
         return None
-    figure, each = panels(families)
+    figure, each = results.panels(families)
     for ax, family in each:
         plot_errors(ax, family, results)
         if family.theory and family.theory["curve"]["n"][0] < family.theory["n_star"] < family.theory["curve"]["n"][-1]:
-            ax.axvline(family.theory["n_star"], color="black", linestyle=":", linewidth=1, label="crossover n*")
-    add_legend(figure)
+            ax.axvline(family.theory["n_star"], color=ink(), linestyle=":", label="crossover $n^*$")
     caption = (
         "The oracle width has the lowest mean test error at each n, which no real method could choose. Exponents "
         "are least-squares slopes of log error against log n, with 95% intervals over seeds. The asymptotic values "
@@ -36,22 +37,26 @@ def draw_collapse(results: Results) -> Drawing | None:
     families = [_summarised(family) for family in results.families(rows[rows["k_c"].fillna(0) > 0])]
     if not families:
         return None
-    figure, each = panels(families)
+    figure, each = results.panels(families)
     for ax, family in each:
         assert family.theory
         first, curve = family.rows.iloc[0], pd.DataFrame(family.theory["curve"]).query("k_c > 0")
         load = curve["k_c"] * first["d"] / curve["n"]
-        ax.plot(load, curve[results.theory_column], ".", markersize=3, color="black", label="Bayes-optimal (theory)")
-        ends = np.array([load.min(), load.max()])
         ax.plot(
-            ends, first["noise_var"] * ends, "--", color="black", linewidth=1, label="noise variance times k_c d / n"
+            load,
+            curve[results.theory_column],
+            ".",
+            markersize=marker_size(0.6),
+            color=ink(),
+            label="Bayes-optimal (theory)",
         )
+        ends = np.array([load.min(), load.max()])
+        ax.plot(ends, first["noise_var"] * ends, "--", color=ink(), label=r"noise variance $\times\,k_cd/n$")
         for name, rows in family.rows.groupby("name", sort=False):
             rows = rows.assign(load=rows["k_c"] * rows["d"] / rows["n"])
             plot_means(ax, rows, "load", "error", str(name), by="n", **results.style(str(name)))
-        ax.set(xlabel="k_c d / n", ylabel="error")
+        ax.set(xlabel="$k_cd/n$", ylabel=ERROR)
         log_axes(ax, "xy")
-    add_legend(figure)
     caption = (
         "k_c d / n counts the learnable parameters for each sample. Above n* the optimum tends to the dashed line. "
         "Below n* the unlearned features add to it, and its slope is 1 only where k_c is far below k."
@@ -90,9 +95,9 @@ def _exponents(family: Panel, column: str) -> Iterator[dict[str, Any]]:
         for name, part in pd.concat([optimum, rows]).groupby("name", sort=False):
             if part["n"].nunique() > 1:
                 slope, margin = fit_exponent(part)
-                yield ({"problem": family.title} if family.title else {}) | {
+                yield ({"problem": as_typed(family.title)} if family.title else {}) | {
                     "regime": regime,
-                    "method": str(name) + ("" if part["converged"].dropna().all() else ", NOT CONVERGED"),
+                    "method": as_typed(str(name)) + ("" if part["converged"].dropna().all() else ", NOT CONVERGED"),
                     "exponent": f"{slope:.2f}",
                     "95% interval": "" if np.isnan(margin) else f"{slope - margin:.2f} to {slope + margin:.2f}",
                     "asymptotic": "" if asymptotic is None else f"{asymptotic:.2f}",

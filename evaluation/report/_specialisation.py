@@ -1,27 +1,27 @@
 """How much of each method's gap to the optimum only finding features could close."""
 
-from evaluation.report._canvas import Drawing, add_legend, log_axes, panels, plot_means
-from evaluation.report._results import COLOURS, Results
+from evaluation.report._canvas import SAMPLES, Drawing, log_axes, plot_means
+from evaluation.report._results import Results
+from evaluation.report._style import nth_colour
 
 _PARTS = {"gap_specialisation": "failing to specialise", "gap_rest": "the rest"}
 
 
 def draw(results: Results) -> Drawing | None:
     rows = results.rows.dropna(subset="gap_rest")
-    rows = rows[rows["start"].isna() & (rows["method"] != "tap")]
+    rows = rows[rows["start"].isna() & ~rows["method"].isin(["tap", "theory"])]
     if not (
         families := results.split(
             rows.assign(**{part: rows[part] / rows["reference_error"] for part in _PARTS}), "name"
         )
     ):
         return None
-    figure, each = panels(families)
+    figure, each = results.panels(families)
     for ax, family in each:
-        for (part, label), colour, marker in zip(_PARTS.items(), COLOURS, "os", strict=False):
-            plot_means(ax, family.rows, "n", part, label, color=colour, marker=marker)
-        ax.set(xlabel="samples n", ylabel="gap / optimum")
+        for rank, (part, label) in enumerate(_PARTS.items()):
+            plot_means(ax, family.rows, "n", part, label, color=nth_colour(rank), marker="os"[rank])
+        ax.set(xlabel=SAMPLES, ylabel=r"parts of $(e-e_\mathrm{opt})/e_\mathrm{opt}$")
         log_axes(ax, "x")
-    add_legend(figure)
     caption = (
         "The part of a method's gap that lies below the universal error can only be closed by finding features, or "
         "finding them better. The rest could be closed without finding any. The two sum to the ratio less 1."

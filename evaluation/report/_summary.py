@@ -1,10 +1,9 @@
 """The report's table of means over seeds."""
 
-import math
-
 import pandas as pd
 
-from evaluation.report._results import display_names, varying_columns
+from evaluation.report._digits import with_error
+from evaluation.report._names import display_names, varying_columns
 
 _PARTIAL = {"ratio": "optimum and ratio", "features_found": "features", "squared_overlap": "overlap"}
 _ENDS = ["error_interval_low", "error_interval_high"]
@@ -24,22 +23,22 @@ def ratio_table(table: pd.DataFrame) -> pd.DataFrame:
     columns = ["error", "ratio", "features_found", "squared_overlap", "k_c_measured", "reference_error", "k_c"]
     mean, se = grouped[columns + _ENDS].mean(), grouped[columns].sem()
 
-    def text(column: str, decimals: int | None = None, with_se: bool = True) -> list[str]:
+    def text(column: str, with_se: bool = True) -> list[str]:
         errors = se[column].fillna(0) * with_se
-        return [_with_error(value, error, decimals) for value, error in zip(mean[column], errors, strict=True)]
+        return [with_error(value, error) for value, error in zip(mean[column], errors, strict=True)]
 
     summary = {
         "error": text("error"),
         "90% interval": [_interval(*ends) for ends in mean[_ENDS].to_numpy()],
         "optimum": text("reference_error", with_se=False),
-        "from": [_sources(rows) for _, rows in grouped],
-        "ratio": text("ratio", 2),
-        "features found": text("features_found", 1, with_se=False),
-        "squared overlap": text("squared_overlap", 3),
-        "measured k_c": text("k_c_measured", 1),
-        "k_c": text("k_c", 0, with_se=False),
+        "from": [optimum_sources(rows) for _, rows in grouped],
+        "ratio": text("ratio"),
+        "features found": text("features_found", with_se=False),
+        "squared overlap": text("squared_overlap"),
+        "measured k_c": text("k_c_measured"),
+        "k_c": text("k_c", with_se=False),
         "seeds": grouped["ok"].sum(),
-        "flags": [_flags(rows) for _, rows in grouped],
+        "flags": [flags(rows) for _, rows in grouped],
     }
     texts = pd.DataFrame(summary, index=mean.index)
     texts = texts[texts.drop(columns="seeds").ne("").any(axis=1)]
@@ -51,12 +50,12 @@ def _interval(low: float, high: float) -> str:
     return "" if pd.isna(low) else f"{low:.3g} to {high:.3g}"
 
 
-def _sources(rows: pd.DataFrame) -> str:
+def optimum_sources(rows: pd.DataFrame) -> str:
     counts = rows.loc[rows["ok"], "reference_kind"].value_counts()
     return ", ".join(f"{kind} ({count})" if len(counts) > 1 else str(kind) for kind, count in counts.items())
 
 
-def _flags(rows: pd.DataFrame) -> str:
+def flags(rows: pd.DataFrame) -> str:
     counts = {
         "FAILED": (rows["status"] == "failed").sum(),
         "NOT CONVERGED": rows["converged"].eq(False).sum(),
@@ -65,11 +64,11 @@ def _flags(rows: pd.DataFrame) -> str:
         ).sum(),
         "pending": (rows["status"] == "pending").sum(),
     }
-    flags, done = [f"{count} {word}" for word, count in counts.items() if count], rows[rows["ok"]]
+    found, done = [f"{count} {word}" for word, count in counts.items() if count], rows[rows["ok"]]
     for column, name in _PARTIAL.items():
         if 0 < (count := done[column].count()) < len(done):
-            flags.append(f"{name} over only {count} of {len(done)} seeds")
-    return ", ".join(flags)
+            found.append(f"{name} over only {count} of {len(done)} seeds")
+    return ", ".join(found)
 
 
 def notes(table: pd.DataFrame) -> dict[str, list[str]]:
@@ -80,15 +79,3 @@ def notes(table: pd.DataFrame) -> dict[str, list[str]]:
         return told + list(rows["note"].dropna().astype(str).str.split("; ").explode().unique()[:_MAX_NOTES])
 
     return {str(label): texts for label, rows in table.groupby("label", sort=False) if (texts := of(rows))}
-
-
-def _with_error(value: float, se: float, decimals: int | None) -> str:
-    """Both to the same decimal place: by default that of the error's first digit, and at least three digits."""
-    if pd.isna(value):
-        return ""
-    if decimals is None and not 1e-7 < abs(value) < 1e7:
-        return f"{value:.2e}" + (f" \u00b1 {se:.0e}" if se > 0 else "")
-    if decimals is None:
-        digits = 2 - math.floor(math.log10(abs(value)))
-        decimals = max(0, digits, min(digits + 2, -math.floor(math.log10(se))) if se > 0 else 0)
-    return f"{value:.{decimals}f}" + (f" \u00b1 {se:.{decimals}f}" if se > 0 else "")

@@ -3,15 +3,19 @@
 from bayes_fl.utils import lazy_door
 
 if lazy_door(__name__):
-    from evaluation.store._ratios import optimum_rule, theory_column
+    from evaluation.store._ratios import NO_OPTIMUM, optimum_rule, theory_column
+    from evaluation.store._source import open_results
     from evaluation.store._store import Defaults, Outcome, Store
     from evaluation.store._table import (
         ARRAYS,
         COLUMNS,
+        FINGERPRINTS,
         MAX_PANELS,
         build_rows,
+        csv_text,
         load_results,
         own_columns,
         to_frame,
         write_csv,
     )
+    from evaluation.store._theory import predictions, theory_over

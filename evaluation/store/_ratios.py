@@ -5,6 +5,7 @@ from typing import Any
 from evaluation.config import FIRST_RELEASE
 
 ERROR_PARTS = ("missed", "estimation", "spurious")
+NO_OPTIMUM = "gave no optimum"  # in a row's note
 
 Row = dict[str, Any]
 
@@ -35,7 +36,7 @@ def add_ratios(rows: list[Row], optima: list[Row], manifest: dict[str, Any]) -> 
                 found["theory"] = {"error": error, "error_missed": point["unlearned_error"]}
         kind = next((kind for kind in _ORDER.get(rule, (rule,)) if found.get(kind)), None)
         if kind in (None, "theory") and row["error"] is not None and (other := absent.get(_instance(row))):
-            _remark(row, f"{other['method']} gave no optimum ({other['message'] or other['status']})")
+            _remark(row, f"{other['method']} {NO_OPTIMUM} ({other['message'] or other['status']})")
         if kind:
             _compare(row, kind, found[kind] or {}, with_parts=kind == "theory" or rule != FIRST_RELEASE)
 

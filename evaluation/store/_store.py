@@ -63,15 +63,15 @@ class Store:
             if outcome.posterior is not None:
                 write_atomically(self.posterior_path(cell.key), outcome.posterior)
         except OSError:  # its numbers may still fit; the size keeps the cell unfinished
-            self._write(self._record_path(cell.key, cell.for_optimum), record | {"posterior_bytes": -1})
+            self._write(self.record_path(cell.key, cell.for_optimum), record | {"posterior_bytes": -1})
             raise
-        self._write(self._record_path(cell.key, cell.for_optimum), record)
+        self._write(self.record_path(cell.key, cell.for_optimum), record)
         if record["status"] == "ok":
             self.checkpoint_path(cell).unlink(missing_ok=True)
 
     def record(self, key: str, sources: dict[str, str] | None = None) -> dict[str, Any] | None:
         """The cell's record, or None if it is absent, damaged, or from other code than `sources`."""
-        record = self._read(self._record_path(key)) or self._read(self._record_path(key, for_optimum=True))
+        record = self._read(self.record_path(key)) or self._read(self.record_path(key, for_optimum=True))
         if not record or "status" not in record:
             return None
         return record if sources is None or record.get("cell", {}).get("sources", sources) == sources else None
@@ -79,19 +79,24 @@ class Store:
     def is_finished(self, cell: Cell) -> bool:
         """Whether the cell succeeded, and its posterior file, if it has one, is whole."""
         record = self.record(cell.key, cell.sources)
-        if record is None or record["status"] != "ok":
-            return False
-        size, path = record["posterior_bytes"], self.posterior_path(cell.key)
+        return record is not None and record["status"] == "ok" and self.is_whole(cell.key, record)
+
+    def is_whole(self, key: str, record: dict[str, Any]) -> bool:
+        size, path = record["posterior_bytes"], self.posterior_path(key)
         return not size or (path.is_file() and path.stat().st_size == size)
+
+    def keys_on_disk(self) -> list[str]:
+        """Those of earlier configs included."""
+        return sorted({path.stem for part in ("cells", "optima") for path in self.folder.glob(f"{part}/*.json")})
 
     def adopt(self, cell: Cell) -> bool:
         """A record of release 0.1 does not know its sources. Give it today's, so that a later edit is noticed."""
         if not cell.sources or not (record := self.record(cell.key)) or "sources" in record["cell"]:
             return False
-        self._write(self._record_path(cell.key), record | {"cell": record["cell"] | {"sources": cell.sources}})
+        self._write(self.record_path(cell.key), record | {"cell": record["cell"] | {"sources": cell.sources}})
         return True
 
-    def _record_path(self, key: str, for_optimum: bool = False) -> Path:
+    def record_path(self, key: str, for_optimum: bool = False) -> Path:
         """Apart for a cell without a row, unless an earlier config gave it one."""
         path = self.folder / "cells" / f"{key}.json"
         return self.folder / "optima" / path.name if for_optimum and not path.exists() else path

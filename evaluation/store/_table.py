@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bayes_fl.utils import digest, write_atomically
-from evaluation.store._ratios import ERROR_PARTS, add_ratios
+from evaluation.store._ratios import ERROR_PARTS, add_ratios, optimum_rule
 from evaluation.store._store import Store
 
 if TYPE_CHECKING:
@@ -23,13 +23,13 @@ COLUMNS = [
     *("squared_overlap", "first_hit", *_MEASURED_WIDTH),
     *("k_c_mean", "error_interval_low", "error_interval_high"),
     *("half_gibbs_error", "half_gibbs_error_se", "start", "converged", "gradients", "seconds", "compile_seconds"),
-    *("told", "note", "message", "settings", "posterior_file", "key"),
+    *("told", "note", "message", "settings", "posterior_file", "key", "family", "approximate", "mismatched"),
 ]
 ARRAYS = ["overlaps", "matched_overlaps", "curve", "details"]
-_INTERNAL = ["family", "series", "width_rule", "traceback", "versions", "device", "warnings", "mismatched"]
+_INTERNAL = ["series", "width_rule", "traceback", "versions", "device", "warnings"]
 # A problem has a link or the four others. Empty text, unlike None, survives grouping.
-_ABSENT = {"activation": "", "remove_linear": False, "readout": "", "rows": "", "link": ""}
-_FINGERPRINTS = ("fingerprint", "inputs_fingerprint")
+ABSENT = {"activation": "", "remove_linear": False, "readout": "", "rows": "", "link": ""}
+FINGERPRINTS = ("fingerprint", "inputs_fingerprint")
 _WHOLE = ("features_found", "k_c", "width", "gradients", "first_hit", *_MEASURED_WIDTH)
 _REAL = [name for name in COLUMNS if re.search("error|excess|gap|ratio|overlap|seconds|mean", name)]
 
@@ -37,7 +37,9 @@ _REAL = [name for name in COLUMNS if re.search("error|excess|gap|ratio|overlap|s
 def load_results(folder: str | Path) -> "pd.DataFrame":
     """A run's table, finished or not: the columns of results.csv, then overlaps, training curves and details."""
     store = Store(folder)
-    table = to_frame(build_rows(store.manifest(), store.record))
+    table = to_frame(build_rows(manifest := store.manifest(), store.record))
+    # For `plot`. It is text, since pandas copies every other kind of attribute at each operation.
+    table.attrs["manifest"] = json.dumps({"config": {"optimum": optimum_rule(manifest)}, "theory": manifest["theory"]})
     return table[COLUMNS + own_columns(table) + ARRAYS]
 
 
@@ -60,9 +62,9 @@ def build_rows(
 def _row(planned: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
     result, settings = record.get("result", {}), planned["settings"]
     known = {name: settings.get(name) for name in ("start", "width")} | record | result | planned
-    known |= _ABSENT | {"inputs": "gaussian"} | planned["problem"]
+    known |= ABSENT | {"inputs": "gaussian"} | planned["problem"]
     row = {name: known.get(name) for name in (*COLUMNS, *ARRAYS, *_INTERNAL)}
-    own = {name: value for name, value in planned["problem"].items() if name not in (*row, *_FINGERPRINTS)}
+    own = {name: value for name, value in planned["problem"].items() if name not in (*row, *FINGERPRINTS)}
     row |= {name: json.dumps(value) if isinstance(value, list | dict) else value for name, value in own.items()}
     row["settings"] = json.dumps(settings, sort_keys=True)
     if not isinstance(row["width"], int):
@@ -88,20 +90,23 @@ def to_frame(rows: list[dict[str, Any]]) -> "pd.DataFrame":
 
     types = dict.fromkeys(_WHOLE, "Int64") | dict.fromkeys(_REAL, "float64") | {"converged": "boolean"}
     table = pd.DataFrame(rows).astype(types)
-    own = [name for name in table if name not in (*COLUMNS, *ARRAYS, *_INTERNAL, "approximate")]
+    own = [name for name in table if name not in (*COLUMNS, *ARRAYS, *_INTERNAL)]
     table[own] = table[own].astype(object).fillna("")
     table.attrs["own_columns"] = own
     return table
 
 
 def write_csv(table: "pd.DataFrame", path: Path) -> None:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    write_atomically(path, csv_text(table[COLUMNS + own_columns(table)]))
+
+
+def csv_text(table: "pd.DataFrame") -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe. A negative decimal is no formula."""
 
     def inert(value: Any) -> Any:
         risky = isinstance(value, str) and (value.lstrip()[:1] in tuple("=+-@") or value[:1] in tuple("\t\r"))
-        return f"'{value}" if risky else value
+        return f"'{value}" if risky and not re.fullmatch(r"-\d+\.\d+", value) else value
 
-    table = table[COLUMNS + own_columns(table)]
     text = table.select_dtypes(exclude=["number", "bool"]).columns
     safe = table.assign(**{name: table[name].map(inert) for name in text})
-    write_atomically(path, safe.to_csv(index=False, lineterminator="\n"))
+    return safe.to_csv(index=False, lineterminator="\n")

@@ -16,7 +16,9 @@ def fit_one(
 ) -> dict[str, Any]:
     method = method_name(method)
     if not lookup(method).predicts:
-        raise InputError(f"{method} fits no predictor. Use it in a config, or for width, `bayes-fl width`.")
+        raise InputError(
+            f"{method} fits no predictor. Use it in a config, or see `bayes-fl theory` and `bayes-fl width`."
+        )
     entries = [make_entry(problem, method, spell_settings(lookup(method), settings))]
     if not reference and optimum in ("tap", "sampled"):
         raise InputError(f"--optimum {optimum} needs the computation that --no-reference turns off.")

@@ -149,7 +149,12 @@ def test_a_folder_has_the_figures_of_one_config(tmp_path):
     require_own_folder(first, Store(tmp_path))
     (tmp_path / "figures/mine.png").touch()
     run(config | {"figures": ["error", "widths"]}, tmp_path, jobs=1)
-    assert {path.name for path in (tmp_path / "figures").iterdir()} == {"error.pdf", "error.png", "mine.png"}
+    assert {path.name for path in (tmp_path / "figures").iterdir()} == {
+        "error.pdf",
+        "error.png",
+        "error.csv",
+        "mine.png",
+    }
     with pytest.raises(InputError, match="Another config"):
         require_own_folder(first, Store(tmp_path))
 

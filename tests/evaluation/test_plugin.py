@@ -48,12 +48,10 @@ class Zero:
 
 
 def draw(results):
-    from matplotlib.figure import Figure
-
-    ax = Figure().add_subplot()
+    figure, (ax,) = results.new_figure(1)
     for name, rows in results.rows.groupby("name"):
         ax.plot(rows.groupby("support")["error"].mean(), label=name, **results.style(name))
-    return evaluation.Drawing(ax.figure, "Error against support", "Means over seeds.")
+    return evaluation.Drawing(figure, "Error against support", "Means over seeds.")
 
 
 def register(registry):
@@ -98,6 +96,7 @@ def test_a_report_has_them_all_and_opens_without_the_package(command, tmp_path):
     assert (abs(ridge["error"] * 1000 / 0.1 - 11) < 4 * (2 * 11) ** 0.5).all()  # 11 coefficients, of noise_var / n each
     assert table.query("label == 'network'")["ratio"].notna().all() and zero["ratio"].isna().all()
     assert "Error against support" in report and "<th>support</th>" in report and report.count("<img") == 2
+    assert pd.read_csv(out / "figures/support.csv").query("series == 'zero'")["x"].tolist() == [2, 5]
     assert "5 ok" in command("report", out).stdout
 
 

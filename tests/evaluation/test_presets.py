@@ -40,7 +40,7 @@ def test_a_tiny_version(name, tmp_path):
         method |= {"width": ["k", 2]} if isinstance(method.get("width"), list) else {}
     table = run(config, tmp_path, jobs=1)
     assert (table["status"] == "ok").all(), table["message"].dropna().tolist()
-    assert (tmp_path / "report.html").read_text().count("<img") == len(config.get("figures", range(4)))
+    assert (tmp_path / "report.html").read_text().count("<img") == len(config.get("figures", range(5)))
 
 
 @pytest.mark.parametrize("name", [name for name, text in presets().items() if "[scale.paper]" in text])

@@ -5,15 +5,16 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
-from evaluation import run
+from evaluation import load_results, plot, run
 from evaluation.registry import registry
-from evaluation.report._error import draw
 from evaluation.report._scaling import fit_exponent
 
 # The others have nothing to show of this run.
 FIGURES = [
     "error",
+    "ratio",
     "overlaps",
     "effective-width",
     "error-split",
@@ -43,6 +44,11 @@ def out(tmp_path_factory):
     }
     run(config, folder := tmp_path_factory.mktemp("run"))
     return folder
+
+
+def legend_of(folder):
+    first, _ = plot(folder, "error", ax=Figure(figsize=(20, 4)).subplots(1, 2))
+    return [text.get_text() for text in first.get_legend().get_texts()]
 
 
 def test_the_table_has_the_promised_columns_and_references(out):
@@ -79,19 +85,41 @@ def test_the_report_is_self_contained(out):
     assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)"', report))
     assert report.count("<img") == len(FIGURES)
     assert "jaxlib" in report and "&#34;noise_var&#34;: 0.05" in report and "(oracle)" in report
-    assert {path.name for path in (out / "figures").iterdir()} == {
-        f"{name}.{kind}" for name in FIGURES for kind in ("pdf", "png")
-    }
+    saved = {f"{name}.{kind}" for name in FIGURES for kind in ("pdf", "png", "csv")}
+    assert {path.name for path in (out / "figures").iterdir()} == saved | {"scaling.table.csv"}
 
 
-def test_unconverged_and_guided_runs_are_marked_in_table_and_figure(out, results_of):
+def test_unconverged_and_guided_runs_are_marked_in_table_and_figure(out):
     short = pd.read_csv(out / "results.csv").query("label == 'short'")
     assert not short["converged"].any() and short["message"].str.startswith("NOT CONVERGED").all()
     assert short.query("activation == 'tanh2'")["note"].str.contains("conditional on the theory's k_c").all()
     assert "2 NOT CONVERGED" in (out / "report.html").read_text()
-    figure = draw(results_of(out)).figure
-    legend = [text.get_text() for text in figure.legends[0].get_texts()]
-    assert "not converged" in legend and "short (guided: conditional on the theory's k_c)" in legend
+    legend = legend_of(out)
+    assert "not converged" in legend and "short (guided: conditional on the theory's $k_c$)" in legend
+
+
+def test_the_report_opens_with_each_gap_and_what_did_not_converge(out):
+    opening = (out / "report.html").read_text().partition("<img")[0]
+    ridge = pd.read_csv(out / "results.csv").query("method == 'ridge' and n == 800 and activation == 'tanh2'")["ratio"]
+    mean, se = map(float, re.search(r"=1\+1</td><td>(\S+) \u00b1 (\S+)</td><td>800", opening).groups())
+    assert mean == pytest.approx(ridge.mean(), abs=0.2 * se) and se == pytest.approx(ridge.sem(), rel=0.2)
+    assert "8 of 8 of short (n = 200; 800)" in opening and "k_c, is" in opening
+
+
+def test_the_saved_numbers_of_bars_heat_maps_and_matched_overlaps(out):
+    rows = load_results(out).query("activation == 'tanh2' and n == 800 and method == 'ridge'")
+    split, heat, overlaps = (
+        pd.read_csv(out / f"figures/{name}.csv") for name in ("error-split", "gap-map", "overlaps")
+    )
+    bars = split[(split["panel"] == 1) & (split["y"] == f"'{FORMULA}")]
+    assert len(bars) == 3 and bars["x"].sum() == pytest.approx(
+        rows["error"].mean() / rows["reference_error"].mean() - 1
+    )
+    cell = heat[heat["title"].str.endswith(f"): {FORMULA}") & (heat["x"] == 800) & (heat["y"] == "tanh2")]
+    assert cell["value"].item() == pytest.approx(rows["ratio"].mean())
+    points = overlaps[(overlaps["title"] == f"tanh2, {FORMULA}") & (overlaps["series"] == "n = 800")]
+    assert set(points["y_label"]) == {"matched overlap"}
+    np.testing.assert_allclose(points["y"], np.mean(rows["matched_overlaps"].tolist(), axis=0))
 
 
 def test_exponent_intervals_cover_when_a_seeds_points_are_correlated():
@@ -103,12 +131,10 @@ def test_exponent_intervals_cover_when_a_seeds_points_are_correlated():
     assert abs(np.mean(covered) - 0.95) < 4 * np.sqrt(0.95 * 0.05 / 300)
 
 
-def test_a_figure_marks_means_over_fewer_seeds(out, results_of, tmp_path):
+def test_a_figure_marks_means_over_fewer_seeds(out, tmp_path):
     folder, table = shutil.copytree(out, tmp_path / "run"), pd.read_csv(out / "results.csv").query("seed == 1")
     for key in table.query("(method == 'ridge' and n == 800) or label == 'short'")["key"]:
         (folder / f"cells/{key}.json").unlink()
-    whole, thinned = (
-        [text.get_text() for text in draw(results_of(one)).figure.legends[0].get_texts()] for one in (out, folder)
-    )
+    whole, thinned = legend_of(out), legend_of(folder)
     assert "fewer seeds" in thinned and "short (teacher start), 1 seed" in thinned
     assert not [text for text in whole if "seed" in text]

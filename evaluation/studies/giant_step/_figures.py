@@ -5,19 +5,21 @@ import pandas as pd
 
 from bayes_fl.studies.giant_step import GiantStepSettings
 from evaluation.report import (
-    COLOURS,
+    ERROR,
     Drawing,
     Results,
-    add_legend,
+    ink,
+    literal,
     log_axes,
-    new_figure,
+    nth_colour,
     plot_means,
+    set_title,
     shades,
     spread_out,
 )
 from evaluation.studies.index import detail, setting, shared_settings
 
-_X = "exponent of the step, n^exponent"
+_X = r"exponent $\alpha$ of the step $n^\alpha$"
 
 
 def _steps(results: Results) -> pd.DataFrame:
@@ -41,20 +43,19 @@ def _alike(rows: pd.DataFrame, steps: pd.DataFrame) -> pd.DataFrame:
 def draw(results: Results) -> Drawing | None:
     if (steps := _steps(results)).empty:
         return None
-    figure, (ax,) = new_figure(1)
-    plot_means(ax, steps, "exponent", "error", "giant step", color=COLOURS[0], marker="o")
+    figure, (ax,) = results.new_figure(1)
+    plot_means(ax, steps, "exponent", "error", "giant step", color=nth_colour(0), marker="o")
     others = _alike(results.rows.dropna(subset="error"), steps)
     others = others[(others["method"] != "giant-step") | setting(others, "exponent", 0.3).isin([None, "none"])]
-    ax.set_title(shared_settings(steps, vars(GiantStepSettings())).iloc[0], fontsize=10)
-    for (name, rows), colour in zip(others.groupby("name", sort=False), COLOURS[1:], strict=False):
-        ax.axhline(rows["error"].mean(), color=colour, linewidth=1, label=str(name))
+    set_title(ax, literal(shared_settings(steps, vars(GiantStepSettings())).iloc[0]))
+    for rank, (name, rows) in enumerate(others.groupby("name", sort=False), 1):
+        ax.axhline(rows["error"].mean(), color=nth_colour(rank), label=str(name))
     for theory in _same_model(results.of("giant-step-theory"), steps)["details"].head(1):
-        ax.axhline(theory["linear_error"], color="black", linestyle=":", label="best linear predictor")
+        ax.axhline(theory["linear_error"], color=ink(), linestyle=":", label="best linear predictor")
         limit = np.append(theory["errors"], np.nan)[np.minimum(theory["spikes"], 3)]
         limit[np.array(theory["exponents"]) > 1 / 3] = np.nan
-        ax.plot(theory["exponents"], limit, color="black", linewidth=1, label="limit of large n, up to two spikes")
-    ax.set(xlabel=_X, ylabel="error")
-    add_legend(figure)
+        ax.plot(theory["exponents"], limit, color=ink(), label="limit of large $n$, up to two spikes")
+    ax.set(xlabel=_X, ylabel=ERROR)
     caption = (
         "Means over seeds with their standard errors, without the label noise. The limit is a staircase. At any "
         "size that can be simulated, the steps blur into a slope."
@@ -65,15 +66,13 @@ def draw(results: Results) -> Drawing | None:
 def draw_spikes(results: Results) -> Drawing | None:
     if (steps := _steps(results)).empty:
         return None
-    figure, (spectrum, counts, alignments) = new_figure(3)
+    figure, (spectrum, counts, alignments) = results.new_figure(3)
     shown = spread_out(steps["exponent"], 4)
     for exponent, colour in zip(shown, shades(len(shown)), strict=True):
         found = steps.loc[steps["exponent"] == exponent, "details"].iloc[0]
         values = np.array(found["singular_values"]) / found["bulk_edge"]
-        spectrum.plot(
-            np.arange(values.size) + 1, values, ".-", color=colour, linewidth=0.8, label=f"exponent {exponent:g}"
-        )
-    spectrum.axhline(1.1, color="black", linestyle=":", linewidth=1)
+        spectrum.plot(np.arange(values.size) + 1, values, ".-", color=colour, label=rf"$\alpha={exponent:g}$")
+    spectrum.axhline(1.1, color=ink(), linestyle=":")
     spectrum.set(xlabel="rank", ylabel="singular value / largest before the step")
     log_axes(spectrum, "xy")
     plot_means(
@@ -82,17 +81,16 @@ def draw_spikes(results: Results) -> Drawing | None:
         "exponent",
         "spikes",
         "spikes",
-        color=COLOURS[0],
+        color=nth_colour(0),
         marker="o",
     )
     for theory in _same_model(results.of("giant-step-theory"), steps)["details"].head(1):
-        counts.plot(theory["exponents"], theory["spikes"], color="black", linewidth=1, label="predicted spikes")
+        counts.plot(theory["exponents"], theory["spikes"], color=ink(), label="predicted spikes")
     counts.set(xlabel=_X, ylabel="spikes")
     for index, shares in enumerate(zip(*detail(steps, "alignments"), strict=True)):
-        style = {"color": COLOURS[index + 1], "marker": "sD^"[index]}
-        plot_means(alignments, steps.assign(share=shares), "exponent", "share", f"u^{index + 1}", **style)
-    alignments.set(xlabel=_X, ylabel="share of u^l in the top l vectors")
-    add_legend(figure)
+        style = {"color": nth_colour(index + 1), "marker": "sD^"[index]}
+        plot_means(alignments, steps.assign(share=shares), "exponent", "share", f"$u^{index + 1}$", **style)
+    alignments.set(xlabel=_X, ylabel=r"share of $u^\ell$ in the top $\ell$ vectors")
     caption = (
         "A spike is a singular value of the features above the dotted line. u is the input's projection on the "
         "linear fit. A degree that the activation lacks, such as 3 for ReLU, has no spike."

@@ -6,7 +6,18 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from evaluation.report import COLOURS, Drawing, Panel, Results, add_legend, log_axes, new_figure, plot_means, shades
+from evaluation.report import (
+    Drawing,
+    Panel,
+    Results,
+    as_typed,
+    ink,
+    log_axes,
+    nth_colour,
+    plot_means,
+    set_title,
+    shades,
+)
 from evaluation.studies.index import by_link, setting
 
 _CURVES = {"spectral": ":", "gamp": "--", "optimal": "-"}
@@ -18,13 +29,12 @@ def draw(results: Results) -> Drawing | None:
     families = by_link(results.rows.dropna(subset="squared_overlap"))
     if not families:
         return None
-    figure, axes = new_figure(2 * len(families), columns=2)
-    figure.set_figwidth(11)
+    figure, axes = results.new_figure(2 * len(families), columns=2)
     marks = []
     for family, left, right in zip(families, axes[::2], axes[1::2], strict=True):
         rows = family.rows.assign(success=(family.rows["squared_overlap"] > 0.25).astype(float))
         for (name, d), part in rows.groupby(["name", "d"], sort=False):
-            label = f"{name}, d = {d:,}"
+            label = f"{name}, $d$ = {d:,}"
             for ax, column in ((left, "squared_overlap"), (right, "success")):
                 plot_means(
                     ax, part, "delta", column, label, linestyle="-" if ax is right else "none", **results.style(label)
@@ -32,23 +42,23 @@ def draw(results: Results) -> Drawing | None:
         thresholds = {}
         for theory in _alike(results.of("overlap-theory"), family)["details"].head(1):
             for name in (name for name in _CURVES if name in theory):
-                left.plot(
-                    theory["delta"], theory[name], _CURVES[name], color="black", linewidth=1, label=f"{name} (theory)"
-                )
+                left.plot(theory["delta"], theory[name], _CURVES[name], color=ink(), label=f"{name} (theory)")
             thresholds = {label: theory.get(f"{name}_threshold") for name, label in _THRESHOLDS.items()}
         for row in _alike(results.of("descent-threshold"), family).itertuples():
             thresholds[f"{row.name} (DMFT)"] = row.details["limit"]
         thresholds = {label: value for label, value in thresholds.items() if value}
-        marks += [{"problem": family.title, "threshold": name, "n/d": f"{at:.3f}"} for name, at in thresholds.items()]
+        marks += [
+            {"problem": as_typed(family.title), "threshold": as_typed(name), "n/d": f"{at:.3f}"}
+            for name, at in thresholds.items()
+        ]
         for ax, name in ((left, "squared overlap"), (right, "share of runs with overlap above 0.5")):
-            for value in thresholds.values():
-                ax.axvline(value, color="grey", linewidth=0.8, zorder=1)
+            for label, value in thresholds.items():
+                ax.axvline(value, color="grey", zorder=1, label=f"_{label}")
             ends = [*rows["delta"], *thresholds.values()]
-            ax.set(xlabel="n/d", ylabel=name, xlim=(min(ends) / 1.15, max(ends) * 1.15), ylim=(-0.04, 1.04))
-            ax.set_title(family.title, fontsize=10)
+            ax.set(xlabel="$n/d$", ylabel=name, xlim=(min(ends) / 1.15, max(ends) * 1.15), ylim=(-0.04, 1.04))
+            set_title(ax, family.title)
             log_axes(ax, "x")
             ax.grid(False, axis="x")
-    add_legend(figure)
     caption = (
         "Means over seeds with their standard errors. Grey lines mark the thresholds in the table. A sampler's point "
         "is the mean absolute cosine of its draws, which equals the best estimator's squared overlap."
@@ -65,28 +75,28 @@ def draw_threshold(results: Results) -> Drawing | None:
     rows = results.of("descent-threshold")
     if rows.empty:
         return None
-    figure, (left, right) = new_figure(2)
+    figure, (left, right) = results.new_figure(2)
     table: list[dict[str, Any]] = []
-    for row, colour in zip(rows.itertuples(), COLOURS, strict=False):
+    for rank, row in enumerate(rows.itertuples()):
+        colour = nth_colour(rank)
         mean, se = (np.array(row.details[name], float) for name in ("thresholds", "thresholds_se"))
-        left.plot(mean, color=colour, label=f"{row.name}: delta*(t)")
+        left.plot(mean, color=colour, label=rf"{row.name}: $\delta^*(t)$")
         left.fill_between(np.arange(mean.size), mean - se, mean + se, color=colour, alpha=0.3, linewidth=0)
         if (limit := row.details["limit"]) is not None:
             margin = row.details["limit_uncertainty"]
-            left.axhspan(limit - margin, limit + margin, color=colour, alpha=0.15, linewidth=0)
-            left.plot(
-                [], [], color=colour, alpha=0.15, linewidth=8, label=f"its limit, {limit:.1f} \u00b1 {margin:.1f}"
-            )
+            label = f"its limit, {limit:.1f} \u00b1 {margin:.1f}"
+            ends = limit - margin, limit + margin
+            left.fill_between([0, mean.size - 1], *ends, color=colour, alpha=0.15, linewidth=0, label=label)
             table += [
-                {"method": row.name, "fit": name, "limit": f"{at:.2f}"} for name, at in row.details["fits"].items()
+                {"method": as_typed(row.name), "fit": name, "limit": f"{at:.2f}"}
+                for name, at in row.details["fits"].items()
             ]
     if (
         (rows["link"] == "phase-retrieval") & (rows["noise_var"] == 0) & (setting(rows, "activation", "gelu") == "gelu")
     ).any():
-        left.axhline(_PUBLISHED, color="black", linestyle="--", linewidth=1, label="published delta_NN")
-    left.set(xlabel="step t", ylabel="n/d above which there is an outlier")
+        left.axhline(_PUBLISHED, color=ink(), linestyle="--", label=r"published $\delta_\mathrm{NN}$")
+    left.set(xlabel="step $t$", ylabel="$n/d$ above which there is an outlier")
     _plot_growth(right, rows["details"].iloc[0])
-    add_legend(figure)
     caption = (
         "Left: the threshold in DMFT, for infinite d. Right: below it, the early outlier still amplifies the overlap "
         "of 1/sqrt(d) that a random start has. At finite d that can be enough to escape."
@@ -96,6 +106,6 @@ def draw_threshold(results: Results) -> Drawing | None:
 
 def _plot_growth(ax: Axes, found: dict[str, Any]) -> None:
     for delta, growth, colour in zip(found["deltas"], found["growth"], shades(len(found["deltas"])), strict=True):
-        ax.plot(np.abs(np.array(growth, float)), color=colour, label=f"n/d = {delta:g}")
-    ax.set(xlabel="step t", ylabel="growth along the teacher", ylim=(0.5, 1000))
+        ax.plot(np.abs(np.array(growth, float)), color=colour, label=f"$n/d$ = {delta:g}")
+    ax.set(xlabel="step $t$", ylabel="growth along the teacher", ylim=(0.5, 1000))
     log_axes(ax, "y")

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from evaluation.report import Panel
+from evaluation.report import Panel, ink, literal
 from evaluation.store import MAX_PANELS
 
 
@@ -15,7 +15,7 @@ def by_link(rows: pd.DataFrame) -> list[Panel]:
     """The rows of index problems, by link and noise. Each row gains `delta`, which is n/d."""
     rows = rows[rows["link"] != ""].assign(delta=lambda rows: rows["n"] / rows["d"])
     return [
-        Panel(f"{link}" + (f", noise variance {noise_var:g}" if noise_var else ""), group, None)
+        Panel(literal(link) + (f", noise variance {noise_var:g}" if noise_var else ""), group, None)
         for (link, noise_var), group in rows.groupby(["link", "noise_var"], sort=False)
     ][:MAX_PANELS]
 
@@ -46,8 +46,15 @@ def plot_arrivals(ax: Axes, rows: pd.DataFrame, x: str, label: str, **style: Any
     low, median, high = (times.agg(arrival, level) for level in (0.25, 0.5, 0.75))
     shown = np.isfinite(median)
     bars = [(median - low)[shown], (high.where(np.isfinite(high), median) - median)[shown]]
-    ax.errorbar(median.index[shown], median[shown], bars, label=label, capsize=2, linewidth=1, markersize=5, **style)
+    ax.errorbar(median.index[shown], median[shown], bars, label=label, fillstyle="none", **style)
     if not shown.all():
         edge: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "markerfacecolor": "none", "clip_on": False}
-        ax.plot(median.index[~shown], np.ones((~shown).sum()), "^", color=style.get("color"), **edge)
-        ax.plot([], [], "^", color="black", markerfacecolor="none", label="most runs never arrived")
+        ax.plot(
+            median.index[~shown],
+            np.ones((~shown).sum()),
+            "^",
+            color=style.get("color"),
+            label=f"_{label}: never",
+            **edge,
+        )
+        ax.plot([], [], "^", color=ink(), markerfacecolor="none", label="most runs never arrived")

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from evaluation.report import Drawing, Results, add_legend, log_axes, new_figure
+from evaluation.report import Drawing, Results, ink, literal, log_axes
 from evaluation.studies.index import arrival, detail, plot_arrivals
 
 _CAPTION = (
@@ -48,24 +48,23 @@ def draw_by_rate(results: Results) -> Drawing | None:
     rows = _runs(results, "scaled")
     if not (rows["trial_rate"] > 0).any():
         return None
-    figure, (ax,) = new_figure(1)
+    figure, (ax,) = results.new_figure(1)
     for (link, d, rule), runs in rows[~rows["control"] & (rows["trial_rate"] > 0)].groupby(
         ["link", "d", "rule"], sort=False
     ):
         style = results.style(str(rule))
-        plot_arrivals(ax, runs, "trial_rate", f"{rule}, {link}, d = {d}", **style)
-        ax.plot(runs.groupby("trial_rate")["samples"].first(), "--", color=style["color"], linewidth=1)
+        plot_arrivals(ax, runs, "trial_rate", f"{rule}, {literal(link)}, $d$ = {d}", **style)
+        ax.plot(runs.groupby("trial_rate")["samples"].first(), "--", color=style["color"], label=f"_{rule}, predicted")
         if np.isfinite(crossover := runs["crossover"].iloc[0]):
             ax.axvline(crossover, color=style["color"], linestyle=":", label=f"predicted crossover, {crossover:.2g}")
     for (link, d), runs in rows[~rows["control"] & (rows["trial_rate"] == 0)].groupby(["link", "d"], sort=False):
         if np.isfinite(median := arrival(runs["first_hit"])):
-            ax.axhline(median, color="black", linewidth=1, label=f"online, {link}, d = {d}")
+            ax.axhline(median, color=ink(), label=f"online, {literal(link)}, $d$ = {d}")
     ax.set_yscale("log")
     if rows["first_hit"].notna().any():  # the prediction falls far below at large rates
         ax.set_ylim(rows["first_hit"].min() / 2, rows["first_hit"].max() * 1.5)
-    ax.set(xlabel="trial rate: eta for alternating, eta d for reuse", ylabel="samples until the overlap reaches 0.5")
+    ax.set(xlabel=r"trial rate: $\eta$ for alternating, $\eta\,d$ for reuse", ylabel="samples to an overlap of 0.5")
     log_axes(ax, "xy")
-    add_legend(figure)
     caption = _CAPTION + "The step grows with the rate, and at large rates the overlap hits 0.5 without staying there."
     return Drawing(
         figure, "Samples against the learning rate", caption, _table(rows, ["link", "d", "rule", "trial_rate"])
@@ -76,15 +75,14 @@ def draw_by_dimension(results: Results) -> Drawing | None:
     rows = _runs(results, "matched")
     if rows["d"].nunique() < 2:
         return None
-    figure, (ax,) = new_figure(1)
+    figure, (ax,) = results.new_figure(1)
     for (link, rule, rate), runs in rows[~rows["control"]].groupby(["link", "rule", "trial_rate"], sort=False):
         style, times = results.style(str(rule)), runs["first_hit"].astype(float).groupby(runs["d"])
         medians = times.agg(arrival).loc[np.isfinite]
         slope = f": slope {np.polyfit(np.log(medians.index), np.log(medians), 1)[0]:.1f}" if len(medians) > 1 else ""
-        plot_arrivals(ax, runs, "d", f"{rule}, trial rate {rate:g}, {link}{slope}", **style)
-        ax.plot(runs.groupby("d")["samples"].first(), "--", color=style["color"], linewidth=1)
-    ax.set(xlabel="dimension d", ylabel="samples until the overlap reaches 0.5")
+        plot_arrivals(ax, runs, "d", f"{rule}, trial rate {rate:g}, {literal(link)}{slope}", **style)
+        ax.plot(runs.groupby("d")["samples"].first(), "--", color=style["color"], label=f"_{rule}, predicted")
+    ax.set(xlabel="dimension $d$", ylabel="samples to an overlap of 0.5")
     log_axes(ax, "xy")
-    add_legend(figure)
     caption = _CAPTION + "Each rule has the step that matches its own noise."
     return Drawing(figure, "Samples against the dimension", caption, _table(rows, ["link", "rule", "trial_rate", "d"]))

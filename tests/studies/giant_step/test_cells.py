@@ -15,4 +15,4 @@ def test_a_figure_neither_pools_settings_nor_shows_a_theory_for_other_ones(tmp_p
     ax = _figures.draw(results_of(tmp_path)).figure.axes[0]
     np.testing.assert_allclose(ax.lines[0].get_ydata().astype(float), table.query("width == 5")["error"])
     assert not [line for line in ax.lines if "limit" in line.get_label()]
-    assert "anything for the figure(s) overlaps" in (tmp_path / "report.html").read_text()
+    assert "anything for the figure(s) ratio, overlaps" in (tmp_path / "report.html").read_text()

@@ -1,0 +1,41 @@
+import sys
+
+import matplotlib
+import pytest
+
+from evaluation.cli import main
+from evaluation.store import Store
+from evaluation.sweep import make_plan
+from evaluation.sweep._compute import compute
+from evaluation.sweep._manifest import build_manifest
+
+matplotlib.use("agg")
+
+
+@pytest.fixture(scope="session")
+def fill():
+    """A run's folder as `run` leaves it, but for the report. It saves the seconds that a worker takes to start."""
+
+    def run(folder, **config):
+        config = {"seeds": 3, "figures": [], "optimum": "theory", "methods": [{"name": "ridge"}]} | config
+        config["problem"] = {"d": 8, "k": 3, "n": [100, 400], "noise_var": 0.05} | config.get("problem", {})
+        plan = make_plan(config, store := Store(folder), None, 1, None, None)
+        store.write_manifest(build_manifest(plan.config.model_dump(), plan.entries) | plan.defaults._asdict())
+        for cell in plan.missing:
+            store.save(cell, compute(cell))
+        return folder
+
+    return run
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    def run(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["bayes-fl", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        output = capsys.readouterr()
+        assert stop.value.code == status, output.err
+        return output.err if status else output.out
+
+    return run

@@ -1,0 +1,116 @@
+import io
+import shutil
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
+
+from bayes_fl import InputError, Problem, solve_theory
+from evaluation import load_results, plot, write_report
+
+LABELS = ["$5 or $\\x{", "_first", "50% & x_1 ^ <b> ~#"]
+
+
+@pytest.fixture(scope="module")
+def out(fill, tmp_path_factory):
+    methods = [{"name": "ridge", "label": label} for label in LABELS[:2]]
+    methods.append({"name": "random-features", "width": "k_c", "label": LABELS[2]})
+    folder = tmp_path_factory.mktemp("run")
+    write_report(fill(folder, methods=methods, problem={"n": [100, 400, 1600]}, figures=["error"]))
+    return folder
+
+
+def series(ax):
+    return {one.get_label(): one[0] for one in ax.containers}
+
+
+def test_the_saved_numbers_are_the_tables(out):
+    saved, table = pd.read_csv(out / "figures/error.csv"), pd.read_csv(out / "results.csv")
+    for label in LABELS:
+        points, errors = saved[saved["series"] == label], table[table["label"] == label].groupby("n")["error"]
+        expected = [errors.mean().index, errors.mean(), errors.mean() - errors.sem(), errors.mean() + errors.sem()]
+        np.testing.assert_allclose(points[["x", "y", "low", "high"]].T, expected)
+    n, error = saved[saved["series"] == "Bayes-optimal (theory)"].iloc[30][["x", "y"]]
+    assert error == pytest.approx(solve_theory(Problem(d=8, k=3, n=n, noise_var=0.05)).total_error)
+
+
+def test_labels_are_drawn_as_typed_also_in_the_users_own_legend(out):
+    ax = plot(out, ax=Figure().subplots(), legend=False)
+    assert ax.get_legend() is None
+    ax.legend()
+    with plt.rc_context({"svg.fonttype": "none"}):
+        ax.figure.savefig(image := io.StringIO(), format="svg")
+    drawn = image.getvalue().replace("&amp;", "&").replace("&lt;", "<").replace("&gt;", ">")
+    assert all(f"{label}</text>" in drawn for label in LABELS)
+
+
+@pytest.mark.skipif(not (shutil.which("latex") and shutil.which("dvipng")), reason="needs LaTeX")
+@pytest.mark.slow
+def test_labels_survive_a_style_that_uses_latex(out):
+    with plt.rc_context({"text.usetex": True}):
+        ax = plot(out, ax=Figure().subplots())
+        ax.figure.savefig(io.BytesIO(), format="png")
+    assert r"50\% \& x\_1" in ax.get_legend().get_texts()[-1].get_text()
+
+
+def test_the_users_style_holds_and_nothing_of_theirs_changes(out):
+    style = {"axes.prop_cycle": plt.cycler(color=["red", "teal"]), "lines.linewidth": 3, "font.size": 17}
+    with plt.style.context(["dark_background", style | {"figure.figsize": (5, 4)}]):
+        before = dict(plt.rcParams)
+        figure = Figure((9, 3))
+        ours, theirs = figure.subplots(1, 2)
+        ours.set_title("mine")
+        plot(out, "error", ax=ours)
+        new = plot(out, "ratio")
+        assert dict(plt.rcParams) == before
+    assert new.figure.get_figwidth() == 5 and plt.gcf() is new.figure
+    plt.close(new.figure)
+    assert [to_hex(line.get_color()) for line in series(ours).values()][:2] == ["#ff0000", "#008080"]
+    assert (to_hex(ours.lines[0].get_color()), ours.lines[0].get_linewidth()) == ("#ffffff", 3)
+    assert ours.xaxis.label.get_fontsize() == 17 and ours.get_title() == "mine"
+    assert not theirs.has_data() and not figure.legends and tuple(figure.get_size_inches()) == (9, 3)
+
+
+def test_many_methods_differ_in_colour_and_keep_it_across_panels(out):
+    rows = load_results(out).query("label == '_first'")
+    table = pd.concat([rows.assign(label=f"m{index}") for index in range(25)])
+    left, right = Figure().subplots(1, 2)
+    colours = {label: to_hex(line.get_color()) for label, line in series(plot(table, ax=left)).items()}
+    assert len(set(colours.values())) == 25
+    assert to_hex(series(plot(table[table["label"] == "m19"], "ratio", ax=right))["m19"].get_color()) == colours["m19"]
+
+
+@pytest.mark.parametrize("read", [load_results, lambda folder: pd.read_csv(folder / "results.csv")])
+def test_a_table_can_be_selected_from_and_relabelled(out, read):
+    table = read(out).query("n > 100 and method == 'ridge'").replace({"label": {"_first": "renamed"}})
+    ax = plot(table, ax=Figure().subplots())
+    assert series(ax)["renamed"].get_xydata()[:, 0].tolist() == [400, 1600] and len(series(ax)) == 2
+    n, error = ax.lines[0].get_xydata()[0]
+    assert 350 < n < 400 and error == pytest.approx(solve_theory(Problem(d=8, k=3, n=n, noise_var=0.05)).total_error)
+
+
+def test_a_table_carries_a_theory_that_cannot_be_solved_again(fill, tmp_path):
+    table = load_results(fill(tmp_path, seeds=1, problem={"readout": [3, 2, 1]}))
+    assert plot(table, ax=Figure().subplots()).lines[0].get_label() == "Bayes-optimal (theory)"
+    table.attrs.clear()
+    with pytest.warns(UserWarning, match="The theory is left out"):
+        plot(table, ax=Figure().subplots())
+
+
+def test_refusals(out):
+    table = load_results(out)
+    for arguments, message in [
+        ((out, "ration"), "Did you mean 'ratio'"),
+        ((out, "free-energy"), "No finished row"),
+        ((out, "error", Figure()), "not Figure"),
+        ((out, "error", Figure().subplots(2)), "has 1 panel"),
+        ((table[["n", "error"]],), "lacks the column"),
+        ((table.query("n < 0"),), "no rows"),
+        ((table.assign(label="same"),), "Two different methods"),
+        (({"n": [1]},), "not dict"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            plot(*arguments)

@@ -1,0 +1,57 @@
+"""The package as a user gets it: with one version, and whole from a wheel or from a git URL."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tomllib
+import venv
+from pathlib import Path
+
+import pytest
+
+import bayes_fl
+
+ROOT = Path(__file__).parents[1]
+CONFIG = 'problem = { d = 24, k = 3, n = [500, 1000], noise_var = 0.05 }\nmethods = [{ name = "ridge" }]'
+
+
+def test_the_version_is_the_same_everywhere():
+    cited = re.search(r"^version: (.*)", (ROOT / "CITATION.cff").read_text(), flags=re.MULTILINE)[1]
+    assert tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"] == cited == bayes_fl.__version__
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("route", ["wheel", "git"])
+def test_an_installed_copy_runs_a_sweep_outside_the_checkout(route, tmp_path):
+    """The new environment borrows this one's dependencies, but not its bayes-fl."""
+
+    def run(*words, cwd=tmp_path):
+        environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+        return subprocess.check_output(list(map(str, words)), cwd=cwd, env=environment, text=True)
+
+    source, home = tmp_path / "source", tmp_path / "env"
+    for name in ("bayes_fl", "baselines", "evaluation"):
+        shutil.copytree(ROOT / name, source / name)
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
+        shutil.copy(ROOT / name, source)
+    venv.create(home)
+    site = Path(sysconfig.get_path("purelib", "venv", {"base": str(home)}))
+    (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    if route == "wheel":
+        run(sys.executable, "-m", "pip", "wheel", "--no-deps", source)
+        wanted = next(tmp_path.glob("*.whl"))
+    else:
+        for words in ("init", "add .", "-c user.name=test -c user.email=test@example.org commit -m all"):
+            run("git", *words.split(), cwd=source)
+        wanted = f"git+{source.as_uri()}"
+    run(home / "bin/python", "-m", "pip", "install", "--no-deps", "--ignore-installed", wanted)
+    shutil.rmtree(source)
+
+    assert Path(run(home / "bin/python", "-c", "import evaluation as e; print(e.__file__)")).is_relative_to(site)
+    (tmp_path / "mine.toml").write_text(CONFIG)
+    assert "2 ok" in run(home / "bin/bayes-fl", "run", "mine.toml", "--out", "out", "--jobs", 1)
+    assert "tap" in run(home / "bin/bayes-fl", "table", "out") and (tmp_path / "out/figures/ratio.pdf").exists()
+    assert run(home / "bin/bayes-fl", "presets") == run(Path(sys.executable).with_name("bayes-fl"), "presets")
