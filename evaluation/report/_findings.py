@@ -65,7 +65,7 @@ def _gaps(rows: pd.DataFrame) -> pd.DataFrame | None:
                 "method": f"{name}{_doubt(part)}",
                 _MEASURES[column]: with_error(last[column].mean(), last[column].sem()),
                 "at n": f"{last['n'].iloc[0]:,}",
-                "over all n": f"{with_error(by_n.min())} to {with_error(by_n.max())}" if len(by_n) > 1 else "",
+                "over all n": " to ".join(dict.fromkeys(map(with_error, by_n.agg(["min", "max"])))) * (len(by_n) > 1),
                 "features found": with_error(last["features_found"].astype(float).mean()),
                 "rank": last[column].mean() * (-1 if column == "squared_overlap" else 1),
             }
@@ -89,7 +89,7 @@ def _which(rows: pd.DataFrame, table: pd.DataFrame) -> str:
     counts = table["label"].value_counts()
     return _listed(
         [
-            f"{len(part)} of {counts[label]} of {label} (n = {_listed([f'{n:,}' for n in sorted(set(part['n']))])})"
+            f"{label} in {len(part)} of {counts[label]} cells (n = {_listed([f'{n:,}' for n in sorted(set(part['n']))])})"
             for label, part in rows.groupby("label", sort=False)
         ]
     )

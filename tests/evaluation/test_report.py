@@ -103,7 +103,7 @@ def test_the_report_opens_with_each_gap_and_what_did_not_converge(out):
     ridge = pd.read_csv(out / "results.csv").query("method == 'ridge' and n == 800 and activation == 'tanh2'")["ratio"]
     mean, se = map(float, re.search(r"=1\+1</td><td>(\S+) \u00b1 (\S+)</td><td>800", opening).groups())
     assert mean == pytest.approx(ridge.mean(), abs=0.2 * se) and se == pytest.approx(ridge.sem(), rel=0.2)
-    assert "8 of 8 of short (n = 200; 800)" in opening and "k_c, is" in opening
+    assert "short in 8 of 8 cells (n = 200; 800)" in opening and "k_c, is" in opening
 
 
 def test_the_saved_numbers_of_bars_heat_maps_and_matched_overlaps(out):
