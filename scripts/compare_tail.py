@@ -21,12 +21,16 @@ CASES: dict[str, dict[str, Any]] = {
     "flatter": {"activation": "relu", "readout": "power:0.5", "n": 10_000, "noise_var": 0.04},
     "flat": {"activation": "relu", "readout": "power:0", "n": 15_000, "noise_var": 0.1},
 }
-_BUDGET = 24_000
+_BUDGET = 12_000
 
 
 def optimum(problem: Problem) -> dict[str, Any]:
     posterior = sample(problem, sampler="mclmc", budget=_BUDGET)
-    return {"optimum": posterior.error, "relative se": posterior.error_se / posterior.error, "converged": posterior.converged}
+    return {
+        "optimum": posterior.error,
+        "relative se": posterior.error_se / posterior.error,
+        "converged": posterior.converged,
+    }
 
 
 def measure(problem: Problem, cache: Path | None) -> dict[str, Any]:
@@ -58,7 +62,9 @@ def main() -> None:
         rows = []
         for seed in given.seeds:
             rows.append(measure(Problem(d=50, k=25, seed=seed, **CASES[case]), given.cache))
-            print(f"{case}, seed {seed}:", json.dumps({key: float(f"{x:.4g}") for key, x in rows[-1].items()}), flush=True)
+            print(
+                f"{case}, seed {seed}:", json.dumps({key: float(f"{x:.4g}") for key, x in rows[-1].items()}), flush=True
+            )
         print(pd.DataFrame(rows).astype(float).agg(["mean", "sem"]).round(4).to_string())
 
 

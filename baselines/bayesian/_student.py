@@ -11,10 +11,11 @@ from baselines.base import Baseline, refit, unit_scales
 from bayes_fl.mcmc import chain_threads
 from bayes_fl.model import ActivationLike, get_activation
 from bayes_fl.numerics import unit_rows
-from bayes_fl.search import CHAINS, SETTLING, Growth, average
+from bayes_fl.search import CHAINS, SETTLING, Growth, Kernel, average
 from bayes_fl.utils import InputError, positive, whole
 
 _KEPT = 32  # draws of each chain
+_QUADRATIC = 0.05  # the share of the nonlinear power in degree 2 from which a tail is worth its cost
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -28,6 +29,8 @@ class BayesianStudent(Baseline):
         max_width: The most features to look for.
         patience: Stop after this many long searches in a row have found nothing; 0 makes only short ones.
         draws: Of each of the two chains, once the search has ended.
+        tail: How many spare units are sampled with the features found, to learn the quadratic part of the others
+            together. By default 2d/3, or none if the activation has next to no second Hermite coefficient.
 
     Attributes:
         network_: The mean of `draws_`, as one wide network with a linear term.
@@ -35,7 +38,7 @@ class BayesianStudent(Baseline):
             and their `evidence_`, an approximate log Bayes factor against noise, exceeds 5.
         recommended_width_: How many there are.
         compact_network_: The least-squares network on those directions alone, with a linear term.
-        noise_var_: The variance that the network leaves: the label noise and the features not found.
+        noise_var_: The variance that the network leaves: the label noise and what it has not learned.
     """
 
     activation: ActivationLike = "tanh2"
@@ -43,7 +46,8 @@ class BayesianStudent(Baseline):
     noise_var: float | None = None
     max_width: int = 256
     patience: int = 2
-    draws: int = 96
+    draws: int = 40
+    tail: int | None = None
     random_state: int | None = 0
 
     def check_settings(self) -> np.ndarray | None:
@@ -51,6 +55,8 @@ class BayesianStudent(Baseline):
         whole("max_width", self.max_width)
         whole("patience", self.patience, 0)
         whole("draws", self.draws, SETTLING)
+        if self.tail is not None:
+            whole("tail", self.tail, 0, 10_000)
         if (self.readouts is None) != (self.noise_var is None):
             raise InputError("Give readouts and noise_var together, or neither.")
         if self.readouts is None:
@@ -70,6 +76,10 @@ class BayesianStudent(Baseline):
         with chain_threads(CHAINS, "float32") as each:
             growth = Growth(X, y, get_activation(self.activation), rng, each)
             growth.grow(most if readouts is None else min(most, readouts.size), int(self.patience))
+            usual = 2 * X.shape[1] // 3 if Kernel(activation).quadratic_share > _QUADRATIC else 0
+            if tail := min(usual, int(self.max_width)) if self.tail is None else int(self.tail):
+                growth.add_tail(tail)
+                growth.sample(int(self.draws) // 2)
             if readouts is not None:
                 growth.impose(readouts / scales.labels, (self.noise_var or 0) / scales.labels**2)
             draws = growth.sample(int(self.draws))

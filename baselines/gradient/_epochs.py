@@ -72,7 +72,7 @@ def apply_optimizer(
     objective: Callable[[Weights], tuple[Array, Weights]],
     known: tuple[Array, Weights] | None = None,
 ) -> tuple[Any, Any]:
-    """The update and the new moments. `objective` gives the loss and its gradient, which may be `known` at `weights`."""
+    """The update and the new moments. `objective` gives the loss and its gradient, which may already be `known`."""
 
     @jax.custom_vjp
     def value_fn(at: Weights) -> Array:  # for line searches
@@ -131,7 +131,8 @@ def train(rules: Rules, plan: Plan, data: Blocks, state: Training, epochs: Array
             rate = _rate(rules, plan, (state.epoch + step / plan.batches) / plan.epochs)
             optimizer = rules.optimizer(rate, plan.momentum)
             update, moments = apply_optimizer(optimizer, moments, weights, objective, objective(weights, fit))
-            weights = jax.tree.map(jnp.add, weights, _trained(rules, update))  # an optimiser's own decay moves any weight
+            # An optimiser's own weight decay would move even a weight that has no gradient.
+            weights = jax.tree.map(jnp.add, weights, _trained(rules, update))
             if rules.normalize_rows == "step":
                 weights = weights._replace(rows=_unit(weights.rows))
             return weights, moments, squares + fit.squares

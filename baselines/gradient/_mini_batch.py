@@ -16,8 +16,7 @@ from bayes_fl.utils import whole
 
 _SNAPSHOT_SPACING = 1.25
 _BLOWN_UP = 3.0  # times the loss of the untrained network, or of predicting 0
-_RATE_FACTORS = (0.3, 1, 3)
-_DECAYS = [0.015, 0.03, 0.06, 0.12, 0.24, 0.48]
+_DECAYS = (0.015, 0.03, 0.06, 0.12, 0.24)
 
 
 @dataclass(repr=False, eq=False)
@@ -82,9 +81,10 @@ class MiniBatch(Baseline):
 
     def search_space(self) -> dict[str, list[float]]:
         """The values that `tune` tries. A setting that was given stays as it is."""
-        rate = self.check_settings().learning_rate
-        space = {"learning_rate": [float(f"{rate * factor:.2g}") for factor in _RATE_FACTORS], "adaptive_decay": _DECAYS}
-        return {name: list(values) for name, values in space.items() if getattr(self, name) is None}
+        # The protocols' own rates are cautious. Larger ones leave local minima, which matters most at small n.
+        rate, factors = self.check_settings().learning_rate, (0.3, 1, 3, 10) if self._usual_rate() else (1, 3, 10, 30)
+        space = {"learning_rate": [float(f"{rate * factor:.2g}") for factor in factors], "adaptive_decay": [*_DECAYS]}
+        return {name: values for name, values in space.items() if getattr(self, name) is None}
 
     def shortened(self, share: float) -> dict[str, int]:
         """The settings of a fit that costs this share of a whole one."""

@@ -14,8 +14,8 @@ from baselines.gradient._optimizers import GivenOptimizer, given_optimizer
 from baselines.gradient._protocols import TrainingProtocol
 from bayes_fl.utils import InputError
 
-# Where an optimiser's useful rates lie far from Adam's. Chosen on teachers with seeds from 100.
-_USUAL_RATES = {optax.sgd: 0.03, optax.lion: 0.003}
+# Where an optimiser's useful rates lie far from Adam's.
+_USUAL_RATES = {optax.sgd: 0.1, optax.lion: 0.003}
 
 
 @dataclass(repr=False, eq=False, kw_only=True)

@@ -44,7 +44,7 @@ class GivenOptimizer:
 
 
 def given_optimizer(optimizer: Any, options: Mapping[str, Any] | None) -> GivenOptimizer:
-    """From one of Optax's names, a `package.module:name`, a function that makes a transformation, or one that is made."""
+    """From one of Optax's names, a `package.module:name`, a transformation or a function that makes one."""
     if not isinstance(options, Mapping | None):
         raise InputError(f"options must be a table, as in {{b1 = 0.8}}, not {options!r}.")
     if isinstance(optimizer, str) and ":" in optimizer:

@@ -83,7 +83,7 @@ def protocol_name(given: str) -> str:
 
 
 def resolve_protocol(name: str, given: dict[str, Any], usual_rate: float | None) -> TrainingProtocol:
-    """The named protocol, with the optimiser's usual rate and each setting in `given` in place of its own, unless None."""
+    """The named protocol. The optimiser's usual rate, and then each `given` setting, replaces its own unless None."""
     settings: dict[str, Any] = {"learning_rate": usual_rate} if usual_rate else {}
     if given.get("train_readouts") is False:
         settings["readout_init"] = "equal"

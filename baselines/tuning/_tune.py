@@ -43,7 +43,7 @@ def tune(
     """Choose a scikit-learn regressor's settings on a fifth of the samples, and fit a copy with them on all.
 
     That costs at most about six fits. `space` has a list of values for each setting, and is by default the
-    estimator's own `search_space`. `seed` picks the held-out samples. A choice at the edge of the space gives a warning.
+    estimator's own `search_space`. `seed` picks the held-out samples. A choice at its edge gives a warning.
     """
     if not hasattr(estimator, "get_params"):
         raise InputError(f"tune needs a scikit-learn estimator, and {type(estimator).__name__} has no get_params.")

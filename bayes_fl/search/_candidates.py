@@ -2,6 +2,9 @@
 
 Their readout is just too weak for them to freeze on noise, so they keep moving until a real feature catches
 them. They do not see each other, so any number can search at once.
+
+The part of the linear term that the known features leave is a weighted sum of the other features' rows. It therefore
+*leads* the search: a feature with a share rho^2 of it has the cosine rho with it, which the candidates' prior includes.
 """
 
 from dataclasses import dataclass, field
@@ -45,11 +48,14 @@ class _SearchTarget(Target):
 
     def evaluate(self, position: Array) -> tuple[Array, Array]:
         (gains, force), d, to_rows = self._gains(position), position.shape[1], self.to_rows
-        lean, pull = jax.value_and_grad(lambda at: jnp.sum(self.pulls * at / jnp.linalg.norm(at, axis=1, keepdims=True)))(position)
+        lean, pull = jax.value_and_grad(self._lean)(position)
         return gains.sum() + lean - d * jnp.sum((to_rows * position) ** 2) / 2, force + pull - d * to_rows**2 * position
 
     def record(self, position: Array) -> tuple[Array, Array]:
         return position, self._gains(position)[0]
+
+    def _lean(self, position: Array) -> Array:
+        return jnp.sum(self.pulls * position / jnp.linalg.norm(position, axis=1, keepdims=True))
 
     def _gains(self, position: Array) -> tuple[Array, Array]:
         norms = jnp.linalg.norm(position, axis=1, keepdims=True)

@@ -18,7 +18,7 @@ _SAME = 0.5  # directions with a larger absolute cosine are one feature
 _SETTLED = 0.5  # a row whose mean has a larger squared norm has settled
 _EXCESS = 1.5
 _TRUSTED = 5.0  # nats of evidence
-_QUICK, _THOROUGH = 8, 32  # draws of one search
+_QUICK, _THOROUGH = 8, 32  # draws of one search; half as many if the linear term leads it
 SETTLING = 16  # draws of the network after a change
 _BURN_IN = 8
 
@@ -49,6 +49,7 @@ class Growth:
         self, X: np.ndarray, y: np.ndarray, activation: Activation, rng: np.random.Generator, each: ThreadMap
     ) -> None:
         self._slope, activation = float(activation.hermite[1]), get_activation(activation, remove_linear=True)
+        # With an even part, a row's sign is unknown, and so is its share of the linear term.
         self._has_lead = activation.is_odd and abs(self._slope) > 1e-6
         self._X, self._y, self._activation, self._each = X, y, activation, each
         self._data, self._kernel = to_blocks(X, y, "float32", block_size(512)), Kernel(activation)
@@ -137,12 +138,13 @@ class Growth:
             chain.noise_var, chain.fixed = max(noise_var + left_over, MIN_NOISE), True
 
     def _strengths(self, draws: list[Network]) -> np.ndarray:
-        """The readouts that give the units' nonlinear power with rows of norm 1. A row's norm trades off against it."""
+        """The readouts of equal power for rows of norm 1, since a row's norm trades off against its readout."""
         readouts = np.mean([network.readouts for network in draws], axis=0)
         if not readouts.size:
             return readouts
         norms = np.mean([np.linalg.norm(network.rows, axis=1) for network in draws], axis=0)
-        return readouts * np.sqrt(np.sum(self._activation.scaled_hermite(norms)[:, 2:] ** 2, axis=1) / self._kernel.power)
+        powers = np.sum(self._activation.scaled_hermite(norms)[:, 2:] ** 2, axis=1)
+        return readouts * np.sqrt(powers / self._kernel.power)
 
     def _propose(self, draws: int) -> np.ndarray:
         """New directions, the most promising first. The candidates that sat on one start afresh."""
@@ -150,8 +152,8 @@ class Growth:
         labels.reshape(-1)[: len(self._y)] = (self._residual - self._residual.mean()) / self._residual.std()
         data = self._data._replace(y=jax.device_put(labels))
         # The linear term that the units leave is the slope times the sum of the other features' rows and readouts.
-        lead = self._has_lead * self._slope * self._residual.std() * self._linear / (self._linear @ self._linear + 1e-30)
-        each = self._each(lambda candidates: candidates.search(data, lead, draws), self._candidates)
+        size = self._has_lead * self._slope * self._residual.std() / (self._linear @ self._linear + 1e-30)
+        each = self._each(lambda candidates: candidates.search(data, size * self._linear, draws), self._candidates)
         seen = Proposals(*map(np.concatenate, zip(*each, strict=True)))
         met = np.sum(np.abs(seen.directions @ seen.directions.T) > _SAME, axis=1) > 1
         caught = (seen.persistence > _SETTLED) & (seen.excess > np.where(met, 0, _EXCESS))

@@ -21,7 +21,7 @@ from bayes_fl.search._tail import draw_spreads, log_prior
 _PADDING = 8  # widths are rounded up to a multiple of this, so that few are compiled
 DRAWS = 4  # in one chunk
 TUNING = Tuning(step_size=1.15, length=length_for("mclmc", 1.5))  # with the largest step
-_TAIL_STRETCH = 4
+_TAIL_STRETCH = 4  # of the time between draws
 MIN_NOISE = 1e-6  # of the labels' variance; float32 resolves no less
 
 
@@ -99,6 +99,7 @@ class NetworkChain:
         origin[:k] = np.column_stack([network.rows, network.readouts])
         origin[-1] = [*network.linear, network.intercept + _units_mean(activation, network.rows, network.readouts)]
         curvatures[:k, :-1] = self._kernel.curvature * network.readouts[:, None] ** 2
+        # At its narrowest, the tail's prior holds a readout about as tightly as the data do.
         curvatures[:k, -1], curvatures[-1] = self._kernel.power * (1 + self.has_tail), 1
         precisions[:k, :-1], precisions[:k, -1], precisions[-1, -1] = d, self._kernel.power, 1
         # The linear term's own scale, drawn given the term, shrinks it where the teacher has none.
@@ -107,21 +108,22 @@ class NetworkChain:
         scales[:k, -1] *= not self.fixed
         pooled = (np.arange(len(origin)) < k) & (self.has_tail and not self.fixed)
         spreads = draw_spreads(network.readouts, self._resolution, self._rng) if pooled.any() else np.ones(2)
-        self.spreads = spreads
         arrays = (np.asarray(x, np.float32) for x in (origin, scales, precisions, self.noise_var, pooled, spreads))
         start = np.where(scales > 0, 0, self._rng.standard_normal(origin.shape))
         positions, misfits = self._walker.walk_from(start, _NetworkTarget(activation, self._data, *arrays), DRAWS)
         if not self.fixed:
             self.noise_var = max(MIN_NOISE, float(misfits[-1]) * n / self._rng.chisquare(n))
-        networks = [
-            with_units(Network(np.empty((0, d)), [], activation, drawn[-1, :-1], drawn[-1, -1]), drawn[:k, :-1], drawn[:k, -1])
-            for drawn in origin + scales * positions
-        ]
+        networks = []
+        for drawn in origin + scales * positions:
+            rows, readouts = drawn[:k, :-1], drawn[:k, -1]
+            intercept = drawn[-1, -1] - _units_mean(activation, rows, readouts)
+            networks.append(Network(rows, readouts, activation, drawn[-1, :-1], intercept))
         self.network = networks[-1]
         return networks
 
 
 def with_units(network: Network, rows: np.ndarray, readouts: np.ndarray) -> Network:
     """The network with other units, and the same linear term and mean."""
-    old, new = (_units_mean(network.activation, *units) for units in ((network.rows, network.readouts), (rows, readouts)))
-    return Network(rows, readouts, network.activation, network.linear, network.intercept + old - new)
+    activation = network.activation
+    lost = _units_mean(activation, network.rows, network.readouts) - _units_mean(activation, rows, readouts)
+    return Network(rows, readouts, activation, network.linear, network.intercept + lost)

@@ -1,22 +1,21 @@
 """The prior of the readouts once a network has a tail: spare units that stand for the features not found.
 
-It is a Student's t with one scale for positive readouts and another for negative ones, and both are inferred. So the
-units that are not needed fall silent, and the others learn the sign and the size that the teacher's readouts tend to have.
+It is a Cauchy law with one scale for positive readouts and another for negative ones, and both are inferred. So
+units that are not needed fall silent, and the others learn the sign and size that the teacher's readouts tend to have.
 """
 
 import numpy as np
 
 from bayes_fl.numerics import Array
 
-_DEGREES = 1.0
 _GRID = 40
 
 
 def log_prior(readouts: Array, spreads: Array) -> Array:
-    """Each readout's log density, less a constant. `spreads` has the negative and the positive scale on its first axis."""
+    """Each readout's log density, less a constant. The first axis of `spreads` has the negative and positive scale."""
     xp = readouts.__array_namespace__()
     relative = readouts / xp.where(readouts < 0, spreads[0], spreads[1])
-    return -(_DEGREES + 1) / 2 * xp.log1p(relative**2 / _DEGREES) - xp.log(spreads[0] + spreads[1])
+    return -xp.log1p(relative**2) - xp.log(spreads[0] + spreads[1])
 
 
 def draw_spreads(readouts: np.ndarray, least: float, rng: np.random.Generator) -> np.ndarray:

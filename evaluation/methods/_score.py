@@ -71,10 +71,9 @@ def _curve(estimator: Any, teacher: Teacher, seed: int, X: ArrayLike | None) -> 
     if all(one is not None for one in rows):
         curve["features_found"] = [features_found(np.asarray(one), teacher) for one in rows]
     # Only the mean squared error can stand beside the test error.
-    history = getattr(estimator, "history_", None)
+    history = getattr(estimator, "history_", None) if getattr(estimator, "history_is_squared_error", True) else None
     if isinstance(history, Mapping) and {"epoch", "train_loss"} <= set(history):
-        if getattr(estimator, "history_is_squared_error", True):
-            curve["train_loss"] = np.interp(epochs, history["epoch"], history["train_loss"]).tolist()
+        curve["train_loss"] = np.interp(epochs, history["epoch"], history["train_loss"]).tolist()
     return {"curve": curve}
 
 

@@ -11,7 +11,7 @@ from evaluation.report._names import optimum_name, problem_title, varying_column
 from evaluation.report._results import Results
 from evaluation.report._style import luminance
 
-_MOST = 6  # methods shown
+_MOST = 7  # methods shown
 _AXES = {"d": "dimension $d$", "k": "teacher width $k$", "noise_var": "noise variance"}
 
 

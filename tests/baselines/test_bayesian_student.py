@@ -6,7 +6,8 @@ from scipy import stats
 from sklearn.base import clone
 
 from baselines import Adam, BayesianStudent
-from bayes_fl import InputError, Problem, exact_error, features_found, sample
+from bayes_fl import InputError, Problem, exact_error, features_found, sample, solve_theory
+from bayes_fl.search._tail import draw_spreads
 
 PROBLEM = Problem(d=30, k=8, n=3000, noise_var=0.01, readout=[1, -0.7, 0.5, 0.4, 0.3, 0.005, 0.005, 0.005])
 TEACHER, X, Y = PROBLEM.draw()
@@ -51,9 +52,30 @@ def test_an_activation_with_an_even_part():
     assert features_found(fitted.components_, teacher) == 3 and exact_error(fitted.network_, teacher) < 0.002
 
 
+@pytest.mark.parametrize("mode", ["blind", pytest.param("told", marks=pytest.mark.slow)])
+def test_the_tail_learns_the_quadratic_part_of_features_too_weak_to_find(mode):
+    """Without it, they count as noise. The optimum of one instance scatters by sqrt(2 / (k d)) around the theory's."""
+    problem = Problem(d=20, k=10, n=600, noise_var=0.02, activation="gelu", readout="power:0.5")
+    (teacher, X, y), told = problem.draw(), {"readouts": problem.readouts, "noise_var": 0.02} if mode == "told" else {}
+    student = BayesianStudent(activation="gelu", patience=0, draws=24, **told)
+    error = exact_error(student.fit(X, y).network_, teacher)
+    assert error < solve_theory(problem).total_error * (1 + 3 * np.sqrt(2 / 200))
+    assert student.recommended_width_ == features_found(student.components_, teacher)
+    assert error < exact_error(student.set_params(tail=0).fit(X, y).network_, teacher)
+
+
+def test_the_scales_of_the_tails_prior_are_recovered():
+    """A side's probability is its share of the scales. The log of a Cauchy scale has the variance 2 / count."""
+    rng, spreads = np.random.default_rng(0), np.array([0.01, 0.03])
+    readouts = np.abs(rng.standard_cauchy(1000)) * rng.choice(spreads * [-1, 1], 1000, p=[0.25, 0.75])
+    step = np.log(np.abs(readouts).max() / 0.003) / 39
+    assert np.abs(np.log(draw_spreads(readouts, 0.003, rng) / spreads)).max() < 4 * np.sqrt(2 / 250) + step / 2
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
+        ({"tail": -1}, "tail"),
         ({"noise_var": 0.1}, "together"),
         ({"readouts": ["a"], "noise_var": 1}, "finite numbers"),
         ({"activation": "linear"}, "linear part"),

@@ -39,7 +39,9 @@ NO_NETWORK = ("KernelRidge", "GAMP", *EVEN_ONLY)
 DETERMINISTIC = ("Ridge", "Spectral", "Tensor", "GAMPRIE", "SphericalSGD", "GAMP", "HarmonicRidge")
 SLOW_TO_CHECK = ("BayesianStudent", "Optax")
 REGISTERED = {name: method for name, method in registry().methods.items() if isinstance(method, Estimator)}
-QUICK = [getattr(baselines, name)(**SETTINGS[name]) for name in baselines.__all__ if name not in ("DivergenceError", "tune")]
+QUICK = [
+    getattr(baselines, name)(**SETTINGS[name]) for name in baselines.__all__ if name not in ("DivergenceError", "tune")
+]
 
 
 def named(estimator):

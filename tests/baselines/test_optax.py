@@ -38,7 +38,10 @@ def by_autodiff(optimizer, batches=3):
 @pytest.mark.parametrize(
     ("settings", "reference"),
     [
-        ({"optimizer": "Muon", "options": {"beta": 0.8}, "learning_rate": 0.02}, optax.contrib.muon(SCHEDULE, beta=0.8)),
+        (
+            {"optimizer": "Muon", "options": {"beta": 0.8}, "learning_rate": 0.02},
+            optax.contrib.muon(SCHEDULE, beta=0.8),
+        ),
         ({"optimizer": optax.adamw(0.02, weight_decay=1.0)}, optax.adamw(SCHEDULE, weight_decay=1.0)),
     ],
     ids=["a name", "an object"],

@@ -9,6 +9,8 @@ QUICKER = {
     "mclmc": {"budget": 100},
     "hmc": {"budget": 100},
     "adam": {"epochs": 3},
+    "sgd": {"epochs": 3},
+    "optax": {"epochs": 3},
     "bayesian-student": {"patience": 0, "draws": 16},
     "width": {"budget": 8000, "dwell": 2},
     "gradient-descent": {"steps": 20},

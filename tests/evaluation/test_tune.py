@@ -57,9 +57,7 @@ def test_a_class_that_has_only_fit_and_predict(monkeypatch):
 
 
 def test_keys_and_costs():
-    plain, off, on, table = cells(
-        {"name": "adam"}, {"name": "adam", "tune": [False, True, {"width": ["k", 3.0, 2e1]}]}
-    )
+    plain, off, on, table = cells({"name": "adam"}, {"name": "adam", "tune": [False, True, {"width": ["k", 3.0, 2e1]}]})
     assert plain.cell.key == off.cell.key != on.cell.key
     assert table.cell.settings == {"tune": {"width": [3, 20]}}
     assert on.cell.cost.seconds == table.cell.cost.seconds == pytest.approx(6 * plain.cell.cost.seconds)
