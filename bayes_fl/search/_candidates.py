@@ -23,8 +23,7 @@ from bayes_fl.search._network_chain import DRAWS, TUNING
 
 CANDIDATES = 32  # in one chain
 _BELOW_FREEZING = 0.8  # their signal-to-noise ratio, as a share of that at which they would freeze
-_LONGEST_LEAD = 0.4
-_BOOST = 1.0
+_LONGEST_LEAD = 0.4  # the largest rho; once all features are known, the linear term that is left is noise
 
 
 class Proposals(NamedTuple):
@@ -88,7 +87,7 @@ class Candidates:
 
     def search(self, residual: Blocks, lead: np.ndarray, draws: int) -> Proposals:
         """`lead` is the expected direction of a feature, for each unit of its readout."""
-        means = _BOOST * self._readouts * lead
+        means = self._readouts * lead
         means *= _LONGEST_LEAD / np.maximum(np.linalg.norm(means, axis=1, keepdims=True), _LONGEST_LEAD)
         pulls = lead.size * means / (1 - np.sum(means**2, axis=1, keepdims=True))
         arrays = (np.asarray(x, np.float32) for x in (self._readouts, self._to_rows, pulls))

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import stats
 from sklearn.base import BaseEstimator
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, ShuffleSplit
@@ -53,11 +54,25 @@ def test_any_space_costs_at_most_six_fits_and_no_trial_is_scored_on_its_own_samp
     assert sum(sizes) <= 6 * 10_000 + len(sizes)
 
 
-def test_it_closes_most_of_the_defaults_gap_for_relu():
-    teacher, X, y = Problem(d=30, k=10, n=1800, noise_var=0.01, activation="relu", readout="power:0.5").draw()
-    tuning = tune(default := Adam(activation="relu"), X, y)
-    assert exact_error(tuning.estimator.network_, teacher) < exact_error(default.fit(X, y).network_, teacher) / 2
-    assert tuning.estimator.history_["epoch"][-1] == 500
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Widen")
+def test_it_beats_the_default_for_relu_by_three_standard_errors():
+    gains = []
+    for seed in range(8):
+        problem = Problem(d=30, k=10, n=1800, noise_var=0.01, activation="relu", readout="power:0.5", seed=seed)
+        (teacher, X, y), default = problem.draw(), Adam(activation="relu")
+        tuned = tune(default, X, y).estimator
+        gains.append(np.log(exact_error(default.fit(X, y).network_, teacher) / exact_error(tuned.network_, teacher)))
+    assert np.mean(gains) > 3 * stats.sem(gains)
+
+
+@pytest.mark.filterwarnings("ignore:Widen")
+def test_trials_of_adam_are_short_and_the_last_fit_is_whole(monkeypatch):
+    fits, fit = [], Adam.fit
+    monkeypatch.setattr(Adam, "fit", lambda self, X, y: fits.append((self.epochs, len(X))) or fit(self, X, y))
+    tune(Adam(6, epochs=90), *Problem(d=10, k=3, n=1500, noise_var=0.01).draw()[1:])
+    assert [samples for _, samples in fits] == [1200] * (20 + 7 + 3) + [1500] and fits[-1][0] == 90
+    assert sum(epochs * samples for epochs, samples in fits) < 6.2 * 90 * 1500  # each fit rounds up to a whole epoch
 
 
 def test_a_given_setting_is_not_tuned():
