@@ -53,5 +53,5 @@ def test_an_installed_copy_runs_a_sweep_outside_the_checkout(route, tmp_path):
     assert Path(run(home / "bin/python", "-c", "import evaluation as e; print(e.__file__)")).is_relative_to(site)
     (tmp_path / "mine.toml").write_text(CONFIG)
     assert "2 ok" in run(home / "bin/bayes-fl", "run", "mine.toml", "--out", "out", "--jobs", 1)
-    assert "tap" in run(home / "bin/bayes-fl", "table", "out") and (tmp_path / "out/figures/ratio.pdf").exists()
+    assert "ratio (TAP)" in run(home / "bin/bayes-fl", "table", "out") and (tmp_path / "out/figures/ratio.pdf").exists()
     assert run(home / "bin/bayes-fl", "presets") == run(Path(sys.executable).with_name("bayes-fl"), "presets")

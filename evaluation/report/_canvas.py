@@ -53,7 +53,9 @@ def log_axes(ax: Axes, which: str) -> None:
         axis = getattr(ax, f"{name}axis")
         low, high = axis.get_view_interval()
         # A label takes more room along x than along y.
-        choices = {4: (1, 2, 3, 5), 25: (1, 2, 5), 200: (1, 3)} if name == "x" else {6: range(1, 10), 100: (1, 2, 5)}
+        choices = (
+            {4: (1, 1.5, 2, 3, 5, 7), 25: (1, 2, 5), 200: (1, 3)} if name == "x" else {6: range(1, 10), 100: (1, 2, 5)}
+        )
         if subs := next((subs for span, subs in choices.items() if 0 < high < span * low), None):
             axis.set_major_locator(LogLocator(subs=subs))
         if low > 1e-4 and high < (1e6 if subs else 1e4):

@@ -9,7 +9,7 @@ from evaluation.report._text import literal
 from evaluation.store import own_columns
 
 _FAMILY = ("d", "k", "noise_var", "activation", "remove_linear", "readout", "rows", "link", "inputs")
-_OPTIMA = {"sampled": "sampled", "tap": "TAP", "theory": "theory"}
+OPTIMUM_NAMES = {"sampled": "sampled", "tap": "TAP", "theory": "theory"}
 _START_NOTES = {
     "tap": "TAP start",
     "guided": "guided: conditional on the theory's {k_c}",
@@ -30,7 +30,7 @@ _TITLES = {
 
 def optimum_name(rows: pd.DataFrame) -> str:
     """Which optima these rows' ratios divide by."""
-    return " or ".join(name for kind, name in _OPTIMA.items() if (rows["reference_kind"] == kind).any())
+    return " or ".join(name for kind, name in OPTIMUM_NAMES.items() if (rows["reference_kind"] == kind).any())
 
 
 def varying_columns(table: pd.DataFrame) -> list[str]:

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from evaluation.report._layout import Layout, set_title
 from evaluation.report._names import display_names, problem_title, varying_columns
-from evaluation.report._style import MARKERS, marker_size, nth_colour
+from evaluation.report._style import marker_size, nth_style
 from evaluation.report._text import literal
 from evaluation.store import MAX_PANELS, theory_column
 
@@ -41,6 +41,7 @@ class Results:
         for name in table["name"].unique():
             self._ranks.setdefault(name, len(self._ranks))
         self._optima = list(table.loc[table["start"].notna() | (table["method"] == "tap"), "name"].unique())
+        self._groups: dict[str, int] = {}
         self.rows = table[table["status"] == "ok"]
         self._theory, self.theory_column = manifest["theory"], theory_column(manifest)
         self._drawn = list(table["family"].unique()[:MAX_PANELS])
@@ -73,7 +74,11 @@ class Results:
         """A method looks the same in every figure. Optima nearly coincide, so each one's marker surrounds the last."""
         rank = self._ranks.setdefault(name, len(self._ranks))
         size = _NESTED[self._optima.index(name) % len(_NESTED)] if name in self._optima else 1.0
-        return {"color": nth_colour(rank), "marker": MARKERS[rank % len(MARKERS)], "markersize": marker_size(size)}
+        return nth_style(rank) | {"markersize": marker_size(size)}
+
+    def group_style(self, name: str) -> dict[str, Any]:
+        """For a figure whose curves are not the run's methods, so that they too begin with the first colours."""
+        return nth_style(self._groups.setdefault(name, len(self._groups)))
 
     def new_figure(self, count: int = 1, columns: int | None = None, height: float = 1.0) -> tuple[Figure, list[Axes]]:
         """A figure with so many panels, each `height` times the usual, or the axes that `plot` was given."""

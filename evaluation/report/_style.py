@@ -9,7 +9,7 @@ from matplotlib import colormaps, rcParams
 from matplotlib.colors import to_hex, to_rgb
 from matplotlib.rcsetup import cycler
 
-MARKERS = "osD^vP*<>hp"
+_MARKERS = "osD^vP*<>hp"
 _LUMINANCE = (0.3, 0.59, 0.11)
 # The palette of Okabe and Ito, then three of Paul Tol's, which colour-blind readers can tell apart.
 _PALETTE = (
@@ -59,9 +59,13 @@ def nth_colour(rank: int) -> str:
     return colours[rank % len(colours)]
 
 
+def nth_style(rank: int) -> dict[str, Any]:
+    return {"color": nth_colour(rank), "marker": _MARKERS[rank % len(_MARKERS)]}
+
+
 @cache
 def _extended(given: tuple[str, ...]) -> list[str]:
-    grid = np.array(list(product(np.linspace(0, 0.9, 6), repeat=3)))
+    grid = np.array(list(product(np.linspace(0.15, 0.8, 6), repeat=3)))
     candidates = grid[(luminance(grid) > 0.2) & (luminance(grid) < 0.7)]  # visible on white and on black
     chosen = [to_rgb(colour) for colour in dict.fromkeys(given)]
     for _ in candidates:

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from bayes_fl.utils import InputError, choice, unknown
 from evaluation.report._digits import with_error
-from evaluation.report._names import display_names, varying_columns
+from evaluation.report._names import OPTIMUM_NAMES, display_names, varying_columns
 from evaluation.report._summary import flags, optimum_sources
 from evaluation.report._text import for_latex, for_markdown
 from evaluation.store import COLUMNS, csv_text
@@ -65,13 +65,14 @@ def render(summary: pd.DataFrame, form: str) -> str:
     if form == "csv":
         return csv_text(summary)
     texts = _texts(summary, latex=form == "latex")
-    sides = ["right" if name + _SE in summary or summary[name].dtype.kind in "if" else "left" for name in texts]
+    words = {name for name in summary if summary[name].dtype.kind not in "if"}
+    sides: list[Any] = ["left" if name in words else "right" for name in texts]
     if form == "latex":
         texts.columns = [_SYMBOLS.get(name) or for_latex(name.replace("_", " ")) for name in texts]
         with pd.option_context("styler.render.max_elements", 2**62):
             return texts.style.hide(axis="index").to_latex(hrules=True, column_format="".join(s[0] for s in sides))
     heads = [Text(for_markdown(name if name.startswith("k_c") else name.replace("_", " "))) for name in texts]
-    grid = Table(*(Column(head, justify=side) for head, side in zip(heads, sides, strict=True)), box=box.MARKDOWN)  # type: ignore[arg-type]
+    grid = Table(*(Column(head, justify=side) for head, side in zip(heads, sides, strict=True)), box=box.MARKDOWN)
     for row in texts.itertuples(index=False):
         grid.add_row(*map(Text, row))
     Console(file=(written := io.StringIO()), width=10**6, color_system=None, force_jupyter=False).print(grid)
@@ -90,4 +91,6 @@ def _texts(summary: pd.DataFrame, latex: bool) -> pd.DataFrame:
             shown = (f"{value:,}" if name == "n" else " ".join(str(value).split()) for value in values)
             texts[name] = [escaped(text) for text in shown]
     table = pd.DataFrame(texts)
+    if len(kinds := set(table.get("optimum", ())) - {""}) == 1 and (kind := OPTIMUM_NAMES.get(kinds.pop())):
+        table = table.drop(columns="optimum").rename(columns={"ratio": f"ratio ({kind})"})  # a narrower table
     return table.loc[:, table.ne("").any()]

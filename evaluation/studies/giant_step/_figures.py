@@ -73,7 +73,7 @@ def draw_spikes(results: Results) -> Drawing | None:
         values = np.array(found["singular_values"]) / found["bulk_edge"]
         spectrum.plot(np.arange(values.size) + 1, values, ".-", color=colour, label=rf"$\alpha={exponent:g}$")
     spectrum.axhline(1.1, color=ink(), linestyle=":")
-    spectrum.set(xlabel="rank", ylabel="singular value / largest before the step")
+    spectrum.set(xlabel="rank", ylabel="relative singular value")
     log_axes(spectrum, "xy")
     plot_means(
         counts,
@@ -92,7 +92,8 @@ def draw_spikes(results: Results) -> Drawing | None:
         plot_means(alignments, steps.assign(share=shares), "exponent", "share", f"$u^{index + 1}$", **style)
     alignments.set(xlabel=_X, ylabel=r"share of $u^\ell$ in the top $\ell$ vectors")
     caption = (
-        "A spike is a singular value of the features above the dotted line. u is the input's projection on the "
-        "linear fit. A degree that the activation lacks, such as 3 for ReLU, has no spike."
+        "Singular values are relative to the largest before the step, and a spike is one above the dotted line. "
+        "u is the input's projection on the linear fit. "
+        "A degree that the activation lacks, such as 3 for ReLU, has no spike."
     )
     return Drawing(figure, "Spikes in the features", caption)

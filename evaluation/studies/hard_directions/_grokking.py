@@ -76,7 +76,7 @@ def draw_escape(results: Results) -> Drawing | None:
     figure, (ax,) = results.new_figure(1)
     for title, name, d, rows in groups:
         label = f"{name}, {title}, $d$ = {d:,}"
-        plot_arrivals(ax, rows, "delta", label, **results.style(label))
+        plot_arrivals(ax, rows, "delta", label, **results.group_style(label))
     ax.set(xlabel="$n/d$", ylabel="steps until the overlap passes 0.5")
     log_axes(ax, "xy")
     caption = "Medians and quartiles over seeds. A run that never escapes counts as infinitely late, and has no bar."

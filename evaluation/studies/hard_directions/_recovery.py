@@ -37,7 +37,13 @@ def draw(results: Results) -> Drawing | None:
             label = f"{name}, $d$ = {d:,}"
             for ax, column in ((left, "squared_overlap"), (right, "success")):
                 plot_means(
-                    ax, part, "delta", column, label, linestyle="-" if ax is right else "none", **results.style(label)
+                    ax,
+                    part,
+                    "delta",
+                    column,
+                    label,
+                    linestyle="-" if ax is right else "none",
+                    **results.group_style(label),
                 )
         thresholds = {}
         for theory in _alike(results.of("overlap-theory"), family)["details"].head(1):
@@ -51,7 +57,7 @@ def draw(results: Results) -> Drawing | None:
             {"problem": as_typed(family.title), "threshold": as_typed(name), "n/d": f"{at:.3f}"}
             for name, at in thresholds.items()
         ]
-        for ax, name in ((left, "squared overlap"), (right, "share of runs with overlap above 0.5")):
+        for ax, name in ((left, "squared overlap"), (right, "share of runs that succeed")):
             for label, value in thresholds.items():
                 ax.axvline(value, color="grey", zorder=1, label=f"_{label}")
             ends = [*rows["delta"], *thresholds.values()]
@@ -60,8 +66,9 @@ def draw(results: Results) -> Drawing | None:
             log_axes(ax, "x")
             ax.grid(False, axis="x")
     caption = (
-        "Means over seeds with their standard errors. Grey lines mark the thresholds in the table. A sampler's point "
-        "is the mean absolute cosine of its draws, which equals the best estimator's squared overlap."
+        "Means over seeds with their standard errors. A run succeeds if its overlap is above 0.5. Grey lines mark the "
+        "thresholds in the table. A sampler's point is the mean absolute cosine of its draws, which equals the best "
+        "estimator's squared overlap."
     )
     return Drawing(figure, "Recovery against n/d", caption, pd.DataFrame(marks) if marks else None)
 
@@ -84,7 +91,7 @@ def draw_threshold(results: Results) -> Drawing | None:
         left.fill_between(np.arange(mean.size), mean - se, mean + se, color=colour, alpha=0.3, linewidth=0)
         if (limit := row.details["limit"]) is not None:
             margin = row.details["limit_uncertainty"]
-            label = f"its limit, {limit:.1f} \u00b1 {margin:.1f}"
+            label = rf"limit of $\delta^*(t)$, ${limit:.1f}\pm{margin:.1f}$"
             ends = limit - margin, limit + margin
             left.fill_between([0, mean.size - 1], *ends, color=colour, alpha=0.15, linewidth=0, label=label)
             table += [

@@ -48,7 +48,7 @@ def plot_arrivals(ax: Axes, rows: pd.DataFrame, x: str, label: str, **style: Any
     bars = [(median - low)[shown], (high.where(np.isfinite(high), median) - median)[shown]]
     ax.errorbar(median.index[shown], median[shown], bars, label=label, fillstyle="none", **style)
     if not shown.all():
-        edge: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "markerfacecolor": "none", "clip_on": False}
+        edge: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "clip_on": False}
         ax.plot(
             median.index[~shown],
             np.ones((~shown).sum()),
@@ -57,4 +57,4 @@ def plot_arrivals(ax: Axes, rows: pd.DataFrame, x: str, label: str, **style: Any
             label=f"_{label}: never",
             **edge,
         )
-        ax.plot([], [], "^", color=ink(), markerfacecolor="none", label="most runs never arrived")
+        ax.plot([], [], "^", color=ink(), label="most runs never arrived")

@@ -52,7 +52,7 @@ def draw_by_rate(results: Results) -> Drawing | None:
     for (link, d, rule), runs in rows[~rows["control"] & (rows["trial_rate"] > 0)].groupby(
         ["link", "d", "rule"], sort=False
     ):
-        style = results.style(str(rule))
+        style = results.group_style(str(rule))
         plot_arrivals(ax, runs, "trial_rate", f"{rule}, {literal(link)}, $d$ = {d}", **style)
         ax.plot(runs.groupby("trial_rate")["samples"].first(), "--", color=style["color"], label=f"_{rule}, predicted")
         if np.isfinite(crossover := runs["crossover"].iloc[0]):
@@ -77,7 +77,7 @@ def draw_by_dimension(results: Results) -> Drawing | None:
         return None
     figure, (ax,) = results.new_figure(1)
     for (link, rule, rate), runs in rows[~rows["control"]].groupby(["link", "rule", "trial_rate"], sort=False):
-        style, times = results.style(str(rule)), runs["first_hit"].astype(float).groupby(runs["d"])
+        style, times = results.group_style(str(rule)), runs["first_hit"].astype(float).groupby(runs["d"])
         medians = times.agg(arrival).loc[np.isfinite]
         slope = f": slope {np.polyfit(np.log(medians.index), np.log(medians), 1)[0]:.1f}" if len(medians) > 1 else ""
         plot_arrivals(ax, runs, "d", f"{rule}, trial rate {rate:g}, {literal(link)}{slope}", **style)

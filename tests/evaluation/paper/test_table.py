@@ -49,6 +49,7 @@ def test_latex_has_booktabs_rules_and_one_cell_for_each_column(out, cli, tmp_pat
     cli("table", out, "--format", "latex", "--compare", LABELS[1], "--out", tmp_path / "table.tex")
     text = (tmp_path / "table.tex").read_text()
     assert all(rule in text for rule in (r"\toprule", r"\midrule", r"\bottomrule")) and not re.search(r"(?<!\\)%", text)
+    assert "& ratio (theory) &" in text
     columns = len(re.search(r"tabular}{(\w+)}", text)[1])
     assert [len(re.split(r"(?<!\\)&", line)) for line in text.splitlines() if line.endswith(r"\\")] == [columns] * 5
 
