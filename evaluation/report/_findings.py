@@ -86,13 +86,11 @@ def troubles(table: pd.DataFrame) -> dict[str, str]:
 
 
 def _which(rows: pd.DataFrame, table: pd.DataFrame) -> str:
-    counts = table["label"].value_counts()
-    return _listed(
-        [
-            f"{label} in {len(part)} of {counts[label]} cells (n = {_listed([f'{n:,}' for n in sorted(set(part['n']))])})"
-            for label, part in rows.groupby("label", sort=False)
-        ]
-    )
+    counts, texts = table["label"].value_counts(), []
+    for label, part in rows.groupby("label", sort=False):
+        sizes = _listed([f"{n:,}" for n in sorted(set(part["n"]))])
+        texts.append(f"{label} in {len(part)} of {counts[label]} cells (n = {sizes})")
+    return _listed(texts)
 
 
 def _listed(texts: list[str]) -> str:
