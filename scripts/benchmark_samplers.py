@@ -47,9 +47,10 @@ def stock_error(name: str, problem: Problem, warmup: int) -> float:
 def child(pipe: Connection, name: str, problem: Problem, warmup: int) -> None:
     threadpool_limits(1, "blas")
     pipe.send("imported")
-    pipe.send(
-        stock_error(name, problem, warmup) if name in STOCK else sample(problem, sampler=name, budget=10**9).error
-    )
+    if name in STOCK:
+        pipe.send(stock_error(name, problem, warmup))
+    else:
+        pipe.send(sample(problem, sampler=name, start="guided", budget=10**9).error)
 
 
 def measure(name: str, problem: Problem, warmup: int, limit: float) -> tuple[float, float] | None:

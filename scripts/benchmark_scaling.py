@@ -13,7 +13,8 @@ def main() -> None:
     print(describe_machine())
     first = None
     for n in (60_000, 200_000, 600_000):
-        command = [*COMMAND, "sample", *flags(replace(PAPER, n=n)), "--sampler=mclmc", "--budget=240", "--json"]
+        options = ["--sampler=mclmc", "--start=guided", "--budget=240", "--json"]  # without TAP's time
+        command = [*COMMAND, "sample", *flags(replace(PAPER, n=n)), *options]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
             assert process.stdout
             result = json.load(process.stdout)
