@@ -51,13 +51,14 @@ def test_sample(cli, tmp_path):
     output = cli("sample", *PROBLEM, "--rtol", "0.03", "--out", tmp_path / "a.nc", "--json")
     result = json.loads(output.out)
     assert {"error", "error_se", "half_gibbs_error", "overlaps", "matched_overlaps", "gradients"} <= set(result)
-    assert (result["start"], result["converged"]) == ("guided", True)
+    assert (result["start"], result["converged"]) == ("tap", True)
+    assert result["error_interval"][0] < result["error"] < result["error_interval"][1]
     assert "gradients" in output.err
     assert Posterior.load(tmp_path / "a.nc").error == result["error"]
 
 
 def test_an_unconverged_run_is_marked_in_the_terminal(cli):
-    text = cli("sample", *PROBLEM, "--budget", "100").out
+    text = cli("sample", *PROBLEM, "--budget", "100", "--start", "guided").out
     assert "NOT CONVERGED" in text and "too short" in text and "conditional on the theory's k_c" in text
 
 
@@ -96,7 +97,7 @@ def test_divergence_is_no_number(cli):
 
 def test_a_dry_run_lists_cells_and_writes_nothing(cli, tmp_path):
     listed = json.loads(cli("run", "quickstart", "--dry-run", "--out", tmp_path / "out", "--json").out)
-    assert listed["to_compute"] == len(listed["cells"]) == 48
+    assert listed["to_compute"] == len(listed["cells"]) == 54
     assert all(cell["seconds"] > 0 and cell["memory"] > 0 for cell in listed["cells"])
     assert not (tmp_path / "out").exists()
     assert "quickstart" in cli("presets").out

@@ -97,5 +97,5 @@ def test_weights_that_are_not_finite_give_no_number():
         with pytest.raises(InputError, match="row 1 is not"):
             use()
     for network in (student, Network(teacher.rows, np.full(3, 1e200), "relu")):
-        with np.errstate(all="ignore"), pytest.raises(InputError, match="not finite"):
+        with np.errstate(all="ignore"), pytest.raises(InputError, match=r"weights .* finite"):
             exact_error(network, teacher)

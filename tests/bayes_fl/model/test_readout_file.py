@@ -101,7 +101,7 @@ def test_written_numbers_read_back(values, separator):
 
 
 def test_a_title_with_a_number_is_not_skipped_in_silence():
-    with pytest.warns(UserWarning, match="Line 2 of the readouts holds a number"):
+    with pytest.warns(UserWarning, match="Line 2 of the file holds a number"):
         assert parse_readouts("Readouts\nthe largest is 4\n3\n2") == (3, 2)
 
 
