@@ -46,6 +46,7 @@ def test_shuffled_labels_give_no_feature(student):
     assert fitted.recommended_width_ == 0 and fitted.components_.shape == (0, 30)
 
 
+@pytest.mark.slow
 def test_an_activation_with_an_even_part():
     teacher, X, y = Problem(d=30, k=3, n=3000, noise_var=0.01, activation="gelu", readout=[1, -0.8, 0.6]).draw()
     fitted = BayesianStudent(activation="gelu").fit(X, y)
