@@ -66,10 +66,12 @@ def log_axes(ax: Axes, which: str) -> None:
 
 
 def share_range(axes: list[Axes]) -> None:
-    """One vertical range for all panels, so that they can be compared by eye."""
-    lows, highs = zip(*(ax.get_ylim() for ax in axes), strict=True)
+    """One vertical range for all logarithmic panels, so that they can be compared by eye. It can still grow."""
+    ends = [(1, y) for ax in axes for y in (ax.dataLim.minposy, ax.dataLim.y1)]
     for ax in axes:
-        ax.set_ylim(min(lows), max(highs))
+        ax.update_datalim(ends, updatex=False)
+        ax.autoscale_view()
+        log_axes(ax, "y")
 
 
 def spread_out(values: Any, most: int) -> list[Any]:

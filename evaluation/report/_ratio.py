@@ -18,8 +18,6 @@ def draw(results: Results) -> Drawing | None:
         ax.set(xlabel=SAMPLES, ylabel=r"ratio to the optimum $e/e_\mathrm{opt}$")
         log_axes(ax, "xy")
     share_range(results.layout.axes)
-    for ax in results.layout.axes:
-        log_axes(ax, "y")  # the ticks of the shared range
     caption = (
         "Each run's error is divided by the optimum of its own instance, or by the theory's where the legend says so. "
         "Points are means of those ratios over seeds, with their standard errors."

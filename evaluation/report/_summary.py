@@ -1,5 +1,7 @@
 """The report's table of means over seeds."""
 
+from collections.abc import Iterable
+
 import pandas as pd
 
 from evaluation.report._digits import with_error
@@ -55,7 +57,8 @@ def optimum_sources(rows: pd.DataFrame) -> str:
     return ", ".join(f"{kind} ({count})" if len(counts) > 1 else str(kind) for kind, count in counts.items())
 
 
-def flags(rows: pd.DataFrame) -> str:
+def flags(rows: pd.DataFrame, columns: Iterable[str] = _PARTIAL) -> str:
+    """What a reader of these rows' means in `columns` must know."""
     counts = {
         "FAILED": (rows["status"] == "failed").sum(),
         "NOT CONVERGED": rows["converged"].eq(False).sum(),
@@ -65,9 +68,9 @@ def flags(rows: pd.DataFrame) -> str:
         "pending": (rows["status"] == "pending").sum(),
     }
     found, done = [f"{count} {word}" for word, count in counts.items() if count], rows[rows["ok"]]
-    for column, name in _PARTIAL.items():
+    for column in columns:
         if 0 < (count := done[column].count()) < len(done):
-            found.append(f"{name} over only {count} of {len(done)} seeds")
+            found.append(f"{_PARTIAL.get(column, column)} over only {count} of {len(done)} seeds")
     return ", ".join(found)
 
 

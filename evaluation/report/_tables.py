@@ -28,6 +28,8 @@ def means(table: pd.DataFrame, columns: Sequence[str] = (), compare: str | None 
     """A row for each method on each problem. `compare` adds the first column's paired difference from that method."""
     numeric = [name for name in table[COLUMNS].select_dtypes("number") if name not in _NO_RESULTS]
     columns = list(dict.fromkeys(choice("column", name, numeric) for name in columns))
+    if empty := [name for name in columns if table[name].isna().all()]:
+        raise InputError(f"No finished cell of this run has a value for {empty[0]}.")
     columns = columns or [name for name in _USUAL if table[name].notna().any()]
     if not columns:
         raise InputError("No finished cell has an error, an overlap or a measured k_c. Choose a column with --column.")
@@ -46,7 +48,7 @@ def means(table: pd.DataFrame, columns: Sequence[str] = (), compare: str | None 
     if compare is not None:
         summary["lower"] = grouped["difference"].agg(lambda values: (values < 0).sum()).astype(int)
         summary["pairs"] = grouped["difference"].count()
-    summary |= {"seeds": grouped["ok"].sum(), "remarks": [flags(rows) for _, rows in grouped]}
+    summary |= {"seeds": grouped["ok"].sum(), "remarks": [flags(rows, columns) for _, rows in grouped]}
     return pd.DataFrame(summary).reset_index()
 
 
@@ -54,8 +56,10 @@ def _paired(table: pd.DataFrame, compare: str, column: str) -> pd.Series:
     """For each row, the chosen method's value on the same instance; missing in that method's own rows."""
     labels = list(table["label"].unique())
     found = [compare] if compare in labels else list(table.loc[table["method"] == compare, "label"].unique())
-    if len(found) != 1:
-        raise unknown("label", compare, found or labels)
+    if not found:
+        raise unknown("label", compare, labels)
+    if len(found) > 1:
+        raise InputError(f"The method {compare} has several labels. Compare with one of: {', '.join(found)}.")
     is_chosen, instance = table["label"] == found[0], [table[name] for name in ("family", "n", "seed")]
     return table[column].where(is_chosen).groupby(instance).transform("first").mask(is_chosen)
 

@@ -1,9 +1,6 @@
-import sys
-
 import matplotlib
 import pytest
 
-from evaluation.cli import main
 from evaluation.store import Store
 from evaluation.sweep import make_plan
 from evaluation.sweep._compute import compute
@@ -29,13 +26,6 @@ def fill():
 
 
 @pytest.fixture
-def cli(monkeypatch, capsys):
-    def run(*arguments, status=0):
-        monkeypatch.setattr(sys, "argv", ["bayes-fl", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        output = capsys.readouterr()
-        assert stop.value.code == status, output.err
-        return output.err if status else output.out
-
-    return run
+def cli(cli):
+    """The output, or for a refusal the message."""
+    return lambda *arguments, status=0: cli(*arguments, status=status)[bool(status)]

@@ -100,6 +100,13 @@ def test_a_table_carries_a_theory_that_cannot_be_solved_again(fill, tmp_path):
         plot(table, ax=Figure().subplots())
 
 
+def test_a_second_run_on_the_same_axes_stays_in_view(out):
+    table = load_results(out)
+    ax = plot(table, "ratio", ax=Figure().subplots())
+    plot(table.assign(ratio=table["ratio"] * 1000), "ratio", ax=ax)
+    assert ax.get_ylim()[0] < 1 and ax.get_ylim()[1] > 1000 * table.groupby(["label", "n"])["ratio"].mean().max()
+
+
 def test_refusals(out):
     table = load_results(out)
     for arguments, message in [

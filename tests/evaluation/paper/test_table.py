@@ -69,11 +69,15 @@ def test_an_unfinished_cell_is_named_and_left_out_of_the_mean(out, cli, tmp_path
     (folder / f"cells/{rows['key'].iloc[0]}.json").unlink()
     row = json.loads(cli("table", folder, "--json"))["rows"][0]
     assert (row["seeds"], row["remarks"], row["error"]) == (3, "1 pending", pytest.approx(rows["error"][1:].mean()))
+    # Nor may a mean pass over, in silence, the seeds that have no value.
+    record = json.loads((path := folder / f"cells/{rows['key'].iloc[1]}.json").read_text())
+    path.write_text(json.dumps(record | {"result": record["result"] | {"first_hit": 7}}))
+    assert "first_hit over only 1 of 3 seeds" in cli("table", folder, "--column", "first_hit")
 
 
 @pytest.mark.parametrize(
     ("flags", "message"),
-    [(["--format", "tex"], "'latex'"), (["--compare", "adam"], LABELS[0]), (["--column", "note"], "Unknown column")],
+    [(["--format", "tex"], "'latex'"), (["--compare", "adam"], LABELS[0]), (["--column", "note"], "Unknown column"), (["--column", "first_hit"], "No finished cell"),],
 )
 def test_refusals(out, cli, flags, message):
     assert message in cli("table", out, *flags, status=2)
