@@ -1,4 +1,8 @@
+import sys
+
 import pytest
+
+from evaluation.cli import main
 
 ESTIMATORS = '''
 import os, signal, time
@@ -35,3 +39,16 @@ def folder(tmp_path):
     """A user's working folder, with their estimator in mine.py."""
     (tmp_path / "mine.py").write_text(ESTIMATORS)
     return tmp_path
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    def run(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["bayes-fl", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        output = capsys.readouterr()
+        assert stop.value.code == status, output.err
+        return output
+
+    return run

@@ -5,22 +5,8 @@ import sys
 import pytest
 
 from bayes_fl import Posterior
-from evaluation.cli import main
 
 PROBLEM = ["--d", "20", "--k", "4", "--n", "1.5e3", "--noise-var", "0.05"]
-
-
-@pytest.fixture
-def cli(monkeypatch, capsys):
-    def run(*arguments, status=0):
-        monkeypatch.setattr(sys, "argv", ["bayes-fl", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        output = capsys.readouterr()
-        assert stop.value.code == status, output.err
-        return output
-
-    return run
 
 
 def test_theory(cli):

@@ -77,7 +77,12 @@ def test_an_unfinished_cell_is_named_and_left_out_of_the_mean(out, cli, tmp_path
 
 @pytest.mark.parametrize(
     ("flags", "message"),
-    [(["--format", "tex"], "'latex'"), (["--compare", "adam"], LABELS[0]), (["--column", "note"], "Unknown column"), (["--column", "first_hit"], "No finished cell"),],
+    [
+        (["--format", "tex"], "'latex'"),
+        (["--compare", "adam"], LABELS[0]),
+        (["--column", "note"], "Unknown column"),
+        (["--column", "first_hit"], "No finished cell"),
+    ],
 )
 def test_refusals(out, cli, flags, message):
     assert message in cli("table", out, *flags, status=2)
