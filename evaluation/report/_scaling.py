@@ -51,11 +51,11 @@ def draw_collapse(results: Results) -> Drawing | None:
             label="Bayes-optimal (theory)",
         )
         ends = np.array([load.min(), load.max()])
-        ax.plot(ends, first["noise_var"] * ends, "--", color=ink(), label=r"noise variance $\times\,k_cd/n$")
+        ax.plot(ends, first["noise_var"] * ends, "--", color=ink(), label=r"noise variance $\times\,k_c\,d/n$")
         for name, rows in family.rows.groupby("name", sort=False):
             rows = rows.assign(load=rows["k_c"] * rows["d"] / rows["n"])
             plot_means(ax, rows, "load", "error", str(name), by="n", **results.style(str(name)))
-        ax.set(xlabel="$k_cd/n$", ylabel=ERROR)
+        ax.set(xlabel=r"$k_c\,d/n$", ylabel=ERROR)
         log_axes(ax, "xy")
     caption = (
         "k_c d / n counts the learnable parameters for each sample. Above n* the optimum tends to the dashed line. "

@@ -35,7 +35,7 @@ def as_typed(label: str) -> str:
     """A figure's label as plain text: `literal` is undone, and a formula loses its markup."""
     parts = _FORMULA.split(label)
     parts[::2] = [part.replace(r"\$", "$").replace(_UNSEEN, "") for part in parts[::2]]
-    parts[1::2] = [re.sub(r"\\mathrm|[\\{}]", "", part) for part in parts[1::2]]
+    parts[1::2] = [re.sub(r"\\mathrm|[\\{}]", "", part.replace(r"\,", " ")) for part in parts[1::2]]
     return "".join(parts).replace("\n", " ")
 
 
