@@ -62,15 +62,15 @@ def tune_built(build: Build, space: Space, X: ArrayLike, y: ArrayLike, seed: int
     shares = round_shares(len(candidates))
 
     def held_out_loss(settings: dict[str, Any], share: float, train: tuple, held: tuple) -> float:
-        trial = {"settings": settings, "share": share * (1 - _HELD_OUT), "loss": math.inf, "failure": None}
+        loss, failure = math.inf, None
         try:
-            trial["loss"] = mean_squared_error(held[1], _fit_share(build, settings, share, *train).predict(held[0]))
+            loss = mean_squared_error(held[1], _fit_share(build, settings, share, *train).predict(held[0]))
         except (ArithmeticError, ValueError) as error:
             if isinstance(error, InputError | TypeError):  # a setting that is wrong, and not just poor
                 raise
-            trial["failure"] = f"{type(error).__name__}: {error}"
-        trials.append(trial)
-        return trial["loss"]
+            failure = f"{type(error).__name__}: {error}"
+        trials.append({"settings": settings, "share": share * (1 - _HELD_OUT), "loss": loss, "failure": failure})
+        return loss
 
     least = int(shares[0] * _WHOLE)
     search = HalvingGridSearchCV(

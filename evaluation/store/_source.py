@@ -44,6 +44,7 @@ def open_results(source: str | Path | pd.DataFrame) -> tuple[pd.DataFrame, dict[
 
 
 def _completed(given: pd.DataFrame) -> pd.DataFrame:
+    given = given if "tuned" in given else given.assign(tuned=None)  # a table from before that column
     if missing := [name for name in COLUMNS if name not in given]:
         raise InputError(
             f"The table lacks the column(s) {', '.join(missing[:5])}{', ...' * (len(missing) > 5)}. "

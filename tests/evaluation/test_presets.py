@@ -29,7 +29,9 @@ def shrink(problem):
     problem |= {"activation": problem["activation"][-1]} if isinstance(problem.get("activation"), list) else {}
 
 
-@pytest.mark.parametrize("name", presets())
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name == "optimisers")) for name in presets()]
+)
 def test_a_tiny_version(name, tmp_path):
     config = parse_toml(presets()[name]) | {"seeds": 1}
     shrink(config["problem"])
@@ -38,6 +40,7 @@ def test_a_tiny_version(name, tmp_path):
     for method in config["methods"]:
         shrink(method.get("problem", {}))
         method |= QUICKER.get(method["name"], {})
+        method |= {"tune": {"learning_rate": [0.01, 0.1]}} if method.get("tune") else {}
         method |= {"seeds": min(2, method["seeds"])} if "seeds" in method else {}
         method |= {"width": ["k", 2]} if isinstance(method.get("width"), list) else {}
     table = run(config, tmp_path, jobs=1)

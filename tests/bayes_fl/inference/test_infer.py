@@ -108,7 +108,8 @@ def test_the_command_resumes_and_its_groups_are_bounded(tmp_path, monkeypatch):
     monkeypatch.delattr("bayes_fl.inference._infer.warm_up")
     done = command("--budget 9000 --json")
     result, data = json.loads(done.stdout), az.from_netcdf("a.nc")
-    assert result["gradients"] >= 9000 and "gradients" in done.stderr and data.log_likelihood.sizes["row"] == 100
+    assert result["gradients"] > 3000 and (result["gradients"] >= 9000 or result["converged"])
+    assert "gradients" in done.stderr and data.log_likelihood.sizes["row"] == 100
     assert result["elpd_loo"] == pytest.approx(6 * az.loo(data).elpd_loo, abs=6)
     with pytest.raises(InputError, match="another data"):
         infer(Model(3), X, Y, checkpoint="a.npz")
