@@ -2,9 +2,11 @@
 
 import math
 from dataclasses import KW_ONLY, dataclass
+from typing import Self
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from baselines.base import Baseline, DivergenceError, Scales, unit_scales
 from baselines.gradient._epochs import MAX_EPOCHS, Plan, Rules, Weights, begin, train
@@ -12,10 +14,11 @@ from baselines.gradient._optimizers import Optimizer
 from baselines.gradient._protocols import TrainingProtocol, resolve_protocol
 from bayes_fl.model import ActivationLike, Network, get_activation
 from bayes_fl.numerics import Blocks, block_size, to_blocks, unit_rows
-from bayes_fl.utils import whole
+from bayes_fl.utils import InputError, whole
 
 _SNAPSHOT_SPACING = 1.25
 _BLOWN_UP = 3.0  # times the loss of the untrained network, or of predicting 0
+_SILENT = 0.01  # of the strongest unit
 _DECAYS = (0.015, 0.03, 0.06, 0.12, 0.24)
 
 
@@ -90,6 +93,16 @@ class MiniBatch(Baseline):
         """The settings of a fit that costs this share of a whole one."""
         return {"epochs": math.ceil(share * self.check_settings().epochs)}
 
+    def fit_from(self, earlier: "MiniBatch", X: ArrayLike, y: ArrayLike) -> Self:
+        """Fit with the whole schedule, but from the weights of an `earlier` fit of the same width."""
+        if (shape := earlier.network_.rows.shape) != (self.width, *np.shape(X)[1:]):
+            raise InputError(f"The earlier fit has rows of shape {shape}, unlike this width and these inputs.")
+        self._start = earlier.network_
+        try:
+            return self.fit(X, y)
+        finally:
+            del self._start
+
     def _optimizer(self) -> Optimizer:
         raise NotImplementedError
 
@@ -116,6 +129,8 @@ class MiniBatch(Baseline):
             validate=protocol.validation_fraction > 0,
         )
         weights = _initial_weights(protocol, int(self.width), X.shape[1], rng)
+        if start := getattr(self, "_start", None):
+            weights = _resumed_weights(start, weights, scales)
         initial = Network(weights.rows, weights.readouts, rules.activation).predict(X[:1000]) - y[:1000]
         # XLA spreads a large block over the cores. A block longer than a batch is wasted work.
         block = block_size(1024 if plan.batch_size >= 8192 else 256)
@@ -181,3 +196,13 @@ def _initial_weights(protocol: TrainingProtocol, width: int, d: int, rng: np.ran
     rows = rng.uniform(-1 / d, 1 / d, (width, d)) if small else unit_rows(rng.standard_normal((width, d)))
     readouts = np.full(width, 0.0 if protocol.readout_init == "zero" else width**-0.5)
     return Weights(rows.astype(np.float32), readouts.astype(np.float32), np.float32(0))
+
+
+def _resumed_weights(start: Network, fresh: Weights, scales: Scales) -> Weights:
+    """Those of `start`. A unit that decay has silenced gets no gradient that would revive it, so it is fresh."""
+    sizes = np.abs(start.readouts) * np.linalg.norm(start.rows, axis=1)
+    alive = sizes > _SILENT * sizes.max()
+    rows = np.where(alive[:, None], start.rows * scales.inputs, fresh.rows)
+    readouts = np.where(alive, start.readouts / scales.labels, fresh.readouts)
+    intercept = (start.intercept - scales.centre) / scales.labels
+    return Weights(*(np.asarray(part, np.float32) for part in (rows, readouts, intercept)))

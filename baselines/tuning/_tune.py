@@ -59,12 +59,22 @@ def tune_built(build: Build, space: Space, X: ArrayLike, y: ArrayLike, seed: int
     """The same for any class with `fit` and `predict`, given a function that makes it."""
     X, y = check_X_y(X, y, ensure_all_finite=False, ensure_min_samples=10, y_numeric=True)
     candidates, trials = list(ParameterGrid(space)), []
-    shares = round_shares(len(candidates))
+    shares, latest = round_shares(len(candidates)), dict[int, Any]()
 
-    def held_out_loss(settings: dict[str, Any], share: float, train: tuple, held: tuple) -> float:
-        loss, failure = math.inf, None
+    def fit(index: int, estimator: Any, X: np.ndarray, y: np.ndarray) -> Any:
+        """A candidate goes on from its latest fit if it can, and so keeps the features for which it was chosen."""
+        if index in latest:
+            estimator.fit_from(latest[index], X, y)
+        else:
+            estimator.fit(X, y)
+        if hasattr(estimator, "fit_from"):
+            latest[index] = estimator
+        return estimator
+
+    def held_out_loss(index: int, share: float, train: tuple, held: tuple) -> float:
+        settings, loss, failure = candidates[index], math.inf, None
         try:
-            loss = mean_squared_error(held[1], _fit_share(build, settings, share, *train).predict(held[0]))
+            loss = mean_squared_error(held[1], fit(index, *_shortened(build, settings, share, *train)).predict(held[0]))
         except (ArithmeticError, ValueError) as error:
             if isinstance(error, InputError | TypeError):  # a setting that is wrong, and not just poor
                 raise
@@ -75,7 +85,7 @@ def tune_built(build: Build, space: Space, X: ArrayLike, y: ArrayLike, seed: int
     least = int(shares[0] * _WHOLE)
     search = HalvingGridSearchCV(
         _Trial(held_out_loss),
-        {"settings": candidates},
+        {"index": range(len(candidates))},
         factor=_FACTOR,
         resource="effort",
         min_resources=least,
@@ -89,9 +99,8 @@ def tune_built(build: Build, space: Space, X: ArrayLike, y: ArrayLike, seed: int
         search.fit(X, y)
     if not np.isfinite(search.best_score_):
         raise InputError(f"No setting in the search space could be fitted. The last gave {trials[-1]['failure']}")
-    chosen = search.best_params_["settings"]
-    (estimator := build(chosen)).fit(X, y)
-    return Tuning(estimator, chosen, list(at_edge(space, chosen)), trials)
+    chosen = candidates[best := search.best_params_["index"]]
+    return Tuning(fit(best, build(chosen), X, y), chosen, list(at_edge(space, chosen)), trials)
 
 
 def round_shares(candidates: int) -> list[float]:
@@ -105,15 +114,12 @@ def round_shares(candidates: int) -> list[float]:
             return list(shares * min(1, SEARCH_FITS / cost))
 
 
-def _fit_share(build: Build, settings: dict[str, Any], share: float, X: np.ndarray, y: np.ndarray) -> Any:
-    """A fit at about this share of the cost: as the estimator's `shortened` says, or else on fewer samples."""
-    estimator = build(settings)
-    if hasattr(estimator, "shortened"):
-        estimator, samples = build(settings | estimator.shortened(share)), len(y)
-    else:
-        samples = max(_FEWEST_SAMPLES, math.ceil(share * len(y)))
-    estimator.fit(X[:samples], y[:samples])
-    return estimator
+def _shortened(build: Build, settings: dict[str, Any], share: float, X: np.ndarray, y: np.ndarray) -> tuple:
+    """The estimator and the data for a fit at this share of the cost: by its own `shortened`, or on fewer samples."""
+    if hasattr(estimator := build(settings), "shortened"):
+        return build(settings | estimator.shortened(share)), X, y
+    samples = max(_FEWEST_SAMPLES, math.ceil(share * len(y)))
+    return estimator, X[:samples], y[:samples]
 
 
 @dataclass(repr=False, eq=False)
@@ -121,7 +127,7 @@ class _Trial(BaseEstimator):
     """One candidate, as scikit-learn's search wants it. Its own way to cut samples would cut the held-out ones too."""
 
     loss: Callable[..., float]
-    settings: dict[str, Any] | None = None
+    index: int = 0
     effort: int = _WHOLE
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
@@ -129,4 +135,4 @@ class _Trial(BaseEstimator):
         return self
 
     def score(self, X: np.ndarray, y: np.ndarray) -> float:
-        return -self.loss(self.settings, self.effort / _WHOLE, self.train_, (X, y))
+        return -self.loss(self.index, self.effort / _WHOLE, self.train_, (X, y))

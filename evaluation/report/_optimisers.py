@@ -40,6 +40,6 @@ def draw(results: Results) -> Drawing | None:
                 log_axes(ax, "xy" if y == "ratio" else "x")
     caption = (
         "Means over seeds with their standard errors. Against samples, each method has its most epochs. Against "
-        "passes, each point is a whole run with its own schedule. Tuning takes up to five times as many passes more."
+        "passes, each point is a whole run with its own schedule. A tuned run takes up to six times as many in all."
     )
     return Drawing(figure, "Optimisers, against samples and compute", caption)

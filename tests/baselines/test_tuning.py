@@ -68,11 +68,27 @@ def test_it_beats_the_default_for_relu_by_three_standard_errors():
 
 @pytest.mark.filterwarnings("ignore:Widen")
 def test_trials_of_adam_are_short_and_the_last_fit_is_whole(monkeypatch):
-    fits, fit = [], Adam.fit
+    fits, resumed, fit, fit_from = [], [], Adam.fit, Adam.fit_from
     monkeypatch.setattr(Adam, "fit", lambda self, X, y: fits.append((self.epochs, len(X))) or fit(self, X, y))
+    monkeypatch.setattr(Adam, "fit_from", lambda *given: resumed.append(given[:2]) or fit_from(*given))
     tune(Adam(6, epochs=90), *Problem(d=10, k=3, n=1500, noise_var=0.01).draw()[1:])
     assert [samples for _, samples in fits] == [1200] * (20 + 7 + 3) + [1500] and fits[-1][0] == 90
     assert sum(epochs * samples for epochs, samples in fits) < 6.2 * 90 * 1500  # each fit rounds up to a whole epoch
+    assert len(resumed) == 7 + 3 + 1
+    assert all(new.get_params() | {"epochs": old.epochs} == old.get_params() for new, old in resumed)
+
+
+def test_a_fit_goes_on_from_an_earlier_one_in_any_units_and_revives_its_silent_units():
+    _, X, y = Problem(d=10, k=3, n=1500, noise_var=0.01).draw()
+    X, y = 10 * X, 5 + 100 * y
+    earlier = Adam(6, epochs=20).fit(X[:1200], y[:1200])
+    earlier.network_.rows[0] = earlier.network_.readouts[0] = 0
+    still = Adam(6, epochs=1, learning_rate=1e-12)
+    np.testing.assert_allclose(still.fit_from(earlier, X, y).predict(X), earlier.predict(X), atol=1e-3)
+    assert np.linalg.norm(still.network_.rows[0]) == pytest.approx(1 / np.sqrt(np.mean(X**2)))
+    assert still.fit(X, y).predict(X).std() < 1e-3
+    with pytest.raises(InputError, match="rows of shape"):
+        Adam(7).fit_from(earlier, X, y)
 
 
 def test_a_given_setting_is_not_tuned():
