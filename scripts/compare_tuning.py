@@ -52,7 +52,7 @@ def main() -> None:
     parser.add_argument("--width", type=int, default=20)
     parser.add_argument("--readout", default="power:0.5")
     parser.add_argument("--activations", nargs="+", default=["tanh2", "relu", "gelu"])
-    parser.add_argument("--seeds", type=int, nargs="+", default=list(range(10, 16)))
+    parser.add_argument("--seeds", type=int, nargs="+", default=list(range(20, 28)))
     given = parser.parse_args()
     print(describe_machine())
     sizes = {"d": given.d, "k": given.k, "n": given.n, "noise_var": 0.01, "readout": given.readout}

@@ -87,6 +87,8 @@ class MiniBatch(Baseline):
         # The protocols' own rates are cautious. Larger ones leave local minima, which matters most at small n.
         rate, factors = self.check_settings().learning_rate, (0.3, 1, 3, 10) if self._usual_rate() else (1, 3, 10, 30)
         space = {"learning_rate": [float(f"{rate * factor:.2g}") for factor in factors], "adaptive_decay": [*_DECAYS]}
+        if not self.patience:  # with the right decay the last epoch is the best, and a few samples would choose another
+            space["validation_fraction"] = [0]
         return {name: values for name, values in space.items() if getattr(self, name) is None}
 
     def shortened(self, share: float) -> dict[str, int]:

@@ -20,9 +20,10 @@ def own_space(estimator: Any) -> Space:
     space, example = getattr(estimator, "search_space", None), "as in tune = {alpha = [0.1, 1, 10]}"
     if space is None:
         raise InputError(f"{type(estimator).__name__} has no search space of its own. Give one, {example}.")
-    if not (space := space() if callable(space) else space):
+    space = checked_space(space) if (space := space() if callable(space) else space) else {}
+    if all(len(values) == 1 for values in space.values()):
         raise InputError("Every setting of its own search space was given, so nothing is left to tune.")
-    return checked_space(space)
+    return space
 
 
 def checked_space(given: Any) -> Space:

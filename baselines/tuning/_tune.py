@@ -1,4 +1,4 @@
-"""Successive halving (Jamieson and Talwalkar, 2016) on one held-out part of the training samples.
+"""Successive halving on one held-out part of the training samples.
 
 Every combination gets a short fit. The best third go on to fits three times as long, and so on.
 """

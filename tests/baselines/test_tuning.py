@@ -92,7 +92,8 @@ def test_a_fit_goes_on_from_an_earlier_one_in_any_units_and_revives_its_silent_u
 
 
 def test_a_given_setting_is_not_tuned():
-    assert list(Adam(learning_rate=0.1).search_space()) == ["adaptive_decay"]
+    assert list(Adam(learning_rate=0.1).search_space()) == ["adaptive_decay", "validation_fraction"]
+    assert "validation_fraction" not in Adam(patience=10).search_space()
 
 
 @pytest.mark.filterwarnings("ignore:Widen")
