@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=300, database=None)
 settings.load_profile("seeded")
@@ -19,6 +20,13 @@ os.environ |= {"JAX_COMPILATION_CACHE_DIR": _COMPILED.name, "JAX_PERSISTENT_CACH
 def pytest_xdist_setupnodes():
     """Import ArviZ before the workers do: its first import of a day writes a file, and two at once can fail."""
     import arviz  # noqa: F401
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_thread_in_each_worker():
+    """Workers that each take every core for matrix products slow one another many times over."""
+    with threadpool_limits(1 if "PYTEST_XDIST_WORKER" in os.environ else None):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -37,6 +37,8 @@ def add_ratios(rows: list[Row], optima: list[Row], manifest: dict[str, Any]) -> 
         kind = next((kind for kind in _ORDER.get(rule, (rule,)) if found.get(kind)), None)
         if kind in (None, "theory") and row["error"] is not None and (other := absent.get(_instance(row))):
             _remark(row, f"{other['method']} {NO_OPTIMUM} ({other['message'] or other['status']})")
+        if kind == "theory" and row["error"] is not None and theory.get("approximate"):
+            _remark(row, "its optimum is a theory that is approximate here")
         if kind:
             _compare(row, kind, found[kind] or {}, with_parts=kind == "theory" or rule != FIRST_RELEASE)
 

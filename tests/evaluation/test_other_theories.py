@@ -39,11 +39,8 @@ def test_a_sweep_over_input_laws(tmp_path):
     )
     table = run(config, tmp_path / "out", jobs=1)
     assert [law.partition(":")[0] for law in table["inputs"]] == ["gaussian", "spectrum", "file"]
-    assert (
-        table["note"].notna().tolist() == [False, True, True]
-        and table["ratio"].notna().all()
-        and (tmp_path / "out/figures/spectra.png").exists()
-    )
+    assert table["note"].str.contains("approximate", na=False).tolist() == [False, True, True]
+    assert table["ratio"].notna().all() and (tmp_path / "out/figures/spectra.png").exists()
     assert table["error_missed"].notna().tolist() == (table["error_se"] == 0).tolist() == [True, True, False]
     cell = expand(load_config(config))[-1].cell
     teacher, X, y = problem_from(cell.problem).draw()

@@ -8,6 +8,7 @@ from evaluation.config import expand, load_config, parse_toml, presets
 QUICKER = {
     "mclmc": {"budget": 100},
     "hmc": {"budget": 100},
+    "nuts": {"budget": 100},
     "adam": {"epochs": 3},
     "sgd": {"epochs": 3},
     "optax": {"epochs": 3},

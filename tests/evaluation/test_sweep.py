@@ -30,7 +30,7 @@ noise_var = 0.05
 """
 LOGGED = '[[methods]]\nname = "mine:Logged"\npause = 0.1\n'
 CONFIG = PROBLEM + LOGGED
-FULL = CONFIG + '[[methods]]\nname = "mclmc"\nbudget = 200\n[[methods]]\nname = "adam"\nepochs = 3\n'
+FULL = CONFIG + '[[methods]]\nname = "mclmc"\nstart = "guided"\nbudget = 200\n[[methods]]\nname = "adam"\nepochs = 3\n'
 SMALL = PROBLEM.replace("seeds = 3", "seeds = 1").replace("[700, 900, 1100, 1300]", "100")
 RUN = ("run", "config.toml", "--out", "out")
 

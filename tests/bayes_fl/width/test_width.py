@@ -103,8 +103,8 @@ SEPARATED = Problem(d=30, k=4, n=1500, noise_var=0.02, remove_linear=True, reado
 
 def test_the_theory_is_not_used(monkeypatch):
     """Two strong features are learned, and two that carry next to nothing are not."""
-    monkeypatch.setattr("bayes_fl.theory._solution.Equations", None)
-    monkeypatch.setattr("bayes_fl.theory._solution.channel", None)
+    monkeypatch.setattr("bayes_fl.theory._solve.Equations", None)
+    monkeypatch.setattr("bayes_fl.theory._solve.channel", None)
     found = measure_width(SEPARATED)
     assert found.converged and (found.k_lower, found.k_c, found.k_upper) == (2, 2, 2)
     np.testing.assert_allclose(found.probabilities, [1, 1, 0, 0], atol=0.05)
