@@ -26,7 +26,10 @@ def stored(tmp_path):
 def test_a_merged_run_opens_whole_and_has_nothing_left_to_compute(stored):
     before, store = pd.read_csv(stored / "merged/results.csv"), Store(stored / "merged")
     assert "Merged from a, b" in evaluation.write_report(store.folder).read_text()
-    pd.testing.assert_frame_equal(pd.read_csv(stored / "merged/results.csv")[before.columns], before)
+    after = pd.read_csv(stored / "merged/results.csv")
+    # A note keeps what was stored, and may gain remarks that the table derives.
+    assert all(after["note"][row].startswith(note) for row, note in before.pop("note").dropna().items())
+    pd.testing.assert_frame_equal(after[before.columns], before)
     assert not make_plan(store.manifest()["config"], store, None, None, None, None).missing
 
 
