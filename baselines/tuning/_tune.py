@@ -57,7 +57,7 @@ def tune(
 
 def tune_built(build: Build, space: Space, X: ArrayLike, y: ArrayLike, seed: int) -> Tuning:
     """The same for any class with `fit` and `predict`, given a function that makes it."""
-    X, y = check_X_y(X, y, ensure_all_finite=False, ensure_min_samples=10, y_numeric=True)
+    inputs, labels = check_X_y(X, y, ensure_all_finite=False, ensure_min_samples=10, y_numeric=True)
     candidates, trials = list(ParameterGrid(space)), []
     shares, latest = round_shares(len(candidates)), dict[int, Any]()
 
@@ -96,11 +96,11 @@ def tune_built(build: Build, space: Space, X: ArrayLike, y: ArrayLike, seed: int
         return_train_score=False,
     )
     with warnings.catch_warnings(action="ignore"):  # short fits do not converge; the last fit may warn
-        search.fit(X, y)
+        search.fit(inputs, labels)
     if not np.isfinite(search.best_score_):
         raise InputError(f"No setting in the search space could be fitted. The last gave {trials[-1]['failure']}")
     chosen = candidates[best := search.best_params_["index"]]
-    return Tuning(fit(best, build(chosen), X, y), chosen, list(at_edge(space, chosen)), trials)
+    return Tuning(fit(best, build(chosen), inputs, labels), chosen, list(at_edge(space, chosen)), trials)
 
 
 def round_shares(candidates: int) -> list[float]:
