@@ -19,7 +19,6 @@ CASES: dict[str, dict[str, Any]] = {
     "relu": {"activation": "relu", "readout": "power:1", "n": 2500, "noise_var": 0.01},
     "gelu": {"activation": "gelu", "readout": "power:1", "n": 5000, "noise_var": 0.01},
     "flatter": {"activation": "relu", "readout": "power:0.5", "n": 10_000, "noise_var": 0.04},
-    "flat": {"activation": "relu", "readout": "power:0", "n": 15_000, "noise_var": 0.1},
 }
 _BUDGET = 12_000
 

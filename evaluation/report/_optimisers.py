@@ -9,7 +9,7 @@ from evaluation.report._canvas import SAMPLES, Drawing, log_axes, plot_means
 from evaluation.report._layout import set_title
 from evaluation.report._names import optimum_name
 from evaluation.report._results import Results
-from evaluation.report._style import ink
+from evaluation.report._style import ink, nth_style
 
 
 def draw(results: Results) -> Drawing | None:
@@ -22,6 +22,8 @@ def draw(results: Results) -> Drawing | None:
         return None
     figure, axes = results.new_figure(4 * len(families), columns=2, height=0.85)
     panels = iter(axes)
+    # These names are in no other figure, so they can have the first colours.
+    styles = {name: nth_style(rank) for rank, name in enumerate(rows["name"].unique())}
     for title, rows, theory in families:
         n = rows["n"].max()
         views = {
@@ -33,7 +35,7 @@ def draw(results: Results) -> Drawing | None:
             for y, ylabel in scores.items():
                 set_title(ax := next(panels), title)
                 for name, part in shown.groupby("name", sort=False):
-                    plot_means(ax, part, x, y, str(name), **results.style(str(name)))
+                    plot_means(ax, part, x, y, str(name), **styles[name])
                 if y == "features_found" and theory:
                     ax.plot(shown.groupby(x)["k_c"].first().astype(float), ":_", color=ink(), label="$k_c$ (theory)")
                 ax.set(xlabel=xlabel, ylabel=ylabel)

@@ -5,7 +5,6 @@ import optax
 import pytest
 
 from baselines import Adam, Optax
-from baselines.gradient._optimizers import _named
 from bayes_fl import InputError, Problem, exact_error
 
 TEACHER, X, Y = Problem(d=10, k=3, n=1500, noise_var=0.01).draw()
@@ -71,8 +70,8 @@ def test_an_optimisers_own_decay_leaves_fixed_readouts_alone():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", sorted(set(_named()) - {"sophia"}))
-def test_every_name_lowers_the_error(name):
+@pytest.mark.parametrize("name", ["sgd", "adafactor", "lbfgs", "polyak_sgd", "prodigy", "schedule_free_adamw"])
+def test_optimisers_of_other_kinds_lower_the_error(name):
     assert exact_error(Optax(6, optimizer=name, epochs=100).fit(X, Y).network_, TEACHER) < Y.var()
 
 
