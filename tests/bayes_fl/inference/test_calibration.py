@@ -103,8 +103,9 @@ def calibration(model, runs, **wrong):
     ranks, passed, narrowing = [], 0, []
     for index, y in enumerate(np.asarray(truths["y"], float)):
         sampled = SampledNetwork(Model(K), Data(X, y, None), UNSCALED, "float32")
-        state, verdict, _ = run(sampled, "random", Options(min_ess=20, budget=20_000, seed=index))
+        state, verdict, _ = run(sampled, "random", Options(min_ess=20, budget=150_000, seed=index))
         draws = np.array([state.trace.arrays[name].ravel() for name in ("noise_var", "beta")])
+        assert draws.shape[1] >= RANKS - 1  # with fewer, the high ranks cannot occur
         truth = np.array([[truths[name][index]] for name in ("noise_var", "beta")])
         ranks.append(np.sum(draws[:, spaced(draws.shape[1], RANKS - 1)] < truth, axis=1))
         narrowing.append(np.log(draws).std(axis=1))
