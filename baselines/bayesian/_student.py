@@ -75,7 +75,8 @@ class BayesianStudent(Baseline):
         most = min(int(self.max_width), len(y) // (X.shape[1] + 1) - 1)
         with chain_threads(CHAINS, "float32") as each:
             growth = Growth(X, y, get_activation(self.activation), rng, each)
-            growth.grow(most if readouts is None else min(most, readouts.size), int(self.patience))
+            patience = int(self.patience) * growth.haste  # shorter searches must not mean giving up sooner
+            growth.grow(most if readouts is None else min(most, readouts.size), patience)
             usual = 2 * X.shape[1] // 3 if Kernel(activation).quadratic_share > _QUADRATIC else 0
             if tail := min(usual, int(self.max_width)) if self.tail is None else int(self.tail):
                 growth.add_tail(tail)

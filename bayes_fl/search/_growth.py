@@ -51,6 +51,7 @@ class Growth:
         self._slope, activation = float(activation.hermite[1]), get_activation(activation, remove_linear=True)
         # With an even part, a row's sign is unknown, and so is its share of the linear term.
         self._has_lead = activation.is_odd and abs(self._slope) > 1e-6
+        self.haste = 2 if self._has_lead else 1  # by which searches and settling are shortened
         self._X, self._y, self._activation, self._each = X, y, activation, each
         self._data, self._kernel = to_blocks(X, y, "float32", block_size(512)), Kernel(activation)
         linear = refit(X, y, np.empty((0, X.shape[1])), activation)
@@ -61,13 +62,13 @@ class Growth:
 
     def grow(self, most: int, patience: int) -> None:
         """Add features until there are `most`, or `patience` thorough searches in a row have brought none."""
-        thorough, idle, record, haste = False, 0, 0, 2 if self._has_lead else 1
+        thorough, idle, record = False, 0, 0
         while idle < patience + (not thorough) and len(self._known) < most and self._residual.var() > 2 * MIN_NOISE:
-            draws = (_THOROUGH if thorough else _QUICK) // haste
+            draws = (_THOROUGH if thorough else _QUICK) // self.haste
             proposed, count = self._propose(draws)[: most - len(self._known)], 0
             if len(proposed):
                 self._add(proposed)
-                count = self.prune(self.sample(SETTLING // haste))
+                count = self.prune(self.sample(SETTLING // self.haste))
             if count > record:
                 record, idle = count, 0
             elif thorough:
