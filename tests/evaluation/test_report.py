@@ -24,6 +24,7 @@ FIGURES = [
     "collapse",
     "gap-map",
     "specialisation",
+    "optimisers",
 ]
 SCRIPT, FORMULA = "<script>alert(1)</script> $\\x$", "=1+1"
 
