@@ -32,6 +32,7 @@ from evaluation.config import parse_toml, parse_value
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown"
 )
+_MOST_MESSAGES = 10
 _STUDENT = "A mismatched student (by default, each setting is the teacher's)"
 
 
@@ -215,14 +216,17 @@ def run(
 @app.command()
 def report(folder: Annotated[Path, typer.Argument(metavar="DIR")], as_json: Json = False) -> None:
     """Write the table, figures and report again from a run's folder, finished or not."""
-    from evaluation.report import write_report
+    from evaluation.report import instance_names, write_report
     from evaluation.store import load_results
 
     path, rows = write_report(folder), load_results(folder)
     counts = {status: int((rows["status"] == status).sum()) for status in ("ok", "failed", "pending")}
     counts["unconverged"] = int(rows["converged"].eq(False).sum())
-    for row in rows[rows["message"].notna()].head(10).itertuples():
-        print(f"{row.label} at n = {row.n}, seed {row.seed}: {row.message}", file=sys.stderr)
+    flagged = rows.assign(instance=instance_names(rows))[rows["message"].notna()]
+    for row in flagged.head(_MOST_MESSAGES).itertuples():
+        print(f"{row.label} at {row.instance}: {row.message}", file=sys.stderr)
+    if len(flagged) > _MOST_MESSAGES:
+        print(f"And {len(flagged) - _MOST_MESSAGES} more, in the column `message` of results.csv.", file=sys.stderr)
     if counts["failed"]:
         print("The report has the tracebacks.", file=sys.stderr)
     text = ", ".join(f"{count} {name}" for name, count in counts.items() if count)

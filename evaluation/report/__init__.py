@@ -6,6 +6,7 @@ if lazy_door(__name__):
     from evaluation.report._canvas import ERROR, Drawing, log_axes, plot_means, spread_out
     from evaluation.report._error import plot_errors
     from evaluation.report._layout import set_title
+    from evaluation.report._names import instance_names
     from evaluation.report._plot import plot
     from evaluation.report._registration import register
     from evaluation.report._report import write_report

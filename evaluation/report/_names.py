@@ -37,6 +37,16 @@ def varying_columns(table: pd.DataFrame) -> list[str]:
     return [column for column in (*_FAMILY, *own_columns(table)) if table[column].nunique() > 1]
 
 
+def instance_names(table: pd.DataFrame) -> list[str]:
+    """For each row, what tells its instance from the table's others, as plain text."""
+    columns = ["n", *varying_columns(table)]
+    return [
+        ", ".join(f"{column} = {row[column]}" for column in columns if pd.notna(row[column]) and row[column] != "")
+        + f", seed {row['seed']}"
+        for row in table[[*columns, "seed"]].to_dict("records")
+    ]
+
+
 def problem_title(row: pd.Series, columns: list[str]) -> str:
     """The row's values in these columns, for a figure."""
 

@@ -11,8 +11,9 @@ def draw(results: Results) -> Drawing | None:
     if not (families := results.families(rows[(rows["method"] != "theory") | (rows["reference_kind"] != "theory")])):
         return None
     figure, each = results.panels(families)
+    optimum = optimum_name(rows)  # the panels share a legend
     for ax, family in each:
-        ax.axhline(1, color=ink(), label=f"the optimum ({optimum_name(family.rows)})")
+        ax.axhline(1, color=ink(), label=f"the optimum ({optimum})")
         for name, part in family.rows.groupby("name", sort=False):
             plot_means(ax, part, "n", "ratio", str(name), **results.style(str(name)))
         ax.set(xlabel=SAMPLES, ylabel=r"ratio to the optimum $e/e_\mathrm{opt}$")

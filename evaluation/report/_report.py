@@ -16,6 +16,7 @@ from bayes_fl.utils import write_atomically
 from evaluation.registry import registry
 from evaluation.report._findings import findings, troubles
 from evaluation.report._layout import Layout
+from evaluation.report._names import instance_names
 from evaluation.report._numbers import numbers
 from evaluation.report._plot import draw
 from evaluation.report._results import Results
@@ -65,7 +66,8 @@ def _write(folder: Path, manifest: dict[str, Any], table: pd.DataFrame) -> None:
         for versions, device in zip(table["versions"], table["device"], strict=True)
         if isinstance(versions, dict)
     }
-    problems = table[(table["status"] == "failed") | table["converged"].eq(False).fillna(False)]
+    flagged = (table["status"] == "failed") | table["converged"].eq(False).fillna(False)
+    problems = table.assign(instance=instance_names(table))[flagged]
     environment = jinja2.Environment(loader=jinja2.PackageLoader("evaluation", "report"), autoescape=True)
     html = environment.get_template("report.html.jinja").render(
         config=config,

@@ -90,6 +90,13 @@ def test_the_report_is_self_contained(out):
     assert {path.name for path in (out / "figures").iterdir()} == saved | {"scaling.table.csv"}
 
 
+def test_an_unconverged_cell_is_named_by_what_the_run_varies(out, cli):
+    said, report = cli("report", out).err, (out / "report.html").read_text()
+    for activation in ("tanh2", "gelu"):
+        instance = f"at n = 200, activation = {activation}, seed 1"
+        assert f"short {instance}: NOT CONVERGED" in said and f"<b>short</b> {instance} (cell" in report
+
+
 def test_unconverged_and_guided_runs_are_marked_in_table_and_figure(out):
     short = pd.read_csv(out / "results.csv").query("label == 'short'")
     assert not short["converged"].any() and short["message"].str.startswith("NOT CONVERGED").all()
