@@ -52,6 +52,21 @@ def test_a_run_keeps_its_references_until_a_config_chooses_others(stored):
     assert "sampled" in set(evaluation.run(config | {"optimum": "auto"}, stored / "run")["reference_kind"])
 
 
+def test_a_preset_that_has_grown_resumes_as_it_began(tmp_path, monkeypatch):
+    store = Store(shutil.copytree(Path(__file__).parent / "stored/v1-guided/run", tmp_path / "run"))
+    grown = """
+    problem = { d = 20, k = 2, n = 400, noise_var = 0.1 }
+    methods = [{ name = "mclmc", budget = 900 }, { name = "ridge" }]
+    scale.larger.problem = { n = 800 }
+    """
+    monkeypatch.setattr("evaluation.config._config.presets", lambda: {"grown": grown})
+    (tmp_path / "grown.toml").write_text(grown)
+    with pytest.warns(UserWarning, match="keeps the methods that it had"):
+        assert not make_plan("grown", store, None, None, None, None).missing
+    for source, scale in (("grown", "larger"), (tmp_path / "grown.toml", None)):
+        assert {cell.method for cell in make_plan(source, store, scale, None, None, None).missing} == {"mclmc", "ridge"}
+
+
 def test_where_tap_applies_what_began_from_the_guided_start_stays_there(tmp_path, monkeypatch):
     stored = shutil.copytree(Path(__file__).parent / "stored" / "v1-guided", tmp_path / "v1")
     store, fresh = Store(stored / "run"), Store(tmp_path / "fresh")

@@ -60,12 +60,16 @@ def presets() -> dict[str, str]:
     return {name: file.read_text("utf-8") for name, file in sorted(registry().presets.items())}
 
 
-def load_config(source: Source, scale: str | None = None) -> Config:
+def names_preset(source: Source) -> bool:
     """A name without a suffix or a folder is a preset's, unless there is a file of that name."""
+    return not (isinstance(source, Mapping) or (path := Path(source)).suffix or len(path.parts) > 1 or path.is_file())
+
+
+def load_config(source: Source, scale: str | None = None) -> Config:
     if isinstance(source, Mapping):
         return build_config(source, scale)
     path = Path(source)
-    if not (path.suffix or len(path.parts) > 1 or path.is_file()):
+    if names_preset(source):
         return build_config(parse_toml(presets()[choice("preset", source, presets())]), scale)
     if (path / "run.json").exists():
         raise InputError(f"{path} is a run's folder. To resume it, give its preset or config again, with --out {path}.")

@@ -1,10 +1,21 @@
 """Which cells a run has to compute, in what order, and on how many workers."""
 
 import re
+import warnings
 from typing import Any, NamedTuple
 
 from bayes_fl.utils import InputError, cores, machine_memory, require_memory, unchanging_code, whole
-from evaluation.config import Cell, Config, Entry, Source, expand, load_config, optimum_entries
+from evaluation.config import (
+    FIRST_RELEASE,
+    Cell,
+    Config,
+    Entry,
+    Source,
+    expand,
+    load_config,
+    names_preset,
+    optimum_entries,
+)
 from evaluation.store import Defaults, Store
 
 
@@ -27,6 +38,8 @@ def make_plan(
     part, parts = _parse_shard(shard)
     config = load_config(source, scale)
     defaults = store.defaults() if store else Defaults()
+    if store and defaults.default_optimum == FIRST_RELEASE and names_preset(source):
+        config = _as_begun(config, store)
     entries = expand(config, defaults.default_start)
     entries += optimum_entries(entries, config.optimum or defaults.default_optimum, start=defaults.default_start)
     unique = {entry.cell.key: entry.cell for entry in entries}
@@ -36,6 +49,20 @@ def make_plan(
     if missing and jobs is None:
         workers = min(workers, max(1, int(0.8 * machine_memory() / max(cell.cost.memory for cell in missing))))
     return Plan(config, entries, defaults, cells, missing, workers)
+
+
+def _as_begun(preset: Config, store: Store) -> Config:
+    """Presets have gained methods and budget since release 0.1, which resuming its folder must not have to pay for."""
+    stored = store.manifest()["config"]
+    if any(stored[key] != getattr(preset, key) for key in ("title", "problem", "seeds")):
+        return preset
+    if stored["methods"] != preset.methods:
+        warnings.warn(
+            f"Release 0.1 began {store.folder}, so it keeps the methods that it had. "
+            "For the present preset, use a new folder.",
+            stacklevel=5,
+        )
+    return load_config(stored)
 
 
 def require_room(plan: Plan) -> None:
