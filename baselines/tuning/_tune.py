@@ -60,6 +60,7 @@ def tune_built(build: Build, space: Space, X: ArrayLike, y: ArrayLike, seed: int
     inputs, labels = check_X_y(X, y, ensure_all_finite=False, ensure_min_samples=10, y_numeric=True)
     candidates, trials = list(ParameterGrid(space)), []
     shares, latest = round_shares(len(candidates)), dict[int, Any]()
+    standing = dict[int, tuple[float, float]]()  # least for the one that went furthest, with the least loss there
 
     def fit(index: int, estimator: Any, X: np.ndarray, y: np.ndarray) -> Any:
         """A candidate goes on from its latest fit if it can, and so keeps the features for which it was chosen."""
@@ -80,6 +81,7 @@ def tune_built(build: Build, space: Space, X: ArrayLike, y: ArrayLike, seed: int
                 raise
             failure = f"{type(error).__name__}: {error}"
         trials.append({"settings": settings, "share": share * (1 - _HELD_OUT), "loss": loss, "failure": failure})
+        standing[index] = -share, loss
         return loss
 
     least = int(shares[0] * _WHOLE)
@@ -97,10 +99,14 @@ def tune_built(build: Build, space: Space, X: ArrayLike, y: ArrayLike, seed: int
     )
     with warnings.catch_warnings(action="ignore"):  # short fits do not converge; the last fit may warn
         search.fit(inputs, labels)
-    if not np.isfinite(search.best_score_):
-        raise InputError(f"No setting in the search space could be fitted. The last gave {trials[-1]['failure']}")
-    chosen = candidates[best := search.best_params_["index"]]
-    return Tuning(fit(best, build(chosen), inputs, labels), chosen, list(at_edge(space, chosen)), trials)
+    for index in sorted((index for index in standing if np.isfinite(standing[index][1])), key=standing.__getitem__):
+        chosen = candidates[index]
+        try:
+            return Tuning(fit(index, build(chosen), inputs, labels), chosen, list(at_edge(space, chosen)), trials)
+        except ArithmeticError as error:  # the best rate is often close to one that diverges
+            failure = f"{type(error).__name__}: {error}"
+            trials.append({"settings": chosen, "share": 1.0, "loss": math.inf, "failure": failure})
+    raise InputError(f"No setting in the search space could be fitted. The last gave {trials[-1]['failure']}")
 
 
 def round_shares(candidates: int) -> list[float]:

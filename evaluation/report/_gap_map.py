@@ -41,7 +41,7 @@ def draw(results: Results) -> Drawing | None:
         excess = tap.assign(excess=tap["k_c_mean"] - tap["k_c"].astype(float))
         maps += [
             (tap, "k_c_mean", "$k_c$ (TAP, mean count)", features, "{:.1f}"),
-            (excess, "excess", "$k_c$: TAP less theory", CenteredNorm(), "{:+.1f}"),
+            (excess, "excess", "$k_c$: TAP less theory", CenteredNorm(), "{:+z.1f}"),
         ]
     for name, group in list(others.groupby("name", sort=False))[:_MOST]:
         maps += [

@@ -97,6 +97,24 @@ def test_a_given_setting_is_not_tuned():
 
 
 @pytest.mark.filterwarnings("ignore:Widen")
+def test_a_winner_that_diverges_on_all_samples_yields_to_the_runner_up():
+    class Fragile(Ridge):
+        def fit(self, X, y):
+            if self.alpha == winner and len(y) == len(Y):
+                raise FloatingPointError("overflow")
+            return super().fit(X, y)
+
+    space = {"alpha": [0.01, 100, 300, 1e6]}
+    winner, second, *_ = (
+        trial["settings"]["alpha"] for trial in sorted(tune(Ridge(), X, Y, space).trials, key=lambda one: one["loss"])
+    )
+    tuning = tune(Fragile(), X, Y, space)
+    assert tuning.chosen == {"alpha": second}
+    np.testing.assert_allclose(tuning.estimator.predict(X), Ridge(second).fit(X, Y).predict(X))
+    assert [trial["settings"] for trial in tuning.trials if trial["failure"]] == [{"alpha": winner}]
+
+
+@pytest.mark.filterwarnings("ignore:Widen")
 def test_settings_that_diverge_lose():
     _, X, y = Problem(d=10, k=3, n=1500, noise_var=0.01).draw()
     tuning = tune(SGD(6, epochs=60), X, y, {"learning_rate": [1e4, 0.1, 1e5]})
