@@ -52,7 +52,7 @@ def make_plan(
 
 
 def _as_begun(preset: Config, store: Store) -> Config:
-    """Presets have gained methods and budget since release 0.1, which resuming its folder must not have to pay for."""
+    """Presets have gained methods since release 0.1, which resuming its folder must not have to pay for."""
     stored = store.manifest()["config"]
     if any(stored[key] != getattr(preset, key) for key in ("title", "problem", "seeds")):
         return preset
