@@ -32,9 +32,10 @@ def draw(results: Results) -> Drawing | None:
         if rows["reference_error"].notna().all():
             optimum = rows["reference_error"].mean() + first["noise_var"]
             ax.axhline(optimum, color=ink(), label=f"Bayes-optimal ({optimum_name(rows)})")
-        ax.set(xlabel=f"passes over the data, at $n$ = {first['n']:,}", ylabel="loss, with the label noise")
+        ax.set(xlabel=f"passes, at $n$ = {first['n']:,}", ylabel="loss, with the label noise")
         log_axes(ax, "xy")
     caption = (
-        "The student whose width is nearest k_c, and the widest. The test loss is exact; the student never sees it."
+        "The student whose width is nearest k_c, and the widest. The test loss is exact; the student never sees it. "
+        "A tuned method's curve is that of its last fit, which starts from the weights that the search left."
     )
     return Drawing(figure, "Training curves", caption)
