@@ -18,13 +18,15 @@ from evaluation.config._config import build_config
 
 ROOT = Path(__file__).parents[1]
 STUDIES = pytest.param("studies", marks=[pytest.mark.study("hard_directions"), pytest.mark.study("learning_rate")])
-QUICK_PAGES = ["recipes", "command-line", "model", "tap", "posteriors", "width", "baselines"]
-QUICK_COMMANDS = ["recipes", "command-line", "model", "studies"]
+RECIPES = pytest.param("recipes", marks=pytest.mark.slow)
+QUICK_PAGES = ["command-line", "model", "tap", "posteriors", "width"]
+PAGES_WITH_COMMANDS = ["recipes", "command-line", "model", "studies"]
 # So that a new page is tested without being listed.
 LONGER_PAGES = [
     path.relative_to(ROOT).as_posix()
     for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
-    if path.stem not in QUICK_COMMANDS and re.search(r"^(```python|bayes-fl )", path.read_text(), flags=re.MULTILINE)
+    if path.stem not in PAGES_WITH_COMMANDS
+    and re.search(r"^(```python|bayes-fl )", path.read_text(), flags=re.MULTILINE)
 ]
 
 
@@ -64,10 +66,10 @@ def test_the_readme_example():
     assert names["posterior"].error < names["error"] < 4 * names["theory"].error
 
 
-@pytest.mark.parametrize("page", [*QUICK_PAGES, STUDIES])
+@pytest.mark.parametrize("page", [*QUICK_PAGES, RECIPES, STUDIES])
 def test_a_pages_examples(page, elsewhere):
     assert blocks(f"docs/{page}.md", "(?:python|sh)")
-    run_page(f"docs/{page}.md", shell=page in QUICK_COMMANDS)
+    run_page(f"docs/{page}.md", shell=page in PAGES_WITH_COMMANDS)
 
 
 @pytest.mark.slow
@@ -96,6 +98,7 @@ def test_the_example_config():
     assert len(expand(build_config(parse_toml(blocks("docs/sweeps.md", "toml")[0]), "large"))) == 32
 
 
+@pytest.mark.slow
 def test_own_estimators_enter_a_comparison(tmp_path):
     subprocess.run([sys.executable, ROOT / "scripts/own_estimator.py", "out"], cwd=tmp_path, check=True)
     table = pd.read_csv(tmp_path / "out/results.csv")

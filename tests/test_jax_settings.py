@@ -40,17 +40,9 @@ def test_every_job_with_checks_for_nan_and_rank_and_with_x64():
     python("-c", JOBS, **STRICT, JAX_ENABLE_X64="1")
 
 
-@pytest.mark.parametrize(
-    "tests",
-    [
-        ["tests/bayes_fl/mcmc", "tests/baselines/test_contract.py", "-k", "driver or its_network_is and not Bayes"],
-        pytest.param(
-            ["tests/bayes_fl", "tests/baselines", "tests/studies", "-k", "not diverg and not removal"],
-            marks=pytest.mark.slow,
-        ),
-    ],
-)
-def test_other_tests_with_checks_for_nan_and_rank(tests):
+@pytest.mark.slow
+def test_other_tests_with_checks_for_nan_and_rank():
+    tests = ["tests/bayes_fl", "tests/baselines", "tests/studies", "-k", "not diverg and not removal"]
     python("-m", "pytest", "-qx", "-p", "no:cacheprovider", *tests, **STRICT)
 
 

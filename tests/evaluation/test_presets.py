@@ -19,6 +19,7 @@ QUICKER = {
     "dmft": {"steps": 8, "paths": 500},
     "descent-threshold": {"steps": 8, "paths": 500},
 }
+QUICK = {"quickstart", "learning-curve", "overlaps", "widths"}
 SIZES = {"d": [8, 12], "n": [300, 600], "n_over_d": [4, 12]}
 
 
@@ -31,7 +32,7 @@ def shrink(problem):
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name == "optimisers")) for name in presets()]
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name not in QUICK)) for name in presets()]
 )
 def test_a_tiny_version(name, tmp_path):
     config = parse_toml(presets()[name]) | {"seeds": 1}

@@ -114,6 +114,7 @@ def test_two_jobs(folder, command, assert_undisturbed):
     assert not list(folder.glob("out/checkpoints/*"))
 
 
+@pytest.mark.slow
 def test_two_concurrent_shards(folder, executable, assert_undisturbed):
     (folder / "config.toml").write_text(FULL)
     shards = [[executable, *RUN, "--jobs", "1", "--shard", f"{part}/2"] for part in (1, 2)]
@@ -124,6 +125,7 @@ def test_two_concurrent_shards(folder, executable, assert_undisturbed):
     assert (pd.read_csv(folder / "out/results.csv")["status"] == "ok").all()
 
 
+@pytest.mark.slow
 def test_dask_with_a_killed_worker(folder, assert_undisturbed):
     def python(module, *arguments):
         return [sys.executable, "-c", f"{LOOPBACK_ONLY}\nfrom {module} import main; main()", *arguments]
@@ -189,7 +191,7 @@ def is_alive(process):
     return False
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)])
 def test_ctrl_c_and_the_end_of_a_batch_job(number, folder, command, executable, assert_undisturbed):
     with started([executable, *RUN, "--jobs", "1"], folder) as process:
         wait_until(lambda: len(fits(folder)) > 2)
@@ -321,6 +323,7 @@ if __name__ == "__main__":
     subprocess.run([sys.executable, "script.py"], cwd=tmp_path, env=os.environ | {"PJRT_NPROC": "3"}, check=True)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="a limit on the size of files stands in for the full disk")
 def test_a_full_disk_gives_one_message_and_keeps_every_number(folder, command, executable):
     (folder / "config.toml").write_text(
@@ -338,6 +341,7 @@ def test_a_full_disk_gives_one_message_and_keeps_every_number(folder, command, e
     assert json.loads(command(*RUN, "--dry-run", "--json", cwd=folder).stdout)["to_compute"] == 2
 
 
+@pytest.mark.slow
 def test_a_users_files_do_not_shadow_our_packages(folder, command):
     for name in ("evaluation", "baselines"):
         (folder / f"{name}.py").write_text("raise SystemExit('shadowed')")

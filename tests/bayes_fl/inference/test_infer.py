@@ -174,6 +174,7 @@ def test_a_numpyro_model_that_cannot_work_is_refused(latent, observed, message):
         infer(model, X, Y)
 
 
+@pytest.mark.slow
 def test_the_manuals_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names, page = {}, (Path(__file__).parents[3] / "docs/inference.md").read_text()

@@ -60,7 +60,9 @@ def mixture(z):
 
 
 @pytest.mark.parametrize("n", [500, 700, 800, 900, 1000, 1200, 2000])
-@pytest.mark.parametrize(("activation", "squares"), [("he3", {3: 1.0}), (mixture, {3: 0.36, 9: 0.64})])
+@pytest.mark.parametrize(
+    ("activation", "squares"), [("he3", {3: 1.0}), pytest.param(mixture, {3: 0.36, 9: 0.64}, marks=pytest.mark.slow)]
+)
 def test_the_fixed_point_is_the_global_maximum_of_the_free_entropy(activation, squares, n):
     problem = Problem(d=100, k=6, n=n, noise_var=0.2, activation=activation, readout="power:0.4")
 

@@ -61,6 +61,7 @@ def test_noisy_gamp_follows_state_evolution(link, delta):
     assert_agree(measured, studies.state_evolution(link, 0.25).gamp_overlap(delta), link)
 
 
+@pytest.mark.slow
 def test_hmc_follows_state_evolution():
     problems = (IndexProblem(d=200, n=600, noise_var=0.25, seed=seed) for seed in range(10))
     measured = [sample(problem, rtol=0.05).matched_overlaps[0] for problem in problems]

@@ -30,6 +30,7 @@ def test_each_rule_takes_its_two_steps_also_across_batches(rule):
     np.testing.assert_allclose(model.fit(X, y).components_[0], w)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rule", "rate"), [("online", 0), ("alternating", 1e-3), ("reuse", 1e-3)])
 def test_sample_counts_at_a_small_rate(rule, rate):
     runs = [
