@@ -13,9 +13,10 @@ from bayes_fl.inference._options import Options
 from bayes_fl.inference._pointwise import PRIOR_DRAWS, pointwise_groups
 from bayes_fl.inference._result import SLASH, Inference
 from bayes_fl.inference._sampled import MONITORS, Sampled, probe_rows, split_records
-from bayes_fl.mcmc import Draws, RunState, Verdict, diagnose
+from bayes_fl.mcmc import Draws, RunState, diagnose
 from bayes_fl.search import MIN_NOISE
 from bayes_fl.utils import plain
+from bayes_fl.verdict import Finding, Verdict
 
 _MAX_PARETO = 0.7  # ArviZ's limit for the shape of a row's importance weights
 _MIN_LOO_DRAWS = 32
@@ -44,13 +45,12 @@ def collect(sampled: Sampled, data: Data, options: Options, state: RunState, ver
     predictions = [diagnose(series) for series in np.moveaxis(trace["prediction"], -1, 0)]
     apart = () if verdict.converged else tuple(modes(trace, watched))
     rounded = options.dtype == "float32" and (estimates["noise_var"] or np.inf) < 10 * MIN_NOISE * data.y.var()
+    doubts = (*verdict.doubts, *_remarks(options, verdict, bool(apart), rounded, unreliable))
     return Inference(
         **estimates,
         elpd_loo=elpd,
         elpd_loo_se=se,
-        converged=verdict.converged,
-        reasons=(*apart, *verdict.reasons),
-        warnings=(*verdict.warnings, *_remarks(options, verdict, bool(apart), rounded, unreliable)),
+        **Verdict((*apart, *verdict.failures), doubts).fields(),
         diagnostics=plain(
             {
                 kind: {name: getattr(one, kind) for name, one in found.items()}
@@ -104,12 +104,16 @@ def _leave_one_out(log_likelihood: np.ndarray, n: int) -> tuple[float | None, fl
     )
 
 
-def _remarks(options: Options, verdict: Verdict, apart: bool, rounded: bool, unreliable: float) -> Iterator[str]:
+def _remarks(options: Options, verdict: Verdict, apart: bool, rounded: bool, unreliable: float) -> Iterator[Finding]:
     if unreliable > 0.01:
-        yield f"elpd_loo may be too high: {unreliable:.0%} of the rows have a Pareto shape above {_MAX_PARETO}"
+        yield Finding(
+            "pareto", f"elpd_loo may be too high: {unreliable:.0%} of the rows have a Pareto shape above {_MAX_PARETO}"
+        )
     if rounded:
-        yield "float32 may not resolve so small a noise variance: use dtype float64"
+        yield Finding("float32", "float32 may not resolve so small a noise variance: use dtype float64")
     elif apart:
-        yield "predictions average the modes with equal weights, which need not be their posterior weights"
+        yield Finding(
+            "modes", "predictions average the modes with equal weights, which need not be their posterior weights"
+        )
     elif not verdict.converged:
-        yield f"the budget of {options.budget:,} gradients ran out: raise it"
+        yield Finding("budget", f"the budget of {options.budget:,} gradients ran out: raise it")

@@ -20,8 +20,9 @@ from bayes_fl.inference._result import Inference
 from bayes_fl.inference._sampled import Sampled
 from bayes_fl.inference._scaling import fit_scaling
 from bayes_fl.inference._warm_up import WarmUp, positions, warm_up
-from bayes_fl.mcmc import Checkpoint, RunState, Verdict, load_checkpoint, run_chains, stored_checkpoint
+from bayes_fl.mcmc import Checkpoint, RunState, load_checkpoint, run_chains, stored_checkpoint
 from bayes_fl.utils import InputError, choice, progress_bar, require_memory, require_writable
+from bayes_fl.verdict import Verdict
 
 
 def infer(

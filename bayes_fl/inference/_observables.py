@@ -7,6 +7,7 @@ import numpy as np
 from bayes_fl.inference._options import Options
 from bayes_fl.inference._sampled import PROBES, Sampled
 from bayes_fl.mcmc import SIGNIFICANT, Draws, Observables, diagnose, rank_rhat
+from bayes_fl.verdict import Finding
 
 _APART = 1.2  # an R-hat between chains that is no accident of a short run
 _STEADY = 1.1  # an R-hat between the halves of one chain
@@ -19,26 +20,32 @@ def observables_for(sampled: Sampled, options: Options, stretch: float) -> Obser
     )
 
 
-def _predictions(draws: Draws, options: Options) -> Iterator[str]:
+def _predictions(draws: Draws, options: Options) -> Iterator[Finding]:
     found = np.array([diagnose(series) for series in np.moveaxis(draws["prediction"], -1, 0)])
     found = found[np.isfinite(found).all(axis=1)]  # a prediction may be certain, as at x = 0 with no intercept
     _, _, ess, rhat, _ = found.T
     if count := int(np.sum(rhat >= options.max_rhat)):
-        yield f"R-hat of {count} of {PROBES} predictions is up to {rhat.max():.3f}, not under {options.max_rhat:g}"
+        yield Finding(
+            "rhat",
+            f"R-hat of {count} of {PROBES} predictions is up to {rhat.max():.3f}, not under {options.max_rhat:g}",
+        )
     if count := int(np.sum(ess < options.min_ess)):
-        yield f"ESS of {count} of {PROBES} predictions is down to {ess.min():.1f}, under {options.min_ess:g}"
+        yield Finding(
+            "ess", f"ESS of {count} of {PROBES} predictions is down to {ess.min():.1f}, under {options.min_ess:g}"
+        )
 
 
-def modes(draws: Draws, watched: tuple[str, ...]) -> Iterator[str]:
+def modes(draws: Draws, watched: tuple[str, ...]) -> Iterator[Finding]:
     """Chains that are each steady, and yet disagree, are in different modes. More draws will seldom help them."""
     series = {name: draws[name] for name in watched}
     series |= {f"prediction {index + 1}": draws["prediction"][..., index] for index in range(PROBES)}
     if split := [name for name, values in series.items() if _in_different_modes(values)]:
         levels = ", ".join(f"{value:.1f}" for value in draws["log_likelihood"].mean(axis=1))
         others = f" and {len(split) - 1} more" * (len(split) > 1)
-        yield (
+        yield Finding(
+            "modes",
             f"different modes: each chain is steady, but they disagree on {split[0]}{others}. "
-            f"Their mean log likelihoods are {levels}"
+            f"Their mean log likelihoods are {levels}",
         )
 
 

@@ -68,7 +68,9 @@ class Inference:
     elpd_loo_se: float | None
     converged: bool
     reasons: tuple[str, ...]
+    failed_checks: tuple[str, ...] = ()
     warnings: tuple[str, ...]
+    warning_codes: tuple[str, ...] = ()
     diagnostics: dict[str, Any]
     sampler: str
     label: str

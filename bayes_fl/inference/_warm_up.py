@@ -10,11 +10,13 @@ import numpy as np
 from bayes_fl.inference._options import Options
 from bayes_fl.inference._sampled import Arrays, Sampled, split_records
 from bayes_fl.mcmc import Observables, run_chains
+from bayes_fl.verdict import Finding
 
 _STAGES = (1, 2, 4)  # their shares of the gradients
 _GRADIENTS = 4200  # of each chain, over all stages; at most a quarter of the budget
 _MAX_STRETCH = 8.0
 _PREFIX = "coordinates/"
+_NEVER = Finding("too_short", "a stage of the warm-up spends its whole share")
 
 
 class WarmUp(NamedTuple):
@@ -56,7 +58,7 @@ def warm_up(
     for share in _STAGES:
         report(gradients / max(total, 1), f"fitting the coordinates, {gradients:,} gradients")
         target = sampled.target(coordinates)
-        observables = Observables(sampled.watch, (), lambda draws: ["never"], lambda draws, fixed=stretch: fixed)  # type: ignore[misc]
+        observables = Observables(sampled.watch, (), lambda draws: [_NEVER], lambda draws, fixed=stretch: fixed)  # type: ignore[misc]
         stage = replace(options, budget=max(1, total * share // sum(_STAGES)))
         state, _ = run_chains(
             target, positions(target, points, options.dtype), observables, stage, rng, stretch=stretch

@@ -19,5 +19,5 @@ if lazy_door(__name__):
     from bayes_fl.mcmc._threads import ThreadMap, chain_threads
     from bayes_fl.mcmc._trace import Trace
     from bayes_fl.mcmc._tuning import Tuning, initial_tuning, length_for
-    from bayes_fl.mcmc._verdict import SIGNIFICANT, Draws, Observables, Verdict, judge
+    from bayes_fl.mcmc._verdict import SIGNIFICANT, Draws, Observables, judge
     from bayes_fl.mcmc._walker import Walker

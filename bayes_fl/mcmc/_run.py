@@ -15,8 +15,9 @@ from bayes_fl.mcmc._state import Checkpoint, RunState, load_checkpoint, save_che
 from bayes_fl.mcmc._threads import ThreadMap, chain_threads
 from bayes_fl.mcmc._trace import Trace
 from bayes_fl.mcmc._tuning import initial_tuning, retune
-from bayes_fl.mcmc._verdict import Draws, Observables, Verdict, failed_checks, judge
+from bayes_fl.mcmc._verdict import Draws, Observables, failed_checks, judge
 from bayes_fl.utils import InputError, progress_bar
+from bayes_fl.verdict import Verdict
 
 BURN_IN = 0.2  # of all draws, or the warm-up if that is longer
 CHECKPOINT_SECONDS = 20.0

@@ -9,6 +9,7 @@ from bayes_fl.mcmc._diagnostics import MIN_DRAWS, diagnose, trend
 from bayes_fl.mcmc._kernels import MAX_TREE_DEPTH
 from bayes_fl.mcmc._options import ChainOptions
 from bayes_fl.mcmc._tuning import MAX_ENERGY_VARIANCE, energy_variance
+from bayes_fl.verdict import Finding, Verdict
 
 _COLLAPSED_STEP = 1e-4  # of the unit scale that whitening gives
 SIGNIFICANT = 4.0  # standard errors; high, because a run is judged again after every round
@@ -17,20 +18,12 @@ SIGNIFICANT = 4.0  # standard errors; high, because a run is judged again after 
 Draws = dict[str, np.ndarray]  # of shape (chain, draw, ...); with one chain if a value belongs to all at once
 
 
-class Verdict(NamedTuple):
-    """`reasons` lists every check that failed, and `warnings` what only made the run slow."""
-
-    converged: bool
-    reasons: tuple[str, ...]
-    warnings: tuple[str, ...] = ()
-
-
 class Observables(NamedTuple):
     """What a run keeps of its draws, and judges them by."""
 
     observe: Callable[[np.ndarray], Draws]  # from records of shape (chain, draw, ...)
     watched: tuple[str, ...]  # the series that must converge; the first is the run's result
-    faults: Callable[[Draws], Iterable[str]] = lambda draws: ()  # further checks
+    faults: Callable[[Draws], Iterable[Finding]] = lambda draws: ()  # further checks
     stretch: Callable[[Draws], float] = lambda draws: 1.0  # how much wider the target is than its curvature says
     derive: Callable[[Draws], Draws] = lambda draws: draws  # the series that are judged, if each needs all the draws
     worth: Callable[[Draws], float] = lambda draws: np.inf  # as `diagnose` takes it
@@ -38,15 +31,15 @@ class Observables(NamedTuple):
 
 def judge(draws: Draws, observables: Observables, options: ChainOptions, dimension: int) -> Verdict:
     """Check the kept draws of a run whose positions have `dimension` coordinates."""
-    reasons = tuple(failed_checks(draws, observables, options, dimension))
-    return Verdict(not reasons, reasons, tuple(_saturation(draws)))
+    failures = tuple(failed_checks(draws, observables, options, dimension))
+    return Verdict(failures, tuple(_saturation(draws)))
 
 
-def failed_checks(draws: Draws, observables: Observables, options: ChainOptions, dimension: int) -> Iterator[str]:
+def failed_checks(draws: Draws, observables: Observables, options: ChainOptions, dimension: int) -> Iterator[Finding]:
     """The cheap checks come first, since a run that goes on needs only one failure."""
     yield from _sampler_faults(draws, dimension)
     if (count := draws["diverging"].shape[1]) < MIN_DRAWS:
-        yield f"too short: {count} draws a chain after warm-up"
+        yield Finding("too_short", f"too short: {count} draws a chain after warm-up")
         return
     draws = observables.derive(draws)
     watched = {name: draws[name] for name in observables.watched}
@@ -56,42 +49,48 @@ def failed_checks(draws: Draws, observables: Observables, options: ChainOptions,
     yield from observables.faults(draws)
 
 
-def _saturation(draws: Draws) -> Iterator[str]:
+def _saturation(draws: Draws) -> Iterator[Finding]:
     if share := np.mean(draws.get("reached_max_treedepth", False)):
-        yield (
+        yield Finding(
+            "tree_depth",
             f"NUTS reached its largest tree depth of {MAX_TREE_DEPTH} in {share:.1%} of the draws, which slows it "
-            "but does not bias it"
+            "but does not bias it",
         )
 
 
-def _sampler_faults(draws: Draws, dimension: int) -> Iterator[str]:
+def _sampler_faults(draws: Draws, dimension: int) -> Iterator[Finding]:
     if divergences := int(draws["diverging"].sum()):
-        yield f"divergences: {divergences} after warm-up"
+        yield Finding("divergences", f"divergences: {divergences} after warm-up")
     if (step := draws["step_size"].min()) < _COLLAPSED_STEP:
-        yield f"collapsed step size: {step:.2g}; at small noise, try float64"
+        yield Finding("step_collapsed", f"collapsed step size: {step:.2g}; at small noise, try float64")
     if "energy_error" in draws:
         variance = energy_variance(draws["energy_error"], dimension)
         if not variance <= 2 * MAX_ENERGY_VARIANCE:
-            yield f"energy error: its variance is {variance:.2g} a dimension, so MCLMC may be biased"
+            yield Finding(
+                "energy_error", f"energy error: its variance is {variance:.2g} a dimension, so MCLMC may be biased"
+            )
 
 
-def _imprecision(watched: Draws, options: ChainOptions, worth: float) -> Iterator[str]:
+def _imprecision(watched: Draws, options: ChainOptions, worth: float) -> Iterator[Finding]:
     for name, series in watched.items():
         found = diagnose(series, worth)
         if not np.isfinite(found).all():
-            yield f"frozen chain: {name} does not move, so it has no R-hat"
+            yield Finding("frozen", f"frozen chain: {name} does not move, so it has no R-hat")
             continue
         if found.rhat >= options.max_rhat:
-            yield f"R-hat of {name} is {found.rhat:.3f}, not under {options.max_rhat:g}"
+            yield Finding("rhat", f"R-hat of {name} is {found.rhat:.3f}, not under {options.max_rhat:g}")
         for kind, ess in (("bulk", found.ess), ("tail", found.ess_tail)):
             if ess < options.min_ess:
-                yield f"{kind} ESS of {name} is {ess:.1f}, under {options.min_ess:g}"
+                yield Finding("ess", f"{kind} ESS of {name} is {ess:.1f}, under {options.min_ess:g}")
         if options.rtol and found.se > options.rtol * abs(found.mean):
-            yield f"standard error of {name} is {found.se / abs(found.mean):.2%}, over {options.rtol:.2%}"
+            yield Finding(
+                "standard_error",
+                f"standard error of {name} is {found.se / abs(found.mean):.2%}, over {options.rtol:.2%}",
+            )
 
 
-def _drift(watched: Draws, rtol: float) -> Iterator[str]:
+def _drift(watched: Draws, rtol: float) -> Iterator[Finding]:
     for name, series in watched.items():
         (change, se), size = trend(series), abs(series.mean())
         if abs(change) > SIGNIFICANT * se and abs(change) > rtol * size:
-            yield f"drift: {name} changed by {change / size:+.1%} over the kept draws"
+            yield Finding("drift", f"drift: {name} changed by {change / size:+.1%} over the kept draws")

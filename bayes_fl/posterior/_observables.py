@@ -9,6 +9,7 @@ from bayes_fl.mcmc import SIGNIFICANT, Draws, Observables, pooled_worth, rank_rh
 from bayes_fl.model import Expansion, KnownModel, Network, cosines, expand, inner
 from bayes_fl.posterior._weighing import Weighing
 from bayes_fl.teacher import FOUND_IN_DRAW, inputs_of, match
+from bayes_fl.verdict import Finding
 
 ERRORS = ("error", "half_gibbs_error")
 NOTABLE_RHAT = 1.1  # of any one of many overlaps
@@ -27,7 +28,7 @@ def observables_for(
     decided = ~weighing.in_doubt if weighing else np.ones(len(teacher.rows), bool)
     dimension = inputs_of(teacher).effective_dimension(teacher.rows.shape[1])
 
-    def faults(draws: Draws) -> Iterator[str]:
+    def faults(draws: Draws) -> Iterator[Finding]:
         yield from _decay(draws["matched_overlap"][..., decided])
         yield from _disagreement(draws, dimension) if matched else ()
         yield from weighing.faults(draws) if weighing else ()
@@ -99,12 +100,15 @@ class _Scorer:
         return lambda a, b: np.vecdot(residuals[a], residuals[b]) / len(X)
 
 
-def _decay(matched: np.ndarray) -> Iterator[str]:
+def _decay(matched: np.ndarray) -> Iterator[Finding]:
     """A slow loss or gain of features can hide in the error's noise, so watch their summed overlap too."""
     change, se = trend(matched.sum(axis=2, dtype=float))
     if abs(change) > SIGNIFICANT * se and abs(change) > 0.5:
         what = "leaving the teacher" if change < 0 else "being found"
-        yield f"features still {what}: their summed overlap changed by {change:+.1f} over the kept draws"
+        yield Finding(
+            "features_moving",
+            f"features still {what}: their summed overlap changed by {change:+.1f} over the kept draws",
+        )
 
 
 def _worth(matched: np.ndarray, readouts: np.ndarray) -> float:
@@ -113,16 +117,18 @@ def _worth(matched: np.ndarray, readouts: np.ndarray) -> float:
     return pooled_worth((readouts**2 * matched**3)[..., learned]) if learned.sum() >= _MANY else np.inf
 
 
-def _flips(matched: np.ndarray, decided: np.ndarray) -> Iterator[str]:
+def _flips(matched: np.ndarray, decided: np.ndarray) -> Iterator[Finding]:
     """Matched overlaps do not change when rows only trade places or signs, which leaves the network as it is."""
     halves = np.concatenate([half.mean(axis=1) for half in np.array_split(matched, 2, axis=1)])
     moved = np.flatnonzero(decided & (np.ptp(halves, axis=0) > _FLIP))
     rhats = np.array([rank_rhat(matched[..., i]) for i in moved])
     if (flipping := moved[rhats > NOTABLE_RHAT]).size:
-        yield f"unweighed flips: R-hat of the overlap of {name_features(flipping)} is up to {rhats.max():.2f}"
+        yield Finding(
+            "flips", f"unweighed flips: R-hat of the overlap of {name_features(flipping)} is up to {rhats.max():.2f}"
+        )
 
 
-def _disagreement(draws: Draws, d: float) -> Iterator[str]:
+def _disagreement(draws: Draws, d: float) -> Iterator[Finding]:
     """The estimators agree on average over teachers; on one, to about 1/sqrt(2 k_c d) of their size."""
     error, half_gibbs = (draws[name].mean() for name in ERRORS)
     learned = max(1, int(np.sum(draws["matched_overlap"].mean(axis=(0, 1)) > FOUND_IN_DRAW)))
@@ -130,7 +136,8 @@ def _disagreement(draws: Draws, d: float) -> Iterator[str]:
     if abs(error - half_gibbs) > SIGNIFICANT * np.linalg.norm(
         [instance, *(standard_error(draws[name]) for name in ERRORS)]
     ):
-        yield (
+        yield Finding(
+            "estimators",
             f"estimators disagree: error is {error:.4g} and half_gibbs_error is {half_gibbs:.4g}, "
-            "further apart than one instance explains"
+            "further apart than one instance explains",
         )

@@ -9,6 +9,7 @@ from bayes_fl.posterior._observables import NOTABLE_RHAT, name_features
 from bayes_fl.posterior._options import Options
 from bayes_fl.posterior._weighing import Weighing
 from bayes_fl.tap import interval_90
+from bayes_fl.verdict import Finding
 
 _FLOAT32_NOISE = 1e-5  # a tenth of the smallest noise variance at which float32 has been checked
 
@@ -30,27 +31,34 @@ def error_interval(error: Diagnostics, draws: Draws, weighing: Weighing | None) 
 
 def remarks(
     options: Options, noise_var: float, rhats: np.ndarray, weighing: Weighing | None, converged: bool
-) -> Iterator[str]:
+) -> Iterator[Finding]:
     """`rhats` are those of each feature's overlap."""
     in_doubt = weighing.in_doubt if weighing else np.zeros(rhats.size, bool)
     if (flipping := np.flatnonzero(in_doubt & (rhats > NOTABLE_RHAT))).size:
-        yield (
+        yield Finding(
+            "state_in_doubt",
             f"the state of {name_features(flipping)} is in doubt (overlap R-hat up to {rhats[flipping].max():.2f}): "
-            "error_interval accounts for that, and the overlaps do not"
+            "error_interval accounts for that, and the overlaps do not",
         )
     if (unsettled := np.flatnonzero(~in_doubt & (rhats > NOTABLE_RHAT))).size and converged:
-        yield (
+        yield Finding(
+            "overlap_rhat",
             f"the overlap of {name_features(unsettled)} has an R-hat of up to {rhats[unsettled].max():.2f}: "
-            "raise min_ess before you quote it"
+            "raise min_ess before you quote it",
         )
-    yield from (f"TAP: {caution}" for caution in (weighing.cautions if weighing else ()))
+    yield from (Finding("tap_caution", f"TAP: {caution}") for caution in (weighing.cautions if weighing else ()))
     if rounded := options.dtype == "float32" and noise_var < _FLOAT32_NOISE:
-        yield f"float32 may not resolve a noise variance of {noise_var:g}: use dtype float64"
+        yield Finding("float32", f"float32 may not resolve a noise variance of {noise_var:g}: use dtype float64")
     if converged or rounded:
         return
     if options.step_size is not None:
-        yield f"step_size was fixed at {options.step_size:g}: let the run tune it, before you raise the budget"
+        yield Finding(
+            "fixed_step",
+            f"step_size was fixed at {options.step_size:g}: let the run tune it, before you raise the budget",
+        )
     elif options.start == "random":
-        yield "chains from random starts often stay in different modes, however large the budget"
+        yield Finding(
+            "random_start", "chains from random starts often stay in different modes, however large the budget"
+        )
     else:
-        yield f"the budget of {options.budget:,} gradients ran out: raise it"
+        yield Finding("budget", f"the budget of {options.budget:,} gradients ran out: raise it")

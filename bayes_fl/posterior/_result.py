@@ -18,8 +18,9 @@ from bayes_fl.teacher import FOUND_IN_DRAW, Problem, found_mask, inputs_of, spli
 from bayes_fl.utils import notebook_table, plain, with_interval, write_atomically
 
 if TYPE_CHECKING:
-    from bayes_fl.mcmc import RunState, Verdict
+    from bayes_fl.mcmc import RunState
     from bayes_fl.posterior._starts import Start
+    from bayes_fl.verdict import Verdict
 
 _SHOWN = ("error", "error_se", "error_interval", "half_gibbs_error", "half_gibbs_error_se", "converged", "label")
 
@@ -59,7 +60,9 @@ class Posterior:
     matched_overlaps_se: np.ndarray
     converged: bool
     reasons: tuple[str, ...]
+    failed_checks: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    warning_codes: tuple[str, ...] = ()
     diagnostics: dict[str, Any]
     sampler: str
     start: str
@@ -169,12 +172,9 @@ def collect(
         overlaps_se=np.asarray(own.se),
         matched_overlaps=np.asarray(matched.mean),
         matched_overlaps_se=np.asarray(matched.se),
-        converged=verdict.converged,
-        reasons=verdict.reasons,
-        warnings=(
-            *remarks(options, model.noise_var, np.asarray(rhats), weighing, verdict.converged),
-            *verdict.warnings,
-        ),
+        **verdict.with_doubts(
+            *remarks(options, model.noise_var, np.asarray(rhats), weighing, verdict.converged)
+        ).fields(),
         diagnostics=plain(
             {
                 kind: {name: getattr(found, kind) for name, found in series.items()}

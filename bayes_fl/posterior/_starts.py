@@ -49,7 +49,7 @@ def tap_start(model: KnownModel, instance: Instance, rng: np.random.Generator, p
         mixture = infer_states(model, X, y, teacher.rows, rng, report)
     if any(faults(mixture, X.shape[1], score_error(mixture, teacher, len(y))[0])):
         return Start(mixture.heaviest().draw_rows, _FAILED_TAP)
-    weighing = weigh(mixture, teacher, len(y), list(cautions(mixture, X.shape[1], len(y))))
+    weighing = weigh(mixture, teacher, len(y), [caution.sentence for caution in cautions(mixture, X.shape[1], len(y))])
     return Start(mixture.heaviest().draw_rows, _TAP, weighing)
 
 

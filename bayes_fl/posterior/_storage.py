@@ -98,7 +98,7 @@ def read(path: Path, activation: ActivationLike | None) -> dict[str, Any]:
         **summary,
         **numbers,
         "error_interval": tuple(map(float, numbers.get("error_interval", interval))),
-        **{name: tuple(summary.get(name, ())) for name in ("reasons", "warnings")},
+        **{name: tuple(summary.get(name, ())) for name in ("reasons", "failed_checks", "warnings", "warning_codes")},
         "_draws": {str(name): array(group, name) for group in groups for name in tree[group].data_vars},
         "_reservoir": array("predictor", "weights"),
         "_model": KnownModel(function, array("predictor", "readout"), linear_last=collapsed, **stored["student"]),

@@ -15,6 +15,7 @@ from bayes_fl.mcmc import SIGNIFICANT, Draws, standard_error
 from bayes_fl.model import Expansion, Network, expand
 from bayes_fl.numerics import unit_rows
 from bayes_fl.tap import Mixture, error_budget, interval_90
+from bayes_fl.verdict import Finding
 
 _DECIDED = 6.0  # nats, beyond which a flip is not expected
 _SAME = 0.9  # the cosine above which two candidates count as one
@@ -61,12 +62,15 @@ class Weighing(NamedTuple):
         variance = (se**2 + indirect**2) / error**2 + float(self.variance) * bool(self.held.size)
         return interval_90(max(error - shift + least, 0), error - shift + most, variance)
 
-    def faults(self, draws: Draws) -> Iterator[str]:
+    def faults(self, draws: Draws) -> Iterator[Finding]:
         """Takes the draws that `apply` returns."""
         change = (draws["error"] - draws["unweighed_error"]).mean() - self.other_phases[0]
         spread = draws["spread"].mean()
         if self.needed(draws) and change**2 > SIGNIFICANT**2 * (self._own_variance(draws) + self.variance * spread**2):
-            yield f"the chains hold other states than TAP expects, which changes the error by {change / spread:+.0%}"
+            yield Finding(
+                "states",
+                f"the chains hold other states than TAP expects, which changes the error by {change / spread:+.0%}",
+            )
 
     def _shifts(self, draws: Draws) -> tuple[np.ndarray, np.ndarray]:
         inverse, found = np.linalg.inv(self._gram), draws["products"]

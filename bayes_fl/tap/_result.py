@@ -20,7 +20,8 @@ class Tap:
         k_c_mean: The mean number of features that a draw holds.
         k_c: That mean, rounded. If the data leave several phases possible, it is that of the median phase.
         converged: Whether every check passed; `reasons` lists those that did not.
-        warnings: Cautions that do not fail the verdict.
+        failed_checks: The stable code of each of the `reasons`.
+        warnings: Cautions that do not fail the verdict. `warning_codes` has their codes.
         label: Where the states came from. Quote it with the numbers.
         overlaps: Each feature's mean cosine with the row that holds it, or else with its own row.
         probabilities: Each feature's probability of being held.
@@ -35,7 +36,9 @@ class Tap:
     k_c_mean: float
     converged: bool
     reasons: tuple[str, ...]
+    failed_checks: tuple[str, ...] = ()
     warnings: tuple[str, ...]
+    warning_codes: tuple[str, ...] = field(default=(), repr=False)
     label: str
     overlaps: np.ndarray = field(repr=False)
     probabilities: np.ndarray = field(repr=False)

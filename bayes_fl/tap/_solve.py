@@ -12,6 +12,7 @@ from bayes_fl.tap._score import score_error, score_features
 from bayes_fl.tap._verdict import cautions, faults
 from bayes_fl.teacher import Problem, stream
 from bayes_fl.utils import flag, progress_bar
+from bayes_fl.verdict import Verdict
 
 _LABEL = "TAP: the teacher proposed the states, and the data weighed them"
 _EXACT = "TAP: exact for a linear activation, with no need for the teacher to propose states"
@@ -33,15 +34,14 @@ def solve_tap(problem: Problem, *, progress: bool = False) -> Tap:
         mixture = infer_states(problem.model, X, y, teacher.rows, stream(problem.seed, "method"), report)
         error, interval = score_error(mixture, teacher, problem.n)
         features = score_features(mixture, teacher)
-    probabilities, reasons = expit(features.log_odds), tuple(faults(mixture, problem.d, error))
+    probabilities = expit(features.log_odds)
+    verdict = Verdict(tuple(faults(mixture, problem.d, error)), tuple(cautions(mixture, problem.d, problem.n)))
     return Tap(
         error=error,
         error_interval=interval,
         k_c=features.k_c,
         k_c_mean=float(probabilities.sum()),
-        converged=not reasons,
-        reasons=reasons,
-        warnings=tuple(cautions(mixture, problem.d, problem.n)),
+        **verdict.fields(),
         label=_EXACT if is_linear(problem.model.activation) else _LABEL,
         overlaps=features.overlaps,
         probabilities=probabilities,

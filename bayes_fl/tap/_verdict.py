@@ -9,6 +9,7 @@ from bayes_fl.tap._requirements import is_linear, require_tap
 from bayes_fl.tap._score import held_by_chance
 from bayes_fl.teacher import Problem
 from bayes_fl.utils import InputError
+from bayes_fl.verdict import Finding
 
 SMALLEST_D, CALIBRATED_D = 20, 40
 _FEWEST_SAMPLES = 15  # for each input dimension
@@ -23,32 +24,47 @@ def tap_applies(problem: Problem) -> bool:
     return problem.d >= SMALLEST_D
 
 
-def faults(mixture: Mixture, d: int, error: float) -> Iterator[str]:
+def faults(mixture: Mixture, d: int, error: float) -> Iterator[Finding]:
     if is_linear(mixture.model.activation):
         return
     if d < SMALLEST_D:
-        yield f"d is too small: TAP is an expansion in 1/d, and needs d of at least {SMALLEST_D}"
-    yield from dict.fromkeys(fault for phase in mixture.phases for fault in phase.faults)
+        yield Finding(
+            "tap_small_d", f"d is too small: TAP is an expansion in 1/d, and needs d of at least {SMALLEST_D}"
+        )
+    yield from dict.fromkeys(Finding("tap_unsettled", fault) for phase in mixture.phases for fault in phase.faults)
     # On average over teachers, a posterior's variance equals the error of its mean (the Nishimori identity).
     variances = [phase.variance for phase in mixture.phases]
     slack = np.exp(5 * np.sqrt(2 / d))
     if not min(variances) / slack < error < max(variances) * slack:
         expected = mixture.weights @ variances
-        yield f"the error, {error:.3g}, is far from the {expected:.3g} that the states expect without the teacher"
+        yield Finding(
+            "tap_identity",
+            f"the error, {error:.3g}, is far from the {expected:.3g} that the states expect without the teacher",
+        )
 
 
-def cautions(mixture: Mixture, d: int, n: int) -> Iterator[str]:
+def cautions(mixture: Mixture, d: int, n: int) -> Iterator[Finding]:
     if is_linear(mixture.model.activation):
         return
     if SMALLEST_D <= d < CALIBRATED_D:
-        yield f"d is small: the interval was calibrated at d of {CALIBRATED_D} and more"
+        yield Finding("tap_uncalibrated", f"d is small: the interval was calibrated at d of {CALIBRATED_D} and more")
     if n < _FEWEST_SAMPLES * d:
-        yield f"n is small: the interval was calibrated at n of {_FEWEST_SAMPLES} d and more"
+        yield Finding(
+            "tap_uncalibrated", f"n is small: the interval was calibrated at n of {_FEWEST_SAMPLES} d and more"
+        )
     if np.sum(mixture.model.activation.hermite[2::2] ** 2) > 1e-10 * np.sum(mixture.model.activation.hermite[1:] ** 2):
-        yield "the activation has an even part: the interval was calibrated on odd ones, and may be too narrow"
+        yield Finding(
+            "tap_uncalibrated",
+            "the activation has an even part: the interval was calibrated on odd ones, and may be too narrow",
+        )
     free = mixture.model.readouts.size - mixture.weights @ [phase.candidates.held.sum() for phase in mixture.phases]
     if (by_chance := free * held_by_chance(d, free)) > 1:
-        yield f"d is small for this k: about {by_chance:.0f} of the features counted are held only by chance"
+        yield Finding(
+            "tap_chance",
+            f"d is small for this k: about {by_chance:.0f} of the features counted are held only by chance",
+        )
     possible = [phase.variance for phase, weight in zip(mixture.phases, mixture.weights, strict=True) if weight > 1e-3]
     if max(possible) > 1.1 * min(possible):
-        yield "many features are learned at once near this n, and the data leave both phases possible"
+        yield Finding(
+            "tap_phases", "many features are learned at once near this n, and the data leave both phases possible"
+        )

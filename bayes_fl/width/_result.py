@@ -9,6 +9,7 @@ from scipy import stats
 
 from bayes_fl.teacher import FOUND_IN_DRAW, Problem, stream
 from bayes_fl.utils import notebook_table, plain, with_interval
+from bayes_fl.verdict import Finding, Verdict
 from bayes_fl.width._measurements import Estimates
 from bayes_fl.width._options import WidthOptions
 from bayes_fl.width._schedule import count_errors
@@ -35,7 +36,7 @@ class Width:
         lags: Half the gap between the estimates from dragging it up and down, in nats. Their mean cancels it
             to first order. `lag` is the mean over the marginal features.
         profiles: For each measured feature, counted from 1, its free energy at each of `profile_overlaps`.
-        converged: Whether every check passed; `reasons` lists those that did not.
+        converged: Whether every check passed; `reasons` lists those that did not, and `failed_checks` their codes.
     """
 
     k_c: int
@@ -47,6 +48,9 @@ class Width:
     lag: float
     converged: bool
     reasons: tuple[str, ...]
+    failed_checks: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = field(default=(), repr=False)
+    warning_codes: tuple[str, ...] = field(default=(), repr=False)
     probabilities: np.ndarray = field(repr=False)
     free_energies: np.ndarray = field(repr=False)
     free_energies_se: np.ndarray = field(repr=False)
@@ -85,7 +89,7 @@ def conclude(
     counts = _draw_counts(found, count_error, stream(problem.seed, "test"))
     low, median, high = (int(value) for value in np.quantile(counts, [0.05, 0.5, 0.95], method="inverted_cdf"))
     lag = float(np.average(found.lag[measured], weights=count_error[measured])) if count_error[measured].any() else 0.0
-    reasons = tuple(_faults(problem, options, found, lag, divergences))
+    verdict = Verdict(tuple(_faults(problem, options, found, lag, divergences)))
     return Width(
         k_c=median,
         k_c_interval=(low, high),
@@ -94,8 +98,7 @@ def conclude(
         k_lower=k_lower,
         k_upper=k_upper,
         lag=lag,
-        converged=not reasons,
-        reasons=reasons,
+        **verdict.fields(),
         probabilities=found.probabilities,
         free_energies=-found.log_odds,
         free_energies_se=found.se,
@@ -125,17 +128,25 @@ def _free_energy(log_probabilities: np.ndarray) -> np.ndarray:
     return np.where(np.isfinite(coarse), coarse.max() - coarse, np.nan)
 
 
-def _faults(problem: Problem, options: WidthOptions, found: Estimates, lag: float, divergences: int) -> Iterator[str]:
+def _faults(
+    problem: Problem, options: WidthOptions, found: Estimates, lag: float, divergences: int
+) -> Iterator[Finding]:
     count_error = count_errors(found, options.tolerance)
     if pending := int(np.sum(count_error[found.trips == 0])):
-        yield f"{pending} marginal feature(s) were not measured; raise the budget"
+        yield Finding("unmeasured", f"{pending} marginal feature(s) were not measured; raise the budget")
     elif (se := np.linalg.norm(count_error)) > options.tolerance:
-        yield f"the count's standard error is {se:.2f}, over {options.tolerance:g}; raise the budget"
+        yield Finding(
+            "count_error", f"the count's standard error is {se:.2f}, over {options.tolerance:g}; raise the budget"
+        )
     if lag > _MAX_LAG:
         enough = 1.4 * options.dwell * (lag / _MAX_LAG) ** 2  # the lag falls about as dwell^(-1/2)
-        yield f"lag: dragging up and down differ by twice {lag:.1f} nats; raise dwell to about {enough:.0f}"
+        yield Finding(
+            "lag", f"lag: dragging up and down differ by twice {lag:.1f} nats; raise dwell to about {enough:.0f}"
+        )
     if divergences:
-        yield f"divergences: {divergences}; at small noise, try float64"
+        yield Finding("divergences", f"divergences: {divergences}; at small noise, try float64")
     chance = problem.k * -np.expm1(problem.k * np.log1p(-stats.beta.sf(FOUND_IN_DRAW**2, 0.5, (problem.d - 1) / 2) / 2))
     if chance > 0.5 and found.probabilities.min() < 0.95:
-        yield f"d is too small to count features: random rows would hold {chance:.1f} by chance"
+        yield Finding(
+            "count_chance", f"d is too small to count features: random rows would hold {chance:.1f} by chance"
+        )

@@ -6,6 +6,7 @@ from typing import Any
 import bayes_fl
 from bayes_fl.tap import require_tap, tap_cost
 from bayes_fl.teacher import Problem, split_error
+from bayes_fl.verdict import Verdict
 from evaluation.registry import Cost
 
 
@@ -21,7 +22,7 @@ class TapAnalysis:
         tap = bayes_fl.solve_tap(problem)
         found = tap.summary()
         parts = split_error(tap.error, tap.probabilities > 0.5, problem.teacher(), None)
-        kept = ("error", "error_interval", "overlaps", "k_c_mean", "converged", "reasons", "warnings")
+        kept = ("error", "error_interval", "overlaps", "k_c_mean", *Verdict().fields())
         return (
             {name: found[name] for name in kept}
             | parts.columns()

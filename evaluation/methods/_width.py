@@ -22,7 +22,8 @@ class WidthAnalysis(WidthOptions):
     def solve(self, problem: Problem) -> dict[str, Any]:
         found = bayes_fl.measure_width(problem, **asdict(self)).summary()
         columns = {
-            name: found[name] for name in ("k_c_mean", "k_lower", "k_upper", "converged", "reasons", "gradients")
+            name: found[name]
+            for name in ("k_c_mean", "k_lower", "k_upper", "converged", "reasons", "failed_checks", "gradients")
         }
         low, high = found["k_c_interval"]
         return columns | {

@@ -120,7 +120,7 @@ def test_only_steady_chains_that_disagree_are_in_different_modes():
 
     def found(shift):
         draws = {"log_likelihood": rng.normal(size=(2, 200)) + shift, "prediction": rng.normal(size=(2, 200, 16))}
-        return list(modes(draws, ("log_likelihood",)))
+        return [found.sentence for found in modes(draws, ("log_likelihood",))]
 
     assert "disagree on log_likelihood" in found([[0], [5]])[0]
     assert not found(0) and not found(np.add.outer([0, 5], np.linspace(0, 9, 200)))

@@ -66,7 +66,7 @@ def test_chains_that_flip_often_overrule_tap_and_expose_a_wrong_weight():
     _, draws = toy_draws(vague := toy_weighing(4.0), states)
     assert not vague.needed(draws) and vague.apply(draws)["error"].mean() == draws["error"].mean()
     sure = toy_weighing(1e-4)
-    assert "other states than TAP expects" in next(sure.faults(sure.apply(draws)))
+    assert "other states than TAP expects" in next(sure.faults(sure.apply(draws))).sentence
 
 
 def test_chains_that_flip_about_different_means_do_not_overrule_tap():

@@ -134,7 +134,7 @@ def test_at_a_collective_transition_both_phases_are_weighed():
     error, interval = score_error(tied, teacher, problem.n)
     value, se = monte_carlo_error(tied.predict, teacher, samples=30_000)
     assert error == pytest.approx(value, abs=4 * se)
-    assert interval[1] > 5 * interval[0] and "both phases" in " ".join(cautions(tied, problem.d, problem.n))
+    assert interval[1] > 5 * interval[0] and "tap_phases" in dict(cautions(tied, problem.d, problem.n))
 
 
 def test_tiny_noise_is_resolved_until_the_verdict_says_otherwise():
@@ -165,7 +165,7 @@ def test_a_regime_outside_the_calibration_gets_a_warning():
 
 def test_many_rows_in_few_dimensions_get_a_warning(tap):
     wide = tap._mixture._replace(model=replace(BASE, k=300).model)
-    assert "by chance" in " ".join(cautions(wide, BASE.d, BASE.n))
+    assert "tap_chance" in dict(cautions(wide, BASE.d, BASE.n))
 
 
 def test_bad_input_is_refused_by_name(tap):

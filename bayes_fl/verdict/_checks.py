@@ -1,0 +1,55 @@
+"""Every code that a finding may have. Users' programs test these codes, so one is never renamed."""
+
+from typing import NamedTuple
+
+
+class Check(NamedTuple):
+    meaning: str
+    advice: str  # names the setting to change
+
+
+_LONGER = "Raise `budget`."
+_SAMPLE = "Sample the posterior instead, with the method `mclmc`."
+
+CHECKS = {
+    # Any run of chains.
+    "divergences": Check(
+        "Trajectories diverged after the warm-up.", "Leave `step_size` unset, or use `dtype` float64."
+    ),
+    "step_collapsed": Check("The step size has collapsed.", "Use `dtype` float64."),
+    "energy_error": Check("MCLMC's step is so large that it may be biased.", "Leave `step_size` unset."),
+    "too_short": Check("The chains are too short to be judged.", _LONGER),
+    "frozen": Check("A chain does not move.", "Leave `step_size` unset, or use `dtype` float64."),
+    "rhat": Check("The chains differ by more than each of them varies.", _LONGER),
+    "ess": Check("The chains hold too few independent draws.", _LONGER),
+    "standard_error": Check("The Monte Carlo error is larger than was asked for.", "Raise `budget` or `rtol`."),
+    "drift": Check("The result is still changing.", _LONGER),
+    "tree_depth": Check("NUTS was slowed by its largest tree depth.", "Use the sampler `hmc` if the run is too slow."),
+    "budget": Check("The run spent its whole budget.", _LONGER),
+    "fixed_step": Check("The step size was fixed.", "Leave `step_size` unset."),
+    "float32": Check("The noise may be too small for float32.", "Use `dtype` float64."),
+    # The posterior of a teacher's instance.
+    "features_moving": Check("The chains are still gaining or losing features.", _LONGER),
+    "flips": Check("The chains hold different features, and nothing weighs them.", _LONGER),
+    "states": Check("The chains hold other features than TAP expects.", _LONGER),
+    "estimators": Check("The two estimates of the error disagree.", "Raise `budget`, or try another `start`."),
+    "state_in_doubt": Check("A feature may or may not be learned.", "Take its probability from the method `tap`."),
+    "overlap_rhat": Check("The chains disagree on a feature's overlap.", "Raise `min_ess` before you quote it."),
+    "random_start": Check("Chains from the prior stay in different modes.", "Leave `start` unset."),
+    # TAP.
+    "tap_small_d": Check("TAP is an expansion in 1/d, and d is small.", _SAMPLE),
+    "tap_unsettled": Check("TAP did not reach a maximum of its free energy.", _SAMPLE),
+    "tap_identity": Check("TAP's error is far from what its states expect.", _SAMPLE),
+    "tap_uncalibrated": Check("TAP's interval was not calibrated for this problem.", _SAMPLE),
+    "tap_chance": Check("Some features are counted only by chance.", "Raise d, or lower k."),
+    "tap_phases": Check("The data leave two phases possible.", "Quote the interval, and not the error alone."),
+    "tap_caution": Check("TAP, which weighed the chains' states, gave a warning.", "Run `tap` to see it in full."),
+    # The measured width.
+    "unmeasured": Check("Some marginal features were not measured.", _LONGER),
+    "count_error": Check("The count is less precise than was asked for.", "Raise `budget` or `tolerance`."),
+    "lag": Check("Dragging a feature up and dragging it down disagree.", "Raise `dwell`."),
+    "count_chance": Check("Random rows would hold features by chance.", "Raise d, or lower k."),
+    # `infer`.
+    "modes": Check("The chains are in different modes.", "Use the predictions, and not the parameters."),
+    "pareto": Check("The leave-one-out estimate is unreliable for some rows.", "Compare models on held-out rows."),
+}
