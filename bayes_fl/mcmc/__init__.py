@@ -3,6 +3,7 @@
 from bayes_fl.utils import lazy_door
 
 if lazy_door(__name__):
+    from bayes_fl.mcmc._between import Scatter, pseudo_values, scatter
     from bayes_fl.mcmc._diagnostics import (
         MIN_DRAWS,
         Diagnostics,
@@ -14,10 +15,11 @@ if lazy_door(__name__):
     )
     from bayes_fl.mcmc._loop import Target, log_density
     from bayes_fl.mcmc._options import SAMPLERS, ChainOptions
-    from bayes_fl.mcmc._run import BURN_IN, run_chains
+    from bayes_fl.mcmc._run import run_chains
+    from bayes_fl.mcmc._schedules import BURN_IN, Assessment, InStages, Stage
     from bayes_fl.mcmc._state import Checkpoint, CheckpointError, RunState, load_checkpoint, stored_checkpoint
     from bayes_fl.mcmc._threads import ThreadMap, chain_threads
     from bayes_fl.mcmc._trace import Trace
     from bayes_fl.mcmc._tuning import Tuning, initial_tuning, length_for
-    from bayes_fl.mcmc._verdict import SIGNIFICANT, Draws, Observables, judge
+    from bayes_fl.mcmc._verdict import SIGNIFICANT, Draws, Observables, judge, sampler_faults, saturation
     from bayes_fl.mcmc._walker import Walker

@@ -28,6 +28,11 @@ class ChainOptions:
     step_size: float | None = checked(positive, default=None)
     max_draws: int = checked(whole, 100, default=20_000)
 
+    @property
+    def asks_for_mixing(self) -> bool:
+        """Whether a limit on R-hat or the ESS has been tightened."""
+        return self.min_ess > ChainOptions.min_ess or self.max_rhat < ChainOptions.max_rhat
+
     def __post_init__(self) -> None:
         if self.min_ess < ChainOptions.min_ess:
             raise InputError(f"min_ess can only be tightened: give 20 or more, not {self.min_ess:g}.")

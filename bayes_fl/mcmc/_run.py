@@ -1,4 +1,4 @@
-"""The driver: it advances all chains round by round, until the verdict passes or the budget ends."""
+"""The driver: it advances all chains round by round, until the schedule is content or the budget ends."""
 
 import time
 from collections.abc import Callable
@@ -7,19 +7,19 @@ from typing import Any
 import jax
 import numpy as np
 
-from bayes_fl.mcmc._diagnostics import diagnose
 from bayes_fl.mcmc._kernels import Chain, tree_stats
-from bayes_fl.mcmc._loop import Target, advance, chunk_size, new_chain
+from bayes_fl.mcmc._loop import Target, advance, advance_together, chunk_size, new_chain
 from bayes_fl.mcmc._options import ChainOptions
+from bayes_fl.mcmc._schedules import Schedule, UntilMixed
 from bayes_fl.mcmc._state import Checkpoint, RunState, load_checkpoint, save_checkpoint
 from bayes_fl.mcmc._threads import ThreadMap, chain_threads
 from bayes_fl.mcmc._trace import Trace
-from bayes_fl.mcmc._tuning import initial_tuning, retune
-from bayes_fl.mcmc._verdict import Draws, Observables, failed_checks, judge
+from bayes_fl.mcmc._tuning import initial_tuning
+from bayes_fl.mcmc._verdict import Draws, Observables
+from bayes_fl.numerics import on_accelerator
 from bayes_fl.utils import InputError, progress_bar
 from bayes_fl.verdict import Verdict
 
-BURN_IN = 0.2  # of all draws, or the warm-up if that is longer
 CHECKPOINT_SECONDS = 20.0
 _RESERVOIR = 128  # draws a chain
 
@@ -33,19 +33,25 @@ def run_chains(
     options: ChainOptions,
     rng: np.random.Generator,
     *,
+    schedule: Schedule | None = None,
     stretch: float = 1.0,
     checkpoint: Checkpoint | None = None,
     progress: bool = False,
 ) -> tuple[RunState, Verdict]:
-    """Sample `target` from the `start`. `stretch` holds until there are draws."""
+    """Sample `target` from the `start`, by default until the chains have mixed.
+
+    `stretch` is how much wider the target is than its curvature says. It holds until there are draws.
+    """
     began = saved = time.monotonic()
+    schedule = schedule or UntilMixed(observables, options)
     with chain_threads(options.chains, options.dtype) as each, progress_bar(options.sampler, progress) as report:
-        run = _Run(target, observables, options, rng, each)
+        run = _Run(target, observables, options, schedule, rng, each)
         state = (load_checkpoint(checkpoint) if checkpoint else None) or run.begin(start, stretch)
+        state.trace.capacity = schedule.capacity()
         earlier = state.seconds
         if not np.isfinite([chain.logdensity for chain in state.chains]).all():
             raise InputError(f"The log density overflows {options.dtype} at the start. Is noise_var too small?")
-        while not (run.exhausted(state) or (state.draws and run.passes(state))):
+        while not (run.exhausted(state) or (state.draws and schedule.is_finished(state))):
             run.step(state)
             if progress:
                 report(*run.status(state))
@@ -57,21 +63,33 @@ def run_chains(
             save_checkpoint(checkpoint, state)
         if options.sampler == "nuts":
             state.trace.arrays |= tree_stats(state.trace.arrays["n_steps"] - target.move_gradients)
-        return state, run.verdict(state)
+        return state, schedule.verdict(state)
 
 
 @jax.jit
 def _evaluate(target: Target, position: np.ndarray) -> Any:
-    return target.evaluate(jax.numpy.asarray(position))
+    with jax.default_matmul_precision("highest"):
+        return target.evaluate(jax.numpy.asarray(position))
 
 
 class _Run:
-    """The fixed parts of a run. Its methods create, advance and judge a `RunState`."""
+    """The fixed parts of a run. Its methods create and advance a `RunState`."""
 
     def __init__(
-        self, target: Target, observables: Observables, options: ChainOptions, rng: np.random.Generator, each: ThreadMap
+        self,
+        target: Target,
+        observables: Observables,
+        options: ChainOptions,
+        schedule: Schedule,
+        rng: np.random.Generator,
+        each: ThreadMap,
     ) -> None:
-        self._target, self._observables, self._options, self._rng, self._each = target, observables, options, rng, each
+        self._target = target
+        self._observables = observables
+        self._options = options
+        self._schedule = schedule
+        self._rng = rng
+        self._each = each
         self._budget = options.budget or np.inf
         self._seeds = rng.integers(2**32, size=(options.chains, 2), dtype=np.uint32)
 
@@ -83,7 +101,7 @@ class _Run:
 
         chains = self._each(chain, range(self._options.chains), self._rng.spawn(self._options.chains))
         tuning = initial_tuning(self._options, chains[0].position.size, stretch)
-        return RunState(chains, tuning, Trace(self._options.max_draws), Trace(_RESERVOIR), gradients=len(chains))
+        return RunState(chains, tuning, Trace(self._schedule.capacity()), Trace(_RESERVOIR), gradients=len(chains))
 
     def step(self, state: RunState) -> None:
         """One round: draw, observe, retune, and drop the burn-in."""
@@ -94,56 +112,43 @@ class _Run:
         self._record(state, np.array(numbers), records, stats)
 
         settled = int(np.searchsorted(state.trace.numbers, state.tuning.settled_at))
-        # A change discards every draw, which is no use once the budget cannot replace them.
-        affordable = state.tuning.warming_up or state.gradients < self._budget / 2
-        if settled < state.trace.numbers.size and affordable and not self.exhausted(state):
+        if settled < state.trace.numbers.size and not self.exhausted(state):
             recent = {name: values[:, settled:] for name, values in state.trace.arrays.items()}
-            stretch = self._observables.stretch(recent)
-            state.tuning = retune(state.tuning, self._options, state.dimension, recent, stretch, state.draws)
+            self._schedule.retune(state, recent)
         for trace in (state.trace, state.reservoir):
-            trace.discard_before(max(state.tuning.settled_at, int(BURN_IN * state.draws)))
-
-    def verdict(self, state: RunState) -> Verdict:
-        return judge(state.trace.arrays, self._observables, self._options, state.dimension)
-
-    def passes(self, state: RunState) -> bool:
-        return not any(failed_checks(state.trace.arrays, self._observables, self._options, state.dimension))
+            trace.discard_before(self._schedule.first_kept(state))
 
     def exhausted(self, state: RunState) -> bool:
         return state.draws > 0 and state.gradients >= self._budget
 
     def status(self, state: RunState) -> tuple[float, str]:
-        """The fraction done, and a line for the progress bar."""
-        options, name, spent = self._options, self._observables.watched[0], state.gradients / self._budget
-        found = diagnose(self._observables.derive(state.trace.arrays)[name])
-        if not np.isfinite(found.se):
-            return spent, f"warming up, {state.gradients:,} gradients"
-        narrow = (options.rtol * found.mean / found.se) ** 2 if options.rtol else 1
-        precise = min(found.ess / options.min_ess, narrow, 0.95)
-        status = f"{name} {found.mean:.4g} +- {found.se:.1g}, ESS {found.ess:.0f}, {state.gradients:,} gradients"
-        return max(spent, precise), status
+        done, line = self._schedule.status(state)
+        return max(done, state.gradients / self._budget), f"{line}, {state.gradients:,} gradients"
 
     def _round_size(self, state: RunState) -> int:
-        """Rounds grow with the run, so that judging it stays cheap and it overshoots by a few per cent."""
         if not state.draws:
             return 1
-        if state.tuning.warming_up:
-            size = 1 if state.dimension >= 2000 else 4
-        else:
-            size = min(max(4, state.draws // 16), chunk_size(state.dimension))
-        return int(np.clip(np.ceil((self._budget - state.gradients) * state.draws / state.gradients), 1, size))
+        affordable = np.ceil((self._budget - state.gradients) * state.draws / state.gradients)
+        return int(np.clip(affordable, 1, self._schedule.round_size(state)))
 
     def _draw(self, state: RunState, numbers: range) -> tuple[np.ndarray, Draws]:
+        """A CPU gives each chain a thread. An accelerator is kept busy only by all the chains as one batch."""
         # The same for every chain, so that none waits for another.
         jitters = np.random.default_rng([*self._seeds[0], numbers[0]]).random(chunk_size(state.dimension))
+        sampler, target = self._options.sampler, self._target
+        paces = np.array([state.tuning.of_chain(index) for index in range(len(state.chains))])
 
-        def run(chain: Chain, seed: np.ndarray) -> Any:
-            return advance(self._options.sampler, self._target, chain, state.tuning, seed, jitters, numbers)
+        def run(chain: Chain, pace: np.ndarray, seed: np.ndarray) -> Any:
+            return advance(sampler, target, chain, pace, seed, jitters, numbers)
 
-        chains, records, each = zip(*self._each(run, state.chains, self._seeds), strict=True)
+        if on_accelerator():
+            advanced = advance_together(sampler, target, state.chains, paces, self._seeds, jitters, numbers)
+        else:
+            advanced = self._each(run, state.chains, paces, self._seeds)
+        chains, records, each = zip(*advanced, strict=True)
         state.chains = list(chains)
         stats = {name: np.array([one[name] for one in each]) for name in each[0]}
-        return np.array(records), stats | {"step_size": np.full(stats["lp"].shape, state.tuning.step_size)}
+        return np.array(records), stats | {"step_size": np.tile(paces[:, :1], len(numbers))}
 
     def _record(self, state: RunState, numbers: np.ndarray, records: np.ndarray, stats: Draws) -> None:
         stored = state.reservoir.wants(numbers)

@@ -1,6 +1,6 @@
-"""Tuning of the step size and the trajectory length, which all chains share.
+"""Tuning of the step size and the trajectory length.
 
-The step adapts after every round of a short warm-up. Afterwards both stay fixed unless the draws show
+For long chains, the step adapts after every round of a short warm-up. Afterwards both stay fixed unless the draws show
 them to be far off, and any change discards all the draws before it.
 """
 
@@ -25,6 +25,12 @@ class Tuning(NamedTuple):
     length: float
     rounds: int = 0
     settled_at: int = 0  # the number of draws made before the last change
+    step_factors: tuple[float, ...] = ()  # of each chain, if some need a smaller step than the others
+
+    def of_chain(self, index: int) -> tuple[float, float]:
+        """Its step and length. However small the step, a draw takes at most twice the steps of the others."""
+        factor = self.step_factors[index] if self.step_factors else 1.0
+        return self.step_size * factor, self.length * min(1.0, 2 * factor)
 
     @property
     def warming_up(self) -> bool:
@@ -66,6 +72,12 @@ def retune(
             return tuning
     step_size = options.step_size or min(MAX_STEP, tuning.step_size * float(np.exp(change)))
     return tuning._replace(step_size=step_size, length=length, settled_at=draws)
+
+
+def corrected_step(step_size: float, options: ChainOptions, dimension: int, recent: dict[str, np.ndarray]) -> float:
+    """After one full correction, which suits statistics that are pooled over several chains."""
+    change = step_change(options.sampler, dimension, recent)[0]
+    return options.step_size or min(MAX_STEP, step_size * float(np.exp(change)))
 
 
 def step_change(sampler: str, dimension: int, recent: dict[str, np.ndarray]) -> tuple[float, bool, bool]:

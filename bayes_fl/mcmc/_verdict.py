@@ -32,12 +32,12 @@ class Observables(NamedTuple):
 def judge(draws: Draws, observables: Observables, options: ChainOptions, dimension: int) -> Verdict:
     """Check the kept draws of a run whose positions have `dimension` coordinates."""
     failures = tuple(failed_checks(draws, observables, options, dimension))
-    return Verdict(failures, tuple(_saturation(draws)))
+    return Verdict(failures, tuple(saturation(draws)))
 
 
 def failed_checks(draws: Draws, observables: Observables, options: ChainOptions, dimension: int) -> Iterator[Finding]:
     """The cheap checks come first, since a run that goes on needs only one failure."""
-    yield from _sampler_faults(draws, dimension)
+    yield from sampler_faults(draws, dimension)
     if (count := draws["diverging"].shape[1]) < MIN_DRAWS:
         yield Finding("too_short", f"too short: {count} draws a chain after warm-up")
         return
@@ -49,7 +49,7 @@ def failed_checks(draws: Draws, observables: Observables, options: ChainOptions,
     yield from observables.faults(draws)
 
 
-def _saturation(draws: Draws) -> Iterator[Finding]:
+def saturation(draws: Draws) -> Iterator[Finding]:
     if share := np.mean(draws.get("reached_max_treedepth", False)):
         yield Finding(
             "tree_depth",
@@ -58,7 +58,7 @@ def _saturation(draws: Draws) -> Iterator[Finding]:
         )
 
 
-def _sampler_faults(draws: Draws, dimension: int) -> Iterator[Finding]:
+def sampler_faults(draws: Draws, dimension: int) -> Iterator[Finding]:
     if divergences := int(draws["diverging"].sum()):
         yield Finding("divergences", f"divergences: {divergences} after warm-up")
     if (step := draws["step_size"].min()) < _COLLAPSED_STEP:

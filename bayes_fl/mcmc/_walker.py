@@ -42,7 +42,9 @@ class Walker:
 
     def _chunk(self, target: Target, seed: np.ndarray, jitters: np.ndarray, draws: int) -> Any:
         chain, tuning = Chain._make([*self._chain[:2], None, None]), self.tuning
-        self._chain, records, stats = advance(self._sampler, target, chain, tuning, seed, jitters, range(draws))
+        self._chain, records, stats = advance(
+            self._sampler, target, chain, tuning.of_chain(0), seed, jitters, range(draws)
+        )
         self.gradients += int(stats["n_steps"].sum())
         self.divergences += int(stats["diverging"].sum())
         change = step_change(self._sampler, chain.position.size, stats)[0] / max(

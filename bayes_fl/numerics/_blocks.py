@@ -24,9 +24,14 @@ class Blocks(NamedTuple):
     n: Array
 
 
+def on_accelerator() -> bool:
+    """Whether JAX's default device is anything but a CPU."""
+    return jax.device_put(np.int32(0)).devices().pop().platform != "cpu"
+
+
 def block_size(cpu: int) -> int:
     """A CPU wants a block to stay in its cache; an accelerator wants few, large products."""
-    return cpu if jax.device_put(np.int32(0)).devices().pop().platform == "cpu" else 16 * cpu
+    return 16 * cpu if on_accelerator() else cpu
 
 
 def to_blocks(

@@ -10,6 +10,7 @@ For correlated inputs, n becomes n l along an eigenvector of their second moment
 rows in the eigenvectors of both matrices, each entry in its own unit.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -100,15 +101,28 @@ def make_target(
     model: KnownModel, X: np.ndarray, y: np.ndarray, dtype: str, swaps: bool = False, white: bool = True
 ) -> PosteriorTarget:
     """Unless the inputs are said to be `white`, the coordinates also undo the second moment of X."""
-    (n, d), axes = X.shape, None
-    if white:
-        to_rows = whitening(model, n, d)
-    else:
-        (values, to_rows), (variances, vectors) = _curvature(model), np.linalg.eigh(second_moment(X))
-        axes = InputAxes(vectors.T, (d + n / model.noise_var * np.outer(values, np.maximum(variances, 0))) ** -0.5)
+    return tempered_targets(model, X, y, dtype, swaps, white)(model.noise_var)
+
+
+def tempered_targets(
+    model: KnownModel, X: np.ndarray, y: np.ndarray, dtype: str, swaps: bool, white: bool
+) -> Callable[[float], PosteriorTarget]:
+    """The model's target as a function of the noise variance that it assumes. All share one copy of the data."""
+    n, d = X.shape
+    spectrum = None if white else np.linalg.eigh(second_moment(X))
     with jax.enable_x64(dtype == "float64"):
         data = to_blocks(X, y - model.intercept, dtype, block_size(512))
-        given = (model.readouts, model.noise_var, to_rows, np.linalg.inv(to_rows), None, axes)
-        return PosteriorTarget(
-            model.units, swaps, data, *jax.tree.map(lambda x: jax.device_put(np.asarray(x, dtype)), given)
-        )
+
+    def target_at(noise_var: float) -> PosteriorTarget:
+        if spectrum is None:
+            to_rows, axes = whitening(model._replace(noise_var=noise_var), n, d), None
+        else:
+            values, to_rows = _curvature(model)
+            curvatures = d + n / noise_var * np.outer(values, np.maximum(spectrum.eigenvalues, 0))
+            axes = InputAxes(spectrum.eigenvectors.T, curvatures**-0.5)
+        given = (model.readouts, noise_var, to_rows, np.linalg.inv(to_rows), None, axes)
+        with jax.enable_x64(dtype == "float64"):
+            arrays = jax.tree.map(lambda x: jax.device_put(np.asarray(x, dtype)), given)
+        return PosteriorTarget(model.units, swaps, data, *arrays)
+
+    return target_at

@@ -1,13 +1,14 @@
 """The few numbers that are kept of a draw, and the checks on them. Only this and the starts see the teacher."""
 
 from collections.abc import Callable, Iterator
-from itertools import combinations
+from itertools import combinations_with_replacement
 
 import numpy as np
 
 from bayes_fl.mcmc import SIGNIFICANT, Draws, Observables, pooled_worth, rank_rhat, standard_error, trend
 from bayes_fl.model import Expansion, KnownModel, Network, cosines, expand, inner
-from bayes_fl.posterior._weighing import Weighing
+from bayes_fl.posterior._options import BOTH, FOLLOWING, teachers_chains
+from bayes_fl.posterior._weighing import Weighing, error_series
 from bayes_fl.teacher import FOUND_IN_DRAW, inputs_of, match
 from bayes_fl.verdict import Finding
 
@@ -18,27 +19,37 @@ _MANY = 10  # features
 
 
 def observables_for(
-    model: KnownModel, teacher: Network, weighing: Weighing | None = None, follow: bool = False, matched: bool = True
+    model: KnownModel, teacher: Network, weighing: Weighing | None = None, start: str = "", matched: bool = True
 ) -> Observables:
     """`error` is one series for all chains, so it is the Gibbs error's R-hat that compares the chains.
 
-    With `follow`, a feature's overlap is with whichever row holds it. The two errors estimate one number only if the
-    model is `matched` to the teacher.
+    The two errors estimate one number only if the model is `matched` to the teacher.
     """
     decided = ~weighing.in_doubt if weighing else np.ones(len(teacher.rows), bool)
     dimension = inputs_of(teacher).effective_dimension(teacher.rows.shape[1])
 
     def faults(draws: Draws) -> Iterator[Finding]:
         yield from _decay(draws["matched_overlap"][..., decided])
-        yield from _disagreement(draws, dimension) if matched else ()
+        if matched:
+            error, half_gibbs = (draws[name].mean() for name in ERRORS)
+            noise = float(np.hypot(*(standard_error(draws[name]) for name in ERRORS)))
+            yield from disagreement(error, half_gibbs, noise, draws["matched_overlap"], dimension)
         yield from weighing.faults(draws) if weighing else ()
         yield from _flips(draws["matched_overlap"], decided)
 
+    def stretch(draws: Draws) -> float:
+        if start != BOTH:
+            return stretch_for(draws["spread"].mean(), model.noise_var)
+        # Blind chains may be stuck far away. Those from the teacher begin at one point, and their Gibbs error is
+        # the first to show how far they range.
+        first = teachers_chains(len(draws["pairs"]))
+        return stretch_for(draws["half_gibbs_error"][:first].mean(), model.noise_var)
+
     return Observables(
-        _Scorer(model, teacher, weighing, follow),
+        _Scorer(model, teacher, weighing, start),
         ERRORS,
         faults,
-        lambda draws: stretch_for(draws["spread"].mean(), model.noise_var),
+        stretch,
         weighing.apply if weighing else lambda draws: draws,
         lambda draws: _worth(draws["matched_overlap"][..., decided], teacher.readouts[decided]),
     )
@@ -46,8 +57,10 @@ def observables_for(
 
 def name_features(indices: np.ndarray) -> str:
     """Features count from 1."""
-    more = f" and {indices.size - 8} more" * (indices.size > 8)
-    return f"feature{'s' * (indices.size > 1)} {', '.join(map(str, indices[:8] + 1))}{more}"
+    listed = ", ".join(map(str, indices[:8] + 1))
+    if indices.size > 8:
+        listed += f" and {indices.size - 8} more"
+    return f"features {listed}" if indices.size > 1 else f"feature {listed}"
 
 
 def stretch_for(error: float, noise_var: float) -> float:
@@ -56,8 +69,10 @@ def stretch_for(error: float, noise_var: float) -> float:
 
 
 class _Scorer:
-    def __init__(self, model: KnownModel, teacher: Network, weighing: Weighing | None, follow: bool) -> None:
-        self._model, self._weighing, self._follow = model, weighing, follow
+    def __init__(self, model: KnownModel, teacher: Network, weighing: Weighing | None, start: str) -> None:
+        self._model = model
+        self._weighing = weighing
+        self._start = start
         self._inputs = inputs_of(teacher)
         self._teacher = expand(self._inputs.on_white_inputs(teacher))
         self._labels = None if self._inputs.held_out is None else teacher.predict(self._inputs.held_out)
@@ -72,19 +87,24 @@ class _Scorer:
         """
         chains = [self._model.expand(self._inputs.standardise(draws.astype(float))) for draws in rows]
         product = self._exact_products(chains) if self._labels is None else self._held_out_products(rows)
-        gibbs = np.array([product(a, a) for a in range(len(chains))])
-        error = np.mean([product(a, b) for a, b in combinations(range(len(chains)), 2)], axis=0, keepdims=True)
+        pairs = np.empty((len(chains), rows.shape[1], len(chains)))
+        for a, b in combinations_with_replacement(range(len(chains)), 2):
+            pairs[a, :, b] = pairs[b, :, a] = product(a, b)
+        gibbs = np.einsum("ata->at", pairs)
+        error = error_series(pairs)
         cosine = np.array([cosines(chain, self._teacher) for chain in chains])
         own = np.zeros((*gibbs.shape, cosine.shape[-1]), dtype=np.float32)
         own[..., : min(cosine.shape[-2:])] = np.diagonal(cosine, axis1=2, axis2=3)
         matched = np.array([[match(draw) for draw in chain] for chain in np.abs(cosine)], np.float32)
-        states = {"products": np.array([*map(self._weighing.products, chains)])} if self._weighing else {}
-        return states | {
+        observed = {"pairs": pairs} if self._start == BOTH else {}
+        if self._weighing:
+            observed["products"] = np.array([self._weighing.products(chain) for chain in chains])
+        return observed | {
             "error": error,
             "spread": gibbs.mean(axis=0) - error,
             # A true draw would have a tail of its own, which doubles the tail's share.
             "half_gibbs_error": (gibbs + self._model.dropped_power) / 2,
-            "overlap": np.where(self._follow & (matched > FOUND_IN_DRAW), matched, own),
+            "overlap": np.where((self._start in FOLLOWING) & (matched > FOUND_IN_DRAW), matched, own),
             "matched_overlap": matched,
         }
 
@@ -128,14 +148,14 @@ def _flips(matched: np.ndarray, decided: np.ndarray) -> Iterator[Finding]:
         )
 
 
-def _disagreement(draws: Draws, d: float) -> Iterator[Finding]:
-    """The estimators agree on average over teachers; on one, to about 1/sqrt(2 k_c d) of their size."""
-    error, half_gibbs = (draws[name].mean() for name in ERRORS)
-    learned = max(1, int(np.sum(draws["matched_overlap"].mean(axis=(0, 1)) > FOUND_IN_DRAW)))
+def disagreement(error: float, half_gibbs: float, noise: float, matched: np.ndarray, d: float) -> Iterator[Finding]:
+    """The estimators agree on average over teachers; on one, to about 1/sqrt(2 k_c d) of their size.
+
+    `noise` is the standard error of their difference, and `matched` holds the draws' matched overlaps.
+    """
+    learned = max(1, int(np.sum(matched.mean(axis=(0, 1)) > FOUND_IN_DRAW)))
     instance = half_gibbs * (1 / np.sqrt(2 * learned * d) + 1 / d)
-    if abs(error - half_gibbs) > SIGNIFICANT * np.linalg.norm(
-        [instance, *(standard_error(draws[name]) for name in ERRORS)]
-    ):
+    if abs(error - half_gibbs) > SIGNIFICANT * np.hypot(instance, noise):
         yield Finding(
             "estimators",
             f"estimators disagree: error is {error:.4g} and half_gibbs_error is {half_gibbs:.4g}, "

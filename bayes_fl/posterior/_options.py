@@ -14,7 +14,11 @@ from bayes_fl.teacher import Problem, require_white_inputs
 from bayes_fl.theory import NoTheoryError, has_quadratic_part, require_theory
 from bayes_fl.utils import InputError, checked, choice, flag, positive, unknown, whole
 
-STARTS = ("tap", "guided", "teacher", "random")
+BOTH = "both"  # many short chains from two sides. Every other start is that of a few long chains.
+STARTS = (BOTH, "tap", "guided", "teacher", "random")
+FOLLOWING = (BOTH, "tap")  # from these starts, a feature's overlap is with whichever row holds it
+SHORT_CHAINS = 8
+_FEWEST_SHORT_CHAINS = 6  # a side's own standard error takes three
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,8 +48,16 @@ def as_network(problem: Any) -> Problem:
     return problem.as_network()
 
 
-def resolve_options(problem: Problem, given: dict[str, Any], prefer_tap: bool = True) -> Options:
-    """Check `given`, and fill in the defaults that depend on the problem."""
+def teachers_chains(chains: int) -> int:
+    """From the start `both`, the first so many chains are the teacher's side."""
+    return (chains + 1) // 2
+
+
+def resolve_options(problem: Problem, given: dict[str, Any], begun: str | None = None) -> Options:
+    """Check `given`, and fill in the defaults that depend on the problem.
+
+    `begun` is the start that a checkpoint or a run's folder began with, whose design is kept.
+    """
     names = [field.name for field in fields(Options)]
     for name in given:
         if name not in names:
@@ -54,39 +66,65 @@ def resolve_options(problem: Problem, given: dict[str, Any], prefer_tap: bool = 
     if options.readouts is not None:
         options = replace(options, readouts=canonical_readout("readouts", options.readouts, options.width or problem.k))
     model = options.student(problem)
-    if mismatch(problem, model):
-        if options.start in ("tap", "guided") or options.collapse_tail:
-            what = "collapse_tail" if options.collapse_tail else f"The start {options.start!r}"
-            raise InputError(f"{what} is for the Bayes-optimal student. A mismatched one starts at teacher or random.")
-        options = replace(options, start=options.start or "teacher")
-    if options.start == "tap":
-        require_tap(problem)
-        if options.collapse_tail:
-            raise InputError("collapse_tail cannot be combined with the start 'tap', which weighs every feature.")
-    if options.collapse_tail:
-        require_white_inputs("collapse_tail", problem)
-    if has_quadratic_part(activation := problem.model.activation) and options.collapse_tail:
-        raise InputError(
-            f"collapse_tail needs c_2 = 0: with {activation.name!r} even the weakest features are not noise."
-        )
-    try:
-        require_theory(problem)
-        # With c_2 != 0 the theory's k_c is only a convention.
-        usual = "teacher" if has_quadratic_part(activation) else "guided"
-        start = options.start or ("tap" if prefer_tap and not options.collapse_tail and tap_applies(problem) else usual)
-    except NoTheoryError as error:
-        if options.start == "guided" or options.collapse_tail:
-            needs = "collapse_tail" if options.collapse_tail else "The guided start"
-            raise InputError(f"{needs} needs the theory. {error}") from None
-        start = options.start or "teacher"
+    is_mismatched = bool(mismatch(problem, model))
+    _require_possible(problem, options, is_mismatched)
+
+    has_few_chains = "chains" in given and options.chains < _FEWEST_SHORT_CHAINS
+    asks_for_long = has_few_chains or "min_ess" in given or "max_rhat" in given
+    if options.start:
+        start = options.start
+    elif is_mismatched:
+        start = "teacher"
+    elif options.collapse_tail:
+        start = "guided"
+    elif begun == BOTH or (begun is None and not asks_for_long):
+        start = BOTH
+    else:
+        start = _long_start(problem, prefer_tap=begun in (None, "tap"))
+
+    chains = SHORT_CHAINS if start == BOTH and "chains" not in given else options.chains
+    if start == BOTH and chains < _FEWEST_SHORT_CHAINS:
+        raise InputError(f"A run from the start 'both' needs at least {_FEWEST_SHORT_CHAINS} chains, not {chains}.")
     # About the same work at every size: a few minutes on a laptop.
     budget = options.budget or int(np.clip(2e13 / (problem.n * problem.d * model.features), 20_000, 400_000))
-    return replace(
-        options,
-        start=start,
-        budget=budget,
-        swaps=start in ("tap", "random") if options.swaps is None else options.swaps,
-    )
+    swaps = start in (BOTH, "tap", "random") if options.swaps is None else options.swaps
+    return replace(options, start=start, chains=chains, budget=budget, swaps=swaps)
+
+
+def _long_start(problem: Problem, prefer_tap: bool) -> str:
+    if prefer_tap and tap_applies(problem):
+        return "tap"
+    try:
+        require_theory(problem)
+    except NoTheoryError:
+        return "teacher"
+    # With c_2 != 0 the theory's k_c is only a convention.
+    return "teacher" if has_quadratic_part(problem.model.activation) else "guided"
+
+
+def _require_possible(problem: Problem, options: Options, is_mismatched: bool) -> None:
+    """Refuse a start or an approximation that does not apply."""
+    if is_mismatched and (options.start in (BOTH, "tap", "guided") or options.collapse_tail):
+        what = "collapse_tail" if options.collapse_tail else f"The start {options.start!r}"
+        raise InputError(f"{what} is for the Bayes-optimal student. A mismatched one starts at teacher or random.")
+    if options.start == "tap":
+        require_tap(problem)
+    if options.collapse_tail:
+        if options.start in FOLLOWING:
+            raise InputError(
+                f"collapse_tail cannot be combined with the start {options.start!r}, which needs every row."
+            )
+        require_white_inputs("collapse_tail", problem)
+        if has_quadratic_part(activation := problem.model.activation):
+            raise InputError(
+                f"collapse_tail needs c_2 = 0: with {activation.name!r} even the weakest features are not noise."
+            )
+    if options.start == "guided" or options.collapse_tail:
+        try:
+            require_theory(problem)
+        except NoTheoryError as error:
+            needs = "collapse_tail" if options.collapse_tail else "The guided start"
+            raise InputError(f"{needs} needs the theory. {error}") from None
 
 
 def sampling_memory(d: int, k: int, n: int, settings: Mapping[str, Any]) -> float:
@@ -95,7 +133,8 @@ def sampling_memory(d: int, k: int, n: int, settings: Mapping[str, Any]) -> floa
     size = np.dtype(settings.get("dtype", Options.dtype)).itemsize
     per_chain = 300.0 * k * d * size + 300.0 * k**2
     pointwise = 3e8 + 3000.0 * k * d if settings.get("pointwise") else 0
-    return n * (d + 8.0) * (4 + size) + settings.get("chains", Options.chains) * per_chain + pointwise
+    chains = settings.get("chains", SHORT_CHAINS if settings.get("start") == BOTH else Options.chains)
+    return n * (d + 8.0) * (4 + size) + chains * per_chain + pointwise
 
 
 def student_width(k: int, settings: Mapping[str, Any]) -> int:

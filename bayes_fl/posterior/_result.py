@@ -3,24 +3,15 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayes_fl.mcmc import Diagnostics, diagnose
 from bayes_fl.model import ActivationLike, KnownModel, Network
-from bayes_fl.posterior._observables import ERRORS
-from bayes_fl.posterior._options import Options
-from bayes_fl.posterior._remarks import error_interval, remarks
-from bayes_fl.posterior._student import mismatch, mismatch_label
-from bayes_fl.teacher import FOUND_IN_DRAW, Problem, found_mask, inputs_of, split_error
+from bayes_fl.posterior._options import FOLLOWING
+from bayes_fl.teacher import FOUND_IN_DRAW, found_mask, inputs_of, split_error
 from bayes_fl.utils import notebook_table, plain, with_interval, write_atomically
-
-if TYPE_CHECKING:
-    from bayes_fl.mcmc import RunState
-    from bayes_fl.posterior._starts import Start
-    from bayes_fl.verdict import Verdict
 
 _SHOWN = ("error", "error_se", "error_interval", "half_gibbs_error", "half_gibbs_error_se", "converged", "label")
 
@@ -30,19 +21,25 @@ class Posterior:
     """What `sample` returns and `Posterior.load` reads.
 
     Attributes:
-        error: The error of the posterior mean, by the two-chain estimator.
+        error: The error of the posterior mean, from the products of pairs of chains.
         error_se: Its Monte Carlo standard error. Variation between instances is not in it.
         error_interval: A 90% interval for the error of this instance's exact posterior mean.
+        error_bounds: Where nothing weighs the states, a limit from below by chains from the teacher, and one from
+            above by chains that never saw it. Otherwise None.
         interval_note: What that interval covers, and what it leaves out.
         half_gibbs_error: Half the mean error of one draw; equal to `error` on average over teachers.
-        overlaps: Each feature's mean cosine with its own row. From the start `tap`, with the row that holds it, if any.
+        overlaps: Each feature's mean cosine with its own row. From the starts `both` and `tap`, with the row that
+            holds it, if any.
         matched_overlaps: The mean absolute cosine after matching rows to features, draw by draw.
         features_found: Features with an absolute cosine above 0.7 with a mean row in most chains. With swap
-            moves or the start `tap`, those whose matched overlap is above 0.5.
-        converged: Whether every check passed; `reasons` lists those that did not.
+            moves or those two starts, those whose matched overlap is above 0.5.
+        converged: Whether `error_interval` can be trusted. `reasons` has a sentence for each check that failed, and
+            `failed_checks` its stable code.
+        mixed: Whether the chains also pass the R-hat, ESS and other checks of long chains. Short ones seldom do.
         warnings: Doubts that do not fail the verdict, such as overlaps on which the chains disagree; and advice.
+            `warning_codes` has their codes.
         diagnostics: ArviZ's R-hat and bulk and tail ESS of the errors and of each overlap; divergences, the step
-            size, and NUTS's tree depth.
+            size, and NUTS's tree depth. From the start `both`, also each chain's origin and each side's own error.
         label: The start, and any approximation. Quote it with the numbers.
         mismatched: Whether the student's model differs from the teacher's. Its error is then exact, but no optimum.
         gradients: Gradient evaluations over all chains, warm-up included.
@@ -51,6 +48,7 @@ class Posterior:
     error: float
     error_se: float
     error_interval: tuple[float, float]
+    error_bounds: tuple[float, float] | None = None
     interval_note: str
     half_gibbs_error: float
     half_gibbs_error_se: float
@@ -59,6 +57,7 @@ class Posterior:
     matched_overlaps: np.ndarray
     matched_overlaps_se: np.ndarray
     converged: bool
+    mixed: bool = False
     reasons: tuple[str, ...]
     failed_checks: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -87,7 +86,7 @@ class Posterior:
 
     @property
     def _found(self) -> np.ndarray:
-        if self.settings["options"]["swaps"] or self.start == "tap":  # a feature has no row of its own
+        if self.settings["options"]["swaps"] or self.start in FOLLOWING:  # a feature has no row of its own
             return self.matched_overlaps > FOUND_IN_DRAW
         means = self._reservoir[:, :, : self._model.features].mean(axis=1)
         return np.mean([found_mask(rows, self._teacher) for rows in means], axis=0) > 0.5
@@ -96,6 +95,7 @@ class Posterior:
         lines = {
             "error": with_interval(self.error, self.error_interval),
             "the interval covers": self.interval_note,
+            **({"bounds": "{:.4g} to {:.4g}".format(*self.error_bounds)} if self.error_bounds else {}),
             "half Gibbs error": f"{self.half_gibbs_error:.4g} \u00b1 {self.half_gibbs_error_se:.2g}",
             "features found": f"{self.features_found} of {self.overlaps.size}",
             "start": self.label,
@@ -132,80 +132,6 @@ class Posterior:
         from bayes_fl.utils import open_in_arviz
 
         return open_in_arviz(file_content(self))
-
-
-def collect(
-    problem: Problem,
-    options: Options,
-    model: KnownModel,
-    teacher: Network,
-    start: "Start",
-    state: "RunState",
-    verdict: "Verdict",
-    worth: float,
-) -> Posterior:
-    kept, weighing = state.trace.arrays, start.weighing
-    draws = weighing.apply(kept) if weighing else kept
-    draws = {name: values for name, values in draws.items() if name not in ("spread", "products")}
-    error, half_gibbs = (diagnose(draws[name], worth) for name in ERRORS)
-    own, matched = (
-        Diagnostics(*np.array([diagnose(draws[name][..., i]) for i in range(problem.k)]).T)
-        for name in ("overlap", "matched_overlap")
-    )
-    series = {"error": error, "half_gibbs_error": half_gibbs, "overlaps": own, "matched_overlaps": matched}
-    wrong = mismatch(problem, options.student(problem))
-    collapsed = (problem.k - model.features) * options.collapse_tail
-    label = f"{mismatch_label(wrong)}; {start.label}" if wrong else start.label
-    if collapsed:
-        label += f"; approximate: the last {collapsed} features collapsed into noise"
-    interval, interval_note = error_interval(error, kept, weighing)
-    # With swaps a feature has no row of its own, unless its overlap follows it.
-    rhats = (matched if options.swaps and options.start != "tap" else own).rhat
-    return Posterior(
-        error=error.mean,
-        error_se=error.se,
-        error_interval=interval,
-        interval_note=interval_note,
-        half_gibbs_error=half_gibbs.mean,
-        half_gibbs_error_se=half_gibbs.se,
-        overlaps=np.asarray(own.mean),
-        overlaps_se=np.asarray(own.se),
-        matched_overlaps=np.asarray(matched.mean),
-        matched_overlaps_se=np.asarray(matched.se),
-        **verdict.with_doubts(
-            *remarks(options, model.noise_var, np.asarray(rhats), weighing, verdict.converged)
-        ).fields(),
-        diagnostics=plain(
-            {
-                kind: {name: getattr(found, kind) for name, found in series.items()}
-                for kind in ("rhat", "ess", "ess_tail")
-            }
-            | ({"tree_depth": _depths(draws)} if options.sampler == "nuts" else {})
-            | {
-                "series_ess": error.ess,
-                "divergences": draws["diverging"].sum(),
-                "step_size": draws["step_size"][0, -1],
-                "draws": draws["error"].shape[1],
-            }
-        ),
-        sampler=options.sampler,
-        start=str(options.start),
-        label=label,
-        collapsed_features=collapsed,
-        mismatched=bool(wrong),
-        gradients=state.gradients,
-        seconds=state.seconds,
-        settings={"problem": problem.settings(), "options": options.of_run()} | ({"student": wrong} if wrong else {}),
-        _draws=draws,
-        _reservoir=state.reservoir.arrays["weights"],
-        _model=model,
-        _teacher=teacher,
-    )
-
-
-def _depths(draws: dict[str, np.ndarray]) -> dict[str, float]:
-    depths = draws["tree_depth"]
-    return {"mean": depths.mean(), "max": depths.max(), "saturated": draws["reached_max_treedepth"].mean()}
 
 
 def error_parts(posterior: Posterior) -> dict[str, float]:

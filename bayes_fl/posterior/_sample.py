@@ -1,47 +1,58 @@
-"""From a problem to its sampled posterior."""
+"""From a problem to its sampled posterior: options, starts, chains, estimate and verdict, result."""
 
+import time
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from bayes_fl.mcmc import Checkpoint, CheckpointError, run_chains, stored_checkpoint
+from bayes_fl.mcmc import InStages, run_chains, stored_checkpoint
+from bayes_fl.model import KnownModel
+from bayes_fl.posterior._checkpoints import checkpoint_for
 from bayes_fl.posterior._collapse import collapse_tail
-from bayes_fl.posterior._density import make_target
+from bayes_fl.posterior._collect import collect
+from bayes_fl.posterior._density import PosteriorTarget, tempered_targets
+from bayes_fl.posterior._measured import measure_long_chains, measure_sides
 from bayes_fl.posterior._observables import observables_for, stretch_for
-from bayes_fl.posterior._options import Options, as_network, resolve_options, sampling_memory
-from bayes_fl.posterior._result import Posterior, collect
-from bayes_fl.posterior._starts import planted_start, resumed_tap_start, tap_start
+from bayes_fl.posterior._options import BOTH, Options, as_network, resolve_options, sampling_memory, teachers_chains
+from bayes_fl.posterior._origins import beside_blind, beside_tap
+from bayes_fl.posterior._result import Posterior
+from bayes_fl.posterior._starts import Start, planted_start, resumed_start, tap_start
 from bayes_fl.posterior._student import mismatch
-from bayes_fl.teacher import AnyProblem, Instance, Problem, has_white_inputs, stream
-from bayes_fl.theory import theory_or_none
+from bayes_fl.posterior._trust import Trust
+from bayes_fl.tap import tap_applies
+from bayes_fl.teacher import AnyProblem, Instance, Problem, has_white_inputs, inputs_of, stream
+from bayes_fl.theory import Theory, theory_or_none
 from bayes_fl.utils import require_memory, require_writable
 
 
 def sample(
     problem: AnyProblem, *, progress: bool = False, checkpoint: str | Path | None = None, **options: Any
 ) -> Posterior:
-    """Sample the posterior of the problem's instance until the verdict passes or the budget ends.
+    """Sample the posterior of the problem's instance until its error has settled or the budget ends.
+
+    By default, many short chains start from two sides. Any other `start`, fewer than 6 `chains`, `min_ess` or
+    `max_rhat` asks for a few long chains instead, which run until they pass R-hat and ESS.
 
     Args:
         progress: Show a progress bar on standard error.
         checkpoint: A file that the run is saved to as it goes. A later call continues from it, also with
             a larger budget or tighter criteria.
         sampler: `hmc` (default), `nuts` or `mclmc`.
-        start: `tap` (the default wherever TAP applies), `guided`, `teacher` or `random`. A checkpoint keeps its own.
-        chains: How many, at least 2 (default).
-        rtol: The largest standard error of the error, relative to it (0.01).
+        start: `both` (default), or for long chains `tap`, `guided`, `teacher` or `random`. A checkpoint keeps its own.
+        chains: How many: by default 8 from the start `both`, and otherwise 2.
+        rtol: The standard error of the error to aim for, relative to it (0.01). Long chains must reach it to
+            converge, and short ones only if it is tightened.
         min_ess: The smallest bulk and tail effective sample size of either error (20).
         max_rhat: The largest rank-normalised R-hat of either error (1.05).
         budget: Gradients over all chains, warm-up included. The draw in progress is finished.
         dtype: `float32` (default) or `float64`.
-        swaps: Add exact moves that swap rows and flip their signs. By default for the starts `tap` and `random`.
+        swaps: Add exact moves that swap rows and flip their signs. By default for `both`, `tap` and `random`.
         collapse_tail: Treat features far below threshold as noise. Faster, and an approximation.
         keep_weights: Keep the weights of every recorded draw.
         step_size: Fix the step instead of tuning it. It is a time in whitened coordinates, and takes two gradients,
             so it is not NumPyro's or BlackJAX's `step_size`.
-        max_draws: The recorded draws of a chain are thinned to at most this many (20,000).
+        max_draws: The recorded draws of a chain are thinned to at most this many (20,000), and short chains to 128.
         pointwise: Add the groups that `arviz.loo`, `compare` and predictive checks need, on up to 10,000 samples.
         width, activation, readouts, noise_var: The student's, if they are to differ from the teacher's. The result
             is then not Bayes-optimal. Readouts are numbers, taken as they are, or a law, which has unit norm.
@@ -51,9 +62,7 @@ def sample(
     if path:
         require_writable(path)
     stored = stored_checkpoint(path)
-    if stored and "inputs" not in stored.identity and not has_white_inputs(problem):  # the first release wrote it
-        raise CheckpointError(f"The checkpoint {path} is of a run with other inputs.")
-    resolved = resolve_options(problem, options, prefer_tap=not stored or stored.identity.get("start") == "tap")
+    resolved = resolve_options(problem, options, str(stored.identity.get("start")) if stored else None)
     require_memory("Sampling this problem", sampling_memory(problem.d, problem.k, problem.n, vars(resolved)))
     return sample_instance(problem, problem.draw(), resolved, progress, path)
 
@@ -61,45 +70,71 @@ def sample(
 def sample_instance(
     problem: Problem, instance: Instance, options: Options, progress: bool = False, checkpoint: Path | None = None
 ) -> Posterior:
-    """Sample with the model of `problem` on the data of `instance`. Its teacher gives only the start and the scores."""
-    (teacher, X, y), theory = instance, theory_or_none(problem)
-    wrong = mismatch(problem, model := options.student(problem))
-    if wrong and (stored := stored_checkpoint(checkpoint)) and "student" not in stored.identity:
-        raise CheckpointError(f"The checkpoint {checkpoint} is of a run with another student.")
+    """Sample with the model of `problem` on the data of `instance`. Its teacher gives only starts and scores."""
+    began = time.monotonic()
+    theory = theory_or_none(problem)
+    model = options.student(problem)
+    wrong = mismatch(problem, model)
     if theory and options.collapse_tail:
         model = collapse_tail(model, theory)
-    if options.start != "tap":
-        start = planted_start(str(options.start), model, teacher.rows, theory)
-    elif stored := stored_checkpoint(checkpoint):
-        start = resumed_tap_start(stored)
-    else:
-        start = tap_start(model, instance, stream(problem.seed, "method"), progress)
-    free = ("budget", "rtol", "min_ess", "max_rhat", "pointwise")
-    identity = (
-        {"inputs": problem.inputs}
-        | problem.settings()
-        | {name: value for name, value in options.of_run().items() if name not in free}
+    saved = checkpoint_for(checkpoint, problem, options, model, wrong) if checkpoint else None
+    target_at = tempered_targets(
+        model, instance.X, instance.y, options.dtype, bool(options.swaps), has_white_inputs(problem)
     )
-    identity |= {"values": problem.model.activation.values + model.activation.values * ("activation" in wrong)}
-    identity["student"] = wrong
-    shown_as = dict.fromkeys(("fingerprint", "values"), "activation") | {"inputs_fingerprint": "input file"}
-    extras = start.weighing._asdict() if start.weighing else {}
-    target = make_target(model, X, y, options.dtype, bool(options.swaps), has_white_inputs(problem))
-    observables = observables_for(model, teacher, start.weighing, follow=options.start == "tap", matched=not wrong)
+    target = target_at(model.noise_var)
+
+    if stored := stored_checkpoint(checkpoint):
+        start = resumed_start(stored, theory)
+    else:
+        start = _new_start(problem, instance, options, model, theory, target_at, progress)
+    starting_seconds = time.monotonic() - began
+
+    observables = observables_for(model, instance.teacher, start.weighing, str(options.start), matched=not wrong)
+    trust, schedule = None, None
+    if options.start == BOTH:
+        trust = Trust(observables, options, start.weighing, inputs_of(instance.teacher).effective_dimension(problem.d))
+        # Blind chains may be in a rougher place than the teacher's, and need a smaller step.
+        apart_from = options.chains if start.weighing else teachers_chains(options.chains)
+        schedule = InStages(observables, options, trust.assess, apart_from)
     state, verdict = run_chains(
         target,
-        lambda rng: np.asarray(target.position_of(start.rows(rng).astype(options.dtype))),
+        start.positions(target, options.dtype),
         observables,
-        options,
+        replace(options, budget=max(1, (options.budget or 0) - start.gradients)),
         stream(problem.seed, "method"),
+        schedule=schedule,
         stretch=stretch_for((theory.error if theory else 0.0) - model.dropped_power, model.noise_var),
-        checkpoint=Checkpoint(checkpoint, identity, shown_as, extras) if checkpoint else None,
+        checkpoint=saved._replace(extras=start.extras()) if saved else None,
         progress=progress,
     )
-    posterior = collect(problem, options, model, teacher, start, state, verdict, observables.worth(state.trace.arrays))
+    state = replace(state, gradients=state.gradients + start.gradients, seconds=state.seconds + starting_seconds)
+
+    if trust and schedule:
+        measured = measure_sides(schedule.stage(state), state, trust, verdict)
+    else:
+        measured = measure_long_chains(state, observables, start.weighing, verdict)
+    posterior = collect(problem, options, model, instance.teacher, start, state, measured)
     if not options.pointwise:
         return posterior
     from bayes_fl.posterior._pointwise import workflow_groups
 
-    groups = workflow_groups(model, instance, state.reservoir.arrays["weights"], stream(problem.seed, "test"))
+    groups = workflow_groups(model, instance, measured.reservoir, stream(problem.seed, "test"))
     return replace(posterior, _workflow=groups)
+
+
+def _new_start(
+    problem: Problem,
+    instance: Instance,
+    options: Options,
+    model: KnownModel,
+    theory: Theory | None,
+    target_at: Callable[[float], PosteriorTarget],
+    progress: bool,
+) -> Start:
+    rng = stream(problem.seed, "method")
+    if options.start == "tap":
+        return tap_start(model, instance, rng, progress)
+    if options.start != BOTH:
+        return planted_start(str(options.start), model, instance.teacher.rows, theory)
+    with_tap = beside_tap(model, instance, theory, options.chains, rng, progress) if tap_applies(problem) else None
+    return with_tap or beside_blind(model, instance, target_at, options, rng)

@@ -1,62 +1,104 @@
 """Where chains begin. The transitions are of first order, so the start decides what a run shows."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from bayes_fl.mcmc import Checkpoint
 from bayes_fl.model import KnownModel
-from bayes_fl.posterior._weighing import Weighing, weigh
-from bayes_fl.tap import cautions, faults, infer_states, score_error
+from bayes_fl.posterior._density import PosteriorTarget
+from bayes_fl.posterior._options import BOTH
+from bayes_fl.posterior._weighing import AlwaysWeighed, Weighing, weigh
+from bayes_fl.tap import Mixture, cautions, faults, infer_states, score_error
 from bayes_fl.teacher import Instance
 from bayes_fl.theory import Theory
 from bayes_fl.utils import progress_bar
 
 _TAP = "tap start: the teacher proposed the states, and the data weighed them"
 _FAILED_TAP = "tap start: conditional on the states of a TAP run that failed its own verdict"
+WITH_TAP = "two sides: chains from the teacher and from TAP's states, which the teacher proposed and the data weighed"
+WITH_BLIND = "two sides: chains from the teacher, and chains that never saw it"
 
 
 class Start(NamedTuple):
-    rows: Callable[[np.random.Generator], np.ndarray]  # draws one chain's
+    rows: Callable[[np.random.Generator], np.ndarray] | np.ndarray  # draws one chain's, or holds those of each
     label: str  # goes with a result wherever it is shown
     weighing: Weighing | None = None
+    gradients: int = 0  # that it took to find the rows
+
+    def positions(self, target: PosteriorTarget, dtype: str) -> Any:
+        """The same in the target's coordinates, as the driver takes a start."""
+
+        def position(rows: np.ndarray) -> np.ndarray:
+            with jax.enable_x64(dtype == "float64"):
+                return np.asarray(target.position_of(rows.astype(dtype)))
+
+        if callable(draw := self.rows):
+            return lambda rng: position(draw(rng))
+        return np.array([position(rows) for rows in draw])
+
+    def extras(self) -> dict[str, np.ndarray]:
+        """What a checkpoint keeps, so that `resumed_start` need not search again."""
+        if self.weighing:
+            return self.weighing._asdict()
+        return {"start_gradients": np.array(self.gradients)} if self.gradients else {}
 
 
 def start_rows(model: KnownModel, teacher_rows: np.ndarray, planted: int, rng: np.random.Generator) -> np.ndarray:
     """A draw from the prior, with its first `planted` rows replaced by the teacher's."""
-    rows, planted = model.draw_prior(teacher_rows.shape[1], rng), min(planted, model.features)
+    rows = model.draw_prior(teacher_rows.shape[1], rng)
+    planted = min(planted, model.features)
     rows[:planted] = teacher_rows[:planted]
     return rows
 
 
 def planted_start(name: str, model: KnownModel, teacher_rows: np.ndarray, theory: Theory | None) -> Start:
-    k_c = theory.k_c if theory else 0
-    planted, label = {
-        "guided": (k_c, f"guided start: conditional on the theory's k_c = {k_c}"),
-        "teacher": (len(teacher_rows), "teacher start: may hold more features than equilibrium does"),
-        "random": (0, "random start: may hold fewer features than equilibrium does"),
+    planted = {"guided": theory.k_c if theory else 0, "teacher": len(teacher_rows), "random": 0}[name]
+    return Start(lambda rng: start_rows(model, teacher_rows, planted, rng), _planted_label(name, theory))
+
+
+def _planted_label(name: str, theory: Theory | None) -> str:
+    return {
+        "guided": f"guided start: conditional on the theory's k_c = {theory.k_c if theory else 0}",
+        "teacher": "teacher start: may hold more features than equilibrium does",
+        "random": "random start: may hold fewer features than equilibrium does",
     }[name]
-    return Start(lambda rng: start_rows(model, teacher_rows, planted, rng), label)
+
+
+def search_states(
+    model: KnownModel, instance: Instance, rng: np.random.Generator, progress: bool
+) -> tuple[Mixture, Weighing | None]:
+    """TAP's states, and their weights unless it fails its own verdict."""
+    teacher, X, y = instance
+    n, d = X.shape
+    # BLAS's idle threads spin, and would take the cores from the compiled code.
+    with threadpool_limits(1, "blas"), progress_bar("tap", progress) as report:
+        mixture = infer_states(model, X, y, teacher.rows, rng, report)
+        if any(faults(mixture, d, score_error(mixture, teacher, n)[0])):
+            return mixture, None
+        return mixture, weigh(mixture, teacher, n, [caution.sentence for caution in cautions(mixture, d, n)])
 
 
 def tap_start(model: KnownModel, instance: Instance, rng: np.random.Generator, progress: bool) -> Start:
     """Each chain gets a state of its own from TAP's heaviest phase."""
-    teacher, X, y = instance
-    # BLAS's idle threads spin, and would take the cores from the compiled code.
-    with threadpool_limits(1, "blas"), progress_bar("tap", progress) as report:
-        mixture = infer_states(model, X, y, teacher.rows, rng, report)
-    if any(faults(mixture, X.shape[1], score_error(mixture, teacher, len(y))[0])):
-        return Start(mixture.heaviest().draw_rows, _FAILED_TAP)
-    weighing = weigh(mixture, teacher, len(y), [caution.sentence for caution in cautions(mixture, X.shape[1], len(y))])
-    return Start(mixture.heaviest().draw_rows, _TAP, weighing)
+    mixture, weighing = search_states(model, instance, rng, progress)
+    return Start(mixture.heaviest().draw_rows, _TAP if weighing else _FAILED_TAP, weighing)
 
 
-def resumed_tap_start(stored: Checkpoint) -> Start:
-    """The chains have their positions, and TAP need not run again."""
+def resumed_start(stored: Checkpoint, theory: Theory | None) -> Start:
+    """The chains have their positions, and no search need run again."""
 
     def rows(rng: np.random.Generator) -> np.ndarray:
         raise FileNotFoundError(f"The checkpoint {stored.path} was removed while it was being read.")
 
-    return Start(rows, _TAP, Weighing(**stored.extras)) if stored.extras else Start(rows, _FAILED_TAP)
+    name, extras = str(stored.identity["start"]), stored.extras
+    if name == BOTH and "start_gradients" in extras:
+        return Start(rows, WITH_BLIND, gradients=int(extras["start_gradients"]))
+    if name == BOTH:
+        return Start(rows, WITH_TAP, AlwaysWeighed(**extras))
+    if name == "tap":
+        return Start(rows, _TAP, Weighing(**extras)) if extras else Start(rows, _FAILED_TAP)
+    return Start(rows, _planted_label(name, theory))

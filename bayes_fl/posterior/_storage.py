@@ -20,6 +20,11 @@ _GROUPS = {
         ("half_gibbs_error", "unweighed_half_gibbs_error", "overlap", "matched_overlap", "weights"), "posterior"
     ),
 }
+_SHORT_CHAINS = (
+    "These are many short chains, which are not meant to mix. The R-hat, ESS and MCSE of ArviZ assume long ones, and "
+    "do not judge the error: use the attributes verdict and error_interval. Divergences, energies and the scatter "
+    "between the chains' means do apply. For long chains that pass R-hat and ESS, sample with chains=2."
+)
 _DIMS = {2: ("chain", "draw"), 3: ("chain", "draw", "feature"), 4: ("chain", "draw", "unit", "input")}
 _INPUT_DIMS = {"deviations": ("input",), "held_out": ("row", "input")}
 
@@ -55,6 +60,8 @@ def encode(
         "error_interval": np.array(summary["error_interval"], float),
         "interval_note": summary["interval_note"],
     }
+    if origins := summary["diagnostics"].get("origins"):
+        attrs |= {"chain_origins": ", ".join(origins), "diagnostics_note": _SHORT_CHAINS}
     datasets = {name: _with_coordinates(xr.Dataset(variables)) for name, variables in groups.items()}
     datasets["posterior"].attrs = attrs
     return netcdf_content(datasets | workflow)
@@ -90,11 +97,14 @@ def read(path: Path, activation: ActivationLike | None) -> dict[str, Any]:
     teacher = Network(array("constant_data", "teacher_rows"), array("constant_data", "readout"), true)
     groups = ("posterior", "across_chains", "sample_stats")
     collapsed = summary["collapsed_features"] > 0
+    bounds = summary.pop("error_bounds", None)
     numbers = {name: np.array(summary[name], float)[()] for name in summary if "overlaps" in name or "error" in name}
     # The first release stored no interval, and weighed no states.
     interval, note = monte_carlo_interval(float(numbers["error"]), float(numbers["error_se"]))
     return {
         "interval_note": note,
+        "mixed": summary["converged"],  # a file without it is of long chains
+        "error_bounds": bounds and tuple(np.array(bounds, float).tolist()),
         **summary,
         **numbers,
         "error_interval": tuple(map(float, numbers.get("error_interval", interval))),

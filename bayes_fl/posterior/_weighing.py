@@ -24,6 +24,18 @@ _MOST_AMPLIFIED = 3.0
 _AMPLIFICATION_ERROR = 0.5  # relative to the shift that it makes
 
 
+class StateUncertainty(NamedTuple):
+    lowest: float  # the error at any plausible weights of the phases
+    highest: float
+    variance: float  # relative to the squared error
+
+
+def error_series(pairs: np.ndarray) -> np.ndarray:
+    """The mean over pairs of different chains, of shape (1, draw), for `pairs` of shape (chain, draw, chain)."""
+    first, second = np.triu_indices(len(pairs), 1)
+    return pairs[first, :, second].mean(axis=0, keepdims=True)
+
+
 class Weighing(NamedTuple):
     """What TAP says of the features in doubt. Every field is an array, so that a checkpoint can keep it."""
 
@@ -57,10 +69,25 @@ class Weighing(NamedTuple):
         """For the weighed `error`, whose Monte Carlo error is `se`."""
         if not self.needed(draws):
             return interval_90(error, error, (se**2 + self._unvisited(draws)) / error**2)
+        states = self.uncertainty(draws, error)
+        return interval_90(states.lowest, states.highest, (se / error) ** 2 + states.variance)
+
+    def uncertainty(self, draws: Draws, error: float) -> StateUncertainty:
+        """What the weights leave uncertain in the weighed `error`."""
         indirect = _AMPLIFICATION_ERROR * self._indirect(draws).mean()
+        variance = (indirect / error) ** 2 + (float(self.variance) if self.held.size else 0.0)
         shift, least, most, _ = self.other_phases
-        variance = (se**2 + indirect**2) / error**2 + float(self.variance) * bool(self.held.size)
-        return interval_90(max(error - shift + least, 0), error - shift + most, variance)
+        return StateUncertainty(max(error - shift + least, 0), error - shift + most, variance)
+
+    def pair_shifts(self, draws: Draws) -> np.ndarray:
+        """What the weighing adds to E (f_a - f_teacher)(f_b - f_teacher), of shape (chain a, draw, chain b)."""
+        inverse = np.linalg.inv(self._gram)
+        residuals = draws["products"] - self.aligned
+        expected = self.expected - self.aligned
+        state_part = np.einsum("atj,btj->atb", residuals @ inverse, residuals)
+        indirect = self._indirect(draws)
+        indirect_of_pairs = (indirect[:, :, None] + indirect.T[None]) / 2
+        return expected @ inverse @ expected - state_part + indirect_of_pairs + self.other_phases[0]
 
     def faults(self, draws: Draws) -> Iterator[Finding]:
         """Takes the draws that `apply` returns."""
@@ -73,14 +100,9 @@ class Weighing(NamedTuple):
             )
 
     def _shifts(self, draws: Draws) -> tuple[np.ndarray, np.ndarray]:
-        inverse, found = np.linalg.inv(self._gram), draws["products"]
-        residuals, expected, chains = found - self.aligned, self.expected - self.aligned, len(found)
-        total = residuals.sum(axis=0, keepdims=True)
-        pairs = np.vecdot(total @ inverse, total) - np.vecdot(residuals @ inverse, residuals).sum(axis=0)
-        error = expected @ inverse @ expected - pairs / (chains * (chains - 1))
         # A draw has the same power in every state, so a flip changes only its product with the teacher.
-        half_gibbs, indirect = (found - self.expected) @ inverse @ self.aligned, self._indirect(draws)
-        return error + indirect.mean(axis=0) + self.other_phases[0], half_gibbs + indirect + self.other_phases[3]
+        half_gibbs = (draws["products"] - self.expected) @ np.linalg.solve(self._gram, self.aligned)
+        return error_series(self.pair_shifts(draws)), half_gibbs + self._indirect(draws) + self.other_phases[3]
 
     def _indirect(self, draws: Draws) -> np.ndarray:
         gram = self._gram  # the weights count a function that several H_j share only once
@@ -111,6 +133,13 @@ class Weighing(NamedTuple):
         sides = np.sign(np.round(1.5 * (2 * shares - 1))).transpose(2, 0, 1)
         flips = np.array([sum(np.count_nonzero(np.diff(side[side != 0])) for side in chains) for chains in sides])
         return float((1 + self.amplification) ** 2 * np.sum(powers**2 * self.held * (1 - self.held) / (1 + flips) ** 2))
+
+
+class AlwaysWeighed(Weighing):
+    """For short chains, which never flip often enough to know the weights better than TAP does."""
+
+    def needed(self, draws: Draws) -> bool:
+        return True
 
 
 def _products(networks: Expansion, directions: np.ndarray, series: np.ndarray) -> np.ndarray:

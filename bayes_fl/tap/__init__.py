@@ -7,6 +7,6 @@ if lazy_door(__name__):
     from bayes_fl.tap._mixture import Mixture
     from bayes_fl.tap._requirements import require_tap, tap_cost
     from bayes_fl.tap._result import Tap
-    from bayes_fl.tap._score import error_budget, interval_90, score_error
+    from bayes_fl.tap._score import error_budget, interval_90, score_error, score_features
     from bayes_fl.tap._solve import solve_tap
     from bayes_fl.tap._verdict import SMALLEST_D, cautions, faults, tap_applies

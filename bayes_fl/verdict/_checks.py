@@ -29,6 +29,14 @@ CHECKS = {
     "fixed_step": Check("The step size was fixed.", "Leave `step_size` unset."),
     "float32": Check("The noise may be too small for float32.", "Use `dtype` float64."),
     # The posterior of a teacher's instance.
+    "sides_apart": Check("Chains from the teacher and from TAP's states disagree widely.", _LONGER),
+    "unsettled": Check(
+        "The interval is wider because the two sides have not yet met.", "Lower `rtol`, or raise `budget`."
+    ),
+    "hard_phase": Check(
+        "Chains that never saw the teacher stay above those that did, so no algorithm may reach the optimum.",
+        "Quote `error_bounds` beside the error.",
+    ),
     "features_moving": Check("The chains are still gaining or losing features.", _LONGER),
     "flips": Check("The chains hold different features, and nothing weighs them.", _LONGER),
     "states": Check("The chains hold other features than TAP expects.", _LONGER),

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayes_fl.posterior import BOTH, as_network, resolve_options
 from bayes_fl.teacher import AnyProblem
 from bayes_fl.utils import InputError, current_code, digest, modules_named, plain
 from evaluation.config._config import MAX_CELLS, Config, seed_list
@@ -76,7 +77,7 @@ class _Method(NamedTuple):
     seeds: list[int]
 
 
-def expand(config: Config, default_start: str = "tap") -> list[Entry]:
+def expand(config: Config, default_start: str = BOTH) -> list[Entry]:
     named = [config.problem, config.methods]
     if "__main__" in modules_named(named) and not current_code(["__main__"]):
         raise InputError(
@@ -124,12 +125,12 @@ def make_entry(
     settings: dict[str, Any],
     label: str | None = None,
     shown: list[str] | None = None,
-    default_start: str = "tap",
+    default_start: str = BOTH,
 ) -> Entry:
-    """The label is followed by the `shown` settings, by default all. `default_start` holds where TAP applies."""
+    """The label is followed by the `shown` settings, by default all. A folder keeps its `default_start`."""
     resolved = lookup(method).resolve(settings, problem)
-    if resolved.get("start") == "tap" and settings.get("start") is None:
-        resolved["start"] = default_start
+    if default_start != BOTH and resolved.get("start") in (BOTH, "tap") and settings.get("start") is None:
+        resolved["start"] = resolve_options(as_network(problem), {}, begun=default_start).start
     width = settings.get("width")
     rule = width.strip().lower().replace("-", "_") if isinstance(width, str) else ""
 

@@ -12,7 +12,7 @@ from evaluation.registry import family_of
 FIRST_RELEASE = "0.1"  # the rule of that release: the theory without the linear part, else a sampler of the config's
 
 
-def optimum_entries(entries: list[Entry], optimum: str, sampling: bool = False, start: str = "tap") -> list[Entry]:
+def optimum_entries(entries: list[Entry], optimum: str, sampling: bool = False, start: str = "both") -> list[Entry]:
     """At most one for each instance. Refuses an `optimum` that some problem does not have."""
     instances: dict[str, list[Cell]] = {}
     for cell in (entry.cell for entry in entries if optimum != FIRST_RELEASE and lookup(entry.cell.method).predicts):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bayes_fl.posterior import STUDENT, Options, as_network, resolve_options, sampling_memory, student_width
+from bayes_fl.posterior import BOTH, STUDENT, Options, as_network, resolve_options, sampling_memory, student_width
 from bayes_fl.tap import tap_cost
 from bayes_fl.utils import plain
 from evaluation.methods._costs import FLOPS
@@ -34,7 +34,7 @@ class Sampler(Method):
 
     def cost(self, d: int, k: int, n: int, settings: Settings) -> Cost:
         gradients = min(self.usual_gradients, settings.get("budget") or self.usual_gradients)
-        seconds, memory = tap_cost(d, k, n) if settings["start"] == "tap" else (0, 0)
+        seconds, memory = tap_cost(d, k, n) if settings["start"] in (BOTH, "tap") else (0, 0)
         flops = gradients * 4.0 * n * d * student_width(k, settings)
         return Cost(3 + seconds + flops / FLOPS, max(memory, sampling_memory(d, k, n, settings)))
 
@@ -58,7 +58,7 @@ class Sampler(Method):
             posterior = run()
         scores = {name: value for name, value in posterior.summary().items() if name not in ("settings", "label")}
         scores |= error_parts(posterior) | family_of(vars(problem)).score_posterior(scores)
-        left_out = [f"the interval covers {posterior.interval_note}"] * (posterior.start != "tap")
+        left_out = [] if posterior.start in (BOTH, "tap") else [f"the interval covers {posterior.interval_note}"]
         wrong = posterior.settings.get("student", {})
         told = [name for name in ("activation", "readouts", "noise_var") if name not in wrong]
         return scores | {

@@ -21,7 +21,7 @@ class Defaults(NamedTuple):
     """What holds where a config is silent, under the manifest's keys."""
 
     default_optimum: str = "auto"
-    default_start: str = "tap"
+    default_start: str = "both"
 
 
 class Store:

@@ -1,0 +1,93 @@
+"""What a run has measured, in one form for long chains and for short chains from two sides."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayes_fl.mcmc import Diagnostics, Draws, Observables, RunState, Stage, diagnose
+from bayes_fl.posterior._observables import ERRORS
+from bayes_fl.posterior._options import teachers_chains
+from bayes_fl.posterior._remarks import error_interval, two_sided_note
+from bayes_fl.posterior._sides import estimate
+from bayes_fl.posterior._trust import Trust
+from bayes_fl.posterior._weighing import Weighing, error_series
+from bayes_fl.verdict import Verdict
+
+_WORKING = ("spread", "products", "pairs")  # series that only the estimate needs
+_OVERLAPS = {"overlaps": "overlap", "matched_overlaps": "matched_overlap"}  # the series of each attribute
+
+
+class Measured(NamedTuple):
+    draws: Draws  # those that count, with both errors weighed
+    reservoir: np.ndarray
+    series: dict[str, Diagnostics]  # of both errors, and of both kinds of overlap with an entry for each feature
+    interval: tuple[float, float]
+    interval_note: str
+    bounds: tuple[float, float] | None
+    verdict: Verdict
+    mixed: bool
+    diagnostics: dict[str, Any]
+
+
+def measure_long_chains(
+    state: RunState, observables: Observables, weighing: Weighing | None, verdict: Verdict
+) -> Measured:
+    kept = state.trace.arrays
+    draws = _shown(observables.derive(kept))
+    series = _diagnosed(draws, observables.worth(kept))
+    interval, note = error_interval(series["error"], kept, weighing)
+    reservoir = state.reservoir.arrays["weights"]
+    return Measured(draws, reservoir, series, interval, note, None, verdict, verdict.converged, {})
+
+
+def measure_sides(stage: Stage, state: RunState, trust: Trust, verdict: Verdict) -> Measured:
+    """Every standard error is the scatter between chains. Blind chains that stay apart count for the bounds alone."""
+    found = estimate(stage, trust.weighing)
+    chains = trust.options.chains
+    counted = {name: values[: found.chains] for name, values in stage.later.items()}
+    counted["error"] = error_series(counted["pairs"][..., : found.chains])
+    draws = _shown(trust.observables.derive(counted))
+
+    series = _diagnosed(draws, np.inf)
+    series["error"] = series["error"]._replace(mean=found.error, se=found.se)
+    for name, source in (_OVERLAPS | {"half_gibbs_error": "half_gibbs_error"}).items():
+        means = draws[source].mean(axis=1, dtype=float)
+        series[name] = series[name]._replace(se=means.std(axis=0, ddof=1) / np.sqrt(found.chains))
+
+    first = teachers_chains(chains)
+    origins = ["teacher"] * first + ["tap" if trust.weighing else "blind"] * (chains - first)
+    mixing = trust.mixing(stage)
+    diagnostics = {
+        "origins": origins[: found.chains],
+        "sides": {
+            name: {"error": side.mean, "error_se": side.se}
+            for name, side in zip(("teacher", origins[-1]), found.sides, strict=True)
+        },
+        "drift": found.drift.mean,
+        "chain_length": state.draws,
+        "not_mixed": mixing.reasons,
+    }
+    is_later = state.reservoir.numbers >= min(state.draws // 2, state.reservoir.numbers[-1])
+    return Measured(
+        draws=draws,
+        reservoir=state.reservoir.arrays["weights"][: found.chains, is_later],
+        series=series,
+        interval=found.interval,
+        interval_note=two_sided_note(trust.weighing, is_apart=found.chains < chains),
+        bounds=found.bounds,
+        verdict=verdict,
+        mixed=verdict.converged and mixing.converged,
+        diagnostics=diagnostics,
+    )
+
+
+def _shown(draws: Draws) -> Draws:
+    return {name: values for name, values in draws.items() if name not in _WORKING}
+
+
+def _diagnosed(draws: Draws, worth: float) -> dict[str, Diagnostics]:
+    series = {name: diagnose(draws[name], worth) for name in ERRORS}
+    for name, source in _OVERLAPS.items():
+        by_feature = [diagnose(overlap) for overlap in np.moveaxis(draws[source], -1, 0)]
+        series[name] = Diagnostics(*np.transpose(by_feature))
+    return series
