@@ -45,6 +45,7 @@ class Estimate(NamedTuple):
     bounds: tuple[float, float] | None
     sides: Sides
     unexplained: float  # how far the disagreement of the sides reaches from the error
+    floor: float  # the relative standard error that TAP's weights leave, however long the chains are
     drift: Scatter  # the change since the stage before
     chains: int  # the first so many give the result: all, or only the teacher's if the sides are apart
     closing: float  # the share of the gap between the sides that the last stage closed
@@ -74,10 +75,12 @@ def estimate(stage: Stage, weighing: Weighing | None) -> Estimate:
         below, above = _reach(sides, found.mean) / size
         noise = float(np.hypot(noise, change))
     lowest = highest = found.mean
+    floor = 0.0
     if weighing:
         states = weighing.uncertainty(stage.later, found.mean)
         lowest, highest = states.lowest, states.highest
-        noise = float(np.hypot(noise, _QUANTILE * np.sqrt(states.variance)))
+        floor = float(np.sqrt(states.variance))
+        noise = float(np.hypot(noise, _QUANTILE * floor))
         shift = _unexplained_shift(stage.later, found.mean, states.variance, weighing)
         below, above = max(below, -shift), max(above, shift)
 
@@ -92,6 +95,7 @@ def estimate(stage: Stage, weighing: Weighing | None) -> Estimate:
         bounds=None if weighing else _bounds(sides, interval),
         sides=sides,
         unexplained=float(max(below, above)),
+        floor=floor,
         drift=drift,
         chains=counted,
         closing=1 - sides.gap / gap_before if gap_before > 0 else 0.0,

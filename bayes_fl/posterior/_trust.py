@@ -21,6 +21,7 @@ _UNWEIGHED_GROWTH = 4  # the least, in first stages, if nothing weighs the state
 _HARD_GROWTH = 8  # the least before the blind side is given up
 _MOST_GROWTH = 32  # at which a run stops with a wider interval, unless the caller asked for more
 _GAP_PER_RTOL = 2.5  # the sides may reach this many times `rtol` from the error
+_FLOOR_SHARE = 0.45
 _STUCK = 0.25  # the share of the gap that a stage must close for the blind side to be on its way
 _MOST_DRIFT = 0.05  # in one stage
 _WIDEST_GAP = 0.25
@@ -76,7 +77,7 @@ class Trust(NamedTuple):
     def _unmet_requests(self, stage: Stage, found: Estimate) -> Iterator[Finding]:
         """A criterion that the caller has tightened must be met."""
         if self._rtol < Options.rtol:  # type: ignore[operator]
-            yield from self._noise(found)
+            yield from _noise(found, self._rtol)
         if self.options.asks_for_mixing:
             yield from self.mixing(stage).failures
 
@@ -84,15 +85,18 @@ class Trust(NamedTuple):
     def _rtol(self) -> float:
         return self.options.rtol or np.inf
 
-    def _noise(self, found: Estimate) -> Iterator[Finding]:
-        if (relative := found.se / abs(found.error)) > self._rtol:
-            yield Finding("standard_error", f"standard error of error is {relative:.2%}, over {self._rtol:.2%}")
-
     def _imprecision(self, found: Estimate) -> Iterator[Finding]:
-        yield from self._noise(found)
-        if found.unexplained > _GAP_PER_RTOL * self._rtol:
+        """Longer chains are of little use once TAP's weights make most of the interval."""
+        aim = max(self._rtol, _FLOOR_SHARE * found.floor)
+        yield from _noise(found, aim)
+        if found.unexplained > _GAP_PER_RTOL * aim:
             sentence = f"the interval allows {found.unexplained:.1%} for what the chains have yet to forget"
             yield Finding("unsettled", f"{sentence}: {_both_sides(found)}")
+
+
+def _noise(found: Estimate, rtol: float) -> Iterator[Finding]:
+    if (relative := found.se / abs(found.error)) > rtol:
+        yield Finding("standard_error", f"standard error of error is {relative:.2%}, over {rtol:.2%}")
 
 
 def _both_sides(found: Estimate) -> str:

@@ -14,13 +14,12 @@ import numpy as np
 from bayes_fl.mcmc import SIGNIFICANT, Draws, standard_error
 from bayes_fl.model import Expansion, Network, expand
 from bayes_fl.numerics import unit_rows
-from bayes_fl.tap import Mixture, error_budget, interval_90
+from bayes_fl.tap import Mixture, amplification, error_budget, interval_90
 from bayes_fl.verdict import Finding
 
 _DECIDED = 6.0  # nats, beyond which a flip is not expected
 _SAME = 0.9  # the cosine above which two candidates count as one
 _DEGREES = 16
-_MOST_AMPLIFIED = 3.0
 _AMPLIFICATION_ERROR = 0.5  # relative to the shift that it makes
 
 
@@ -153,7 +152,7 @@ def _products(networks: Expansion, directions: np.ndarray, series: np.ndarray) -
 
 def weigh(mixture: Mixture, teacher: Network, n: int, cautions: list[str]) -> Weighing:
     """For chains in the mixture's heaviest phase."""
-    model, index = mixture.model, int(mixture.weights.argmax())
+    index = int(mixture.weights.argmax())
     phase, budget = mixture.phases[index], error_budget(mixture, teacher, n)
     found = phase.candidates
     # The likeliest of each group of near copies stands for it.
@@ -168,9 +167,6 @@ def weigh(mixture: Mixture, teacher: Network, n: int, cautions: list[str]) -> We
     in_doubt = np.zeros(len(teacher.rows), bool)
     in_doubt[np.abs(directions @ unit_rows(teacher.rows).T).argmax(axis=1)] = True
     in_doubt[found.sources[leaders[doubtful]]] = True
-    # The rest of the error is about proportional to the residual noise, of which the error is itself a part.
-    unlearned = max(model.readouts @ model.readouts - found.held @ found.readout_squares, 0)
-    floor = model.noise_var + min(unlearned * np.sum(model.activation.hermite[2:] ** 2), phase.variance)
     half_gibbs = (budget.of_phases + [other.variance for other in mixture.phases]) / 2
     others = np.array([budget.error, budget.lowest, budget.highest]) - budget.of_phases[index]
     return Weighing(
@@ -180,7 +176,7 @@ def weigh(mixture: Mixture, teacher: Network, n: int, cautions: list[str]) -> We
         expected=_products(mixture.expand(phase), directions, series)[0],
         aligned=_products(expand(teacher), directions, series)[0],
         in_doubt=in_doubt,
-        amplification=np.array(min((model.noise_var + phase.variance) / floor, _MOST_AMPLIFIED) - 1),
+        amplification=np.array(amplification(mixture, phase)),
         variance=np.array(budget.between_states),
         other_phases=np.append(others, mixture.weights @ half_gibbs - half_gibbs[index]),
         cautions=np.array(cautions, str),

@@ -15,8 +15,10 @@ class Tap:
     """What `solve_tap` returns. A draw holds a feature if some row has a cosine above 0.5 with it.
 
     Attributes:
-        error: The exact error of `predict`, which approximates the posterior mean. It includes the linear part.
-        error_interval: A 90% interval for the error of the exact posterior mean on this instance.
+        error: An estimate of the error of the exact posterior mean on this instance. It includes the linear part.
+        error_interval: Its 90% interval.
+        predictor_error: The exact error of `predict`, which only approximates that mean. With few samples it is a few
+            per cent above `error`.
         k_c_mean: The mean number of features that a draw holds.
         k_c: That mean, rounded. If the data leave several phases possible, it is that of the median phase.
         converged: Whether every check passed; `reasons` lists those that did not.
@@ -32,6 +34,7 @@ class Tap:
 
     error: float
     error_interval: tuple[float, float]
+    predictor_error: float = field(default=np.nan, repr=False)
     k_c: int
     k_c_mean: float
     converged: bool

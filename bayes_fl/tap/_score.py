@@ -8,6 +8,7 @@ from scipy.special import expit, log_ndtr, logit, ndtr, softmax, stdtr
 
 from bayes_fl.model import Expansion, Network, expand, nonlinear_inner
 from bayes_fl.numerics import unit_rows
+from bayes_fl.tap._corrections import Corrections, corrections
 from bayes_fl.tap._mixture import Mixture, Phase
 from bayes_fl.teacher import FOUND_IN_DRAW
 
@@ -18,6 +19,8 @@ _SMALL_D = 40  # below which that grows as 1/d
 _LOG_ODDS = 1.0  # nats, for each candidate
 _SHARED = 1.5  # nats, for all candidates together
 _UNSEEN = 0.8  # for states that no start reached, relative to the variance between those that were found
+_LEANING_ERROR = 0.5  # of the correction for the rows that hold nothing, relative to it
+_MOST_STRAY = 0.5  # of the error
 _SURE = 1e-3  # a probability this near 0 or 1 is not resolved by counting
 
 
@@ -36,6 +39,7 @@ class ErrorBudget(NamedTuple):
     of_phases: np.ndarray  # the error of each one's own mean
     between_states: float  # the variance that comes from the weights of the states
     within_states: float
+    corrections: Corrections = Corrections(0.0, 0.0)
 
 
 def error_budget(mixture: Mixture, teacher: Network, n: int) -> ErrorBudget:
@@ -57,8 +61,13 @@ def error_budget(mixture: Mixture, teacher: Network, n: int) -> ErrorBudget:
     sums = np.array([phase.log_sum for phase in mixture.phases])
     tilted = [softmax(sums + slack * np.array(signs)) for signs in product((-0.5, 0.5), repeat=len(sums))]
     errors = np.maximum([other @ gram @ other for other in tilted], 0)
-    between = float(doubt + within * (_SMALL_D / teacher.rows.shape[1]) ** 2)
-    return ErrorBudget(error, float(errors.min()), float(errors.max()), np.diag(gram), between, within)
+    of_each = [
+        corrections(mixture, phase, target, own) for phase, own in zip(mixture.phases, np.diag(gram), strict=True)
+    ]
+    leaning, strays = (weights @ np.array(of_each)).tolist()
+    between = float(doubt + within * (_SMALL_D / teacher.rows.shape[1]) ** 2 + (_LEANING_ERROR * leaning) ** 2)
+    corrected = Corrections(leaning, min(strays, _MOST_STRAY))
+    return ErrorBudget(error, float(errors.min()), float(errors.max()), np.diag(gram), between, within, corrected)
 
 
 def interval_90(lowest: float, highest: float, relative_variance: float) -> tuple[float, float]:
@@ -68,9 +77,12 @@ def interval_90(lowest: float, highest: float, relative_variance: float) -> tupl
 
 
 def score_error(mixture: Mixture, teacher: Network, n: int) -> tuple[float, tuple[float, float]]:
-    """The exact error of the mixture's mean, and a 90% interval for that of the exact posterior mean."""
+    """An estimate of the error of the exact posterior mean, and its 90% interval."""
     budget = error_budget(mixture, teacher, n)
-    return budget.error, interval_90(budget.lowest, budget.highest, budget.between_states + budget.within_states)
+    with_strays = 1 - budget.corrections.leaning
+    without = with_strays * (1 - budget.corrections.strays)
+    variance = budget.between_states + budget.within_states
+    return without * budget.error, interval_90(without * budget.lowest, with_strays * budget.highest, variance)
 
 
 def _doubt(mixture: Mixture, phase: Phase, target: Expansion) -> float:

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 from bayes_fl.tap._infer import infer_states
 from bayes_fl.tap._requirements import is_linear, require_tap
 from bayes_fl.tap._result import Tap
-from bayes_fl.tap._score import score_error, score_features
+from bayes_fl.tap._score import error_budget, score_error, score_features
 from bayes_fl.tap._verdict import cautions, faults
 from bayes_fl.teacher import Problem, stream
 from bayes_fl.utils import flag, progress_bar
@@ -39,6 +39,7 @@ def solve_tap(problem: Problem, *, progress: bool = False) -> Tap:
     return Tap(
         error=error,
         error_interval=interval,
+        predictor_error=error_budget(mixture, teacher, problem.n).error,
         k_c=features.k_c,
         k_c_mean=float(probabilities.sum()),
         **verdict.fields(),

@@ -15,6 +15,7 @@ if lazy_door(__name__):
         unknown,
         whole,
     )
+    from bayes_fl.utils._compiled_cache import ignore_cache_faults, keep_compiled_code
     from bayes_fl.utils._files import (
         plain,
         read_bytes,

@@ -12,7 +12,7 @@ from typer.core import TyperCommand
 import bayes_fl
 from bayes_fl.teacher import AnyProblem, Problem
 from bayes_fl.theory import theory_or_none
-from bayes_fl.utils import InputError, choice, require_writable, terminating_as_ctrl_c
+from bayes_fl.utils import InputError, choice, keep_compiled_code, require_writable, terminating_as_ctrl_c
 from evaluation.cli._display import (
     describe_fit,
     describe_plan,
@@ -72,19 +72,21 @@ def sample(
     problem: Problem,
     sampler: Annotated[str, typer.Option(help="hmc, nuts or mclmc (the fastest).")] = "hmc",
     start: Annotated[
-        str | None, typer.Option(help="tap (the default wherever TAP applies), guided, teacher or random.")
+        str | None, typer.Option(help="both (default), or for a few long chains tap, guided, teacher or random.")
     ] = None,
     out: Annotated[Path | None, typer.Option(help="Save the posterior here, as netCDF for ArviZ.")] = None,
-    chains: Annotated[str | None, number("Number of chains. Default 2.")] = None,
-    rtol: Annotated[str | None, number("Largest relative standard error. Default 0.01.")] = None,
-    min_ess: Annotated[str | None, number("Smallest bulk and tail effective sample size. Default 20.")] = None,
-    max_rhat: Annotated[str | None, number("Largest rank-normalised R-hat. Default 1.05.")] = None,
+    chains: Annotated[str | None, number("Number of chains. Default 8 short ones; under 6 gives long ones.")] = None,
+    rtol: Annotated[str | None, number("Relative standard error to aim for. Default 0.01.")] = None,
+    min_ess: Annotated[str | None, number("Run long chains, to this bulk and tail ESS (20 or more).")] = None,
+    max_rhat: Annotated[str | None, number("Run long chains, to this R-hat (1.05 or less).")] = None,
     budget: Annotated[
         str | None, number("Most gradients, over all chains. Default 20,000 to 400,000, by size.")
     ] = None,
     step_size: Annotated[str | None, number("Fix the step size instead of tuning it.")] = None,
     dtype: Annotated[str, typer.Option(help="float32 or float64.")] = "float32",
-    swaps: Annotated[bool | None, typer.Option(help="Exact moves that swap rows. Default: from tap or random.")] = None,
+    swaps: Annotated[
+        bool | None, typer.Option(help="Exact moves that swap rows. Default: from both, tap or random.")
+    ] = None,
     collapse_tail: Annotated[bool, typer.Option("--collapse-tail", help="Approximate weak features by noise.")] = False,
     keep_weights: Annotated[bool, typer.Option("--keep-weights", help="Save every recorded draw's weights.")] = False,
     pointwise: Annotated[bool, typer.Option("--pointwise", help="Save the groups for az.loo and az.compare.")] = False,
@@ -95,7 +97,7 @@ def sample(
     student_noise_var: Annotated[str | None, number("The noise variance that it assumes.", panel=_STUDENT)] = None,
     as_json: Json = False,
 ) -> None:
-    """Sample the posterior until its error has converged."""
+    """Sample the posterior until the interval for its error can be trusted."""
     options = parsed(chains=chains, rtol=rtol, min_ess=min_ess, max_rhat=max_rhat, budget=budget, step_size=step_size)
     options.update(sampler=sampler, start=start, dtype=dtype, collapse_tail=collapse_tail, keep_weights=keep_weights)
     options |= parsed(width=student_width, noise_var=student_noise_var)
@@ -255,6 +257,7 @@ def presets(
 
 def main() -> None:
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    keep_compiled_code()
     try:
         with terminating_as_ctrl_c():
             app()

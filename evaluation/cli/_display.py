@@ -58,9 +58,13 @@ def _interval(ends: tuple[float, float]) -> str:
 
 
 def describe_posterior(posterior: "Posterior", theory: Theory | None) -> str:
+    sides = posterior.diagnostics.get("sides")
+
     def estimate(name: str) -> str:
         rhat, bulk, tail = (posterior.diagnostics[kind][name] for kind in ("rhat", "ess", "ess_tail"))
         value, se = getattr(posterior, name), getattr(posterior, f"{name}_se")
+        if sides:  # short chains, to which R-hat and ESS do not apply
+            return f"{value:.5g} +- {se:.2g}"
         if not (rhat and bulk and tail):
             return f"{value:.5g}"
         return f"{value:.5g} +- {se:.2g}  (R-hat {rhat:.3f}, bulk ESS {bulk:.0f}, tail ESS {tail:.0f})"
@@ -68,6 +72,10 @@ def describe_posterior(posterior: "Posterior", theory: Theory | None) -> str:
     lines = {"error": estimate("error")}
     if posterior.error_interval[0] >= 0:  # not NaN
         lines |= {"90% interval": _interval(posterior.error_interval), "which covers": posterior.interval_note}
+    if sides:
+        lines["each side alone"] = ", ".join(f"{name} {side['error']:.4g}" for name, side in sides.items())
+    if posterior.error_bounds:
+        lines["bounds"] = _interval(posterior.error_bounds)
     lines["half Gibbs error"] = estimate("half_gibbs_error")
     if theory:
         lines["theory's optimum" if posterior.mismatched else "theory"] = (

@@ -35,8 +35,8 @@ def register(registry: Registry) -> None:
     on_cpu, on_device = partial(Estimator, dtype="float64", on_device=False), partial(Estimator, dtype="float32")
     student = partial(on_device, path="baselines:BayesianStudent", cost_model=bayesian_student_cost)
     for method in (
-        Sampler("hmc", 7000),
-        Sampler("nuts", 20_000),
+        Sampler("hmc", 8000),
+        Sampler("nuts", 14_000),
         Sampler("mclmc", 4000),
         on_cpu("ridge", "baselines:Ridge"),
         on_cpu("random-features", "baselines:RandomFeatures", wide_ridge_cost),

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from bayes_fl.utils import InputError, cores, machine_memory, require_memory, unchanging_code, whole
 from evaluation.config import (
-    FIRST_RELEASE,
     Cell,
     Config,
     Entry,
@@ -38,7 +37,7 @@ def make_plan(
     part, parts = _parse_shard(shard)
     config = load_config(source, scale)
     defaults = store.defaults() if store else Defaults()
-    if store and defaults.default_optimum == FIRST_RELEASE and names_preset(source):
+    if store and defaults != Defaults() and names_preset(source):
         config = _as_begun(config, store)
     entries = expand(config, defaults.default_start)
     entries += optimum_entries(entries, config.optimum or defaults.default_optimum, start=defaults.default_start)
@@ -52,13 +51,13 @@ def make_plan(
 
 
 def _as_begun(preset: Config, store: Store) -> Config:
-    """Presets have gained methods since release 0.1, which resuming its folder must not have to pay for."""
+    """Presets change between releases, which resuming an earlier one's folder must not have to pay for."""
     stored = store.manifest()["config"]
     if any(stored[key] != getattr(preset, key) for key in ("title", "problem", "seeds")):
         return preset
     if stored["methods"] != preset.methods:
         warnings.warn(
-            f"Release 0.1 began {store.folder}, so it keeps the methods that it had. "
+            f"An earlier release began {store.folder}, so it keeps the methods that it had. "
             "For the present preset, use a new folder.",
             stacklevel=5,
         )

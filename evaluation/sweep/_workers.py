@@ -12,7 +12,7 @@ from contextlib import closing, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from bayes_fl.utils import POOL_SIZE, InputError
+from bayes_fl.utils import POOL_SIZE, InputError, ignore_cache_faults
 from evaluation.config import Cell
 from evaluation.store import Outcome
 from evaluation.sweep._compute import compute, failure
@@ -86,6 +86,7 @@ class Workers:
 def _serve(lifeline: Connection) -> None:
     """Leave Ctrl-C to the parent, and exit when its end of the pipe closes, as it does even on SIGKILL."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    ignore_cache_faults()
     with suppress(OSError):  # a program without a console has neither stream
         os.dup2(2, 1)  # what an estimator prints must not land in --json output
 
