@@ -1,46 +1,80 @@
-"""An instance's equilibrium by brute force: long chains that gain and lose features freely, and owe nothing to TAP."""
+"""An instance's equilibrium by brute force: long chains that gain and lose features freely, and owe nothing to TAP.
 
-import argparse
+The results are stored in free_chains.json, so that each is computed once. Delete an entry to compute it again.
+"""
+
+import json
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_fl import Problem, sample
+from bayes_fl import Problem, __version__, sample
 from bayes_fl.teacher import FOUND_IN_DRAW
-from scripts._cache import cached
-from scripts.compare_width import CASES, resized
+from bayes_fl.utils import require_version, write_atomically
 
+STORED = Path(__file__).with_name("free_chains.json")
+_FORMAT_VERSION = 1
 # Swap moves let a feature change its row. The tolerance is never met, so each run spends its whole budget.
-CHAINS: dict[str, Any] = {"sampler": "mclmc", "start": "guided", "swaps": True, "rtol": 1e-9, "max_draws": 1000}
+_CHAINS: dict[str, Any] = {"sampler": "mclmc", "chains": 4, "swaps": True, "rtol": 1e-9, "max_draws": 400}
 
 
-def add_arguments(parser: argparse.ArgumentParser, teachers: int) -> None:
-    parser.add_argument("case", choices=CASES)
-    parser.add_argument("--d", type=int, default=50)
-    parser.add_argument("--seeds", type=int, nargs="+", default=list(range(teachers)))
-    parser.add_argument("--budget", type=int, default=120_000, help="gradients over both free chains")
-    parser.add_argument("--cache", type=Path, metavar="FOLDER", help="keep the free chains' results here")
+class Family(NamedTuple):
+    problem: Problem
+    start: str  # of the free chains
+    budget: int
 
 
-def problems_of(given: argparse.Namespace) -> list[Problem]:
-    """For sparse readouts, odd seeds keep the linear part."""
-    base = resized(CASES[given.case], given.d)
-    return [replace(base, seed=seed, remove_linear=given.case == "dense" or seed % 2 == 0) for seed in given.seeds]
+_SPARSE = Problem(d=50, k=25, n=5000, noise_var=0.01, readout="power:1", rows="orthogonal")
+FAMILIES = {
+    "sparse": Family(_SPARSE, "guided", 80_000),
+    "dense": Family(
+        replace(_SPARSE, n=2625, noise_var=0.04, readout="power:0.3", remove_linear=True), "guided", 160_000
+    ),
+    "few": Family(replace(_SPARSE, d=80, k=40, n=3000), "guided", 80_000),
+    "relu": Family(replace(_SPARSE, n=2500, activation="relu", rows="sphere"), "teacher", 60_000),
+    "gelu": Family(replace(_SPARSE, n=2500, activation="gelu", rows="sphere"), "teacher", 60_000),
+}
+REPORTED_SEEDS = range(40, 48)  # those from 100 are for tuning
 
 
-def free_chains(problem: Problem, budget: int, cache: Path | None) -> dict[str, Any]:
+def problem_of(family: str, seed: int) -> Problem:
+    """In the family `sparse`, even seeds lack the linear part."""
+    problem = replace(FAMILIES[family].problem, seed=seed)
+    return replace(problem, remove_linear=seed % 2 == 0) if family == "sparse" else problem
+
+
+def free_chains(family: str, seed: int) -> dict[str, Any]:
     """The `error` and its `se`, the mean `count` of features, and their `crossings` between states."""
+    name, problem = f"{family}-{seed}", problem_of(family, seed)
+    if name not in _stored():
+        computed = _run(problem, FAMILIES[family])
+        content = {"format_version": _FORMAT_VERSION, "references": _stored() | {name: computed}}
+        write_atomically(STORED, json.dumps(content, indent=1) + "\n")
+    reference = _stored()[name]
+    if reference["problem"] != problem.settings():
+        raise SystemExit(f"The entry {name} of {STORED} is of another problem.")
+    return reference
 
-    def run() -> dict[str, Any]:
-        posterior = sample(problem, budget=budget, **CHAINS)
-        held = posterior.to_arviz().posterior["matched_overlap"].values > FOUND_IN_DRAW
-        return {
-            "error": posterior.error,
-            "se": posterior.error_se,
-            "count": float(held.sum(axis=2).mean()),
-            "crossings": int(np.diff(held, axis=1).sum()),
-        }
 
-    return cached(cache, {"chains": CHAINS, "budget": budget, "problem": problem.settings()}, run)
+def _stored() -> dict[str, Any]:
+    content = json.loads(STORED.read_text())
+    require_version(STORED, content["format_version"], _FORMAT_VERSION)
+    return content["references"]
+
+
+def _run(problem: Problem, family: Family) -> dict[str, Any]:
+    options = _CHAINS | {"start": family.start, "budget": family.budget}
+    posterior = sample(problem, **options)
+    held = posterior.to_arviz().posterior["matched_overlap"].values > FOUND_IN_DRAW
+    return {
+        "problem": problem.settings(),
+        "options": options,
+        "version": __version__,
+        "error": posterior.error,
+        "se": posterior.error_se,
+        "half_gibbs_error": posterior.half_gibbs_error,
+        "count": float(held.sum(axis=2).mean()),
+        "crossings": int(np.diff(held, axis=1).sum()),
+    }

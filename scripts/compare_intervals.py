@@ -1,48 +1,104 @@
-"""How often the sampler's 90% intervals cover the error of long free chains. Seeds from 100 were used for tuning.
+"""How often the 90% intervals of the samplers and of TAP cover the error of long free chains.
 
-From the start `guided` the interval is `error` +- 1.645 `error_se`, to first order.
+Two controls show that the comparison can fail. Both are MCLMC: `one-side` starts every chain on the teacher's side, and
+`one-draw` stops the chains after one draw.
 """
 
 import argparse
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.stats import binom
 
-from bayes_fl import Problem, sample
+from bayes_fl import Problem, solve_tap
 from bayes_fl.mcmc import SAMPLERS
-from scripts._free_chains import add_arguments, free_chains, problems_of
+from bayes_fl.posterior import Start, new_start, resolve_options, sample_instance
+from bayes_fl.tap import tap_applies
+from scripts._cache import cached
+from scripts._free_chains import FAMILIES, REPORTED_SEEDS, free_chains, problem_of
 from scripts._measure import describe_machine
 
+METHODS = (*SAMPLERS, "tap", "one-side", "one-draw")
 
-def compare(problem: Problem, given: argparse.Namespace) -> tuple[float, ...]:
-    exact = free_chains(problem, given.budget, given.cache)
-    run = sample(problem, sampler=given.sampler, start=given.start, budget=given.limit)
-    low, high = run.error_interval
-    difference, covered = run.error / exact["error"] - 1, low <= exact["error"] <= high
+
+@cache
+def default_start(problem: Problem) -> Start:
+    """It is the same for every sampler."""
+    return new_start(problem, problem.draw(), resolve_options(problem, {}))
+
+
+def measure(problem: Problem, method: str) -> dict[str, Any]:
+    if method == "tap":
+        return solve_tap(problem).summary()
+    options = resolve_options(problem, {"sampler": method if method in SAMPLERS else "mclmc"})
+    start = default_start(problem)
+    if method == "one-side":
+        teachers_side = np.split(np.asarray(start.rows), 2)[0]
+        start = start._replace(rows=np.concatenate([teachers_side, teachers_side]))
+    if method == "one-draw":
+        options = replace(options, budget=1)
+    return sample_instance(problem, problem.draw(), options, start=start).summary()
+
+
+def compare(family: str, seed: int, method: str, folder: Path | None) -> dict[str, Any]:
+    problem, exact = problem_of(family, seed), free_chains(family, seed)
+    run = cached(folder, {"method": method, "problem": problem.settings()}, partial(measure, problem, method))
+    low, high = np.array(run["error_interval"], float)
+    outside = max(low - exact["error"], exact["error"] - high)
     print(
-        f"seed {problem.seed}: {run.error:.5f} in [{low:.5f}, {high:.5f}], free chains {exact['error']:.5f} +- "
-        f"{exact['se']:.5f} with {exact['crossings']} crossings, {difference:+.1%}{', not covered' * (not covered)}; "
-        f"{run.gradients} gradients, {'; '.join(run.reasons) or 'converged'}",
+        f"{family} {seed} {method}: {run['error']:.5f} in [{low:.5f}, {high:.5f}], free chains {exact['error']:.5f} "
+        f"+- {exact['se']:.5f}; {'covered' if outside <= 0 else 'NOT COVERED'}; "
+        f"{', '.join(run['failed_checks']) or 'converged'}",
         flush=True,
     )
-    return difference, covered, (high - low) / 2 / run.error, run.converged, run.gradients
+    return {
+        "method": method,
+        "family": family,
+        "converged": run["converged"],
+        "covered": outside <= 0,
+        "near": outside <= exact["se"],
+        "half_width": (high - low) / 2 / run["error"],
+        "difference": run["error"] / exact["error"] - 1,
+        "gradients": run.get("gradients", np.nan),
+    }
+
+
+def summarise(rows: pd.DataFrame) -> pd.Series:
+    """`near` counts the intervals within one standard error of the free chains. `p` is that of so few covering."""
+    return pd.Series(
+        {
+            "teachers": len(rows),
+            **rows[["converged", "covered", "near"]].sum(),
+            "p": f"{binom.cdf(rows['covered'].sum(), len(rows), 0.9):.2g}",
+            "median half-width": f"{rows['half_width'].median():.1%}",
+            "mean difference": f"{rows['difference'].mean():+.1%}",
+            "worst": f"{rows['difference'].abs().max():.1%}",
+            "gradients: median, most": f"{rows['gradients'].median():.0f}, {rows['gradients'].max():.0f}",
+        }
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    add_arguments(parser, teachers=16)
-    parser.add_argument("--sampler", default="mclmc", choices=SAMPLERS)
-    parser.add_argument("--start", default="tap", choices=("tap", "guided"))
-    parser.add_argument("--limit", type=int, help="the budget of the runs that are judged, in place of the default")
+    parser.add_argument("--families", nargs="+", default=list(FAMILIES), choices=list(FAMILIES))
+    parser.add_argument("--methods", nargs="+", default=METHODS, choices=METHODS)
+    parser.add_argument("--seeds", type=int, nargs="+", default=REPORTED_SEEDS)
+    parser.add_argument("--cache", type=Path, metavar="FOLDER", help="keep the runs here, to stop and continue")
     given = parser.parse_args()
     print(describe_machine())
-    differences, covered, widths, converged, gradients = np.transpose([compare(p, given) for p in problems_of(given)])
-    print(
-        f"{converged.sum():.0f} of {covered.size} converged, in {np.median(gradients):.0f} gradients at the median and "
-        f"{gradients.max():.0f} at most; {covered.sum():.0f} covered (so few or fewer at the nominal rate: p = "
-        f"{binom.cdf(covered.sum(), covered.size, 0.9):.2g}); median half-width {np.median(widths):.1%}; "
-        f"difference: mean {differences.mean():+.2%}, worst {np.abs(differences).max():.2%}"
+    table = pd.DataFrame(
+        compare(family, seed, method, given.cache)
+        for seed in given.seeds
+        for family in given.families
+        for method in given.methods
+        if method != "tap" or tap_applies(problem_of(family, seed))
     )
+    with_totals = pd.concat([table, table.assign(family="all")])
+    print(with_totals.groupby(["method", "family"]).apply(summarise, include_groups=False).to_string())
 
 
 if __name__ == "__main__":

@@ -41,6 +41,15 @@ def test_a_posterior_from_the_start_tap_keeps_its_interval_and_predicts(stored):
     assert np.mean((posterior.predict(X) - teacher.predict(X)) ** 2) < 3 * row.error
 
 
+def test_a_folder_of_long_chains_gains_only_long_chains(stored):
+    store = Store(stored / "merged")
+    config = store.manifest()["config"]
+    activations = config["problem"] | {"activation": ["tanh2", "relu"]}
+    missing = make_plan(config | {"seeds": 9, "problem": activations}, store, None, None, None, None).missing
+    starts = {(cell.problem["activation"], cell.settings["start"]) for cell in missing if cell.method == "mclmc"}
+    assert starts == {("tanh2", "tap"), ("relu", "teacher")}
+
+
 def test_an_exported_instance_is_still_the_problems(stored):
     arrays, (teacher, X, y) = np.load(stored / "instance.npz"), EXPORTED.draw()
     assert json.loads(arrays["problem"].item()) == EXPORTED.settings() and arrays["format_version"] == 1

@@ -73,10 +73,10 @@ def test_where_tap_applies_what_began_from_the_guided_start_stays_there(tmp_path
     config, before = store.manifest()["config"], pd.read_csv(stored / "run/results.csv")
     evaluation.run(config, store.folder)
     pd.testing.assert_frame_equal(pd.read_csv(stored / "run/results.csv")[before.columns], before)
-    for folder, start in ((store, "guided"), (fresh, "tap")):
+    for folder, start in ((store, "guided"), (fresh, "both")):
         missing = make_plan(config | {"seeds": 2}, folder, None, None, None, None).missing
         assert [cell.settings["start"] for cell in missing if cell.method == "mclmc"] == [start] * (
-            1 + (start == "tap")
+            1 + (start == "both")
         )
 
     old = Posterior.load(stored / "run" / before["posterior_file"][0])

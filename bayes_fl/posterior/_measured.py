@@ -8,7 +8,7 @@ from bayes_fl.mcmc import Diagnostics, Draws, Observables, RunState, Stage, diag
 from bayes_fl.posterior._observables import ERRORS
 from bayes_fl.posterior._options import teachers_chains
 from bayes_fl.posterior._remarks import error_interval, two_sided_note
-from bayes_fl.posterior._sides import estimate
+from bayes_fl.posterior._sides import estimate, lag_shifts
 from bayes_fl.posterior._trust import Trust
 from bayes_fl.posterior._weighing import Weighing, error_series
 from bayes_fl.verdict import Verdict
@@ -48,6 +48,11 @@ def measure_sides(stage: Stage, state: RunState, trust: Trust, verdict: Verdict)
     counted["error"] = error_series(counted["pairs"][..., : found.chains])
     draws = _shown(trust.observables.derive(counted))
 
+    if found.lag:
+        lagging = lag_shifts(found.lag, chains)
+        draws["error"] = draws["error"] + error_series(lagging[:, None])
+        draws["half_gibbs_error"] = draws["half_gibbs_error"] + np.diag(lagging)[:, None] / 2
+
     series = _diagnosed(draws, np.inf)
     series["error"] = series["error"]._replace(mean=found.error, se=found.se)
     for name, source in (_OVERLAPS | {"half_gibbs_error": "half_gibbs_error"}).items():
@@ -63,6 +68,7 @@ def measure_sides(stage: Stage, state: RunState, trust: Trust, verdict: Verdict)
             name: {"error": side.mean, "error_se": side.se}
             for name, side in zip(("teacher", origins[-1]), found.sides, strict=True)
         },
+        "lag": found.lag,
         "drift": found.drift.mean,
         "chain_length": state.draws,
         "not_mixed": mixing.reasons,

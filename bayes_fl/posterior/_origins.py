@@ -5,14 +5,12 @@ start there can only forget it, so their error rises towards the optimum (Grosse
 The second half starts in TAP's states, or else is *blind*: it never sees the teacher, so its error falls towards it.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy.special import expit
 
 from bayes_fl.model import KnownModel
 from bayes_fl.posterior._annealing import anneal
-from bayes_fl.posterior._density import PosteriorTarget
+from bayes_fl.posterior._density import tempered_targets
 from bayes_fl.posterior._options import Options, teachers_chains
 from bayes_fl.posterior._starts import WITH_BLIND, WITH_TAP, Start, search_states
 from bayes_fl.posterior._weighing import AlwaysWeighed
@@ -41,12 +39,9 @@ def beside_tap(
 
 
 def beside_blind(
-    model: KnownModel,
-    instance: Instance,
-    target_at: Callable[[float], PosteriorTarget],
-    options: Options,
-    rng: np.random.Generator,
+    model: KnownModel, instance: Instance, options: Options, white: bool, rng: np.random.Generator
 ) -> Start:
+    target_at = tempered_targets(model, instance.X, instance.y, options.dtype, bool(options.swaps), white)
     first = teachers_chains(options.chains)
     # The driver gives its chains the children of this stream, so these take grandchildren.
     rngs = rng.spawn(1)[0].spawn(options.chains - first)

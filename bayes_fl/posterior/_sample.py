@@ -1,7 +1,6 @@
 """From a problem to its sampled posterior: options, starts, chains, estimate and verdict, result."""
 
 import time
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from bayes_fl.model import KnownModel
 from bayes_fl.posterior._checkpoints import checkpoint_for
 from bayes_fl.posterior._collapse import collapse_tail
 from bayes_fl.posterior._collect import collect
-from bayes_fl.posterior._density import PosteriorTarget, tempered_targets
+from bayes_fl.posterior._density import make_target
 from bayes_fl.posterior._measured import measure_long_chains, measure_sides
 from bayes_fl.posterior._observables import observables_for, stretch_for
 from bayes_fl.posterior._options import BOTH, Options, as_network, resolve_options, sampling_memory, teachers_chains
@@ -68,25 +67,23 @@ def sample(
 
 
 def sample_instance(
-    problem: Problem, instance: Instance, options: Options, progress: bool = False, checkpoint: Path | None = None
+    problem: Problem,
+    instance: Instance,
+    options: Options,
+    progress: bool = False,
+    checkpoint: Path | None = None,
+    start: Start | None = None,
 ) -> Posterior:
     """Sample with the model of `problem` on the data of `instance`. Its teacher gives only starts and scores."""
     began = time.monotonic()
     theory = theory_or_none(problem)
-    model = options.student(problem)
-    wrong = mismatch(problem, model)
-    if theory and options.collapse_tail:
-        model = collapse_tail(model, theory)
+    model = _sampled_model(problem, options, theory)
+    wrong = mismatch(problem, options.student(problem))
     saved = checkpoint_for(checkpoint, problem, options, model, wrong) if checkpoint else None
-    target_at = tempered_targets(
-        model, instance.X, instance.y, options.dtype, bool(options.swaps), has_white_inputs(problem)
-    )
-    target = target_at(model.noise_var)
-
     if stored := stored_checkpoint(checkpoint):
         start = resumed_start(stored, theory)
-    else:
-        start = _new_start(problem, instance, options, model, theory, target_at, progress)
+    start = start or new_start(problem, instance, options, progress)
+    target = make_target(model, instance.X, instance.y, options.dtype, bool(options.swaps), has_white_inputs(problem))
     starting_seconds = time.monotonic() - began
 
     observables = observables_for(model, instance.teacher, start.weighing, str(options.start), matched=not wrong)
@@ -122,19 +119,18 @@ def sample_instance(
     return replace(posterior, _workflow=groups)
 
 
-def _new_start(
-    problem: Problem,
-    instance: Instance,
-    options: Options,
-    model: KnownModel,
-    theory: Theory | None,
-    target_at: Callable[[float], PosteriorTarget],
-    progress: bool,
-) -> Start:
+def new_start(problem: Problem, instance: Instance, options: Options, progress: bool = False) -> Start:
+    theory = theory_or_none(problem)
+    model = _sampled_model(problem, options, theory)
     rng = stream(problem.seed, "method")
     if options.start == "tap":
         return tap_start(model, instance, rng, progress)
     if options.start != BOTH:
         return planted_start(str(options.start), model, instance.teacher.rows, theory)
     with_tap = beside_tap(model, instance, theory, options.chains, rng, progress) if tap_applies(problem) else None
-    return with_tap or beside_blind(model, instance, target_at, options, rng)
+    return with_tap or beside_blind(model, instance, options, has_white_inputs(problem), rng)
+
+
+def _sampled_model(problem: Problem, options: Options, theory: Theory | None) -> KnownModel:
+    model = options.student(problem)
+    return collapse_tail(model, theory) if theory and options.collapse_tail else model

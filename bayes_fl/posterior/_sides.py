@@ -19,6 +19,9 @@ _APART = 0.15  # the blind side's relative excess, beyond which it is taken to b
 _SURE = 3.0  # standard errors
 # A glass relaxes about equally in every doubling of time. With no other side to bound it, allow for this many more.
 _DOUBLINGS_TO_COME = 3.0
+# On tuning teachers, the teacher's side had still to rise by 1.2 to 3 times its last stage's rise.
+_RISES_TO_COME = 1.5
+_LAG_ERROR = 0.15  # the standard error that the allowance for the lag adds, relative to the lag
 
 
 class Sides(NamedTuple):
@@ -45,6 +48,7 @@ class Estimate(NamedTuple):
     bounds: tuple[float, float] | None
     sides: Sides
     unexplained: float  # how far the disagreement of the sides reaches from the error
+    lag: float  # what was added to the teacher's side, in `sides` too, for the rise that it has yet to make
     floor: float  # the relative standard error that TAP's weights leave, however long the chains are
     drift: Scatter  # the change since the stage before
     chains: int  # the first so many give the result: all, or only the teacher's if the sides are apart
@@ -53,8 +57,12 @@ class Estimate(NamedTuple):
 
 def estimate(stage: Stage, weighing: Weighing | None) -> Estimate:
     later, earlier = (_products(draws, weighing) for draws in (stage.later, stage.earlier))
-    sides = _sides(later)
     first = teachers_chains(len(later))
+    lag = _lag(later, earlier) if weighing else 0.0
+    lagging = lag_shifts(lag, len(later))
+    later = later + lagging
+    earlier = earlier + lagging * (1 + 1 / _RISES_TO_COME)  # it lagged by more, by the rise since then
+    sides = _sides(later)
     is_apart = weighing is None and _are_apart(sides, later)
     groups = [slice(first)] if is_apart else [slice(first), slice(first, None)]
     counted = first if is_apart else len(later)
@@ -80,8 +88,8 @@ def estimate(stage: Stage, weighing: Weighing | None) -> Estimate:
         states = weighing.uncertainty(stage.later, found.mean)
         lowest, highest = states.lowest, states.highest
         floor = float(np.sqrt(states.variance))
-        noise = float(np.hypot(noise, _QUANTILE * floor))
-        shift = _unexplained_shift(stage.later, found.mean, states.variance, weighing)
+        noise = float(np.linalg.norm([noise, _QUANTILE * floor, _QUANTILE * _LAG_ERROR * lag / size]))
+        shift = _unexplained_shift(stage.later["pairs"].mean(axis=1) + lagging, found.mean, floor, weighing)
         below, above = max(below, -shift), max(above, shift)
 
     interval = lowest / _widening(noise, below), highest * _widening(noise, above)
@@ -95,6 +103,7 @@ def estimate(stage: Stage, weighing: Weighing | None) -> Estimate:
         bounds=None if weighing else _bounds(sides, interval),
         sides=sides,
         unexplained=float(max(below, above)),
+        lag=lag,
         floor=floor,
         drift=drift,
         chains=counted,
@@ -106,6 +115,23 @@ def _products(draws: Draws, weighing: Weighing | None) -> np.ndarray:
     """P_ab, averaged over the draws."""
     pairs = draws["pairs"] + weighing.pair_shifts(draws) if weighing else draws["pairs"]
     return pairs.mean(axis=1)
+
+
+def _lag(later: np.ndarray, earlier: np.ndarray) -> float:
+    """The part of the gap that the teacher's side is on its way to closing.
+
+    Those chains share one start, so they are slow to forget it where many features are weak. That is no mistake of
+    TAP's, and it would bias the error. A side that has stopped rising has no lag, however large the gap is.
+    """
+    first = teachers_chains(len(later))
+    rise = scatter(pseudo_values((later - earlier)[:first, :first]))
+    return max(0.0, min(_RISES_TO_COME * _beyond_noise(rise.mean, rise.se), _sides(later).gap))
+
+
+def lag_shifts(lag: float, chains: int) -> np.ndarray:
+    """What P_ab lacks: half the lag for each chain of the pair that is on the teacher's side."""
+    halves = np.where(np.arange(chains) < teachers_chains(chains), lag / 2, 0)
+    return halves[:, None] + halves
 
 
 def _sides(products: np.ndarray) -> Sides:
@@ -134,11 +160,11 @@ def _reach(sides: Sides, error: float) -> np.ndarray:
     return share * np.maximum([error - low, high - error], 0)
 
 
-def _unexplained_shift(draws: Draws, error: float, variance: float, weighing: Weighing) -> float:
+def _unexplained_shift(unweighed: np.ndarray, error: float, floor: float, weighing: Weighing) -> float:
     """Relative to the weighed `error`, how much further the chains alone are from it than TAP's weights allow."""
-    alone = scatter(pseudo_values(draws["pairs"].mean(axis=1)))
+    alone = scatter(pseudo_values(unweighed))
     shift = (alone.mean + weighing.other_phases[0]) / error - 1
-    return _beyond_noise(shift, _QUANTILE * np.sqrt(variance + (alone.se / error) ** 2))
+    return _beyond_noise(shift, _QUANTILE * np.hypot(floor, alone.se / error))
 
 
 def _quantile(found: Scatter) -> float:

@@ -19,9 +19,9 @@ from bayes_fl.verdict import Finding, Verdict
 _LARGE_D = 150  # below it one feature is a larger share of the error, and chains are longer in proportion
 _UNWEIGHED_GROWTH = 4  # the least, in first stages, if nothing weighs the states
 _HARD_GROWTH = 8  # the least before the blind side is given up
-_MOST_GROWTH = 32  # at which a run stops with a wider interval, unless the caller asked for more
+_MOST_GROWTH = 16  # at which a run stops with a wider interval, unless the caller asked for more
 _GAP_PER_RTOL = 2.5  # the sides may reach this many times `rtol` from the error
-_FLOOR_SHARE = 0.45
+_FLOOR_SHARE = 0.45  # of the standard error that TAP's weights leave
 _STUCK = 0.25  # the share of the gap that a stage must close for the blind side to be on its way
 _MOST_DRIFT = 0.05  # in one stage
 _WIDEST_GAP = 0.25

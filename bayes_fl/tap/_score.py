@@ -61,9 +61,7 @@ def error_budget(mixture: Mixture, teacher: Network, n: int) -> ErrorBudget:
     sums = np.array([phase.log_sum for phase in mixture.phases])
     tilted = [softmax(sums + slack * np.array(signs)) for signs in product((-0.5, 0.5), repeat=len(sums))]
     errors = np.maximum([other @ gram @ other for other in tilted], 0)
-    of_each = [
-        corrections(mixture, phase, target, own) for phase, own in zip(mixture.phases, np.diag(gram), strict=True)
-    ]
+    of_each = [corrections(mixture, phase, target, gram[i, i]) for i, phase in enumerate(mixture.phases)]
     leaning, strays = (weights @ np.array(of_each)).tolist()
     between = float(doubt + within * (_SMALL_D / teacher.rows.shape[1]) ** 2 + (_LEANING_ERROR * leaning) ** 2)
     corrected = Corrections(leaning, min(strays, _MOST_STRAY))

@@ -37,7 +37,8 @@ def test_sample(cli, tmp_path):
     output = cli("sample", *PROBLEM, "--rtol", "0.03", "--out", tmp_path / "a.nc", "--json")
     result = json.loads(output.out)
     assert {"error", "error_se", "half_gibbs_error", "overlaps", "matched_overlaps", "gradients"} <= set(result)
-    assert (result["start"], result["converged"]) == ("tap", True)
+    assert (result["start"], result["converged"]) == ("both", True)
+    assert {"mixed", "error_bounds", "failed_checks"} <= set(result)
     assert result["error_interval"][0] < result["error"] < result["error_interval"][1]
     assert "gradients" in output.err
     assert Posterior.load(tmp_path / "a.nc").error == result["error"]

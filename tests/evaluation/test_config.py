@@ -58,7 +58,7 @@ def test_lists_make_a_grid():
         lambda text: text.replace("n = [5000, 20000]", "n_over_kd = [1, 4]"),
         lambda text: text.replace("n = [5000, 20000]", "n_over_d = [50, 200]"),
         lambda text: (
-            text.replace('[[methods]]\nname = "hmc"', "") + '[[methods]]\nname = "hmc"\nstart = "tap"\nlabel = "hmc"'
+            text.replace('[[methods]]\nname = "hmc"', "") + '[[methods]]\nname = "hmc"\nstart = "both"\nlabel = "hmc"'
         ),
     ],
 )

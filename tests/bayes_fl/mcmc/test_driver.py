@@ -1,6 +1,7 @@
 """The driver on a density that has nothing to do with networks."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import jax
 import jax.numpy as jnp
@@ -8,8 +9,21 @@ import numpy as np
 import pytest
 from blackjax.mcmc import integrators, nuts
 
-from bayes_fl.mcmc import SAMPLERS, ChainOptions, Observables, Target, Tuning, Walker, diagnose, run_chains
+from bayes_fl.mcmc import (
+    SAMPLERS,
+    Assessment,
+    ChainOptions,
+    InStages,
+    Observables,
+    Target,
+    Tuning,
+    Walker,
+    diagnose,
+    run_chains,
+    scatter,
+)
 from bayes_fl.mcmc._kernels import tree_stats
+from bayes_fl.verdict import Finding, Verdict
 
 
 @jax.tree_util.register_dataclass
@@ -43,10 +57,15 @@ def test_a_run_finds_a_known_variance(sampler):
 
 
 def test_a_callers_own_check_enters_the_verdict():
-    observables = Observables(lambda draws: {"variance": squares(draws)}, ("variance",), lambda draws: ["not good"])
+    fault = Finding("mine", "not good")
+    observables = Observables(lambda draws: {"variance": squares(draws)}, ("variance",), lambda draws: [fault])
     options = ChainOptions(rtol=0.02, budget=30_000)
     state, verdict = run_chains(TARGET, lambda rng: np.zeros(40), observables, options, np.random.default_rng(0))
-    assert verdict.reasons == ("not good",) and state.gradients >= 30_000
+    assert (
+        verdict.reasons == ("not good",)
+        and verdict.fields()["failed_checks"] == ("mine",)
+        and state.gradients >= 30_000
+    )
 
 
 def test_a_walker_follows_a_target_that_moves():
@@ -92,3 +111,53 @@ def test_the_tree_depth_is_blackjaxs():
     found = jax.jit(jax.vmap(info))(jax.random.split(jax.random.key(0), 200))
     depths = tree_stats(2 * np.asarray(found.num_integration_steps))["tree_depth"]
     assert np.array_equal(depths, found.num_trajectory_expansions) and np.unique(depths).size > 2
+
+
+def in_stages(sampler, last, apart_from=8):
+    """The state after the stage whose growth is `last`, and every stage that was judged."""
+    observables = Observables(lambda draws: {"variance": squares(draws)}, ("variance",))
+    options, stages = ChainOptions(sampler=sampler, chains=8), []
+
+    def assess(stage):
+        stages.append(stage)
+        return Assessment(Verdict(), stage.growth >= last, "")
+
+    schedule = InStages(observables, options, assess, apart_from)
+    start = lambda rng: rng.logistic(TARGET.centre)  # noqa: E731
+    return run_chains(TARGET, start, observables, options, np.random.default_rng(0), schedule=schedule)[0], stages
+
+
+def test_stages_double_and_each_estimate_has_one_kernel():
+    _, stages = in_stages("hmc", 16, apart_from=4)
+    assert sorted({stage.growth for stage in stages}) == [1, 2, 4, 8, 16]
+    for before, stage in pairwise(stages[:5]):
+        np.testing.assert_array_equal(stage.earlier["variance"], before.later["variance"])
+        assert np.all(np.ptp(stage.later["step_size"], axis=1) == 0)
+    found = scatter(stages[-1].later["variance"].mean(axis=1))
+    assert abs(found.mean - np.pi**2 / 3) < 5 * found.se < 0.5
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_one_batch_makes_the_draws_of_the_threads(sampler, monkeypatch):
+    threaded, _ = in_stages(sampler, 1, apart_from=4)
+    monkeypatch.setattr("bayes_fl.mcmc._run.on_accelerator", lambda: True)
+    monkeypatch.setattr("bayes_fl.mcmc._run.advance", None)
+    batched, _ = in_stages(sampler, 1, apart_from=4)
+    assert batched.gradients == threaded.gradients
+    np.testing.assert_allclose(batched.reservoir.arrays["weights"], threaded.reservoir.arrays["weights"], atol=0.01)
+
+
+def test_a_targets_products_are_at_full_precision():
+    """On a GPU the default keeps three digits."""
+    precisions = set()
+
+    @jax.tree_util.register_dataclass
+    @dataclass(frozen=True)
+    class Watching(Logistic):
+        def record(self, position):
+            precisions.add(jax.config.jax_default_matmul_precision)
+            return position
+
+    walker = Walker("hmc", Tuning(0.5, 6.0), np.random.default_rng(0))
+    walker.walk_from(np.zeros(40), Watching(TARGET.centre), 1)
+    assert precisions == {"highest"} and jax.config.jax_default_matmul_precision is None

@@ -28,10 +28,11 @@ def test_arviz_opens_it(posterior, saved, source):
     data = posterior.to_arviz() if source == "python" else az.from_netcdf(saved)
     assert data.posterior["overlap"].dims == ("chain", "draw", "feature")
     assert data.posterior["feature"].to_numpy().tolist() == [1, 2, 3]
-    assert data.posterior["weights"].shape == (2, posterior.diagnostics["draws"], 3, 10)
+    assert data.posterior["weights"].shape == (8, posterior.diagnostics["draws"], 3, 10)
     assert {"lp", "diverging", "acceptance_rate", "step_size", "n_steps", "energy"} <= set(data.sample_stats.data_vars)
     assert float(data.across_chains["error"].mean()) == pytest.approx(posterior.error)
-    assert "conditional on the theory's k_c" in data.posterior.attrs["label"]
+    assert "two sides" in data.posterior.attrs["label"] and "chains=2" in data.posterior.attrs["diagnostics_note"]
+    assert data.posterior.attrs["chain_origins"].split(", ") == ["teacher"] * 4 + ["blind"] * 4
     assert tuple(data.posterior.attrs["error_interval"]) == posterior.error_interval
     summary = az.summary(data, var_names=["overlap"], round_to="none")
     np.testing.assert_allclose(summary["mean"].astype(float), posterior.overlaps, rtol=1e-4)

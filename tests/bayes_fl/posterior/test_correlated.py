@@ -51,7 +51,7 @@ def test_a_linear_posterior_has_the_error_of_ridge_regression(law, real, tmp_pat
 
 def test_the_starts():
     def start(given=None, **changes):
-        return resolve_options(replace(POWER, d=30, **changes), {"start": given}).start
+        return resolve_options(replace(POWER, d=30, **changes), {"start": given, "chains": 2}).start
 
     assert (start(), start(inputs="gaussian"), start(activation="relu")) == ("guided", "tap", "teacher")
     assert [start(given, activation="relu", inputs="gaussian") for given in (None, "guided")] == ["teacher", "guided"]

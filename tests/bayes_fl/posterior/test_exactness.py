@@ -103,7 +103,20 @@ def assert_coverage(problem, exact, runs, **options):
     ("sampler", "runs"), [("mclmc", 40), *(pytest.param(sampler, 200, marks=pytest.mark.slow) for sampler in SAMPLERS)]
 )
 def test_standard_errors_cover_the_exact_value(sampler, runs):
-    assert_coverage(LINEAR, gaussian_posterior(LINEAR)[2:], runs, sampler=sampler, rtol=0.06)
+    assert_coverage(LINEAR, gaussian_posterior(LINEAR)[2:], runs, sampler=sampler, chains=2, rtol=0.06)
+
+
+@pytest.mark.parametrize(
+    ("sampler", "runs"), [("mclmc", 30), *(pytest.param(sampler, 200, marks=pytest.mark.slow) for sampler in SAMPLERS)]
+)
+def test_the_intervals_of_short_chains_cover_the_exact_value(sampler, runs):
+    instance, exact = LINEAR.draw(), gaussian_posterior(LINEAR)[2]
+    options = resolve_options(LINEAR, {"sampler": sampler, "rtol": 0.06})
+    results = [sample_instance(replace(LINEAR, seed=seed + 1), instance, options) for seed in range(runs)]
+    covered = sum(result.error_interval[0] < exact < result.error_interval[1] for result in results)
+    print(f"{covered} of {runs} intervals cover")
+    assert all(result.converged for result in results) and stats.binom.cdf(covered, runs, 0.9) > 1e-3
+    assert np.median([np.ptp(result.error_interval) for result in results]) < 0.3 * exact
 
 
 @pytest.mark.slow

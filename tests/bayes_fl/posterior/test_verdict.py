@@ -5,11 +5,17 @@ import pytest
 from scipy import stats
 from scipy.signal import lfilter
 
-from bayes_fl import InputError, Problem, sample
+import bayes_fl
+from bayes_fl import InputError, Problem
 from bayes_fl.mcmc import diagnose, judge, pooled_worth
 from bayes_fl.posterior import Options, observables_for
 
 PROBLEM = Problem(d=19, k=4, n=1500, noise_var=0.05)  # too small for TAP, which would only add time
+
+
+def sample(problem, **options):
+    """This file is about long chains. test_sides.py has the verdict on short ones."""
+    return bayes_fl.sample(problem, **{"chains": 2} | options)
 
 
 def reasons(result):

@@ -14,7 +14,7 @@ from bayes_fl import Problem, sample, solve_theory
 from bayes_fl.model import Network
 from bayes_fl.tap import _refine, require_tap, solve_tap, tap_cost
 from bayes_fl.tap._infer import infer_states
-from bayes_fl.tap._score import score_error
+from bayes_fl.tap._score import error_budget, score_error
 from bayes_fl.tap._verdict import cautions
 from bayes_fl.teacher import exact_error, monte_carlo_error
 from bayes_fl.theory import NoTheoryError
@@ -71,12 +71,14 @@ def test_the_error_is_that_of_the_predictions(changes):
     tap = solve_tap(problem)
     value, se = monte_carlo_error(tap.predict, problem.teacher(), samples=60_000)
     assert tap.converged and tap.k_c >= 3
-    assert tap.error == pytest.approx(value, abs=4 * se)
+    assert tap.predictor_error == pytest.approx(value, abs=4 * se)
 
 
 @pytest.mark.slow
 def test_the_error_agrees_with_a_chain(tap):
-    posterior = sample(BASE, sampler="mclmc", swaps=True, budget=12_000, rtol=1e-6, max_draws=400)
+    posterior = sample(
+        BASE, sampler="mclmc", start="guided", chains=4, swaps=True, budget=24_000, rtol=1e-6, max_draws=400
+    )
     low, high = tap.error_interval
     assert tap.error == pytest.approx(posterior.error, abs=3 * np.hypot((high - low) / 3.29, posterior.error_se))
     sure = tap.probabilities > 0.99
@@ -101,6 +103,23 @@ def test_the_data_reject_proposals_that_are_wrong():
     labels = y - silent.predict(X) + 0.16 * np.random.default_rng(0).standard_normal(len(y))  # noise of their power
     held = infer_states(problem.model, X, labels, teacher.rows, np.random.default_rng(0)).phases[0].candidates.held
     assert held[:6].min() > 0.99 and held[6:8].max() < 0.01
+
+
+def test_a_sure_direction_in_no_teachers_row_moves_the_interval_and_not_the_error(tap):
+    mixture, teacher = tap._mixture, BASE.teacher()
+    found = mixture.phases[0].candidates
+    spare = int(found.held.argmin())
+    directions = found.directions.copy()
+    directions[spare] = np.linalg.svd(teacher.rows)[2][-1]  # orthogonal to every feature
+    is_spare = np.arange(found.held.size) == spare
+    stray = {"held": 1.0, "cosines": 0.9, "readouts": 0.08, "norms": 1.0}
+    found = found._replace(
+        directions=directions, **{name: np.where(is_spare, x, getattr(found, name)) for name, x in stray.items()}
+    )
+    misled = mixture._replace(phases=(mixture.phases[0]._replace(candidates=found),))
+    added = error_budget(misled, teacher, BASE.n).error - tap.predictor_error
+    error, (_, high) = score_error(misled, teacher, BASE.n)
+    assert added > 0.03 * tap.error and error < tap.error + added / 10 and high > tap.error + added
 
 
 def test_a_state_is_a_start_near_the_posterior():
@@ -131,9 +150,9 @@ def test_at_a_collective_transition_both_phases_are_weighed():
     low, high = sorted(phase.variance for phase in mixture.phases)
     assert high > 5 * low
     tied = mixture._replace(phases=tuple(p._replace(log_sum=0.0) for p in mixture.phases), weights=np.full(2, 0.5))
-    error, interval = score_error(tied, teacher, problem.n)
+    interval = score_error(tied, teacher, problem.n)[1]
     value, se = monte_carlo_error(tied.predict, teacher, samples=30_000)
-    assert error == pytest.approx(value, abs=4 * se)
+    assert error_budget(tied, teacher, problem.n).error == pytest.approx(value, abs=4 * se)
     assert interval[1] > 5 * interval[0] and "tap_phases" in dict(cautions(tied, problem.d, problem.n))
 
 
