@@ -12,6 +12,9 @@ from bayes_fl.mcmc._options import ChainOptions
 
 WARMUP_ROUNDS = 14
 _TARGET_ACCEPTANCE = 0.85
+# Short chains set their step anew for each stage, so they can aim nearer to the rate that costs least, which is 0.65
+# in many dimensions.
+_STAGED_ACCEPTANCE = 0.72
 # MCLMC has no Metropolis test, and its bias follows the variance of the energy error per dimension.
 TARGET_ENERGY_VARIANCE = 3e-4
 MAX_ENERGY_VARIANCE = 2 * TARGET_ENERGY_VARIANCE
@@ -76,11 +79,13 @@ def retune(
 
 def corrected_step(step_size: float, options: ChainOptions, dimension: int, recent: dict[str, np.ndarray]) -> float:
     """After one full correction, which suits statistics that are pooled over several chains."""
-    change = step_change(options.sampler, dimension, recent)[0]
+    change = step_change(options.sampler, dimension, recent, _STAGED_ACCEPTANCE)[0]
     return options.step_size or min(MAX_STEP, step_size * float(np.exp(change)))
 
 
-def step_change(sampler: str, dimension: int, recent: dict[str, np.ndarray]) -> tuple[float, bool, bool]:
+def step_change(
+    sampler: str, dimension: int, recent: dict[str, np.ndarray], aim: float = _TARGET_ACCEPTANCE
+) -> tuple[float, bool, bool]:
     """The change in log step that would meet the target; whether the step is far too large; far too small."""
     diverged = float(recent["diverging"].mean())
     if sampler == "mclmc":
@@ -91,7 +96,7 @@ def step_change(sampler: str, dimension: int, recent: dict[str, np.ndarray]) -> 
         bounds = variance > MAX_ENERGY_VARIANCE, variance < TARGET_ENERGY_VARIANCE / 8
     else:
         acceptance = float(np.nan_to_num(recent["acceptance_rate"]).mean())
-        change = 2 * (acceptance - _TARGET_ACCEPTANCE)
+        change = 2 * (acceptance - aim)
         if diverged:
             change = min(change, -0.3)
         bounds = acceptance < 0.65 or diverged > 0, acceptance > 0.95

@@ -85,8 +85,11 @@ def resolve_options(problem: Problem, given: dict[str, Any], begun: str | None =
     chains = SHORT_CHAINS if start == BOTH and "chains" not in given else options.chains
     if start == BOTH and chains < _FEWEST_SHORT_CHAINS:
         raise InputError(f"A run from the start 'both' needs at least {_FEWEST_SHORT_CHAINS} chains, not {chains}.")
-    # About the same work at every size: a few minutes on a laptop.
-    budget = options.budget or int(np.clip(2e13 / (problem.n * problem.d * model.features), 20_000, 400_000))
+    # About the same work at every size: a minute or so on a laptop for the precision, and some minutes at most.
+    work = problem.n * problem.d * model.features
+    budget = options.budget or int(np.clip(2e13 / work, 20_000, 400_000))
+    if start == BOTH and "rtol" not in given:
+        options = replace(options, rtol=float(np.clip(0.01 * np.sqrt(work / 2e8), 0.01, 0.025)))
     swaps = start in (BOTH, "tap", "random") if options.swaps is None else options.swaps
     return replace(options, start=start, chains=chains, budget=budget, swaps=swaps)
 

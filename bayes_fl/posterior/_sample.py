@@ -40,8 +40,8 @@ def sample(
         sampler: `hmc` (default), `nuts` or `mclmc`.
         start: `both` (default), or for long chains `tap`, `guided`, `teacher` or `random`. A checkpoint keeps its own.
         chains: How many: by default 8 from the start `both`, and otherwise 2.
-        rtol: The standard error of the error to aim for, relative to it (0.01). Long chains must reach it to
-            converge, and short ones only if it is tightened.
+        rtol: The standard error of the error to aim for, relative to it: 0.01, or up to 0.025 for short chains on
+            a large problem. Long chains must reach it to converge, and short ones only if it is under 0.01.
         min_ess: The smallest bulk and tail effective sample size of either error (20).
         max_rhat: The largest rank-normalised R-hat of either error (1.05).
         budget: Gradients over all chains, warm-up included. The draw in progress is finished.

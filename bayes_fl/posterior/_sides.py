@@ -19,9 +19,11 @@ _APART = 0.15  # the blind side's relative excess, beyond which it is taken to b
 _SURE = 3.0  # standard errors
 # A glass relaxes about equally in every doubling of time. With no other side to bound it, allow for this many more.
 _DOUBLINGS_TO_COME = 3.0
-# On tuning teachers, the teacher's side had still to rise by 1.2 to 3 times its last stage's rise.
-_RISES_TO_COME = 1.5
-_LAG_ERROR = 0.15  # the standard error that the allowance for the lag adds, relative to the lag
+# The lag of the teacher's side, as measured on tuning teachers from d = 50 to 200.
+_RISES_TO_COME = 2.0  # it had still to rise by so many times its last stage's rise
+_CROSS_SHARE = 0.7  # of the lag, that a pair with one chain from each side lacked
+_GIBBS_SHARE = 0.6  # and that one of its chains' half Gibbs error lacked
+_LAG_ERROR = 0.1  # the standard error that the allowance adds, relative to the lag
 
 
 class Sides(NamedTuple):
@@ -129,9 +131,13 @@ def _lag(later: np.ndarray, earlier: np.ndarray) -> float:
 
 
 def lag_shifts(lag: float, chains: int) -> np.ndarray:
-    """What P_ab lacks: half the lag for each chain of the pair that is on the teacher's side."""
-    halves = np.where(np.arange(chains) < teachers_chains(chains), lag / 2, 0)
-    return halves[:, None] + halves
+    """What P_ab lacks. The diagonal is what each chain's Gibbs error lacks."""
+    first = teachers_chains(chains)
+    shares = np.zeros((chains, chains))
+    shares[:first] = shares[:, :first] = _CROSS_SHARE
+    shares[:first, :first] = 1
+    np.fill_diagonal(shares[:first, :first], 2 * _GIBBS_SHARE)
+    return lag * shares
 
 
 def _sides(products: np.ndarray) -> Sides:
