@@ -1,5 +1,6 @@
 """The pieces of TAP against quadrature, finite differences and enumeration."""
 
+from functools import cache
 from itertools import product
 
 import jax.numpy as jnp
@@ -120,20 +121,45 @@ def test_the_chains_on_matchings_agree_with_enumeration():
     assert drawn.log_sum == pytest.approx(logsumexp(values), abs=1.5 * np.log(2))  # Bethe's bound for 3 rows
 
 
+def flips(share_held, **changes):
+    """What each of the three weakest features adds to Phi: by the expansion about one maximum, and by two solves.
+
+    At that maximum, the feature is held with the probability `share_held`.
+    """
+    problem, teacher, *_, target = setting(d=60, k=8, **changes)
+
+    @cache
+    def maximum(held):
+        return climb(target, problem.readouts, teacher.rows, np.array(held))
+
+    def holding(feature, share):
+        return maximum(tuple(np.where(np.arange(8) == feature, share, 1.0)))
+
+    expanded, solved = [], []
+    for j in (5, 6, 7):
+        whole, without = holding(j, 1)[1], holding(j, 0)[1]
+        solved.append(whole.value - without.value)
+        a = whole.moments.variances[j]
+        bands = _MISSED - np.log(2 * a * (1 - a)) / 2  # what the sum over bands adds, by Laplace's method
+        profiles = weigh_candidates(target, problem.readouts, *holding(j, share_held), np.ones(8, bool))
+        expanded.append(profiles.log_weights[j, j] - bands)
+    return expanded, solved
+
+
 @pytest.mark.parametrize("remove_linear", [True, False])
 def test_a_flip_without_a_solve_agrees_with_a_new_solve(remove_linear):
-    """A flip's terms are about 70 nats, and the rows' response is modelled only on average, to a few per cent.
+    """The expansion leaves out terms of second order in the change of T, which is 2% here."""
+    expanded, solved = flips(1, n=7000, noise_var=0.2, rows="orthogonal", remove_linear=remove_linear)
+    assert min(solved) > 10
+    assert expanded == pytest.approx(solved, abs=1.5)
 
-    It is of first order in the change of T, which is 2% here, as it is for a marginal feature.
+
+@pytest.mark.parametrize("remove_linear", [True, False])
+def test_a_large_flip_agrees_if_the_expansion_is_midway(remove_linear):
+    """Here T changes by 4 to 12%, and an expansion about the state that holds the feature is up to 5 nats too high.
+
+    The solver holds a feature in doubt with its probability. At 1/2, the terms of second order cancel.
     """
-    problem, teacher, *_, target = setting(
-        d=60, k=8, n=7000, noise_var=0.2, remove_linear=remove_linear, rows="orthogonal"
-    )
-    v, all_held = problem.readouts, np.ones(8)
-    occupancy, found = climb(target, v, teacher.rows, all_held)
-    flipped = np.diag(weigh_candidates(target, v, occupancy, found, all_held > 0).log_weights)
-    for j in (5, 6, 7):
-        solved = found.value - climb(target, v, teacher.rows, 1.0 * (np.arange(8) != j))[1].value
-        a = found.moments.variances[j]
-        bands = _MISSED - np.log(2 * a * (1 - a)) / 2  # what the sum over bands adds, by Laplace's method
-        assert flipped[j] == pytest.approx(solved + bands, abs=3)
+    expanded, solved = flips(0.5, n=2000, remove_linear=remove_linear)
+    assert max(solved) > 10
+    assert expanded == pytest.approx(solved, abs=1.5)
