@@ -23,6 +23,7 @@ from bayes_fl.model import get_activation
 
 D, K, N = 2, 3, 20
 RANKS = 8
+RUNS = 160
 UNSCALED = Scaling(np.zeros(D), np.eye(D), 0.0, 1.0)  # a prior that is scaled to the labels cannot also draw them
 
 
@@ -91,16 +92,17 @@ def test_the_moves_keep_the_function_and_the_prior(activation):
     assert min(stats.ks_2samp(*pair).pvalue for pair in zip(statistics(after), statistics(fresh), strict=True)) > 1e-3
 
 
-def calibration(model, runs, **wrong):
+def calibration(model, **wrong):
     """p-values for the truth's ranks among draws from random starts, as in Talts et al., arXiv:1804.06788.
 
-    The truths come from the prior, except that each site in `wrong` is multiplied by its factor.
+    There are two tests, each for the noise variance and for beta: that the ranks are uniform, and that their mean is
+    central. The truths come from the prior, except that each site in `wrong` is multiplied by its factor.
     """
     X = np.random.default_rng(0).standard_normal((N, D))
-    truths = Predictive(model, num_samples=runs)(jax.random.key(0), X)
+    truths = Predictive(model, num_samples=RUNS)(jax.random.key(0), X)
     truths = {name: truths[name] * factor for name, factor in wrong.items()}
-    truths |= Predictive(model, truths, num_samples=runs)(jax.random.key(1), X)
-    ranks, passed, narrowing = [], 0, []
+    truths |= Predictive(model, truths, num_samples=RUNS)(jax.random.key(1), X)
+    ranks, shares_below, passed, narrowing = [], [], 0, []
     for index, y in enumerate(np.asarray(truths["y"], float)):
         sampled = SampledNetwork(Model(K), Data(X, y, None), UNSCALED, "float32")
         state, verdict, _ = run(sampled, "random", Options(min_ess=20, budget=150_000, seed=index))
@@ -108,24 +110,32 @@ def calibration(model, runs, **wrong):
         assert draws.shape[1] >= RANKS - 1  # with fewer, the high ranks cannot occur
         truth = np.array([[truths[name][index]] for name in ("noise_var", "beta")])
         ranks.append(np.sum(draws[:, spaced(draws.shape[1], RANKS - 1)] < truth, axis=1))
+        shares_below.append(np.mean(draws < truth, axis=1))
         narrowing.append(np.log(draws).std(axis=1))
         passed += verdict.converged
     counts = [np.bincount(column, minlength=RANKS) for column in np.transpose(ranks)]
-    found = stats.chisquare(counts, axis=1).pvalue
-    print(f"{wrong}: ranks of noise_var and beta {counts}, p {found}; {passed} of {runs} runs converged")
+    uniform = stats.chisquare(counts, axis=1).pvalue
+    central = stats.ttest_1samp(shares_below, 0.5).pvalue
+    print(f"{wrong}: ranks of noise_var and beta {counts}, p {uniform}; {passed} of {RUNS} runs converged")
+    print(f"mean share of draws below the truth {np.mean(shares_below, axis=0)}, p {central}")
     print(f"mean posterior sd of their logarithms {np.mean(narrowing, axis=0)}, against the prior's 2.5 and 0.80")
-    return found
+    return uniform, central
 
 
 @pytest.mark.slow
 def test_the_noise_and_beta_are_calibrated(model):
-    assert calibration(model, 120).min() > 1e-3
+    assert np.min(calibration(model)) > 1e-3
 
 
 @pytest.mark.slow
 def test_calibration_fails_with_a_wrong_prior(model):
-    """The data say much about the noise, so only a prior that is far off moves its posterior visibly."""
-    assert calibration(model, 48, beta=3.0, noise_var=1e8).max() < 1e-3
+    """The data fix log noise_var to 0.3, so this prior moves its posterior by only 0.3 log(1e4) / 2.5^2 = 0.44 sd.
+
+    That is over 5 standard errors of the mean rank. The test of uniformity spreads its power over all departures, and
+    would often miss it.
+    """
+    _, central = calibration(model, beta=3.0, noise_var=1e4)
+    assert central.max() < 1e-3
 
 
 @pytest.mark.slow
