@@ -5,8 +5,6 @@ import numbers
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
 from bayes_fl.utils import InputError
 
 Space = dict[str, list[Any]]
@@ -31,7 +29,7 @@ def checked_space(given: Any) -> Space:
         raise InputError(f"tune must be true, false or a table such as {{alpha = [0.1, 1, 10]}}, not {given!r}.")
     space = {}
     for name, values in given.items():
-        values = values.tolist() if isinstance(values, np.ndarray) else values
+        values = values.tolist() if hasattr(values, "tolist") else values
         if not isinstance(values, list | tuple | range) or not values:
             raise InputError(f"To tune {name}, give a list of values, not {values!r}.")
         space[name] = list(values)

@@ -1,11 +1,15 @@
 import numpy as np
+import pandas as pd
 import pytest
-from scipy import stats
+from scipy import sparse, stats
 from sklearn.base import BaseEstimator
-from sklearn.linear_model import Ridge
+from sklearn.compose import make_column_transformer
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import Lasso, LinearRegression, Ridge
 from sklearn.model_selection import GridSearchCV, ShuffleSplit
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from baselines import SGD, Adam, tune
 from bayes_fl import InputError, Problem, exact_error
@@ -24,6 +28,51 @@ def test_a_small_space_is_searched_as_by_scikit_learns_grid():
     np.testing.assert_allclose([trial["loss"] for trial in tuning.trials], -grid.cv_results_["mean_test_score"])
     np.testing.assert_allclose(tuning.estimator.predict(X), grid.predict(X))
     assert not tuning.warnings and not hasattr(model[-1], "coef_")
+
+
+FRAME = pd.DataFrame({"size": X[:, 0], "town": np.where(Y > 0, "north", "south")}, index=np.arange(200)[::-1])
+BY_NAME = make_column_transformer((StandardScaler(), ["size"]), (OneHotEncoder(), ["town"]))
+PENALTIES = [1, 100, 1e4]
+
+
+@pytest.mark.filterwarnings("ignore:Widen")
+@pytest.mark.parametrize(
+    ("model", "space", "inputs", "labels"),
+    [
+        (make_pipeline(BY_NAME, Ridge()), {"ridge__alpha": PENALTIES}, FRAME, pd.Series(Y, FRAME.index)),
+        (make_pipeline(CountVectorizer(), Ridge()), {"ridge__alpha": PENALTIES}, list(FRAME["town"]), list(Y)),
+        (Ridge(), {"alpha": PENALTIES}, sparse.coo_matrix(X * (X > 1)), Y),
+        (Ridge(), {"alpha": PENALTIES}, X.tolist(), np.column_stack([Y, X[:, 0]])),
+        (KernelRidge(kernel="precomputed"), {"alpha": PENALTIES}, X @ X.T, Y),
+        (Pipeline([("last", LinearRegression())]), {"last": [Ridge(), Lasso()], "last__alpha": [0.1, 100]}, X, Y),
+    ],
+    ids=["a DataFrame", "texts", "a sparse matrix", "two labels", "a kernel", "steps as values"],
+)
+def test_it_takes_what_scikit_learns_grid_takes(model, space, inputs, labels):
+    split = ShuffleSplit(1, test_size=0.2, random_state=0)
+    grid = GridSearchCV(model, space, cv=split, scoring="neg_mean_squared_error").fit(inputs, labels)
+    tuning = tune(model, inputs, labels, space)
+    assert tuning.chosen == grid.best_params_
+    np.testing.assert_allclose([trial["loss"] for trial in tuning.trials], -grid.cv_results_["mean_test_score"])
+    np.testing.assert_allclose(tuning.estimator.predict(inputs), grid.predict(inputs))
+
+
+@pytest.mark.filterwarnings("ignore:Widen")
+def test_the_values_of_a_space_are_neither_fitted_nor_changed():
+    step = Ridge(alpha=7)
+    space = {"steps": [[("last", step)]], "last__alpha": [1, 100]}
+    model = Pipeline([("last", Ridge())])
+    first = tune(model, X, Y, space).estimator
+    before = first.predict(X)
+    tune(model, X, -Y, space)
+    assert step.alpha == 7 and not hasattr(step, "coef_")
+    np.testing.assert_array_equal(first.predict(X), before)
+
+
+@pytest.mark.parametrize("labels", [Y[:-1], np.where(Y > 2, np.nan, Y), FRAME["town"]])
+def test_labels_that_give_no_loss_are_refused(labels):
+    with pytest.raises(InputError, match="finite number as its label"):
+        tune(Ridge(), X, labels, {"alpha": PENALTIES})
 
 
 @pytest.mark.parametrize(("values", "edge"), [([0.01, 0.1, 1], "largest"), ([100, 1e5, 1e6], "smallest")])

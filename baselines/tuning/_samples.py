@@ -1,0 +1,44 @@
+"""The samples of a search, which reach the estimator in the form in which they were given."""
+
+import numbers
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import _safe_indexing, check_array, get_tags, indexable  # all four are in its public API
+
+from bayes_fl.utils import InputError
+
+_FEWEST = 10
+
+
+class Samples(NamedTuple):
+    X: Any
+    y: Any
+
+    def part(self, rows: np.ndarray, estimator: Any, fitted_on: np.ndarray) -> "Samples":
+        """These rows. Of a precomputed kernel, the estimator gets only the columns of the rows that it is fitted on."""
+        X = _safe_indexing(self.X, rows)
+        if isinstance(estimator, BaseEstimator) and get_tags(estimator).input_tags.pairwise:
+            X = _safe_indexing(X, fitted_on, axis=1)
+        return Samples(X, _safe_indexing(self.y, rows))
+
+
+def as_samples(X: Any, y: Any) -> Samples:
+    """Only the labels are checked, since the loss needs them. What X may hold is for the estimator to say."""
+    try:
+        X, y = indexable(_from_list(X), _from_list(y))
+        check_array(y, dtype=float, ensure_2d=False, ensure_min_samples=_FEWEST, input_name="y")
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"tune needs {_FEWEST} samples or more, each with a finite number as its label: {error}"
+        ) from None
+    return Samples(X, y)
+
+
+def _from_list(values: Any) -> Any:
+    """Lists of numbers as an array. Others, such as lists of texts or of records, stay as they are."""
+    if not isinstance(values, list | tuple):
+        return values
+    entries = np.array(values, dtype=object)
+    return np.array(values) if all(isinstance(entry, numbers.Number) for entry in entries.flat) else values
