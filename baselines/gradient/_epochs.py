@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from baselines.gradient._adapters import averaged
 from baselines.gradient._optimizers import Optimizer
 from bayes_fl.model import Activation, Gradient, Loss, fused_gradient
 from bayes_fl.numerics import COMPILER_OPTIONS, Blocks
@@ -92,6 +93,18 @@ def _trained(rules: Rules, change: Weights) -> Weights:
     return Weights(change.rows, change.readouts * rules.train_readouts, change.intercept * rules.train_intercept)
 
 
+def predicting(rules: Rules, weights: Weights, moments: Any) -> Weights:
+    """The weights that are validated and kept: those in training, or the optimiser's average under the same rules."""
+    average = averaged(moments, weights)
+    if average is weights:
+        return weights
+    return Weights(
+        average.rows if rules.normalize_rows == "never" else _unit(average.rows),
+        average.readouts if rules.train_readouts else weights.readouts,
+        average.intercept if rules.train_intercept else weights.intercept,
+    )
+
+
 def _rate(rules: Rules, plan: Plan, done: Array) -> Array:
     factor = {"constant": 1.0, "linear": 1 - done, "cosine": (1 + jnp.cos(jnp.pi * done)) / 2}
     return plan.learning_rate * factor[rules.schedule]
@@ -142,11 +155,12 @@ def train(rules: Rules, plan: Plan, data: Blocks, state: Training, epochs: Array
         if rules.normalize_rows == "epoch":
             weights = weights._replace(rows=_unit(weights.rows))
         loss, improved, epoch = jnp.float32(0), jnp.bool_(True), state.epoch + 1
+        kept = predicting(rules, weights, moments)
         if rules.validate:
-            held = fit_on(weights, plan.samples, data.n)
+            held = fit_on(kept, plan.samples, data.n)
             loss = held.squares / (data.n - plan.samples)
             improved = loss < state.best_loss
-        best = jax.tree.map(partial(jnp.where, improved), (weights, loss, epoch), state[3:])
+        best = jax.tree.map(partial(jnp.where, improved), (kept, loss, epoch), state[3:])
         return Training(weights, moments, epoch, *best), table.at[index].set((squares / plan.samples, loss))
 
     return jax.lax.fori_loop(0, epochs, one_epoch, (state, jnp.zeros((MAX_EPOCHS, 2), jnp.float32)))

@@ -1,6 +1,7 @@
 """Training a one-hidden-layer student on mini-batches, with the optimiser that a subclass names."""
 
 import math
+import warnings
 from dataclasses import KW_ONLY, dataclass
 from typing import Self
 
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from baselines.base import Baseline, DivergenceError, Scales, unit_scales
-from baselines.gradient._epochs import MAX_EPOCHS, Plan, Rules, Weights, begin, train
+from baselines.gradient._epochs import MAX_EPOCHS, Plan, Rules, Weights, begin, predicting, train
 from baselines.gradient._optimizers import Optimizer
 from baselines.gradient._protocols import TrainingProtocol, resolve_protocol
 from bayes_fl.model import ActivationLike, Network, get_activation
@@ -80,7 +81,8 @@ class MiniBatch(Baseline):
         whole("width", self.width)
         get_activation(self.activation)
         given = {name: getattr(self, name) for name in TrainingProtocol.__dataclass_fields__}
-        return resolve_protocol(self.protocol, given, self._usual_rate())
+        usual = {"learning_rate": self._usual_rate(), "schedule": self._usual_schedule()}
+        return resolve_protocol(self.protocol, given, usual)
 
     def search_space(self) -> dict[str, list[float]]:
         """The values that `tune` tries. A setting that was given stays as it is."""
@@ -112,8 +114,14 @@ class MiniBatch(Baseline):
         """The rate if none is given; None for the protocol's."""
         return None
 
+    def _usual_schedule(self) -> str | None:
+        """The schedule if none is given; None for the protocol's."""
+        return None
+
     def _fit(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
         protocol = self.protocol_ = self.check_settings()
+        if protocol.patience and not protocol.validation_fraction:
+            warnings.warn("patience has no effect, since validation_fraction is 0.", stacklevel=3)
         scales = unit_scales(X, y, protocol.standardize)
         if protocol.shuffle:
             order = rng.permutation(len(X))
@@ -164,7 +172,7 @@ class MiniBatch(Baseline):
                     f"{tables[-1][-1, 0]:.3g}. {advice}"
                 )
             if epoch in (next_snapshot, stop):
-                snapshots.append((epoch, network(state.weights)))
+                snapshots.append((epoch, network(predicting(rules, state.weights, state.moments))))
                 next_snapshot = math.ceil(epoch * _SNAPSHOT_SPACING)
         losses = np.concatenate(tables).astype(float) * scales.labels**2
         self.history_ = {

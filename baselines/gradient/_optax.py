@@ -1,21 +1,19 @@
 """Any Optax optimiser in the loop that trains Adam."""
 
+import inspect
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-import jax
-import numpy as np
 import optax
 
-from baselines.gradient._epochs import Weights, apply_optimizer
 from baselines.gradient._mini_batch import MiniBatch
 from baselines.gradient._optimizers import GivenOptimizer, given_optimizer
 from baselines.gradient._protocols import TrainingProtocol
+from baselines.gradient._rehearsal import rehearse
 from bayes_fl.utils import InputError
 
-# Where an optimiser's useful rates lie far from Adam's.
-_USUAL_RATES = {optax.sgd: 0.1, optax.lion: 0.003}
+_FIRST_REVISION_RATES = {optax.sgd: 0.1, optax.lion: 0.003}
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -28,10 +26,12 @@ class Optax(MiniBatch):
         optimizer: A name from `optax` or `optax.contrib`, such as `lion` or `muon`; a function that makes a
             transformation; a transformation; or `package.module:name` for either. A function's `learning_rate`
             is given the scheduled rate. For anything else, that rate multiplies the updates, and is 1 by default.
+            A function that has a default rate keeps it, unless `learning_rate` is given.
         options: The function's other arguments, such as `{"b1": 0.8}`.
 
     The parameters are a named tuple of `rows` (width, d), `readouts` and `intercept`. `update` also gets the batch's
-    `value`, `grad` and `value_fn`, if it takes extra arguments.
+    `value`, `grad` and `value_fn`, if it takes extra arguments. A schedule-free optimiser is validated and scored at
+    its average, and by default has a constant rate. A setting that could have no effect is refused.
     """
 
     optimizer: Any = "adam"
@@ -40,25 +40,60 @@ class Optax(MiniBatch):
     def check_settings(self) -> TrainingProtocol:
         if self.momentum is not None:
             raise InputError("Optax has no setting momentum. Give the optimiser's own, as in options = {b1 = 0.8}.")
-        protocol, optimizer = super().check_settings(), self._optimizer()
-        weights = Weights(*(np.ones(shape, np.float32) for shape in ((2, 3), 2, ())))
-
-        def one_step(weights: Weights, rate: Any) -> Any:
-            made = optimizer(rate, None)
-            return apply_optimizer(made, made.init(weights), weights, lambda at: (at.intercept, at))
-
-        try:
-            hash(optimizer)
-            with jax.enable_x64(False):
-                jax.eval_shape(one_step, weights, np.float32(1))
-        except Exception as error:
-            cause = str(error).partition("\n")[0]
-            raise InputError(f"The optimizer cannot take a step: {type(error).__name__}: {cause}") from error
+        protocol = super().check_settings()
+        _require_effective_rate(self._optimizer(), protocol, rate_is_given=self.learning_rate is not None)
+        _require_effective_switches(self._optimizer())
         return protocol
+
+    def _result_revision(self) -> int:
+        """2 for the settings that trained otherwise in release 0.2, so that the harness keeps their results apart."""
+        optimizer = self._optimizer()
+        steps = rehearse(optimizer)
+        function = optimizer.source
+        takes_rate = callable(function) and {"learning_rate", "max_learning_rate"} & {*_defaults(function)}
+        earlier_rate = _FIRST_REVISION_RATES.get(function) if takes_rate else 1.0
+        has_other_rate = self.learning_rate is None and optimizer.usual_rate != earlier_rate
+        kept_its_first_rate = optimizer.rate_name and steps.injects_hyperparameters
+        return 2 if has_other_rate or kept_its_first_rate or steps.is_schedule_free else 1
 
     def _optimizer(self) -> GivenOptimizer:
         return given_optimizer(self.optimizer, self.options)
 
     def _usual_rate(self) -> float | None:
-        optimizer = self._optimizer()
-        return _USUAL_RATES.get(optimizer.source) if optimizer.rate_name else 1.0
+        return self._optimizer().usual_rate
+
+    def _usual_schedule(self) -> str | None:
+        steps = rehearse(self._optimizer())
+        return "constant" if steps.is_schedule_free or not steps.uses_current_rate else None
+
+
+def _require_effective_rate(optimizer: GivenOptimizer, protocol: TrainingProtocol, rate_is_given: bool) -> None:
+    steps = rehearse(optimizer)
+    decays = protocol.schedule != "constant"
+    if rate_is_given and not (steps.uses_first_rate or steps.uses_current_rate):
+        raise InputError(f"learning_rate would have no effect, since the optimizer ignores its {optimizer.rate_name}.")
+    if decays and not steps.uses_current_rate:
+        raise InputError(
+            f"The schedule {protocol.schedule!r} would have no effect, since this optimizer does not read the rate "
+            "once it has begun. Leave schedule unset."
+        )
+    if steps.is_schedule_free and optimizer.rate_name is None and (decays or protocol.learning_rate != 1):
+        raise InputError(
+            "The updates of a schedule-free optimizer cannot be scaled, since it would lose track of its average. "
+            "Leave learning_rate and schedule unset, or give a function that takes learning_rate."
+        )
+
+
+def _require_effective_switches(optimizer: GivenOptimizer) -> None:
+    """Optax silently ignores some, such as `nesterov` without `momentum`."""
+    if not getattr(optimizer.source, "__module__", "").startswith("optax."):
+        return
+    for name, value in optimizer.options:
+        if isinstance(value, bool) and value != _defaults(optimizer.source).get(name, value):
+            without = replace(optimizer, options=tuple(other for other in optimizer.options if other[0] != name))
+            if rehearse(without).program == rehearse(optimizer).program:
+                raise InputError(f"The option {name} has no effect with the optimizer's other options as they are.")
+
+
+def _defaults(function: Any) -> dict[str, Any]:
+    return {name: one.default for name, one in inspect.signature(function).parameters.items()}

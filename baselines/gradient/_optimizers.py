@@ -5,18 +5,22 @@ every step, with both as traced numbers, so a new rate needs no new compilation.
 """
 
 import inspect
+import numbers
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import optax
 
+from baselines.gradient._adapters import adapted
 from bayes_fl.utils import InputError, choice, import_object, known_keys
 
 Optimizer = Callable[[Any, Any], optax.GradientTransformation]
 
 _RATES = {"learning_rate", "max_learning_rate"}
+# Where Optax has no rate, and the useful ones lie far from Adam's. Adafactor's None would move each weight by its size.
+_USUAL_RATES = {optax.sgd: 0.1, optax.sm3: 0.1, optax.lion: 0.003, optax.adafactor: None}
 
 
 def adam(rate: Any, momentum: Any) -> optax.GradientTransformation:
@@ -40,7 +44,24 @@ class GivenOptimizer:
         made = self.source if _is_transformation(self.source) else self.source(**rates, **dict(self.options))
         if not _is_transformation(made):
             raise InputError(f"it returned {type(made).__name__}, which is not an Optax transformation.")
-        return optax.chain(made, optax.scale(1.0 if rates else rate))
+        return optax.chain(adapted(made, made_with_rate=bool(rates)), optax.scale(1.0 if rates else rate))
+
+    @property
+    def usual_rate(self) -> float | None:
+        """The function's own default if it has one; None for the protocol's."""
+        if self.rate_name is None:
+            return 1.0
+        default = inspect.signature(self.source).parameters[self.rate_name].default
+        if isinstance(default, numbers.Real):
+            return float(default)
+        unscaled = 1.0 if default is None else None  # to Optax, a rate of None leaves the updates as they are
+        return _USUAL_RATES.get(self.function, unscaled)
+
+    @property
+    def function(self) -> Any:
+        """The source, without any `functools.partial` or decorator around it."""
+        source = inspect.unwrap(self.source)
+        return inspect.unwrap(source.func) if isinstance(source, partial) else source
 
 
 def given_optimizer(optimizer: Any, options: Mapping[str, Any] | None) -> GivenOptimizer:
@@ -57,13 +78,20 @@ def given_optimizer(optimizer: Any, options: Mapping[str, Any] | None) -> GivenO
         return GivenOptimizer(optimizer)
     if not callable(optimizer):
         raise InputError(f"optimizer must be a name, an Optax transformation or a function for one, not {optimizer!r}.")
-    parameters, options = inspect.signature(optimizer).parameters, dict(options or {})
+    parameters = inspect.signature(optimizer).parameters
+    options = dict(options or {})
     if not any(one.kind is one.VAR_KEYWORD for one in parameters.values()):
         options = known_keys("option", options, list(parameters))
     if (rate_name := min(_RATES & set(parameters), default=None)) in options:
         raise InputError(f"Give the rate as the setting learning_rate, and not as {rate_name} among the options.")
+    if rate_name and _is_schedule(parameters[rate_name].default):  # which it keeps
+        rate_name = None
     frozen = sorted((name, tuple(value) if isinstance(value, list) else value) for name, value in options.items())
     return GivenOptimizer(optimizer, tuple(frozen), rate_name)
+
+
+def _is_schedule(default: Any) -> bool:
+    return callable(default) and default is not inspect.Parameter.empty
 
 
 def _is_transformation(value: Any) -> bool:

@@ -82,9 +82,9 @@ def protocol_name(given: str) -> str:
     return choice("protocol", given, ("default", "paper"))
 
 
-def resolve_protocol(name: str, given: dict[str, Any], usual_rate: float | None) -> TrainingProtocol:
-    """The named protocol. The optimiser's usual rate, and then each `given` setting, replaces its own unless None."""
-    settings: dict[str, Any] = {"learning_rate": usual_rate} if usual_rate else {}
+def resolve_protocol(name: str, given: dict[str, Any], usual: dict[str, Any]) -> TrainingProtocol:
+    """The named protocol. The optimiser's `usual` settings, and then the `given` ones, replace its own unless None."""
+    settings = {key: value for key, value in usual.items() if value is not None}
     if given.get("train_readouts") is False:
         settings["readout_init"] = "equal"
     settings |= {key: value for key, value in given.items() if value is not None}

@@ -22,6 +22,8 @@ from evaluation.registry import Cost, Method, Settings, family_of, registry
 
 _TELL = inspect.Parameter("tell", inspect.Parameter.KEYWORD_ONLY, default=None)
 _TUNE = inspect.Parameter("tune", inspect.Parameter.KEYWORD_ONLY, default=False)
+# Among a cell's settings, and so in its key, if a correction has changed what those settings compute.
+_REVISION = "bayes_fl_revision"
 
 
 @dataclass
@@ -68,12 +70,19 @@ class Estimator(Method):
 
     def _split(self, settings: Settings) -> tuple[Any, Settings]:
         """The value of `tune`, and the other settings. A class that has its own `tune` keeps it."""
+        settings = {name: value for name, value in settings.items() if name != _REVISION}
         if "tune" in self._parameters:
             return False, settings
         return settings.get("tune", False), {name: value for name, value in settings.items() if name != "tune"}
 
     def resolve(self, given: Settings, problem: Any) -> Settings:
-        (space, fixed), resolve = self._split(given), partial(self._resolve, problem=problem)
+        resolved = self._resolve_with_tuning(given, problem)
+        revision = self._revision(resolved, problem)
+        return resolved if revision == 1 else resolved | {_REVISION: revision}
+
+    def _resolve_with_tuning(self, given: Settings, problem: Any) -> Settings:
+        space, fixed = self._split(given)
+        resolve = partial(self._resolve, problem=problem)
         if space is False:
             return resolve(fixed)
         if space is True:
@@ -82,6 +91,16 @@ class Estimator(Method):
         space = resolve_space(space, fixed, partial(spell_settings, self), resolve)
         first = resolve(fixed | {name: values[0] for name, values in space.items()})
         return {name: first[name] for name in fixed} | {"tune": space}
+
+    def _revision(self, settings: Settings, problem: Any) -> int:
+        """The latest revision among the estimators that the cell fits. Most classes have only the first."""
+        if not hasattr(self._class, "_result_revision"):
+            return 1
+        space, fixed = self._split(settings)
+        space = space if isinstance(space, dict) else {}
+        first = fixed | {name: values[0] for name, values in space.items()}
+        others = [first | {name: value} for name, values in space.items() for value in values[1:]]
+        return max(self.build(one, problem)._result_revision() for one in [first, *others])
 
     def _resolve(self, given: Settings, problem: Any) -> Settings:
         # The settings of a class that is given by its path go to it as they were typed.

@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -70,9 +72,34 @@ def test_an_optimisers_own_decay_leaves_fixed_readouts_alone():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["sgd", "adafactor", "lbfgs", "polyak_sgd", "prodigy", "schedule_free_adamw"])
-def test_optimisers_of_other_kinds_lower_the_error(name):
-    assert exact_error(Optax(6, optimizer=name, epochs=100).fit(X, Y).network_, TEACHER) < Y.var()
+@pytest.mark.parametrize(
+    "name", ["sgd", "adafactor", "lbfgs", "polyak_sgd", "prodigy", "dog", "sm3", "schedule_free_adamw"]
+)
+def test_optimisers_of_other_kinds_learn_the_teacher_at_their_default_rate(name):
+    """A linear fit leaves about a sixth of the labels' variance."""
+    assert exact_error(Optax(6, optimizer=name).fit(X, Y).network_, TEACHER) < 0.05 * Y.var()
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "rate", "schedule"),
+    [
+        ("dog", 1, "cosine"),
+        (partial(optax.adam, learning_rate=0.3), 0.3, "cosine"),
+        (partial(optax.adam, learning_rate=SCHEDULE), 1, "cosine"),
+        (partial(optax.adafactor, momentum=0.9), 0.01, "cosine"),
+        (optax.inject_hyperparams(optax.adadelta), 1, "cosine"),
+        (optax.inject_hyperparams(optax.rprop), 0.01, "constant"),
+        (optax.contrib.schedule_free_sgd(0.1), 1, "constant"),
+    ],
+)
+def test_the_defaults_are_the_optimisers_own(optimizer, rate, schedule):
+    protocol = Optax(optimizer=optimizer).check_settings()
+    assert (protocol.learning_rate, protocol.schedule) == (rate, schedule)
+
+
+def test_patience_with_nothing_held_out_gives_a_warning():
+    with pytest.warns(UserWarning, match="patience has no effect"):
+        Adam(5, patience=3, **PLAIN).fit(X, Y)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +108,11 @@ def test_optimisers_of_other_kinds_lower_the_error(name):
         ({"optimizer": "lyon"}, "Did you mean 'lion'"),
         ({"optimizer": 3}, "must be a name"),
         ({"optimizer": lambda learning_rate: None}, "returned NoneType"),
-        ({"optimizer": "sophia"}, "cannot take a step.*obj_fn"),
+        ({"optimizer": optax.contrib.hutchinson_estimator_diag_hessian}, "cannot take a step.*obj_fn"),
+        ({"optimizer": "rprop", "schedule": "cosine"}, "schedule 'cosine' would have no effect"),
+        ({"optimizer": lambda learning_rate: optax.sgd(0.1), "learning_rate": 1}, "learning_rate would have no effect"),
+        ({"optimizer": "sgd", "options": {"nesterov": True}}, "nesterov has no effect"),
+        ({"optimizer": optax.contrib.schedule_free_sgd(), "schedule": "linear"}, "lose track of its average"),
         ({"options": {"beta": 1}}, "Unknown option 'beta'"),
         ({"options": {"learning_rate": 1}}, "as the setting learning_rate"),
         ({"options": 0.9}, "must be a table"),

@@ -25,6 +25,26 @@ def cells(*methods):
     return expand(load_config({"problem": {"d": 10, "k": 3, "n": 400, "noise_var": 0.01}, "methods": list(methods)}))
 
 
+@pytest.mark.parametrize(
+    ("settings", "revised"),
+    [
+        ({"optimizer": "lion"}, False),
+        ({"optimizer": "rprop", "tune": True}, False),
+        ({"optimizer": "dog", "learning_rate": 1}, False),
+        ({"optimizer": "dog", "tune": {"learning_rate": [1, 2]}}, False),
+        ({"optimizer": "dog"}, True),
+        ({"tune": {"optimizer": ["lion", "dog"]}}, True),
+        ({"optimizer": "schedule_free_sgd", "learning_rate": 1}, True),
+    ],
+    ids=str,
+)
+def test_only_optax_cells_that_trained_otherwise_in_release_0_2_have_a_new_key(settings, revised):
+    (entry,) = cells({"name": "optax"} | settings)
+    as_released = replace(entry.cell, settings=settings)
+    assert (entry.cell.key != as_released.key) == revised
+    assert "revision" not in entry.label
+
+
 def test_the_row_records_the_choice_and_is_that_of_a_fit_with_it():
     row = fit_one(PROBLEM, RIDGE, {"tune": {"Alpha": [1e5, 1e3, 1e4]}}, "theory", False)
     assert json.loads(row["tuned"]) == {"alpha": 1000} and "alpha, 1000, is the smallest" in row["note"]
@@ -108,3 +128,10 @@ def test_the_pytorch_recipe(tmp_path):
         assert row.curve["epoch"] == [2**power for power in range(8)]
         assert row.curve["error"][-1] == row.error < row.curve["error"][0] / 4
     assert (tmp_path / "out/report.html").read_text().count("<img") == 2
+
+
+@pytest.mark.slow
+def test_a_revised_cell_is_computed_at_the_optimisers_own_rate():
+    settings = {"optimizer": "dowg", "width": 6, "epochs": 20}
+    unset, given = (fit_one(PROBLEM, "optax", settings | more, "theory", False) for more in ({}, {"learning_rate": 1}))
+    assert unset["status"] == "ok" and unset["error"] == given["error"]
