@@ -2,11 +2,13 @@
 
 import os
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from bayes_fl.utils._checks import InputError
 
@@ -37,11 +39,65 @@ def machine_memory() -> int:
     return min(limits)
 
 
-def require_memory(what: str, needed: float) -> None:
-    if needed > (total := machine_memory()):
+def require_memory(what: str, needed: float, processes: int = 1) -> None:
+    """Refuse work for which each of so many processes needs these bytes, if they are not to be had."""
+    if processes * needed > (total := machine_memory()):
         raise InputError(
-            f"{what} needs about {needed / 1e9:,.1f} GB of memory, and this machine has {total / 1e9:,.1f} GB."
+            f"{what} needs about {processes * needed / 1e9:,.1f} GB of memory, "
+            f"and this machine has {total / 1e9:,.1f} GB."
         )
+    for limit in _process_limits():
+        if needed > limit.allowed - limit.used:
+            raise InputError(
+                f"{what} needs about {needed / 1e9:,.1f} GB of memory, and {limit}, "
+                f"of which {limit.used / 1e9:,.1f} GB is in use."
+            )
+
+
+@contextmanager
+def refusing_what_does_not_fit() -> Iterator[None]:
+    """Running out of memory raises `InputError`. The estimates that `require_memory` is given are only rough."""
+    try:
+        yield
+    except Exception as error:
+        if not _is_out_of_memory(error):
+            raise
+        cause = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
+        limits = "".join(f", since {limit}" for limit in _process_limits()[:1])
+        raise InputError(f"There is not enough memory{limits} ({cause}).") from error
+
+
+def _is_out_of_memory(error: BaseException) -> bool:
+    """Only Python and NumPy have a class for it. Under a limit, loading a library or starting a thread can fail too."""
+    signs = ["RESOURCE_EXHAUSTED", "Out of memory", "Cannot allocate memory", "std::bad_alloc"]
+    if _process_limits():
+        signs += ["failed to map segment", "cannot map zero-fill pages", "can't start new thread"]
+    return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)
+
+
+class _Limit(NamedTuple):
+    command: str
+    allowed: int  # bytes
+    used: int
+
+    def __str__(self) -> str:
+        return f"`{self.command}` allows this process {self.allowed / 1e9:,.1f} GB"
+
+
+def _process_limits() -> list[_Limit]:
+    """Those that a shell or a batch system has set on this process's memory. Only Linux enforces them."""
+    if sys.platform != "linux":
+        return []
+    import resource
+
+    import psutil
+
+    usage = psutil.Process().memory_info()
+    limits = [
+        _Limit("ulimit -v", resource.getrlimit(resource.RLIMIT_AS)[0], usage.vms),
+        _Limit("ulimit -d", resource.getrlimit(resource.RLIMIT_DATA)[0], usage.data),
+    ]
+    return [limit for limit in limits if limit.allowed != resource.RLIM_INFINITY]
 
 
 @contextmanager
