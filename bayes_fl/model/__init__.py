@@ -13,6 +13,7 @@ if lazy_door(__name__):
         is_built_in,
         spell,
     )
+    from bayes_fl.model._close_pairs import Unit, decorrelation
     from bayes_fl.model._expansion import Expansion, cosines, expand, inner, nonlinear_inner
     from bayes_fl.model._gradient import Gradient, Loss, fused_gradient, hidden_layer
     from bayes_fl.model._known_model import KnownModel, Units

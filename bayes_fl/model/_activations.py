@@ -1,5 +1,6 @@
 """Activations that run on NumPy and on JAX, and their Gaussian moments."""
 
+import difflib
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -34,10 +35,21 @@ _BUILT_IN: dict[str, Callable[[Array, Any], Array]] = {
     "square": lambda z, xp: z * z,
     "relu": lambda z, xp: xp.where(z > 0, z, 0),
     "gelu": lambda z, xp: z * (1 + _erf(z / math.sqrt(2))) / 2,
+    "sigmoid": lambda z, xp: (1 + xp.tanh(z / 2)) / 2,  # exp(-z) would overflow
+    "silu": lambda z, xp: z * (1 + xp.tanh(z / 2)) / 2,
     "linear": lambda z, xp: z,
 }
 ACTIVATIONS = tuple(_BUILT_IN)
+# Well-known names that are not ours. Many are one letter away from another function that is.
+_ELSEWHERE = (
+    {"swish": "silu", "logistic": "sigmoid", "identity": "linear"}
+    | {name: f"jax.numpy:{name}" for name in ("sign", "abs", "cos", "sinh", "arcsinh", "arctan", "exp")}
+    | {name: f"jax.nn:{name}" for name in ("elu", "selu", "celu", "relu6", "leaky_relu", "mish", "softplus")}
+    | {name: f"jax.nn:{name}" for name in ("soft_sign", "hard_tanh", "hard_sigmoid", "hard_silu", "log_sigmoid")}
+)
 
+NEGLIGIBLE_TAIL = 1e-6  # the share of the nonlinear power that a Hermite series may leave out
+_BLOCK = 4096
 _FINE_STEP = 0.004
 _SERIES = "hermite:"  # followed by the coefficients of the monic He_1, He_2, ...
 _MAX_TERMS = 12
@@ -62,6 +74,17 @@ class Activation:
         else:
             value = call_own(self.function, z)
         return value - self.slope * z if self.slope else value
+
+    def in_blocks(self, z: np.ndarray) -> np.ndarray:
+        """Its values at arrays of ever new shapes, for each of which JAX would compile a user's function again."""
+        if self.function is None:
+            return self(z)
+        import jax
+
+        blocks = np.concatenate([z.ravel(), np.zeros(-z.size % _BLOCK)]).reshape(-1, _BLOCK)
+        with jax.enable_x64(True):
+            values = [np.asarray(_compiled(self)(block)) for block in blocks]
+        return np.concatenate(values)[: z.size].reshape(z.shape)
 
     def derivative(self, z: Array, order: int = 1) -> Array:
         import jax
@@ -88,6 +111,13 @@ class Activation:
         return hermite_coefficients(self, np.ones(()), _FINE_STEP)
 
     @cached_property
+    def is_steep(self) -> bool:
+        """Whether its series leaves out power that matters, as it does at a jump or a kink."""
+        squares = self.hermite**2
+        nonlinear = squares[2:].sum()
+        return bool(squares[-2:].sum() > NEGLIGIBLE_TAIL * nonlinear > 0)
+
+    @cached_property
     def mean_square_derivative(self) -> float:
         """E s'(z)^2 = sum_l l c_l^2."""
         return float(np.arange(self.hermite.size) @ self.hermite**2)
@@ -105,6 +135,13 @@ class Activation:
         """The coefficients of z -> s(r z) for each r in `norms`."""
         smooth = self.function is None and self.name != "relu" and norms.max(initial=0) < 4
         return hermite_coefficients(self, norms, 0.06 if smooth else _FINE_STEP)
+
+
+@lru_cache(maxsize=64)
+def _compiled(activation: Activation) -> Callable[[Array], Array]:
+    import jax
+
+    return jax.jit(lambda z: activation(z))
 
 
 @lru_cache(maxsize=64)
@@ -137,6 +174,13 @@ def get_activation(spec: ActivationLike, remove_linear: bool = False) -> Activat
 def _named(spec: str) -> Activation:
     if ":" in spec:
         return _usable(Activation(_SERIES + spell(coefficients_in(spec, range(1, _MAX_TERMS + 1)))))
+    spelled = spec.strip().lower().replace("-", "_")
+    for closest in difflib.get_close_matches(spelled, [*_BUILT_IN, *_ELSEWHERE], n=1):
+        if closest in _ELSEWHERE:
+            raise InputError(
+                f"Unknown activation {spec!r}. For {closest}, write {_ELSEWHERE[closest]!r}. "
+                f"The built-in ones are: {', '.join(_BUILT_IN)}."
+            )
     return Activation(choice("activation", spec, _BUILT_IN, "Or hermite:c1:c2:..., or your own as module:function."))
 
 

@@ -1,14 +1,16 @@
 """Exact inner products E f(x) g(x) between networks, for x ~ N(0, I).
 
 For rows a and b, E s(a.x) t(b.x) = sum_l c_l(|a|) c'_l(|b|) cos(a, b)^l, where c_l(r) are the Hermite
-coefficients of z -> s(r z) and c'_l(r) those of z -> t(r z).
+coefficients of z -> s(r z) and c'_l(r) those of z -> t(r z). The series is finite, and its last two entries hold
+the power that it leaves out. Where that could matter, a pair's product is found by quadrature instead.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from bayes_fl.model._activations import Activation
+from bayes_fl.model._activations import NEGLIGIBLE_TAIL, Activation
+from bayes_fl.model._close_pairs import Unit, decorrelation
 from bayes_fl.model._network import Network
 from bayes_fl.numerics import unit_rows
 
@@ -16,6 +18,34 @@ from bayes_fl.numerics import unit_rows
 _NEAR = 0.3
 _SHORT = 16
 _PAIRS_AT_ONCE = 4096
+_DOUBT = 1e-3  # how much of a pair's squared distance the degrees that are left out may decide
+
+
+class Origin(NamedTuple):
+    """The units that an expansion was made from."""
+
+    activation: Activation
+    norms: np.ndarray  # (batch, k)
+    readouts: np.ndarray  # (k,)
+    series: np.ndarray  # (batch, k, degrees): as in `Expansion`, but from degree 0, and never blurred
+    blur: np.ndarray  # (k,): the `cosines` of `Expansion.blurred`
+    may_be_steep: bool  # False if no unit's series leaves out power that matters
+
+    def units(self, chosen: np.ndarray) -> "Origin":
+        return self._replace(
+            norms=self.norms[:, chosen],
+            readouts=self.readouts[chosen],
+            series=self.series[:, chosen],
+            blur=self.blur[chosen],
+        )
+
+    def unit(self, member: int, index: int) -> tuple[Unit, float]:
+        """One unit's nonlinear part, and the root of its power."""
+        series = self.series[member, index]
+        unit = Unit(self.activation, series[:2], self.norms[member, index], self.readouts[index])
+        if self.activation.name == "relu":  # to agree with its closed form, which gives its product with itself
+            return unit, abs(unit.readout) * unit.norm * np.sqrt(1 / 4 - 1 / (2 * np.pi))
+        return unit, float(np.linalg.norm(series[2:]))
 
 
 class Expansion(NamedTuple):
@@ -26,13 +56,26 @@ class Expansion(NamedTuple):
     directions: np.ndarray  # (batch, k, d): rows of unit norm
     series: np.ndarray  # (batch, k, degrees): readout times c_l(norm), for l = 2, 3, ...
     relu_weights: np.ndarray | None  # (batch, k): readout times norm, if the activation is ReLU
+    origin: Origin | None = None  # without it, products rest on `series` alone
 
     def units(self, chosen: np.ndarray) -> "Expansion":
         """The same with the nonlinear part of only the `chosen` units."""
         relu_weights = None if self.relu_weights is None else self.relu_weights[:, chosen]
         return self._replace(
-            directions=self.directions[:, chosen], series=self.series[:, chosen], relu_weights=relu_weights
+            directions=self.directions[:, chosen],
+            series=self.series[:, chosen],
+            relu_weights=relu_weights,
+            origin=self.origin and self.origin.units(chosen),
         )
+
+    def blurred(self, cosines: np.ndarray) -> "Expansion":
+        """Each unit's nonlinear part, averaged over the rows that have this cosine u with its own.
+
+        That multiplies degree l by u^l.
+        """
+        damping = cosines[:, None] ** np.arange(2, 2 + self.series.shape[-1])
+        origin = self.origin and self.origin._replace(blur=self.origin.blur * cosines)
+        return self._replace(series=self.series * damping, relu_weights=None, origin=origin)
 
 
 def expand_batch(
@@ -50,13 +93,21 @@ def expand_batch(
         series = readouts[:, None] * activation.scaled_hermite(norms)
     else:
         series = np.zeros((*norms.shape, activation.hermite.size))
+    may_be_steep = relu_weights is not None or _may_be_steep(series)
     return Expansion(
         mean=series[..., 0].sum(axis=1) + intercept,
         linear=(series[:, None, :, 1] @ directions)[:, 0] + linear,
         directions=directions,
         series=series[..., 2:],
         relu_weights=relu_weights,
+        origin=Origin(activation, norms, readouts, series, np.ones(readouts.size), may_be_steep),
     )
+
+
+def _may_be_steep(series: np.ndarray) -> bool:
+    """The first few degrees stand in for the whole nonlinear power, which would take longer to sum."""
+    tail, head = series[..., -2:], series[..., 2:6]
+    return bool(np.any(np.vecdot(tail, tail) > NEGLIGIBLE_TAIL * np.vecdot(head, head)))
 
 
 def expand(network: Network) -> Expansion:
@@ -91,8 +142,13 @@ def nonlinear_inner(a: Expansion, b: Expansion) -> np.ndarray:
         member, i, j = (index[first : first + _PAIRS_AT_ONCE] for index in near)
         close = cosine[member, i, j]
         powers = np.cumprod(np.broadcast_to(close[:, None], (close.size, left.shape[2])), axis=1)
-        terms = np.einsum("pl,pl,pl->p", left[member, i], right[member, j], powers)
-        total += np.bincount(member, terms * close, minlength=batch)
+        terms = close * np.einsum("pl,pl,pl->p", left[member, i], right[member, j], powers)
+        if a.origin and b.origin and (a.origin.may_be_steep or b.origin.may_be_steep):
+            left_out = np.vecdot(left[member, i, -2:], right[member, j, -2:]) * powers[:, -2]
+            allowed = np.abs(terms) * np.maximum(NEGLIGIBLE_TAIL, _DOUBT * (1 - np.abs(close)))
+            for pair in np.flatnonzero(np.abs(left_out) > allowed):
+                terms[pair] = _by_quadrature(a, b, member[pair], i[pair], j[pair], terms[pair])
+        total += np.bincount(member, terms, minlength=batch)
 
     cosine[near] = 0
     power = cosine.copy()
@@ -100,3 +156,18 @@ def nonlinear_inner(a: Expansion, b: Expansion) -> np.ndarray:
         power *= cosine
         total += np.einsum("bi,bi->b", left[..., degree], np.matvec(power, right[..., degree].copy()))
     return total
+
+
+def _by_quadrature(a: Expansion, b: Expansion, member: int, i: int, j: int, by_series: float) -> float:
+    """The nonlinear product of unit i of `a` and unit j of `b`."""
+    assert a.origin and b.origin
+    in_a, in_b = member % len(a.series), member % len(b.series)  # a batch of one pairs with every member
+    first, first_size = a.origin.unit(in_a, i)
+    second, second_size = b.origin.unit(in_b, j)
+    sign = np.sign(a.directions[in_a, i] @ b.directions[in_b, j])
+    chord = a.directions[in_a, i] - sign * b.directions[in_b, j]  # 1 - cos would lose the digits of a small angle
+    blur = a.origin.blur[i] * b.origin.blur[j]
+    gap = 1 - blur + blur * (chord @ chord) / 2
+    if gap == 0 and first.norm == second.norm and first.activation == second.activation:
+        return by_series  # the power that is left out is all that this needs
+    return first_size * second_size * (1 - decorrelation(first, second, gap, sign))

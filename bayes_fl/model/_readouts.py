@@ -7,7 +7,15 @@ import numpy as np
 from bayes_fl.model._readout_file import read_numbers
 from bayes_fl.utils import InputError, choice, positive, real
 
-_FORMS = {"power": "power:1", "exp": "exp:5", "linear": "linear:2.5:1", "constant": "constant", "file": ""}
+_FORMS = {
+    "power": "power:1",
+    "exp": "exp:5",
+    "linear": "linear:2.5:1",
+    "constant": "constant",
+    "gaussian": "gaussian",
+    "rademacher": "rademacher",
+    "file": "",
+}
 
 Readout = str | tuple[float, ...]
 
@@ -63,6 +71,14 @@ def _law(readout: str, k: int) -> np.ndarray:
     law, *parts = readout.split(":")
     arguments = [float(part) for part in parts]
     rank = np.arange(1.0, k + 1)
+    # Two laws of random readouts, without the scatter of a draw: the readouts must not depend on the seed.
+    signs = np.resize([1.0, -1.0], k)
+    if law == "rademacher":
+        return signs
+    if law == "gaussian":
+        from scipy.special import ndtri
+
+        return signs * -ndtri((rank - 0.5) / (2 * k))  # the k quantiles of |N(0, 1)|
     with np.errstate(all="ignore"):
         if law == "power":
             return rank ** -arguments[0]

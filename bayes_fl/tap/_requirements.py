@@ -3,9 +3,12 @@
 import numpy as np
 
 from bayes_fl.model import Activation
+from bayes_fl.tap._resolution import unresolved_share
 from bayes_fl.teacher import Problem, require_network, require_white_inputs
 from bayes_fl.theory import NoTheoryError
 from bayes_fl.utils import require_memory
+
+_MOST_UNRESOLVED = 0.02  # of the error
 
 
 def copied_features(d: int, k: int) -> int:
@@ -19,7 +22,10 @@ def is_linear(activation: Activation) -> bool:
 
 
 def require_tap(problem: Problem) -> None:
-    """Raise `NoTheoryError` unless c_2 = 0 and the inputs are white, and `InputError` if the problem is too large."""
+    """Raise `NoTheoryError` unless c_2 = 0, the inputs are white and the activation is not too steep.
+
+    Raise `InputError` if the problem is too large.
+    """
     activation = require_network("TAP", problem).model.activation
     c = activation.hermite
     if abs(c[2]) > 1e-5 * np.linalg.norm(c[1:]):
@@ -29,6 +35,11 @@ def require_tap(problem: Problem) -> None:
         )
     require_white_inputs("TAP", problem, NoTheoryError)
     require_memory("TAP on this problem", tap_cost(problem.d, problem.k, problem.n)[1])
+    if (share := unresolved_share(problem)) > _MOST_UNRESOLVED:
+        raise NoTheoryError(
+            f"The activation {activation.name!r} has a jump, or is too steep for TAP at this noise and n: what TAP's "
+            f"table of it leaves out could change the error by {min(share, 1):.0%} or more. The theory covers it."
+        )
 
 
 def tap_cost(d: int, k: int, n: int) -> tuple[float, float]:

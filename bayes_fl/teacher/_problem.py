@@ -32,8 +32,8 @@ class Problem:
     Args:
         noise_var: Variance of the Gaussian label noise.
         activation: s, as a built-in name, a `package.module:function` path or a JAX function.
-        readout: v, as `power:B`, `exp:L`, `linear:A:B`, `constant`, `file:PATH` or k numbers.
-            They are scaled to unit norm and sorted by decreasing size.
+        readout: v, as `power:B`, `exp:L`, `linear:A:B`, `constant`, `gaussian`, `rademacher`, `file:PATH` or k
+            numbers. They are scaled to unit norm and sorted by decreasing size.
         remove_linear: Use s(z) - c_1 z, which has no linear Hermite coefficient.
         rows: The law of the w_i: `gaussian`, `sphere` or `orthogonal`.
         inputs: The law of x, under which errors and overlaps are measured too. `gaussian` is N(0, I). `power:A` is

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_fl.model import Activation
+from bayes_fl.theory._kernel import kernel_at
 from bayes_fl.theory._spectrum import WHITE, Spectrum
 from bayes_fl.utils import InputError
 
@@ -37,22 +38,27 @@ class Branch(NamedTuple):
         return float(np.exp(self.log_snr[0])), float(-np.expm1(-self.u[0]))
 
     def _beyond(self, log_snr: np.ndarray) -> np.ndarray:
-        """Past the table, 1 - q and the deficit both fall as 1/snr, and the gain grows as snr."""
+        """Past the table, the deficit falls as 1/snr."""
         return np.maximum(log_snr - self.log_snr[-1], 0)
+
+    def _further_u(self, log_snr: np.ndarray) -> np.ndarray:
+        """Past the table, 1/(1 - q) and the gain grow as snr, or as its square if the activation has a jump."""
+        exponent = (self.u[-1] - self.u[-2]) / (self.log_snr[-1] - self.log_snr[-2]) if self.u.size > 1 else 1
+        return exponent * self._beyond(log_snr)
 
     def learned(self, log_snr: np.ndarray) -> np.ndarray:
         return log_snr >= self.log_snr[0]
 
     def log_gap(self, log_snr: np.ndarray) -> np.ndarray:
         """log(1 - q), which is 0 for an unlearned feature."""
-        return -np.interp(log_snr, self.log_snr, self.u, left=0) - self._beyond(log_snr)
+        return -np.interp(log_snr, self.log_snr, self.u, left=0) - self._further_u(log_snr)
 
     def gain(self, log_snr: np.ndarray) -> np.ndarray:
-        return np.exp(np.interp(log_snr, self.log_snr, self.log_gain, left=-np.inf) + self._beyond(log_snr))
+        return np.exp(np.interp(log_snr, self.log_snr, self.log_gain, left=-np.inf) + self._further_u(log_snr))
 
     def entropy(self, log_snr: np.ndarray) -> np.ndarray:
         """Minus the cost."""
-        return -np.interp(log_snr, self.log_snr, self.cost, left=0) - self._beyond(log_snr)
+        return -np.interp(log_snr, self.log_snr, self.cost, left=0) - self._further_u(log_snr)
 
     def log_error(self, log_snr: np.ndarray) -> np.ndarray:
         """log(g(1) - g(q)): the error that a feature of unit readout leaves."""
@@ -75,7 +81,7 @@ def channel(activation: Activation, spectrum: Spectrum = WHITE) -> Channel:
     def tabulate(grid: np.ndarray) -> tuple[np.ndarray, ...]:
         h = np.expm1(grid) / spectrum.mean_square
         u, cost = -np.log(spectrum.gap(h)), spectrum.cost(h)
-        value, slope, deficit = series_at(squares, u)
+        value, slope, deficit = kernel_at(activation, u)
         return h / slope, cost / value, deficit, cost, h, u
 
     # Resolve the two minima that are the spinodal and the threshold.
@@ -112,14 +118,6 @@ def _squares_from_degree_3(activation: Activation) -> np.ndarray:
     else:
         return c[3:] ** 2
     raise NoTheoryError(f"No theory for the activation {activation.name!r}: it {cause}. Sampling still works.")
-
-
-def series_at(squares: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """At each u: g(q), g'(q), and g(1) - g(q) summed term by term. `squares` begin at degree 3."""
-    degrees = np.arange(3, 3 + squares.size)
-    exponents = np.log1p(-np.exp(-u))[:, None] * degrees
-    powers = np.exp(np.maximum(exponents, -600))
-    return powers @ squares, powers @ (degrees * squares) / -np.expm1(-u), -np.expm1(exponents) @ squares
 
 
 def _is_last_minimum(values: np.ndarray) -> np.ndarray:

@@ -19,9 +19,11 @@ import numpy as np
 
 from bayes_fl.model import Activation
 from bayes_fl.numerics import MatrixDenoising
-from bayes_fl.theory._channel import series_at
+from bayes_fl.theory._kernel import kernel_at
 
-_GAINS = np.exp(np.concatenate([np.arange(-12, -5, 0.1), np.arange(-5, 8, 0.01), np.arange(8, 30, 0.1), [200]]))
+# Beyond e^30 the tables are straight lines, unless the activation has a jump.
+_LOG_GAINS = np.arange(-12, -5, 0.1), np.arange(-5, 8, 0.01), np.arange(8, 30, 0.1), np.arange(30, 90, 0.25), [200]
+_GAINS = np.exp(np.concatenate(_LOG_GAINS))
 _RANK_STEP, _SIZE_STEP = 0.005, 0.02  # of the logarithms, within which features count as one group
 _LONGEST_LEAP = 0.005  # in log a and log b, so that no fixed point is jumped over
 _MAX_ROUNDS = 5000
@@ -40,7 +42,7 @@ class Series(NamedTuple):
 @lru_cache(maxsize=32)
 def series_of(activation: Activation) -> Series:
     squares, u = activation.hermite**2, np.log1p(_GAINS)
-    _, slope, deficit = series_at(squares[3:], u)
+    _, slope, deficit = kernel_at(activation, u)
     return Series(float(squares[2]), float(squares[3:].sum()), slope, deficit * (1 + _GAINS))
 
 

@@ -47,7 +47,11 @@ _FLAGS = {name: (_flag(None, text, "--" + name.replace("_", "-")), None) for nam
     ),
     "remove_linear": (_flag(bool, "Remove the activation's linear part.", "--remove-linear"), None),
     "readout": (
-        _flag(str, "power:1, exp:5, linear:2.5:1, constant, file:PATH or a list in square brackets. Default power:1."),
+        _flag(
+            str,
+            "power:1 (default), exp:5, linear:2.5:1, constant, gaussian, rademacher, file:PATH "
+            "or a list in square brackets.",
+        ),
         None,
     ),
     "rows": (_flag(str, "The law of the teacher's rows: gaussian, sphere (default) or orthogonal."), None),

@@ -15,6 +15,13 @@ def test_numpy_and_jax_agree(name):
     np.testing.assert_allclose(get_activation(name)(jnp.asarray(z)), get_activation(name)(z), rtol=1e-5, atol=1e-5)
 
 
+@pytest.mark.parametrize("name", ["sigmoid", "silu"])
+def test_the_logistic_ones_are_jaxs_and_do_not_overflow(name):
+    z = np.append(np.linspace(-4, 4, 33), [-1000, 1000])
+    with np.errstate(all="raise"):
+        np.testing.assert_allclose(get_activation(name)(z), getattr(jax.nn, name)(z), atol=1e-6)
+
+
 def test_gelu_is_the_exact_one():
     z = np.linspace(-4, 4, 33)
     np.testing.assert_allclose(get_activation("gelu")(z), jax.nn.gelu(z, approximate=False), atol=1e-6)
@@ -51,6 +58,9 @@ def test_removing_the_linear_part_changes_nothing_else():
     ("spec", "message"),
     [
         ("tahn", "Did you mean 'tanh'"),
+        ("sign", "write 'jax.numpy:sign'"),
+        ("Leaky-ReLU", "write 'jax.nn:leaky_relu'"),
+        ("swish", "write 'silu'"),
         (jnp.log, "finite"),
         (jnp.ones_like, "constant"),
         (math.sin, "JAX array"),

@@ -84,3 +84,13 @@ def test_impossible_problems_are_refused(change, message):
 def test_data_beyond_memory_are_refused():
     with pytest.raises(InputError, match="GB of memory"):
         replace(PROBLEM, n=10**14).draw()
+
+
+@pytest.mark.parametrize("k", [1, 2, 7, 400])
+def test_the_laws_of_random_readouts_have_no_scatter(k):
+    gaussian, rademacher = (
+        Problem(d=5, k=k, n=9, noise_var=1, readout=law).readouts for law in ("Gaussian", "rademacher")
+    )
+    np.testing.assert_allclose(np.abs(rademacher), k**-0.5)
+    assert abs(np.sign(rademacher).sum()) == abs(np.sign(gaussian).sum()) == k % 2
+    assert gaussian.all() and stats.kstest(np.sqrt(k) * gaussian, "norm").statistic < 1 / k
