@@ -81,8 +81,7 @@ class Mixture(NamedTuple):
         found = phase.candidates
         readouts = (found.held if held is None else held) * found.readouts
         full = expand(Network(np.sqrt(found.norms)[:, None] * found.directions, readouts, self.model.activation))
-        damping = found.cosines[:, None] ** np.arange(2, 2 + full.series.shape[-1])
-        return full._replace(mean=np.array([phase.intercept]), linear=phase.linear[None], series=full.series * damping)
+        return full.blurred(found.cosines)._replace(mean=np.array([phase.intercept]), linear=phase.linear[None])
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         table, values = spectrum(self.model.activation), np.zeros(len(X))

@@ -57,6 +57,11 @@ def cautions(mixture: Mixture, d: int, n: int) -> Iterator[Finding]:
             "tap_uncalibrated",
             "the activation has an even part: the interval was calibrated on odd ones, and may be too narrow",
         )
+    if mixture.model.activation.is_steep:
+        yield Finding(
+            "tap_uncalibrated",
+            "the activation is steep or has a kink: the interval was calibrated on smooth ones, and may be too narrow",
+        )
     free = mixture.model.readouts.size - mixture.weights @ [phase.candidates.held.sum() for phase in mixture.phases]
     if (by_chance := free * held_by_chance(d, free)) > 1:
         yield Finding(

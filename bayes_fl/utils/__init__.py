@@ -26,7 +26,14 @@ if lazy_door(__name__):
         write_atomically,
     )
     from bayes_fl.utils._hashes import digest, fine_hash, probes, source_hash, values_hash
-    from bayes_fl.utils._machine import POOL_SIZE, cores, machine_memory, require_memory, terminating_as_ctrl_c
+    from bayes_fl.utils._machine import (
+        POOL_SIZE,
+        cores,
+        machine_memory,
+        refusing_what_does_not_fit,
+        require_memory,
+        terminating_as_ctrl_c,
+    )
     from bayes_fl.utils._module_files import working_folder
     from bayes_fl.utils._netcdf import netcdf_content, open_in_arviz, read_groups
     from bayes_fl.utils._notebook import notebook_table, with_interval

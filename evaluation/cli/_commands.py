@@ -12,7 +12,14 @@ from typer.core import TyperCommand
 import bayes_fl
 from bayes_fl.teacher import AnyProblem, Problem
 from bayes_fl.theory import theory_or_none
-from bayes_fl.utils import InputError, choice, keep_compiled_code, require_writable, terminating_as_ctrl_c
+from bayes_fl.utils import (
+    InputError,
+    choice,
+    keep_compiled_code,
+    refusing_what_does_not_fit,
+    require_writable,
+    terminating_as_ctrl_c,
+)
 from evaluation.cli._display import (
     describe_fit,
     describe_plan,
@@ -259,7 +266,7 @@ def main() -> None:
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     keep_compiled_code()
     try:
-        with terminating_as_ctrl_c():
+        with terminating_as_ctrl_c(), refusing_what_does_not_fit():
             app()
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)

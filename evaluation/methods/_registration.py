@@ -19,7 +19,9 @@ class _NetworkFamily(ProblemFamily):
         return {name: getattr(problem.model, name) for name in ("activation", "readouts", "noise_var")}
 
     def function_values(self, problem: Problem) -> str:
-        return problem.model.activation.values
+        """Release 0.2 scored a user's steep activation by its Hermite series alone, so its records are out of date."""
+        activation = problem.model.activation
+        return f"{activation.values} by quadrature" if activation.values and activation.is_steep else activation.values
 
     def theory(self, problem: Problem) -> Theory | None:
         return theory_or_none(problem)

@@ -68,7 +68,7 @@ def require_room(plan: Plan) -> None:
     largest = max(plan.missing, key=lambda cell: cell.cost.memory)
     what = f"{largest.method} at n = {largest.problem['n']:,} and d = {largest.problem['d']:,}"
     require_memory(what, largest.cost.memory)
-    require_memory(f"Running {what} with {plan.jobs} jobs", plan.jobs * largest.cost.memory)
+    require_memory(f"Running {what} with {plan.jobs} jobs", largest.cost.memory, plan.jobs)
 
 
 def _parse_shard(shard: str | None) -> tuple[int, int]:
