@@ -16,7 +16,7 @@ if lazy_door(__name__):
     from bayes_fl.mcmc._loop import Target, log_density
     from bayes_fl.mcmc._options import SAMPLERS, ChainOptions
     from bayes_fl.mcmc._run import run_chains
-    from bayes_fl.mcmc._schedules import BURN_IN, Assessment, InStages, Stage
+    from bayes_fl.mcmc._schedules import BURN_IN, Assessment, InStages, Stage, smallness
     from bayes_fl.mcmc._state import Checkpoint, CheckpointError, RunState, load_checkpoint, stored_checkpoint
     from bayes_fl.mcmc._threads import ThreadMap, chain_threads
     from bayes_fl.mcmc._trace import Trace

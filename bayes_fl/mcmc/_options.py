@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from bayes_fl.utils import InputError, checked, choice, flag, positive, precision, whole
 
 SAMPLERS = ("hmc", "nuts", "mclmc")
+RTOL = 0.01
 
 
 def _chains(what: str, given: object) -> int:
@@ -19,7 +20,7 @@ class ChainOptions:
 
     sampler: str = checked(choice, SAMPLERS, default="hmc")
     chains: int = checked(_chains, default=2)
-    rtol: float | None = checked(positive, default=0.01)  # a subclass may leave the precision to the ESS alone
+    rtol: float | None = checked(positive, default=RTOL)  # a subclass may leave the precision to the ESS alone
     min_ess: float = checked(positive, default=20.0)  # with fewer, the standard error is itself too uncertain
     max_rhat: float = checked(positive, default=1.05)
     budget: int | None = checked(whole, default=None)
@@ -32,6 +33,11 @@ class ChainOptions:
     def asks_for_mixing(self) -> bool:
         """Whether a limit on R-hat or the ESS has been tightened."""
         return self.min_ess > ChainOptions.min_ess or self.max_rhat < ChainOptions.max_rhat
+
+    @property
+    def asks_for_precision(self) -> bool:
+        """Whether `rtol` has been tightened."""
+        return self.rtol is not None and self.rtol < RTOL
 
     def __post_init__(self) -> None:
         if self.min_ess < ChainOptions.min_ess:

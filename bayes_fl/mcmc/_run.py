@@ -47,7 +47,7 @@ def run_chains(
     with chain_threads(options.chains, options.dtype) as each, progress_bar(options.sampler, progress) as report:
         run = _Run(target, observables, options, schedule, rng, each)
         state = (load_checkpoint(checkpoint) if checkpoint else None) or run.begin(start, stretch)
-        state.trace.capacity = schedule.capacity()
+        state.trace.capacity = schedule.capacity(state.dimension)
         earlier = state.seconds
         if not np.isfinite([chain.logdensity for chain in state.chains]).all():
             raise InputError(f"The log density overflows {options.dtype} at the start. Is noise_var too small?")
@@ -100,8 +100,11 @@ class _Run:
             return Chain(position, momentum, *jax.device_get(_evaluate(self._target, position)))
 
         chains = self._each(chain, range(self._options.chains), self._rng.spawn(self._options.chains))
-        tuning = initial_tuning(self._options, chains[0].position.size, stretch)
-        return RunState(chains, tuning, Trace(self._schedule.capacity()), Trace(_RESERVOIR), gradients=len(chains))
+        dimension = chains[0].position.size
+        tuning = initial_tuning(self._options, dimension, stretch)
+        return RunState(
+            chains, tuning, Trace(self._schedule.capacity(dimension)), Trace(_RESERVOIR), gradients=len(chains)
+        )
 
     def step(self, state: RunState) -> None:
         """One round: draw, observe, retune, and drop the burn-in."""

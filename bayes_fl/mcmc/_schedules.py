@@ -17,11 +17,12 @@ BURN_IN = 0.2  # of a long chain's draws, or the warm-up if that is longer
 # The draws of a chain in the first stage. A trajectory of HMC or NUTS is twice as long as a draw of MCLMC.
 FIRST_STAGE = {"mclmc": 12, "hmc": 8, "nuts": 8}
 _SCORED = 128  # draws a chain. Scoring one compares every pair of chains, and neighbouring draws say little more.
+_SMALL = 512  # coordinates
 _LONGEST_ROUND = 32  # draws, so that progress is shown and saved
 
 
 class Schedule(Protocol):
-    def capacity(self) -> int:
+    def capacity(self, dimension: int) -> int:
         """The most draws of a chain to keep."""
 
     def round_size(self, state: RunState) -> int:
@@ -47,7 +48,7 @@ class UntilMixed(NamedTuple):
     observables: Observables
     options: ChainOptions
 
-    def capacity(self) -> int:
+    def capacity(self, dimension: int) -> int:
         return self.options.max_draws
 
     def round_size(self, state: RunState) -> int:
@@ -79,6 +80,11 @@ class UntilMixed(NamedTuple):
         narrow = (self.options.rtol * found.mean / found.se) ** 2 if self.options.rtol else 1
         precise = min(found.ess / self.options.min_ess, narrow, 0.95)
         return precise, f"{name} {found.mean:.4g} +- {found.se:.1g}, ESS {found.ess:.0f}"
+
+
+def smallness(dimension: int) -> float:
+    """How many times the usual draws a target needs, since an average over few coordinates scatters more."""
+    return max(1.0, _SMALL / dimension)
 
 
 class Stage(NamedTuple):
@@ -133,14 +139,16 @@ class InStages(NamedTuple):
         earlier = {name: values[:, : max(half, 1)] for name, values in arrays.items()}
         return Stage(later, earlier, state.draws / self._first, state.dimension)
 
-    def capacity(self) -> int:
-        return self.options.max_draws if self.options.asks_for_mixing else min(self.options.max_draws, _SCORED)
+    def capacity(self, dimension: int) -> int:
+        if self.options.asks_for_mixing or self.options.asks_for_precision:
+            return self.options.max_draws
+        return min(self.options.max_draws, round(_SCORED * smallness(dimension)))
 
     def round_size(self, state: RunState) -> int:
         if state.draws < self._first // 2:
             return 1
         left = self._end_of_stage(state.draws + 1) - state.draws
-        return min(left, _LONGEST_ROUND, chunk_size(state.dimension))
+        return min(left, round(_LONGEST_ROUND * smallness(state.dimension)), chunk_size(state.dimension))
 
     def retune(self, state: RunState, recent: Draws) -> None:
         if state.draws > self._first // 2 and state.draws != self._end_of_stage(state.draws):

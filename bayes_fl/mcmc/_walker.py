@@ -23,6 +23,11 @@ class Walker:
         self._sampler, self._rng, self._steps, self._fade_after = sampler, rng, steps, fade_after
         self.tuning, self.gradients, self.divergences = tuning, 0, 0
 
+    @property
+    def logdensity(self) -> float:
+        """After its last walk."""
+        return float(self._chain.logdensity)
+
     def place(self, position: np.ndarray, dtype: str) -> None:
         self._chain = new_chain(position, dtype, self._rng)
 

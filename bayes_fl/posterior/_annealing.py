@@ -16,6 +16,7 @@ _COOLING = 1.5  # the factor by which the noise variance falls
 _DRAWS = 4  # at each noise variance
 _GRADIENTS = 14  # of a draw, roughly
 _FIRST_STEP = 0.5
+_TRAPPED = 5.0  # standard deviations of the log density
 
 
 def anneal(
@@ -41,7 +42,16 @@ def anneal(
     with chain_threads(len(rngs), dtype) as each:
         for noise_var in np.geomspace(model.noise_var, hottest, levels)[::-1]:
             rows = each(_walk, walkers, rows, [target_at(noise_var)] * len(rows))
+            rows = _without_stragglers(rows, np.array([walker.logdensity for walker in walkers]))
     return np.array(rows), sum(walker.gradients for walker in walkers)
+
+
+def _without_stragglers(rows: list[np.ndarray], logdensities: np.ndarray) -> list[np.ndarray]:
+    """A chain that is trapped far below the best takes the best one's place, lest it pass for a hard phase."""
+    fluctuation = np.sqrt(rows[0].size / 2)  # of the log density within one mode
+    best = int(logdensities.argmax())
+    is_trapped = logdensities < logdensities[best] - _TRAPPED * fluctuation
+    return [rows[best] if trapped else own for own, trapped in zip(rows, is_trapped, strict=True)]
 
 
 def _walk(walker: Walker, rows: np.ndarray, target: PosteriorTarget) -> np.ndarray:

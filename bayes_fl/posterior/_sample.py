@@ -51,7 +51,8 @@ def sample(
         keep_weights: Keep the weights of every recorded draw.
         step_size: Fix the step instead of tuning it. It is a time in whitened coordinates, and takes two gradients,
             so it is not NumPyro's or BlackJAX's `step_size`.
-        max_draws: The recorded draws of a chain are thinned to at most this many (20,000), and short chains to 128.
+        max_draws: The recorded draws of a chain are thinned to at most this many (20,000). Short chains keep about
+            128, unless a criterion is tightened.
         pointwise: Add the groups that `arviz.loo`, `compare` and predictive checks need, on up to 10,000 samples.
         width, activation, readouts, noise_var: The student's, if they are to differ from the teacher's. The result
             is then not Bayes-optimal. Readouts are numbers, taken as they are, or a law, which has unit norm.

@@ -15,8 +15,7 @@ from bayes_fl.posterior._options import teachers_chains
 from bayes_fl.posterior._weighing import Weighing
 
 _QUANTILE = 1.645  # of a 90% interval
-_APART = 0.15  # the blind side's relative excess, beyond which it is taken to be in another phase
-_SURE = 3.0  # standard errors
+_APART = 0.25  # the blind side's relative excess, beyond which it is taken to be in another phase
 # A glass relaxes about equally in every doubling of time. With no other side to bound it, allow for this many more.
 _DOUBLINGS_TO_COME = 3.0
 # The lag of the teacher's side, as measured on tuning teachers from d = 50 to 200.
@@ -80,7 +79,7 @@ def estimate(stage: Stage, weighing: Weighing | None) -> Estimate:
     noise = _quantile(found) * se / size
     change = _beyond_noise(drift.mean, drift.se)
     if is_apart:
-        below, above = max(-change, 0), _DOUBLINGS_TO_COME * max(drift.mean + drift.se, 0)
+        below, above = max(-change, 0), _DOUBLINGS_TO_COME * max(change, 0)
     else:
         below, above = _reach(sides, found.mean) / size
         noise = float(np.hypot(noise, change))
@@ -100,8 +99,8 @@ def estimate(stage: Stage, weighing: Weighing | None) -> Estimate:
     gap_before = _sides(earlier).gap
     return Estimate(
         error=found.mean,
-        se=se,
-        interval=interval,
+        se=float(se),
+        interval=(float(interval[0]), float(interval[1])),
         bounds=None if weighing else _bounds(sides, interval),
         sides=sides,
         unexplained=float(max(below, above)),
@@ -151,7 +150,7 @@ def _are_apart(sides: Sides, products: np.ndarray) -> bool:
     gibbs = np.diag(products)
     # Chains that each miss another feature have products as low as the optimum, but their own errors are not.
     excess = max(sides.gap, (gibbs[first:].mean() - gibbs[:first].mean()) / 2)
-    return bool(excess > max(_APART * abs(sides.teacher.mean), _SURE * np.sqrt(2) * sides.teacher.se))
+    return bool(excess > _APART * abs(sides.teacher.mean) + _QUANTILE * np.sqrt(2) * sides.teacher.se)
 
 
 def _beyond_noise(value: float, se: float) -> float:

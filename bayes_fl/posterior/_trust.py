@@ -9,7 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_fl.mcmc import SIGNIFICANT, Assessment, Draws, Observables, Stage, judge, sampler_faults, saturation
+from bayes_fl.mcmc import (
+    SIGNIFICANT,
+    Assessment,
+    Draws,
+    Observables,
+    Stage,
+    judge,
+    sampler_faults,
+    saturation,
+    smallness,
+)
 from bayes_fl.posterior._observables import disagreement
 from bayes_fl.posterior._options import Options
 from bayes_fl.posterior._sides import Estimate, estimate
@@ -43,7 +53,7 @@ class Trust(NamedTuple):
 
         is_blind_side_moving = is_apart and (stage.growth < _HARD_GROWTH or found.closing > _STUCK)
         has_settled = stage.growth >= self._least_growth() and not imprecision and not is_blind_side_moving
-        is_final = not failures and (has_settled or stage.growth >= _MOST_GROWTH)
+        is_final = not failures and (has_settled or stage.growth >= _MOST_GROWTH * smallness(stage.dimension))
         status = f"error {found.error:.4g} in [{found.interval[0]:.4g}, {found.interval[1]:.4g}]"
         return Assessment(Verdict(tuple(failures), tuple(doubts)), is_final, status)
 
@@ -76,7 +86,7 @@ class Trust(NamedTuple):
 
     def _unmet_requests(self, stage: Stage, found: Estimate) -> Iterator[Finding]:
         """A criterion that the caller has tightened must be met."""
-        if self._rtol < Options.rtol:  # type: ignore[operator]
+        if self.options.asks_for_precision:
             yield from _noise(found, self._rtol)
         if self.options.asks_for_mixing:
             yield from self.mixing(stage).failures

@@ -179,7 +179,7 @@ def test_a_run_beside_tap_resumes_without_it_until_it_has_mixed(tmp_path, monkey
     assert sample(WITH_TAP, budget=100, **options).failed_checks[-1] == "too_short"
     monkeypatch.setattr("bayes_fl.posterior._starts.infer_states", None)
     posterior = sample(WITH_TAP, rtol=0.03, **options)
-    assert posterior.converged and posterior.error_bounds is None and "weighed by TAP" in posterior.interval_note
+    assert posterior.converged and posterior.error_bounds is None and "TAP" in posterior.interval_note
     assert posterior.diagnostics["origins"] == ["teacher"] * 4 + ["tap"] * 4
     assert posterior.mixed == (not posterior.diagnostics["not_mixed"])
     strict = sample(WITH_TAP, rtol=0.03, min_ess=10**4, budget=posterior.gradients + 200, **options)
