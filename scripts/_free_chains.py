@@ -65,7 +65,7 @@ def _stored() -> dict[str, Any]:
 
 
 def _run(problem: Problem, family: Family) -> dict[str, Any]:
-    options = _CHAINS | {"start": family.start, "budget": family.budget}
+    options: dict[str, Any] = _CHAINS | {"start": family.start, "budget": family.budget}
     posterior = sample(problem, **options)
     held = posterior.to_arviz().posterior["matched_overlap"].values > FOUND_IN_DRAW
     return {

@@ -1,13 +1,15 @@
 """What the benchmarks share. Times vary with the machine's load, so each benchmark reports ratios within one run."""
 
 import json
+import os
 import platform
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_info
@@ -64,10 +66,27 @@ def flags(problem: Problem) -> list[str]:
     return [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()] + switches
 
 
+class Timed(NamedTuple):
+    output: dict[str, Any]
+    seconds: float  # from start to exit
+    peak: float  # bytes
+
+
+def timed_command(command: list[str], compiled: str | None = None) -> Timed:
+    """Run a command that prints JSON. Its cache of compiled code is the folder `compiled`, and by default empty."""
+    with tempfile.TemporaryDirectory() as empty, tempfile.TemporaryFile() as errors:
+        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": compiled or empty}
+        began = time.perf_counter()
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, env=environment) as process:
+            assert process.stdout
+            output = process.stdout.read()
+            _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - began
+        if status:
+            errors.seek(0)
+            sys.exit(errors.read().decode())
+    return Timed(json.loads(output), seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+
+
 def timed_json(command: list[str]) -> tuple[dict[str, Any], float]:
-    """A command's JSON output, and its seconds from start to exit."""
-    began = time.perf_counter()
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode:
-        sys.exit(done.stderr)
-    return json.loads(done.stdout), time.perf_counter() - began
+    return timed_command(command)[:2]

@@ -1,11 +1,11 @@
-"""The whole `bayes-fl sample` command at the paper's size: its cost in units, and its error beside the paper's."""
+"""The whole `bayes-fl sample` command at the paper's size, with an empty cache: its cost in units, and its error."""
 
 import argparse
 from dataclasses import replace
 
 import numpy as np
 
-from scripts._measure import COMMAND, PAPER, describe_machine, flags, timed_json, unit_seconds
+from scripts._measure import COMMAND, PAPER, describe_machine, flags, timed_command, unit_seconds
 
 # Half the Gibbs error, mean of 16 runs, from the data released with arXiv:2605.10395.
 PUBLISHED = {24_000: 0.08290, 60_000: 0.02556}
@@ -17,11 +17,11 @@ def measure(sampler: str, n: int, seed: int, budget: str | None) -> tuple[float,
     """Half the Gibbs error, the cost in units, and the verdict. The unit is the best of before and after."""
     options = ["--sampler", sampler, "--json", *(["--budget", budget] if budget else [])]
     before = unit_seconds()
-    result, seconds = timed_json([*COMMAND, "sample", *flags(replace(PAPER, n=n, seed=seed)), *options])
+    result, seconds, peak = timed_command([*COMMAND, "sample", *flags(replace(PAPER, n=n, seed=seed)), *options])
     unit, (low, high) = min(before, unit_seconds()), np.array(result["error_interval"], float)
     print(
         f"{sampler} seed={seed}: error {result['error']:.5f} in [{low:.5f}, {high:.5f}], half Gibbs "
-        f"{result['half_gibbs_error']:.5f}, {result['gradients']} gradients, {seconds:.0f} s, "
+        f"{result['half_gibbs_error']:.5f}, {result['gradients']} gradients, {seconds:.0f} s, {peak / 1e9:.2f} GB, "
         f"{seconds / unit:.0f} units of {1000 * unit:.1f} ms, {'; '.join(result['reasons']) or 'converged'}",
         flush=True,
     )

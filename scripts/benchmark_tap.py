@@ -1,44 +1,35 @@
 """The whole command `bayes-fl tap` at the paper's size, in units, and its time and memory at ten times the n."""
 
 import argparse
-import json
-import os
-import subprocess
-import sys
-import time
+import tempfile
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from bayes_fl import Problem
-from scripts._measure import COMMAND, PAPER, describe_machine, flags, unit_seconds
+from scripts._measure import COMMAND, PAPER, Timed, describe_machine, flags, timed_command, unit_seconds
 
 
-def run(problem: Problem) -> tuple[dict[str, Any], float, float]:
-    """The command's output, its seconds from start to exit, and its peak bytes."""
-    began = time.perf_counter()
-    with subprocess.Popen([*COMMAND, "tap", *flags(problem), "--json"], stdout=subprocess.PIPE) as process:
-        assert process.stdout
-        output = process.stdout.read()
-        usage = os.wait4(process.pid, 0)[2]
-    if not output:
-        sys.exit("bayes-fl tap failed.")
-    return json.loads(output), time.perf_counter() - began, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+def run(problem: Problem, compiled: str | None = None) -> Timed:
+    return timed_command([*COMMAND, "tap", *flags(problem), "--json"], compiled)
 
 
 def time_teachers(seeds: list[int]) -> None:
+    """Each with an empty cache of compiled code, and then with the cache that this left."""
     units = []
     for seed in seeds:
-        unit = unit_seconds()
-        result, seconds, _ = run(replace(PAPER, seed=seed))
-        units.append(seconds / min(unit, unit_seconds()))
+        before = unit_seconds()
+        with tempfile.TemporaryDirectory() as compiled:
+            cold, warm = (run(replace(PAPER, seed=seed), compiled) for _ in range(2))
+        unit = min(before, unit_seconds())
+        units.append([cold.seconds / unit, warm.seconds / unit])
         print(
-            f"seed {seed}: {seconds:.1f} s, {units[-1]:.0f} units, {result['evaluations']} evaluations; "
-            f"error {result['error']:.5f}, k_c {result['k_c_mean']:.1f}, {'; '.join(result['reasons']) or 'converged'}",
+            f"seed {seed}: cold {cold.seconds:.1f} s, warm {warm.seconds:.1f} s, a unit {1000 * unit:.1f} ms; "
+            f"{warm.output['evaluations']} evaluations; {'; '.join(warm.output['reasons']) or 'converged'}",
             flush=True,
         )
-    print(f"median {np.median(units):.0f} units, slowest {max(units):.0f}")
+    for name, costs in zip(("cold", "warm"), np.transpose(units), strict=True):
+        print(f"{name}: median {np.median(costs):.0f} units, slowest {costs.max():.0f}")
 
 
 def time_sizes(sizes: list[int]) -> None:

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import baselines
@@ -20,15 +21,15 @@ CASES: dict[str, dict[str, Any]] = {
     "gelu": {"activation": "gelu", "readout": "power:1", "n": 5000, "noise_var": 0.01},
     "flatter": {"activation": "relu", "readout": "power:0.5", "n": 10_000, "noise_var": 0.04},
 }
-_BUDGET = 12_000
 
 
 def optimum(problem: Problem) -> dict[str, Any]:
-    posterior = sample(problem, sampler="mclmc", budget=_BUDGET)
+    posterior = sample(problem, sampler="mclmc")
+    if not posterior.converged:
+        raise SystemExit(f"There is no optimum to divide by: {'; '.join(posterior.reasons)}")
     return {
         "optimum": posterior.error,
-        "relative se": posterior.error_se / posterior.error,
-        "converged": posterior.converged,
+        "half-width": np.ptp(posterior.error_interval) / 2 / posterior.error,
     }
 
 

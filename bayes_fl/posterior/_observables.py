@@ -32,7 +32,7 @@ def observables_for(
         yield from _decay(draws["matched_overlap"][..., decided])
         if matched:
             error, half_gibbs = (draws[name].mean() for name in ERRORS)
-            noise = float(np.hypot(*(standard_error(draws[name]) for name in ERRORS)))
+            noise = float(np.linalg.norm([standard_error(draws[name]) for name in ERRORS]))
             yield from disagreement(error, half_gibbs, noise, draws["matched_overlap"], dimension)
         yield from weighing.faults(draws) if weighing else ()
         yield from _flips(draws["matched_overlap"], decided)
