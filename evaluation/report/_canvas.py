@@ -1,17 +1,24 @@
-"""The one way to draw: means over seeds with their error bars and marks, and logarithmic axes."""
+"""The one way to draw: means over seeds with their error bars and marks."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogFormatterSciNotation, LogLocator, NullFormatter
+from matplotlib.transforms import offset_copy
 
+from evaluation.report._estimates import estimate
 from evaluation.report._layout import FEWER_SEEDS, NOT_CONVERGED
 from evaluation.report._style import ink, marker_size
+from evaluation.report._ticks import log_axes
 
+_SLOTS = (0, 1, -1, 2, -2, 3, -3)  # sideways steps, in the order in which they are taken
+_STEP = 1.25  # in marker sizes
+_TOUCHING = 0.04  # the share of a panel's height within which two markers touch
 SAMPLES, ERROR = "samples $n$", "error $e$"
+SHIFTED = " Points that would hide one another are moved a little sideways."
 
 
 class Drawing(NamedTuple):
@@ -23,46 +30,54 @@ class Drawing(NamedTuple):
     table: pd.DataFrame | None = None
 
 
-def plot_means(ax: Axes, rows: pd.DataFrame, x: str, y: str, label: str, by: str | None = None, **style: Any) -> None:
-    """Means over seeds at each x, or each `by`, with standard errors. Markers are hollow, so none hides another.
+def plot_means(
+    ax: Axes, rows: pd.DataFrame, x: str, y: str, label: str, by: str | None = None, slot: int = 0, **style: Any
+) -> None:
+    """Means over seeds at each x, or each `by`, with standard errors, drawn so many `slot`s to the right.
 
     A point is crossed out if a run did not converge, and circled if it lacks seeds that other points have.
     """
     grouped = rows.astype({x: float, y: float}).groupby(by or x)
-    place, mean, se = grouped[x].first(), grouped[y].mean(), grouped[y].sem()
+    place, mean = grouped[x].first(), grouped[y].mean()
+    se = pd.Series([estimate(part, y).se for _, part in grouped], mean.index, float)
     if y == "error":
         se = se.fillna(grouped["error_se"].mean())  # one seed: the Monte Carlo error is all that is known
-    is_optimum = bool((rows["start"].notna() | rows["method"].isin(["tap", "theory"])).any())
-    style = {"linestyle": "none" if is_optimum else "-", "fillstyle": "none", "zorder": 3 + is_optimum} | style
-    ax.errorbar(place, mean, se.fillna(0), label=label, **style)
-    if (fewer := grouped[y].count() < grouped[y].count().max()).any():
+    is_optimum = bool(rows["optimum_kind"].notna().any())
+    # Hollow markers and caps that are wider than they are leave a short bar in view.
+    usual = {"fillstyle": "none", "capsize": rcParams["errorbar.capsize"] or marker_size(0.7)}
+    usual |= {"linestyle": "none" if is_optimum else "-", "zorder": 4 if is_optimum else 3}
+    drawn = ax.errorbar(place, mean, se.fillna(0), label=label, **usual | style).get_children()
+    if (fewer := grouped[y].count() < grouped.size().max()).any():
         ring: dict[str, Any] = {"color": ink(), "fillstyle": "none", "markersize": marker_size(2.8)}
-        ax.plot(place[fewer], mean[fewer], "o", label=FEWER_SEEDS, **ring)
-    cross_out(ax, mean.set_axis(place)[grouped["converged"].min().eq(False).to_numpy(bool, na_value=False)])
+        drawn += ax.plot(place[fewer], mean[fewer], "o", label=FEWER_SEEDS, **ring)
+    unconverged = grouped["converged"].min().eq(False).to_numpy(bool, na_value=False)
+    drawn += cross_out(ax, mean.set_axis(place)[unconverged])
+    shift(ax, drawn, slot)
 
 
-def cross_out(ax: Axes, points: pd.Series) -> None:
-    if len(points):
-        ax.plot(points.index, points, "x", color=ink(), markersize=marker_size(1.8), zorder=5, label=NOT_CONVERGED)
+def cross_out(ax: Axes, points: pd.Series) -> list[Any]:
+    if points.empty:
+        return []
+    return ax.plot(points.index, points, "x", color=ink(), markersize=marker_size(1.8), zorder=5, label=NOT_CONVERGED)
 
 
-def log_axes(ax: Axes, which: str) -> None:
-    """Log scales, with labels between the powers of 10 where the range is short."""
-    for name in which:
-        ax.set(**{f"{name}scale": "log"})
-        axis = getattr(ax, f"{name}axis")
-        low, high = axis.get_view_interval()
-        # A label takes more room along x than along y.
-        choices = (
-            {4: (1, 1.5, 2, 3, 5, 7), 25: (1, 2, 5), 200: (1, 3)} if name == "x" else {6: range(1, 10), 100: (1, 2, 5)}
-        )
-        if subs := next((subs for span, subs in choices.items() if 0 < high < span * low), None):
-            axis.set_major_locator(LogLocator(subs=subs))
-        if low > 1e-4 and high < (1e6 if subs else 1e4):
-            axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.7g}"))
-        else:
-            axis.set_major_formatter(LogFormatterSciNotation(minor_thresholds=(np.inf, np.inf)))
-        axis.set_minor_formatter(NullFormatter())
+def shift(ax: Axes, artists: list[Any], slot: int) -> None:
+    """Only on the page: their data, and so the figure's saved numbers, stay as they are."""
+    figure: Any = ax.figure
+    for artist in artists if slot else ():
+        artist.set_transform(offset_copy(ax.transData, figure, x=slot * marker_size(_STEP), units="points"))
+
+
+def slots(rows: pd.DataFrame, y: str, x: str = "n", log: bool = True) -> dict[str, int]:
+    """For each name, the nearest slot in which none of its points hides one of an earlier name."""
+    means = rows.astype({y: float}).groupby(["name", x], sort=False)[y].mean().unstack(sort=False)
+    heights = np.log(means.where(means > 0)) if log else means
+    reach = _TOUCHING * (heights.max(axis=None) - heights.min(axis=None))
+    taken: dict[str, int] = {}
+    for name, own in heights.iterrows():
+        touched = {slot for other, slot in taken.items() if ((heights.loc[other] - own).abs() <= reach).any()}
+        taken[str(name)] = next((slot for slot in _SLOTS if slot not in touched), 0)
+    return taken
 
 
 def share_range(axes: list[Axes]) -> None:

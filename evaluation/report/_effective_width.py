@@ -7,11 +7,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from evaluation.report._canvas import SAMPLES, Drawing, log_axes, plot_means
+from evaluation.report._canvas import SAMPLES, SHIFTED, Drawing, plot_means, slots
 from evaluation.report._layout import set_title
 from evaluation.report._results import Results
 from evaluation.report._style import ink, shades
 from evaluation.report._text import literal
+from evaluation.report._ticks import size_axis
 
 _COUNTS = ["features_found", "k_c_measured"]
 
@@ -20,7 +21,7 @@ def draw(results: Results) -> Drawing | None:
     families = [f for f in results.families() if f.theory or f.rows[_COUNTS].notna().any(axis=None)]
     if not families:
         return None
-    figure, each = results.panels(families)
+    figure, each = results.shareable_panels(families)
     for ax, family in each:
         if family.theory:
             curve = family.theory["curve"]
@@ -28,15 +29,15 @@ def draw(results: Results) -> Drawing | None:
             ax.step(
                 curve["n"], curve["k_spinodal"], ":", where="mid", color=ink(), label=r"$k_\mathrm{spinodal}$ (theory)"
             )
-        for name, rows in (
-            family.rows[family.rows["k_c_measured"].isna()].dropna(subset="features_found").groupby("name", sort=False)
-        ):
-            plot_means(ax, rows, "n", "features_found", str(name), **results.style(str(name)))
+        counted = family.rows[family.rows["k_c_measured"].isna()].dropna(subset="features_found")
+        slot = slots(counted, "features_found", log=False)
+        for name, rows in counted.groupby("name", sort=False):
+            plot_means(ax, rows, "n", "features_found", str(name), slot=slot[str(name)], **results.style(str(name)))
         for name, rows in family.rows.dropna(subset="k_c_measured").groupby("name", sort=False):
             _plot_measured(ax, rows, str(name), results.style(str(name)))
         ax.set(xlabel=SAMPLES, ylabel="features learned")
         ax.yaxis.set_major_locator(MaxNLocator(integer=True, steps=(1, 2, 5, 10)))
-        log_axes(ax, "x")
+        size_axis(ax, family.rows["n"])
     caption = (
         "k_c is how many of the teacher's features the optimum learns, and k_spinodal how many it could keep if it "
         "started with them. Points are means over seeds."
@@ -45,7 +46,7 @@ def draw(results: Results) -> Drawing | None:
         caption += " A feature is found when some unit's absolute cosine with it exceeds 0.7."
     if (results.rows["start"] == "guided").any():
         caption += " A guided sampler starts with k_c of the teacher's rows, so its points do not measure k_c."
-    return Drawing(figure, "Effective width against n", caption)
+    return Drawing(figure, "Effective width against n", caption + SHIFTED)
 
 
 def _plot_measured(ax: Axes, rows: pd.DataFrame, name: str, style: dict[str, Any]) -> None:

@@ -1,10 +1,17 @@
 """Error against n."""
 
+from typing import Any
+
+import pandas as pd
 from matplotlib.axes import Axes
 
-from evaluation.report._canvas import ERROR, SAMPLES, Drawing, log_axes, plot_means
+from evaluation.report._canvas import ERROR, SAMPLES, SHIFTED, Drawing, plot_means, shift, slots
+from evaluation.report._estimates import INSTANCE
+from evaluation.report._names import optimum_name
 from evaluation.report._results import Panel, Results
 from evaluation.report._style import ink, marker_size
+from evaluation.report._ticks import log_axes, size_axis
+from evaluation.store import start_named
 
 _UNIVERSAL = "universal error (theory)"
 
@@ -12,7 +19,7 @@ _UNIVERSAL = "universal error (theory)"
 def draw(results: Results) -> Drawing | None:
     if not (families := results.families(results.rows.dropna(subset="error"))):
         return None
-    figure, each = results.panels(families)
+    figure, each = results.shareable_panels(families)
     for ax, family in each:
         plot_errors(ax, family, results)
         if family.theory and any((curve := family.theory["curve"]).get("universal_total_error", ())):
@@ -27,35 +34,50 @@ def draw(results: Results) -> Drawing | None:
         caption += (
             " For an activation with a second Hermite coefficient, or correlated inputs, the theory is approximate."
         )
-    if results.rows["error_interval_low"].notna().any():
+    if results.rows[["error_interval_low", "reference_interval_low"]].notna().any(axis=None):
         caption += " A pale bar is the mean of the instances' 90% intervals."
-        if results.rows["start"].dropna().ne("tap").any():
-            caption += " For chains that do not start from TAP, it leaves out any state that they did not visit."
-    return Drawing(figure, "Error against n", caption)
+        starts = map(start_named, results.rows.loc[results.rows["error_interval_low"].notna(), "start"].unique())
+        if names := [start.name for start in starts if start and not start.covers_states]:
+            caption += f" For some chains ({'; '.join(names)}) it leaves out any state that they did not visit."
+    return Drawing(figure, "Error against n", caption + SHIFTED)
 
 
 def plot_errors(ax: Axes, family: Panel, results: Results) -> None:
     if family.theory:
         ax.plot("n", results.theory_column, data=family.theory["curve"], color=ink(), label="Bayes-optimal (theory)")
+    optimum = _unshown_optimum(family.rows)
+    slot = slots(pd.concat([optimum, family.rows]) if len(optimum) else family.rows, "error")
     for name, rows in family.rows.groupby("name", sort=False):
-        style = results.style(str(name))
-        plot_means(ax, rows, "n", "error", str(name), **style)
-        if rows["error_interval_low"].notna().any():
-            low, high = (rows.groupby("n")[f"error_interval_{end}"].mean() for end in ("low", "high"))
-            ax.vlines(
-                low.index,
-                low,
-                high,
-                color=style["color"],
-                alpha=0.3,
-                linewidth=marker_size(1),
-                label=f"_{name}: 90% interval",
-            )
-    if not (family.rows["method"] == "tap").any() and len(rows := family.rows[family.rows["reference_kind"] == "tap"]):
-        # Only at an n where every instance has it, so that it is a mean over the same seeds as the methods.
-        seeds = rows.groupby("n")["seed"].nunique()
-        means = rows.drop_duplicates(["n", "seed"]).groupby("n")["reference_error"].mean()
-        if len(means := means[seeds == family.rows.groupby("n")["seed"].nunique()[seeds.index]]):
-            ax.plot(means, "*", color=ink(), fillstyle="none", markersize=marker_size(1.8), label="Bayes-optimal (TAP)")
+        _plot_with_interval(ax, rows, str(name), slot[str(name)], results.style(str(name)))
+    for name, rows in optimum.groupby("name"):
+        style = {"color": ink(), "marker": "*", "markersize": marker_size(1.6)}
+        _plot_with_interval(ax, rows, str(name), slot[str(name)], style)
     ax.set(xlabel=SAMPLES, ylabel=ERROR)
-    log_axes(ax, "xy")
+    size_axis(ax, family.rows["n"])
+    log_axes(ax, "y")
+
+
+def _plot_with_interval(ax: Axes, rows: pd.DataFrame, name: str, slot: int, style: dict[str, Any]) -> None:
+    plot_means(ax, rows, "n", "error", name, slot=slot, **style)
+    if rows["error_interval_low"].notna().any():
+        low, high = (rows.groupby("n")[f"error_interval_{end}"].mean() for end in ("low", "high"))
+        pale = {"color": style["color"], "alpha": 0.3, "linewidth": marker_size(0.8)}
+        shift(ax, [ax.vlines(low.index, low, high, label=f"_{name}: 90% interval", **pale)], slot)
+
+
+def _unshown_optimum(rows: pd.DataFrame) -> pd.DataFrame:
+    """What the ratios divide by, as the rows of one more method. It is empty if the figure shows that anyway."""
+    instances = rows.drop_duplicates(INSTANCE)
+    is_measured = instances["reference_kind"].notna() & (instances["reference_kind"] != "theory")
+    if instances.loc[is_measured, "reference_key"].isin(rows["key"]).all():
+        return rows.iloc[:0]
+    low, high = instances["reference_interval_low"], instances["reference_interval_high"]
+    return instances.assign(
+        name=f"Bayes-optimal ({optimum_name(instances[is_measured])})",
+        error=instances["reference_error"].where(is_measured),
+        error_se=0.0,
+        error_interval_low=low,
+        error_interval_high=high,
+        optimum_kind=instances["reference_kind"],
+        converged=pd.array([True] * len(instances), "boolean"),
+    )

@@ -1,44 +1,142 @@
-"""What a run found, for the top of its report: each method's gap, k_c, and whatever went wrong."""
+"""What a run found on each problem: which algorithm came closest to the optimum, and by how much."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import pandas as pd
+from scipy.special import stdtrit
 
 from evaluation.report._digits import with_error
-from evaluation.report._names import display_names, optimum_name, problem_title, varying_columns
-from evaluation.report._text import as_typed
-from evaluation.store import MAX_PANELS, NO_OPTIMUM
+from evaluation.report._estimates import INSTANCE, estimate
+from evaluation.report._flags import flags
+from evaluation.report._names import optimum_name, problem_name
+from evaluation.report._sheet import Block, Line, Sheet
+from evaluation.report._words import counted, first_few, sizes_text
+from evaluation.store import MAX_PANELS
 
-_MOST = 5  # methods or sizes named in one sentence
-_MEASURES = {"ratio": "times the optimum", "squared_overlap": "squared overlap", "error": "error"}
+
+class Measure(NamedTuple):
+    column: str
+    heading: str
+    winning: str  # what the best algorithm did
+    having: str  # what an algorithm has
+    sign: int = 1  # -1 if more is better
+
+
+MEASURES = (
+    Measure("ratio", "times the optimum", "came closest to the optimum", "{} times the optimal error"),
+    Measure("squared_overlap", "squared overlap", "came closest to the teacher", "a squared overlap of {}", -1),
+    Measure("error", "error", "had the least error", "an error of {}"),
+)
 
 
 class Finding(NamedTuple):
     """For problems that differ only in n and seed."""
 
     title: str
+    headline: str
     sentences: list[str]
-    table: pd.DataFrame | None
+    ranking: Sheet | None
 
 
-def findings(table: pd.DataFrame) -> list[Finding]:
-    varying, table = varying_columns(table), table.assign(name=display_names(table))
+def findings(table: pd.DataFrame, varying: list[str]) -> list[Finding]:
+    """`table` has each row's `name`."""
     found = []
-    for _, rows in list(table[table["status"] == "ok"].groupby("family", sort=False))[:MAX_PANELS]:
-        sentences, methods = list(_widths(rows)), rows[rows["method"] != "theory"]
-        if methods.empty:
-            sentences.append(f"The theory's error is {_from_to(rows, 'error')}.")
-        elif methods["ratio"].notna().any():
-            sentences.append(f"The optimum ({optimum_name(methods)}) is {_from_to(methods, 'reference_error')}.")
-        if (gaps := _gaps(methods)) is not None or sentences:
-            found.append(Finding(as_typed(problem_title(rows.iloc[0], varying)), sentences, gaps))
+    for _, rows in list(table.groupby("family", sort=False))[:MAX_PANELS]:
+        comparison, ranking = _compare(rows[rows["optimum_kind"].isna()])
+        finished = rows[rows["status"] == "ok"]
+        if sentences := [*comparison, *_optimum(finished), *_widths(finished)]:
+            found.append(Finding(problem_name(rows.iloc[0], varying), sentences[0], sentences[1:], ranking))
     return found
 
 
-def _from_to(rows: pd.DataFrame, column: str) -> str:
-    means = rows.drop_duplicates(["n", "seed", column]).groupby("n")[column].mean().dropna()
-    return " and ".join(f"{with_error(means[n])} at n = {n:,}" for n in sorted({means.index[0], means.index[-1]}))
+def measure_of(rows: pd.DataFrame) -> Measure | None:
+    return next((measure for measure in MEASURES if rows[measure.column].notna().any()), None)
+
+
+def _compare(rows: pd.DataFrame) -> tuple[list[str], Sheet | None]:
+    """Like with like: at one n, and on the same instances."""
+    measure = measure_of(rows.dropna(subset="error"))
+    if measure is None:
+        return [], None
+    by_size = {n: _on_shared_seeds(part, measure) for n, part in rows.dropna(subset=measure.column).groupby("n")}
+    # The largest n that the most algorithms share, if possible on two seeds or more.
+    n = max(by_size, key=lambda n: (by_size[n].shape[1], len(by_size[n].dropna()) > 1, n))
+    values = by_size[n]
+    ranking = _ranking(rows[rows["n"] == n], values, measure)
+    best, *others = ranking.lines
+    having = measure.having.format(best.values[measure.heading])
+    if rows.loc[(rows["n"] == n) & (rows["name"] == best.name), "converged"].eq(False).any():
+        having += ", though it did not converge"
+    if others:
+        sentences = [f"At n = {n:,}, {best.name} {measure.winning}, with {having}."]
+        sentences.append(_runner_up(values, others[0].values[measure.heading]))
+        sentences += _other_sizes(by_size, best.name, set(values))
+    else:
+        sentences = [f"At n = {n:,}, {best.name} has {having}."]
+    if absent := [name for name in rows.dropna(subset="error")["name"].unique() if name not in values]:
+        sentences.append(f"Without a result at that size, and so left out: {first_few(absent)}.")
+    return sentences, ranking
+
+
+def _ranking(rows: pd.DataFrame, values: pd.DataFrame, measure: Measure) -> Sheet:
+    """`rows` are of one n, and `values` has the algorithms and the seeds that are compared there."""
+    lines = []
+    for name in values:
+        own = rows[rows["name"] == name]
+        compared = own[own["seed"].isin(values.index)]
+        numbers = {
+            measure.heading: with_error(*estimate(compared, measure.column)),
+            "error": with_error(*estimate(compared, "error")),
+            "features found": with_error(estimate(compared, "features_found").mean),
+        }
+        lines.append(Line(name, numbers, flags(own, [measure.column])))
+    if values.isna().any(axis=None):
+        seeds = "each on its own seeds"
+    elif len(values) < rows["seed"].nunique():
+        seeds = f"over the {counted(len(values), 'seed')} that they share"
+    else:
+        seeds = f"over {counted(len(values), 'seed')}"
+    return Sheet("", "algorithm", [Block(f"At n = {rows['n'].iloc[0]:,}, {seeds}", lines)])
+
+
+def _on_shared_seeds(rows: pd.DataFrame, measure: Measure) -> pd.DataFrame:
+    """A column for each algorithm, the best first. It has the seeds that all share, or every seed if none is shared."""
+    values = rows.groupby(["seed", "name"], sort=False)[measure.column].first().unstack()
+    shared = values.dropna()
+    values = shared if len(shared) else values
+    return values[(measure.sign * values.mean()).sort_values(kind="stable").index]
+
+
+def _runner_up(values: pd.DataFrame, text: str) -> str:
+    best, second = values.columns[:2]
+    gaps = (values[second] - values[best]).dropna()
+    opening = f"Next is {second}, with {text}"
+    if len(gaps) < 2:
+        return f"{opening}, but it takes two or more shared seeds to tell whether that gap is real."
+    gap = with_error(abs(gaps.mean()), gaps.sem())
+    if abs(gaps.mean()) > stdtrit(len(gaps) - 1, 0.975) * gaps.sem():
+        return f"{opening}. Their gap on the same instances, {gap}, is significant in a paired t-test at 5%."
+    return f"{opening}. Their gap on the same instances, {gap}, could be chance, by a paired t-test at 5%."
+
+
+def _other_sizes(by_size: dict[int, pd.DataFrame], best: str, compared: set[str]) -> list[str]:
+    """Only sizes at which the same algorithms were run count."""
+    leaders = pd.Series({n: values.columns[0] for n, values in by_size.items() if set(values) == compared})
+    others = leaders[leaders != best]
+    if others.empty:
+        return [f"The lead is the same at all {len(leaders)} sizes that they share."] if len(leaders) > 1 else []
+    leads = [f"{name} at {sizes_text(part.index)}" for name, part in others.groupby(others, sort=False)]
+    return [f"At other sizes the lead goes to {first_few(leads)}."]
+
+
+def _optimum(rows: pd.DataFrame) -> Iterator[str]:
+    is_theory = rows["optimum_kind"] == "theory"
+    others = rows[~is_theory].dropna(subset="ratio")
+    if len(others):
+        yield f"The optimum ({optimum_name(others)}) is {_from_to(others, 'reference_error')}."
+    elif is_theory.any():
+        yield f"The theory's error is {_from_to(rows[is_theory], 'error')}."
 
 
 def _widths(rows: pd.DataFrame) -> Iterator[str]:
@@ -46,52 +144,10 @@ def _widths(rows: pd.DataFrame) -> Iterator[str]:
         k = rows["k"].iloc[0]
         yield f"By the theory, the number of learnable features, k_c, is {_from_to(rows, 'k_c')}, out of {k:,}."
     for label, part in rows.dropna(subset="k_c_mean").groupby("label", sort=False):
-        yield f"The mean count by {label} is {_from_to(part, 'k_c_mean')}{_doubt(part)}."
+        doubt = " (not all converged)" if part["converged"].eq(False).any() else ""
+        yield f"The mean count by {label} is {_from_to(part, 'k_c_mean')}{doubt}."
 
 
-def _doubt(rows: pd.DataFrame) -> str:
-    return " (not all converged)" if rows["converged"].eq(False).any() else ""
-
-
-def _gaps(rows: pd.DataFrame) -> pd.DataFrame | None:
-    """Each method at its largest n, the best first."""
-    if (column := next((name for name in _MEASURES if rows[name].notna().any()), None)) is None:
-        return None
-    lines = []
-    for name, part in rows.dropna(subset=column).groupby("name", sort=False):
-        last, by_n = part[part["n"] == part["n"].max()], part.groupby("n")[column].mean()
-        lines.append(
-            {
-                "method": f"{name}{_doubt(part)}",
-                _MEASURES[column]: with_error(last[column].mean(), last[column].sem()),
-                "at n": f"{last['n'].iloc[0]:,}",
-                "over all n": " to ".join(dict.fromkeys(map(with_error, by_n.agg(["min", "max"])))) * (len(by_n) > 1),
-                "features found": with_error(last["features_found"].astype(float).mean()),
-                "rank": last[column].mean() * (-1 if column == "squared_overlap" else 1),
-            }
-        )
-    gaps = pd.DataFrame(lines).sort_values("rank", kind="stable").drop(columns="rank")
-    return gaps.loc[:, gaps.ne("").any()]
-
-
-def troubles(table: pd.DataFrame) -> dict[str, str]:
-    """For each kind of trouble that the run has, how many rows have it, and which."""
-    kinds = {
-        "failed": table["status"] == "failed",
-        "unconverged": table["converged"].eq(False).fillna(False),
-        "pending": table["status"] == "pending",
-        "without_optimum": table["note"].astype(str).str.contains(NO_OPTIMUM, na=False),
-    }
-    return {kind: _which(table[chosen], table) for kind, chosen in kinds.items() if chosen.any()}
-
-
-def _which(rows: pd.DataFrame, table: pd.DataFrame) -> str:
-    counts, texts = table["label"].value_counts(), []
-    for label, part in rows.groupby("label", sort=False):
-        sizes = _listed([f"{n:,}" for n in sorted(set(part["n"]))])
-        texts.append(f"{label} in {len(part)} of {counts[label]} cells (n = {sizes})")
-    return _listed(texts)
-
-
-def _listed(texts: list[str]) -> str:
-    return "; ".join(texts[:_MOST]) + (f"; and {len(texts) - _MOST} more" if len(texts) > _MOST else "")
+def _from_to(rows: pd.DataFrame, column: str) -> str:
+    means = rows.drop_duplicates(INSTANCE).groupby("n")[column].mean().dropna()
+    return " and ".join(f"{with_error(means[n])} at n = {n:,}" for n in sorted({means.index[0], means.index[-1]}))

@@ -30,7 +30,8 @@ def draw(results: Results) -> Drawing | None:
     if rows["ratio"].isna().all() and rows["features_found"].isna().all():
         return None
 
-    tap, others = rows[rows["method"] == "tap"], rows[~rows["method"].isin(["tap", "theory"])]
+    tap = rows[rows["optimum_kind"] == "tap"]
+    others = rows[~rows["optimum_kind"].isin(["tap", "theory"])]
     features, ratios = Normalize(0, rows["k"].max()), LogNorm(1, np.nanmax([2, rows["ratio"].max()]))
     optimum = rows.drop_duplicates(["family", "n", "seed"]).assign(converged=True)
     maps = [

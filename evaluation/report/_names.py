@@ -1,21 +1,14 @@
 """What a method, a problem and an optimum are called in tables and figures."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
 from evaluation.report._text import literal
-from evaluation.store import own_columns
+from evaluation.store import KINDS, PROBLEM_COLUMNS, own_columns, start_named
 
-_FAMILY = ("d", "k", "noise_var", "activation", "remove_linear", "readout", "rows", "link", "inputs")
-OPTIMUM_NAMES = {"sampled": "sampled", "tap": "TAP", "theory": "theory"}
-_START_NOTES = {
-    "tap": "TAP start",
-    "guided": "guided: conditional on the theory's {k_c}",
-    "teacher": "teacher start",
-    "random": "random start",
-}
 _TITLES = {
     "d": "$d={}$",
     "k": "$k={}$",
@@ -30,21 +23,37 @@ _TITLES = {
 
 def optimum_name(rows: pd.DataFrame) -> str:
     """Which optima these rows' ratios divide by."""
-    return " or ".join(name for kind, name in OPTIMUM_NAMES.items() if (rows["reference_kind"] == kind).any())
+    return " or ".join(kind.name for key, kind in KINDS.items() if (rows["reference_kind"] == key).any())
+
+
+def optimum_sources(rows: pd.DataFrame) -> str:
+    """The same, with a count for each if they differ."""
+    counts = rows.loc[rows["status"] == "ok", "reference_kind"].value_counts()
+    return ", ".join(f"{kind} ({count})" if len(counts) > 1 else str(kind) for kind, count in counts.items())
+
+
+def optimum_words(rows: pd.DataFrame) -> str:
+    """The same for a sentence."""
+    counts = rows.loc[rows["status"] == "ok", "reference_kind"].value_counts()
+    if len(counts) < 2:
+        return optimum_name(rows[rows["status"] == "ok"])
+    return ", ".join(f"{KINDS[kind].name} for {count}" for kind, count in counts.items()) + " of the seeds"
 
 
 def varying_columns(table: pd.DataFrame) -> list[str]:
-    return [column for column in (*_FAMILY, *own_columns(table)) if table[column].nunique() > 1]
+    return [column for column in (*PROBLEM_COLUMNS, *own_columns(table)) if table[column].nunique() > 1]
 
 
 def instance_names(table: pd.DataFrame) -> list[str]:
     """For each row, what tells its instance from the table's others, as plain text."""
     columns = ["n", *varying_columns(table)]
-    return [
-        ", ".join(f"{column} = {row[column]}" for column in columns if pd.notna(row[column]) and row[column] != "")
-        + f", seed {row['seed']}"
-        for row in table[[*columns, "seed"]].to_dict("records")
-    ]
+    rows = table[[*columns, "seed"]].to_dict("records")
+    return [f"{problem_name(row, columns)}, seed {row['seed']}" for row in rows]
+
+
+def problem_name(row: Any, columns: Sequence[str]) -> str:
+    """The row's values in these columns, as plain text."""
+    return ", ".join(f"{column} = {row[column]}" for column in columns if pd.notna(row[column]) and row[column] != "")
 
 
 def problem_title(row: pd.Series, columns: list[str]) -> str:
@@ -65,16 +74,21 @@ def display_names(table: pd.DataFrame, for_figure: bool = False) -> list[str]:
     """Labels with what must be said wherever a result is shown: a chain's start, and any approximation."""
     collapsed, mismatched = (set(table.loc[table[mark].eq(True), "label"]) for mark in ("approximate", "mismatched"))
 
-    def name(label: str, start: object, method: str) -> str:
+    def name(label: str, start_name: object, kind: object) -> str:
+        start = start_named(start_name)
         notes = [
-            _START_NOTES.get(str(start), "").format(k_c="$k_c$" if for_figure else "k_c"),
-            "states from the teacher" if method == "tap" else None,
+            start and start.name,
+            "states from the teacher" if kind == "tap" else None,
             "not Bayes-optimal" if label in mismatched else None,
             "tail collapsed" if label in collapsed else None,
         ]
+        note = "; ".join(filter(None, notes))
         if for_figure:  # the harness wrote that width into the label
             parts = re.split(r"(?<= width=)(k_c|k)(?= |$)", label)
             label = "".join(f"${part}$" if index % 2 else literal(part) for index, part in enumerate(parts))
-        return f"{label} ({'; '.join(filter(None, notes))})" if any(notes) else label
+            note = literal(note).replace("k_c", "$k_c$")
+        return f"{label} ({note})" if note else label
 
-    return list(map(name, table["label"], table["start"], table["method"]))
+    # A user's estimator may have a setting `start` too, but it has no verdict.
+    has_chains = table["converged"].notna() | (table["optimum_kind"] == "sampled") | (table["start"] == "random")
+    return list(map(name, table["label"], table["start"].where(has_chains), table["optimum_kind"]))

@@ -5,11 +5,12 @@ import re
 
 import pandas as pd
 
-from evaluation.report._canvas import SAMPLES, Drawing, log_axes, plot_means
+from evaluation.report._canvas import SAMPLES, SHIFTED, Drawing, plot_means, slots
 from evaluation.report._layout import set_title
 from evaluation.report._names import optimum_name
 from evaluation.report._results import Results
 from evaluation.report._style import ink, nth_style
+from evaluation.report._ticks import log_axes, size_axis
 
 
 def draw(results: Results) -> Drawing | None:
@@ -34,14 +35,17 @@ def draw(results: Results) -> Drawing | None:
         for x, (shown, xlabel) in views.items():
             for y, ylabel in scores.items():
                 set_title(ax := next(panels), title)
+                slot = slots(shown, y, x, log=y == "ratio")
                 for name, part in shown.groupby("name", sort=False):
-                    plot_means(ax, part, x, y, str(name), **styles[name])
+                    plot_means(ax, part, x, y, str(name), slot=slot[str(name)], **styles[name])
                 if y == "features_found" and theory:
                     ax.plot(shown.groupby(x)["k_c"].first().astype(float), ":_", color=ink(), label="$k_c$ (theory)")
                 ax.set(xlabel=xlabel, ylabel=ylabel)
-                log_axes(ax, "xy" if y == "ratio" else "x")
+                size_axis(ax, shown[x])
+                if y == "ratio":
+                    log_axes(ax, "y")
     caption = (
         "Means over seeds with their standard errors. Against samples, each method has its most epochs. Against "
         "passes, each point is a whole run with its own schedule. A tuned run takes up to six times as many in all."
     )
-    return Drawing(figure, "Optimisers, against samples and compute", caption)
+    return Drawing(figure, "Optimisers, against samples and compute", caption + SHIFTED)

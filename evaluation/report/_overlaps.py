@@ -9,6 +9,7 @@ import pandas as pd
 from evaluation.report._canvas import Drawing, cross_out, spread_out
 from evaluation.report._results import Results
 from evaluation.report._style import marker_size, shades
+from evaluation.store import start_named
 
 
 def draw(results: Results) -> Drawing | None:
@@ -53,7 +54,8 @@ def draw(results: Results) -> Drawing | None:
 
 
 def _is_permuted(row: Any) -> bool:
-    """Whether row i need not belong to feature i. From the start `tap`, an overlap already follows its feature."""
-    if pd.isna(row.start):
+    """Whether row i need not belong to feature i. Chains that allow for the states already follow each feature."""
+    start = start_named(row.start)
+    if start is None:
         return not isinstance(row.overlaps, list)
-    return row.start == "random" or (row.start != "tap" and bool(json.loads(row.settings).get("swaps")))
+    return row.start == "random" or (not start.covers_states and bool(json.loads(row.settings).get("swaps")))

@@ -28,6 +28,7 @@ def plot(source: str | Path | pd.DataFrame, figure: str = "error", ax: Any = Non
         source: A run's folder, or its table from `run` or `load_results`, whose rows you may select and relabel.
         figure: A name that a config's `figures` may hold, such as `error`, `ratio` or `effective-width`.
         ax: The axes to draw on, or a sequence with one for each panel. By default pyplot makes a new figure.
+            In `error`, `ratio`, `effective-width`, `scaling` and `collapse`, several problems can share one axes.
         legend: Whether to add a legend. Without it the artists still have their labels, for a legend of your own.
     """
     name = choice("figure", figure, registry().figures)

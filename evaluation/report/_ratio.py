@@ -1,26 +1,34 @@
 """Each method's error as a multiple of the optimum, against n."""
 
-from evaluation.report._canvas import SAMPLES, Drawing, log_axes, plot_means, share_range
+from evaluation.report._canvas import SAMPLES, SHIFTED, Drawing, plot_means, share_range, slots
 from evaluation.report._names import optimum_name
 from evaluation.report._results import Results
+from evaluation.report._sharing import COMMON
 from evaluation.report._style import ink
+from evaluation.report._ticks import log_axes, size_axis
 
 
 def draw(results: Results) -> Drawing | None:
     rows = results.rows.dropna(subset="ratio")
-    if not (families := results.families(rows[(rows["method"] != "theory") | (rows["reference_kind"] != "theory")])):
+    rows = rows[(rows["optimum_kind"] != "theory") | (rows["reference_kind"] != "theory")]
+    # A sampler against a sampled optimum is a check of the optimum, which the report tabulates apart.
+    is_check = (rows["optimum_kind"] == rows["reference_kind"]).groupby([rows["family"], rows["name"]]).transform("any")
+    compared = rows[~is_check]
+    if not (families := results.families(compared if len(compared) else rows)):
         return None
-    figure, each = results.panels(families)
+    figure, each = results.shareable_panels(families)
     optimum = optimum_name(rows)  # the panels share a legend
     for ax, family in each:
-        ax.axhline(1, color=ink(), label=f"the optimum ({optimum})")
+        ax.axhline(1, color=ink(), label=f"the optimum ({optimum})", gid=COMMON)
+        slot = slots(family.rows, "ratio")
         for name, part in family.rows.groupby("name", sort=False):
-            plot_means(ax, part, "n", "ratio", str(name), **results.style(str(name)))
+            plot_means(ax, part, "n", "ratio", str(name), slot=slot[str(name)], **results.style(str(name)))
         ax.set(xlabel=SAMPLES, ylabel=r"ratio to the optimum $e/e_\mathrm{opt}$")
-        log_axes(ax, "xy")
+        size_axis(ax, family.rows["n"])
+        log_axes(ax, "y")
     share_range(results.layout.axes)
     caption = (
         "Each run's error is divided by the optimum of its own instance, or by the theory's where the legend says so. "
-        "Points are means of those ratios over seeds, with their standard errors."
+        "Points are means of those ratios over seeds, with standard errors that allow for the optimum's uncertainty."
     )
-    return Drawing(figure, "Ratio to the optimum against n", caption)
+    return Drawing(figure, "Ratio to the optimum against n", caption + SHIFTED)

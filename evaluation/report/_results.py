@@ -9,11 +9,10 @@ from matplotlib.figure import Figure
 
 from evaluation.report._layout import Layout, set_title
 from evaluation.report._names import display_names, problem_title, varying_columns
+from evaluation.report._sharing import drawing_problem
 from evaluation.report._style import marker_size, nth_style
 from evaluation.report._text import literal
 from evaluation.store import MAX_PANELS, theory_column
-
-_NESTED = (1.0, 1.6, 2.1, 2.8)  # marker sizes
 
 
 class Panel(NamedTuple):
@@ -31,7 +30,7 @@ class Results:
     """
 
     def __init__(self, table: pd.DataFrame, manifest: dict[str, Any], ranks: dict[str, int] | None = None) -> None:
-        seeds = table[table["error"].notna() & (table["method"] != "theory")].groupby("label")["seed"].nunique()
+        seeds = table[table["error"].notna() & (table["optimum_kind"] != "theory")].groupby("label")["seed"].nunique()
         fewer = {label: f", {count} seed{'s' * (count > 1)}" for label, count in seeds.items() if count < seeds.max()}
         names = zip(display_names(table, for_figure=True), table["label"], strict=True)
         table = table.assign(
@@ -40,7 +39,6 @@ class Results:
         self._ranks = {} if ranks is None else ranks
         for name in table["name"].unique():
             self._ranks.setdefault(name, len(self._ranks))
-        self._optima = list(table.loc[table["start"].notna() | (table["method"] == "tap"), "name"].unique())
         self._groups: dict[str, int] = {}
         self.rows = table[table["status"] == "ok"]
         self._theory, self.theory_column = manifest["theory"], theory_column(manifest)
@@ -71,10 +69,8 @@ class Results:
         return self.rows[(self.rows["method"] == method) & self._has_details]
 
     def style(self, name: str) -> dict[str, Any]:
-        """A method looks the same in every figure. Optima nearly coincide, so each one's marker surrounds the last."""
-        rank = self._ranks.setdefault(name, len(self._ranks))
-        size = _NESTED[self._optima.index(name) % len(_NESTED)] if name in self._optima else 1.0
-        return nth_style(rank) | {"markersize": marker_size(size)}
+        """A method looks the same in every figure."""
+        return nth_style(self._ranks.setdefault(name, len(self._ranks))) | {"markersize": marker_size(1)}
 
     def group_style(self, name: str) -> dict[str, Any]:
         """For a figure whose curves are not the run's methods, so that they too begin with the first colours."""
@@ -89,3 +85,21 @@ class Results:
         for ax, family in zip(axes, families, strict=True):
             set_title(ax, family.title)
         return figure, zip(axes, families, strict=True)
+
+    def shareable_panels(self, families: list[Panel]) -> tuple[Figure, Iterator[tuple[Axes, Panel]]]:
+        """As `panels`, except that the problems share an axes if `plot` was given only one, now or before."""
+        given = self.layout.given
+        if given is None:
+            return self.panels(families)
+        if len(given) == 1 and len(families) > 1:
+            figure, (ax,) = self.new_figure(1)
+            each: Iterator[tuple[Axes, Panel]] = ((ax, family) for family in families)
+        else:
+            figure, each = self.panels(families)
+        return figure, _marking_problems(each)
+
+
+def _marking_problems(each: Iterator[tuple[Axes, Panel]]) -> Iterator[tuple[Axes, Panel]]:
+    for ax, family in each:
+        with drawing_problem(ax, family.rows):
+            yield ax, family

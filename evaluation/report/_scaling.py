@@ -7,18 +7,19 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from evaluation.report._canvas import ERROR, Drawing, log_axes, plot_means
+from evaluation.report._canvas import ERROR, SHIFTED, Drawing, plot_means
 from evaluation.report._error import plot_errors
 from evaluation.report._results import Panel, Results
 from evaluation.report._style import ink, marker_size
 from evaluation.report._text import as_typed
+from evaluation.report._ticks import log_axes
 
 
 def draw(results: Results) -> Drawing | None:
     families = [_summarised(family) for family in results.families(results.rows.dropna(subset="error"))]
     if not families:
         return None
-    figure, each = results.panels(families)
+    figure, each = results.shareable_panels(families)
     for ax, family in each:
         plot_errors(ax, family, results)
         if family.theory and family.theory["curve"]["n"][0] < family.theory["n_star"] < family.theory["curve"]["n"][-1]:
@@ -29,7 +30,7 @@ def draw(results: Results) -> Drawing | None:
         "hold for large k, far from n*; the theory's own slope over the same n shows how far off that is here."
     )
     table = pd.DataFrame([row for family in families for row in _exponents(family, results.theory_column)])
-    return Drawing(figure, "Scaling with n", caption, table if len(table) else None)
+    return Drawing(figure, "Scaling with n", caption + SHIFTED, table if len(table) else None)
 
 
 def draw_collapse(results: Results) -> Drawing | None:
@@ -37,7 +38,7 @@ def draw_collapse(results: Results) -> Drawing | None:
     families = [_summarised(family) for family in results.families(rows[rows["k_c"].fillna(0) > 0])]
     if not families:
         return None
-    figure, each = results.panels(families)
+    figure, each = results.shareable_panels(families)
     for ax, family in each:
         assert family.theory
         first, curve = family.rows.iloc[0], pd.DataFrame(family.theory["curve"]).query("k_c > 0")
@@ -98,9 +99,10 @@ def _exponents(family: Panel, column: str) -> Iterator[dict[str, Any]]:
                 yield ({"problem": as_typed(family.title)} if family.title else {}) | {
                     "regime": regime,
                     "method": as_typed(str(name)) + ("" if part["converged"].dropna().all() else ", NOT CONVERGED"),
-                    "exponent": f"{slope:.2f}",
-                    "95% interval": "" if np.isnan(margin) else f"{slope - margin:.2f} to {slope + margin:.2f}",
-                    "asymptotic": "" if asymptotic is None else f"{asymptotic:.2f}",
+                    "exponent": slope,
+                    "95% low": slope - margin,
+                    "95% high": slope + margin,
+                    "asymptotic": np.nan if asymptotic is None else asymptotic,
                 }
 
 

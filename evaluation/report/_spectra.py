@@ -2,9 +2,10 @@
 
 from matplotlib.ticker import MaxNLocator
 
-from evaluation.report._canvas import ERROR, SAMPLES, Drawing, log_axes, plot_means
+from evaluation.report._canvas import ERROR, SAMPLES, Drawing, plot_means
 from evaluation.report._results import Results
 from evaluation.report._style import shades
+from evaluation.report._ticks import log_axes, size_axis
 
 
 def draw(results: Results) -> Drawing | None:
@@ -27,8 +28,9 @@ def draw(results: Results) -> Drawing | None:
     errors.set(xlabel=SAMPLES, ylabel=ERROR)
     widths.set(xlabel=SAMPLES, ylabel="effective width $k_c$")
     widths.yaxis.set_major_locator(MaxNLocator(integer=True))
-    log_axes(errors, "xy")
-    log_axes(widths, "x")
+    log_axes(errors, "y")
+    for ax in (errors, widths):
+        size_axis(ax, results.rows["n"])
     caption = (
         "Lines are the theory, which is approximate for correlated inputs. Points are means over seeds with their "
         "standard errors. Each error is measured under the law of its own inputs."

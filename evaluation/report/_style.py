@@ -31,7 +31,7 @@ REPORT_STYLE: Any = {
     "axes.titlesize": "medium",
     "legend.fontsize": 7,
     "lines.linewidth": 1,
-    "lines.markersize": 4,
+    "lines.markersize": 3.5,
     "lines.markeredgewidth": 0.8,
     "axes.prop_cycle": cycler(color=_PALETTE),
     "axes.spines.top": False,

@@ -4,6 +4,7 @@ import io
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from rich import box
 from rich.console import Console
@@ -12,44 +13,68 @@ from rich.text import Text
 
 from bayes_fl.utils import InputError, choice, unknown
 from evaluation.report._digits import with_error
-from evaluation.report._names import OPTIMUM_NAMES, display_names, varying_columns
-from evaluation.report._summary import flags, optimum_sources
+from evaluation.report._estimates import INSTANCE, carried_se, is_own_optimum, optimum_of
+from evaluation.report._flags import flag_text, flags
+from evaluation.report._latex import Section, paper_tabular
+from evaluation.report._names import display_names, optimum_sources, optimum_words, problem_name, varying_columns
 from evaluation.report._text import for_latex, for_markdown
-from evaluation.store import COLUMNS, csv_text
+from evaluation.store import COLUMNS, KINDS, csv_text
 
 FORMATS = ("markdown", "latex", "csv")
-_USUAL = ("error", "ratio", "squared_overlap", "k_c_measured")
+USUAL_COLUMNS = ("error", "ratio", "squared_overlap", "k_c_measured")
 _NO_RESULTS = ("d", "k", "n", "noise_var", "seed")
-_SYMBOLS = {"d": "$d$", "k": "$k$", "n": "$n$", "k_c": "$k_c$", "k_c_measured": "measured $k_c$"}
+_SYMBOLS = {"k_c": "$k_c$", "k_c_measured": "measured $k_c$"}
 _SE = "_sem"  # the standard error of a mean over seeds; `error_se` is a column of results.csv
+_CARRIED = "ratio_optimum_se"  # the standard error that the optimum's intervals give to a mean ratio
+# These describe the optimum of all the instances at a problem and n, and so are the same for each method there.
+_OPTIMUM, _OPTIMUM_SE, _OPTIMUM_KIND = "optimum_error", "optimum_error_se", "optimum_from"
 
 
 def means(table: pd.DataFrame, columns: Sequence[str] = (), compare: str | None = None) -> pd.DataFrame:
     """A row for each method on each problem. `compare` adds the first column's paired difference from that method."""
-    numeric = [name for name in table[COLUMNS].select_dtypes("number") if name not in _NO_RESULTS]
-    columns = list(dict.fromkeys(choice("column", name, numeric) for name in columns))
-    if empty := [name for name in columns if table[name].isna().all()]:
-        raise InputError(f"No finished cell of this run has a value for {empty[0]}.")
-    columns = columns or [name for name in _USUAL if table[name].notna().any()]
-    if not columns:
-        raise InputError("No finished cell has an error, an overlap or a measured k_c. Choose a column with --column.")
-    keys = [*varying_columns(table), "n", "method"]
+    columns = _checked_columns(table, columns)
+    problem = [*varying_columns(table), "n"]
     table = table.astype(dict.fromkeys(columns, float)).assign(ok=table["status"] == "ok")
     table = table.iloc[table["family"].factorize()[0].argsort(kind="stable")]  # each problem's rows together
     if compare is not None:
         table = table.assign(difference=table[columns[0]] - _paired(table, compare, columns[0]))
         columns.append("difference")
-    grouped = table.assign(method=display_names(table)).groupby(keys, sort=False)
+    grouped = table.assign(method=display_names(table)).groupby([*problem, "method"], sort=False)
+    groups = [rows for _, rows in grouped]
     summary: dict[str, Any] = {}
     for name in columns:
         summary |= {name: grouped[name].mean(), name + _SE: grouped[name].sem()}
         if name == "ratio":
-            summary["optimum"] = [optimum_sources(rows) for _, rows in grouped]
+            summary["optimum"] = [optimum_sources(rows) for rows in groups]
     if compare is not None:
         summary["lower"] = grouped["difference"].agg(lambda values: (values < 0).sum()).astype(int)
         summary["pairs"] = grouped["difference"].count()
-    summary |= {"seeds": grouped["ok"].sum(), "remarks": [flags(rows, columns) for _, rows in grouped]}
-    return pd.DataFrame(summary).reset_index()
+    summary |= {"seeds": grouped["ok"].sum(), "remarks": [flag_text(flags(rows, columns)) for rows in groups]}
+    if "ratio" not in columns:
+        return pd.DataFrame(summary).reset_index()
+    summary[_CARRIED] = [carried_se(rows, "ratio") for rows in groups]
+    summary["is_optimum"] = [is_own_optimum(rows) for rows in groups]
+    return pd.DataFrame(summary).reset_index().merge(_optima(table, problem), "left", problem)
+
+
+def _checked_columns(table: pd.DataFrame, asked: Sequence[str]) -> list[str]:
+    numeric = [name for name in table[COLUMNS].select_dtypes("number") if name not in _NO_RESULTS]
+    columns = list(dict.fromkeys(choice("column", name, numeric) for name in asked))
+    if empty := [name for name in columns if table[name].isna().all()]:
+        raise InputError(f"No finished cell of this run has a value for {empty[0]}.")
+    columns = columns or [name for name in USUAL_COLUMNS if table[name].notna().any()]
+    if not columns:
+        raise InputError("No finished cell has an error, an overlap or a measured k_c. Choose a column with --column.")
+    return columns
+
+
+def _optima(table: pd.DataFrame, problem: list[str]) -> pd.DataFrame:
+    found = []
+    for place, rows in table.groupby(problem, sort=False):
+        mean, se = optimum_of(rows)
+        kinds = optimum_words(rows[rows["ok"]].drop_duplicates(INSTANCE))
+        found.append([*place, mean, se, kinds])
+    return pd.DataFrame(found, columns=[*problem, _OPTIMUM, _OPTIMUM_SE, _OPTIMUM_KIND]).astype(table[problem].dtypes)
 
 
 def _paired(table: pd.DataFrame, compare: str, column: str) -> pd.Series:
@@ -68,33 +93,81 @@ def render(summary: pd.DataFrame, form: str) -> str:
     """CSV keeps every digit, and has each standard error in a column of its own."""
     if form == "csv":
         return csv_text(summary)
-    texts = _texts(summary, latex=form == "latex")
-    words = {name for name in summary if summary[name].dtype.kind not in "if"}
-    sides: list[Any] = ["left" if name in words else "right" for name in texts]
-    if form == "latex":
-        texts.columns = [_SYMBOLS.get(name) or for_latex(name.replace("_", " ")) for name in texts]
-        with pd.option_context("styler.render.max_elements", 2**62):
-            return texts.style.hide(axis="index").to_latex(hrules=True, column_format="".join(s[0] for s in sides))
-    heads = [Text(for_markdown(name if name.startswith("k_c") else name.replace("_", " "))) for name in texts]
-    grid = Table(*(Column(head, justify=side) for head, side in zip(heads, sides, strict=True)), box=box.MARKDOWN)
-    for row in texts.itertuples(index=False):
-        grid.add_row(*map(Text, row))
+    return _latex(summary) if form == "latex" else _markdown(summary)
+
+
+def _markdown(summary: pd.DataFrame) -> str:
+    names = {name: [_as_name(name, value) for value in summary[name]] for name in [*_problem(summary), "method"]}
+    numbers = _numbers(summary, latex=False)
+    words = {}
+    if "ratio" in summary:
+        numbers["optimum"] = list(map(with_error, summary[_OPTIMUM], summary[_OPTIMUM_SE]))
+        words["from"] = [] if _only_kind(summary) else summary["optimum"].tolist()
+    numbers["seeds"] = summary["seeds"].astype(str).tolist()
+    words["remarks"] = summary["remarks"].tolist()
+    columns = {name: texts for name, texts in (names | numbers | words).items() if any(texts)}
+    heads = []
+    for name in columns:
+        is_number = name in numbers or (name in names and summary[name].dtype.kind in "if")
+        head = name if name.startswith("k_c") else name.replace("_", " ")
+        heads.append(Column(Text(for_markdown(head)), justify="right" if is_number else "left"))
+    grid = Table(*heads, box=box.MARKDOWN)
+    for row in zip(*columns.values(), strict=True):
+        grid.add_row(*(Text(for_markdown(text)) for text in row))
     Console(file=(written := io.StringIO()), width=10**6, color_system=None, force_jupyter=False).print(grid)
     return written.getvalue().strip() + "\n"
 
 
-def _texts(summary: pd.DataFrame, latex: bool) -> pd.DataFrame:
-    escaped = for_latex if latex else for_markdown
+def _latex(summary: pd.DataFrame) -> str:
+    """The problem and its optimum head a section, and remarks are footnotes, so that the table fits a page."""
+    numbers = pd.DataFrame(_numbers(summary, latex=True), index=summary.index)
+    seeds = set(summary["seeds"])
+    if len(seeds) > 1:
+        numbers["seeds"] = summary["seeds"].astype(str)
+    sections = []
+    for _, rows in summary.groupby(_problem(summary), sort=False):
+        names = [_as_name("method", name) for name in rows["method"]]
+        cells = numbers.loc[rows.index].to_numpy().tolist()
+        sections.append(Section(_heading(rows.iloc[0], _problem(summary)), names, cells, rows["remarks"].tolist()))
+    heads = [_SYMBOLS.get(name) or for_latex(name.replace("_", " ")) for name in numbers]
+    count = "the seeds" if len(seeds) > 1 else "1 seed" if seeds == {1} else f"{seeds.pop()} seeds"
+    return paper_tabular(["method", *heads], sections, rf"Means over {count}, $\pm$ their standard errors.")
+
+
+def _heading(row: pd.Series, problem: list[str]) -> str:
+    *varying, _ = problem
+    size = f"$n = {row['n']:,}$".replace(",", "{,}")
+    heading = ", ".join(filter(None, [for_latex(problem_name(row, varying)), size]))
+    if pd.isna(row.get(_OPTIMUM)):
+        return heading
+    return f"{heading}: optimum {with_error(row[_OPTIMUM], row[_OPTIMUM_SE], latex=True)} ({row[_OPTIMUM_KIND]})"
+
+
+def _problem(summary: pd.DataFrame) -> list[str]:
+    """The columns before the method's, of which n is the last."""
+    return list(summary.columns[: summary.columns.get_loc("method")])
+
+
+def _as_name(column: str, value: Any) -> str:
+    return f"{value:,}" if column == "n" else " ".join(str(value).split())
+
+
+def _numbers(summary: pd.DataFrame, latex: bool) -> dict[str, list[str]]:
     texts = {}
-    for name, values in summary.items():
-        if f"{name}{_SE}" in summary:
-            texts[name] = [with_error(*pair, latex) for pair in zip(values, summary[f"{name}{_SE}"], strict=True)]
-        elif name == "lower":
-            texts[name] = [f"{a} of {b}" if b else "" for a, b in zip(values, summary["pairs"], strict=True)]
-        elif name != "pairs" and not str(name).endswith(_SE):
-            shown = (f"{value:,}" if name == "n" else " ".join(str(value).split()) for value in values)
-            texts[name] = [escaped(text) for text in shown]
-    table = pd.DataFrame(texts)
-    if len(kinds := set(table.get("optimum", ())) - {""}) == 1 and (kind := OPTIMUM_NAMES.get(kinds.pop())):
-        table = table.drop(columns="optimum").rename(columns={"ratio": f"ratio ({kind})"})  # a narrower table
-    return table.loc[:, table.ne("").any()]
+    for name in (name for name in summary if f"{name}{_SE}" in summary):
+        values, errors, head = summary[name], summary[f"{name}{_SE}"], name
+        if name == "ratio":
+            values, errors = values.mask(summary["is_optimum"]), np.fmax(errors, summary[_CARRIED])
+            head = f"ratio ({kind})" if (kind := _only_kind(summary)) else name
+        texts[head] = [with_error(*pair, latex) for pair in zip(values, errors, strict=True)]
+    if "lower" in summary:
+        counts = zip(summary["lower"], summary["pairs"], strict=True)
+        texts["lower"] = [f"{lower} of {pairs}" if pairs else "" for lower, pairs in counts]
+    return {head: column for head, column in texts.items() if any(column)}
+
+
+def _only_kind(summary: pd.DataFrame) -> str | None:
+    """The name of the optimum, if every ratio divides by the same kind."""
+    kinds = set(summary["optimum"]) - {""}
+    kind = KINDS.get(kinds.pop()) if len(kinds) == 1 else None
+    return kind.name if kind else None

@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from evaluation.report._canvas import Drawing, log_axes
+from evaluation.report._canvas import Drawing
 from evaluation.report._names import optimum_name
 from evaluation.report._results import Results
 from evaluation.report._style import ink, nth_colour
+from evaluation.report._ticks import log_axes
 
 
 def draw(results: Results) -> Drawing | None:

@@ -1,8 +1,9 @@
 """Error against the student's width."""
 
-from evaluation.report._canvas import ERROR, Drawing, log_axes, plot_means, share_range, spread_out
+from evaluation.report._canvas import ERROR, Drawing, plot_means, share_range, spread_out
 from evaluation.report._results import Results
 from evaluation.report._style import ink, marker_size, shades
+from evaluation.report._ticks import log_axes
 
 
 def draw(results: Results) -> Drawing | None:

@@ -3,7 +3,10 @@
 from bayes_fl.utils import lazy_door
 
 if lazy_door(__name__):
-    from evaluation.store._ratios import NO_OPTIMUM, optimum_rule, theory_column
+    from evaluation.store._posterior import load_posterior
+    from evaluation.store._ratios import Z_90, optimum_rule, theory_column
+    from evaluation.store._reference import KINDS, start_named
+    from evaluation.store._remarks import FAILURE, WARNING, Remark, check_of
     from evaluation.store._source import open_results
     from evaluation.store._store import Defaults, Outcome, Store
     from evaluation.store._table import (
@@ -11,6 +14,7 @@ if lazy_door(__name__):
         COLUMNS,
         FINGERPRINTS,
         MAX_PANELS,
+        PROBLEM_COLUMNS,
         build_rows,
         csv_text,
         load_results,

@@ -1,13 +1,17 @@
-"""Which optimum each row is divided by."""
+"""Which optimum each row is divided by, and what follows for the row."""
 
+import math
+from collections import defaultdict
+from itertools import combinations
+from statistics import NormalDist
 from typing import Any
 
 from evaluation.config import FIRST_RELEASE
+from evaluation.store._reference import Reference, Row, may_serve, measured_references, theory_reference
+from evaluation.store._remarks import WARNING, Remark
 
 ERROR_PARTS = ("missed", "estimation", "spurious")
-NO_OPTIMUM = "gave no optimum"  # in a row's note
-
-Row = dict[str, Any]
+Z_90 = NormalDist().inv_cdf(0.95)  # standard errors to each end of a 90% interval
 
 _ORDER = {"auto": ("sampled", "tap", "theory"), FIRST_RELEASE: ("theory", "sampled")}
 
@@ -16,62 +20,107 @@ def optimum_rule(manifest: dict[str, Any]) -> str:
     return manifest["config"].get("optimum") or manifest.get("default_optimum", FIRST_RELEASE)
 
 
-def add_ratios(rows: list[Row], optima: list[Row], manifest: dict[str, Any]) -> None:
-    """`optima` are the rows that were computed only for this."""
-    rule = optimum_rule(manifest)
-    own: dict[tuple[str | None, object], Row] = {}
-    # Of several posteriors of one instance, one whose states were weighed counts, and then the most precise.
-    for row in sorted(
-        filter(_kind, rows + optima), key=lambda row: (row["start"] != "tap", row["error_se"], row["key"])
-    ):
-        own.setdefault((_kind(row), _instance(row)), row)
-    absent = {_instance(row): row for row in optima if not _kind(row)}
-    for row in rows:
-        found = {kind: own.get((kind, _instance(row))) for kind in ("sampled", "tap")}
-        if theory := manifest["theory"][row["family"]]:
-            point = theory["points"][str(row["n"])]
-            row["k_c"], error = point["k_c"], point[theory_column(manifest)]
-            row["universal_total_error"] = None if rule == FIRST_RELEASE else point.get("universal_total_error")
-            if not (rule == FIRST_RELEASE and theory.get("approximate")):  # that release had no such theory
-                found["theory"] = {"error": error, "error_missed": point["unlearned_error"]}
-        kind = next((kind for kind in _ORDER.get(rule, (rule,)) if found.get(kind)), None)
-        if kind in (None, "theory") and row["error"] is not None and (other := absent.get(_instance(row))):
-            _remark(row, f"{other['method']} {NO_OPTIMUM} ({other['message'] or other['status']})")
-        if kind == "theory" and row["error"] is not None and theory.get("approximate"):
-            _remark(row, "its optimum is a theory that is approximate here")
-        if kind:
-            _compare(row, kind, found[kind] or {}, with_parts=kind == "theory" or rule != FIRST_RELEASE)
-
-
 def theory_column(manifest: dict[str, Any]) -> str:
     return "error" if optimum_rule(manifest) == FIRST_RELEASE else "total_error"
 
 
-def _instance(row: Row) -> tuple[str, int, int]:
-    return row["family"], row["n"], row["seed"]
+def add_ratios(rows: list[Row], manifest: dict[str, Any]) -> None:
+    """`rows` include those that were computed only `for_optimum`."""
+    instances = defaultdict(list)
+    for row in rows:
+        instances[row["family"], row["n"], row["seed"]].append(row)
+    for (family, n, _), own in instances.items():
+        _add_to_instance(own, n, manifest["theory"][family], manifest)
 
 
-def _kind(row: Row) -> str | None:
-    """The kind of optimum that the row is, if any."""
-    if not row["converged"] or row["approximate"] or row["mismatched"]:
-        return None
-    return "tap" if row["method"] == "tap" else "sampled" if row["start"] not in ("random", None) else None
+def _add_to_instance(rows: list[Row], n: int, theory: dict[str, Any] | None, manifest: dict[str, Any]) -> None:
+    rule = optimum_rule(manifest)
+    is_first_release = rule == FIRST_RELEASE
+    is_approximate = bool(theory and theory.get("approximate"))
+    references = measured_references(rows)
+    if theory:
+        point = theory["points"][str(n)]
+        universal = None if is_first_release else point.get("universal_total_error")
+        for row in rows:
+            row.update(k_c=point["k_c"], universal_total_error=universal)
+        if not (is_first_release and is_approximate):  # that release had no such theory
+            references.append(theory_reference(theory, n, theory_column(manifest)))
+    used = next((one for kind in _ORDER.get(rule, (rule,)) for one in references if one.kind == kind), None)
+    is_theory = used is not None and used.kind == "theory"
+    lost = [row for row in rows if row["for_optimum"] and not may_serve(row)] if used is None or is_theory else []
+    for row in rows:
+        if used:
+            _name_reference(row, used)
+        if row["error"] is None:
+            continue
+        for other in lost:
+            if other is not row:
+                _warn(row, "no_optimum", f"{other['method']} gave no optimum ({other['message'] or other['status']})")
+        if is_theory and is_approximate:
+            _warn(row, "approximate_theory", "its optimum is a theory that is approximate here")
+        if used:
+            _divide(row, used)
+            _split_gap(row, used, with_parts=is_theory or not is_first_release)
+    _warn_of_disagreements(rows, references, used)
 
 
-def _remark(row: Row, text: str) -> None:
-    row["note"] = "; ".join(filter(None, [row["note"], text]))
+def _warn(row: Row, code: str, sentence: str) -> None:
+    row["note"] = "; ".join(filter(None, [row["note"], sentence]))
+    row["remarks"].append(Remark(WARNING, code, sentence))
 
 
-def _compare(row: Row, kind: str, optimum: Row, with_parts: bool) -> None:
-    row.update(reference_error=optimum["error"], reference_kind=kind)
-    if row["error"] is not None and optimum["error"] > 0:
-        row["ratio"] = row["error"] / optimum["error"]
-        for warning in (optimum["warnings"] or ()) if kind == "tap" and optimum is not row else ():
-            _remark(row, f"its optimum has a warning: {warning}")
-    if row["error"] is not None and row["universal_total_error"] is not None:
+def _name_reference(row: Row, reference: Reference) -> None:
+    low, high = reference.interval or (None, None)
+    row.update(
+        reference_error=reference.error,
+        reference_interval_low=low,
+        reference_interval_high=high,
+        reference_kind=reference.kind,
+        reference_label=reference.label,
+        reference_condition=reference.condition,
+        reference_key=reference.key,
+        reference_posterior_file=reference.posterior_file,
+    )
+
+
+def _divide(row: Row, reference: Reference) -> None:
+    if not reference.error > 0:
+        return
+    row["ratio"] = row["error"] / reference.error
+    if row["key"] == reference.key:
+        return
+    for caution in reference.cautions:
+        _warn(row, "optimum_warning", f"its optimum has a warning: {caution}")
+    # Two measurements of the optimum may share their doubts, so their ratio gets no interval.
+    if row["optimum_kind"] is None and reference.interval and reference.interval[0] > 0 and row["error"] > 0:
+        low, high = reference.interval
+        own = Z_90 * (row["error_se"] or 0.0) / row["error"]
+        below = math.hypot(own, math.log(high / reference.error))
+        above = math.hypot(own, math.log(reference.error / low))
+        row["ratio_interval_low"] = row["ratio"] * math.exp(-below)
+        row["ratio_interval_high"] = row["ratio"] * math.exp(above)
+
+
+def _split_gap(row: Row, reference: Reference, with_parts: bool) -> None:
+    if row["universal_total_error"] is not None:
         # On one instance the optimum can lie above the universal error, which is for an average one.
-        cut = min(row["error"], max(row["universal_total_error"], optimum["error"]))
-        row.update(gap_specialisation=cut - optimum["error"], gap_rest=row["error"] - cut)
-    if None not in (row["error_missed"], optimum["error_missed"]) and with_parts:
-        least = optimum["error_missed"], optimum["error"] - optimum["error_missed"], 0.0
-        row.update({f"excess_{part}": row[f"error_{part}"] - x for part, x in zip(ERROR_PARTS, least, strict=True)})
+        cut = min(row["error"], max(row["universal_total_error"], reference.error))
+        row.update(gap_specialisation=cut - reference.error, gap_rest=row["error"] - cut)
+    if with_parts and row["error_missed"] is not None and reference.error_missed is not None:
+        least = reference.error_missed, reference.error - reference.error_missed, 0.0
+        for part, unavoidable in zip(ERROR_PARTS, least, strict=True):
+            row[f"excess_{part}"] = row[f"error_{part}"] - unavoidable
+
+
+def _warn_of_disagreements(rows: list[Row], references: list[Reference], used: Reference | None) -> None:
+    """The measurements that disagree are warned, and so is every algorithm that is divided by one of them."""
+    pairs = [pair for pair in combinations(references, 2) if pair[0].disagrees_with(pair[1])]
+    involved = {reference.key: reference for pair in pairs for reference in pair}
+    if not involved:
+        return
+    values = ", ".join(reference.describe() for reference in involved.values())
+    choice = f"the ratios use {used.label}" if used else "no ratio uses them"
+    for row in rows:
+        is_divided = row["optimum_kind"] is None and row["ratio"] is not None
+        if (row["reference_key"] if is_divided else row["key"]) in involved:
+            _warn(row, "optima_disagree", f"the optima disagree, as {values}, and {choice}")

@@ -9,8 +9,18 @@ import pandas as pd
 
 from bayes_fl.utils import InputError
 from evaluation.store._ratios import theory_column
+from evaluation.store._reference import optimum_kind
 from evaluation.store._store import Store
-from evaluation.store._table import ABSENT, ARRAYS, COLUMNS, MAX_PANELS, build_rows, own_columns, to_frame
+from evaluation.store._table import (
+    ABSENT,
+    ARRAYS,
+    COLUMNS,
+    LATER_COLUMNS,
+    MAX_PANELS,
+    build_rows,
+    own_columns,
+    to_frame,
+)
 from evaluation.store._theory import is_self_contained, theory_over
 
 _PROBLEM = ["d", "k", "n", "noise_var", "activation", "remove_linear", "readout", "rows", "inputs"]
@@ -44,7 +54,7 @@ def open_results(source: str | Path | pd.DataFrame) -> tuple[pd.DataFrame, dict[
 
 
 def _completed(given: pd.DataFrame) -> pd.DataFrame:
-    given = given if "tuned" in given else given.assign(tuned=None)  # a table from before that column
+    given = given.assign(**{name: None for name in ("tuned", *LATER_COLUMNS) if name not in given})
     if missing := [name for name in COLUMNS if name not in given]:
         raise InputError(
             f"The table lacks the column(s) {', '.join(missing[:5])}{', ...' * (len(missing) > 5)}. "
@@ -54,8 +64,10 @@ def _completed(given: pd.DataFrame) -> pd.DataFrame:
         raise InputError("The table has no rows.")
     names = [name for name in (*COLUMNS, *own_columns(given), *ARRAYS) if name in given]
     cells = given[names].astype(object).where(given[names].notna(), None).to_dict("records")
-    blank = dict.fromkeys(ARRAYS)
-    table = to_frame([blank | row | {name: row[name] or usual for name, usual in ABSENT.items()} for row in cells])
+    for row in cells:
+        row |= {name: row[name] or usual for name, usual in ABSENT.items()}
+        row["optimum_kind"] = optimum_kind(row)
+    table = to_frame([dict.fromkeys(ARRAYS) | row for row in cells])
     table["label"] = table["label"].astype(str)
     table = table.drop_duplicates(["label", "key"])
     if len(twice := table[table.duplicated(["label", "family", "n", "seed"])]):

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from bayes_fl.utils import digest, write_atomically
 from evaluation.store._ratios import ERROR_PARTS, add_ratios, optimum_rule
+from evaluation.store._reference import optimum_kind
+from evaluation.store._remarks import FAILURE, stored_remarks, without_warnings
 from evaluation.store._store import Store
 
 if TYPE_CHECKING:
@@ -15,6 +17,13 @@ if TYPE_CHECKING:
 
 MAX_PANELS = 12  # the problems that figures show, and that have their theory's curve stored
 _MEASURED_WIDTH = ("k_c_measured", "k_c_interval_low", "k_c_interval_high", "k_lower", "k_upper")
+_REFERENCE_INTERVAL = ("reference_interval_low", "reference_interval_high")
+# A table that an earlier release wrote lacks these.
+LATER_COLUMNS = [
+    *("optimum_kind", "mixed", "error_bounds_low", "error_bounds_high", "failed_checks"),
+    *(*_REFERENCE_INTERVAL, "ratio_interval_low", "ratio_interval_high"),
+    *("reference_label", "reference_condition", "reference_key", "reference_posterior_file"),
+]
 COLUMNS = [
     *("method", "label", "d", "k", "n", "noise_var", "activation", "remove_linear", "readout", "rows", "link", "seed"),
     *("inputs", "status", "error", "error_se", "reference_error", "reference_kind", "ratio", "features_found", "k_c"),
@@ -24,23 +33,34 @@ COLUMNS = [
     *("k_c_mean", "error_interval_low", "error_interval_high"),
     *("half_gibbs_error", "half_gibbs_error_se", "start", "converged", "gradients", "seconds", "compile_seconds"),
     *("told", "note", "message", "settings", "tuned", "posterior_file", "key", "family", "approximate", "mismatched"),
+    *LATER_COLUMNS,
 ]
+PROBLEM_COLUMNS = ("d", "k", "noise_var", "activation", "remove_linear", "readout", "rows", "link", "inputs")
 ARRAYS = ["overlaps", "matched_overlaps", "curve", "details"]
-_INTERNAL = ["series", "width_rule", "traceback", "versions", "device", "warnings"]
+_INTERNAL = ["series", "width_rule", "traceback", "versions", "device", "warnings", "remarks", "stated", "for_optimum"]
 # A problem has a link or the four others. Empty text, unlike None, survives grouping.
 ABSENT = {"activation": "", "remove_linear": False, "readout": "", "rows": "", "link": ""}
 FINGERPRINTS = ("fingerprint", "inputs_fingerprint")
 _WHOLE = ("features_found", "k_c", "width", "gradients", "first_hit", *_MEASURED_WIDTH)
 _REAL = [name for name in COLUMNS if re.search("error|excess|gap|ratio|overlap|seconds|mean", name)]
+_REAL += _REFERENCE_INTERVAL
 
 
 def load_results(folder: str | Path) -> "pd.DataFrame":
-    """A run's table, finished or not: the columns of results.csv, then overlaps, training curves and details."""
+    """A run's table, finished or not: the columns of results.csv, then overlaps, training curves and details.
+
+    It displays only its main columns. `table.columns` lists them all, and any that you select are displayed.
+    """
+    from evaluation.store._display import ResultsTable
+
     store = Store(folder)
-    table = to_frame(build_rows(manifest := store.manifest(), store.record))
+    manifest = store.manifest()
+    whole = to_frame(build_rows(manifest, store.record))
+    table = ResultsTable(whole[COLUMNS + own_columns(whole) + ARRAYS])
     # For `plot`. It is text, since pandas copies every other kind of attribute at each operation.
-    table.attrs["manifest"] = json.dumps({"config": {"optimum": optimum_rule(manifest)}, "theory": manifest["theory"]})
-    return table[COLUMNS + own_columns(table) + ARRAYS]
+    for_plot = json.dumps({"config": {"optimum": optimum_rule(manifest)}, "theory": manifest["theory"]})
+    table.attrs = whole.attrs | {"manifest": for_plot}
+    return table
 
 
 def own_columns(table: "pd.DataFrame") -> list[str]:
@@ -49,14 +69,16 @@ def own_columns(table: "pd.DataFrame") -> list[str]:
 
 
 def build_rows(
-    manifest: dict[str, Any], record_of: Callable[[str, Any], dict[str, Any] | None]
+    manifest: dict[str, Any], record_of: Callable[[str, Any], dict[str, Any] | None], with_optima: bool = False
 ) -> list[dict[str, Any]]:
-    def built(part: str) -> list[dict[str, Any]]:
-        planned = manifest.get(part, ())
-        return [_row(one, record_of(one["key"], one.get("sources")) or {"status": "pending"}) for one in planned]
-
-    add_ratios(rows := built("rows"), built("optima"), manifest)
-    return rows
+    """`with_optima` adds the cells that were computed only `for_optimum`, and so are not in results.csv."""
+    rows = []
+    for part in ("rows", "optima"):
+        for planned in manifest.get(part, ()):
+            record = record_of(planned["key"], planned.get("sources")) or {"status": "pending"}
+            rows.append(_row(planned, record) | {"for_optimum": part == "optima"})
+    add_ratios(rows, manifest)
+    return [row for row in rows if with_optima or not row["for_optimum"]]
 
 
 def _row(planned: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
@@ -73,22 +95,28 @@ def _row(planned: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
         row["readout"] = f"custom:{digest(row['readout'])[:8]}"
     if isinstance(row["inputs"], list):
         row["inputs"] = f"spectrum:{digest(row['inputs'])[:8]}"
-    row["error_interval_low"], row["error_interval_high"] = result.get("error_interval", (None, None))
+    row["error_interval_low"], row["error_interval_high"] = result.get("error_interval") or (None, None)
+    row["error_bounds_low"], row["error_bounds_high"] = result.get("error_bounds") or (None, None)
+    row["remarks"] = stored_remarks(result)
+    failed_checks = dict.fromkeys(remark.code for remark in row["remarks"] if remark.level == FAILURE)
+    row["failed_checks"] = ", ".join(failed_checks) or None
     if row["matched_overlaps"]:
         row["mean_matched_overlap"] = sum(row["matched_overlaps"]) / len(row["matched_overlaps"])
     if row["converged"] is False:
         row["message"] = "NOT CONVERGED: " + "; ".join(result["reasons"])
     if planned["width_rule"] == "k_c":
         row["note"] = "; ".join(filter(None, ["width set to the theory's k_c", row["note"]]))
+    row["stated"] = without_warnings(row["note"], row["warnings"])
     if record.get("posterior_bytes", 0) > 0:
         row["posterior_file"] = Store("").posterior_path(row["key"]).as_posix()
-    return row | {"approximate": bool(result.get("collapsed_features"))}
+    return row | {"approximate": bool(result.get("collapsed_features")), "optimum_kind": optimum_kind(row)}
 
 
 def to_frame(rows: list[dict[str, Any]]) -> "pd.DataFrame":
     import pandas as pd
 
-    types = dict.fromkeys(_WHOLE, "Int64") | dict.fromkeys(_REAL, "float64") | {"converged": "boolean"}
+    types = dict.fromkeys(_WHOLE, "Int64") | dict.fromkeys(_REAL, "float64")
+    types |= dict.fromkeys(("converged", "mixed"), "boolean")
     table = pd.DataFrame(rows).astype(types)
     own = [name for name in table if name not in (*COLUMNS, *ARRAYS, *_INTERNAL)]
     table[own] = table[own].astype(object).fillna("")

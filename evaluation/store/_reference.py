@@ -1,0 +1,121 @@
+"""What a ratio divides by, and which results may serve as that. Nothing else knows how optima differ."""
+
+from typing import Any, NamedTuple
+
+Row = dict[str, Any]
+
+
+class Reference(NamedTuple):
+    """One value of an instance's optimum."""
+
+    error: float
+    interval: tuple[float, float] | None  # 90%; the theory has none, nor has a cell of release 0.1
+    kind: str  # how it was found: a key of `KINDS`
+    label: str  # of the method that found it
+    condition: str  # completes "It is conditional on"
+    key: str | None = None  # of its cell
+    posterior_file: str | None = None
+    error_missed: float | None = None
+    cautions: tuple[str, ...] = ()  # what a ratio to it inherits
+
+    def disagrees_with(self, other: "Reference") -> bool:
+        """Whether their 90% intervals are apart, which chance alone brings about for one pair in 50 or so."""
+        if self.interval is None or other.interval is None:
+            return False
+        return self.interval[0] > other.interval[1] or other.interval[0] > self.interval[1]
+
+    def describe(self) -> str:
+        ends = f" ({self.interval[0]:.4g} to {self.interval[1]:.4g})" if self.interval else ""
+        return f"{self.label} gives {self.error:.4g}{ends}"
+
+
+class Kind(NamedTuple):
+    name: str
+    how: str  # completes "The optimum comes from"
+
+
+KINDS = {
+    "sampled": Kind("sampled", "sampling the Bayesian posterior"),
+    "tap": Kind("TAP", "the TAP approximation to the Bayesian posterior"),
+    "theory": Kind("theory", "the theory for large d"),
+}
+
+
+class Start(NamedTuple):
+    """Where a sampler's chains began. A *state* is a set of learned features."""
+
+    name: str
+    condition: str
+    rank: int = 2  # of several posteriors of one instance, the lowest rank serves
+    covers_states: bool = False  # whether its interval allows for the doubt about the state
+
+
+_STARTS = {
+    "both": Start("two-sided start", "the states that the chains reached from their two sides", 0, True),
+    "tap": Start("TAP start", "the states that TAP finds from the teacher's features, and its weights", 1, True),
+    "guided": Start("guided: conditional on the theory's k_c", "the theory's k_c, with which the chains began"),
+    "teacher": Start("teacher start", "the states that the chains reached from the teacher's features"),
+    "random": Start("random start", "the states that the chains reached from the prior"),
+}
+_TAP = "an expansion in 1/d, and the states that TAP finds from the teacher's features"
+
+
+def start_named(name: object) -> Start | None:
+    """None for a row without chains."""
+    if not isinstance(name, str):
+        return None
+    return _STARTS.get(name) or Start(f"start {name}", f"the states that the chains reached from the start {name}")
+
+
+def optimum_kind(row: Row) -> str | None:
+    """How the row measures the optimum, well or badly. It is None for an algorithm.
+
+    Chains from the prior and a mismatched student count as algorithms.
+    """
+    if row["method"] in ("tap", "theory"):
+        return row["method"]
+    is_judged = row["converged"] is not None or row["status"] != "ok"  # a user's estimator may have a `start` too
+    is_sampler = start_named(row["start"]) is not None and is_judged
+    return "sampled" if is_sampler and row["start"] != "random" and not row["mismatched"] else None
+
+
+def may_serve(row: Row) -> bool:
+    return bool(row["optimum_kind"] and row["converged"] and not row["approximate"])
+
+
+def measured_references(rows: list[Row]) -> list[Reference]:
+    """Those that the rows of one instance offer. The best start comes first, and then the most precise."""
+
+    def preference(row: Row) -> tuple[int, float, str]:
+        start = start_named(row["start"])
+        return start.rank if start else 0, row["error_se"], row["key"]
+
+    return [_measured(row) for row in sorted(filter(may_serve, rows), key=preference)]
+
+
+def _measured(row: Row) -> Reference:
+    start = start_named(row["start"])
+    low, high = row["error_interval_low"], row["error_interval_high"]
+    # A sampler's warnings are about its overlaps and its cost. Those of TAP are about its error.
+    cautions = [] if start else list(row["warnings"] or ())
+    if row["error_bounds_low"] is not None:
+        cautions.append(f"it is only known to lie from {row['error_bounds_low']:.4g} to {row['error_bounds_high']:.4g}")
+    return Reference(
+        error=row["error"],
+        interval=None if low is None else (low, high),
+        kind=row["optimum_kind"],
+        label=row["label"],
+        condition=start.condition if start else _TAP,
+        key=row["key"],
+        posterior_file=row["posterior_file"],
+        error_missed=row["error_missed"],
+        cautions=tuple(cautions),
+    )
+
+
+def theory_reference(theory: dict[str, Any], n: int, column: str) -> Reference:
+    point = theory["points"][str(n)]
+    condition = "an average instance as d grows, from which one instance can differ by 10% or more"
+    if theory.get("approximate"):
+        condition += ", and on equations that are approximate here"
+    return Reference(point[column], None, "theory", "theory", condition, error_missed=point["unlearned_error"])
