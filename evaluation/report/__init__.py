@@ -3,7 +3,7 @@
 from bayes_fl.utils import lazy_door
 
 if lazy_door(__name__):
-    from evaluation.report._canvas import ERROR, Drawing, plot_means, spread_out
+    from evaluation.report._canvas import ERROR, SHIFTED, Drawing, plot_means, spread_out
     from evaluation.report._error import plot_errors
     from evaluation.report._layout import set_title
     from evaluation.report._names import instance_names
@@ -14,4 +14,4 @@ if lazy_door(__name__):
     from evaluation.report._style import ink, marker_size, nth_colour, shades
     from evaluation.report._tables import FORMATS, means, render
     from evaluation.report._text import as_typed, literal
-    from evaluation.report._ticks import log_axes, size_axis
+    from evaluation.report._ticks import log_axes

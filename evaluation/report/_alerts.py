@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from evaluation.report._flags import PENDING
 from evaluation.report._remarks import Group, Row, advice_for, by_label, cells_of, remarked_rows
-from evaluation.report._words import counted, first_few, listed, places
+from evaluation.report._words import counted, first_few, listed, places, quoted
 from evaluation.store import FAILURE, WARNING
 
 _MOST_QUOTED = 2  # sentences of one warning; the section of remarks has them all
@@ -60,7 +60,7 @@ def _effect_on_ratios(rows: list[Row]) -> str:
     if not any(row["optimum_kind"] for row in rows):
         return ""
     labels = dict.fromkeys(row["reference_label"] for row in rows)
-    used = ["the theory" if label == "theory" else label for label in labels if isinstance(label, str)]
+    used = ["the theory" if label == "theory" else quoted(label) for label in labels if isinstance(label, str)]
     outcomes = [f"use {listed(used, 'or')}"] if used else []
     if len(used) < len(labels):
         outcomes.append("are empty")
@@ -84,10 +84,10 @@ def _warnings(rows: list[Row], groups: list[Group], varying: list[str]) -> Itera
             continue
         remarked = remarked_rows(own, WARNING, group.code)
         if len(remarked) <= _MOST_QUOTED or group.code == "optima_disagree":
-            quoted = [f"{first_few(cells_of(some, varying))}: {sentence}" for sentence, some in remarked.items()]
-            text = f"For {first_few(quoted)}."
+            sentences = [f"{first_few(cells_of(some, varying))}: {sentence}" for sentence, some in remarked.items()]
+            text = f"For {first_few(sentences)}."
         else:
-            shares = [f"{label} in {_share(some, rows)}" for label, some in by_label(own).items()]
+            shares = [f"{quoted(label)} in {_share(some, rows)}" for label, some in by_label(own).items()]
             text = f"It concerns {first_few(shares)}. For example, {next(iter(remarked))}."
         yield Alert(WARNING, f"Warning: {group.meaning}", text, group.advice, group.anchor)
 

@@ -68,11 +68,17 @@ def shift(ax: Axes, artists: list[Any], slot: int) -> None:
         artist.set_transform(offset_copy(ax.transData, figure, x=slot * marker_size(_STEP), units="points"))
 
 
-def slots(rows: pd.DataFrame, y: str, x: str = "n", log: bool = True) -> dict[str, int]:
+def slots(ax: Axes, rows: pd.DataFrame, y: str, x: str = "n", log: bool = True) -> dict[str, int]:
     """For each name, the nearest slot in which none of its points hides one of an earlier name."""
+    if rows.empty:
+        return {}
     means = rows.astype({y: float}).groupby(["name", x], sort=False)[y].mean().unstack(sort=False)
-    heights = np.log(means.where(means > 0)) if log else means
-    reach = _TOUCHING * (heights.max(axis=None) - heights.min(axis=None))
+    values = pd.Series([*means.to_numpy().ravel(), *ax.dataLim.intervaly])  # with what the axes already show
+    heights = means
+    if log:
+        heights, values = np.log(means.where(means > 0)), np.log(values[values > 0])
+    values = values[np.isfinite(values)]
+    reach = _TOUCHING * (values.max() - values.min())
     taken: dict[str, int] = {}
     for name, own in heights.iterrows():
         touched = {slot for other, slot in taken.items() if ((heights.loc[other] - own).abs() <= reach).any()}

@@ -30,12 +30,13 @@ def draw(results: Results) -> Drawing | None:
                 curve["n"], curve["k_spinodal"], ":", where="mid", color=ink(), label=r"$k_\mathrm{spinodal}$ (theory)"
             )
         counted = family.rows[family.rows["k_c_measured"].isna()].dropna(subset="features_found")
-        slot = slots(counted, "features_found", log=False)
+        slot = slots(ax, counted, "features_found", log=False)
         for name, rows in counted.groupby("name", sort=False):
             plot_means(ax, rows, "n", "features_found", str(name), slot=slot[str(name)], **results.style(str(name)))
         for name, rows in family.rows.dropna(subset="k_c_measured").groupby("name", sort=False):
             _plot_measured(ax, rows, str(name), results.style(str(name)))
         ax.set(xlabel=SAMPLES, ylabel="features learned")
+        ax.update_datalim([(1, 0), (1, 1)], updatex=False)  # a count that never changes still needs whole ticks
         ax.yaxis.set_major_locator(MaxNLocator(integer=True, steps=(1, 2, 5, 10)))
         size_axis(ax, family.rows["n"])
     caption = (

@@ -46,7 +46,7 @@ def plot_errors(ax: Axes, family: Panel, results: Results) -> None:
     if family.theory:
         ax.plot("n", results.theory_column, data=family.theory["curve"], color=ink(), label="Bayes-optimal (theory)")
     optimum = _unshown_optimum(family.rows)
-    slot = slots(pd.concat([optimum, family.rows]) if len(optimum) else family.rows, "error")
+    slot = slots(ax, pd.concat([optimum, family.rows]) if len(optimum) else family.rows, "error")
     for name, rows in family.rows.groupby("name", sort=False):
         _plot_with_interval(ax, rows, str(name), slot[str(name)], results.style(str(name)))
     for name, rows in optimum.groupby("name"):

@@ -68,7 +68,7 @@ def shown_figure(name: str, results: Results) -> Shown | None:
     figure.set_dpi(_DPI)  # so that the tiles are measured as the PNG was drawn
     figure.savefig(png, format="png", dpi=_DPI)
     contents: list[str | bytes] = [pdf.getvalue(), png.getvalue(), csv_text(numbers(figure))]
-    table = None if drawing.table is None else drawing.table.map(_as_text)
+    table = None if drawing.table is None else drawing.table.dropna(axis=1, how="all").map(_as_text)
     if table is not None:
         contents += [csv_text(drawing.table), plain_tabular(table)]
     links = dict(zip(_FILES, file_names(name)[: len(contents)], strict=False))

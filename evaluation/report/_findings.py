@@ -11,7 +11,7 @@ from evaluation.report._estimates import INSTANCE, estimate
 from evaluation.report._flags import flags
 from evaluation.report._names import optimum_name, problem_name
 from evaluation.report._sheet import Block, Line, Sheet
-from evaluation.report._words import counted, first_few, sizes_text
+from evaluation.report._words import counted, first_few, quoted, sizes_text
 from evaluation.store import MAX_PANELS
 
 
@@ -51,7 +51,9 @@ def findings(table: pd.DataFrame, varying: list[str]) -> list[Finding]:
 
 
 def measure_of(rows: pd.DataFrame) -> Measure | None:
-    return next((measure for measure in MEASURES if rows[measure.column].notna().any()), None)
+    """The first of those that the most methods have."""
+    counts = {measure: rows.loc[rows[measure.column].notna(), "label"].nunique() for measure in MEASURES}
+    return max(counts, key=counts.__getitem__) if any(counts.values()) else None
 
 
 def _compare(rows: pd.DataFrame) -> tuple[list[str], Sheet | None]:
@@ -69,12 +71,12 @@ def _compare(rows: pd.DataFrame) -> tuple[list[str], Sheet | None]:
     if rows.loc[(rows["n"] == n) & (rows["name"] == best.name), "converged"].eq(False).any():
         having += ", though it did not converge"
     if others:
-        sentences = [f"At n = {n:,}, {best.name} {measure.winning}, with {having}."]
+        sentences = [f"At n = {n:,}, {quoted(best.name)} {measure.winning}, with {having}."]
         sentences.append(_runner_up(values, others[0].values[measure.heading]))
         sentences += _other_sizes(by_size, best.name, set(values))
     else:
-        sentences = [f"At n = {n:,}, {best.name} has {having}."]
-    if absent := [name for name in rows.dropna(subset="error")["name"].unique() if name not in values]:
+        sentences = [f"At n = {n:,}, {quoted(best.name)} has {having}."]
+    if absent := [quoted(name) for name in rows.dropna(subset="error")["name"].unique() if name not in values]:
         sentences.append(f"Without a result at that size, and so left out: {first_few(absent)}.")
     return sentences, ranking
 
@@ -111,7 +113,7 @@ def _on_shared_seeds(rows: pd.DataFrame, measure: Measure) -> pd.DataFrame:
 def _runner_up(values: pd.DataFrame, text: str) -> str:
     best, second = values.columns[:2]
     gaps = (values[second] - values[best]).dropna()
-    opening = f"Next is {second}, with {text}"
+    opening = f"Next is {quoted(second)}, with {text}"
     if len(gaps) < 2:
         return f"{opening}, but it takes two or more shared seeds to tell whether that gap is real."
     gap = with_error(abs(gaps.mean()), gaps.sem())
@@ -125,8 +127,8 @@ def _other_sizes(by_size: dict[int, pd.DataFrame], best: str, compared: set[str]
     leaders = pd.Series({n: values.columns[0] for n, values in by_size.items() if set(values) == compared})
     others = leaders[leaders != best]
     if others.empty:
-        return [f"The lead is the same at all {len(leaders)} sizes that they share."] if len(leaders) > 1 else []
-    leads = [f"{name} at {sizes_text(part.index)}" for name, part in others.groupby(others, sort=False)]
+        return ["The lead is the same at every other size that they share."] if len(leaders) > 1 else []
+    leads = [f"{quoted(name)} at {sizes_text(part.index)}" for name, part in others.groupby(others, sort=False)]
     return [f"At other sizes the lead goes to {first_few(leads)}."]
 
 
@@ -145,7 +147,7 @@ def _widths(rows: pd.DataFrame) -> Iterator[str]:
         yield f"By the theory, the number of learnable features, k_c, is {_from_to(rows, 'k_c')}, out of {k:,}."
     for label, part in rows.dropna(subset="k_c_mean").groupby("label", sort=False):
         doubt = " (not all converged)" if part["converged"].eq(False).any() else ""
-        yield f"The mean count by {label} is {_from_to(part, 'k_c_mean')}{doubt}."
+        yield f"The mean count by {quoted(label)} is {_from_to(part, 'k_c_mean')}{doubt}."
 
 
 def _from_to(rows: pd.DataFrame, column: str) -> str:

@@ -9,7 +9,7 @@ import pandas as pd
 from evaluation.report._text import for_latex
 
 # In points.
-_PAGE = 345  # the text of the class `article`, which few journals undercut
+_PAGE = 340  # a little under the text of the class `article`, since widths here are estimates
 _LETTER = 5.0  # a digit at the normal size, which is also more than the mean letter
 _NARROWEST = 60  # a column of names
 
@@ -35,7 +35,7 @@ def paper_tabular(heads: list[str], sections: list[Section], footer: str) -> str
     marks = _marks([remark for section in sections for remark in section.remarks])
     numbers = [heads[1:], *(cells for section in sections for cells in section.cells)]
     widths = [max(map(_width, column)) for column in zip(*numbers, strict=True)]
-    longest = _LETTER * max(len(name) + 1 for section in sections for name in [heads[0], *section.names])
+    longest = _LETTER + max(_width(name) for section in sections for name in [heads[0], *section.names])
     for size in _SIZES:
         taken = size.scale * sum(widths) + size.gap * len(widths)
         needed = size.scale * longest
@@ -61,11 +61,29 @@ def paper_tabular(heads: list[str], sections: list[Section], footer: str) -> str
 
 
 def plain_tabular(table: pd.DataFrame) -> str:
-    """A table of text, as it stands."""
+    """A table of text. If it is too wide, the type shrinks, and then its headings and its widest column wrap."""
     head, *body = ([for_latex(str(text)) for text in row] for row in [table.columns, *table.to_numpy()])
-    widths = [max(map(_width, column)) for column in zip(head, *body, strict=True)]
-    size = next((size for size in _SIZES if size.scale * sum(widths) + size.gap * len(widths) <= _PAGE), _SIZES[-1])
-    return _tabular("l" * len(head), [_row(head), r"\midrule", *map(_row, body), r"\bottomrule"], size)
+    columns = list(zip(head, *body, strict=True))
+    natural = [max(map(_width, column)) for column in columns]
+    size = next((size for size in _SIZES if _total(natural, size) <= _PAGE), _SIZES[-1])
+    widths = natural
+    if _total(natural, size) > _PAGE:
+        widths = [max(map(_width, ["", *heading.split(), *cells])) for heading, *cells in columns]
+        excess = max(0, _total(widths, size) - _PAGE) / size.scale
+        if (widest := max(widths)) > _NARROWEST:
+            widths[widths.index(widest)] = max(_NARROWEST, widest - excess)
+
+    def fitted(text: str, width: float) -> str:
+        if _width(text) <= width:
+            return text
+        return rf"\parbox[t]{{{int(size.scale * width)}pt}}{{\raggedright {text}\strut}}"
+
+    first, *others = (_row(list(map(fitted, row, widths))) for row in [head, *body])
+    return _tabular("l" * len(head), [first, r"\midrule", *others, r"\bottomrule"], size)
+
+
+def _total(widths: list[float], size: _Size) -> float:
+    return size.scale * sum(widths) + size.gap * (len(widths) - 1)
 
 
 def _marks(remarks: list[str]) -> dict[str, str]:
@@ -79,7 +97,8 @@ def _width(text: str) -> float:
     spaced_signs = len(re.findall(r"\\pm|\\times|=", text))
     printed = re.sub(r"\\[a-zA-Z]+|[${}^_\\]", "", re.sub(r" ?\\(pm|times) ?", "", text))
     thin = sum(printed.count(sign) for sign in ".,() ilt")
-    return _LETTER * (len(printed) - 0.35 * thin + 2.5 * spaced_signs + 0.6 * printed.count("-"))
+    wide = len(re.findall("[A-Zmw%-]", printed))
+    return _LETTER * (len(printed) - 0.35 * thin + 0.6 * wide + 2.5 * spaced_signs)
 
 
 def _row(cells: list[str]) -> str:

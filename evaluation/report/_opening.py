@@ -57,6 +57,8 @@ def _teachers(rows: pd.DataFrame) -> Iterator[str]:
 
 
 def _optimum(table: pd.DataFrame) -> str:
+    if (table["status"] == "ok").all() and table["error"].isna().all():
+        return "This run measures how that learning goes, and not its error, so it has no optimum to compare with."
     error = "The method's error is its mean squared distance from that function on new inputs"
     used = set(table.loc[table["status"] == "ok", "reference_kind"])
     ways = [kind.how for name, kind in KINDS.items() if name in used]

@@ -35,7 +35,7 @@ def draw(results: Results) -> Drawing | None:
         for x, (shown, xlabel) in views.items():
             for y, ylabel in scores.items():
                 set_title(ax := next(panels), title)
-                slot = slots(shown, y, x, log=y == "ratio")
+                slot = slots(ax, shown, y, x, log=y == "ratio")
                 for name, part in shown.groupby("name", sort=False):
                     plot_means(ax, part, x, y, str(name), slot=slot[str(name)], **styles[name])
                 if y == "features_found" and theory:

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from evaluation.report._remarks import Row, cells_of, remark_groups, statements
 from evaluation.report._reproduce import own_code
 from evaluation.report._sheet import MAX_LINES
 from evaluation.report._summary import algorithm_sheets, optimum_sheets, ratio_table
-from evaluation.report._words import counted, listed
+from evaluation.report._words import counted, listed, quoted
 from evaluation.store import MAX_PANELS, optimum_rule, theory_column, to_frame
 
 
@@ -37,15 +38,7 @@ def page(folder: Path, manifest: dict[str, Any], rows: list[Row], figures: list[
     def described(chosen: list[Row]) -> list[Row]:
         return [row | {"cell": cells_of([row], varying)[0]} for row in chosen]
 
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("evaluation", "report"),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    environment.filters |= {"with_code": _with_code, "counted": counted}
-    return environment.get_template("report.html.jinja").render(
+    return _template().render(
         config=config,
         counts=Counter(table["status"]),
         merged_from=[Path(name).name for name in manifest.get("merged_from", ())],
@@ -73,6 +66,19 @@ def page(folder: Path, manifest: dict[str, Any], rows: list[Row], figures: list[
     )
 
 
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("evaluation", "report"),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters |= {"with_code": _with_code, "counted": counted}
+    return environment.get_template("report.html.jinja")
+
+
 def _named(table: pd.DataFrame) -> pd.DataFrame:
     """Until it has finished, a mismatched student's cell passes for a measurement of the optimum."""
     algorithms = table.loc[table["optimum_kind"].isna(), "label"]
@@ -84,7 +90,10 @@ def _conditions(table: pd.DataFrame) -> list[tuple[str, str]]:
     """Each optimum that a ratio divides by, and what it is conditional on."""
     used = table.dropna(subset="ratio").groupby(["reference_kind", "reference_condition"], sort=False)
     return [
-        ("The theory" if kind == "theory" else f"The optimum by {listed(labels.unique(), 'or')}", condition)
+        (
+            "The theory" if kind == "theory" else f"The optimum by {listed(map(quoted, labels.unique()), 'or')}",
+            condition,
+        )
         for (kind, condition), labels in used["reference_label"]
     ]
 

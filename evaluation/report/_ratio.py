@@ -20,7 +20,7 @@ def draw(results: Results) -> Drawing | None:
     optimum = optimum_name(rows)  # the panels share a legend
     for ax, family in each:
         ax.axhline(1, color=ink(), label=f"the optimum ({optimum})", gid=COMMON)
-        slot = slots(family.rows, "ratio")
+        slot = slots(ax, family.rows, "ratio")
         for name, part in family.rows.groupby("name", sort=False):
             plot_means(ax, part, "n", "ratio", str(name), slot=slot[str(name)], **results.style(str(name)))
         ax.set(xlabel=SAMPLES, ylabel=r"ratio to the optimum $e/e_\mathrm{opt}$")

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-from evaluation.report._words import listed, places
+from evaluation.report._words import listed, places, quoted
 from evaluation.store import FAILURE, check_of
 
 Row = dict[str, Any]
@@ -69,7 +69,7 @@ def cells_of(rows: list[Row], varying: list[str]) -> list[str]:
     labels = defaultdict(list)
     for label, own in by_label(rows).items():
         for place in places(own, varying):
-            labels[place].append(label)
+            labels[place].append(quoted(label))
     return [f"{listed(names)} at {place}" for place, names in labels.items()]
 
 

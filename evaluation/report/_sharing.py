@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.container import Container
+from matplotlib.lines import Line2D
 
 from evaluation.report._layout import FEWER_SEEDS, NOT_CONVERGED, labelled
 from evaluation.report._names import problem_title
@@ -55,6 +56,8 @@ def _tell_apart(ax: Axes, problems: list[dict[str, Any]]) -> None:
     for artist, origin in _origins(ax):
         if not isinstance(artist, Container):  # its parts are artists of their own
             artist.set_color(nth_colour(origin.rank))
+        if isinstance(artist, Line2D):  # an error bar's caps have a colour of their own
+            artist.set_markeredgecolor(nth_colour(origin.rank))
         if not origin.label.startswith("_"):
             title = problem_title(pd.Series(origin.problem).reindex(varying, fill_value=""), varying)
             artist.set_label(f"{title}: {origin.label}" if title else origin.label)

@@ -27,6 +27,7 @@ def draw(results: Results) -> Drawing | None:
             widths.plot([], [], marker, color="grey", fillstyle="none", label=name)
     errors.set(xlabel=SAMPLES, ylabel=ERROR)
     widths.set(xlabel=SAMPLES, ylabel="effective width $k_c$")
+    widths.update_datalim([(1, 0), (1, 1)], updatex=False)
     widths.yaxis.set_major_locator(MaxNLocator(integer=True))
     log_axes(errors, "y")
     for ax in (errors, widths):

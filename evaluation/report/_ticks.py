@@ -36,7 +36,7 @@ class _RoundTicks(LogLocator):
     def tick_values(self, vmin: float, vmax: float) -> Any:
         low, high = sorted((vmin, vmax))
         if 0 < high < _NEARLY_LINEAR * low:
-            ticks = np.asarray(MaxNLocator(4 if self._name == "x" else 6, steps=(1, 2, 5, 10)).tick_values(low, high))
+            ticks = np.asarray(MaxNLocator(4 if self._name == "x" else 8, steps=(1, 2, 5, 10)).tick_values(low, high))
             return ticks[ticks > 0]
         for span, multiples in _MULTIPLES[self._name].items():
             if high < span * low:

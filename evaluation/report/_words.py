@@ -14,6 +14,11 @@ def listed(items: Iterable[str], conjunction: str = "and") -> str:
     return f"{', '.join(others)} {conjunction} {last}" if others else last
 
 
+def quoted(label: object) -> str:
+    """A label may hold commas or read like a phrase, so a sentence must set it off."""
+    return f"\u201c{label}\u201d"
+
+
 def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 

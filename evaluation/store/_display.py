@@ -32,7 +32,8 @@ class ResultsTable(pd.DataFrame):
         varying = [name for name in PROBLEM_COLUMNS if self[name].nunique() > 1]
         found = [name for name in (*_RESULTS, "features_found", "converged") if self[name].notna().any()]
         added = [name for name in self.columns if name not in (*COLUMNS, *ARRAYS)]
-        return pd.DataFrame(self)[["label", *varying, "n", "seed", "status", *found, *added]]
+        status = ["status"] if (self["status"] != "ok").any() else []
+        return pd.DataFrame(self)[["label", *varying, "n", "seed", *status, *found, *added]]
 
     def _footer(self, main: pd.DataFrame) -> str:
         return f"{main.shape[1]} of {self.shape[1]} columns are shown. The attribute `columns` lists them all."

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_fl.studies.beyond_kernels import kernel_floor
-from evaluation.report import ERROR, Drawing, Results, ink, log_axes, marker_size, plot_errors, shades
+from evaluation.report import ERROR, SHIFTED, Drawing, Results, ink, log_axes, marker_size, plot_errors, shades
 
 
 def draw(results: Results) -> Drawing | None:
@@ -18,7 +18,8 @@ def draw(results: Results) -> Drawing | None:
         floor = [kernel_floor(first["link"], n, first["d"]) for n in sizes]
         ax.plot(sizes, floor, color=ink(), label="floor for every inner-product kernel")
         plot_errors(ax, family, results)
-    return Drawing(figure, "Gradient descent against kernels", "Exact errors; means over seeds with standard errors.")
+    caption = "Exact errors; means over seeds with standard errors."
+    return Drawing(figure, "Gradient descent against kernels", caption + SHIFTED)
 
 
 def draw_phases(results: Results) -> Drawing | None:
