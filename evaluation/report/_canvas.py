@@ -44,7 +44,7 @@ def plot_means(
         se = se.fillna(grouped["error_se"].mean())  # one seed: the Monte Carlo error is all that is known
     is_optimum = bool(rows["optimum_kind"].notna().any())
     # Hollow markers and caps that are wider than they are leave a short bar in view.
-    usual = {"fillstyle": "none", "capsize": rcParams["errorbar.capsize"] or marker_size(0.7)}
+    usual: dict[str, Any] = {"fillstyle": "none", "capsize": rcParams["errorbar.capsize"] or marker_size(0.7)}
     usual |= {"linestyle": "none" if is_optimum else "-", "zorder": 4 if is_optimum else 3}
     drawn = ax.errorbar(place, mean, se.fillna(0), label=label, **usual | style).get_children()
     if (fewer := grouped[y].count() < grouped.size().max()).any():

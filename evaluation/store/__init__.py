@@ -3,6 +3,7 @@
 from bayes_fl.utils import lazy_door
 
 if lazy_door(__name__):
+    from evaluation.store._loading import load_results
     from evaluation.store._posterior import load_posterior
     from evaluation.store._ratios import Z_90, optimum_rule, theory_column
     from evaluation.store._reference import KINDS, start_named
@@ -17,7 +18,6 @@ if lazy_door(__name__):
         PROBLEM_COLUMNS,
         build_rows,
         csv_text,
-        load_results,
         own_columns,
         to_frame,
         write_csv,

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bayes_fl.utils import digest, write_atomically
-from evaluation.store._ratios import ERROR_PARTS, add_ratios, optimum_rule
+from evaluation.store._ratios import ERROR_PARTS, add_ratios
 from evaluation.store._reference import optimum_kind
 from evaluation.store._remarks import FAILURE, stored_remarks, without_warnings
 from evaluation.store._store import Store
@@ -44,23 +44,6 @@ FINGERPRINTS = ("fingerprint", "inputs_fingerprint")
 _WHOLE = ("features_found", "k_c", "width", "gradients", "first_hit", *_MEASURED_WIDTH)
 _REAL = [name for name in COLUMNS if re.search("error|excess|gap|ratio|overlap|seconds|mean", name)]
 _REAL += _REFERENCE_INTERVAL
-
-
-def load_results(folder: str | Path) -> "pd.DataFrame":
-    """A run's table, finished or not: the columns of results.csv, then overlaps, training curves and details.
-
-    It displays only its main columns. `table.columns` lists them all, and any that you select are displayed.
-    """
-    from evaluation.store._display import ResultsTable
-
-    store = Store(folder)
-    manifest = store.manifest()
-    whole = to_frame(build_rows(manifest, store.record))
-    table = ResultsTable(whole[COLUMNS + own_columns(whole) + ARRAYS])
-    # For `plot`. It is text, since pandas copies every other kind of attribute at each operation.
-    for_plot = json.dumps({"config": {"optimum": optimum_rule(manifest)}, "theory": manifest["theory"]})
-    table.attrs = whole.attrs | {"manifest": for_plot}
-    return table
 
 
 def own_columns(table: "pd.DataFrame") -> list[str]:

@@ -125,7 +125,8 @@ def test_an_offset_leaves_the_kernel_alone():
 
 
 def test_a_summary_row_owns_up_to_mixed_seeds_and_optima():
-    table = pd.DataFrame(dict.fromkeys([*COLUMNS, "warnings"], [None] * 3)).assign(
+    table = pd.DataFrame(dict.fromkeys(COLUMNS, [None] * 3)).assign(
+        remarks=[[], [], []],
         label="m",
         n=9,
         status="ok",

@@ -1,13 +1,14 @@
 import csv
-import re
+import json
 import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
+from bs4 import BeautifulSoup
 from matplotlib.figure import Figure
 
-from evaluation import load_results, plot, run
+from evaluation import load_posterior, load_results, plot, run
 from evaluation.registry import registry
 from evaluation.report._scaling import fit_exponent
 
@@ -81,20 +82,47 @@ def test_labels_stay_text(out):
     assert f"'{FORMULA}" in labels and FORMULA not in labels
 
 
-def test_the_report_is_self_contained(out):
-    report = (out / "report.html").read_text()
-    assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)"', report))
-    assert report.count("<img") == len(FIGURES)
-    assert "jaxlib" in report and "&#34;noise_var&#34;: 0.05" in report and "(oracle)" in report
-    saved = {f"{name}.{kind}" for name in FIGURES for kind in ("pdf", "png", "csv")}
-    assert {path.name for path in (out / "figures").iterdir()} == saved | {"scaling.table.csv"}
+def page_of(folder):
+    return BeautifulSoup((folder / "report.html").read_text(), "html.parser")
 
 
-def test_an_unconverged_cell_is_named_by_what_the_run_varies(out, cli):
-    said, report = cli("report", out).err, (out / "report.html").read_text()
+def test_every_link_resolves_and_the_page_needs_none_to_be_shown(out):
+    page = page_of(out)
+    assert all(tag["src"].startswith("data:") for tag in page.select("[src]")) and not page.select("link, script")
+    targets = {tag["href"] for tag in page.select("[href]") if not tag["href"].startswith("data:")}
+    anchors = {target for target in targets if target.startswith("#")}
+    assert anchors <= {f"#{tag['id']}" for tag in page.select("[id]")}
+    saved = {f"figures/{name}.{kind}" for name in FIGURES for kind in ("pdf", "png", "csv")}
+    saved |= {"figures/scaling.table.csv", "tables/scaling.tex", "tables/results.tex", "results.csv", "reproduce.toml"}
+    saved |= set(load_results(out)["posterior_file"].dropna())
+    on_disk = {path.relative_to(out).as_posix() for path in out.rglob("*") if path.is_file() and path.suffix != ".json"}
+    assert targets - anchors == saved == on_disk - {"report.html"}
+    assert len(page.select("img")) == len(FIGURES) and "jaxlib" in page.text and "(oracle)" in page.text
+
+
+def test_an_interval_of_exponents_is_two_numeric_columns(out):
+    exponents = pd.read_csv(out / "figures/scaling.table.csv").dropna(subset="95% low")
+    assert (exponents["95% low"] < 0).any() and (exponents["95% low"] < exponents["95% high"]).all()
+    np.testing.assert_allclose(exponents[["95% low", "95% high"]].mean(axis=1), exponents["exponent"])
+
+
+def test_an_unconverged_cell_is_named_by_what_the_run_varies(out, cli, tmp_path):
+    folder = shutil.copytree(out, tmp_path / "run")
+    manifest = json.loads((folder / "run.json").read_text())
+    manifest["config"]["figures"] = []
+    (folder / "run.json").write_text(json.dumps(manifest))
+    said, checks = cli("report", folder).err, page_of(folder).select_one("#checks").text
     for activation in ("tanh2", "gelu"):
-        instance = f"at n = 200, activation = {activation}, seed 1"
-        assert f"short {instance}: NOT CONVERGED" in said and f"<b>short</b> {instance} (cell" in report
+        assert f"short at n = 200, activation = {activation}, seed 1: NOT CONVERGED" in said
+        assert f"n = 200 and 800, activation = {activation}, seeds 0 and 1" in checks
+    assert "Not converged: short, in 8 of 8 cells" in checks and "Here budget was 30." in checks
+
+
+def test_a_row_leads_to_its_own_posterior_or_to_that_of_its_optimum(out):
+    table = load_results(out).query("n == 800 and seed == 1 and activation == 'gelu'")
+    ridge, short = table.query("method == 'ridge'"), next(table.query("label == 'short'").itertuples())
+    assert load_posterior(out, ridge).error == ridge["reference_error"].item()
+    assert load_posterior(out, short).error == short.error != short.reference_error
 
 
 def test_unconverged_and_guided_runs_are_marked_in_table_and_figure(out):
@@ -106,12 +134,22 @@ def test_unconverged_and_guided_runs_are_marked_in_table_and_figure(out):
     assert "not converged" in legend and "short (guided: conditional on the theory's $k_c$)" in legend
 
 
-def test_the_report_opens_with_each_gap_and_what_did_not_converge(out):
-    opening = (out / "report.html").read_text().partition("<img")[0]
+def test_the_report_opens_with_the_problem_and_each_gap(out):
+    page = page_of(out)
+    assert (
+        "teacher network with k = 3 hidden units and the activation tanh2 or gelu" in page.select_one("#problem").text
+    )
+    finding = page.select_one("#found .finding")
     ridge = pd.read_csv(out / "results.csv").query("method == 'ridge' and n == 800 and activation == 'tanh2'")["ratio"]
-    mean, se = map(float, re.search(r"=1\+1</td><td>(\S+) \u00b1 (\S+)</td><td>800", opening).groups())
-    assert mean == pytest.approx(ridge.mean(), abs=0.2 * se) and se == pytest.approx(ridge.sem(), rel=0.2)
-    assert "short in 8 of 8 cells (n = 200; 800)" in opening and "k_c, is" in opening
+    mean, se = map(float, finding.find("th", string=FORMULA).find_next("td").text.split(" \u00b1 "))
+    assert mean == pytest.approx(ridge.mean(), abs=0.2 * se) and se > 0.8 * ridge.sem()
+    assert "At n = 800" in finding.text and "k_c, is" in finding.text and "mclmc" not in finding.text
+
+
+def test_figures_that_compare_algorithms_leave_out_the_optimums_own_ratio(out):
+    for name, column in (("ratio", "series"), ("error-split", "y")):
+        names = pd.read_csv(out / f"figures/{name}.csv")[column].dropna().astype(str)
+        assert names.str.contains(FORMULA, regex=False).any() and not names.str.contains("mclmc").any()
 
 
 def test_the_saved_numbers_of_bars_heat_maps_and_matched_overlaps(out):

@@ -1,5 +1,7 @@
 """The error and the spectrum after one giant step, against the step's size."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -88,7 +90,7 @@ def draw_spikes(results: Results) -> Drawing | None:
         counts.plot(theory["exponents"], theory["spikes"], color=ink(), label="predicted spikes")
     counts.set(xlabel=_X, ylabel="spikes")
     for index, shares in enumerate(zip(*detail(steps, "alignments"), strict=True)):
-        style = {"color": nth_colour(index + 1), "marker": "sD^"[index]}
+        style: dict[str, Any] = {"color": nth_colour(index + 1), "marker": "sD^"[index]}
         plot_means(alignments, steps.assign(share=shares), "exponent", "share", f"$u^{index + 1}$", **style)
     alignments.set(xlabel=_X, ylabel=r"share of $u^\ell$ in the top $\ell$ vectors")
     caption = (

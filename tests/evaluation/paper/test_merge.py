@@ -57,7 +57,7 @@ def test_from_two_runs_to_a_figure_and_a_table(fill, cli, tmp_path):
     n, error = figure.axes[0].lines[0].get_xydata().T  # the theory, over both runs' n
     assert n[0] < 100 and n[-1] > 6400 and np.diff(np.log(n)).max() < 0.1
     assert error[60] == pytest.approx(solve_theory(Problem(d=8, k=3, n=n[60], noise_var=0.05)).total_error)
-    assert cli("table", merged, "--format", "latex").count(r" & 50\% \& x\_1 & ") == 3
+    assert cli("table", merged, "--format", "latex").count(r" 50\% \& x\_1 & ") == 3
     assert (
         "50% &amp; x_1" in (merged / "report.html").read_text() and LABEL in (merged / "figures/ratio.csv").read_text()
     )

@@ -1,5 +1,6 @@
 import io
 import shutil
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -121,3 +122,48 @@ def test_refusals(out):
     ]:
         with pytest.raises(InputError, match=message):
             plot(*arguments)
+
+
+def labels_in_view(axis):
+    axis.figure.draw_without_rendering()
+    low, high = axis.get_view_interval()
+    ticks = zip(axis.get_ticklocs(), axis.get_ticklabels(), strict=True)
+    return {place: label.get_text() for place, label in ticks if low <= place <= high}
+
+
+@pytest.mark.parametrize("largest", [1.02, 1.3, 1.9, 2.9, 7, 60, 900, 1e5])
+def test_the_ratio_axis_has_labels_that_are_true_and_the_n_axis_the_sizes_that_ran(out, largest):
+    table = load_results(out).query("label == '_first'")
+    ax = plot(table.assign(ratio=largest ** (table["n"] / 1600)), "ratio", ax=Figure((3.4, 2.6)).subplots())
+    labels = labels_in_view(ax.yaxis)
+    assert 3 <= len(set(labels.values())) == len(labels) <= 12
+    if largest < 1000:
+        assert [float(text.replace(",", "")) for text in labels.values()] == pytest.approx(list(labels))
+    assert labels_in_view(ax.xaxis) == {100: "100", 400: "400", 1600: "1,600"}
+
+
+def test_equal_points_are_drawn_apart_but_keep_their_numbers(out):
+    ax = plot(load_results(out).query("method == 'ridge'"), "ratio", ax=Figure().subplots())
+    first, second = series(ax).values()
+    np.testing.assert_array_equal(first.get_xydata(), second.get_xydata())
+    here, there = (line.get_transform().transform(line.get_xydata()) * 72 / ax.figure.dpi for line in (first, second))
+    assert (abs(here - there)[:, 0] > first.get_markersize()).all() and np.allclose(here[:, 1], there[:, 1])
+
+
+@pytest.mark.parametrize("at_once", [True, False])
+def test_two_activations_share_axes(fill, tmp_path, at_once):
+    table = load_results(fill(tmp_path, seeds=1, problem={"activation": ["tanh2", "erf"]}))
+    ax = Figure().subplots()
+    for rows in [table] if at_once else [part for _, part in table.groupby("activation", sort=False)]:
+        plot(rows, "error", ax=ax)
+    drawn, legend = series(ax), [text.get_text() for text in ax.get_legend().get_texts()]
+    for name, rows in table.groupby("activation"):
+        np.testing.assert_allclose(drawn[f"{name}: ridge"].get_xydata()[:, 1], rows["error"])
+        (theory,) = (line for line in ax.lines if line.get_label() == f"{name}: Bayes-optimal (theory)")
+        assert theory.get_color() == drawn[f"{name}: ridge"].get_color() and theory.get_label() in legend
+    assert drawn["tanh2: ridge"].get_color() != drawn["erf: ridge"].get_color()
+
+
+def test_a_table_of_an_earlier_release_can_still_be_drawn():
+    table = pd.read_csv(Path(__file__).parents[2] / "stored/v0.2/merged/results.csv").query("inputs == 'gaussian'")
+    assert "mclmc rtol=0.05 (TAP start)" in series(plot(table, ax=Figure().subplots()))

@@ -50,18 +50,22 @@ def test_latex_has_booktabs_rules_and_one_cell_for_each_column(out, cli, tmp_pat
     text = (tmp_path / "table.tex").read_text()
     assert all(rule in text for rule in (r"\toprule", r"\midrule", r"\bottomrule")) and not re.search(r"(?<!\\)%", text)
     assert "& ratio (theory) &" in text
-    columns = len(re.search(r"tabular}{(\w+)}", text)[1])
-    assert [len(re.split(r"(?<!\\)&", line)) for line in text.splitlines() if line.endswith(r"\\")] == [columns] * 5
+    columns = len(re.findall("[pr]", re.search(r"tabular}{(.*)}", text)[1].replace("pt}", "")))
+    rows = [line for line in text.splitlines() if line.endswith(r"\\") and not line.startswith(r"\multicolumn")]
+    assert [len(re.split(r"(?<!\\)&", row)) for row in rows] == [columns] * 5
+    assert set(re.findall(r"multicolumn{(\d+)}", text)) == {str(columns)}
 
 
 @pytest.mark.skipif(not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="needs LaTeX")
 @pytest.mark.slow
-def test_latex_compiles_and_prints_the_labels(out, cli, tmp_path):
-    preamble = r"\documentclass{article}\usepackage[T1]{fontenc}\usepackage{lmodern,booktabs}\begin{document}\tiny"
-    (tmp_path / "a.tex").write_text(f"{preamble}\n{cli('table', out, '--format', 'latex')}\\end{{document}}")
-    subprocess.run(["pdflatex", "-halt-on-error", "a.tex"], cwd=tmp_path, check=True, capture_output=True)
-    printed = subprocess.check_output(["pdftotext", "-layout", "a.pdf", "-"], cwd=tmp_path, text=True)
-    assert all(label in printed.replace("\u2018", "`") for label in LABELS)
+@pytest.mark.parametrize("flags", [[], ["--compare", "ridge"]])
+def test_latex_compiles_fits_the_page_and_prints_the_labels(out, cli, tmp_path, flags):
+    preamble = r"\documentclass{article}\usepackage[T1]{fontenc}\usepackage{lmodern,booktabs}\begin{document}\noindent"
+    (tmp_path / "a.tex").write_text(f"{preamble}\n{cli('table', out, '--format', 'latex', *flags)}\\end{{document}}")
+    log = subprocess.check_output(["pdflatex", "-halt-on-error", "a.tex"], cwd=tmp_path, text=True)
+    printed = subprocess.check_output(["pdftotext", "-raw", "a.pdf", "-"], cwd=tmp_path, text=True)
+    assert "Overfull" not in log
+    assert all("".join(label.split()) in "".join(printed.replace("\u2018", "`").split()) for label in LABELS)
 
 
 def test_an_unfinished_cell_is_named_and_left_out_of_the_mean(out, cli, tmp_path):

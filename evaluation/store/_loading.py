@@ -1,10 +1,30 @@
-"""The table that `load_results` returns, whose many columns would hide one another in a notebook."""
+"""A run's table for the user, whose many columns would hide one another in a notebook."""
+
+import json
+from pathlib import Path
 
 import pandas as pd
 
-from evaluation.store._table import ARRAYS, COLUMNS, PROBLEM_COLUMNS
+from evaluation.store._ratios import optimum_rule
+from evaluation.store._store import Store
+from evaluation.store._table import ARRAYS, COLUMNS, PROBLEM_COLUMNS, build_rows, own_columns, to_frame
 
 _RESULTS = ("error", "reference_error", "reference_kind", "ratio", "squared_overlap", "k_c_measured", "first_hit")
+
+
+def load_results(folder: str | Path) -> pd.DataFrame:
+    """A run's table, finished or not: the columns of results.csv, then overlaps, training curves and details.
+
+    It displays only its main columns. `table.columns` lists them all, and any that you select are displayed.
+    """
+    store = Store(folder)
+    manifest = store.manifest()
+    whole = to_frame(build_rows(manifest, store.record))
+    table = ResultsTable(whole[COLUMNS + own_columns(whole) + ARRAYS])
+    # For `plot`. It is text, since pandas copies every other kind of attribute at each operation.
+    for_plot = json.dumps({"config": {"optimum": optimum_rule(manifest)}, "theory": manifest["theory"]})
+    table.attrs = whole.attrs | {"manifest": for_plot}
+    return table
 
 
 class ResultsTable(pd.DataFrame):
