@@ -106,7 +106,7 @@ def _row(cells: list[str]) -> str:
 
 
 def _tabular(columns: str, lines: list[str], size: _Size) -> str:
-    tabular = [rf"\begin{{tabular}}{{@{{}}{columns}@{{}}}}", r"\toprule", *lines, r"\end{tabular}"]
+    text = "\n".join([rf"\begin{{tabular}}{{@{{}}{columns}@{{}}}}", r"\toprule", *lines, r"\end{tabular}"])
     if size != _SIZES[0]:
-        tabular = [rf"{{{size.command}\setlength{{\tabcolsep}}{{{size.gap // 2}pt}}%", *tabular[:-1], tabular[-1] + "}"]
-    return "\n".join(tabular) + "\n"
+        text = rf"{{{size.command}\setlength{{\tabcolsep}}{{{size.gap // 2}pt}}{text}}}"
+    return text + "\n"
