@@ -69,7 +69,10 @@ def _effect_on_ratios(rows: list[Row]) -> str:
 
 def _pending(rows: list[Row], varying: list[str]) -> Iterator[Alert]:
     if own := [row for row in rows if row["status"] == "pending"]:
-        title = f"This run is partial, with {counted(len(own), 'cell')} pending"
+        added = sum(row["for_optimum"] for row in own)
+        title = f"This run is partial, with {counted(len(own) - added, 'cell')} pending"
+        if added:
+            title += f", and {counted(added, 'cell')} that it added for the optimum"
         text = f"They are {first_few(cells_of(own, varying))}. Means are over the finished seeds."
         if any(row["optimum_kind"] for row in own):
             text += " Some measure the optimum, so finished cells' ratios may still change."

@@ -26,7 +26,7 @@ class Measure(NamedTuple):
 MEASURES = (
     Measure("ratio", "times the optimum", "came closest to the optimum", "{} times the optimal error"),
     Measure("squared_overlap", "squared overlap", "came closest to the teacher", "a squared overlap of {}", -1),
-    Measure("error", "error", "had the least error", "an error of {}"),
+    Measure("error", "error", "did best", "an error of {}"),
 )
 
 

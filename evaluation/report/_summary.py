@@ -82,7 +82,7 @@ def _measurement(name: str, rows: pd.DataFrame) -> Line:
 
 
 def _theory(error: float, rows: pd.DataFrame) -> Line:
-    instances = rows.drop_duplicates(INSTANCE)
+    instances = rows.dropna(subset="ratio").drop_duplicates(INSTANCE)
     is_used = instances["reference_kind"] == "theory"
     values = {
         "error": with_error(error),
@@ -127,7 +127,7 @@ def _all_numbers(groups: Any, keys: list[str]) -> Iterator[dict[str, str]]:
         carried = carried_se(rows, "ratio")
         numbers = {
             "ratio": "" if is_own_optimum(rows) else _mean(rows, "ratio"),
-            "the optimum's share of \u00b1": "" if pd.isna(carried) else f"{carried:.2g}",
+            "\u00b1 from the optimum": "" if pd.isna(carried) else f"{carried:.2g}",
             "error": _mean(rows, "error"),
             "optimum": _mean(finished, "reference_error", with_se=False),
             "from": optimum_sources(rows),
