@@ -98,7 +98,7 @@ def _measured(row: Row) -> Reference:
     low, high = row["error_interval_low"], row["error_interval_high"]
     # A sampler's warnings are about its overlaps and its cost. Those of TAP are about its error.
     cautions = [] if start else list(row["warnings"] or ())
-    if row["error_bounds_low"] is not None:
+    if any(remark.code == "hard_phase" for remark in row["remarks"]):  # otherwise the interval spans both sides
         cautions.append(f"it is only known to lie from {row['error_bounds_low']:.4g} to {row['error_bounds_high']:.4g}")
     return Reference(
         error=row["error"],

@@ -45,7 +45,9 @@ def test_a_samplers_verdict_and_bounds_have_columns_and_the_bounds_reach_the_rat
     failures = {"converged": False, "reasons": ["a", "b", "c"], "failed_checks": ["ess", "ess", "new"]}
     results = {
         "ridge": {"error": 2.0},
-        "hmc": measured(1.0, start="both", mixed=False, error_bounds=[0.9, 3.0]),
+        "hmc": measured(
+            1.0, start="both", mixed=False, error_bounds=[0.9, 3.0], warning_codes=["hard_phase"], warnings=["apart"]
+        ),
         "nuts": measured(1.0, start="both", mixed=True, error_bounds=None, **failures),
     }
     config = {"seeds": 1, "optimum": "auto", "methods": [{"name": name} for name in results], "problem": {"n": 100}}
