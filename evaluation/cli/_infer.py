@@ -23,7 +23,12 @@ def infer(
         str | None, _option("Data", "The column to predict. In an .npz file, the array: default y.", metavar="COLUMN")
     ] = None,
     drop: Annotated[list[str] | None, _option("Data", "Leave it out; may be repeated.", metavar="COLUMN")] = None,
-    decimal: Annotated[str, _option("Data", "The decimal mark: a point or a comma.")] = ".",
+    separator: Annotated[str | None, _option("Data", "One of , ; | tab space. Default: what the file shows.")] = None,
+    decimal: Annotated[str | None, _option("Data", "The decimal mark: a point (default) or a comma.")] = None,
+    thousands: Annotated[str | None, _option("Data", "The mark that groups thousands: one of . , ' space.")] = None,
+    row_labels: Annotated[
+        bool, _option("Data", "Each row begins with a label that the header does not name.", "--row-labels")
+    ] = False,
     skip_lines: Annotated[int, _option("Data", "Lines above the header.", min=0)] = 0,
     activation: Annotated[
         str, _option("Model", f"{', '.join(ACTIVATIONS)}, hermite:c1:c2:..., or package.module:function.")
@@ -36,7 +41,7 @@ def infer(
     out: Annotated[Path | None, typer.Option(help="Save the posterior here, as netCDF for ArviZ.")] = None,
     sampler: Annotated[str, typer.Option(help="hmc, nuts or mclmc.")] = "hmc",
     start: Annotated[str, typer.Option(help="search or random.")] = "search",
-    chains: Annotated[str | None, number("Number of chains. Default 2.")] = None,
+    chains: Annotated[str | None, number("Number of chains. Default 4, or 2 with --min-ess or --max-rhat.")] = None,
     min_ess: Annotated[str | None, number("Smallest effective sample size. Default 100.")] = None,
     max_rhat: Annotated[str | None, number("Largest R-hat. Default 1.05.")] = None,
     budget: Annotated[
@@ -60,11 +65,15 @@ def infer(
         raise InputError("DATA, --out and --checkpoint must be different files.")
     if out:
         require_writable(out)
-    X, y = inference.read_data(data, target, drop or (), decimal, skip_lines)
+    X, y = inference.read_data(
+        data, target, drop or (), decimal, skip_lines, separator=separator, thousands=thousands, row_labels=row_labels
+    )
     with resumable(checkpoint):
         result = inference.infer(
             model, X, y, start=start, progress=True, checkpoint=checkpoint, sampler=sampler, dtype=dtype, **options
         )
-    emit_result(as_json, result, describe_inference(result))
-    if out:
-        result.save(out)
+    try:
+        emit_result(as_json, result, describe_inference(result))
+    finally:  # a closed pipe must not cost the run
+        if out:
+            result.save(out)
