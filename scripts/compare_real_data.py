@@ -20,7 +20,7 @@ from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from bayes_fl import Model, infer
+from bayes_fl import Inference, Model, infer
 from scripts._measure import describe_machine
 
 Forecast = tuple[np.ndarray, np.ndarray, np.ndarray]  # predictions, and the ends of their 90% intervals
@@ -51,6 +51,15 @@ def classical(method: str, X: pd.DataFrame, y: pd.Series, test: pd.DataFrame) ->
     return (mean := model.predict(test)), mean + low, mean + high
 
 
+def describe(result: Inference) -> str:
+    se, sd = result.diagnostics["prediction_se"], result.diagnostics["prediction_sd"]
+    return (
+        f"  {result.gradients:,} gradients; converged {result.converged}, predictions converged "
+        f"{result.predictions_converged}; a prediction's standard error is {se / sd:.2f} of its posterior sd; "
+        f"failed checks: {', '.join(dict.fromkeys(result.failed_checks)) or 'none'}"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sets", nargs="+", default=["diabetes", "abalone"], choices=["diabetes", "abalone"])
@@ -68,7 +77,7 @@ def main() -> None:
                 if method == "infer":
                     result = infer(Model(given.width), X.iloc[train], y.iloc[train], budget=given.budget)
                     found[:, test] = result.predict(X.iloc[test]), *result.predict_interval(X.iloc[test])
-                    print(f"  {result.gradients:,} gradients:", "; ".join(result.reasons) or "converged", flush=True)
+                    print(describe(result), flush=True)
                 else:
                     found[:, test] = classical(method, X.iloc[train], y.iloc[train], X.iloc[test])
             (mean, low, high), seconds = found, (time.process_time() - began) / given.folds

@@ -1,65 +1,73 @@
 """From the draws of a run to its result: ArviZ's groups, the estimates, and what they leave in doubt."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import xarray as xr
-from arviz_stats.base import array_stats
 
+from bayes_fl.inference._agreement import agreement, disagreements, predictions_converged
+from bayes_fl.inference._columns import listed, suspect_cells
 from bayes_fl.inference._data import Data
-from bayes_fl.inference._observables import modes
+from bayes_fl.inference._loo import LeaveOneOut, leave_one_out
+from bayes_fl.inference._observables import differs_between_chains, modes
 from bayes_fl.inference._options import Options
-from bayes_fl.inference._pointwise import PRIOR_DRAWS, pointwise_groups
+from bayes_fl.inference._pointwise import PRIOR_DRAWS, observed_data, row_datasets
 from bayes_fl.inference._result import SLASH, Inference
-from bayes_fl.inference._sampled import MONITORS, Sampled, probe_rows, split_records
+from bayes_fl.inference._sampled import MONITORS, PROBES, Sampled, split_records
 from bayes_fl.mcmc import Draws, RunState, diagnose
 from bayes_fl.search import MIN_NOISE
 from bayes_fl.utils import plain
 from bayes_fl.verdict import Finding, Verdict
 
-_MAX_PARETO = 0.7  # ArviZ's limit for the shape of a row's importance weights
-_MIN_LOO_DRAWS = 32
-
 
 def collect(sampled: Sampled, data: Data, options: Options, state: RunState, verdict: Verdict, label: str) -> Inference:
-    trace, n = dict(state.trace.arrays), len(data.y)
-    (shown, predictor), watched = sampled.name(split_records(trace.pop("weights"))[0]), sampled.watched
-    prior = sampled.prior(PRIOR_DRAWS, np.random.default_rng(options.seed))
-    groups = pointwise_groups(sampled.labels, shown | predictor, prior.shown | prior.predictor, data.X, data.y)
+    trace = dict(state.trace.arrays)
+    shown, predictor = sampled.name(split_records(trace.pop("weights"), len(sampled.probes))[0])
+    unknowns = shown | predictor
     monitors = {name: trace[series] for name, series in MONITORS.items()}
-    stats = {name: values for name, values in trace.items() if name not in (*watched, "prediction")}
-    drawn = {"posterior": shown | monitors, "sample_stats": stats, "predictor": predictor, "prior": prior.shown}
+    stats = {name: values for name, values in trace.items() if name not in (*sampled.watched, "prediction")}
+    drawn = {"posterior": shown | monitors, "sample_stats": stats, "predictor": predictor}
     axes = sampled.axes | {"prediction": ("probe",)}
-    groups |= {name: _dataset(draws, axes, data.columns) for name, draws in drawn.items() if draws}
-    groups["constant_data"] = xr.Dataset({"probe_inputs": (("probe", "input"), data.X[probe_rows(n)])})
+    groups = {name: _dataset(draws, axes, data.columns) for name, draws in drawn.items() if draws}
+    groups["observed_data"] = observed_data(data.y)
+    groups["constant_data"] = xr.Dataset(
+        {
+            "probe_inputs": (("probe", "input"), data.X[sampled.probes]),
+            "probe_labels": ("probe", data.y[sampled.probes]),
+        }
+    )
 
-    estimates: dict[str, Any] = {}
-    for name in ("noise_var", "beta", "features"):
-        values = (shown | predictor).get(name)
-        known = values is not None and values.ndim == 2
-        estimates[name] = float(np.mean(values)) if known else None  # type: ignore[arg-type]
-        estimates[f"{name}_interval"] = tuple(np.quantile(values, [0.05, 0.95]).tolist()) if known else None  # type: ignore[arg-type]
-    elpd, se, unreliable = _leave_one_out(groups["log_likelihood"]["y"].to_numpy(), n)
-    found = {name: diagnose(trace[name]) for name in watched}
-    predictions = [diagnose(series) for series in np.moveaxis(trace["prediction"], -1, 0)]
-    apart = () if verdict.converged else tuple(modes(trace, watched))
-    rounded = options.dtype == "float32" and (estimates["noise_var"] or np.inf) < 10 * MIN_NOISE * data.y.var()
-    doubts = (*verdict.doubts, *_remarks(options, verdict, bool(apart), rounded, unreliable))
+    doubts = [*verdict.doubts, *sampled.doubts, *suspect_cells(data)]
+    loo = LeaveOneOut()
+    with _dispensable("elpd_loo", doubts):
+        groups["log_likelihood"], groups["posterior_predictive"] = row_datasets(sampled.pointwise, unknowns, data.y)
+        loo = leave_one_out(groups["log_likelihood"]["y"].to_numpy(), len(data.y))
+    with _dispensable("check of the prior", doubts):
+        prior = sampled.prior(PRIOR_DRAWS, np.random.default_rng(options.seed))
+        if prior.shown:
+            groups["prior"] = _dataset(prior.shown, axes, data.columns)
+            groups["prior_predictive"] = row_datasets(sampled.pointwise, prior.shown | prior.predictor, data.y)[1]
+
+    estimates = _estimates(unknowns)
+    apart = () if verdict.converged else tuple(modes(trace, sampled.watched))
+    predict_alike = predictions_converged(trace, verdict)
+    disputed = tuple(disagreements(trace)) if options.pooled and not predict_alike else ()
+    doubts += loo.doubts
+    if options.dtype == "float32" and (estimates["noise_var"] or np.inf) < 10 * MIN_NOISE * data.y.var():
+        doubts.append(Finding("float32", "float32 may not resolve so small a noise variance: use dtype float64"))
+    elif not verdict.converged:
+        doubts.append(_why_it_ended(options, state.gradients, bool(apart), predict_alike))
+    if verdict.converged:
+        doubts += _unsettled_arrays({name: unknowns[name] for name in sampled.unwatched})
     return Inference(
         **estimates,
-        elpd_loo=elpd,
-        elpd_loo_se=se,
-        **Verdict((*apart, *verdict.failures), doubts).fields(),
-        diagnostics=plain(
-            {
-                kind: {name: getattr(one, kind) for name, one in found.items()}
-                | {"prediction": worst.reduce([getattr(one, kind) for one in predictions])}
-                for kind, worst in (("rhat", np.fmax), ("ess", np.fmin))
-            }
-            | {"divergences": trace["diverging"].sum(), "step_size": trace["step_size"][0, -1]}
-            | {"draws": trace["lp"].shape[1], "loo_rows": groups["observed_data"].sizes["row"]}
-        ),
+        elpd_loo=loo.elpd,
+        elpd_loo_se=loo.se,
+        **Verdict((*apart, *verdict.failures, *disputed), tuple(doubts)).fields(),
+        predictions_converged=predict_alike,
+        diagnostics=plain(_diagnostics(trace, sampled.watched) | {"loo_rows": groups["observed_data"].sizes["row"]}),
         sampler=options.sampler,
         label=label,
         gradients=state.gradients,
@@ -67,13 +75,22 @@ def collect(sampled: Sampled, data: Data, options: Options, state: RunState, ver
         settings=plain(
             {
                 "model": sampled.settings(),
-                "data": {"n": n, "d": data.X.shape[1], "columns": data.columns},
+                "data": {"n": len(data.y), "d": data.X.shape[1], "columns": data.columns},
                 "options": options.settings(),
             }
         ),
         _groups=groups,
         _labels=sampled.labels,
     )
+
+
+@contextmanager
+def _dispensable(what: str, doubts: list[Finding]) -> Iterator[None]:
+    """The draws are worth more than anything that is computed from them, so a failure becomes a warning."""
+    try:
+        yield
+    except Exception as error:
+        doubts.append(Finding("incomplete", f"there is no {what}, which raised {type(error).__name__}: {error}"))
 
 
 def _dataset(draws: Draws, axes: dict[str, tuple[str, ...]], columns: tuple[str, ...] | None) -> xr.Dataset:
@@ -87,33 +104,54 @@ def _dataset(draws: Draws, axes: dict[str, tuple[str, ...]], columns: tuple[str,
     return dataset.assign_coords(coords | ({"input": list(columns)} if columns and "input" in coords else {}))
 
 
-def _leave_one_out(log_likelihood: np.ndarray, n: int) -> tuple[float | None, float | None, float]:
-    """The sum over all n rows, estimated from those at hand; its standard error; the share of unreliable rows."""
-    if log_likelihood[..., 0].size < _MIN_LOO_DRAWS:
-        return None, None, 0.0
-    with np.errstate(all="ignore"):
-        parts = [
-            array_stats.loo(part.astype(float), chain_axis=0, draw_axis=1)[:2]
-            for part in np.array_split(log_likelihood, -(-log_likelihood.shape[2] // 1024), axis=2)
-        ]
-    pointwise, shapes = np.hstack(parts)
-    return (
-        n * float(pointwise.mean()),
-        n * float(pointwise.std() / np.sqrt(pointwise.size)),
-        float(np.mean(shapes > _MAX_PARETO)),
-    )
+def _estimates(unknowns: Draws) -> dict[str, Any]:
+    estimates: dict[str, Any] = {}
+    for name in ("noise_var", "beta", "features"):
+        estimates[name] = estimates[f"{name}_interval"] = None
+        if name in unknowns and unknowns[name].ndim == 2:
+            estimates[name] = float(np.mean(unknowns[name]))
+            estimates[f"{name}_interval"] = tuple(np.quantile(unknowns[name], [0.05, 0.95]).tolist())
+    return estimates
 
 
-def _remarks(options: Options, verdict: Verdict, apart: bool, rounded: bool, unreliable: float) -> Iterator[Finding]:
-    if unreliable > 0.01:
-        yield Finding(
-            "pareto", f"elpd_loo may be too high: {unreliable:.0%} of the rows have a Pareto shape above {_MAX_PARETO}"
-        )
-    if rounded:
-        yield Finding("float32", "float32 may not resolve so small a noise variance: use dtype float64")
-    elif apart:
-        yield Finding(
+def _diagnostics(trace: Draws, watched: tuple[str, ...]) -> dict[str, Any]:
+    found = {name: diagnose(trace[name]) for name in watched}
+    probes = [diagnose(trace["prediction"][..., index]) for index in range(PROBES)]
+    scatter = agreement(trace["prediction"])
+    rhat = {name: one.rhat for name, one in found.items()}
+    ess = {name: one.ess for name, one in found.items()}
+    return {
+        "rhat": rhat | {"prediction": np.fmax.reduce([one.rhat for one in probes])},
+        "ess": ess | {"prediction": np.fmin.reduce([one.ess for one in probes])},
+        "prediction_sd": np.sqrt(scatter.within),
+        "prediction_se": scatter.standard_error,
+        "divergences": trace["diverging"].sum(),
+        "step_size": trace["step_size"][0, -1],
+        "draws": trace["lp"].shape[1],
+    }
+
+
+def _why_it_ended(options: Options, gradients: int, apart: bool, predict_alike: bool) -> Finding:
+    """For a run whose parameters have not converged."""
+    if apart and predict_alike:
+        return Finding("modes", "the chains are in different modes but predict alike: quote only the predictions")
+    if apart:
+        return Finding(
             "modes", "predictions average the modes with equal weights, which need not be their posterior weights"
         )
-    elif not verdict.converged:
-        yield Finding("budget", f"the budget of {options.budget:,} gradients ran out: raise it")
+    if gradients < (options.budget or 0):
+        return Finding(
+            "stopped_early",
+            f"the predictions have converged, and the parameters would not within {options.budget:,} gradients: "
+            "raise the budget if you need them",
+        )
+    return Finding("budget", f"the budget of {options.budget:,} gradients ran out: raise it")
+
+
+def _unsettled_arrays(arrays: Draws) -> Iterator[Finding]:
+    """The verdict ignores them, since a network's units can trade places. Whoever reads them should still know."""
+    if names := [repr(name) for name, draws in arrays.items() if differs_between_chains(draws)]:
+        yield Finding(
+            "site_rhat",
+            f"the chains disagree on the site {listed(names)}, as when units trade places: do not quote its means",
+        )

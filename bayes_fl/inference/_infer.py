@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayes_fl.inference._collect import collect
-from bayes_fl.inference._data import checked_data
+from bayes_fl.inference._data import Data, checked_data
+from bayes_fl.inference._function import apart_from_other_precision
 from bayes_fl.inference._model import Model
 from bayes_fl.inference._network import SampledNetwork
 from bayes_fl.inference._observables import observables_for
@@ -18,10 +20,11 @@ from bayes_fl.inference._options import FREE, Options, checked_options
 from bayes_fl.inference._own_model import SampledFunction
 from bayes_fl.inference._result import Inference
 from bayes_fl.inference._sampled import Sampled
-from bayes_fl.inference._scaling import fit_scaling
+from bayes_fl.inference._scaling import beyond_float32, fit_scaling
+from bayes_fl.inference._stages import run_in_stages
 from bayes_fl.inference._warm_up import WarmUp, positions, warm_up
 from bayes_fl.mcmc import Checkpoint, RunState, load_checkpoint, run_chains, stored_checkpoint
-from bayes_fl.utils import InputError, choice, progress_bar, require_memory, require_writable
+from bayes_fl.utils import InputError, choice, known_keys, progress_bar, require_memory, require_writable
 from bayes_fl.verdict import Verdict
 
 
@@ -35,7 +38,7 @@ def infer(
     checkpoint: str | Path | None = None,
     **options: Any,
 ) -> Inference:
-    """Sample the posterior of a model on your data until the verdict passes or the budget ends.
+    """Sample the posterior of a model on your data until the verdict passes, or more draws would not change it.
 
     Args:
         model: A `Model`, or a NumPyro function `model(X, y=None)` that has one site with `obs=y`.
@@ -46,35 +49,50 @@ def infer(
         checkpoint: A file that the run is saved to as it goes, once it has warmed up. A later call continues from
             it, also with a larger budget or tighter criteria.
         sampler: `hmc` (default), `nuts` or `mclmc`.
-        chains: How many, at least 2 (default).
+        chains: How many, at least 2; by default 4. With `chains=2`, `min_ess` or `max_rhat` the default is 2, and the
+            run goes on until the verdict passes or the budget ends.
         min_ess: The smallest effective sample size of everything that the verdict watches (100).
         max_rhat: The largest R-hat of the same (1.05).
         budget: Gradients over all chains, warm-up included. The draw in progress is finished.
-        dtype: `float32` (default) or `float64`.
+        dtype: `float32` (default) or `float64`, which is the default for a NumPyro function whose data need it.
         max_draws: The draws of a chain are thinned to at most this many (500).
         seed: Determines the search and the chains (0).
     """
-    chosen, start = checked_options(options), _checked_start(model, start)
-    data, path = checked_data(X, y), None if checkpoint is None else Path(checkpoint)
+    path = None if checkpoint is None else Path(checkpoint)
     if path:
         require_writable(path)
-    sampled: Sampled
-    if isinstance(model, Model):
-        (n, d), k = data.X.shape, model.width
-        draws = chosen.chains * chosen.max_draws
-        require_memory("This model", 8.0 * (n * (d + 2) + 4 * d * d + 6 * draws * k * (d + 3) + 400 * k * k))
-        sampled = SampledNetwork(model, data, fit_scaling(data), chosen.dtype)
-    else:
-        sampled = SampledFunction(model, data, chosen.dtype)
-    # About the same work at every size: a few minutes on a laptop.
-    chosen = replace(chosen, budget=chosen.budget or int(np.clip(2e12 / sampled.work, 20_000, 400_000)))
-    identity = None
-    if path:
-        fixed = {name: value for name, value in chosen.settings().items() if name not in FREE}
-        # No start of `sample` has this name, so neither takes the other's checkpoint.
-        begun = f"infer {start if isinstance(start, str) else 'given'}"
-        identity = Checkpoint(path, {"model": sampled.settings(), "data": data.fingerprint(), "start": begun} | fixed)
-    return collect(sampled, data, chosen, *run(sampled, start, chosen, identity, progress))
+    stored = stored_checkpoint(path)
+    earlier = stored.identity if stored else None
+    chosen = checked_options(options, earlier)
+    start = _checked_start(model, start)
+    data = checked_data(X, y)
+    is_own = not isinstance(model, Model)
+    may_choose_dtype = is_own and not stored and "dtype" not in known_keys("option", options, [*chosen.settings()])
+    if may_choose_dtype and beyond_float32(data):
+        chosen = replace(chosen, dtype="float64")
+    by_digits = earlier is None or bool(earlier.get("by_digits"))
+
+    with apart_from_other_precision(chosen.dtype) if is_own else nullcontext():
+        sampled = SampledFunction(model, data, chosen) if is_own else _network(model, data, chosen, by_digits)
+        # About the same work at every size: a few minutes on a laptop.
+        chosen = replace(chosen, budget=chosen.budget or int(np.clip(2e12 / sampled.work, 20_000, 400_000)))
+        identity = Checkpoint(path, _identity(sampled, data, start, chosen, by_digits)) if path else None
+        return collect(sampled, data, chosen, *run(sampled, start, chosen, identity, progress))
+
+
+def _network(model: Model, data: Data, options: Options, by_digits: bool) -> Sampled:
+    (n, d), k = data.X.shape, model.width
+    draws = options.chains * options.max_draws
+    require_memory("This model", 8.0 * (n * (d + 2) + 4 * d * d + 6 * draws * k * (d + 3) + 400 * k * k))
+    return SampledNetwork(model, data, fit_scaling(data, by_digits), options.dtype, options.pooled)
+
+
+def _identity(sampled: Sampled, data: Data, start: Any, options: Options, by_digits: bool) -> dict[str, Any]:
+    fixed = {name: value for name, value in options.settings().items() if name not in FREE}
+    # No start of `sample` has this name, so neither takes the other's checkpoint.
+    begun = f"infer {start if isinstance(start, str) else 'given'}"
+    rules = {"pooled": options.pooled, "by_digits": by_digits}
+    return {"model": sampled.settings(), "data": data.fingerprint(), "start": begun} | fixed | rules
 
 
 def run(
@@ -90,16 +108,22 @@ def run(
             points, label = sampled.start(start, options.chains, starting)
             warm = warm_up(sampled, points, options, warming, report)
     earlier, target = time.monotonic() - began, sampled.target(warm.coordinates)
-    state, verdict = run_chains(
-        target,
-        positions(target, warm.points, options.dtype),
-        observables_for(sampled, options, warm.stretch),
-        replace(options, budget=max(1, (options.budget or 0) - warm.gradients)),
-        running,
-        stretch=warm.stretch,
-        checkpoint=checkpoint._replace(extras=warm.arrays() | {"label": np.array(label)}) if checkpoint else None,
-        progress=progress,
-    )
+    observables = observables_for(sampled, options, warm.stretch)
+    begun = positions(target, warm.points, options.dtype)
+    left = replace(options, budget=max(1, (options.budget or 0) - warm.gradients))
+    if checkpoint:
+        checkpoint = checkpoint._replace(extras=warm.arrays() | {"label": np.array(label)})
+
+    def stage(budget: int | None, rng: np.random.Generator, saved: Checkpoint | None) -> tuple[RunState, Verdict]:
+        until = replace(left, budget=budget)
+        return run_chains(
+            target, begun, observables, until, rng, stretch=warm.stretch, checkpoint=saved, progress=progress
+        )
+
+    if options.stops_early:
+        state, verdict = run_in_stages(stage, sampled.watched, left, running, checkpoint)
+    else:
+        state, verdict = stage(left.budget, running, checkpoint)
     return replace(state, gradients=state.gradients + warm.gradients, seconds=state.seconds + earlier), verdict, label
 
 

@@ -1,5 +1,6 @@
 """A `Model` on a user's data: the fast path."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +13,9 @@ from bayes_fl.inference._coordinates import Coordinates, fit_coordinates
 from bayes_fl.inference._data import Data, some_rows, spaced
 from bayes_fl.inference._density import NetworkTarget
 from bayes_fl.inference._model import Model, activation_of, settings_of
+from bayes_fl.inference._pointwise import fits_and_labels
 from bayes_fl.inference._prior import Prior, Unknowns, constrain, unflatten
-from bayes_fl.inference._sampled import Arrays, Labels, Named, probe_rows, split_records
+from bayes_fl.inference._sampled import POOLED_PROBES, PROBES, Arrays, Labels, Named, probe_rows, split_records
 from bayes_fl.inference._scaling import Scaling
 from bayes_fl.inference._start import complete, nothing_found, search
 from bayes_fl.mcmc import Draws
@@ -22,6 +24,7 @@ from bayes_fl.numerics import block_size, quadrature, to_blocks
 from bayes_fl.search import Kernel
 
 _SEARCHED = 50_000  # rows; or 5 for each weight, if that is more
+_POOLED_SEARCHES = 2  # chains from one search share its mistakes, and their scatter cannot show that
 _FISHER_ROWS, _FISHER_DRAWS = 2048, 32
 
 
@@ -35,7 +38,11 @@ class NetworkLabels:
 
 
 class SampledNetwork:
-    def __init__(self, model: Model, data: Data, scaling: Scaling, dtype: str) -> None:
+    def __init__(self, model: Model, data: Data, scaling: Scaling, dtype: str, pooled: bool = False) -> None:
+        self._searches = _POOLED_SEARCHES if pooled else 1
+        self.probes = probe_rows(len(data.y), POOLED_PROBES if pooled else PROBES)
+        self.doubts = scaling.doubts
+        self.unwatched: tuple[str, ...] = ()
         self._model, self._data, self._scaling, self._dtype = model, data, scaling, dtype
         self._prior = Prior(activation_of(model), model.width)
         self._n, self._d = len(data.y), scaling.whitening.shape[1]
@@ -59,15 +66,24 @@ class SampledNetwork:
     def start(self, start: Any, chains: int, rng: np.random.Generator) -> tuple[np.ndarray, str]:
         rows = some_rows(self._n, max(_SEARCHED, 5 * self._d * self._model.width))
         X, y = self._scaling.inputs(self._data.X[rows]), self._scaling.labels(self._data.y[rows])
-        found = search(self._prior, X, y, rng) if start == "search" else nothing_found(self._prior, X, y)
+        if start == "search":
+            searches = [search(self._prior, X, y, rng) for _ in range(self._searches)]
+        else:
+            searches = [nothing_found(self._prior, X, y)]
+        found = [network for networks in zip(*searches, strict=True) for network in networks]
         points = [
             self._with_given(complete(self._prior, found[chain % len(found)], self._readouts, X, y, rng)).flat()
             for chain in range(chains)
         ]
         if start != "search":
             return np.array(points), "random start: may hold fewer features than the data support"
-        where = f" in {rows.size:,} of the rows" * (rows.size < self._n)
-        return np.array(points), f"search start: all chains began at the {len(found[0].rows)} features found{where}"
+        where = f" in {rows.size:,} of the rows" if rows.size < self._n else ""
+        counts = " and the ".join(str(len(networks[0].rows)) for networks in searches)
+        if len(searches) == 1:
+            return np.array(points), f"search start: all chains began at the {counts} features found{where}"
+        return np.array(
+            points
+        ), f"search start: the chains began at the {counts} features that two searches found{where}"
 
     def coordinates(self, points: np.ndarray) -> Arrays:
         points = points.reshape(-1, points.shape[-1])
@@ -76,7 +92,7 @@ class SampledNetwork:
         return fit_coordinates(self._prior, draws, X, self._n, self._readouts is not None)._asdict()
 
     def target(self, coordinates: Arrays) -> NetworkTarget:
-        rows = probe_rows(self._n)
+        rows = self.probes
         arrays = self._prepare(self._data.X[rows], self._data.y[rows])[0].T, Coordinates(**coordinates)
         with jax.enable_x64(self._dtype == "float64"):
             arrays = jax.device_put(jax.tree.map(lambda array: np.asarray(array, self._dtype), arrays))
@@ -84,7 +100,8 @@ class SampledNetwork:
         return NetworkTarget(self._prior, *given, self._blocks, *arrays)
 
     def watch(self, records: np.ndarray) -> Draws:
-        (points, log_likelihood, predictions), (*_, centre, scale) = split_records(records), self._scaling
+        points, log_likelihood, predictions = split_records(records, len(self.probes))
+        centre, scale = self._scaling.label_centre, self._scaling.label_scale
         return {
             "log_likelihood": log_likelihood - self._n * np.log(scale),
             **self._hyperparameters(unflatten(points, self._model.width)),
@@ -92,7 +109,8 @@ class SampledNetwork:
         }
 
     def name(self, points: np.ndarray) -> Named:
-        drawn, (centre, whitening, label_centre, scale) = unflatten(points, self._model.width), self._scaling
+        drawn = unflatten(points, self._model.width)
+        centre, whitening, label_centre, scale, _ = self._scaling
         weights, readouts = drawn.rows @ whitening.T, scale * drawn.readouts
         shown = self._hyperparameters(drawn) | {"features": self._features(drawn)}
         if self._readouts is None:
@@ -105,6 +123,9 @@ class SampledNetwork:
 
     def prior(self, count: int, rng: np.random.Generator) -> Named:
         return self.name(self._with_given(self._prior.draw(count, self._d, rng)).flat()[None])
+
+    def pointwise(self, draws: Draws, rows: np.ndarray) -> Iterator[np.ndarray]:
+        return fits_and_labels(self.labels, self._data.X, self._data.y, draws, rows)
 
     def _prepare(self, X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.column_stack([self._scaling.inputs(X), np.ones(len(X))]), self._scaling.labels(y)

@@ -1,13 +1,16 @@
 """The settings of a run of `infer`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from bayes_fl.inference._sampled import POOLED_PROBES, PROBES
 from bayes_fl.mcmc import SAMPLERS, ChainOptions
 from bayes_fl.utils import InputError, checked, choice, known_keys, positive, whole
 
 _NAMES = ["sampler", "chains", "min_ess", "max_rhat", "budget", "dtype", "max_draws", "seed"]
 FREE = ("budget", "min_ess", "max_rhat")  # a run that resumes may change these
+_POOLED_CHAINS = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +23,8 @@ class Options(ChainOptions):
     keep_weights: bool = True
     max_draws: int = checked(whole, 100, default=500)
     seed: int = checked(whole, 0, 2**63 - 1, default=0)
+    pooled: bool = False  # several chains, from two searches, whose predictions are compared at many rows
+    stops_early: bool = False  # when more draws would not change the verdict
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -28,9 +33,25 @@ class Options(ChainOptions):
             needed = int(4 * self.min_ess / self.chains + 0.999)
             raise InputError(f"An ESS of {self.min_ess:g} needs max_draws of at least {needed:,}, or more chains.")
 
+    @property
+    def probes(self) -> int:
+        return POOLED_PROBES if self.pooled else PROBES
+
     def settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _NAMES}
 
 
-def checked_options(given: dict[str, Any]) -> Options:
-    return Options(**known_keys("option", given, _NAMES))
+def checked_options(given: dict[str, Any], stored: Mapping[str, Any] | None = None) -> Options:
+    """Whoever asks for two chains, an ESS or an R-hat gets a run that those criteria alone end.
+
+    `stored` is the identity of a checkpoint, whose run keeps the rules under which it began.
+    """
+    named = known_keys("option", given, _NAMES)
+    is_classical = named.get("chains") == 2 or "min_ess" in named or "max_rhat" in named
+    if stored is None:
+        pooled = not is_classical
+        defaults = {"chains": _POOLED_CHAINS} if pooled else {}
+    else:
+        pooled = bool(stored.get("pooled"))
+        defaults = {name: stored[name] for name in ("chains", "dtype") if name in stored}
+    return Options(**defaults | named, pooled=pooled, stops_early=pooled and not is_classical)

@@ -1,8 +1,11 @@
-"""What each draw says of each row: predictions, intervals, and ArviZ's groups. Memory does not grow with the rows."""
+"""What each draw says of each row: predictions, intervals, and ArviZ's groups. Memory does not grow with the rows.
+
+`Labels` are run on padded blocks of rows, which suits only our own networks: they treat each row by itself.
+"""
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,11 +18,12 @@ from bayes_fl.mcmc import Draws
 
 MAX_ROWS, MAX_DRAWS = 10_000, 1000  # in ArviZ's groups; the draws are over all chains
 PRIOR_DRAWS = 100
-_PREDICTING = 256  # draws, over all chains
-_REPEATS = 16  # labels from each of them, for an interval
+PREDICTING = 256  # draws, over all chains
+REPEATS = 16  # labels from each of them, for an interval
 _ROWS, _DRAWS = 256, 64  # at once
 
 Quantity = Callable[[Any, Any, Any], Any]  # of a NumPyro distribution, the labels and a key; rows on its last axis
+Pointwise = Callable[[Draws, np.ndarray], Iterator[np.ndarray]]  # as `Sampled.pointwise`
 
 
 def _mean(law: Any, y: Any, key: Any) -> Any:
@@ -27,7 +31,7 @@ def _mean(law: Any, y: Any, key: Any) -> Any:
 
 
 def _labels(law: Any, y: Any, key: Any) -> Any:
-    return law.sample(key, (_REPEATS,))
+    return law.sample(key, (REPEATS,))
 
 
 def _fit_and_label(law: Any, y: Any, key: Any) -> Any:
@@ -60,45 +64,63 @@ def _by_rows(quantity: Quantity, labels: Labels, draws: Draws, X: np.ndarray, y:
         yield np.concatenate(parts)[:count, ..., : len(X) - first]
 
 
-def _thinned(draws: Draws, most: int) -> tuple[Draws, np.ndarray]:
+def thinned(draws: Draws, most: int) -> tuple[Draws, np.ndarray]:
     chains, count = next(iter(draws.values())).shape[:2]
     kept = spaced(count, most // chains)
     return {name: values[:, kept] for name, values in draws.items()}, kept
 
 
-def predict(labels: Labels, draws: Draws, X: np.ndarray) -> np.ndarray:
-    blocks = _by_rows(_mean, labels, _thinned(draws, _PREDICTING)[0], X, np.zeros(len(X)))
-    return np.concatenate([np.empty(0), *(block.mean(axis=0) for block in blocks)])
+class Predictor(NamedTuple):
+    labels: Labels
+    draws: Draws
+
+    def mean(self, X: np.ndarray) -> np.ndarray:
+        return np.concatenate([np.empty(0), *(block.mean(axis=0) for block in self._blocks(_mean, X))])
+
+    def quantiles(self, X: np.ndarray, levels: list[float]) -> np.ndarray:
+        """Of a fresh label at each row, with shape (level, row)."""
+        parts = [np.quantile(block, levels, axis=(0, 1)) for block in self._blocks(_labels, X)]
+        return np.hstack([np.empty((len(levels), 0)), *parts])
+
+    def _blocks(self, quantity: Quantity, X: np.ndarray) -> Iterator[np.ndarray]:
+        return _by_rows(quantity, self.labels, thinned(self.draws, PREDICTING)[0], X, np.zeros(len(X)))
 
 
-def quantiles(labels: Labels, draws: Draws, X: np.ndarray, levels: list[float]) -> np.ndarray:
-    """Of a fresh label at each row, with shape (level, row)."""
-    blocks = _by_rows(_labels, labels, _thinned(draws, _PREDICTING)[0], X, np.zeros(len(X)))
-    return np.hstack([np.empty((len(levels), 0)), *(np.quantile(block, levels, axis=(0, 1)) for block in blocks)])
+def fits_and_labels(
+    labels: Labels, X: np.ndarray, y: np.ndarray, draws: Draws, rows: np.ndarray
+) -> Iterator[np.ndarray]:
+    return _by_rows(_fit_and_label, labels, draws, X[rows], y[rows])
 
 
 def pointwise_groups(labels: Labels, posterior: Draws, prior: Draws, X: np.ndarray, y: np.ndarray) -> dict[str, Any]:
-    """ArviZ's groups that have a value for each row, under the name `y`.
+    """ArviZ's groups that have a value for each row, under the name `y`."""
+    pointwise = partial(fits_and_labels, labels, X, y)
+    fits, replicates = row_datasets(pointwise, posterior, y)
+    groups = {"log_likelihood": fits, "posterior_predictive": replicates, "observed_data": observed_data(y)}
+    return groups | ({"prior_predictive": row_datasets(pointwise, prior, y)[1]} if prior else {})
 
-    Of a larger table they hold a sample of the rows that depends on n alone, so that models can be compared on it.
-    """
+
+def observed_data(y: np.ndarray) -> xr.Dataset:
+    """Of a larger table it holds a sample of the rows that depends on n alone, so that models can be compared on it."""
     rows = some_rows(len(y), MAX_ROWS)
-    X, y = X[rows], y[rows].astype(float)
+    return xr.Dataset({"y": ("row", y[rows].astype(float))}, {"row": rows})
+
+
+def row_datasets(pointwise: Pointwise, draws: Draws, y: np.ndarray) -> tuple[xr.Dataset, xr.Dataset]:
+    """The log likelihood and a fresh label, for the rows of `observed_data`."""
+    rows = some_rows(len(y), MAX_ROWS)
+    draws, kept = thinned(draws, MAX_DRAWS)
+    chains = len(next(iter(draws.values())))
     # float32 halves the file, unless the labels' offset would take its digits.
-    dtype = np.float32 if abs(y.mean()) < 100 * y.std() else np.float64
-
-    def datasets(draws: Draws) -> list[xr.Dataset]:
-        draws, kept = _thinned(draws, MAX_DRAWS)
-        shape = (*next(iter(draws.values())).shape[:2], len(y))
-        found, first = [np.empty(shape, np.float32), np.empty(shape, dtype)], 0
-        for block in _by_rows(_fit_and_label, labels, draws, X, y):
-            for index, whole in enumerate(found):
-                with np.errstate(over="ignore"):  # a draw from a wide prior
-                    whole.reshape(-1, len(y))[:, first : first + _ROWS] = block[:, index]
-            first += _ROWS
-        coords = {"chain": np.arange(shape[0]), "draw": kept, "row": rows}
-        return [xr.Dataset({"y": (tuple(coords), values)}, coords) for values in found]
-
-    groups = dict(zip(("log_likelihood", "posterior_predictive"), datasets(posterior), strict=True))
-    groups["observed_data"] = xr.Dataset({"y": ("row", y)}, {"row": rows})
-    return groups | ({"prior_predictive": datasets(prior)[1]} if prior else {})
+    has_offset = abs(y.mean(dtype=float)) >= 100 * y.std(dtype=float)
+    fits = np.empty((chains, len(kept), len(rows)), np.float32)
+    labels = np.empty(fits.shape, np.float64 if has_offset else np.float32)
+    first = 0
+    for block in pointwise(draws, rows):
+        last = first + block.shape[-1]
+        with np.errstate(over="ignore"):  # a draw from a wide prior
+            fits[..., first:last] = block[:, 0].reshape(chains, len(kept), -1)
+            labels[..., first:last] = block[:, 1].reshape(chains, len(kept), -1)
+        first = last
+    coords = {"chain": np.arange(chains), "draw": kept, "row": rows}
+    return xr.Dataset({"y": (tuple(coords), fits)}, coords), xr.Dataset({"y": (tuple(coords), labels)}, coords)

@@ -9,11 +9,12 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from bayes_fl.inference import _pointwise
 from bayes_fl.inference._data import checked_inputs
+from bayes_fl.inference._function import Form, OwnFunction
 from bayes_fl.inference._model import Model, activation_of
 from bayes_fl.inference._network import NetworkLabels
-from bayes_fl.inference._own_model import OwnLabels
+from bayes_fl.inference._own_predictions import Fitted, OwnPredictor
+from bayes_fl.inference._pointwise import Predictor
 from bayes_fl.inference._sampled import Labels
 from bayes_fl.model import get_activation, is_built_in
 from bayes_fl.utils import (
@@ -33,7 +34,7 @@ from bayes_fl.utils import (
 FORMAT_VERSION = 1
 _HEADER = "bayes_fl_inference"
 SLASH = "%2F"  # stands for the "/" in a NumPyro site's name, which netCDF keeps for its groups
-_SHOWN = ("noise_var", "beta", "features", "elpd_loo", "converged", "label")
+_SHOWN = ("noise_var", "beta", "features", "elpd_loo", "converged", "predictions_converged", "label")
 
 Interval = tuple[float, float] | None
 
@@ -51,9 +52,12 @@ class Inference:
         features: The number of units that are strong enough for the data to tell them from noise.
         elpd_loo: The log predictive density of each row left out in turn, summed, by ArviZ's PSIS. Higher is better.
             It is None after fewer than 32 draws.
-        converged: Whether every check passed; `reasons` lists those that did not.
+        converged: Whether every check passed, so that the parameters can be quoted; `reasons` lists those that did not.
+        predictions_converged: Whether the chains predict alike, so that the predictions can be quoted even if the
+            chains are in different modes.
         warnings: Doubts that do not fail the verdict, and advice.
-        diagnostics: R-hat and ESS of what the verdict watches, divergences and the step size.
+        diagnostics: R-hat and ESS of what the verdict watches, divergences, the step size, and a typical
+            prediction's posterior standard deviation and standard error.
         label: The start. Quote it with the numbers.
         gradients: Gradient evaluations over all chains, with the warm-up and without the search.
     """
@@ -67,6 +71,7 @@ class Inference:
     elpd_loo: float | None
     elpd_loo_se: float | None
     converged: bool
+    predictions_converged: bool = False
     reasons: tuple[str, ...]
     failed_checks: tuple[str, ...] = ()
     warnings: tuple[str, ...]
@@ -78,7 +83,7 @@ class Inference:
     seconds: float
     settings: dict[str, Any]
     _groups: dict[str, xr.Dataset]
-    _labels: Labels | None
+    _labels: Labels | OwnFunction | None
 
     def __repr__(self) -> str:
         return f"Inference({', '.join(f'{name}={getattr(self, name)!r}' for name in _SHOWN)})"
@@ -94,6 +99,8 @@ class Inference:
         lines = {name: with_interval(getattr(self, name), ends) for name, ends in intervals.items() if ends}
         if self.elpd_loo is not None:
             lines["elpd_loo"] = f"{self.elpd_loo:,.1f} \u00b1 {self.elpd_loo_se:,.1f}"
+        if not self.converged:
+            lines["predictions"] = "converged" if self.predictions_converged else "NOT CONVERGED"
         title = f"Inference by {self.sampler.upper()}, after {self.gradients:,} gradients"
         return notebook_table(title, lines | {"start": self.label}, self.warnings, self.reasons)
 
@@ -102,14 +109,14 @@ class Inference:
         return plain({name: value for name, value in vars(self).items() if not name.startswith("_")})
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """The posterior mean of the label at each row, from up to 256 draws."""
-        return _pointwise.predict(*self._at(X))
+        """The posterior mean of the label at each row, from up to 256 draws; its centre if the law has no mean."""
+        return self._predictor().mean(self._inputs(X))
 
     def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
         """The lower and upper ends of an interval that holds a fresh label with probability `level`."""
         if positive("level", level) >= 1:
             raise InputError(f"level must lie between 0 and 1, not {level!r}.")
-        low, high = _pointwise.quantiles(*self._at(X), [(1 - level) / 2, (1 + level) / 2])
+        low, high = self._predictor().quantiles(self._inputs(X), [(1 - level) / 2, (1 + level) / 2])
         return low, high
 
     def to_arviz(self) -> Any:
@@ -129,25 +136,40 @@ class Inference:
         stored = json.loads(groups["posterior"].attrs[_HEADER])["summary"]
         values = {one.name: stored[one.name] for one in fields(Inference) if one.name in stored}
         values = {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
-        loaded = Inference(**values, _groups=groups, _labels=_stored_labels(stored["settings"]["model"], model))
-        if model is not None:
-            loaded._require_same_predictions()
+        values.setdefault("predictions_converged", values["converged"])  # release 0.2 had one verdict for both
+        loaded = Inference(**values, _groups=groups, _labels=_stored_labels(stored["settings"], model))
+        if model is not None and not loaded._predicts_as_saved():
+            raise InputError("The model given does not predict what the saved one did.")
         return loaded
 
-    def _at(self, X: ArrayLike) -> tuple[Labels, dict[str, np.ndarray], np.ndarray]:
+    def _inputs(self, X: ArrayLike) -> np.ndarray:
+        return checked_inputs(X, self.settings["data"]["columns"], self.settings["data"]["d"])
+
+    def _predictor(self) -> Predictor | OwnPredictor:
         if self._labels is None:
             raise InputError("To predict with your own code, give the model again: Inference.load(path, model=...).")
+        if isinstance(self._labels, OwnFunction):
+            return OwnPredictor(self._labels, self.draws, self._fitted())
         if isinstance(self._labels, NetworkLabels):
             self._labels.activation.require_unchanged()
-        data = self.settings["data"]
-        return self._labels, self.draws, checked_inputs(X, data["columns"], data["d"])
+        return Predictor(self._labels, self.draws)
 
-    def _require_same_predictions(self) -> None:
-        labels, draws, X = self._at(self._groups["constant_data"]["probe_inputs"].to_numpy())
-        last = {name: values[:1, -1:] for name, values in draws.items()}
+    def _fitted(self) -> Fitted:
+        probes = self._groups["constant_data"]
+        labels = self._groups["observed_data"]["y"].to_numpy()
+        inputs = probes["probe_inputs"].to_numpy()
+        # Release 0.2 stored no labels of the probes, and its models had to run without any.
+        probe_labels = probes["probe_labels"].to_numpy() if "probe_labels" in probes else np.resize(labels, len(inputs))
+        return Fitted(self.settings["data"]["n"], labels, inputs, probe_labels)
+
+    def _predicts_as_saved(self) -> bool:
+        predictor = self._predictor()
+        if isinstance(predictor, OwnPredictor):
+            return predictor.is_the_fitted_model()
+        last = {name: values[:1, -1:] for name, values in predictor.draws.items()}
         stored = last["prediction"].ravel()
-        if not np.allclose(_pointwise.predict(labels, last, X), stored, rtol=1e-5, atol=1e-3 * stored.std()):
-            raise InputError("The model given does not predict what the saved one did.")
+        found = predictor._replace(draws=last).mean(self._fitted().probe_inputs)
+        return np.allclose(found, stored, rtol=1e-5, atol=1e-3 * stored.std())
 
     def _content(self) -> bytes:
         # netCDF has no attributes that are None, bool or dict, so all the metadata is one JSON string.
@@ -156,14 +178,16 @@ class Inference:
                 "format_version": FORMAT_VERSION,
                 _HEADER: json.dumps({"version": __version__, "summary": self.summary()}),
                 "verdict": "converged" if self.converged else "NOT CONVERGED: " + "; ".join(self.reasons),
+                "predictions": "converged" if self.predictions_converged else "NOT CONVERGED",
                 "label": self.label,
             }
         )
         return netcdf_content(self._groups | {"posterior": posterior})
 
 
-def _stored_labels(settings: dict[str, Any], model: Any) -> Labels | None:
-    """Opening a file never imports the module that it names."""
+def _stored_labels(run: dict[str, Any], model: Any) -> Labels | OwnFunction | None:
+    """For a run with these settings. Opening a file never imports the module that it names."""
+    settings = run["model"]
     is_own = "function" in settings
     if model is None:
         if is_own or not is_built_in(settings["activation"]):
@@ -171,4 +195,7 @@ def _stored_labels(settings: dict[str, Any], model: Any) -> Labels | None:
         return NetworkLabels(get_activation(settings["activation"], settings["remove_linear"]))
     if not (callable(model) if is_own else isinstance(model, Model)):
         raise InputError(f"The saved result is of {'a NumPyro function' if is_own else 'a Model'}, not of {model!r}.")
-    return OwnLabels(model, settings["observed"], settings["latent"]) if is_own else NetworkLabels(activation_of(model))
+    if not is_own:
+        return NetworkLabels(activation_of(model))
+    form = Form(**settings.get("form", {}))
+    return OwnFunction(model, settings["observed"], settings["latent"], run["options"]["dtype"], form)

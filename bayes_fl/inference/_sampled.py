@@ -1,13 +1,15 @@
 """What `infer` asks of a model. A `Model` and a user's NumPyro function each answer in their own way."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from bayes_fl.mcmc import Draws
+from bayes_fl.verdict import Finding
 
-PROBES = 16  # rows of the data whose predictions the verdict watches
+PROBES = 16  # rows of the data whose predictions must each have a good R-hat and ESS
+POOLED_PROBES = 64  # those and further ones, over which the scatter between chains is averaged
 MONITORS = {"total_log_likelihood": "log_likelihood", "prediction": "prediction"}  # in the result: as watched
 
 Arrays = dict[str, np.ndarray]
@@ -24,8 +26,11 @@ class Named(NamedTuple):
 class Sampled(Protocol):
     """A model with its data. A *point* is a flat vector of its unknowns, whatever coordinates a chain moves in."""
 
-    labels: Labels
+    labels: Any  # what a result predicts with: `Labels`, or the user's function
+    probes: np.ndarray  # the rows whose predictions are recorded
     watched: tuple[str, ...]  # the scalars among what `watch` returns
+    unwatched: tuple[str, ...]  # a user's unknowns that are arrays
+    doubts: tuple[Finding, ...]  # those that are known before any draw
     axes: dict[str, tuple[str, ...]]  # their names, for those unknowns that have any
     work: float  # of one gradient, in multiplications
 
@@ -49,12 +54,15 @@ class Sampled(Protocol):
     def prior(self, count: int, rng: np.random.Generator) -> Named:
         """One chain of draws from the prior."""
 
+    def pointwise(self, draws: Draws, rows: np.ndarray) -> Iterator[np.ndarray]:
+        """The log likelihood and a fresh label at these rows, in blocks of shape (draw, 2, some rows)."""
 
-def split_records(records: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+
+def split_records(records: np.ndarray, probes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The points, log likelihoods and predictions, in float64."""
     records = records.astype(float)
-    return records[..., : -PROBES - 1], records[..., -PROBES - 1], records[..., -PROBES:]
+    return records[..., : -probes - 1], records[..., -probes - 1], records[..., -probes:]
 
 
-def probe_rows(n: int) -> np.ndarray:
-    return np.resize(np.random.default_rng(n).choice(n, min(n, PROBES), replace=False), PROBES)
+def probe_rows(n: int, count: int) -> np.ndarray:
+    return np.resize(np.random.default_rng(n).choice(n, min(n, count), replace=False), count)

@@ -4,10 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_fl.inference._data import Data
+from bayes_fl.inference._columns import is_constant, listed, resolution
+from bayes_fl.inference._data import Data, some_rows
 from bayes_fl.utils import InputError
+from bayes_fl.verdict import Finding
 
-_NULL = 1e-9  # a direction with less of the largest variance is a column that repeats others, up to rounding
+_WEAK = 1e-9  # of the largest variance: a direction with less may be the rounding of a column that repeats others
+_EXACT = 1e-14  # of the columns' sizes: a direction that varies by less is an exact repetition
+_PART = 0.05  # of a direction's largest weight: a column with less is not named as a part of it
+_FLOAT32_REACH = 256.0  # a column may be this many times larger than what it alone says; 16 bits are then left
+_COMPARED_ROWS, _COMPARED_COLUMNS = 4096, 512
 
 
 class Scaling(NamedTuple):
@@ -15,6 +21,7 @@ class Scaling(NamedTuple):
     whitening: np.ndarray  # (column, independent direction)
     label_centre: float
     label_scale: float
+    doubts: tuple[Finding, ...] = ()  # about what was left out
 
     def inputs(self, X: np.ndarray) -> np.ndarray:
         return (X - self.centre) @ self.whitening
@@ -23,12 +30,20 @@ class Scaling(NamedTuple):
         return (np.asarray(y, float) - self.label_centre) / self.label_scale
 
 
-def fit_scaling(data: Data) -> Scaling:
-    """The prior is then the same however the columns are shifted, scaled or mixed."""
-    n, centre, label_centre = len(data.y), data.X.mean(axis=0, dtype=float), float(data.y.mean(dtype=float))
-    varies, covariance, variance = np.ptp(data.X, axis=0) > 0, np.zeros((centre.size, centre.size)), 0.0
+def fit_scaling(data: Data, by_digits: bool = True) -> Scaling:
+    """The prior is then the same however the columns are shifted, scaled or mixed.
+
+    What is only rounding is left out. A checkpoint of release 0.2 needs the scaling that it was made with, which did
+    not look at the digits: it kept every column that varied at all, and no weak direction.
+    """
+    n = len(data.y)
+    centre = data.X.mean(axis=0, dtype=float)
+    label_centre = float(data.y.mean(dtype=float))
+    differs = np.ptp(data.X, axis=0) > 0
+    varies = np.array([not is_constant(column) for column in data.X.T]) if by_digits else differs
     if not varies.any():
         raise InputError("Every column of X is constant.")
+    covariance, variance = np.zeros((centre.size, centre.size)), 0.0
     with np.errstate(all="ignore"):
         for X, y in data.blocks():
             covariance += (X - centre).T @ (X - centre) / n
@@ -36,9 +51,53 @@ def fit_scaling(data: Data) -> Scaling:
         inverse = np.where(varies, np.diag(covariance) ** -0.5, 0)
     if not (np.isfinite(covariance).all() and np.isfinite(inverse).all() and 0 < variance < np.inf):
         raise InputError("The squares of the data overflow or vanish. Rescale the columns.")
+
     values, vectors = np.linalg.eigh(covariance * inverse * inverse[:, None])
-    kept = values > _NULL * values[-1]
+    kept = values > _WEAK * values[-1]
     whitening = vectors[:, kept] / np.sqrt(values[kept])
     if kept.all():  # the symmetric root does not depend on the signs that LAPACK gives the eigenvectors
         whitening = whitening @ vectors.T
-    return Scaling(centre, inverse[:, None] * whitening, label_centre, float(np.sqrt(variance)))
+    doubts = []
+    if constant := [data.column_name(index) for index in np.flatnonzero(differs & ~varies)]:
+        doubts.append(Finding("rounding", f"left out as constant up to rounding: column {listed(constant)}"))
+    if by_digits and kept.sum() < varies.sum():
+        finer, rounded = _above_rounding(data, centre, inverse)
+        whitening = finer if finer.shape[1] > whitening.shape[1] else whitening
+        if rounded:
+            sentence = f"columns {listed(rounded)} repeat one another but for their last digits, which are left out"
+            doubts.append(Finding("rounding", sentence))
+    return Scaling(centre, inverse[:, None] * whitening, label_centre, float(np.sqrt(variance)), tuple(doubts))
+
+
+def _above_rounding(data: Data, centre: np.ndarray, inverse: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """The whitening of all directions that vary by more than rounding does, and the columns of those that do not.
+
+    A covariance has lost half the digits, so this takes the singular values of the standardised columns themselves.
+    """
+    triangle = np.empty((0, centre.size + 1))
+    for X, y in data.blocks():
+        block = np.column_stack([np.ones(len(y)), (X - centre) * inverse])  # the ones absorb the centre's rounding
+        triangle = np.linalg.qr(np.vstack([triangle, block]), mode="r")
+    _, sds, directions = np.linalg.svd(triangle[1:, 1:] / np.sqrt(len(data.y)), full_matrices=False)
+    steps = np.array([resolution(column) for column in data.X.T]) * inverse
+    sizes = np.array([np.abs(column).max() for column in data.X.T]) * inverse
+    is_inexact = sds > _EXACT * max(1.0, np.linalg.norm(sizes))
+    kept = (sds**2 > _WEAK * sds[0] ** 2) | (is_inexact & (sds > np.linalg.norm(directions * steps, axis=1)))
+    weights = np.abs(directions[is_inexact & ~kept])
+    parts = np.any(weights > _PART * weights.max(axis=1, keepdims=True), axis=0)
+    return directions[kept].T / sds[kept], [data.column_name(index) for index in np.flatnonzero(parts)]
+
+
+def beyond_float32(data: Data) -> list[str]:
+    """The columns that are so much larger than what they add to the others that float32 would blur it."""
+    rows = some_rows(len(data.y), _COMPARED_ROWS)
+    table = np.column_stack([data.X[rows], data.y[rows]]).astype(float)
+    names = [*(f"column {data.column_name(index)}" for index in range(data.X.shape[1])), "the target"]
+    with np.errstate(all="ignore"):
+        sizes = np.sqrt(np.mean(table**2, axis=0))
+        gains = np.array([0.0 if is_constant(column) else 1 / column.std() for column in table.T])
+    can_whiten = np.isfinite(sizes * gains).all() and gains[-1] > 0
+    if can_whiten and table.shape[1] <= min(_COMPARED_COLUMNS, len(table) / 2):
+        whitening = fit_scaling(Data(table, table[:, -1], None)).whitening
+        gains = np.maximum(gains, np.linalg.norm(whitening, axis=1))
+    return [name for name, size, gain in zip(names, sizes, gains, strict=True) if not size * gain <= _FLOAT32_REACH]

@@ -14,6 +14,7 @@ from bayes_fl.verdict import Finding
 
 _STAGES = (1, 2, 4)  # their shares of the gradients
 _GRADIENTS = 4200  # of each chain, over all stages; at most a quarter of the budget
+_POOLED_SHARES = 2  # pooled chains fit the same coordinates, so each needs only a part of that
 _MAX_STRETCH = 8.0
 _PREFIX = "coordinates/"
 _NEVER = Finding("too_short", "a stage of the warm-up spends its whole share")
@@ -53,7 +54,8 @@ def warm_up(
     rng: np.random.Generator,
     report: Callable[[float, str], None],
 ) -> WarmUp:
-    total = min(_GRADIENTS * options.chains, (options.budget or 0) // 4)
+    each = _GRADIENTS // _POOLED_SHARES if options.pooled else _GRADIENTS
+    total = min(each * options.chains, (options.budget or 0) // 4)
     coordinates, stretch, gradients = sampled.coordinates(points[:, None]), 1.0, 0
     for share in _STAGES:
         report(gradients / max(total, 1), f"fitting the coordinates, {gradients:,} gradients")
@@ -63,7 +65,7 @@ def warm_up(
         state, _ = run_chains(
             target, positions(target, points, options.dtype), observables, stage, rng, stretch=stretch
         )
-        drawn = split_records(state.trace.arrays["weights"])[0]
+        drawn = split_records(state.trace.arrays["weights"], len(sampled.probes))[0]
         coordinates, points, gradients = sampled.coordinates(drawn), drawn[:, -1], gradients + state.gradients
         stretch = _spread(sampled.target(coordinates), drawn, options.dtype)
     return WarmUp(coordinates, points, stretch, gradients)
