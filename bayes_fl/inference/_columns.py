@@ -54,6 +54,8 @@ def suspect_cells(data: Data) -> Iterator[Finding]:
             "wild_cell",
             f"a value lies far from all others, and counts as a number even if it marks a missing one: {listed(wild)}",
         )
+    if _ends_in_sum(data.y) and any(map(_ends_in_sum, data.X.T)):
+        yield Finding("wild_cell", "the last row holds the sums of the others: remove it if it is a row of totals")
     if coarse := [name for name, column in columns.items() if _is_coarse(column)]:
         yield Finding(
             "rounding",
@@ -82,6 +84,10 @@ def _wild_values(column: np.ndarray) -> list[float]:
             if np.ptp(usual) and gap > max(_WILD_SDS * usual.std(), _WILD_RANGES * np.ptp(usual)):
                 wild.append(float(value))
     return wild
+
+
+def _ends_in_sum(column: np.ndarray) -> bool:
+    return bool(column[-1]) and bool(np.isclose(column[-1], column[:-1].sum(dtype=float), rtol=1e-4, atol=0))
 
 
 def _is_coarse(column: np.ndarray) -> bool:

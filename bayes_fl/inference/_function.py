@@ -95,7 +95,7 @@ def apart_from_other_precision(dtype: str) -> Iterator[None]:
 class Sites(NamedTuple):
     observed: str
     latent: Shapes
-    deterministic: Shapes
+    deterministic: dict[str, tuple[int, ...] | None]  # None for a value that is no array of real numbers
     weighted: bool  # whether a row adds anything but its own log likelihood to the log density
 
 
@@ -145,13 +145,18 @@ def _sites(function: Function, arguments: Any) -> Sites:
         point = unconstrain_fn(function, (X, y), {}, latent)
         jax.grad(lambda point: potential_energy(function, (X, y), {}, point))(point)
         values = constrain_fn(function, (X, y), {}, point, return_deterministic=True)
-        derived = {name: np.shape(values[name]) for name in trace if name in values and name not in latent}
+        derived = {name: _shape(values[name]) for name in trace if name in values and name not in latent}
         others = [site for name, site in samples.items() if site["is_observed"] and name != observed]
         weighted = samples[observed]["scale"] is not None or any(site["fn"].batch_shape == y.shape for site in others)
         found.append(Sites(observed, {name: np.shape(value) for name, value in latent.items()}, derived, weighted))
 
     jax.eval_shape(run, arguments)
     return found[0]
+
+
+def _shape(value: Any) -> tuple[int, ...] | None:
+    is_array = isinstance(value, jax.Array | np.ndarray | np.number | int | float)
+    return np.shape(value) if is_array and jax.numpy.result_type(value).kind in "fiub" else None
 
 
 def _observed_site(samples: dict[str, Any], y: Any) -> str:

@@ -26,6 +26,7 @@ from bayes_fl.search import Kernel
 _SEARCHED = 50_000  # rows; or 5 for each weight, if that is more
 _POOLED_SEARCHES = 2  # chains from one search share its mistakes, and their scatter cannot show that
 _FISHER_ROWS, _FISHER_DRAWS = 2048, 32
+_BLUR = 0.01  # of a unit's argument, whose scale is about 1
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,15 @@ class NetworkLabels:
     def __call__(self, draw: dict[str, Any], X: Any) -> dist.Distribution:
         hidden = self.activation(X @ draw["weights"].T + draw["biases"][None])
         return dist.Normal(hidden @ draw["readouts"] + draw["intercept"], jnp.sqrt(draw["noise_var"]))
+
+
+def blurred_columns(X: np.ndarray, weights: np.ndarray) -> list[int]:
+    """Those whose rounding to float32 is enough to move units with these weights, of shape (..., column)."""
+    if X.dtype != np.float32 or not len(X):
+        return []
+    steps = np.spacing(np.maximum(X.max(axis=0), -X.min(axis=0)))
+    gains = np.sqrt(np.mean(weights.reshape(-1, X.shape[1]) ** 2, axis=0))
+    return np.flatnonzero(steps * gains > _BLUR).tolist()
 
 
 class SampledNetwork:

@@ -18,7 +18,7 @@ from numpyro.infer.util import constrain_fn, potential_energy, unconstrain_fn
 from bayes_fl.inference._columns import listed
 from bayes_fl.inference._curvature import Height, climb, fit_mixing, fit_scales
 from bayes_fl.inference._data import Data
-from bayes_fl.inference._function import Form, Function, OwnFunction, Shapes, examine, numpyro_settings
+from bayes_fl.inference._function import Form, Function, OwnFunction, Sites, examine, numpyro_settings
 from bayes_fl.inference._laws import fresh_labels, log_likelihoods, watched_predictions
 from bayes_fl.inference._options import Options
 from bayes_fl.inference._own_predictions import over_draws
@@ -29,7 +29,7 @@ from bayes_fl.numerics import matmul
 from bayes_fl.utils import InputError, unknown
 from bayes_fl.verdict import Finding
 
-_MAX_DERIVED = 2 * 10**7  # numbers in the draws of one deterministic site
+_MAX_DERIVED = 10**7  # numbers in the draws of one deterministic site
 _TRIES, _RADIUS = 100, 2.0  # of a random start; they are NumPyro's
 _AXES = ("chain", "draw", "probe")
 
@@ -105,7 +105,7 @@ class SampledFunction:
         if options.sampler == "mclmc" and self._reference.size < 2:
             raise InputError("The sampler mclmc needs at least two unknowns, and this model has one. Use hmc or nuts.")
         self._joint = Joint(own, unravel, arguments)
-        self._derived = _storable(self._sites.latent, self._sites.deterministic, options.chains * options.max_draws)
+        self._derived = _storable(self._sites, options.chains * options.max_draws)
         self._scalars = {f"site {name}": int(place.item()) for name, place in places.items() if place.size == 1}
         self.watched: tuple[str, ...] = ("log_likelihood", *self._scalars)
         self.unwatched = tuple(name for name, place in places.items() if place.size > 1)
@@ -231,8 +231,8 @@ class SampledFunction:
         if left_out := [repr(name) for name in self._sites.deterministic if name not in self._derived]:
             yield Finding(
                 "incomplete",
-                f"the deterministic site {listed(left_out)} is left out of the draws, since it is too large or the "
-                "result needs its name",
+                f"the deterministic site {listed(left_out)} is left out of the draws, since it is too large, is "
+                "no array, or has a name that the result needs",
             )
         if self._sites.weighted:
             yield Finding(
@@ -254,8 +254,10 @@ def _initial(own: OwnFunction, arguments: Any, seed: Array, given: Arrays) -> di
     return unconstrain_fn(own.function, tuple(arguments), {}, {name: trace[name]["value"] for name in own.latent})
 
 
-def _storable(latent: Shapes, deterministic: Shapes, draws: int) -> list[str]:
+def _storable(sites: Sites, draws: int) -> list[str]:
     """The deterministic sites that the result can hold. A latent one that it cannot hold is refused."""
+    latent = sites.latent
+    deterministic = {name: shape for name, shape in sites.deterministic.items() if shape is not None}
     own_axes = [f"{name}_dim_{axis}" for name, shape in (latent | deterministic).items() for axis in range(len(shape))]
     taken = {*MONITORS, *_AXES, *own_axes, "", ".", ".."}
     for name in latent:

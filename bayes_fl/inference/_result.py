@@ -1,6 +1,7 @@
 """The result of `infer`, and its file."""
 
 import json
+import warnings
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,11 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from bayes_fl.inference._columns import listed
 from bayes_fl.inference._data import checked_inputs
 from bayes_fl.inference._function import Form, OwnFunction
 from bayes_fl.inference._model import Model, activation_of
-from bayes_fl.inference._network import NetworkLabels
+from bayes_fl.inference._network import NetworkLabels, blurred_columns
 from bayes_fl.inference._own_predictions import Fitted, OwnPredictor
 from bayes_fl.inference._pointwise import Predictor
 from bayes_fl.inference._sampled import Labels
@@ -143,7 +145,12 @@ class Inference:
         return loaded
 
     def _inputs(self, X: ArrayLike) -> np.ndarray:
-        return checked_inputs(X, self.settings["data"]["columns"], self.settings["data"]["d"])
+        columns = self.settings["data"]["columns"]
+        inputs = checked_inputs(X, columns, self.settings["data"]["d"])
+        if isinstance(self._labels, NetworkLabels) and (blurred := blurred_columns(inputs, self.draws["weights"])):
+            names = [repr(columns[index] if columns else index) for index in blurred]
+            warnings.warn(f"The fit needs more digits of column {listed(names)} than float32 holds.", stacklevel=3)
+        return inputs
 
     def _predictor(self) -> Predictor | OwnPredictor:
         if self._labels is None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 SEPARATORS = {",": ",", ";": ";", "|": "|", "tab": "\t", "space": " "}
 _SAMPLE = 50  # rows that the separator is found from
+_SKIP = "If there are lines above the header, give their number with --skip-lines."
 
 
 class LayoutError(ValueError):
@@ -56,10 +57,7 @@ def find_separator(text: str, first_line: int, decimal: str) -> str:
         splitting = [separator for separator in splitting if separator != unlikely] or splitting
     found = [separator for separator in splitting if separator in fitting] or splitting
     if not found:
-        raise LayoutError(
-            f"no separator splits both line {first_line} and a row below it into columns",
-            "If there are lines above the names of the columns, give their number with --skip-lines.",
-        )
+        raise LayoutError(f"no separator splits both line {first_line} and a row below it into columns", _SKIP)
     if len(found) > 1:
         raise LayoutError(f"its separator could be {' or '.join(map(repr, found))}", "Name it with --separator.")
     return found[0]
@@ -82,11 +80,13 @@ def column_names(header: Record, first_row: Record, row_labels: bool) -> list[st
 
 
 def misaligned(line: int, cells: int, names: int) -> LayoutError:
-    cause = f"line {line} has {cells} cells, but the header names {names} columns"
+    cause = f"line {line} has {cells} cells, but the header names {names}"
     if cells < names:
-        return LayoutError(cause, "Fill in what is missing, or quote a name that holds the separator.")
+        return LayoutError(
+            cause, f"{_SKIP} Otherwise fill in what is missing, or quote a name that holds the separator."
+        )
     return LayoutError(
         cause,
-        "If each row begins with a label that has no name, as R writes them, give --row-labels. If the header is "
-        "further down, give --skip-lines. Otherwise name every column, and quote a cell that holds the separator.",
+        f"{_SKIP} If each row begins with a label that has no name, as R writes them, give --row-labels. "
+        "Otherwise name every column, and quote a cell that holds the separator.",
     )

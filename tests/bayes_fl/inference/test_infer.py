@@ -45,7 +45,7 @@ def saved(fit, tmp_path):
 
 
 def test_results_are_in_the_users_units(fit):
-    assert fit.converged and fit.features_interval == (3, 3)
+    assert fit.converged and fit.predictions_converged and fit.features_interval == (3, 3)
     assert abs(fit.noise_var - 25) < 4 * fit.draws["noise_var"].std() < 10
     test = in_units(ALL_X[600:])
     error = np.mean(
@@ -57,6 +57,8 @@ def test_results_are_in_the_users_units(fit):
     assert covered == pytest.approx(0.8, abs=4 * np.hypot(0.4 / 2000**0.5, 0.45 / 1200**0.5))  # test rows; noise_var
     with pytest.raises(InputError, match="lacks the column 'c'"):
         fit.predict(test.drop(columns="c"))
+    with pytest.warns(UserWarning, match="more digits of column 'b'"):
+        fit.predict(test.assign(b=test["b"] + 1e7).astype(np.float32))
 
 
 def test_arviz_has_every_group_and_agrees_on_loo(fit, saved):
@@ -163,7 +165,7 @@ def test_a_numpyro_regression_has_its_gaussian_posterior(sampler, tmp_path):
         (lambda X: dist.Normal(), False, "one site with obs=y"),
         (lambda X: dist.Bernoulli(0.5), True, "'a' is discrete"),
         (lambda X: dist.Normal(X[:, 0]), True, "a value for each row"),
-        (lambda X: dist.Normal(float(X[0, 0])), True, "must run under jax.jit"),
+        (lambda X: dist.Normal(float(numpyro.sample("b", dist.Normal()))), True, "must run under jax.jit"),
     ],
 )
 def test_a_numpyro_model_that_cannot_work_is_refused(latent, observed, message):
