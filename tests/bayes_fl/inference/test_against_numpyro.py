@@ -135,15 +135,6 @@ CASES = {
 QUICK = support_sum_and_mask
 
 
-@pytest.fixture(autouse=True)
-def quick_compilation():
-    """These models are so small that nearly all their time is the compiler's."""
-    before = jax.config.read("jax_disable_most_optimizations")
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", before)
-
-
 def means_and_errors(draws):
     """Of each element of an array of shape (chain, draw, ...)."""
     elements = np.moveaxis(np.reshape(draws, (*draws.shape[:2], -1)), 2, 0)
@@ -187,8 +178,11 @@ def stock_labels(model, draws, inputs, labels):
     # A model that reads its labels gets them, and is kept from observing them.
     free = numpyro.handlers.uncondition(model) if model is prior_from_labels else model
     given = labels if model is prior_from_labels else None
-    predictive = Predictive(free, repeated, return_sites=["y"], parallel=True)
-    found = jax.jit(lambda key: predictive(key, inputs, given)["y"])(jax.random.key(1))
+
+    def predict(draws):
+        return Predictive(free, draws, return_sites=["y"], parallel=True)(jax.random.key(1), inputs, given)["y"]
+
+    found = jax.jit(predict)(repeated)
     return np.asarray(found, float).reshape(-1, REPEATS, len(inputs))
 
 
@@ -227,5 +221,7 @@ def test_it_agrees_with_stock_numpyro(model, tmp_path):
         gaps["predictions"] = (loaded.predict(new) - theirs) / np.hypot(our_se, their_se)
 
     worst = {name: round(float(np.abs(gap).max()), 1) for name, gap in gaps.items()}
-    print(f"{model.__name__}: {fit.gradients:,} gradients, {fit.warning_codes}, gaps in standard errors {worst}")
+    print(
+        f"{fit.settings['model']['function']}: {fit.gradients:,} gradients, {fit.warning_codes}, gaps in standard errors {worst}"
+    )
     assert all(gap < 4 for gap in worst.values()), worst

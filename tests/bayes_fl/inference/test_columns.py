@@ -22,7 +22,9 @@ def said(findings):
     return " ".join(finding.sentence for finding in findings)
 
 
-@pytest.mark.parametrize(("start", "difference"), [(START, np.round(150 * B)), (1e9 * (START + A), 1e7 * B), (Y, 1e-9 * B)])
+@pytest.mark.parametrize(
+    ("start", "difference"), [(START, np.round(150 * B)), (1e9 * (START + A), 1e7 * B), (Y, 1e-9 * B)]
+)
 def test_a_small_difference_of_large_columns_is_kept(start, difference):
     data = table(B + A, start=start, end=start + difference, again=start)
     scaling = fit_scaling(data)
