@@ -19,7 +19,7 @@ class Data(NamedTuple):
     columns: tuple[str, ...] | None  # if X had names for them
     kinds: tuple[str, str] = ("f", "f")  # NumPy's letters for the types in which X and y were given
 
-    def column_name(self, index: int) -> str:
+    def column_name(self, index: int | np.integer) -> str:
         return repr(self.columns[index] if self.columns else int(index))
 
     def blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -48,6 +48,7 @@ def checked_options(given: dict[str, Any], stored: Mapping[str, Any] | None = No
     """
     named = known_keys("option", given, _NAMES)
     is_classical = named.get("chains") == 2 or "min_ess" in named or "max_rhat" in named
+    defaults: dict[str, Any]
     if stored is None:
         pooled = not is_classical
         defaults = {"chains": _POOLED_CHAINS} if pooled else {}

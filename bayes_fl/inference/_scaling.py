@@ -77,11 +77,11 @@ def _above_rounding(data: Data, centre: np.ndarray, inverse: np.ndarray) -> tupl
     triangle = np.empty((0, centre.size + 1))
     for X, y in data.blocks():
         block = np.column_stack([np.ones(len(y)), (X - centre) * inverse])  # the ones absorb the centre's rounding
-        triangle = np.linalg.qr(np.vstack([triangle, block]), mode="r")
+        triangle = np.asarray(np.linalg.qr(np.vstack([triangle, block]), mode="r"))
     _, sds, directions = np.linalg.svd(triangle[1:, 1:] / np.sqrt(len(data.y)), full_matrices=False)
     steps = np.array([resolution(column) for column in data.X.T]) * inverse
     sizes = np.array([np.abs(column).max() for column in data.X.T]) * inverse
-    is_inexact = sds > _EXACT * max(1.0, np.linalg.norm(sizes))
+    is_inexact = sds > _EXACT * max(1.0, float(np.linalg.norm(sizes)))
     kept = (sds**2 > _WEAK * sds[0] ** 2) | (is_inexact & (sds > np.linalg.norm(directions * steps, axis=1)))
     weights = np.abs(directions[is_inexact & ~kept])
     parts = np.any(weights > _PART * weights.max(axis=1, keepdims=True), axis=0)

@@ -221,7 +221,5 @@ def test_it_agrees_with_stock_numpyro(model, tmp_path):
         gaps["predictions"] = (loaded.predict(new) - theirs) / np.hypot(our_se, their_se)
 
     worst = {name: round(float(np.abs(gap).max()), 1) for name, gap in gaps.items()}
-    print(
-        f"{fit.settings['model']['function']}: {fit.gradients:,} gradients, {fit.warning_codes}, gaps in standard errors {worst}"
-    )
+    print(f"{fit.settings['model']['function']}: {fit.gradients:,} gradients; gaps in standard errors {worst}")
     assert all(gap < 4 for gap in worst.values()), worst
