@@ -98,6 +98,9 @@ def beyond_float32(data: Data) -> list[str]:
         gains = np.array([0.0 if is_constant(column) else 1 / column.std() for column in table.T])
     can_whiten = np.isfinite(sizes * gains).all() and gains[-1] > 0
     if can_whiten and table.shape[1] <= min(_COMPARED_COLUMNS, len(table) / 2):
-        whitening = fit_scaling(Data(table, table[:, -1], None)).whitening
-        gains = np.maximum(gains, np.linalg.norm(whitening, axis=1))
+        # Also without the target, which hides a difference of inputs that it repeats to their last digit.
+        for count in (len(names) - 1, len(names)):
+            if gains[:count].any():
+                whitening = fit_scaling(Data(table[:, :count], table[:, -1], None)).whitening
+                gains[:count] = np.maximum(gains[:count], np.linalg.norm(whitening, axis=1))
     return [name for name, size, gain in zip(names, sizes, gains, strict=True) if not size * gain <= _FLOAT32_REACH]

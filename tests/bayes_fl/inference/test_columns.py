@@ -69,6 +69,9 @@ def test_what_float32_cannot_hold_is_named():
     assert "varies in column 'time'" in said(suspect_cells(table(time=(1.7e9 + 300 * B).astype(np.float32))))
     assert beyond_float32(table(170 + 10 * Y, age=50 + 10 * B, one=np.ones(300))) == []
     assert beyond_float32(table(1e6 + Y, time=1.7e9 + 300 * B)) == ["column 'time'", "the target"]
+    duration = np.round(20 * B)
+    times = table(duration + 0.5 * Y, start=START, end=START + duration)
+    assert beyond_float32(times) == ["column 'start'", "column 'end'"]
     assert beyond_float32(table(first=B, second=B + 1e-5 * RNG.standard_normal(300))) == [
         "column 'first'",
         "column 'second'",
