@@ -60,4 +60,11 @@ CHECKS = {
     # `infer`.
     "modes": Check("The chains are in different modes.", "Use the predictions, and not the parameters."),
     "pareto": Check("The leave-one-out estimate is unreliable for some rows.", "Compare models on held-out rows."),
+    "predictions": Check("The chains do not predict alike.", "Raise `budget`, or try another `seed` or `start`."),
+    "stopped_early": Check("The parameters mix too slowly to converge within the budget.", _LONGER),
+    "site_rhat": Check("The chains disagree on an array of unknowns.", "Quote only what its symmetries leave alone."),
+    "rounding": Check("What varies in some columns is close to their rounding.", "Centre them, or give more digits."),
+    "wild_cell": Check("A value lies far from all others in its column.", "If it marks a gap, remove or fill its row."),
+    "loo_terms": Check("The model weighs rows in a way that `elpd_loo` ignores.", "Compare models on held-out rows."),
+    "incomplete": Check("A part of the result could not be computed or stored.", "Compute it from `draws`."),
 }

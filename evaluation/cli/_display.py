@@ -101,7 +101,11 @@ def describe_inference(result: "Inference") -> str:
     if result.elpd_loo is not None:
         lines["elpd_loo"] = f"{result.elpd_loo:,.1f} +- {result.elpd_loo_se:,.1f}"
     lines["run"] = f"{result.sampler}, {result.gradients:,} gradients, {result.seconds:.1f} s"
-    return _with_verdict(lines | {"start": result.label}, result)
+    lines["start"] = result.label
+    lines["predictions"] = "converged" if result.predictions_converged else "NOT CONVERGED"
+    if se := result.diagnostics.get("prediction_se"):
+        lines["predictions"] += f"; standard error {se:.2g}, posterior sd {result.diagnostics['prediction_sd']:.2g}"
+    return _with_verdict(lines, result)
 
 
 def describe_tap(tap: "Tap", theory: Theory | None) -> str:
