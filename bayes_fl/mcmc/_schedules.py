@@ -17,6 +17,8 @@ BURN_IN = 0.2  # of a long chain's draws, or the warm-up if that is longer
 # The draws of a chain in the first stage. A trajectory of HMC or NUTS is twice as long as a draw of MCLMC.
 FIRST_STAGE = {"mclmc": 12, "hmc": 8, "nuts": 8}
 _SCORED = 128  # draws a chain. Scoring one compares every pair of chains, and neighbouring draws say little more.
+# MCLMC's step, from one stage to the next. Its energy error can jump a hundredfold after a full correction.
+_MOST_LENGTHENED = 1.1
 _SMALL = 512  # coordinates
 _LONGEST_ROUND = 32  # draws, so that progress is shown and saved
 
@@ -156,7 +158,10 @@ class InStages(NamedTuple):
         steps = np.empty(len(state.chains))
         for group in filter(None, (range(self.apart_from), range(self.apart_from, steps.size))):
             own = {name: values[group.start : group.stop] for name, values in recent.items()}
-            steps[group] = corrected_step(state.tuning.of_chain(group.start)[0], self.options, state.dimension, own)
+            before = state.tuning.of_chain(group.start)[0]
+            step = corrected_step(before, self.options, state.dimension, own)
+            is_limited = self.options.sampler == "mclmc" and state.draws >= self._first
+            steps[group] = min(step, _MOST_LENGTHENED * before) if is_limited else step
         length = length_for(self.options.sampler, self.observables.stretch(recent))
         factors = tuple((steps / steps[0]).tolist())
         state.tuning = Tuning(float(steps[0]), length, state.tuning.rounds + 1, state.draws, factors)

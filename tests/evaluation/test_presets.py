@@ -37,6 +37,8 @@ def shrink(problem):
 def test_a_tiny_version(name, tmp_path):
     config = parse_toml(presets()[name]) | {"seeds": 1}
     shrink(config["problem"])
+    if name == "quickstart":
+        del config["optimum"]  # these chains are too short to give it
     if name == "effective-width":
         config["problem"]["n"] = [30, 60]  # so few that some feature is marginal
     for method in config["methods"]:
