@@ -1,5 +1,7 @@
 """The package as a user gets it: with one version, and whole from a wheel or from a git URL."""
 
+import importlib.util
+import json
 import os
 import re
 import shutil
@@ -23,15 +25,17 @@ def test_the_version_is_the_same_everywhere():
     assert tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"] == cited == bayes_fl.__version__
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("route", ["wheel", "git"])
-def test_an_installed_copy_runs_a_sweep_outside_the_checkout(route, tmp_path):
-    """The new environment borrows this one's dependencies, but not its bayes-fl."""
-
+@pytest.fixture
+def run(tmp_path):
     def run(*words, cwd=tmp_path):
         environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
         return subprocess.check_output(list(map(str, words)), cwd=cwd, env=environment, text=True)
 
+    return run
+
+
+def install(route, tmp_path, run):
+    """The new environment borrows this one's dependencies, but not its bayes-fl."""
     source, home = tmp_path / "source", tmp_path / "env"
     for name in ("bayes_fl", "baselines", "evaluation"):
         shutil.copytree(ROOT / name, source / name)
@@ -51,7 +55,25 @@ def test_an_installed_copy_runs_a_sweep_outside_the_checkout(route, tmp_path):
     shutil.rmtree(source)
 
     assert Path(run(home / "bin/python", "-c", "import evaluation as e; print(e.__file__)")).is_relative_to(site)
+    return home
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("route", ["wheel", "git"])
+def test_an_installed_copy_runs_a_sweep_outside_the_checkout(route, tmp_path, run):
+    home = install(route, tmp_path, run)
     (tmp_path / "mine.toml").write_text(CONFIG)
     assert "2 ok" in run(home / "bin/bayes-fl", "run", "mine.toml", "--out", "out", "--jobs", 1)
     assert "ratio (TAP)" in run(home / "bin/bayes-fl", "table", "out") and (tmp_path / "out/figures/ratio.pdf").exists()
     assert run(home / "bin/bayes-fl", "presets") == run(Path(sys.executable).with_name("bayes-fl"), "presets")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not a dependency")
+def test_a_pytorch_script_is_scored_by_an_installed_copy(tmp_path, run):
+    command = install("wheel", tmp_path, run) / "bin/bayes-fl"
+    run(command, "tasks", "--export", "data")
+    run(sys.executable, shutil.copy(ROOT / "scripts/torch_entry.py", tmp_path), "data", "predictions")
+    rows = {row["name"]: row for row in json.loads(run(command, "leaderboard", "predictions", "--json"))["rows"]}
+    print(run(command, "score", "predictions"))
+    assert 1 < rows["A PyTorch perceptron"]["score"] < rows["Ridge"]["score"]

@@ -8,9 +8,8 @@ from scipy.special import ndtri
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from baselines.base import Baseline, refit, unit_scales
-from bayes_fl.mcmc import chain_threads
 from bayes_fl.model import ActivationLike, get_activation
-from bayes_fl.numerics import unit_rows
+from bayes_fl.numerics import jax_threads, unit_rows
 from bayes_fl.search import CHAINS, SETTLING, Growth, Kernel, average
 from bayes_fl.utils import InputError, positive, whole
 
@@ -73,7 +72,7 @@ class BayesianStudent(Baseline):
         activation = get_activation(self.activation, remove_linear=True)
         # A feature has d + 1 weights, and the linear term as many.
         most = min(int(self.max_width), len(y) // (X.shape[1] + 1) - 1)
-        with chain_threads(CHAINS, "float32") as each:
+        with jax_threads(CHAINS, "float32") as each:
             growth = Growth(X, y, get_activation(self.activation), rng, each)
             patience = int(self.patience) * growth.haste  # shorter searches must not mean giving up sooner
             growth.grow(most if readouts is None else min(most, readouts.size), patience)

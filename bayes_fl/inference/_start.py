@@ -4,8 +4,8 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from bayes_fl.inference._prior import Prior, Unknowns
-from bayes_fl.mcmc import chain_threads
 from bayes_fl.model import Network, refit
+from bayes_fl.numerics import jax_threads
 from bayes_fl.search import CHAINS, MIN_NOISE, Growth, Kernel
 
 _PATIENCE = 2
@@ -16,7 +16,7 @@ def search(prior: Prior, X: np.ndarray, y: np.ndarray, rng: np.random.Generator)
     if prior.is_linear:
         return nothing_found(prior, X, y)
     n, d = X.shape
-    with chain_threads(CHAINS, "float32") as each:
+    with jax_threads(CHAINS, "float32") as each:
         growth = Growth(X, y, prior.activation, rng, each)
         growth.grow(min(prior.width, n // (d + 1) - 1), _PATIENCE)
     return [chain.network for chain in growth.chains]

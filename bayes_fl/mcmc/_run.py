@@ -12,11 +12,10 @@ from bayes_fl.mcmc._loop import Target, advance, advance_together, chunk_size, n
 from bayes_fl.mcmc._options import ChainOptions
 from bayes_fl.mcmc._schedules import Schedule, UntilMixed
 from bayes_fl.mcmc._state import Checkpoint, RunState, load_checkpoint, save_checkpoint
-from bayes_fl.mcmc._threads import ThreadMap, chain_threads
 from bayes_fl.mcmc._trace import Trace
 from bayes_fl.mcmc._tuning import initial_tuning
 from bayes_fl.mcmc._verdict import Draws, Observables
-from bayes_fl.numerics import on_accelerator
+from bayes_fl.numerics import ThreadMap, jax_threads, on_accelerator
 from bayes_fl.utils import InputError, progress_bar
 from bayes_fl.verdict import Verdict
 
@@ -44,7 +43,7 @@ def run_chains(
     """
     began = saved = time.monotonic()
     schedule = schedule or UntilMixed(observables, options)
-    with chain_threads(options.chains, options.dtype) as each, progress_bar(options.sampler, progress) as report:
+    with jax_threads(options.chains, options.dtype) as each, progress_bar(options.sampler, progress) as report:
         run = _Run(target, observables, options, schedule, rng, each)
         state = (load_checkpoint(checkpoint) if checkpoint else None) or run.begin(start, stretch)
         state.trace.capacity = schedule.capacity(state.dimension)

@@ -17,3 +17,4 @@ if lazy_door(__name__):
     from bayes_fl.numerics._hermite import hermite_coefficients, hermite_polynomials, monic_series, quadrature
     from bayes_fl.numerics._matrix_denoising import MatrixDenoising, matrix_denoising
     from bayes_fl.numerics._normality import departure_from_normal
+    from bayes_fl.numerics._threads import ThreadMap, jax_threads

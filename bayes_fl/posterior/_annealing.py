@@ -8,8 +8,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayes_fl.mcmc import Tuning, Walker, chain_threads, length_for
+from bayes_fl.mcmc import Tuning, Walker, length_for
 from bayes_fl.model import KnownModel
+from bayes_fl.numerics import jax_threads
 from bayes_fl.posterior._density import PosteriorTarget
 
 _COOLING = 1.5  # the factor by which the noise variance falls
@@ -39,7 +40,7 @@ def anneal(
     walkers = [Walker("mclmc", tuning, rng) for rng in rngs]
     rows = [model.draw_prior(d, rng) for rng in rngs]
 
-    with chain_threads(len(rngs), dtype) as each:
+    with jax_threads(len(rngs), dtype) as each:
         for noise_var in np.geomspace(model.noise_var, hottest, levels)[::-1]:
             rows = each(_walk, walkers, rows, [target_at(noise_var)] * len(rows))
             rows = _without_stragglers(rows, np.array([walker.logdensity for walker in walkers]))

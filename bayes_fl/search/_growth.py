@@ -6,9 +6,8 @@ import jax
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from bayes_fl.mcmc import ThreadMap
 from bayes_fl.model import Activation, Network, get_activation, refit
-from bayes_fl.numerics import block_size, to_blocks, unit_rows
+from bayes_fl.numerics import ThreadMap, block_size, to_blocks, unit_rows
 from bayes_fl.search._candidates import CANDIDATES, Candidates, Proposals
 from bayes_fl.search._evidence import Kernel
 from bayes_fl.search._network_chain import MIN_NOISE, NetworkChain, with_units

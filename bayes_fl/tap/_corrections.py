@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_fl.model import Expansion, inner
+from bayes_fl.tap._calibration import LEANING
 from bayes_fl.tap._mixture import Mixture, Phase
 
-# Calibrated against long chains, on teachers with seeds from 100.
-_LEANING = 0.55
 _FEWEST_HELD = 7.0  # the fewest features in the calibration; the correction is not extrapolated to fewer
 _STRAY = 0.5  # the cosine with every feature, below which a direction is none of them
 _SURE = 0.7  # the probability from which a stray direction is suspect, and wholly so at 1
@@ -54,7 +53,7 @@ def _leaning(mixture: Mixture, phase: Phase) -> float:
     near_threshold = min(float(held @ (1 - held)), 1.0)
     unlearned_share = unlearned_power(mixture, phase) / max(phase.variance, 1e-300)
     firmly_held = float(held @ held)
-    return _LEANING * near_threshold * unlearned_share / max(firmly_held, _FEWEST_HELD)
+    return LEANING * near_threshold * unlearned_share / max(firmly_held, _FEWEST_HELD)
 
 
 def _strays(mixture: Mixture, phase: Phase, teacher: Expansion) -> float:

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import jax
 import numpy as np
 from scipy.special import softmax
 
 from bayes_fl.model import KnownModel
-from bayes_fl.numerics import unit_rows
+from bayes_fl.numerics import jax_threads, unit_rows
+from bayes_fl.tap._calibration import MISSED
 from bayes_fl.tap._linear import linear_phase
 from bayes_fl.tap._matchings import compile_chains
 from bayes_fl.tap._mean_field import Guess, MeanField
@@ -22,6 +24,7 @@ from bayes_fl.utils import cores
 _SINGLE, _RESOLVED = 1e-4, 1e-10
 _LARGE = 5e8  # n d k, above which a new compilation costs less than the features that stand no chance
 _SLOW = 3e8  # n d k, above which the first climb outlasts a compilation on another core
+_PARTS = 4  # of the data, if they are so large
 _NUDGES = 0.6, 1.2  # the norms of the noise on a doubtful feature's further starts
 
 
@@ -32,6 +35,7 @@ def infer_states(
     proposals: np.ndarray,
     rng: np.random.Generator,
     report: Callable[[float, str], None] = lambda fraction, status: None,
+    missed: float = MISSED,
 ) -> Mixture:
     """Weigh the states in which rows hold directions near the `proposals`. Proposal i suits readout i."""
     (n, d), activation = X.shape, model.activation
@@ -50,10 +54,12 @@ def infer_states(
         last = np.flatnonzero(field.at(0.85 * lowest).hopeful).max(initial=0)
         count = min(count, 8 * (last // 8 + 1))
     starts = [_starts(guess, proposals[:count], rng) for guess in guesses]
-    with ThreadPoolExecutor(1) as pool:
-        if n * d * count > _SLOW and cores() > 1:
+    is_slow = n * d * count > _SLOW
+    with ThreadPoolExecutor(1) as pool, jax_threads(_PARTS, "float64") if is_slow else nullcontext(map) as each:
+        if is_slow and cores() > 1:
             pool.submit(compile_chains, len(starts[0].rows), model.readouts.size, jax.default_device.value)
         target = make_target(solved, X, y, "float32" if lowest > _SINGLE * power else "float64")
+        target = target._replace(missed=missed, parts=_PARTS if is_slow else 1, each=each)
         phases = [
             refine(target, solved.readouts, field, guess, start, rng, report)
             for guess, start in zip(guesses, starts, strict=True)

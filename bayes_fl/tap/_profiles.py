@@ -19,7 +19,6 @@ from bayes_fl.tap._target import Target
 
 BANDS = 24
 _WIDEST = 0.75  # 1 - u^2. Below u = 1/2 a row counts as free.
-_MISSED = 0.5  # nats of weight that lie off a candidate's ray, calibrated on teachers with seeds from 100
 _AT_ONCE = 2**13  # entries of (candidate, row, band) that fit in a core's cache
 
 
@@ -43,7 +42,7 @@ def weigh_candidates(
     width, reach = np.minimum(moments.variances / norms, _WIDEST), np.exp(0.6 + 4 * np.sqrt(2 / d))
     widths = np.geomspace(width / reach, np.minimum(width * reach, _WIDEST), BANDS, axis=1)
     u, rays = np.sqrt(1 - widths), read_rays(target, occupancy, found, np.column_stack([widths, width]))
-    prior = _log_prior(d, widths, norms, np.where(counted, cosines, 0)) + np.log(target.orientations)
+    prior = _log_prior(d, widths, norms, np.where(counted, cosines, 0)) + target.missed + np.log(target.orientations)
 
     force, error = rays.on_inputs / (d * moments.cavity), rays.deficit - target.spectrum.power
     spread = moments.slopes**2 * np.exp(found.point.log_variances)
@@ -103,4 +102,4 @@ def _log_prior(d: int, widths: np.ndarray, norms: np.ndarray, cosines: np.ndarra
     near = np.minimum(cosines[j, other], 1)[:, None]
     rivals = np.zeros_like(widths)
     np.add.at(rivals, j, 2 * ndtr(-u[j] * np.sqrt(d * (1 - near) / (1 + near) / widths[j])))
-    return log_mass - np.log1p(rivals) + _MISSED
+    return log_mass - np.log1p(rivals)

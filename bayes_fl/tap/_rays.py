@@ -36,7 +36,9 @@ class Rays(NamedTuple):
 
 
 @partial(jax.jit, compiler_options=COMPILER_OPTIONS)
-def _sums(data: Blocks, rows: Array, pieces: Array, stretches: Array, amplitudes: Array, intercept: Array) -> tuple:
+def _sums(
+    data: Blocks, span: tuple, rows: Array, pieces: Array, stretches: Array, amplitudes: Array, intercept: Array
+) -> tuple:
     """The first table is that of H, and the others are the nodes'. The last row is linear."""
 
     def term(x: Array, y: Array, counted: Array) -> tuple:
@@ -53,7 +55,7 @@ def _sums(data: Blocks, rows: Array, pieces: Array, stretches: Array, amplitudes
         return tuple(part.astype(float) for part in parts)
 
     k, d = len(amplitudes), rows.shape[1]
-    return sum_over_blocks(term, tuple(map(jnp.zeros, [(), d, k, (k, k), (len(stretches), 3, k)])), data)
+    return sum_over_blocks(term, tuple(map(jnp.zeros, [(), d, k, (k, k), (len(stretches), 3, k)])), data, span)
 
 
 def read_rays(target: Target, occupancy: Occupancy, found: Maximum, widths: np.ndarray) -> Rays:

@@ -8,18 +8,12 @@ from scipy.special import expit, log_ndtr, logit, ndtr, softmax, stdtr
 
 from bayes_fl.model import Expansion, Network, expand, nonlinear_inner
 from bayes_fl.numerics import unit_rows
+from bayes_fl.tap._calibration import LEANING_ERROR, LOG_ODDS, SHARED, SMALL_D, UNSEEN, WITHIN_STATES
 from bayes_fl.tap._corrections import Corrections, corrections
 from bayes_fl.tap._mixture import Mixture, Phase
 from bayes_fl.teacher import FOUND_IN_DRAW
 
 _QUANTILE = 1.645
-# The approximation's standard errors, calibrated against long chains on teachers with seeds from 100.
-_WITHIN_STATES = 0.5  # over sqrt(n), relative to the error
-_SMALL_D = 40  # below which that grows as 1/d
-_LOG_ODDS = 1.0  # nats, for each candidate
-_SHARED = 1.5  # nats, for all candidates together
-_UNSEEN = 0.8  # for states that no start reached, relative to the variance between those that were found
-_LEANING_ERROR = 0.5  # of the correction for the rows that hold nothing, relative to it
 _MOST_STRAY = 0.5  # of the error
 _SURE = 1e-3  # a probability this near 0 or 1 is not resolved by counting
 
@@ -54,16 +48,16 @@ def error_budget(mixture: Mixture, teacher: Network, n: int) -> ErrorBudget:
         return ErrorBudget(error, error, error, np.array([error]), 0.0, 0.0)
 
     doubt = weights @ [_doubt(mixture, phase, target) for phase in mixture.phases] / max(error, 1e-15 * power) ** 2
-    within = _WITHIN_STATES**2 / n
+    within = WITHIN_STATES**2 / n
     # Two phases differ in many features, and the errors of their log odds add up.
     counts = np.array([phase.candidates.held @ phase.candidates.cosines**6 for phase in mixture.phases])
-    slack = _QUANTILE * _LOG_ODDS * np.sqrt(np.ptp(counts)) + np.ptp(counts) / 2
+    slack = _QUANTILE * LOG_ODDS * np.sqrt(np.ptp(counts)) + np.ptp(counts) / 2
     sums = np.array([phase.log_sum for phase in mixture.phases])
     tilted = [softmax(sums + slack * np.array(signs)) for signs in product((-0.5, 0.5), repeat=len(sums))]
     errors = np.maximum([other @ gram @ other for other in tilted], 0)
     of_each = [corrections(mixture, phase, target, gram[i, i]) for i, phase in enumerate(mixture.phases)]
     leaning, strays = (weights @ np.array(of_each)).tolist()
-    between = float(doubt + within * (_SMALL_D / teacher.rows.shape[1]) ** 2 + (_LEANING_ERROR * leaning) ** 2)
+    between = float(doubt + within * (SMALL_D / teacher.rows.shape[1]) ** 2 + (LEANING_ERROR * leaning) ** 2)
     corrected = Corrections(leaning, min(strays, _MOST_STRAY))
     return ErrorBudget(error, float(errors.min()), float(errors.max()), np.diag(gram), between, within, corrected)
 
@@ -96,7 +90,7 @@ def _doubt(mixture: Mixture, phase: Phase, target: Expansion) -> float:
     # An error that all the log odds share is amplified, since each feature that is learned helps the others.
     draws = 1.0 * (phase.states < mixture.model.readouts.size)
     together = np.cov(draws @ (2 * (held * powers - aligned)), draws.sum(axis=1))[0, 1]
-    return float(_LOG_ODDS**2 * slopes @ slopes + (_SHARED * together) ** 2 + (_UNSEEN * variances @ powers) ** 2)
+    return float(LOG_ODDS**2 * slopes @ slopes + (SHARED * together) ** 2 + (UNSEEN * variances @ powers) ** 2)
 
 
 def score_features(mixture: Mixture, teacher: Network) -> Features:

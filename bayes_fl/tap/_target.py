@@ -1,7 +1,9 @@
 """A posterior's data on the device, and the one pass over them that Phi and its gradient need."""
 
+from collections.abc import Callable, Iterable
 from functools import partial
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +20,7 @@ from bayes_fl.numerics import (
     sum_over_blocks,
     to_blocks,
 )
+from bayes_fl.tap._calibration import MISSED
 from bayes_fl.tap._smoothing import Spectrum, interpolate, spectrum
 from bayes_fl.theory import channel
 
@@ -33,11 +36,24 @@ class Target(NamedTuple):
     intercept_scale: float  # the prior's standard deviation about that
     wall: float  # the overlap below which a mean is pushed back out, so that a weak feature keeps its direction
     orientations: int  # 2 if the activation is even, so that a row's negative is a state of its own
+    missed: float = MISSED
+    parts: int = 1  # of the data, which are summed side by side. Rounding depends on it, so the cores must not set it.
+    each: Callable[..., Iterable[Any]] = map
 
     def run(self, function: Array, *arguments: Array) -> Array:
         """A compiled sum over the data, with its arguments in the data's precision. Blocks add up in float64."""
-        with jax.enable_x64(True):
-            return jax.device_get(function(self.data, *(np.asarray(part, self.data.y.dtype) for part in arguments)))
+        arrays = [np.asarray(argument, self.data.y.dtype) for argument in arguments]
+
+        def part(span: tuple[np.int32, np.int32]) -> Array:
+            with jax.enable_x64(True):
+                return jax.device_get(function(self.data, span, *arrays))
+
+        return jax.tree.map(lambda *sums: sum(sums), *self.each(part, self._spans()))
+
+    def _spans(self) -> list[tuple[np.int32, np.int32]]:
+        block = self.data.y.shape[1]
+        edges = block * np.linspace(0, -(-self.n // block), self.parts + 1).round()
+        return list(pairwise(np.minimum(edges, self.n).astype(np.int32)))
 
 
 class Sums(NamedTuple):
@@ -80,7 +96,14 @@ def row_dots(a: Array, b: Array) -> Array:
 
 @partial(jax.jit, compiler_options=COMPILER_OPTIONS)
 def fused_sums(
-    data: Blocks, means: Array, pieces: Array, amplitudes: Array, penalties: Array, linear: Array, intercept: Array
+    data: Blocks,
+    span: tuple,
+    means: Array,
+    pieces: Array,
+    amplitudes: Array,
+    penalties: Array,
+    linear: Array,
+    intercept: Array,
 ) -> Sums:
     """Everything is an argument, so new data, readouts or activations need no new compilation."""
 
@@ -100,4 +123,4 @@ def fused_sums(
         return Sums(*(part.astype(float) for part in parts))
 
     k, d = means.shape
-    return sum_over_blocks(term, Sums(*map(jnp.zeros, [(), k, (k, d), k, d, ()])), data)
+    return sum_over_blocks(term, Sums(*map(jnp.zeros, [(), k, (k, d), k, d, ()])), data, span)

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from bayes_fl.mcmc import ChainOptions, ThreadMap, Walker, chain_threads, initial_tuning, length_for
+from bayes_fl.mcmc import ChainOptions, Walker, initial_tuning, length_for
+from bayes_fl.numerics import ThreadMap, jax_threads
 from bayes_fl.posterior import make_target, sampling_memory, start_rows, stretch_for
 from bayes_fl.teacher import FOUND_IN_DRAW, Problem, stream
 from bayes_fl.utils import known_keys, progress_bar, require_memory
@@ -40,7 +41,7 @@ def measure_width(problem: Problem, *, progress: bool = False, **options: Any) -
     chosen = WidthOptions(**known_keys("width option", options, [field.name for field in fields(WidthOptions)]))
     require_features(problem)
     require_memory("Measuring this width", sampling_memory(problem.d, problem.k, problem.n, asdict(chosen)))
-    with chain_threads(_CHAINS, chosen.dtype) as each, progress_bar("width", progress) as report:
+    with jax_threads(_CHAINS, chosen.dtype) as each, progress_bar("width", progress) as report:
         run = _Measurement(problem, chosen, each, report)
         k_lower = min(run.relax(planted=0))
         k_upper = max(run.relax(planted=problem.k))
@@ -127,7 +128,7 @@ class _Measurement:
 
 def free_overlaps(problem: Problem, draws: int) -> np.ndarray:
     """The brute-force check: (chain, draw, feature) overlaps in chains from the teacher, with no potential."""
-    with chain_threads(_CHAINS, "float32") as each:
+    with jax_threads(_CHAINS, "float32") as each:
         run = _Measurement(problem, WidthOptions(), each, lambda *_: None)
         run.relax(problem.k)
         return np.array(run._walk([run._flat] * _CHAINS, draws, ""))

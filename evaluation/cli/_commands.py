@@ -20,6 +20,7 @@ from bayes_fl.utils import (
     require_writable,
     terminating_as_ctrl_c,
 )
+from evaluation.cli._benchmark import benchmark, leaderboard, score, tasks
 from evaluation.cli._display import (
     describe_fit,
     describe_plan,
@@ -29,12 +30,21 @@ from evaluation.cli._display import (
     describe_width,
 )
 from evaluation.cli._export import export
-from evaluation.cli._flags import number, parsed, parsed_readouts, takes_problem
+from evaluation.cli._flags import (
+    Jobs,
+    MethodSettings,
+    Scheduler,
+    number,
+    parsed,
+    parsed_readouts,
+    parsed_settings,
+    takes_problem,
+)
 from evaluation.cli._infer import infer
 from evaluation.cli._merge import merge
-from evaluation.cli._output import Json, emit, emit_result, resumable
+from evaluation.cli._output import Json, emit, emit_result, resumable, resumable_cells
 from evaluation.cli._table import table
-from evaluation.config import parse_toml, parse_value
+from evaluation.config import parse_toml
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown"
@@ -155,9 +165,7 @@ class _ListsMethods(TyperCommand):
 def fit(
     problem: AnyProblem,
     method: str,
-    settings: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting of the method; may be repeated.")
-    ] = None,
+    settings: MethodSettings = None,
     optimum: Annotated[str, typer.Option(help="What the ratio divides by: auto, theory, tap or sampled.")] = "auto",
     reference: Annotated[bool, typer.Option(help="Compute this instance's own optimum, by TAP or by sampling.")] = True,
     as_json: Json = False,
@@ -166,12 +174,7 @@ def fit(
     from evaluation.config import OPTIMA
     from evaluation.sweep import fit_one
 
-    given = {}
-    for setting in settings or []:
-        key, equals, value = setting.partition("=")
-        if not equals:
-            raise InputError(f"--set takes KEY=VALUE, as in --set width=20, not {setting!r}.")
-        given[key] = parse_value(value)
+    given = parsed_settings(settings)
     with redirect_stdout(sys.stderr):
         row = fit_one(problem, method, given, choice("optimum", optimum, OPTIMA), reference)
     if row["status"] != "ok":
@@ -189,8 +192,8 @@ def run(
         Path | None, typer.Option(help="The run's folder; required, unless it is a dry run. Running again resumes it.")
     ] = None,
     scale: Annotated[str | None, typer.Option(help="Apply one of the config's scales, such as `paper`.")] = None,
-    jobs: Annotated[int | None, typer.Option(help="Worker processes. Default: what cores and memory allow.")] = None,
-    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
     shard: Annotated[str | None, typer.Option(metavar="I/N", help="Compute only part I of N, counting from 1.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the cells with estimated time and memory.")] = False,
     as_json: Json = False,
@@ -207,11 +210,8 @@ def run(
         return emit(as_json, listed, describe_plan(listed))
     if store is None:
         raise InputError("Give the run's folder with --out DIR.")
-    try:
+    with resumable_cells():
         failed, unstored = execute(plan, store, scheduler, progress=True)
-    except KeyboardInterrupt:
-        print("Interrupted. Finished cells are stored; the same command resumes.", file=sys.stderr)
-        raise typer.Exit(130) from None
     if unstored:
         with suppress(OSError):
             write_report(store.folder)
@@ -244,6 +244,10 @@ def report(folder: Annotated[Path, typer.Argument(metavar="DIR")], as_json: Json
 
 app.command()(table)
 app.command()(merge)
+app.command()(tasks)
+app.command()(score)
+app.command()(benchmark)
+app.command()(leaderboard)
 
 
 @app.command()

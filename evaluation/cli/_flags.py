@@ -1,4 +1,4 @@
-"""The command-line flags that describe a problem, shared by every command that takes one."""
+"""The command-line flags that several commands share, above all those that describe a problem."""
 
 import functools
 import inspect
@@ -14,10 +14,26 @@ from bayes_fl.teacher import AnyProblem
 from bayes_fl.utils import InputError
 from evaluation.config import parse_value
 
+MethodSettings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting of the method; may be repeated.")
+]
+Jobs = Annotated[int | None, typer.Option(help="Worker processes. Default: what cores and memory allow.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
+
 
 def number(text: str | None, *names: str, panel: str | None = None) -> Any:
     """An option that takes a number as people type one, such as 2e4. Its user checks the value."""
     return typer.Option(*names, help=text, metavar="NUMBER", rich_help_panel=panel)
+
+
+def parsed_settings(settings: list[str] | None) -> dict[str, Any]:
+    given = {}
+    for setting in settings or []:
+        key, equals, value = setting.partition("=")
+        if not equals:
+            raise InputError(f"--set takes KEY=VALUE, as in --set width=20, not {setting!r}.")
+        given[key] = parse_value(value)
+    return given
 
 
 def _flag(kind: Any, text: str, *names: str) -> Any:

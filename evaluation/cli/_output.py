@@ -37,3 +37,13 @@ def resumable(checkpoint: Path | None) -> Iterator[None]:
         )
         print(f"Interrupted. {advice}", file=sys.stderr)
         raise typer.Exit(130) from None
+
+
+@contextmanager
+def resumable_cells() -> Iterator[None]:
+    """The same for a sweep."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        print("Interrupted. Finished cells are stored; the same command resumes.", file=sys.stderr)
+        raise typer.Exit(130) from None

@@ -12,7 +12,7 @@ from evaluation.config._toml import parse_toml, require_shallow
 from evaluation.registry import registry
 
 MAX_CELLS = 100_000
-OPTIMA = ("auto", "theory", "tap", "sampled")
+OPTIMA = ("auto", "theory", "tap", "sampled", "benchmark")
 _MAX_BYTES = 10**7
 
 Source = str | Path | Mapping[str, Any]

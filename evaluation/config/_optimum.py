@@ -8,6 +8,7 @@ from evaluation.config._cells import Cell, Entry, make_entry
 from evaluation.config._sizes import problem_from
 from evaluation.methods import lookup
 from evaluation.registry import family_of
+from evaluation.suite import instance_with
 
 FIRST_RELEASE = "0.1"  # the rule of that release: the theory without the linear part, else a sampler of the config's
 
@@ -19,6 +20,8 @@ def optimum_entries(entries: list[Entry], optimum: str, sampling: bool = False, 
         instances.setdefault(digest(cell.problem), []).append(cell)
     added, by_problem = [], {}
     for cells in instances.values():
+        if optimum == "benchmark" and instance_with(cells[0].problem) is None:
+            raise InputError("The optimum `benchmark` is only for the problems and seeds that `bayes-fl tasks` lists.")
         is_sampled = any(lookup(cell.method).samples_optimum(cell.settings) for cell in cells)
         key = digest(cells[0].problem | {"seed": None}), is_sampled
         if key not in by_problem:

@@ -51,6 +51,7 @@ class Estimator(Method):
     own_activation: bool = False
     white_inputs: bool = False
     predicts = True
+    learns = True
 
     @property
     def _class(self) -> Any:

@@ -1,6 +1,7 @@
 """The power-law teacher's family of problems, and its methods and presets."""
 
 from functools import partial
+from typing import Any
 
 from bayes_fl.tap import tap_applies
 from bayes_fl.teacher import Problem
@@ -10,6 +11,7 @@ from evaluation.methods._costs import bayesian_student_cost, mini_batch_cost, mo
 from evaluation.methods._estimator import Estimator
 from evaluation.methods._sampler import Sampler
 from evaluation.registry import ProblemFamily, Registry, Settings
+from evaluation.suite import instance_with
 
 _NO_READOUTS = "a link has no readouts to tell the student. Use bayesian-student-blind."
 
@@ -30,6 +32,14 @@ class _NetworkFamily(ProblemFamily):
         if tap_applies(problem):
             return "tap"
         return "mclmc" if sampling and ((theory := self.theory(problem)) is None or theory.approximate) else None
+
+    def score_estimator(self, estimator: Any, teacher: Any, problem: Problem) -> dict[str, Any]:
+        """On an instance of the benchmark, the error on the test inputs that other programs are scored on too."""
+        if (instance := instance_with(problem.settings())) is None:
+            return {}
+        drawn = instance.draw()
+        error, se = drawn.error_of(estimator.predict(drawn.X_test))
+        return {"test": {"instance": instance.key, "error": error, "se": se}}
 
 
 def register(registry: Registry) -> None:

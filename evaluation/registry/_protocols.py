@@ -22,6 +22,7 @@ class Method(Protocol):
     name: str
     path: str  # its code, as `package.module:name`
     predicts: bool  # whether its row has an error, so that `bayes-fl fit` takes it
+    learns: bool = False  # whether it sees nothing of the teacher but X and y, so that the benchmark takes it
     dtype: str | None  # None if unknown, as is then the device
     on_device: bool  # whether it runs on JAX's device, and not always on the CPU
 

@@ -1,14 +1,10 @@
 """report.html: what its template is given. The page has no script, and shows everything without its folder."""
 
-import re
 from collections import Counter
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import pandas as pd
-from markupsafe import Markup, escape
 
 from evaluation.config import FIRST_RELEASE
 from evaluation.report._alerts import alerts
@@ -20,7 +16,8 @@ from evaluation.report._remarks import Row, cells_of, remark_groups, statements
 from evaluation.report._reproduce import own_code
 from evaluation.report._sheet import MAX_LINES
 from evaluation.report._summary import algorithm_sheets, optimum_sheets, ratio_table
-from evaluation.report._words import counted, listed, quoted
+from evaluation.report._templates import template
+from evaluation.report._words import listed, quoted
 from evaluation.store import MAX_PANELS, optimum_rule, theory_column, to_frame
 
 
@@ -38,7 +35,7 @@ def page(folder: Path, manifest: dict[str, Any], rows: list[Row], figures: list[
     def described(chosen: list[Row]) -> list[Row]:
         return [row | {"cell": cells_of([row], varying)[0]} for row in chosen]
 
-    return _template().render(
+    return template("report.html.jinja").render(
         config=config,
         counts=Counter(table["status"]),
         merged_from=[Path(name).name for name in manifest.get("merged_from", ())],
@@ -64,19 +61,6 @@ def page(folder: Path, manifest: dict[str, Any], rows: list[Row], figures: list[
         environments=_environments(rows),
         **texts,
     )
-
-
-@cache
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("evaluation", "report"),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    environment.filters |= {"with_code": _with_code, "counted": counted}
-    return environment.get_template("report.html.jinja")
 
 
 def _named(table: pd.DataFrame) -> pd.DataFrame:
@@ -105,8 +89,3 @@ def _has_posterior(folder: Path, row: Row) -> bool:
 def _environments(rows: list[Row]) -> list[str]:
     found = [row["versions"] | {"device": row["device"]} for row in rows if row["versions"]]
     return sorted({", ".join(f"{name} {value}" for name, value in own.items() if value) for own in found})
-
-
-def _with_code(text: str) -> Markup:
-    """Our own advice names settings between backticks. Users' text never comes here."""
-    return Markup(re.sub("`(.*?)`", r"<code>\1</code>", str(escape(text))))

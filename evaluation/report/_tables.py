@@ -1,23 +1,19 @@
 """A table for a paper: means over seeds and a paired comparison, as LaTeX, Markdown or CSV."""
 
-import io
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from rich import box
-from rich.console import Console
-from rich.table import Column, Table
-from rich.text import Text
 
 from bayes_fl.utils import InputError, choice, unknown
 from evaluation.report._digits import with_error
 from evaluation.report._estimates import INSTANCE, carried_se, is_own_optimum, optimum_of
 from evaluation.report._flags import flag_text, flags
 from evaluation.report._latex import Section, paper_tabular
+from evaluation.report._markdown import markdown_table
 from evaluation.report._names import display_names, optimum_sources, optimum_words, problem_name, varying_columns
-from evaluation.report._text import for_latex, for_markdown
+from evaluation.report._text import for_latex
 from evaluation.store import COLUMNS, KINDS, csv_text
 
 FORMATS = ("markdown", "latex", "csv")
@@ -106,16 +102,9 @@ def _markdown(summary: pd.DataFrame) -> str:
     numbers["seeds"] = summary["seeds"].astype(str).tolist()
     words["remarks"] = summary["remarks"].tolist()
     columns = {name: texts for name, texts in (names | numbers | words).items() if any(texts)}
-    heads = []
-    for name in columns:
-        is_number = name in numbers or (name in names and summary[name].dtype.kind in "if")
-        head = name if name.startswith("k_c") else name.replace("_", " ")
-        heads.append(Column(Text(for_markdown(head)), justify="right" if is_number else "left"))
-    grid = Table(*heads, box=box.MARKDOWN)
-    for row in zip(*columns.values(), strict=True):
-        grid.add_row(*(Text(for_markdown(text)) for text in row))
-    Console(file=(written := io.StringIO()), width=10**6, color_system=None, force_jupyter=False).print(grid)
-    return written.getvalue().strip() + "\n"
+    heads = {name: name if name.startswith("k_c") else name.replace("_", " ") for name in columns}
+    numeric = [*numbers, *(name for name in names if summary[name].dtype.kind in "if")]
+    return markdown_table({heads[name]: texts for name, texts in columns.items()}, list(map(heads.get, numeric)))
 
 
 def _latex(summary: pd.DataFrame) -> str:

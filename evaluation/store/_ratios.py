@@ -3,15 +3,21 @@
 import math
 from collections import defaultdict
 from itertools import combinations
-from statistics import NormalDist
 from typing import Any
 
 from evaluation.config import FIRST_RELEASE
-from evaluation.store._reference import Reference, Row, may_serve, measured_references, theory_reference
+from evaluation.store._reference import (
+    Z_90,
+    Reference,
+    Row,
+    may_serve,
+    measured_references,
+    stored_reference,
+    theory_reference,
+)
 from evaluation.store._remarks import WARNING, Remark
 
 ERROR_PARTS = ("missed", "estimation", "spurious")
-Z_90 = NormalDist().inv_cdf(0.95)  # standard errors to each end of a 90% interval
 
 _ORDER = {"auto": ("sampled", "tap", "theory"), FIRST_RELEASE: ("theory", "sampled")}
 
@@ -38,6 +44,8 @@ def _add_to_instance(rows: list[Row], n: int, theory: dict[str, Any] | None, man
     is_first_release = rule == FIRST_RELEASE
     is_approximate = bool(theory and theory.get("approximate"))
     references = measured_references(rows)
+    if stored := next(filter(None, (row["stored_optimum"] for row in rows)), None):
+        references.append(stored_reference(stored))
     if theory:
         point = theory["points"][str(n)]
         universal = None if is_first_release else point.get("universal_total_error")

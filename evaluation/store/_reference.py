@@ -1,6 +1,10 @@
 """What a ratio divides by, and which results may serve as that. Nothing else knows how optima differ."""
 
+import math
+from statistics import NormalDist
 from typing import Any, NamedTuple
+
+Z_90 = NormalDist().inv_cdf(0.95)  # standard errors to each end of a 90% interval
 
 Row = dict[str, Any]
 
@@ -24,6 +28,10 @@ class Reference(NamedTuple):
             return False
         return self.interval[0] > other.interval[1] or other.interval[0] > self.interval[1]
 
+    @property
+    def relative_se(self) -> float:
+        return math.log(self.interval[1] / self.interval[0]) / (2 * Z_90) if self.interval else 0.0
+
     def describe(self) -> str:
         ends = f" ({self.interval[0]:.4g} to {self.interval[1]:.4g})" if self.interval else ""
         return f"{self.label} gives {self.error:.4g}{ends}"
@@ -35,6 +43,7 @@ class Kind(NamedTuple):
 
 
 KINDS = {
+    "benchmark": Kind("benchmark", "the benchmark's stored references, which sampling found"),
     "sampled": Kind("sampled", "sampling the Bayesian posterior"),
     "tap": Kind("TAP", "the TAP approximation to the Bayesian posterior"),
     "theory": Kind("theory", "the theory for large d"),
@@ -111,6 +120,12 @@ def _measured(row: Row) -> Reference:
         error_missed=row["error_missed"],
         cautions=tuple(cautions),
     )
+
+
+def stored_reference(stored: dict[str, Any]) -> Reference:
+    """That of an instance of the benchmark."""
+    low, high = stored["error_interval"]
+    return Reference(stored["error"], (low, high), "benchmark", "the benchmark", stored["conditional_on"])
 
 
 def theory_reference(theory: dict[str, Any], n: int, column: str) -> Reference:

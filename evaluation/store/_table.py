@@ -38,6 +38,7 @@ COLUMNS = [
 PROBLEM_COLUMNS = ("d", "k", "noise_var", "activation", "remove_linear", "readout", "rows", "link", "inputs")
 ARRAYS = ["overlaps", "matched_overlaps", "curve", "details"]
 _INTERNAL = ["series", "width_rule", "traceback", "versions", "device", "warnings", "remarks", "stated", "for_optimum"]
+_INTERNAL += ["test", "stored_optimum"]  # on an instance of the benchmark
 # A problem has a link or the four others. Empty text, unlike None, survives grouping.
 ABSENT = {"activation": "", "remove_linear": False, "readout": "", "rows": "", "link": ""}
 FINGERPRINTS = ("fingerprint", "inputs_fingerprint")

@@ -6,11 +6,20 @@ from typing import Any
 from bayes_fl.utils import digest, unchanging_code
 from evaluation.config import Entry, problem_from
 from evaluation.store import MAX_PANELS, predictions
+from evaluation.suite import instance_with
 
 
 def _curve_key(problem: dict[str, Any]) -> str:
     """The name of the problems that differ from this one only in n and seed."""
     return digest(problem | {"n": None, "seed": None})
+
+
+def _stored(problem: dict[str, Any]) -> dict[str, Any]:
+    """The benchmark's optimum, if this is one of its instances."""
+    if (instance := instance_with(problem)) is None:
+        return {}
+    names = "error", "error_interval", "conditional_on"
+    return {"stored_optimum": {name: instance.reference[name] for name in names}}
 
 
 @unchanging_code()
@@ -23,7 +32,8 @@ def build_manifest(config: dict[str, Any], entries: list[Entry], curves: bool = 
         sizes.setdefault(family, set()).add(entry.cell.problem["n"])
         examples.setdefault(family, entry.cell.problem)
         names = {name: getattr(entry, name) for name in ("label", "series", "width_rule")}
-        rows.append({"key": entry.cell.key, "family": family} | names | asdict(entry.cell))
+        row = {"key": entry.cell.key, "family": family} | names | asdict(entry.cell)
+        rows.append(row | _stored(entry.cell.problem))
     theories = {
         family: predictions(problem_from(examples[family]), sorted(ns), curves and rank < MAX_PANELS)
         for rank, (family, ns) in enumerate(sizes.items())

@@ -1,4 +1,4 @@
-"""A thread for each chain. JAX releases the GIL, so they run side by side."""
+"""A thread for each chain, or for each part of the data. JAX releases the GIL, so they run side by side."""
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +15,7 @@ ThreadMap = Callable[..., list[Any]]
 
 
 @contextmanager
-def chain_threads(chains: int, dtype: str) -> Iterator[ThreadMap]:
+def jax_threads(tasks: int, dtype: str) -> Iterator[ThreadMap]:
     """Yield a parallel `map`. In it, and in the block, JAX computes in `dtype`."""
 
     device, checks = jax.default_device.value, jax.numpy_rank_promotion.value
@@ -25,10 +25,10 @@ def chain_threads(chains: int, dtype: str) -> Iterator[ThreadMap]:
         with jax.enable_x64(dtype == "float64"), jax.default_device(device), jax.numpy_rank_promotion(checks):
             return function(*values)
 
-    # BLAS's idle threads spin, and would take the cores from the chains.
+    # BLAS's idle threads spin, and would take the cores from the compiled code.
     with (
         threadpool_limits(1, "blas"),
-        ThreadPoolExecutor(min(chains, cores())) as pool,
+        ThreadPoolExecutor(min(tasks, cores())) as pool,
         jax.enable_x64(dtype == "float64"),
     ):
         yield lambda function, *arguments: list(pool.map(partial(call, function), *arguments))

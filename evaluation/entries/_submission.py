@@ -1,0 +1,29 @@
+"""One method's errors on the benchmark's instances, by whichever way they came in."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+
+class Result(NamedTuple):
+    error: float  # on the test inputs
+    se: float  # from their finite number
+    seconds: float | None = None
+
+
+@dataclass
+class Submission:
+    name: str
+    told: str | None = None  # what it knew of the problem beyond X and y; None if it does not say
+    results: dict[str, Result] = field(default_factory=dict)  # by the instance's key
+    faults: list[str] = field(default_factory=list)  # why results are absent, in sentences
+    settings: dict[str, Any] = field(default_factory=dict)
+    hardware: str | None = None  # on which its seconds were measured
+    failed: int = 0  # cells of the harness
+
+    def stored(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "name"}
+
+    @classmethod
+    def from_stored(cls, name: str, stored: dict[str, Any]) -> "Submission":
+        results = {key: Result(*values) for key, values in stored["results"].items()}
+        return cls(**stored | {"name": name, "results": results})

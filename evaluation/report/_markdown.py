@@ -1,0 +1,22 @@
+"""A table of text in Markdown."""
+
+import io
+from collections.abc import Container, Mapping, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from evaluation.report._text import for_markdown
+
+
+def markdown_table(columns: Mapping[str, Sequence[str]], numbers: Container[str]) -> str:
+    """`columns` are by their headings, and those among `numbers` are aligned to the right."""
+    heads = [Column(Text(for_markdown(head)), justify="right" if head in numbers else "left") for head in columns]
+    grid = Table(*heads, box=box.MARKDOWN)
+    for row in zip(*columns.values(), strict=True):
+        grid.add_row(*(Text(for_markdown(text)) for text in row))
+    written = io.StringIO()
+    Console(file=written, width=10**6, color_system=None, force_jupyter=False).print(grid)
+    return written.getvalue().strip() + "\n"

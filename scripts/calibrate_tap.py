@@ -1,0 +1,80 @@
+"""Fit TAP's calibrated constants again, to free chains on other teachers than those that they came from.
+
+`MISSED` is set so that the mean count of features is the chains'. `LEANING` is then fitted to the errors by weighted
+least squares, and one factor on the standard errors so that the residuals have the variance 1. Each comes with a
+standard error from the bootstrap over teachers. The script changes no constant.
+"""
+
+import argparse
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit
+
+from bayes_fl.tap import LEANING, MISSED, error_budget, infer_states, score_features
+from bayes_fl.teacher import stream
+from scripts._free_chains import REPORTED_SEEDS, free_chains, problem_of
+
+_FAMILIES = "sparse", "dense", "few"
+_TRIED = np.array([-0.5, 0.5, 1.5])  # values of MISSED, between which all else is interpolated
+_RESAMPLES = 400
+
+
+class Residuals(NamedTuple):
+    """Of TAP from the free chains."""
+
+    count: float
+    error: float  # relative, before the correction for rows that hold nothing
+    leaning: float  # that correction, for LEANING = 1
+    variance: float  # that TAP claims for the relative error
+    chains_variance: float
+
+
+def measure(family: str, seed: int, missed: float) -> Residuals:
+    problem, exact = problem_of(family, seed), free_chains(family, seed)
+    teacher, X, y = problem.draw()
+    mixture = infer_states(problem.model, X, y, teacher.rows, stream(seed, "method"), missed=missed)
+    budget = error_budget(mixture, teacher, problem.n)
+    return Residuals(
+        count=expit(score_features(mixture, teacher).log_odds).sum() - exact["count"],
+        error=np.log(budget.error * (1 - budget.corrections.strays) / exact["error"]),
+        leaning=budget.corrections.leaning / LEANING,
+        variance=budget.between_states + budget.within_states,
+        chains_variance=(exact["se"] / exact["error"]) ** 2,
+    )
+
+
+def fit(table: np.ndarray) -> tuple[float, float, float]:
+    """`table` has the shape (teacher, value tried, field of `Residuals`)."""
+    counts = table[:, :, 0].mean(axis=0)
+    slope, intercept = np.polyfit(_TRIED, counts, 1)
+    missed = -intercept / slope
+    shares = [np.interp(missed, _TRIED, one_hot) for one_hot in np.eye(_TRIED.size)]
+    _, errors, leanings, variances, chains_variances = np.einsum("tvf,v->ft", table, shares)
+
+    weights = 1 / (variances + chains_variances)
+    leaning = np.sum(weights * leanings * errors) / np.sum(weights * leanings**2)
+    squares = (errors - leaning * leanings) ** 2
+
+    def excess(factor: float) -> float:
+        return np.mean(squares / (factor**2 * variances + chains_variances)) - 1
+
+    return missed, leaning, brentq(excess, 0, 100) if excess(0) > 0 else 0.0
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, nargs="+", default=REPORTED_SEEDS)
+    seeds = parser.parse_args().seeds
+    teachers = [(family, seed) for family in _FAMILIES for seed in seeds]
+    table = np.array([[measure(family, seed, missed) for missed in _TRIED] for family, seed in teachers])
+    rng = np.random.default_rng(0)
+    ses = np.std([fit(rng.choice(table, len(table))) for _ in range(_RESAMPLES)], axis=0)
+    in_use = {"MISSED": MISSED, "LEANING": LEANING, "the factor on the standard errors": 1.0}
+    for (name, used), value, se in zip(in_use.items(), fit(table), ses, strict=True):
+        print(f"{name}: {value:.2f} +- {se:.2f} on {len(teachers)} teachers; in use {used}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,123 @@
+"""The tasks, their stored references and their fingerprints."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import evaluation
+from bayes_fl import InputError, Problem, solve_theory
+from bayes_fl.utils import digest
+from evaluation.store import stored_reference
+from evaluation.suite import fingerprint
+from evaluation.suite._fingerprint import has_fingerprint
+
+TASKS = evaluation.tasks()
+INSTANCES = [instance for task in TASKS for instance in task.instances]
+# Never edit a line: a correction is a new version of the task, with a line of its own.
+RELEASED = {}
+
+
+def test_a_released_task_never_changes():
+    def essence(task):
+        references = [
+            [one[name] for name in ("error", "error_interval", "fingerprints")] for one in task.references.values()
+        ]
+        return digest([task.problem, task.seeds, task.test_size, references])
+
+    assert {(task.name, task.version): essence(task) for task in TASKS}.items() <= RELEASED.items()
+
+
+def test_every_reference_is_precise_and_says_where_it_is_from():
+    assert len(TASKS) >= 8 and all(len(task.seeds) == 5 for task in TASKS)
+    for instance in INSTANCES:
+        found = instance.reference
+        low, high = found["error_interval"]
+        assert low < found["error"] < high and (high - low) / 2 <= 0.03 * found["error"]
+        assert len(found["overlaps"]) == instance.problem.k >= found["features"] > 0
+        assert found["method"] and found["conditional_on"] and found["versions"]["bayes-fl"]
+        if instance.task == "hard-phase":
+            assert found["error_bounds"][0] <= low and found["error_bounds"][1] > 2 * high
+
+
+def test_a_second_computation_agrees():
+    pairs = [(one.reference, one.reference | one.reference["second"]) for one in INSTANCES]
+    pairs = [(stored_reference(first), stored_reference(second)) for first, second in pairs]
+    z = np.array([np.log(a.error / b.error) / np.hypot(a.relative_se, b.relative_se) for a, b in pairs])
+    assert z.all() and stats.chi2.sf(z @ z, z.size) > 1e-3
+
+
+@pytest.mark.parametrize("task", TASKS, ids=lambda task: task.name)
+def test_the_references_are_near_the_theory_and_obey_nishimori(task):
+    """The manual gives the theory an accuracy of about a tenth, and one instance's scatter adds to that."""
+    errors, gibbs = (
+        np.array([one[name] for one in task.references.values()]) for name in ("error", "half_gibbs_error")
+    )
+    assert errors.mean() == pytest.approx(solve_theory(Problem(**task.problem)).total_error, rel=0.15)
+    assert stats.ttest_rel(errors, gibbs).pvalue > 1e-3
+
+
+def test_a_fingerprint_tolerates_rounding_and_nothing_else():
+    rng = np.random.default_rng(0)
+    values = rng.standard_normal((60_000, 200), dtype=np.float32)
+    expected = fingerprint(values)
+    assert has_fingerprint(np.nextafter(values, np.float32(np.inf)), expected)
+    one_new = values.copy()
+    one_new[-1, 7] += 0.5
+    for other in (one_new, values[::-1], values[:, ::-1], -values, 1.001 * values, np.roll(values, 1), values[:-1]):
+        assert not has_fingerprint(other, expected)
+
+
+def test_rows_from_another_factorisation_are_tolerated(monkeypatch):
+    """Cholesky's QR stands for another LAPACK: the same rows, with other last digits."""
+    instance = evaluation.tasks("few-samples")[0].instances[0]
+    usual = instance.draw().targets
+
+    def qr(matrix):
+        triangle = np.linalg.cholesky(matrix.T @ matrix).T
+        return matrix @ np.linalg.inv(triangle), triangle
+
+    monkeypatch.setattr(np.linalg, "qr", qr)
+    assert 0 < np.abs(instance.draw().targets - usual).max() < 1e-12
+
+
+def test_other_random_streams_are_refused_by_every_way_in(monkeypatch, tmp_path, write_predictions):
+    write_predictions(tmp_path / "predictions", 2, "few-samples")
+    monkeypatch.setattr(np.random, "default_rng", lambda seed: np.random.Generator(np.random.Philox(seed)))
+    for use in (
+        lambda: evaluation.export_tasks(tmp_path / "data", "few-samples"),
+        lambda: evaluation.score_predictions(tmp_path / "predictions"),
+        lambda: evaluation.benchmark("ridge", tmp_path / "run", tasks="few-samples"),
+    ):
+        with pytest.raises(InputError, match="fingerprint of X in few-samples-1000"):
+            use()
+    assert not list(tmp_path.glob("data/*")) and not (tmp_path / "run").exists()
+
+
+def test_the_test_inputs_are_new_and_of_the_tasks_law():
+    instance = evaluation.tasks("correlated")[0].instances[0]
+    X, _, X_test, _ = instance.draw()
+    assert not np.isin(X_test[:, :2].copy().view(np.int64), X[:, :2].copy().view(np.int64)).any()
+    variances = 1 / np.arange(1, instance.problem.d + 1)
+    np.testing.assert_allclose(X_test.var(axis=0), variances / variances.mean(), rtol=5 * np.sqrt(2 / len(X_test)))
+    with pytest.raises(InputError, match="fingerprint"):
+        replace(instance, problem=replace(instance.problem, noise_var=0.0101)).draw()
+
+
+def test_the_command_lists_and_exports(cli, tmp_path):
+    listed = json.loads(cli("tasks", "--json").out)["tasks"]
+    assert [task["name"] for task in listed] == [task.name for task in TASKS]
+    assert all([one["seed"] for one in task["references"]] == task["seeds"] for task in listed)
+    assert all(task.purpose in cli("tasks").out for task in TASKS)
+    assert "bounds" in cli("tasks", "Hard_Phase").out
+    assert "Did you mean 'relu'" in cli("tasks", "rleu", status=2).err
+
+    cli("tasks", "relu", "--export", tmp_path / "data")
+    (task,) = (task for task in listed if task["name"] == "relu")
+    assert len(list((tmp_path / "data").iterdir())) == 5
+    with np.load(tmp_path / "data/relu-1003.npz") as file:
+        assert set(file) == {"X", "y", "X_test", "format_version"}
+        _, X, y = Problem(**task["problem"], seed=1003).draw()
+        assert np.array_equal(file["X"], X) and np.array_equal(file["y"], y)
