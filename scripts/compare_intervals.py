@@ -1,7 +1,7 @@
 """How often the 90% intervals of the samplers and of TAP cover the error of long free chains.
 
-Two controls show that the comparison can fail. Both are MCLMC: `one-side` starts every chain on the teacher's side, and
-`one-draw` stops the chains after one draw.
+Three controls show that the comparison can fail. All are MCLMC: `one-side` starts every chain on the teacher's side,
+`other-side` starts every chain on TAP's or the blind side, and `one-draw` stops the chains after one draw.
 """
 
 import argparse
@@ -22,7 +22,8 @@ from scripts._cache import cached
 from scripts._free_chains import FAMILIES, REPORTED_SEEDS, free_chains, problem_of
 from scripts._measure import describe_machine
 
-METHODS = (*SAMPLERS, "tap", "one-side", "one-draw")
+_SIDES = ("one-side", "other-side")
+METHODS = (*SAMPLERS, "tap", *_SIDES, "one-draw")
 
 
 @cache
@@ -36,9 +37,9 @@ def measure(problem: Problem, method: str) -> dict[str, Any]:
         return solve_tap(problem).summary()
     options = resolve_options(problem, {"sampler": method if method in SAMPLERS else "mclmc"})
     start = default_start(problem)
-    if method == "one-side":
-        teachers_side = np.split(np.asarray(start.rows), 2)[0]
-        start = start._replace(rows=np.concatenate([teachers_side, teachers_side]))
+    if method in _SIDES:
+        side = np.split(np.asarray(start.rows), 2)[_SIDES.index(method)]
+        start = start._replace(rows=np.concatenate([side, side]))
     if method == "one-draw":
         options = replace(options, budget=1)
     return sample_instance(problem, problem.draw(), options, start=start).summary()
