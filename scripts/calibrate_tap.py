@@ -24,7 +24,7 @@ _RESAMPLES = 400
 class Residuals(NamedTuple):
     """Of TAP from the free chains."""
 
-    count: float
+    features: float
     error: float  # relative, before the correction for rows that hold nothing
     leaning: float  # that correction, for LEANING = 1
     variance: float  # that TAP claims for the relative error
@@ -37,7 +37,7 @@ def measure(family: str, seed: int, missed: float) -> Residuals:
     mixture = infer_states(problem.model, X, y, teacher.rows, stream(seed, "method"), missed=missed)
     budget = error_budget(mixture, teacher, problem.n)
     return Residuals(
-        count=expit(score_features(mixture, teacher).log_odds).sum() - exact["count"],
+        features=expit(score_features(mixture, teacher).log_odds).sum() - exact["count"],
         error=np.log(budget.error * (1 - budget.corrections.strays) / exact["error"]),
         leaning=budget.corrections.leaning / LEANING,
         variance=budget.between_states + budget.within_states,

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import evaluation
-from evaluation.entries import open_submissions, render_leaderboard
+from evaluation.entries import open_submissions
 from evaluation.suite import BASELINES, read_stored, write_stored
 
 _TUNED = {"width": 50, "tune": True}  # one width for all tasks, so that they are not told k
@@ -52,7 +52,7 @@ def main() -> None:
     given = parser.parse_args()
     for name in given.methods:
         enter(name, given)
-    print(render_leaderboard(evaluation.leaderboard(), "markdown"))
+    print(evaluation.leaderboard())
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import numpy as np
 import typer
 
-from bayes_fl.utils import choice, require_writable, write_atomically
+from bayes_fl.utils import require_writable, write_atomically
 from evaluation.cli._flags import Jobs, MethodSettings, Scheduler, parsed_settings
 from evaluation.cli._output import Json, emit, resumable_cells
 
@@ -88,13 +88,13 @@ def leaderboard(
     as_json: Json = False,
 ) -> None:
     """Rank your methods among our baselines."""
-    from evaluation.entries import FORMATS, leaderboard as rank, render_leaderboard
+    from evaluation.entries import leaderboard as rank
 
-    form = choice("format", form or _SUFFIXES.get(out.suffix.lower() if out else "", "markdown"), FORMATS)
+    form = form or _SUFFIXES.get(out.suffix.lower() if out else "", "markdown")
     if out:
         require_writable(out)
     board = rank(folders or (), compare=compare)
-    text = render_leaderboard(board, form)
+    text = board.text(form)
     if out:
         write_atomically(out, text)
     for row in board.rows:

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from bayes_fl.utils import unknown
+from bayes_fl.utils import choice, unknown
 from evaluation.entries._means import over_instances, over_tasks
 from evaluation.entries._opening import open_submissions
 from evaluation.entries._score import Score, score_submission
 from evaluation.entries._submission import Submission
+from evaluation.entries._views import FORMATS, render_leaderboard
 from evaluation.suite import BASELINES, SUITE, read_stored
 
 
@@ -25,10 +26,12 @@ class Leaderboard:
     def summary(self) -> dict[str, Any]:
         return {"suite": SUITE, "rival": self.rival, "rows": self.rows}
 
-    def __repr__(self) -> str:
-        from evaluation.entries._views import render_leaderboard
+    def text(self, form: str = "markdown") -> str:
+        """Its tables as `markdown` or `latex`, or a whole page as `html`."""
+        return render_leaderboard(self.rows, self.rival, choice("format", form, FORMATS))
 
-        return render_leaderboard(self, "markdown")
+    def __repr__(self) -> str:
+        return self.text()
 
 
 def leaderboard(folders: str | Path | Iterable[str | Path] = (), *, compare: str | None = None) -> Leaderboard:

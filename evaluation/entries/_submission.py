@@ -1,6 +1,6 @@
 """One method's errors on the benchmark's instances, by whichever way they came in."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 
@@ -26,4 +26,4 @@ class Submission:
     @classmethod
     def from_stored(cls, name: str, stored: dict[str, Any]) -> "Submission":
         results = {key: Result(*values) for key, values in stored["results"].items()}
-        return cls(**stored | {"name": name, "results": results})
+        return replace(cls(name, **stored), results=results)

@@ -1,13 +1,10 @@
 """A score as text for the terminal, and the leaderboard as Markdown, LaTeX or a page."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from evaluation.entries._score import Score
 from evaluation.suite import SUITE, tasks
-
-if TYPE_CHECKING:
-    from evaluation.entries._leaderboard import Leaderboard
 
 FORMATS = ("markdown", "latex", "html")
 _NONE = "-"
@@ -29,28 +26,27 @@ def describe_score(score: Score) -> str:
     return "\n".join([*lines, f"Told: {score.told or 'not stated'}.", verdict])
 
 
-def render_leaderboard(board: "Leaderboard", form: str) -> str:
+def render_leaderboard(rows: list[Row], rival: str, form: str) -> str:
     """Two tables, since one with every column would fit no page."""
     import pandas as pd
 
     from evaluation.report import markdown_table, plain_tabular, template
 
-    standings, by_task = _standings(board), _by_task(board.rows)
+    standings, by_task = _standings(rows, rival), _by_task(rows)
     if form == "html":
         page = template("leaderboard.html.jinja")
-        return page.render(suite=SUITE, board=board, standings=standings, by_task=by_task, tasks=tasks())
+        return page.render(suite=SUITE, rows=rows, rival=rival, standings=standings, by_task=by_task, tasks=tasks())
     if form == "latex":
         return "\n".join(plain_tabular(pd.DataFrame(columns)) for columns in (standings, by_task))
     numbers = {*standings, *by_task} - {"method", "told"}
     return "\n".join(markdown_table(columns, numbers) for columns in (standings, by_task))
 
 
-def _standings(board: "Leaderboard") -> Columns:
-    rows = board.rows
+def _standings(rows: list[Row], rival: str) -> Columns:
     return {
         "method": list(map(_name, rows)),
         "score": [_with_span(row["score"], row["score_interval"]) for row in rows],
-        f"over {board.rival}": [_comparison(row["compared"]) for row in rows],
+        f"over {rival}": [_comparison(row["compared"]) for row in rows],
         "lower on": [_wins(row["compared"]) for row in rows],
         "seconds": [_NONE if row["missing"] else _seconds(row["seconds"]) for row in rows],
         "told": [row["told"] or "not stated" for row in rows],

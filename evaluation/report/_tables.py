@@ -104,7 +104,9 @@ def _markdown(summary: pd.DataFrame) -> str:
     columns = {name: texts for name, texts in (names | numbers | words).items() if any(texts)}
     heads = {name: name if name.startswith("k_c") else name.replace("_", " ") for name in columns}
     numeric = [*numbers, *(name for name in names if summary[name].dtype.kind in "if")]
-    return markdown_table({heads[name]: texts for name, texts in columns.items()}, list(map(heads.get, numeric)))
+    return markdown_table(
+        {heads[name]: texts for name, texts in columns.items()}, [heads.get(name, "") for name in numeric]
+    )
 
 
 def _latex(summary: pd.DataFrame) -> str:

@@ -2,7 +2,8 @@
 
 import tomllib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -48,8 +49,7 @@ class Task:
 
     def _instance(self, seed: int) -> TaskInstance:
         instance = TaskInstance(self.name, self.version, Problem(**self.problem, seed=seed), self.test_size, {})
-        instance.reference.update(_references().get(instance.key, {}))
-        return instance
+        return replace(instance, reference=deepcopy(_references().get(instance.key, {})))
 
 
 def tasks(names: str | Iterable[str] | None = None) -> list[Task]:
@@ -66,8 +66,7 @@ def instance_with(settings: dict[str, Any]) -> TaskInstance | None:
 
 
 def _task(given: dict[str, Any]) -> Task:
-    shared = {"seeds": tuple(_DEFINITION["seeds"]), "test_size": _DEFINITION["test_size"]}
-    return Task(**shared | given | {"problem": dict(given["problem"])})
+    return Task(**deepcopy(given), seeds=tuple(_DEFINITION["seeds"]), test_size=_DEFINITION["test_size"])
 
 
 @cache

@@ -10,7 +10,6 @@ from scipy import stats
 
 import baselines
 import evaluation
-from evaluation.entries import render_leaderboard
 
 HOSTILE = r"<b>50% & $x_1$ | \input{y}"
 
@@ -63,7 +62,7 @@ def test_a_comparison_is_paired(mine):
 
 def test_a_method_that_saw_the_teacher_comes_last(write_predictions, tmp_path):
     board = evaluation.leaderboard(write_predictions(tmp_path, 0.1, "relu"))
-    assert board.rows[-1]["yours"] and "SUSPICIOUS" in render_leaderboard(board, "latex")
+    assert board.rows[-1]["yours"] and "SUSPICIOUS" in board.text("latex")
 
 
 def test_a_users_text_stays_text(mine, cli, tmp_path):
