@@ -17,8 +17,8 @@ BURN_IN = 0.2  # of a long chain's draws, or the warm-up if that is longer
 # The draws of a chain in the first stage. A trajectory of HMC or NUTS is twice as long as a draw of MCLMC.
 FIRST_STAGE = {"mclmc": 12, "hmc": 8, "nuts": 8}
 _SCORED = 128  # draws a chain. Scoring one compares every pair of chains, and neighbouring draws say little more.
-# MCLMC's step, from one stage to the next. Its energy error can jump a hundredfold after a full correction.
-_MOST_LENGTHENED = 1.1
+_LENGTHENING = 1.1  # of MCLMC's step, from one stage to the next
+_FAR_TOO_SHORT = 1.45  # and only if its energy error asks for this much
 _SMALL = 512  # coordinates
 _LONGEST_ROUND = 32  # draws, so that progress is shown and saved
 
@@ -104,6 +104,15 @@ class Assessment(NamedTuple):
     status: str
 
 
+def _cautious(asked: float, before: float) -> float:
+    """MCLMC's next step.
+
+    One stiff direction adds little to the energy error until the step makes it unstable, and then a thousand times
+    the target. That would spoil a whole stage, so a step that is about right is never lengthened.
+    """
+    return _LENGTHENING * before if asked > _FAR_TOO_SHORT * before else min(asked, before)
+
+
 class InStages(NamedTuple):
     """Many short chains, whose length doubles until `assess` is content.
 
@@ -161,7 +170,7 @@ class InStages(NamedTuple):
             before = state.tuning.of_chain(group.start)[0]
             step = corrected_step(before, self.options, state.dimension, own)
             is_limited = self.options.sampler == "mclmc" and state.draws >= self._first
-            steps[group] = min(step, _MOST_LENGTHENED * before) if is_limited else step
+            steps[group] = _cautious(step, before) if is_limited else step
         length = length_for(self.options.sampler, self.observables.stretch(recent))
         factors = tuple((steps / steps[0]).tolist())
         state.tuning = Tuning(float(steps[0]), length, state.tuning.rounds + 1, state.draws, factors)
