@@ -53,20 +53,20 @@ _WEIGHED = Design(
     _MCLMC | {"start": "both"},
 )
 DESIGNS = {  # with the first budget, in gradients
-    "sparse": (_FREE, 60_000),
+    "sparse": (_FREE, 50_000),
     "dense": (_FREE, 8_000),
     "few-samples": (_FREE, 80_000),
     "many-samples": (_FREE, 8_000),
     "relu": (_FREE, 40_000),
     "hard-phase": (_HARD, 12_000),
-    "correlated": (_FREE, 60_000),
-    "paper-size": (_WEIGHED, 1_700),
+    "correlated": (_FREE, 50_000),
+    "paper-size": (_WEIGHED, 1_900),
 }
 
 
-def sample(instance: TaskInstance, chain_seed: int) -> Posterior:
-    """The budget doubles until the interval is narrow enough."""
-    design, budget = DESIGNS[instance.task]
+def sample(instance: TaskInstance, chain_seed: int, budget: int, widest: float) -> Posterior:
+    """The budget doubles until the interval's relative half-width is at most `widest`."""
+    design = DESIGNS[instance.task][0]
     data, problem = instance.problem.draw(), replace(instance.problem, seed=chain_seed)
     options = resolve_options(problem, design.options | {"budget": budget})
     start = None
@@ -76,7 +76,7 @@ def sample(instance: TaskInstance, chain_seed: int) -> Posterior:
         for doublings in range(_MOST_DOUBLINGS + 1):
             longer = replace(options, budget=budget * 2**doublings)
             posterior = sample_instance(problem, data, longer, checkpoint=Path(folder, "chains.npz"), start=start)
-            if np.ptp(posterior.error_interval) / 2 <= _WIDEST * posterior.error:
+            if np.ptp(posterior.error_interval) / 2 <= widest * posterior.error:
                 break
     return posterior
 
@@ -93,8 +93,11 @@ def measured(posterior: Posterior) -> dict[str, Any]:
 
 
 def compute(instance: TaskInstance) -> tuple[str, dict[str, Any]]:
-    design, seed, drawn = DESIGNS[instance.task][0], instance.problem.seed, instance.draw_unchecked()
-    first, second = (measured(sample(instance, chain_seed)) for chain_seed in (seed, seed + _OTHER_SEED))
+    design, budget = DESIGNS[instance.task]
+    seed = instance.problem.seed
+    first = measured(sample(instance, seed, budget, _WIDEST))
+    second = measured(sample(instance, seed + _OTHER_SEED, budget // 2, 2 * _WIDEST))
+    drawn = instance.draw_unchecked()
     reference = first | {
         "method": design.method,
         "conditional_on": design.conditional_on,
