@@ -36,10 +36,12 @@ def run_chains(
     stretch: float = 1.0,
     checkpoint: Checkpoint | None = None,
     progress: bool = False,
+    starting_seconds: float = 0.0,
 ) -> tuple[RunState, Verdict]:
     """Sample `target` from the `start`, by default until the chains have mixed.
 
     `stretch` is how much wider the target is than its curvature says. It holds until there are draws.
+    The `starting_seconds` that the caller has spent count in the run's time, and so in a checkpoint's.
     """
     began = saved = time.monotonic()
     schedule = schedule or UntilMixed(observables, options)
@@ -47,7 +49,7 @@ def run_chains(
         run = _Run(target, observables, options, schedule, rng, each)
         state = (load_checkpoint(checkpoint) if checkpoint else None) or run.begin(start, stretch)
         state.trace.capacity = schedule.capacity(state.dimension)
-        earlier = state.seconds
+        earlier = state.seconds = state.seconds + starting_seconds
         if not np.isfinite([chain.logdensity for chain in state.chains]).all():
             raise InputError(f"The log density overflows {options.dtype} at the start. Is noise_var too small?")
         while not (run.exhausted(state) or (state.draws and schedule.is_finished(state))):

@@ -85,7 +85,6 @@ def sample_instance(
         start = resumed_start(stored, theory)
     start = start or new_start(problem, instance, options, progress)
     target = make_target(model, instance.X, instance.y, options.dtype, bool(options.swaps), has_white_inputs(problem))
-    starting_seconds = time.monotonic() - began
 
     observables = observables_for(model, instance.teacher, start.weighing, str(options.start), matched=not wrong)
     trust, schedule = None, None
@@ -104,8 +103,9 @@ def sample_instance(
         stretch=stretch_for((theory.error if theory else 0.0) - model.dropped_power, model.noise_var),
         checkpoint=saved._replace(extras=start.extras()) if saved else None,
         progress=progress,
+        starting_seconds=time.monotonic() - began,
     )
-    state = replace(state, gradients=state.gradients + start.gradients, seconds=state.seconds + starting_seconds)
+    state = replace(state, gradients=state.gradients + start.gradients)
 
     if trust and schedule:
         measured = measure_sides(schedule.stage(state), state, trust, verdict)
