@@ -1,7 +1,8 @@
 """How often the 90% intervals of the samplers and of TAP cover the error of long free chains.
 
-Three controls show that the comparison can fail. All are MCLMC: `one-side` starts every chain on the teacher's side,
-`other-side` starts every chain on TAP's or the blind side, and `one-draw` stops the chains after one draw.
+Four controls, all with MCLMC, show whether the comparison can fail. `one-side` starts every chain on the teacher's side,
+and `other-side` on TAP's or the blind side; both keep TAP's weights. `teacher-only` starts every chain at the teacher
+and has no weights. `one-draw` stops the chains after one draw.
 """
 
 import argparse
@@ -23,7 +24,7 @@ from scripts._free_chains import FAMILIES, REPORTED_SEEDS, free_chains, problem_
 from scripts._measure import describe_machine
 
 _SIDES = ("one-side", "other-side")
-METHODS = (*SAMPLERS, "tap", *_SIDES, "one-draw")
+METHODS = (*SAMPLERS, "tap", *_SIDES, "teacher-only", "one-draw")
 
 
 @cache
@@ -40,6 +41,8 @@ def measure(problem: Problem, method: str) -> dict[str, Any]:
     if method in _SIDES:
         side = np.split(np.asarray(start.rows), 2)[_SIDES.index(method)]
         start = start._replace(rows=np.concatenate([side, side]))
+    if method == "teacher-only":
+        start = Start(np.array([problem.teacher().rows] * options.chains), "the teacher alone", None, start.gradients)
     if method == "one-draw":
         options = replace(options, budget=1)
     return sample_instance(problem, problem.draw(), options, start=start).summary()

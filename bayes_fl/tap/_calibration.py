@@ -5,6 +5,7 @@
 
 MISSED = 0.5  # nats of weight that lie off a candidate's ray
 LEANING = 0.55  # the size of the correction for rows that hold nothing
+LEANING_UNGUIDED = 0.25  # the share of it that remains without a linear part
 
 # The standard errors of the approximation.
 WITHIN_STATES = 0.5  # over sqrt(n), relative to the error

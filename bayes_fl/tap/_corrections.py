@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_fl.model import Expansion, inner
-from bayes_fl.tap._calibration import LEANING
+from bayes_fl.tap._calibration import LEANING, LEANING_UNGUIDED
 from bayes_fl.tap._mixture import Mixture, Phase
 
 _FEWEST_HELD = 7.0  # the fewest features in the calibration; the correction is not extrapolated to fewer
@@ -29,9 +29,14 @@ def corrections(mixture: Mixture, phase: Phase, teacher: Expansion, error: float
 
 def unlearned_power(mixture: Mixture, phase: Phase) -> float:
     """The nonlinear power of the rows that hold nothing, which is a part of the phase's variance."""
-    model, found = mixture.model, phase.candidates
-    free_readouts = max(model.readouts @ model.readouts - found.held @ found.readout_squares, 0)
-    return float(min(free_readouts * np.sum(model.activation.hermite[2:] ** 2), phase.variance))
+    power = np.sum(mixture.model.activation.hermite[2:] ** 2)
+    return float(min(_free_readouts(mixture, phase) * power, phase.variance))
+
+
+def _free_readouts(mixture: Mixture, phase: Phase) -> float:
+    """The sum of the squared readouts of the rows that hold nothing."""
+    readouts, found = mixture.model.readouts, phase.candidates
+    return float(max(readouts @ readouts - found.held @ found.readout_squares, 0))
 
 
 def amplification(mixture: Mixture, phase: Phase) -> float:
@@ -47,13 +52,16 @@ def _leaning(mixture: Mixture, phase: Phase) -> float:
     """Rows that hold nothing still lean towards the features just below threshold, and TAP's mean leaves that out.
 
     The form is empirical: the gain goes as the unlearned share of the error over the number of features held, and
-    there is none if no feature is near its threshold.
+    there is none if no feature is near its threshold. Most of it needs a linear part, which turns those rows towards
+    the sum of the unlearned features.
     """
     held = phase.candidates.held
     near_threshold = min(float(held @ (1 - held)), 1.0)
     unlearned_share = unlearned_power(mixture, phase) / max(phase.variance, 1e-300)
     firmly_held = float(held @ held)
-    return LEANING * near_threshold * unlearned_share / max(firmly_held, _FEWEST_HELD)
+    turned = _free_readouts(mixture, phase) * float(phase.free_mean @ phase.free_mean)  # near 1 if the sum is known
+    guidance = float(np.clip(2 * turned, LEANING_UNGUIDED, 1))
+    return LEANING * guidance * near_threshold * unlearned_share / max(firmly_held, _FEWEST_HELD)
 
 
 def _strays(mixture: Mixture, phase: Phase, teacher: Expansion) -> float:

@@ -58,7 +58,7 @@ def advice_for(code: str, rows: list[Row]) -> str:
     advice = check_of(code).advice
     settings = [json.loads(text) for text in dict.fromkeys(row["settings"] for row in rows)]
     for name in dict.fromkeys(re.findall(r"`(\w+)`", advice)):
-        values = [own[name] for own in settings if isinstance(own.get(name), int | float)]
+        values = [own[name] for own in settings if type(own.get(name)) in (int, float)]
         if values:
             advice += f" Here `{name}` was {listed((f'{value:,}' for value in sorted(set(values))), 'or')}."
     return advice

@@ -208,3 +208,11 @@ def test_the_checks_load_no_jax():
     )
     subprocess.run([sys.executable, "-c", code], check=True)
     assert tap_cost(200, 100, 600_000)[1] > 600_000 * 200 * 4
+
+
+def test_with_nothing_to_learn_and_no_linear_part_the_error_is_the_teachers_power():
+    """The correction for rows that hold nothing must not take off what no student can gain."""
+    problem = Problem(d=60, k=30, n=300, noise_var=0.04, readout="power:0.3", remove_linear=True, rows="orthogonal")
+    power = np.sum(problem.model.activation.hermite[2:] ** 2)
+    tap = solve_tap(problem)
+    assert tap.error == pytest.approx(power, rel=0.02) and tap.error_interval[0] < power < tap.error_interval[1]
