@@ -1,6 +1,6 @@
 """How often the 90% intervals of the samplers and of TAP cover the error of long free chains.
 
-Four controls, all with MCLMC, show whether the comparison can fail. `one-side` starts every chain on the teacher's side,
+Four controls with MCLMC show whether the comparison can fail. `one-side` starts every chain on the teacher's side,
 and `other-side` on TAP's or the blind side; both keep TAP's weights. `teacher-only` starts every chain at the teacher
 and has no weights. `one-draw` stops the chains after one draw.
 """

@@ -6,12 +6,12 @@ benchmark's instances: each is a default, or is tuned on held-out training sampl
 
 import argparse
 import re
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import evaluation
-from evaluation.entries import open_submissions
+from bayes_fl import InputError
+from evaluation.entries import Submission, open_submissions
 from evaluation.suite import BASELINES, read_stored, write_stored
 
 _TUNED = {"width": 50, "tune": True}  # one width for all tasks, so that they are not told k
@@ -29,17 +29,36 @@ METHODS: dict[str, tuple[str, dict[str, Any]]] = {
     "scikit-learn MLP, tuned": ("sklearn.neural_network:MLPRegressor", {"tune": {"alpha": [0.01, 0.1, 1]}}),
     "Gradient boosting": ("sklearn.ensemble:HistGradientBoostingRegressor", {"max_iter": 1000, "early_stopping": True}),
 }
+_LARGEST = "paper-size"
+_SHORTER = {"epochs": 100}  # for the tuned gradient methods on that task, in place of 500
 
 
-def enter(name: str, given: argparse.Namespace) -> None:
+def enter(name: str, task: str, given: argparse.Namespace) -> None:
+    """Each task has a folder of its own, and its results replace those that are stored."""
     method, settings = METHODS[name]
-    folder = given.out / re.sub(r"\W+", "-", name.lower())
-    score = evaluation.benchmark(method, folder, tasks=given.tasks, settings=settings, label=name, jobs=given.jobs)
-    (submission,) = open_submissions(folder)
-    faults = [warning for warning in score.warnings if warning.startswith("It ")]
-    entry = replace(submission, faults=faults, hardware=given.hardware).stored()
-    write_stored(BASELINES, read_stored(BASELINES) | {name: entry})
-    print(name, {task["name"]: round(task["ratio"], 2) for task in score.tasks}, flush=True)
+    changes = _SHORTER if settings.get("tune") is True else {}
+    folder = given.out / re.sub(r"\W+", "-", name.lower()) / task
+    own = settings | changes if task == _LARGEST else settings
+    try:
+        evaluation.benchmark(method, folder, tasks=task, settings=own, label=name, jobs=given.jobs)
+        (new,) = open_submissions(folder)
+    except InputError as error:
+        new = Submission(name, faults=[f"It has no result on {task}. {str(error).replace(str(folder), 'The run')}"])
+
+    stored = read_stored(given.file) if given.file.exists() else {}
+    old = Submission.from_stored(name, stored[name]) if name in stored else Submission(name)
+    joined = Submission(
+        name,
+        told=new.told or old.told,
+        results=dict(sorted((old.results | new.results).items())),
+        faults=[fault for fault in old.faults if task not in fault] + new.faults,
+        settings={"method": method} | settings | ({f"on {_LARGEST}": changes} if changes else {}),
+        hardware=given.hardware,
+    )
+    write_stored(given.file, stored | {name: joined.stored()})
+    print(
+        name, task, [f"{one.error:.4g} in {one.seconds:.0f} s" for one in new.results.values()], *new.faults, flush=True
+    )
 
 
 def main() -> None:
@@ -48,11 +67,12 @@ def main() -> None:
     parser.add_argument("--methods", nargs="+", default=list(METHODS), choices=list(METHODS))
     parser.add_argument("--tasks", nargs="+", help="by default all")
     parser.add_argument("--out", type=Path, default=Path("results/leaderboard"))
+    parser.add_argument("--file", type=Path, default=BASELINES)
     parser.add_argument("--jobs", type=int)
     given = parser.parse_args()
     for name in given.methods:
-        enter(name, given)
-    print(evaluation.leaderboard())
+        for task in evaluation.tasks(given.tasks):
+            enter(name, task.name, given)
 
 
 if __name__ == "__main__":
