@@ -6,11 +6,11 @@ benchmark's instances: each is a default, or is tuned on held-out training sampl
 
 import argparse
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import evaluation
-from bayes_fl import InputError
 from evaluation.entries import Submission, open_submissions
 from evaluation.suite import BASELINES, read_stored, write_stored
 
@@ -33,32 +33,34 @@ _LARGEST = "paper-size"
 _SHORTER = {"epochs": 100}  # for the tuned gradient methods on that task, in place of 500
 
 
-def enter(name: str, task: str, given: argparse.Namespace) -> None:
-    """Each task has a folder of its own, and its results replace those that are stored."""
+def run(name: str, tasks: list[str], settings: dict[str, Any], folder: Path, jobs: int | None) -> Submission:
+    score = evaluation.benchmark(METHODS[name][0], folder, tasks=tasks, settings=settings, label=name, jobs=jobs)
+    (submission,) = open_submissions(folder)
+    return replace(submission, faults=[warning for warning in score.warnings if warning.startswith("It ")])
+
+
+def enter(name: str, tasks: list[str], given: argparse.Namespace) -> None:
+    """The results on these tasks replace those that are stored."""
     method, settings = METHODS[name]
+    folder = given.out / re.sub(r"\W+", "-", name.lower())
     changes = _SHORTER if settings.get("tune") is True else {}
-    folder = given.out / re.sub(r"\W+", "-", name.lower()) / task
-    own = settings | changes if task == _LARGEST else settings
-    try:
-        evaluation.benchmark(method, folder, tasks=task, settings=own, label=name, jobs=given.jobs)
-        (new,) = open_submissions(folder)
-    except InputError as error:
-        new = Submission(name, faults=[f"It has no result on {task}. {str(error).replace(str(folder), 'The run')}"])
+    if tasks == [_LARGEST]:
+        new = run(name, tasks, settings | changes, folder / "largest", given.jobs)
+    else:
+        new = run(name, tasks, settings, folder / "others", given.jobs)
 
     stored = read_stored(given.file) if given.file.exists() else {}
     old = Submission.from_stored(name, stored[name]) if name in stored else Submission(name)
     joined = Submission(
         name,
-        told=new.told or old.told,
+        told=new.told,
         results=dict(sorted((old.results | new.results).items())),
-        faults=[fault for fault in old.faults if task not in fault] + new.faults,
+        faults=[fault for fault in old.faults if not any(task in fault for task in tasks)] + new.faults,
         settings={"method": method} | settings | ({f"on {_LARGEST}": changes} if changes else {}),
         hardware=given.hardware,
     )
     write_stored(given.file, stored | {name: joined.stored()})
-    print(
-        name, task, [f"{one.error:.4g} in {one.seconds:.0f} s" for one in new.results.values()], *new.faults, flush=True
-    )
+    print(f"{name}: {len(new.results)} instances.", *new.faults, flush=True)
 
 
 def main() -> None:
@@ -70,9 +72,11 @@ def main() -> None:
     parser.add_argument("--file", type=Path, default=BASELINES)
     parser.add_argument("--jobs", type=int)
     given = parser.parse_args()
-    for name in given.methods:
-        for task in evaluation.tasks(given.tasks):
-            enter(name, task.name, given)
+    chosen = [task.name for task in evaluation.tasks(given.tasks)]
+    groups = [task for task in chosen if task != _LARGEST], [task for task in chosen if task == _LARGEST]
+    for tasks in filter(None, groups):
+        for name in given.methods:
+            enter(name, tasks, given)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,16 @@ from evaluation.suite._fingerprint import has_fingerprint
 TASKS = evaluation.tasks()
 INSTANCES = [instance for task in TASKS for instance in task.instances]
 # Never edit a line: a correction is a new version of the task, with a line of its own.
-RELEASED = {}
+RELEASED = {
+    ("sparse", 1): "f7315013038aab4d5a13",
+    ("dense", 1): "e264430697fccfd343fb",
+    ("few-samples", 1): "de12089ceda21bc1ffe9",
+    ("many-samples", 1): "606404e2fa2cb51cab1a",
+    ("relu", 1): "17e117e060885dcb09ae",
+    ("hard-phase", 1): "9a6eaf20b2daad2ef42f",
+    ("correlated", 1): "78ae3bfae49809c2b004",
+    ("paper-size", 1): "79e903616cb213727b9b",
+}
 
 
 def test_a_released_task_never_changes():
