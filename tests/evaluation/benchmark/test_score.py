@@ -38,7 +38,9 @@ def test_the_whole_suite_is_scored_without_jax(write_predictions, tmp_path):
 
     scored = json.loads(run("score", tmp_path, "--json"))
     assert scored["score"] == pytest.approx(2.5) and not scored["missing"] and not scored["suspicious"]
-    assert scored["score_interval"][0] < 2.49 and scored["score_interval"][1] > 2.51  # the references' own doubt
+    # The ratios do not scatter, so the interval is the references' own, with a quantile between z's and t_4's.
+    widths = [np.ptp(np.log(one["error_interval"])) for task in evaluation.tasks() for one in task.references.values()]
+    assert 1 < np.ptp(np.log(scored["score_interval"])) / (np.linalg.norm(widths) / len(widths)) < 2.132 / 1.645
     assert "Wrote 5 files" in run("tasks", TASK, "--export", tmp_path)
     assert "Adam" in run("leaderboard")
 
