@@ -4,7 +4,7 @@ from bayes_fl.utils import lazy_door
 
 if lazy_door(__name__):
     from bayes_fl.inference import Inference as Inference, Model as Model, infer as infer
-    from bayes_fl.model import Network as Network
+    from bayes_fl.model import Network as Network, Stack as Stack
     from bayes_fl.posterior import Posterior as Posterior, numpyro_model as numpyro_model, sample as sample
     from bayes_fl.studies.index import IndexProblem as IndexProblem
     from bayes_fl.tap import Tap as Tap, solve_tap as solve_tap

@@ -31,7 +31,7 @@ STOCK = {"stock-mclmc": (blackjax_mclmc, (10, 40, 150, 600)), "stock-nuts": (num
 def stock_error(name: str, problem: Problem, warmup: int) -> float:
     instance, model = problem.draw(), problem.model
     planted, rngs = solve_theory(problem).k_c, stream(problem.seed, "method").spawn(2)
-    starts = np.array([start_rows(model, instance.teacher.rows, planted, rng) for rng in rngs], "float32")
+    starts = np.array([start_rows(model, instance.teacher, planted, rng) for rng in rngs], "float32")
     observables, trace, draws = observables_for(model, instance.teacher), Trace(Options.max_draws), 0
     for rows, diverging in STOCK[name][0](problem, instance, starts, warmup):
         if count := rows.shape[1]:

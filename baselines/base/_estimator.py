@@ -8,11 +8,18 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from bayes_fl.model import Network
+from bayes_fl.model import AnyNetwork
 from bayes_fl.numerics import departure_from_normal
 
 _MIN_SAMPLES = 5
 _FLOATS = [np.float64, np.float32]
+
+
+def mean_label(estimator: Any, X: Any) -> np.ndarray:
+    """Its E[y | x]. A classifier of the labels -1 and 1 says that by its probabilities, if it has any."""
+    if hasattr(estimator, "predict_proba") and list(getattr(estimator, "classes_", ())) == [-1, 1]:
+        return 2 * np.asarray(estimator.predict_proba(X))[:, 1] - 1
+    return estimator.predict(X)
 
 
 class DivergenceError(ArithmeticError):
@@ -22,7 +29,7 @@ class DivergenceError(ArithmeticError):
 class Baseline(RegressorMixin, BaseEstimator):
     """A subclass is a dataclass of its settings. Its `_fit` sets `components_` and, for a network, `network_`."""
 
-    network_: Network
+    network_: AnyNetwork
     components_: np.ndarray
     told_settings = ("activation", "link")  # those that the harness takes from the problem, if it has them
 

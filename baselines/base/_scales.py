@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayes_fl.likelihood import GAUSSIAN, Likelihood
 from bayes_fl.model import Network
 
 
@@ -29,8 +30,11 @@ class Scales:
         )
 
 
-def unit_scales(X: np.ndarray, y: np.ndarray, standardize: bool = True) -> Scales:
-    return Scales(input_scale(X), float(y.std()) or 1.0, float(y.mean())) if standardize else Scales()
+def unit_scales(X: np.ndarray, y: np.ndarray, standardize: bool = True, likelihood: Likelihood = GAUSSIAN) -> Scales:
+    if not standardize:
+        return Scales()
+    centre, scale = likelihood.label_scale(y)
+    return Scales(input_scale(X), scale or 1.0, centre)
 
 
 def input_scale(X: np.ndarray) -> float:

@@ -7,14 +7,14 @@ from bayes_fl.model import get_activation
 
 
 class Adam(MiniBatch):
-    __doc__ = f"A one-hidden-layer student trained by Adam on the mean squared error.\n{MiniBatch.__doc__}"
+    __doc__ = f"A student network trained by Adam, by default on the mean squared error.\n{MiniBatch.__doc__}"
 
     def _optimizer(self) -> Optimizer:
         return adam
 
 
 class SGD(MiniBatch):
-    __doc__ = f"A one-hidden-layer student trained by SGD with momentum.\n{MiniBatch.__doc__}"
+    __doc__ = f"A student network trained by SGD with momentum.\n{MiniBatch.__doc__}"
 
     def _optimizer(self) -> Optimizer:
         return sgd

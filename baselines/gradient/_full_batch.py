@@ -6,7 +6,8 @@ import numpy as np
 from baselines.base import DivergenceError
 from baselines.gradient._epochs import MAX_EPOCHS, Plan, Rules, Weights, begin, train
 from baselines.gradient._optimizers import sgd
-from bayes_fl.model import Loss, Network
+from bayes_fl.likelihood import Loss
+from bayes_fl.model import Network
 from bayes_fl.numerics import block_size, to_blocks
 
 

@@ -1,19 +1,31 @@
-"""Training a one-hidden-layer student on mini-batches, with the optimiser that a subclass names."""
+"""Training a student network on mini-batches, with the optimiser that a subclass names."""
 
 import math
 import warnings
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Self
 
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils.metaestimators import available_if
 
 from baselines.base import Baseline, DivergenceError, Scales, unit_scales
-from baselines.gradient._epochs import MAX_EPOCHS, Plan, Rules, Weights, begin, predicting, train
+from baselines.gradient._epochs import MAX_EPOCHS, AnyWeights, Plan, Rules, begin, predicting, train, weights_of
 from baselines.gradient._optimizers import Optimizer
 from baselines.gradient._protocols import TrainingProtocol, resolve_protocol
-from bayes_fl.model import ActivationLike, Network, get_activation
+from bayes_fl.likelihood import CLASS_NOISE, GAUSSIAN, get_likelihood
+from bayes_fl.model import (
+    ActivationLike,
+    AnyNetwork,
+    Network,
+    as_stack,
+    canonical_inner,
+    get_activation,
+    layer_shapes,
+    stacked,
+)
 from bayes_fl.numerics import Blocks, block_size, to_blocks, unit_rows
 from bayes_fl.utils import InputError, whole
 
@@ -27,12 +39,16 @@ _DECAYS = (0.015, 0.03, 0.06, 0.12, 0.24)
 class MiniBatch(Baseline):
     """
     Args:
-        width: The number of hidden units.
+        width: The number of units in the last hidden layer.
+        inner: The widths of one or two hidden layers before that one, as a deep teacher has them.
+        likelihood: Its negative logarithm is the loss, which for `gaussian` is the squared error. With `student-t:NU`
+            the noise's scale is fitted too. With `sign` or `logistic` the labels are -1 and 1, `predict` gives their
+            mean, and `predict_proba` their probabilities.
         protocol: `default`, or `paper` for that of Nguyen and Barbier. It supplies every setting below
             that is left at None; the fitted `protocol_` shows them all.
         batch_size: A number of samples, a fraction of them, `full` or `auto`.
         schedule: `constant`, or `cosine` or `linear` to decay the rate to 0 over the epochs, after every step.
-        weight_decay: The penalty on the squared weights of both layers, added to the mean squared error. It acts as
+        weight_decay: The penalty on the squared weights of all layers, added to the mean squared error. It acts as
             twice that `weight_decay` in PyTorch's SGD and Adam, and is not the decoupled decay of AdamW.
         adaptive_decay: More weight decay, in units of sqrt(d/n) times the current root mean squared
             residual. That is the size of what a unit gains from fitting noise, so it silences such units.
@@ -48,7 +64,7 @@ class MiniBatch(Baseline):
         standardize: Train on X and y scaled to unit size, and fit an intercept.
 
     Attributes:
-        network_: The fitted network, whose rows at unit norm are `components_`.
+        network_: The fitted network, whose first rows at unit norm are `components_`.
         history_: Arrays `epoch`, `train_loss` (the mean during the epoch) and `validation_loss`.
         snapshots_: (epoch, network) at geometrically spaced epochs.
         best_epoch_: The epoch that `network_` is from.
@@ -59,6 +75,8 @@ class MiniBatch(Baseline):
     width: int = 20
     _: KW_ONLY
     activation: ActivationLike = "tanh2"
+    inner: Sequence[int] = ()
+    likelihood: str = "gaussian"
     protocol: str = "default"
     learning_rate: float | None = None
     epochs: int | None = None
@@ -77,9 +95,23 @@ class MiniBatch(Baseline):
     standardize: bool | None = None
     random_state: int | None = 0
 
+    told_settings = (*Baseline.told_settings, "likelihood")
+
+    @property
+    def history_is_squared_error(self) -> bool:
+        return get_likelihood(self.likelihood) == GAUSSIAN
+
+    @available_if(lambda self: get_likelihood(self.likelihood).has_classes)
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """The probabilities of the classes -1 and 1, of shape (sample, 2)."""
+        mean = self.predict(X)
+        return np.column_stack([1 - mean, 1 + mean]) / 2
+
     def check_settings(self) -> TrainingProtocol:
         whole("width", self.width)
         get_activation(self.activation)
+        get_likelihood(self.likelihood)
+        canonical_inner("inner", self.inner)
         given = {name: getattr(self, name) for name in TrainingProtocol.__dataclass_fields__}
         usual = {"learning_rate": self._usual_rate(), "schedule": self._usual_schedule()}
         return resolve_protocol(self.protocol, given, usual)
@@ -99,13 +131,18 @@ class MiniBatch(Baseline):
 
     def fit_from(self, earlier: "MiniBatch", X: ArrayLike, y: ArrayLike) -> Self:
         """Fit with the whole schedule, but from the weights of an `earlier` fit of the same width."""
-        if (shape := earlier.network_.rows.shape) != (self.width, *np.shape(X)[1:]):
-            raise InputError(f"The earlier fit has rows of shape {shape}, unlike this width and these inputs.")
+        shapes = [rows.shape for rows in as_stack(earlier.network_).layers]
+        if np.ndim(X) != 2 or shapes != self._shapes(np.shape(X)[1]):
+            shown = " and ".join(map(str, shapes))
+            raise InputError(f"The earlier fit has rows of shape {shown}, unlike this width and these inputs.")
         self._start = earlier.network_
         try:
             return self.fit(X, y)
         finally:
             del self._start
+
+    def _shapes(self, d: int) -> list[tuple[int, int]]:
+        return layer_shapes(d, canonical_inner("inner", self.inner), int(self.width))
 
     def _optimizer(self) -> Optimizer:
         raise NotImplementedError
@@ -122,7 +159,10 @@ class MiniBatch(Baseline):
         protocol = self.protocol_ = self.check_settings()
         if protocol.patience and not protocol.validation_fraction:
             warnings.warn("patience has no effect, since validation_fraction is 0.", stacklevel=3)
-        scales = unit_scales(X, y, protocol.standardize)
+        likelihood = get_likelihood(self.likelihood)
+        if likelihood.has_classes and (others := y[np.abs(y) != 1]).size:
+            raise InputError(f"With the likelihood {likelihood.name!r} the labels must be -1 and 1, not {others[0]:g}.")
+        scales = unit_scales(X, y, protocol.standardize, likelihood)
         if protocol.shuffle:
             order = rng.permutation(len(X))
             X, y = X[order], y[order]
@@ -137,21 +177,19 @@ class MiniBatch(Baseline):
             train_intercept=protocol.standardize,
             shuffle=protocol.shuffle,
             validate=protocol.validation_fraction > 0,
+            likelihood=likelihood,
         )
-        weights = _initial_weights(protocol, int(self.width), X.shape[1], rng)
+        weights = _initial_weights(protocol, self._shapes(X.shape[1]), rng)
         if start := getattr(self, "_start", None):
             weights = _resumed_weights(start, weights, scales)
-        initial = Network(weights.rows, weights.readouts, rules.activation).predict(X[:1000]) - y[:1000]
+        initial = _network(rules, weights._replace(intercept=0.0), Scales()).predict(X[:1000]) - y[:1000]
         # XLA spreads a large block over the cores. A block longer than a batch is wasted work.
         block = block_size(1024 if plan.batch_size >= 8192 else 256)
         with jax.enable_x64(False):
-            limit = _BLOWN_UP * max(np.mean(initial**2), np.mean(y**2), 1e-12)
+            limit = _BLOWN_UP * max(np.mean(initial**2), np.mean(y**2), 1e-12 if likelihood == GAUSSIAN else 1)
             self._train(rules, plan, to_blocks(X, y, "float32", block), weights, scales, float(limit))
 
-    def _train(self, rules: Rules, plan: Plan, data: Blocks, weights: Weights, scales: Scales, limit: float) -> None:
-        def network(weights: Weights) -> Network:
-            return scales.restore(Network(weights.rows, weights.readouts, rules.activation, None, weights.intercept))
-
+    def _train(self, rules: Rules, plan: Plan, data: Blocks, weights: AnyWeights, scales: Scales, limit: float) -> None:
         state, epoch, tables, snapshots = begin(rules, plan, weights), 0, [], []
         epochs, patience = self.protocol_.epochs, self.protocol_.patience or self.protocol_.epochs
         advice = f"Lower learning_rate from {self.protocol_.learning_rate:g}."
@@ -172,16 +210,17 @@ class MiniBatch(Baseline):
                     f"{tables[-1][-1, 0]:.3g}. {advice}"
                 )
             if epoch in (next_snapshot, stop):
-                snapshots.append((epoch, network(predicting(rules, state.weights, state.moments))))
+                snapshots.append((epoch, _network(rules, predicting(rules, state.weights, state.moments), scales)))
                 next_snapshot = math.ceil(epoch * _SNAPSHOT_SPACING)
-        losses = np.concatenate(tables).astype(float) * scales.labels**2
+        losses = np.concatenate(tables).astype(float)
+        losses = losses * scales.labels**2 if rules.likelihood == GAUSSIAN else losses + np.log(scales.labels)
         self.history_ = {
             "epoch": np.arange(1, epoch + 1),
             "train_loss": losses[:, 0],
             "validation_loss": losses[:, 1] if rules.validate else np.full(epoch, np.nan),
         }
         self.snapshots_, self.best_epoch_ = snapshots, int(state.best_epoch)
-        self.network_ = network(state.best)
+        self.network_ = _network(rules, state.best, scales)
         self.components_ = unit_rows(self.network_.rows)
 
 
@@ -201,18 +240,34 @@ def _plan(protocol: TrainingProtocol, n: int, d: int, rng: np.random.Generator) 
     return Plan._make([*counts, *rates, np.int32(rng.integers(2**31)), None])
 
 
-def _initial_weights(protocol: TrainingProtocol, width: int, d: int, rng: np.random.Generator) -> Weights:
-    small = protocol.row_init == "small"
-    rows = rng.uniform(-1 / d, 1 / d, (width, d)) if small else unit_rows(rng.standard_normal((width, d)))
-    readouts = np.full(width, 0.0 if protocol.readout_init == "zero" else width**-0.5)
-    return Weights(rows.astype(np.float32), readouts.astype(np.float32), np.float32(0))
+def _network(rules: Rules, weights: AnyWeights, scales: Scales) -> AnyNetwork:
+    """In the units of the data."""
+    last = Network(weights.rows, weights.readouts, rules.activation, None, weights.intercept)
+    inner = [np.asarray(rows, dtype=float) for rows in weights.inner]
+    if inner:
+        inner[0] = inner[0] / scales.inputs
+        scales = replace(scales, inputs=1.0)
+    return stacked(tuple(inner), scales.restore(last), rules.likelihood, CLASS_NOISE)
 
 
-def _resumed_weights(start: Network, fresh: Weights, scales: Scales) -> Weights:
-    """Those of `start`. A unit that decay has silenced gets no gradient that would revive it, so it is fresh."""
-    sizes = np.abs(start.readouts) * np.linalg.norm(start.rows, axis=1)
+def _initial_weights(protocol: TrainingProtocol, shapes: list[tuple[int, int]], rng: np.random.Generator) -> AnyWeights:
+    def layer(width: int, d: int) -> np.ndarray:
+        small = protocol.row_init == "small"
+        rows = rng.uniform(-1 / d, 1 / d, (width, d)) if small else unit_rows(rng.standard_normal((width, d)))
+        return rows.astype(np.float32)
+
+    *inner, rows = (layer(*shape) for shape in shapes)
+    readouts = np.full(len(rows), 0.0 if protocol.readout_init == "zero" else len(rows) ** -0.5)
+    return weights_of(rows, readouts.astype(np.float32), np.float32(0), inner)
+
+
+def _resumed_weights(start: AnyNetwork, fresh: AnyWeights, scales: Scales) -> AnyWeights:
+    """Those of `start`. A last unit that decay has silenced gets no gradient that would revive it, so it is fresh."""
+    stack = as_stack(start)
+    *inner, rows = stack.rows * scales.inputs, *stack.layers[1:]
+    sizes = np.abs(stack.readouts) * np.linalg.norm(stack.last.rows, axis=1)
     alive = sizes > _SILENT * sizes.max()
-    rows = np.where(alive[:, None], start.rows * scales.inputs, fresh.rows)
-    readouts = np.where(alive, start.readouts / scales.labels, fresh.readouts)
-    intercept = (start.intercept - scales.centre) / scales.labels
-    return Weights(*(np.asarray(part, np.float32) for part in (rows, readouts, intercept)))
+    rows = np.where(alive[:, None], rows, fresh.rows)
+    readouts = np.where(alive, stack.readouts / scales.labels, fresh.readouts)
+    intercept = (stack.last.intercept - scales.centre) / scales.labels
+    return jax.tree.map(lambda part: np.asarray(part, np.float32), weights_of(rows, readouts, intercept, inner))

@@ -18,7 +18,7 @@ _FIRST_REVISION_RATES = {optax.sgd: 0.1, optax.lion: 0.003}
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class Optax(MiniBatch):
-    """A one-hidden-layer student trained by any Optax optimiser, with the start, batches and schedule of `Adam`.
+    """A student network trained by any Optax optimiser, with the start, batches and schedule of `Adam`.
 
     It has the settings and attributes of `Adam`, except `momentum`, and these.
 
@@ -29,9 +29,10 @@ class Optax(MiniBatch):
             A function that has a default rate keeps it, unless `learning_rate` is given.
         options: The function's other arguments, such as `{"b1": 0.8}`.
 
-    The parameters are a named tuple of `rows` (width, d), `readouts` and `intercept`. `update` also gets the batch's
-    `value`, `grad` and `value_fn`, if it takes extra arguments. A schedule-free optimiser is validated and scored at
-    its average, and by default has a constant rate. A setting that could have no effect is refused.
+    The parameters are a named tuple of `rows` (width, d), `readouts` and `intercept`, and for a deep student also the
+    tuple `inner`. `update` also gets the batch's `value`, `grad` and `value_fn`, if it takes extra arguments. A
+    schedule-free optimiser is validated and scored at its average, and by default has a constant rate. A setting that
+    could have no effect is refused.
     """
 
     optimizer: Any = "adam"

@@ -16,6 +16,7 @@ from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.metrics import mean_squared_error
 from sklearn.model_selection import HalvingGridSearchCV, ParameterGrid, ShuffleSplit
 
+from baselines.base import mean_label
 from baselines.tuning._samples import as_samples
 from baselines.tuning._space import SEARCH_FITS, Space, at_edge, checked_space, own_space
 from bayes_fl.utils import InputError, known_keys
@@ -93,7 +94,7 @@ def tune_built(build: Build, space: Space, X: ArrayLike, y: ArrayLike, seed: int
             estimator, train = _shortened(build_anew, settings, share, train)
             fit(index, estimator, *samples.part(train, estimator, fitted_on=train))
             held_inputs, held_labels = samples.part(held, estimator, fitted_on=train)
-            loss = mean_squared_error(held_labels, estimator.predict(held_inputs))
+            loss = mean_squared_error(held_labels, mean_label(estimator, held_inputs))
         except (ArithmeticError, ValueError) as error:
             if isinstance(error, InputError | TypeError):  # a setting that is wrong, and not just poor
                 raise

@@ -75,6 +75,10 @@ class Activation:
             value = call_own(self.function, z)
         return value - self.slope * z if self.slope else value
 
+    def standardised(self, z: Array) -> Array:
+        """With the mean 0 and the variance 1 on a standard normal variable, as an inner layer has it."""
+        return (self(z) - float(self.hermite[0])) * self.variance**-0.5
+
     def in_blocks(self, z: np.ndarray) -> np.ndarray:
         """Its values at arrays of ever new shapes, for each of which JAX would compile a user's function again."""
         if self.function is None:
@@ -109,6 +113,10 @@ class Activation:
     def hermite(self) -> np.ndarray:
         """The coefficients c_l on the orthonormal Hermite polynomials."""
         return hermite_coefficients(self, np.ones(()), _FINE_STEP)
+
+    @cached_property
+    def variance(self) -> float:
+        return float(np.sum(self.hermite[1:] ** 2))
 
     @cached_property
     def is_steep(self) -> bool:

@@ -42,12 +42,17 @@ class Network(_Weights):
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """f on each row of X, in float64."""
-        X = np.asarray(X)
-        if X.ndim != 2 or X.shape[1] != self.rows.shape[1]:
-            raise InputError(f"X must have shape (samples, {self.rows.shape[1]}), not {X.shape}.")
+        X = inputs_for(self.rows, X)
         self.activation.require_unchanged()
         values = np.empty(len(X))
         for first in range(0, len(X), BLOCK):
             x = X[first : first + BLOCK].astype(float)
             values[first : first + BLOCK] = self.activation(x @ self.rows.T) @ self.readouts + x @ self.linear
         return values + self.intercept
+
+
+def inputs_for(rows: np.ndarray, X: ArrayLike) -> np.ndarray:
+    X = np.asarray(X)
+    if X.ndim != 2 or X.shape[1] != rows.shape[1]:
+        raise InputError(f"X must have shape (samples, {rows.shape[1]}), not {X.shape}.")
+    return X

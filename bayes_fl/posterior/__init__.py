@@ -3,7 +3,7 @@
 from bayes_fl.utils import lazy_door
 
 if lazy_door(__name__):
-    from bayes_fl.posterior._density import PosteriorTarget, make_target, whitening
+    from bayes_fl.posterior._density import PosteriorTarget, make_target
     from bayes_fl.posterior._numpyro_model import numpyro_model
     from bayes_fl.posterior._observables import observables_for, stretch_for
     from bayes_fl.posterior._options import BOTH, Options, as_network, resolve_options, sampling_memory, student_width
@@ -12,3 +12,4 @@ if lazy_door(__name__):
     from bayes_fl.posterior._sample import new_start, sample, sample_instance
     from bayes_fl.posterior._starts import Start, start_rows
     from bayes_fl.posterior._student import STUDENT
+    from bayes_fl.posterior._whitening import whitening

@@ -14,6 +14,7 @@ from bayes_fl.numerics import jax_threads
 from bayes_fl.posterior._density import PosteriorTarget
 
 _COOLING = 1.5  # the factor by which the noise variance falls
+_HOTTEST = 20.0  # times the variance of f, at most: heavy tails can give the labels any variance
 _DRAWS = 4  # at each noise variance
 _GRADIENTS = 14  # of a draw, roughly
 _FIRST_STEP = 0.5
@@ -33,7 +34,7 @@ def anneal(
     """
     coldest = target_at(model.noise_var)
     d, dtype = coldest.data.X.shape[1], coldest.readouts.dtype.name
-    hottest = max(float(np.var(y)), model.noise_var)
+    hottest = max(min(float(np.var(y)), _HOTTEST * model.power), model.noise_var)
     levels = 1 + int(np.log(hottest / model.noise_var) / np.log(_COOLING))
     levels = int(np.clip(budget / (len(rngs) * _DRAWS * _GRADIENTS), 1, levels))
     tuning = Tuning(_FIRST_STEP, length_for("mclmc", 1.0))

@@ -22,6 +22,10 @@ def checkpoint_for(
             raise CheckpointError(f"The checkpoint {path} is of a run with other inputs.")
         if "student" not in stored.identity and wrong:
             raise CheckpointError(f"The checkpoint {path} is of a run with another student.")
+        # A key that is left out at its default would otherwise pass for one that is new.
+        for name in ("likelihood", "inner"):
+            if stored.identity.get(name) != problem.settings().get(name):
+                raise CheckpointError(f"The checkpoint {path} is of a run with another {name}.")
     values = problem.model.activation.values
     if "activation" in wrong:
         values += model.activation.values

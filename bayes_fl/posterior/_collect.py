@@ -5,14 +5,15 @@ from typing import Any
 import numpy as np
 
 from bayes_fl.mcmc import RunState
-from bayes_fl.model import KnownModel, Network
+from bayes_fl.model import AnyNetwork, KnownModel
+from bayes_fl.posterior._classes import optimal_class_scores
 from bayes_fl.posterior._measured import Measured
 from bayes_fl.posterior._options import FOLLOWING, Options
 from bayes_fl.posterior._remarks import remarks
 from bayes_fl.posterior._result import Posterior
 from bayes_fl.posterior._starts import Start
 from bayes_fl.posterior._student import mismatch, mismatch_label
-from bayes_fl.teacher import Problem
+from bayes_fl.teacher import Problem, has_classes
 from bayes_fl.utils import plain
 
 
@@ -20,7 +21,7 @@ def collect(
     problem: Problem,
     options: Options,
     model: KnownModel,
-    teacher: Network,
+    teacher: AnyNetwork,
     start: Start,
     state: RunState,
     measured: Measured,
@@ -38,6 +39,10 @@ def collect(
     # With swaps a feature has no row of its own, unless its overlap follows it.
     overlaps = series["matched_overlaps" if options.swaps and options.start not in FOLLOWING else "overlaps"]
     doubts = remarks(options, model.noise_var, overlaps, start.weighing, measured.verdict.converged)
+    by_layer = measured.draws.get("layer_overlap")
+    of_classes: dict[str, Any] = {}
+    if has_classes(teacher):
+        of_classes = optimal_class_scores(model, teacher, measured.reservoir, problem.seed)
     return Posterior(
         error=series["error"].mean,
         error_se=series["error"].se,
@@ -50,6 +55,8 @@ def collect(
         overlaps_se=np.asarray(series["overlaps"].se),
         matched_overlaps=np.asarray(series["matched_overlaps"].mean),
         matched_overlaps_se=np.asarray(series["matched_overlaps"].se),
+        layer_overlaps=None if by_layer is None else by_layer.mean(axis=(0, 1), dtype=float),
+        **of_classes,
         **measured.verdict.with_doubts(*doubts).fields(),
         mixed=measured.mixed,
         diagnostics=plain(_diagnostics(measured) | measured.diagnostics),

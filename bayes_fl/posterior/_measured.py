@@ -13,7 +13,7 @@ from bayes_fl.posterior._trust import Trust
 from bayes_fl.posterior._weighing import Weighing, error_series
 from bayes_fl.verdict import Verdict
 
-_WORKING = ("spread", "products", "pairs")  # series that only the estimate needs
+_WORKING = ("spread", "products", "pairs", "test_variance")  # series that only the estimate needs
 _OVERLAPS = {"overlaps": "overlap", "matched_overlaps": "matched_overlap"}  # the series of each attribute
 
 

@@ -1,18 +1,49 @@
 """The same model in plain NumPyro: the independent check of the fast path, and a start for other priors."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
+from jax.scipy.special import log_ndtr
 
-from bayes_fl.model import ActivationLike, get_activation
+from bayes_fl.likelihood import get_likelihood
+from bayes_fl.model import ActivationLike, canonical_inner, get_activation
 
 
-def numpyro_model(X: Any, y: Any = None, *, readouts: Any, activation: ActivationLike, noise_var: float) -> None:
-    """w_i ~ N(0, I/d) at the site `weights`, and y ~ N(sum_i v_i s(w_i . x), noise_var) at the site `y`."""
-    n, d = X.shape
-    weights = numpyro.sample("weights", dist.Normal(0, d**-0.5).expand([len(readouts), d]).to_event(2))
-    mean = get_activation(activation)(jnp.asarray(X) @ weights.T) @ readouts
-    with numpyro.plate("sample", n):
-        numpyro.sample("y", dist.Normal(mean, jnp.sqrt(noise_var)), obs=y)
+def numpyro_model(
+    X: Any,
+    y: Any = None,
+    *,
+    readouts: Any,
+    activation: ActivationLike,
+    noise_var: float,
+    likelihood: str = "gaussian",
+    inner: Sequence[int] = (),
+) -> None:
+    """Rows from N(0, I / their length) at the sites `inner_1`, `inner_2` and `weights`, and the labels at the site `y`.
+
+    The arguments are those of a `Problem`. Two classes are given as -1 and 1, and the site has them as 0 and 1.
+    """
+    function, hidden = get_activation(activation), jnp.asarray(X)
+    mean = float(function.hermite[0])
+    for number, width in enumerate(canonical_inner("inner", inner), start=1):
+        hidden = (function(hidden @ _rows(f"inner_{number}", width, hidden).T) - mean) / function.variance**0.5
+    f = function(hidden @ _rows("weights", len(readouts), hidden).T) @ readouts
+
+    name, _, degrees = get_likelihood(likelihood).name.partition(":")
+    scale = jnp.sqrt(noise_var)
+    if name in ("sign", "logistic"):
+        margin = (f - mean * jnp.sum(readouts)) / scale
+        law = dist.Bernoulli(logits=log_ndtr(margin) - log_ndtr(-margin) if name == "sign" else margin)
+        y = None if y is None else (y + 1) / 2
+    else:
+        law = dist.StudentT(float(degrees), f, scale) if degrees else dist.Normal(f, scale)
+    with numpyro.plate("sample", len(X)):
+        numpyro.sample("y", law, obs=y)
+
+
+def _rows(site: str, units: int, inputs: Any) -> Any:
+    length = inputs.shape[1]
+    return numpyro.sample(site, dist.Normal(0, length**-0.5).expand([units, length]).to_event(2))

@@ -1,15 +1,15 @@
 """The few numbers that are kept of a draw, and the checks on them. Only this and the starts see the teacher."""
 
-from collections.abc import Callable, Iterator
-from itertools import combinations_with_replacement
+from collections.abc import Iterator
 
 import numpy as np
 
 from bayes_fl.mcmc import SIGNIFICANT, Draws, Observables, pooled_worth, rank_rhat, standard_error, trend
-from bayes_fl.model import Expansion, KnownModel, Network, cosines, expand, inner
+from bayes_fl.model import AnyNetwork, KnownModel, Network, expand
 from bayes_fl.posterior._options import BOTH, FOLLOWING, teachers_chains
+from bayes_fl.posterior._products import ExactProducts, TestedProducts
 from bayes_fl.posterior._weighing import Weighing, error_series
-from bayes_fl.teacher import FOUND_IN_DRAW, inputs_of, match
+from bayes_fl.teacher import FOUND_IN_DRAW, inputs_of, layer_cosines, layer_overlaps, match
 from bayes_fl.verdict import Finding
 
 ERRORS = ("error", "half_gibbs_error")
@@ -19,14 +19,15 @@ _MANY = 10  # features
 
 
 def observables_for(
-    model: KnownModel, teacher: Network, weighing: Weighing | None = None, start: str = "", matched: bool = True
+    model: KnownModel, teacher: AnyNetwork, weighing: Weighing | None = None, start: str = "", matched: bool = True
 ) -> Observables:
     """`error` is one series for all chains, so it is the Gibbs error's R-hat that compares the chains.
 
     The two errors estimate one number only if the model is `matched` to the teacher.
     """
-    decided = ~weighing.in_doubt if weighing else np.ones(len(teacher.rows), bool)
+    decided = ~weighing.in_doubt if weighing else np.ones(len(teacher.readouts), bool)
     dimension = inputs_of(teacher).effective_dimension(teacher.rows.shape[1])
+    noise_as_error = model.noise_as_error
 
     def faults(draws: Draws) -> Iterator[Finding]:
         yield from _decay(draws["matched_overlap"][..., decided])
@@ -39,11 +40,11 @@ def observables_for(
 
     def stretch(draws: Draws) -> float:
         if start != BOTH:
-            return stretch_for(draws["spread"].mean(), model.noise_var)
+            return stretch_for(draws["spread"].mean(), noise_as_error)
         # Blind chains may be stuck far away. Those from the teacher begin at one point, and their Gibbs error is
         # the first to show how far they range.
         first = teachers_chains(len(draws["pairs"]))
-        return stretch_for(draws["half_gibbs_error"][:first].mean(), model.noise_var)
+        return stretch_for(draws["half_gibbs_error"][:first].mean(), noise_as_error)
 
     return Observables(
         _Scorer(model, teacher, weighing, start),
@@ -69,55 +70,60 @@ def stretch_for(error: float, noise_var: float) -> float:
 
 
 class _Scorer:
-    def __init__(self, model: KnownModel, teacher: Network, weighing: Weighing | None, start: str) -> None:
-        self._model = model
-        self._weighing = weighing
-        self._start = start
+    def __init__(self, model: KnownModel, teacher: AnyNetwork, weighing: Weighing | None, start: str) -> None:
+        self._model, self._teacher, self._weighing, self._start = model, teacher, weighing, start
         self._inputs = inputs_of(teacher)
-        self._teacher = expand(self._inputs.on_white_inputs(teacher))
-        self._labels = None if self._inputs.held_out is None else teacher.predict(self._inputs.held_out)
-        self._teacher_power = inner(self._teacher, self._teacher)
+        self._tested = TestedProducts(model, teacher)
+        self._exact = None
+        if isinstance(teacher, Network) and self._inputs.held_out is None:
+            self._exact = ExactProducts(expand(self._inputs.on_white_inputs(teacher)))
 
-    def __call__(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        """Observables of shape (chain, draw, ...) for `rows` of shape (chain, draw, unit, d).
+    def __call__(self, weights: np.ndarray) -> dict[str, np.ndarray]:
+        """Observables of shape (chain, draw, ...) for `weights` of shape (chain, draw, ...).
 
         With r_a = f_a - f_teacher, `error` is E r_a r_b averaged over pairs of chains. Independent chains
         make its mean the error of the exact posterior mean. `spread` is E (f_a - f_b)^2 / 2, which estimates
         the same without the teacher. Both belong to all chains at once, so their chain axis has length 1.
         """
-        chains = [self._model.expand(self._inputs.standardise(draws.astype(float))) for draws in rows]
-        product = self._exact_products(chains) if self._labels is None else self._held_out_products(rows)
-        pairs = np.empty((len(chains), rows.shape[1], len(chains)))
-        for a, b in combinations_with_replacement(range(len(chains)), 2):
-            pairs[a, :, b] = pairs[b, :, a] = product(a, b)
+        observed = self._overlaps(weights)
+        if self._exact:
+            chains = [self._model.expand(self._inputs.standardise(draws.astype(float))) for draws in weights]
+            pairs, test_variance = self._exact(chains)
+            if self._weighing:
+                observed["products"] = np.array([self._weighing.products(chain) for chain in chains])
+        else:
+            pairs, test_variance = self._tested(weights)
+        if self._start == BOTH:
+            observed["pairs"] = pairs
+        if test_variance is not None:
+            observed["test_variance"] = test_variance
         gibbs = np.einsum("ata->at", pairs)
         error = error_series(pairs)
-        cosine = np.array([cosines(chain, self._teacher) for chain in chains])
-        own = np.zeros((*gibbs.shape, cosine.shape[-1]), dtype=np.float32)
-        own[..., : min(cosine.shape[-2:])] = np.diagonal(cosine, axis1=2, axis2=3)
-        matched = np.array([[match(draw) for draw in chain] for chain in np.abs(cosine)], np.float32)
-        observed = {"pairs": pairs} if self._start == BOTH else {}
-        if self._weighing:
-            observed["products"] = np.array([self._weighing.products(chain) for chain in chains])
-        return observed | {
+        return {
             "error": error,
             "spread": gibbs.mean(axis=0) - error,
             # A true draw would have a tail of its own, which doubles the tail's share.
             "half_gibbs_error": (gibbs + self._model.dropped_power) / 2,
+        } | observed
+
+    def _overlaps(self, weights: np.ndarray) -> dict[str, np.ndarray]:
+        """Those of the last layer's features, and for a deep model each layer's mean."""
+        draws = weights.reshape(-1, *weights.shape[2:]).astype(float)
+        *inner, last = self._model.layers(draws)
+        each = [
+            layer_cosines(layers, self._teacher) for layers in zip(*inner, last[:, : self._model.features], strict=True)
+        ]
+        cosine = np.array([cosines[-1] for cosines in each])
+        own = np.zeros((len(draws), cosine.shape[-1]), dtype=np.float32)
+        own[:, : min(cosine.shape[1:])] = np.diagonal(cosine, axis1=1, axis2=2)
+        matched = np.array([match(draw) for draw in np.abs(cosine)], np.float32)
+        found = {
             "overlap": np.where((self._start in FOLLOWING) & (matched > FOUND_IN_DRAW), matched, own),
             "matched_overlap": matched,
         }
-
-    def _exact_products(self, chains: list[Expansion]) -> Callable[[int, int], np.ndarray]:
-        aligned = [inner(chain, self._teacher) for chain in chains]
-        return lambda a, b: inner(chains[a], chains[b]) - aligned[a] - aligned[b] + self._teacher_power
-
-    def _held_out_products(self, rows: np.ndarray) -> Callable[[int, int], np.ndarray]:
-        X = np.asarray(self._inputs.held_out)
-        residuals = np.array(
-            [[self._model.network(draw).predict(X) - self._labels for draw in chain] for chain in rows]
-        )
-        return lambda a, b: np.vecdot(residuals[a], residuals[b]) / len(X)
+        if inner:
+            found["layer_overlap"] = np.array([layer_overlaps(cosines) for cosines in each], np.float32)
+        return {name: values.reshape(*weights.shape[:2], -1) for name, values in found.items()}
 
 
 def _decay(matched: np.ndarray) -> Iterator[Finding]:

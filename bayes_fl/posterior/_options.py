@@ -1,16 +1,17 @@
 """The settings of a sampling run, and its memory. Finding them does not load JAX."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 
+from bayes_fl.likelihood import canonical_likelihood
 from bayes_fl.mcmc import ChainOptions
-from bayes_fl.model import ActivationLike, KnownModel, canonical_activation, canonical_readout
+from bayes_fl.model import ActivationLike, KnownModel, canonical_activation, canonical_readout, weight_count
 from bayes_fl.posterior._student import STUDENT, mismatch, student_model
 from bayes_fl.tap import require_tap, tap_applies
-from bayes_fl.teacher import Problem, require_white_inputs
+from bayes_fl.teacher import Problem, require_plain, require_white_inputs
 from bayes_fl.theory import NoTheoryError, has_quadratic_part, require_theory
 from bayes_fl.utils import InputError, checked, choice, flag, positive, unknown, whole
 
@@ -33,9 +34,10 @@ class Options(ChainOptions):
     activation: ActivationLike | None = checked(canonical_activation, default=None)
     readouts: Any = None
     noise_var: float | None = checked(positive, default=None)
+    likelihood: str | None = checked(canonical_likelihood, default=None)
 
     def student(self, problem: Problem) -> KnownModel:
-        return student_model(problem, self.width, self.activation, self.readouts, self.noise_var)
+        return student_model(problem, self.width, self.activation, self.readouts, self.noise_var, self.likelihood)
 
     def of_run(self) -> dict[str, Any]:
         """All but those of the student, whose names a problem has too."""
@@ -86,11 +88,12 @@ def resolve_options(problem: Problem, given: dict[str, Any], begun: str | None =
     if start == BOTH and chains < _FEWEST_SHORT_CHAINS:
         raise InputError(f"A run from the start 'both' needs at least {_FEWEST_SHORT_CHAINS} chains, not {chains}.")
     # About the same work at every size: a minute or so on a laptop for the precision, and some minutes at most.
-    work = problem.n * problem.d * model.features
+    work = problem.n * weight_count(problem.d, model.inner, model.features)
     budget = options.budget or int(np.clip(2e13 / work, 20_000, 400_000))
     if start == BOTH and "rtol" not in given:
         options = replace(options, rtol=float(np.clip(0.01 * np.sqrt(work / 2e8), 0.01, 0.025)))
-    swaps = start in (BOTH, "tap", "random") if options.swaps is None else options.swaps
+    swaps_help = start in (BOTH, "tap", "random") and not problem.inner
+    swaps = swaps_help if options.swaps is None else options.swaps
     return replace(options, start=start, chains=chains, budget=budget, swaps=swaps)
 
 
@@ -112,7 +115,10 @@ def _require_possible(problem: Problem, options: Options, is_mismatched: bool) -
         raise InputError(f"{what} is for the Bayes-optimal student. A mismatched one starts at teacher or random.")
     if options.start == "tap":
         require_tap(problem)
+    if options.swaps and problem.inner:
+        raise InputError("swaps are for one hidden layer, and this teacher has inner layers.")
     if options.collapse_tail:
+        require_plain("collapse_tail", problem)
         if options.start in FOLLOWING:
             raise InputError(
                 f"collapse_tail cannot be combined with the start {options.start!r}, which needs every row."
@@ -130,12 +136,13 @@ def _require_possible(problem: Problem, options: Options, is_mismatched: bool) -
             raise InputError(f"{needs} needs the theory. {error}") from None
 
 
-def sampling_memory(d: int, k: int, n: int, settings: Mapping[str, Any]) -> float:
+def sampling_memory(d: int, k: int, n: int, settings: Mapping[str, Any], inner: Sequence[int] = ()) -> float:
     """Peak bytes for the data twice, the reservoir of draws, and the k x k matrices of scoring."""
     k = max(k, student_width(k, settings))
     size = np.dtype(settings.get("dtype", Options.dtype)).itemsize
-    per_chain = 300.0 * k * d * size + 300.0 * k**2
-    pointwise = 3e8 + 3000.0 * k * d if settings.get("pointwise") else 0
+    weights = weight_count(d, inner, k)
+    per_chain = 300.0 * weights * size + 300.0 * sum(units**2 for units in (*inner, k))
+    pointwise = 3e8 + 3000.0 * weights if settings.get("pointwise") else 0
     chains = settings.get("chains", SHORT_CHAINS if settings.get("start") == BOTH else Options.chains)
     return n * (d + 8.0) * (4 + size) + chains * per_chain + pointwise
 

@@ -8,7 +8,7 @@ The second half starts in TAP's states, or else is *blind*: it never sees the te
 import numpy as np
 from scipy.special import expit
 
-from bayes_fl.model import KnownModel
+from bayes_fl.model import KnownModel, as_stack, join_layers
 from bayes_fl.posterior._annealing import anneal
 from bayes_fl.posterior._density import tempered_targets
 from bayes_fl.posterior._options import Options, teachers_chains
@@ -46,7 +46,8 @@ def beside_blind(
     # The driver gives its chains the children of this stream, so these take grandchildren.
     rngs = rng.spawn(1)[0].spawn(options.chains - first)
     blind, gradients = anneal(model, target_at, instance.y, rngs, (options.budget or np.inf) / 3)
-    return Start(np.array([*[instance.teacher.rows] * first, *blind]), WITH_BLIND, gradients=gradients)
+    true = join_layers(as_stack(instance.teacher).layers)
+    return Start(np.array([*[true] * first, *blind]), WITH_BLIND, gradients=gradients)
 
 
 def _planted(model: KnownModel, teacher_rows: np.ndarray, held: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayes_fl.model import ActivationLike, KnownModel, Network
+from bayes_fl.model import ActivationLike, AnyNetwork, KnownModel, Network
 from bayes_fl.posterior._options import FOLLOWING
-from bayes_fl.teacher import FOUND_IN_DRAW, found_mask, inputs_of, split_error
-from bayes_fl.utils import notebook_table, plain, with_interval, write_atomically
+from bayes_fl.teacher import FOUND_IN_DRAW, found_mask, has_classes, inputs_of, split_error
+from bayes_fl.utils import InputError, notebook_table, plain, with_interval, write_atomically
 
 _SHOWN = ("error", "error_se", "error_interval", "half_gibbs_error", "half_gibbs_error_se", "converged", "label")
 
@@ -31,6 +31,10 @@ class Posterior:
         overlaps: Each feature's mean cosine with its own row. From the starts `both` and `tap`, with the row that
             holds it, if any.
         matched_overlaps: The mean absolute cosine after matching rows to features, draw by draw.
+        layer_overlaps: For a deep teacher, each hidden layer's mean matched overlap. The other overlaps, and the
+            features found, are of the last one.
+        misclassification, log_loss: For two classes, those of the posterior mean, with the noise of the labels. Each
+            has a standard error, such as `log_loss_se`.
         features_found: Features with an absolute cosine above 0.7 with a mean row in most chains. With swap
             moves or those two starts, those whose matched overlap is above 0.5.
         converged: Whether `error_interval` can be trusted. `reasons` has a sentence for each check that failed, and
@@ -56,6 +60,11 @@ class Posterior:
     overlaps_se: np.ndarray
     matched_overlaps: np.ndarray
     matched_overlaps_se: np.ndarray
+    layer_overlaps: np.ndarray | None = None
+    misclassification: float | None = None
+    misclassification_se: float | None = None
+    log_loss: float | None = None
+    log_loss_se: float | None = None
     converged: bool
     mixed: bool = False
     reasons: tuple[str, ...]
@@ -72,9 +81,9 @@ class Posterior:
     seconds: float
     settings: dict[str, Any]
     _draws: dict[str, np.ndarray]
-    _reservoir: np.ndarray  # (chain, draw, unit, d)
+    _reservoir: np.ndarray  # (chain, draw, ...): weights
     _model: KnownModel
-    _teacher: Network
+    _teacher: AnyNetwork
     _workflow: dict[str, Any] = field(default_factory=dict)  # the groups that `pointwise` adds
 
     def __repr__(self) -> str:
@@ -86,7 +95,8 @@ class Posterior:
 
     @property
     def _found(self) -> np.ndarray:
-        if self.settings["options"]["swaps"] or self.start in FOLLOWING:  # a feature has no row of its own
+        has_own_row = not (self.settings["options"]["swaps"] or self.start in FOLLOWING or self._model.inner)
+        if not has_own_row:
             return self.matched_overlaps > FOUND_IN_DRAW
         means = self._reservoir[:, :, : self._model.features].mean(axis=1)
         return np.mean([found_mask(rows, self._teacher) for rows in means], axis=0) > 0.5
@@ -100,6 +110,10 @@ class Posterior:
             "features found": f"{self.features_found} of {self.overlaps.size}",
             "start": self.label,
         }
+        if self.misclassification is not None:
+            lines |= {"misclassification": f"{self.misclassification:.4g}", "log loss": f"{self.log_loss:.4g}"}
+        if self.layer_overlaps is not None:
+            lines["overlap of each layer"] = ", ".join(f"{overlap:.3f}" for overlap in self.layer_overlaps)
         title = f"Posterior by {self.sampler.upper()}, after {self.gradients:,} gradients"
         return notebook_table(title, lines, self.warnings, self.reasons)
 
@@ -109,11 +123,18 @@ class Posterior:
         return plain(public | {"features_found": self.features_found})
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """The mean over up to 128 draws a chain. From M independent draws its error is `error` (1 + 1/M)."""
+        """E[y | x] by the mean over up to 128 draws a chain. From M independent draws its error is `error` (1 + 1/M)."""
         return sum(network.predict(X) for network in self._networks) / len(self._networks)  # type: ignore[return-value]
 
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """The probabilities of the classes -1 and 1, of shape (sample, 2)."""
+        if not has_classes(self._teacher):
+            raise InputError("predict_proba needs two classes, which the likelihoods sign and logistic have.")
+        mean = np.clip(self.predict(X), -1, 1)
+        return np.column_stack([1 - mean, 1 + mean]) / 2
+
     @cached_property
-    def _networks(self) -> list[Network]:
+    def _networks(self) -> list[AnyNetwork]:
         return [self._model.network(rows) for chain in self._reservoir for rows in chain]
 
     def save(self, path: str | Path) -> None:
@@ -135,8 +156,8 @@ class Posterior:
 
 
 def error_parts(posterior: Posterior) -> dict[str, float]:
-    """As the table's columns. Real inputs have none, since the parts come from Hermite expansions."""
-    if inputs_of(posterior._teacher).held_out is not None:
+    """As the table's columns. The parts come from Hermite expansions, so only an exact error has them."""
+    if not isinstance(posterior._teacher, Network) or inputs_of(posterior._teacher).held_out is not None:
         return {}
     return split_error(posterior.error, posterior._found, posterior._teacher, None).columns()
 

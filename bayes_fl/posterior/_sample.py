@@ -46,7 +46,8 @@ def sample(
         max_rhat: The largest rank-normalised R-hat of either error (1.05).
         budget: Gradients over all chains, warm-up included. The draw in progress is finished.
         dtype: `float32` (default) or `float64`.
-        swaps: Add exact moves that swap rows and flip their signs. By default for `both`, `tap` and `random`.
+        swaps: Add exact moves that swap rows and flip their signs. By default for `both`, `tap` and `random`,
+            unless the teacher is deep.
         collapse_tail: Treat features far below threshold as noise. Faster, and an approximation.
         keep_weights: Keep the weights of every recorded draw.
         step_size: Fix the step instead of tuning it. It is a time in whitened coordinates, and takes two gradients,
@@ -54,7 +55,7 @@ def sample(
         max_draws: The recorded draws of a chain are thinned to at most this many (20,000). Short chains keep about
             128, unless a criterion is tightened.
         pointwise: Add the groups that `arviz.loo`, `compare` and predictive checks need, on up to 10,000 samples.
-        width, activation, readouts, noise_var: The student's, if they are to differ from the teacher's. The result
+        width, activation, readouts, noise_var, likelihood: The student's, if they differ from the teacher's. The result
             is then not Bayes-optimal. Readouts are numbers, taken as they are, or a law, which has unit norm.
     """
     problem = as_network(problem)
@@ -63,7 +64,9 @@ def sample(
         require_writable(path)
     stored = stored_checkpoint(path)
     resolved = resolve_options(problem, options, str(stored.identity.get("start")) if stored else None)
-    require_memory("Sampling this problem", sampling_memory(problem.d, problem.k, problem.n, vars(resolved)))
+    require_memory(
+        "Sampling this problem", sampling_memory(problem.d, problem.k, problem.n, vars(resolved), problem.inner)
+    )
     return sample_instance(problem, problem.draw(), resolved, progress, path)
 
 
@@ -100,7 +103,7 @@ def sample_instance(
         replace(options, budget=max(1, (options.budget or 0) - start.gradients)),
         stream(problem.seed, "method"),
         schedule=schedule,
-        stretch=stretch_for((theory.error if theory else 0.0) - model.dropped_power, model.noise_var),
+        stretch=stretch_for((theory.error if theory else 0.0) - model.dropped_power, model.noise_as_error),
         checkpoint=saved._replace(extras=start.extras()) if saved else None,
         progress=progress,
         starting_seconds=time.monotonic() - began,
@@ -127,7 +130,7 @@ def new_start(problem: Problem, instance: Instance, options: Options, progress: 
     if options.start == "tap":
         return tap_start(model, instance, rng, progress)
     if options.start != BOTH:
-        return planted_start(str(options.start), model, instance.teacher.rows, theory)
+        return planted_start(str(options.start), model, instance.teacher, theory)
     with_tap = beside_tap(model, instance, theory, options.chains, rng, progress) if tap_applies(problem) else None
     return with_tap or beside_blind(model, instance, options, has_white_inputs(problem), rng)
 

@@ -75,6 +75,8 @@ def estimate(stage: Stage, weighing: Weighing | None) -> Estimate:
     # A standard error from so few chains is itself noisy, and a run stops just when it is low. The stage before
     # gives a second reading, from half as many draws.
     se = max(found.se, scatter(*(values_before[group] for group in groups)).se / np.sqrt(2))
+    if (of_inputs := stage.later.get("test_variance")) is not None:
+        se = np.sqrt(se**2 + of_inputs.mean() / of_inputs.size)
 
     noise = _quantile(found) * se / size
     change = _beyond_noise(drift.mean, drift.se)

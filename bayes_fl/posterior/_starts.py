@@ -8,7 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from bayes_fl.mcmc import Checkpoint
-from bayes_fl.model import KnownModel
+from bayes_fl.model import AnyNetwork, KnownModel, as_stack, join_layers
 from bayes_fl.posterior._density import PosteriorTarget
 from bayes_fl.posterior._options import BOTH
 from bayes_fl.posterior._weighing import AlwaysWeighed, Weighing, weigh
@@ -47,17 +47,18 @@ class Start(NamedTuple):
         return {"start_gradients": np.array(self.gradients)} if self.gradients else {}
 
 
-def start_rows(model: KnownModel, teacher_rows: np.ndarray, planted: int, rng: np.random.Generator) -> np.ndarray:
-    """A draw from the prior, with its first `planted` rows replaced by the teacher's."""
-    rows = model.draw_prior(teacher_rows.shape[1], rng)
+def start_rows(model: KnownModel, teacher: AnyNetwork, planted: int, rng: np.random.Generator) -> np.ndarray:
+    """A draw from the prior, but with the teacher's first `planted` features, and the inner layers that they need."""
+    *inner, rows = model.layers(model.draw_prior(teacher.rows.shape[1], rng))
+    *true_inner, true_rows = as_stack(teacher).layers
     planted = min(planted, model.features)
-    rows[:planted] = teacher_rows[:planted]
-    return rows
+    rows[:planted] = true_rows[:planted]
+    return join_layers([*(true_inner if planted else inner), rows])
 
 
-def planted_start(name: str, model: KnownModel, teacher_rows: np.ndarray, theory: Theory | None) -> Start:
-    planted = {"guided": theory.k_c if theory else 0, "teacher": len(teacher_rows), "random": 0}[name]
-    return Start(lambda rng: start_rows(model, teacher_rows, planted, rng), _planted_label(name, theory))
+def planted_start(name: str, model: KnownModel, teacher: AnyNetwork, theory: Theory | None) -> Start:
+    planted = {"guided": theory.k_c if theory else 0, "teacher": len(teacher.readouts), "random": 0}[name]
+    return Start(lambda rng: start_rows(model, teacher, planted, rng), _planted_label(name, theory))
 
 
 def _planted_label(name: str, theory: Theory | None) -> str:

@@ -1,13 +1,25 @@
 """The posterior's netCDF file, in the layout that ArviZ 0.23 and 1.x both open."""
 
 import json
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from bayes_fl.model import Activation, ActivationLike, KnownModel, Network, get_activation, is_built_in
+from bayes_fl.likelihood import GAUSSIAN, get_likelihood
+from bayes_fl.model import (
+    Activation,
+    ActivationLike,
+    AnyNetwork,
+    KnownModel,
+    Network,
+    as_stack,
+    get_activation,
+    is_built_in,
+    stacked,
+)
 from bayes_fl.posterior._remarks import monte_carlo_interval
 from bayes_fl.teacher import InputLaw, inputs_of, with_inputs
 from bayes_fl.utils import InputError, __version__, netcdf_content, read_groups, require_version
@@ -17,7 +29,8 @@ FORMAT_VERSION = 1
 _GROUPS = {
     **dict.fromkeys(("error", "unweighed_error"), "across_chains"),
     **dict.fromkeys(
-        ("half_gibbs_error", "unweighed_half_gibbs_error", "overlap", "matched_overlap", "weights"), "posterior"
+        ("half_gibbs_error", "unweighed_half_gibbs_error", "overlap", "matched_overlap", "layer_overlap", "weights"),
+        "posterior",
     ),
 }
 _SHORT_CHAINS = (
@@ -26,6 +39,7 @@ _SHORT_CHAINS = (
     "between the chains' means do apply. For long chains that pass R-hat and ESS, sample with chains=2."
 )
 _DIMS = {2: ("chain", "draw"), 3: ("chain", "draw", "feature"), 4: ("chain", "draw", "unit", "input")}
+_THIRD_DIMS = {"layer_overlap": "layer", "weights": "weight"}  # a deep model's weights are one flat vector
 _INPUT_DIMS = {"deviations": ("input",), "held_out": ("row", "input")}
 
 
@@ -34,17 +48,18 @@ def encode(
     draws: dict[str, np.ndarray],
     reservoir: np.ndarray,
     model: KnownModel,
-    teacher: Network,
+    teacher: AnyNetwork,
     workflow: dict[str, xr.Dataset],
 ) -> bytes:
     groups: dict[str, dict[str, Any]] = {"posterior": {}, "across_chains": {}, "sample_stats": {}}
     for name, values in draws.items():
-        groups[_GROUPS.get(name, "sample_stats")][name] = (_DIMS[values.ndim], values)
-    groups["predictor"] = {"weights": (_DIMS[4], reservoir), "readout": ("unit", model.readouts)}
-    groups["constant_data"] = {
-        "readout": ("feature", teacher.readouts),
-        "teacher_rows": (("feature", "input"), teacher.rows),
-    }
+        groups[_GROUPS.get(name, "sample_stats")][name] = _with_dims(name, values)
+    groups["predictor"] = {"weights": _with_dims("weights", reservoir), "readout": ("unit", model.readouts)}
+    stack = as_stack(teacher)
+    axes = ["input", *(f"inner_{number}" for number in range(1, len(stack.layers))), "feature"]
+    groups["constant_data"] = {"readout": ("feature", teacher.readouts)}
+    for rows, (inputs, units) in zip(stack.layers, pairwise(axes), strict=True):
+        groups["constant_data"]["teacher_rows" if units == "feature" else f"teacher_{units}"] = (units, inputs), rows
     for name, dims in _INPUT_DIMS.items():
         if (array := getattr(inputs_of(teacher), name)) is not None:
             groups["constant_data"][f"input_{name}"] = (dims, array)
@@ -53,7 +68,13 @@ def encode(
     attrs = {
         "format_version": FORMAT_VERSION,
         "bayes_fl": json.dumps(
-            {"version": __version__, "summary": summary, "student": scalars, "values": model.activation.values}
+            {
+                "version": __version__,
+                "summary": summary,
+                "student": scalars,
+                "values": model.activation.values,
+                "teacher_intercept": stack.last.intercept,
+            }
         ),
         "verdict": "converged" if summary["converged"] else "NOT CONVERGED: " + "; ".join(summary["reasons"]),
         "label": summary["label"],
@@ -67,10 +88,16 @@ def encode(
     return netcdf_content(datasets | workflow)
 
 
+def _with_dims(name: str, values: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:
+    if values.ndim == 3 and name in _THIRD_DIMS:
+        return ("chain", "draw", _THIRD_DIMS[name]), values
+    return _DIMS[values.ndim], values
+
+
 def _with_coordinates(dataset: xr.Dataset) -> xr.Dataset:
     """Features count from 1, as in v_i = i^-beta."""
     return dataset.assign_coords(
-        {dim: np.arange(size) + (dim in ("feature", "unit")) for dim, size in dataset.sizes.items()}
+        {dim: np.arange(size) + (dim in ("feature", "unit", "layer")) for dim, size in dataset.sizes.items()}
     )
 
 
@@ -94,9 +121,22 @@ def read(path: Path, activation: ActivationLike | None) -> dict[str, Any]:
         **{name: array("constant_data", f"input_{name}") for name in _INPUT_DIMS if f"input_{name}" in constant}
     )
     true = function if assumed is problem else _activation(problem, None, None)
-    teacher = Network(array("constant_data", "teacher_rows"), array("constant_data", "readout"), true)
+    widths, likelihood = tuple(problem.get("inner", ())), problem.get("likelihood", GAUSSIAN.name)
+    inner = tuple(array("constant_data", f"teacher_inner_{index + 1}") for index in range(len(widths)))
+    rows, readouts = array("constant_data", "teacher_rows"), array("constant_data", "readout")
+    last = Network(rows, readouts, true, intercept=stored.get("teacher_intercept", 0.0))
+    teacher = stacked(inner, last, get_likelihood(likelihood), problem["noise_var"])
+    model = KnownModel(
+        function,
+        array("predictor", "readout"),
+        linear_last=summary["collapsed_features"] > 0,
+        likelihood=get_likelihood(student.get("likelihood", likelihood)),
+        inner=widths,
+        **stored["student"],
+    )
     groups = ("posterior", "across_chains", "sample_stats")
-    collapsed = summary["collapsed_features"] > 0
+    if not widths:
+        summary.pop("layer_overlaps", None)
     bounds = summary.pop("error_bounds", None)
     numbers = {name: np.array(summary[name], float)[()] for name in summary if "overlaps" in name or "error" in name}
     # The first release stored no interval, and weighed no states.
@@ -111,7 +151,7 @@ def read(path: Path, activation: ActivationLike | None) -> dict[str, Any]:
         **{name: tuple(summary.get(name, ())) for name in ("reasons", "failed_checks", "warnings", "warning_codes")},
         "_draws": {str(name): array(group, name) for group in groups for name in tree[group].data_vars},
         "_reservoir": array("predictor", "weights"),
-        "_model": KnownModel(function, array("predictor", "readout"), linear_last=collapsed, **stored["student"]),
+        "_model": model,
         "_workflow": {
             name: group for name, group in tree.items() if name not in (*groups, "predictor", "constant_data")
         },

@@ -4,21 +4,37 @@ from typing import Any
 
 import numpy as np
 
-from bayes_fl.model import ActivationLike, KnownModel, get_activation, readout_values
+from bayes_fl.likelihood import get_likelihood
+from bayes_fl.model import ActivationLike, KnownModel, centring, get_activation, readout_values
 from bayes_fl.teacher import Problem
 from bayes_fl.utils import InputError
 
-STUDENT = ("width", "activation", "readouts", "noise_var")  # the options of `sample` that describe it
+STUDENT = ("width", "activation", "readouts", "noise_var", "likelihood")  # the options of `sample` that describe it
 
 
 def student_model(
-    problem: Problem, width: int | None, activation: ActivationLike | None, readouts: Any, noise_var: float | None
+    problem: Problem,
+    width: int | None,
+    activation: ActivationLike | None,
+    readouts: Any,
+    noise_var: float | None,
+    likelihood: str | None,
 ) -> KnownModel:
     """`readouts` is a canonical law or numbers."""
-    return KnownModel(
-        get_activation(problem.activation if activation is None else activation, problem.remove_linear),
-        _readouts(problem, width, readouts),
-        noise_var or problem.noise_var,
+    true = problem.model
+    assumed = get_likelihood(likelihood or problem.likelihood)
+    if assumed.has_classes and not true.likelihood.has_classes:
+        raise InputError(
+            f"The likelihood {assumed.name!r} needs two classes, but the problem's is {problem.likelihood!r}."
+        )
+    function = get_activation(problem.activation if activation is None else activation, problem.remove_linear)
+    values = _readouts(problem, width, readouts)
+    return true._replace(
+        activation=function,
+        readouts=values,
+        noise_var=noise_var or problem.noise_var,
+        intercept=centring(function, values, true.likelihood),
+        likelihood=assumed,
     )
 
 
@@ -54,6 +70,8 @@ def mismatch(problem: Problem, model: KnownModel) -> dict[str, Any]:
         found["readouts"] = model.readouts.tolist()
     if model.noise_var != right.noise_var:
         found["noise_var"] = model.noise_var
+    if model.likelihood != right.likelihood:
+        found["likelihood"] = model.likelihood.name
     return found
 
 

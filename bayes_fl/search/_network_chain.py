@@ -43,7 +43,7 @@ class _NetworkTarget(Target):
     def evaluate(self, position: Array) -> tuple[Array, Array]:
         (weights, prior), pull = jax.vjp(self._weights_and_prior, position)
         fit = fused_gradient(Units(self.activation, True), *weights[:2], self.data, weights[2], self.noise_var)
-        forces = tuple(force / self.noise_var for force in fit[1:])
+        forces = tuple(force / self.noise_var for force in (fit.rows, fit.readouts, fit.intercept))
         return prior - fit.squares / self.noise_var / 2, pull((forces, jnp.ones_like(prior)))[0]
 
     def record(self, position: Array) -> tuple[Array, Array]:

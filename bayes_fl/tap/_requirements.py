@@ -4,7 +4,7 @@ import numpy as np
 
 from bayes_fl.model import Activation
 from bayes_fl.tap._resolution import unresolved_share
-from bayes_fl.teacher import Problem, require_network, require_white_inputs
+from bayes_fl.teacher import Problem, require_network, require_plain, require_white_inputs
 from bayes_fl.theory import NoTheoryError
 from bayes_fl.utils import require_memory
 
@@ -22,11 +22,12 @@ def is_linear(activation: Activation) -> bool:
 
 
 def require_tap(problem: Problem) -> None:
-    """Raise `NoTheoryError` unless c_2 = 0, the inputs are white and the activation is not too steep.
+    """Raise `NoTheoryError` unless the problem is plain, its inputs white, c_2 = 0 and the activation not too steep.
 
     Raise `InputError` if the problem is too large.
     """
     activation = require_network("TAP", problem).model.activation
+    require_plain("TAP", problem, NoTheoryError)
     c = activation.hermite
     if abs(c[2]) > 1e-5 * np.linalg.norm(c[1:]):
         raise NoTheoryError(

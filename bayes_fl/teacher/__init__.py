@@ -3,6 +3,7 @@
 from bayes_fl.utils import lazy_door
 
 if lazy_door(__name__):
+    from bayes_fl.teacher._classes import CLASS_SCORES, class_scores, has_classes
     from bayes_fl.teacher._input_laws import InputLaw, inputs_of, with_inputs
     from bayes_fl.teacher._instances import (
         AnyProblem,
@@ -14,16 +15,21 @@ if lazy_door(__name__):
         require_teacher,
         stream,
     )
+    from bayes_fl.teacher._layers import layer_cosines, layer_overlaps
     from bayes_fl.teacher._metrics import (
+        FOUND,
         FOUND_IN_DRAW,
         ErrorParts,
         error_on,
         exact_error,
         features_found,
         found_mask,
+        inputs_for_testing,
         match,
         matched_overlaps,
+        mean_square,
         monte_carlo_error,
+        predictions_on,
         split_error,
     )
     from bayes_fl.teacher._problem import (
@@ -31,7 +37,9 @@ if lazy_door(__name__):
         has_real_inputs,
         has_white_inputs,
         input_spectrum,
+        is_plain,
         most_samples,
         require_network,
+        require_plain,
         require_white_inputs,
     )

@@ -1,12 +1,12 @@
 """The laws under which errors and overlaps are measured, and a teacher that carries its own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayes_fl.model import ActivationLike, Network
+from bayes_fl.model import ActivationLike, AnyNetwork, Network, Stack
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,9 +68,16 @@ class NetworkOnInputs(Network):
         object.__setattr__(self, "inputs", inputs)
 
 
-def with_inputs(teacher: Network, inputs: InputLaw) -> Network:
-    return teacher if inputs.is_white else NetworkOnInputs(**vars(teacher), inputs=inputs)
+@dataclass(frozen=True, eq=False)
+class StackOnInputs(Stack):
+    inputs: InputLaw = field(kw_only=True)
+
+
+def with_inputs(teacher: AnyNetwork, inputs: InputLaw) -> AnyNetwork:
+    if inputs.is_white:
+        return teacher
+    return (StackOnInputs if isinstance(teacher, Stack) else NetworkOnInputs)(**vars(teacher), inputs=inputs)
 
 
 def inputs_of(teacher: object) -> InputLaw:
-    return teacher.inputs if isinstance(teacher, NetworkOnInputs) else InputLaw()
+    return teacher.inputs if isinstance(teacher, NetworkOnInputs | StackOnInputs) else InputLaw()

@@ -5,11 +5,13 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
+from bayes_fl.likelihood import GAUSSIAN, Likelihood
+from bayes_fl.model import Stack
 from bayes_fl.numerics import BLOCK
 from bayes_fl.teacher._input_laws import inputs_of
 from bayes_fl.utils import InputError, require_memory
 
-_STREAMS = ("teacher", "inputs", "noise", "method", "test")  # append only: the position seeds the stream
+_STREAMS = ("teacher", "inputs", "noise", "method", "test", "inner")  # append only: the position seeds the stream
 
 
 @runtime_checkable
@@ -25,7 +27,7 @@ class Teacher(Protocol):
 class Instance(NamedTuple):
     """A teacher with its training inputs (float32) and noisy labels (float64)."""
 
-    teacher: Any  # a Network, unless it is an IndexProblem's
+    teacher: Any  # a Network or a Stack, unless it is an IndexProblem's
     X: np.ndarray
     y: np.ndarray
 
@@ -52,8 +54,12 @@ def stream(seed: int, purpose: str) -> np.random.Generator:
 
 
 def draw_rows(seed: int, k: int, d: int, law: str) -> np.ndarray:
+    return draw_layer(stream(seed, "teacher"), k, d, law)
+
+
+def draw_layer(rng: np.random.Generator, k: int, d: int, law: str) -> np.ndarray:
     require_memory(f"A teacher with k = {k:,} and d = {d:,}", 24.0 * k * d)
-    rows = stream(seed, "teacher").standard_normal((k, d))
+    rows = rng.standard_normal((k, d))
     if law == "orthogonal":
         basis, triangle = np.linalg.qr(rows.T)
         return (basis * np.sign(np.diag(triangle))).T  # the signs make the law uniform
@@ -61,30 +67,36 @@ def draw_rows(seed: int, k: int, d: int, law: str) -> np.ndarray:
 
 
 def draw_samples(
-    teacher: Any, n: int, noise_var: float, seed: int, size: int
+    teacher: Any, n: int, noise_var: float, seed: int, size: int, likelihood: Likelihood = GAUSSIAN
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The first n samples of the seed's endless series, `size` at a time."""
     inputs, noise = stream(seed, "inputs"), stream(seed, "noise")
     for first in range(0, n, size):
         X = inputs_of(teacher).draw(inputs, size, teacher.rows.shape[1])
-        y = teacher.predict(X) + np.sqrt(noise_var) * noise.standard_normal(size)
+        y = likelihood.draw(_output(teacher, X), noise_var, noise)
         yield X[: n - first], y[: n - first]
 
 
-def draw_instance(teacher: Any, n: int, noise_var: float, seed: int) -> Instance:
+def draw_instance(teacher: Any, n: int, noise_var: float, seed: int, likelihood: Likelihood = GAUSSIAN) -> Instance:
     d = teacher.rows.shape[1]
     require_memory(f"The data for n = {n:,} and d = {d:,}", n * (4.0 * d + 24))
     X, y = np.empty((n, d), np.float32), np.empty(n)
     # Whole blocks, since the rounding of a matrix product depends on its shape.
-    for index, block in enumerate(draw_samples(teacher, n, noise_var, seed, BLOCK)):
+    for index, block in enumerate(draw_samples(teacher, n, noise_var, seed, BLOCK, likelihood)):
         X[index * BLOCK : (index + 1) * BLOCK], y[index * BLOCK : (index + 1) * BLOCK] = block
     return Instance(teacher, X, y)
 
 
-def label_rows(teacher: Any, rows: np.ndarray, order: np.ndarray, n: int, noise_var: float, seed: int) -> Instance:
+def label_rows(
+    teacher: Any, rows: np.ndarray, order: np.ndarray, n: int, noise_var: float, seed: int, likelihood: Likelihood
+) -> Instance:
     """The instance whose inputs are the first n of these `rows`, taken in this `order`."""
     X = rows[order[: n + -n % BLOCK]]  # whole blocks, as above
-    return Instance(teacher, X[:n], teacher.predict(X)[:n] + np.sqrt(noise_var) * stream(seed, "noise").normal(size=n))
+    return Instance(teacher, X[:n], likelihood.draw(_output(teacher, X)[:n], noise_var, stream(seed, "noise")))
+
+
+def _output(teacher: Any, X: np.ndarray) -> np.ndarray:
+    return teacher.output(X) if isinstance(teacher, Stack) else teacher.predict(X)
 
 
 def require_teacher(teacher: object) -> None:

@@ -17,7 +17,7 @@ from bayes_fl.utils import InputError, whole
 
 FOUND = 0.7  # the absolute cosine above which a unit holds a feature
 FOUND_IN_DRAW = 0.5  # the same for one posterior draw: the mean of such draws has the square root of it
-_TEST_BLOCK = 10_000
+_TEST_SAMPLES, _TEST_BLOCK = 100_000, 10_000
 
 
 class Estimate(NamedTuple):
@@ -40,8 +40,8 @@ def exact_error(student: Network, teacher: Network) -> float:
     """E (student(x) - teacher(x))^2 over the teacher's inputs: with no test set, or over real held-out rows."""
     if not (isinstance(student, Network) and isinstance(teacher, Network)):
         raise InputError(
-            "An exact error needs two networks, such as an estimator's network_ and problem.teacher(). "
-            "For anything else, use evaluation.score or monte_carlo_error."
+            "An exact error needs two networks of one hidden layer, such as an estimator's network_ and "
+            "problem.teacher(). For classes, depth or anything else, use evaluation.score or monte_carlo_error."
         )
     _require_same_inputs(student.rows, teacher)
     if (inputs := inputs_of(teacher)).held_out is not None:
@@ -50,7 +50,7 @@ def exact_error(student: Network, teacher: Network) -> float:
 
 
 def monte_carlo_error(
-    predict: Callable[[np.ndarray], ArrayLike], teacher: Teacher, *, samples: int = 100_000, seed: int = 0
+    predict: Callable[[np.ndarray], ArrayLike], teacher: Teacher, *, samples: int = _TEST_SAMPLES, seed: int = 0
 ) -> Estimate:
     """The same error for any predictor, as (value, standard error), on inputs apart from all training data.
 
@@ -59,17 +59,32 @@ def monte_carlo_error(
     require_teacher(teacher)
     if not callable(predict):
         raise InputError(f"predict must be a function, such as model.predict, not {type(predict).__name__}.")
-    samples = whole("samples", samples, 2)
+    return error_on(predict, teacher, inputs_for_testing(teacher, seed, whole("samples", samples, 2)))
+
+
+def inputs_for_testing(teacher: Teacher, seed: int, samples: int = _TEST_SAMPLES) -> Iterable[np.ndarray]:
+    """In blocks. They are the same for every method, so that comparisons are paired."""
     if (inputs := inputs_of(teacher)).held_out is not None:
-        return error_on(predict, teacher, [inputs.held_out.copy()])  # a predictor may change its argument
+        return [inputs.held_out.copy()]  # a predictor may change its argument
     rng = stream(seed, "test")
     sizes = (min(_TEST_BLOCK, samples - first) for first in range(0, samples, _TEST_BLOCK))
-    return error_on(predict, teacher, (inputs.draw(rng, size, teacher.rows.shape[1]) for size in sizes))
+    return (inputs.draw(rng, size, teacher.rows.shape[1]) for size in sizes)
 
 
 def error_on(predict: Callable[[Any], ArrayLike], teacher: Teacher, blocks: Iterable[Any]) -> Estimate:
     """The mean squared difference over these blocks of inputs."""
-    squares = []
+    predicted, true = predictions_on(predict, teacher, blocks)
+    return mean_square(predicted - true)
+
+
+def mean_square(differences: np.ndarray) -> Estimate:
+    squares = differences**2
+    return Estimate(float(squares.mean()), float(squares.std(ddof=1) / np.sqrt(squares.size)))
+
+
+def predictions_on(predict: Callable[[Any], ArrayLike], teacher: Teacher, blocks: Iterable[Any]) -> np.ndarray:
+    """The predictions and the teacher's values, as two rows."""
+    pairs = []
     for X in blocks:
         if np.shape(X)[1:] != teacher.rows.shape[1:] or not np.isfinite(np.asarray(X, dtype=float)).all():
             raise InputError(f"X must be finite and of shape (samples, {teacher.rows.shape[1]}); it has {np.shape(X)}.")
@@ -78,10 +93,10 @@ def error_on(predict: Callable[[Any], ArrayLike], teacher: Teacher, blocks: Iter
             raise InputError(f"predict must return one value a sample, but gave shape {values.shape}.")
         if not np.isfinite(values).all():
             raise InputError("predict returned values that are not finite.")
-        squares.append((values.ravel() - target) ** 2)
-    if (pooled := np.concatenate(squares)).size < 2:
+        pairs.append([values.ravel(), target])
+    if (pooled := np.hstack(pairs)).shape[1] < 2:
         raise InputError("X needs at least 2 samples.")
-    return Estimate(float(pooled.mean()), float(pooled.std(ddof=1) / np.sqrt(pooled.size)))
+    return pooled
 
 
 def matched_overlaps(rows: ArrayLike, teacher: Teacher) -> np.ndarray:

@@ -12,6 +12,9 @@ CORRELATED = (
     "approximate, since the inputs are not white: for tanh2 at d = 50 to 100 and effective dimensions of 12 or more, "
     "the total error was 6 to 14% above the mean of sampled optima for Gaussian inputs, and 38% above it for the digits"
 )
+CLASSES = "approximate, since the law of the student's output is: CLASSFIG"
+DEEP = "for large widths; DEEPFIG"
+CONJECTURE = "a conjecture, since the readouts of this deep teacher differ: CONJFIG"
 UNSETTLED = "the iteration had not settled when it was stopped, as can happen at a transition with almost no noise"
 
 _FEW_DIMENSIONS = 20

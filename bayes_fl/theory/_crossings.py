@@ -26,7 +26,7 @@ def crossing_ratios(equations: QuadraticEquations, log_weights: np.ndarray) -> n
         at = replace(equations, n=equations.d * np.exp(log_ratio), tolerance=1e-5)
         return -np.log(at.least_learned_weight(at.solve()[0]))
 
-    start = float(np.log1p(equations.noise_var / equations.series.quadratic))
+    start = float(np.log1p(equations.noise(0.0) / equations.series.quadratic))
     levels = {start: level(start)}
     while levels[low := min(levels)] >= targets[0]:
         levels[low - _STEP] = level(low - _STEP)

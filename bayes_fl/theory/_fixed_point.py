@@ -2,6 +2,8 @@
 
     snr_i = (n/d) v_i^2 / (D + e),    e = sum_i v_i^2 (g(1) - g(q_i)),    D the noise variance.
 
+Another likelihood has its own `Noise` in place of D + e.
+
 The right side, as a map of e, never decreases, and jumps up where a feature is lost.
 
 After Nguyen and Barbier (arXiv:2605.10395).
@@ -12,6 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayes_fl.theory._channel import Branch
+from bayes_fl.theory._noise import Noise
 
 
 @dataclass(frozen=True)
@@ -19,10 +22,10 @@ class Equations:
     branch: Branch
     log_weights: np.ndarray  # log v_i^2 of the nonzero readouts
     samples_per_dimension: float
-    noise_var: float
+    noise: Noise
 
     def log_snr(self, error: float) -> np.ndarray:
-        return self.log_weights + np.log(self.samples_per_dimension / (self.noise_var + error))
+        return self.log_weights + np.log(self.samples_per_dimension / self.noise(error))
 
     def errors(self, error: float) -> np.ndarray:
         """Each feature's share of the error that results if the others leave `error`."""
@@ -36,7 +39,7 @@ class Equations:
 
     def free_entropy(self, error: float) -> float:
         """F = -(n/2d) log(D + e) - sum_i cost_i / 2, up to a constant."""
-        fit = -self.samples_per_dimension * np.log1p(error / self.noise_var)
+        fit = -self.samples_per_dimension * self.noise.entropy(error)
         return float(fit + self.branch.entropy(self.log_snr(error)).sum()) / 2
 
     def fixed_points(self) -> list[float]:

@@ -20,6 +20,7 @@ import numpy as np
 from bayes_fl.model import Activation
 from bayes_fl.numerics import MatrixDenoising
 from bayes_fl.theory._kernel import kernel_at
+from bayes_fl.theory._noise import Noise
 
 # Beyond e^30 the tables are straight lines, unless the activation has a jump.
 _LOG_GAINS = np.arange(-12, -5, 0.1), np.arange(-5, 8, 0.01), np.arange(8, 30, 0.1), np.arange(30, 90, 0.25), [200]
@@ -89,7 +90,7 @@ class QuadraticEquations:
     groups: Groups
     d: int
     n: float
-    noise_var: float
+    noise: Noise
     tolerance: float = 1e-8
 
     def state(self, gains: np.ndarray) -> State:
@@ -103,13 +104,13 @@ class QuadraticEquations:
         rest, rate = float(masses @ errors), 2 * square * self.n / self.d**2
 
         def surplus(log_r: float) -> float:
-            return log_r + np.log((self.noise_var + rest + square * u(tau + np.exp(log_r))) / rate)
+            return log_r + np.log(self.noise(rest + square * u(tau + np.exp(log_r))) / rate)
 
-        bounds = np.log(rate / (self.noise_var + rest + np.array([square * u(tau), 0])))
+        bounds = np.log(rate / self.noise(rest + np.array([square * u(tau), 0])))
         r = float(np.exp(brentq(surplus, bounds[0] - 1e-9, bounds[1] + 1e-9)))
         error = float(rest + square * u(tau + r))
         b = self.d * float(u(tau) - u(tau + r)) / self.denoising.slope(tau)
-        a = self.n / self.d / (self.noise_var + error)
+        a = self.n / self.d / self.noise(error)
         return State(gains, errors, error, tau, r, np.array([a, max(b, 1e-12 * self.d * r)]))  # rounding can give b = 0
 
     def free_entropy(self, state: State) -> float:
@@ -119,7 +120,7 @@ class QuadraticEquations:
         steps = np.geomspace(1e-8 * min(state.r, max(state.tau, 1e-6)), state.r, 4001)
         excess = self.denoising.error(state.tau + steps) - self.denoising.error(state.tau + state.r)
         rows = self.groups.counts @ (state.overlaps - np.log1p(state.gains))
-        fit = -self.n / self.d * np.log1p(state.error / self.noise_var)
+        fit = -self.n / self.d * self.noise.entropy(state.error)
         return float(fit + rows - self.d / 2 * simpson(excess * steps, x=np.log(steps))) / 2
 
     def stationary_weights(self, fields: np.ndarray) -> np.ndarray:

@@ -22,14 +22,17 @@ class Theory:
         linear_error: The cost of learning the linear part. `total_error` adds it, and is what a ratio divides by.
         universal_error: The least error of a student that finds no feature, without the linear part.
         universal_total_error: The same with that student's cost of learning the linear part.
+        output_error: The total error in the network's output f. With two classes, all the others are in E[y | x].
+        misclassification, log_loss: For two classes, the least that are possible, with the noise of the labels.
         k_c: The effective width: the number of features learned, by the rule that `k_c_convention` states.
         k_spinodal: The number of features that stay locally stable from a start at the teacher.
         overlaps: For each feature, the cosine between a posterior draw's row and the teacher's.
-        snr: Each feature's signal-to-noise ratio, (n/d) v_i^2 / (noise_var + error).
+        layer_overlaps: For a deep teacher, each hidden layer's mean overlap. The features are those of the last.
+        snr: Each feature's signal-to-noise ratio, (n/d) v_i^2 / (noise_var + error) for Gaussian noise.
         threshold: The ratio above which a feature is learned; its overlap jumps to `threshold_overlap`.
-        spinodal: The ratio above which a learned feature is locally stable, at `spinodal_overlap`. If c_2 != 0 no one
-            ratio decides, and these four are None.
-        approximate: Whether c_2 != 0 or the inputs are not white, so that it may be off even at large d.
+        spinodal: The ratio above which a learned feature is locally stable, at `spinodal_overlap`. If c_2 != 0 or the
+            teacher is deep, no one ratio decides, and these four are None.
+        approximate: Whether it may be off even at large d, for the reason that `accuracy` gives.
         accuracy: How far such predictions have been found to lie from sampled posteriors.
         warnings: Why this one may lie farther.
     """
@@ -41,10 +44,14 @@ class Theory:
     linear_error: float = 0.0
     universal_error: float | None = None
     universal_total_error: float | None = None
+    output_error: float | None = None
+    misclassification: float | None = None
+    log_loss: float | None = None
     k_c: int
     k_c_convention: str = "the features whose overlap is above 0"
     k_spinodal: int
     overlaps: np.ndarray = field(repr=False)
+    layer_overlaps: np.ndarray | None = None
     snr: np.ndarray = field(repr=False)
     threshold: float | None = None
     threshold_overlap: float | None = None
@@ -101,6 +108,7 @@ class Theory:
         return scalars | {
             "total_error": self.total_error,
             "overlaps": self.overlaps.tolist(),
+            "layer_overlaps": None if self.layer_overlaps is None else self.layer_overlaps.tolist(),
             "n_learned": [n if np.isfinite(n) else None for n in self.n_learned.tolist()],
             "n_star": self.n_star if np.isfinite(self.n_star) else None,
             "exponents": list(self.exponents),

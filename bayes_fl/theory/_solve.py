@@ -20,8 +20,10 @@ from bayes_fl.teacher import (
 from bayes_fl.theory import _accuracy
 from bayes_fl.theory._channel import NoTheoryError, channel, has_higher_part, has_quadratic_part
 from bayes_fl.theory._crossings import crossing_ratios
+from bayes_fl.theory._deep import landscape
 from bayes_fl.theory._fixed_point import Equations
 from bayes_fl.theory._linear_part import linear_cost
+from bayes_fl.theory._noise import Noise, noise_of
 from bayes_fl.theory._quadratic import QuadraticEquations, groups_of, series_of
 from bayes_fl.theory._solution import Theory
 from bayes_fl.theory._spectrum import WHITE, Spectrum, spectrum_of
@@ -35,14 +37,20 @@ def solve_theory(problem: Problem, *, target_error: float | None = None) -> Theo
     With `target_error`, it is at the least n whose `total_error` is no larger, in place of the problem's own n. The
     result's `problem.n` is that number of samples.
 
-    Raises `NoTheoryError` for a linear activation, and for one with c_2 != 0 unless the inputs are white.
+    Raises `NoTheoryError` for a linear activation, and for one with c_2 != 0 unless the inputs are white. A deep
+    teacher needs c_1 = c_2 = 0 and white inputs.
     """
     require_theory(problem)
     if target_error is not None:
         return _reaching(problem, positive("target_error", target_error))
-    if has_quadratic_part(problem.model.activation):
-        return _with_degree_2(problem)
-    return _from_degree_3(problem, spectrum_of(input_spectrum(problem)))
+    noise = noise_of(problem.model)
+    if problem.inner:
+        theory = _with_inner_layers(problem, noise)
+    elif has_quadratic_part(problem.model.activation):
+        theory = _with_degree_2(problem, noise)
+    else:
+        theory = _from_degree_3(problem, noise, spectrum_of(input_spectrum(problem)))
+    return _for_labels(theory, noise)
 
 
 def _reaching(problem: Problem, target: float) -> Theory:
@@ -63,11 +71,24 @@ def _reaching(problem: Problem, target: float) -> Theory:
 
 def require_theory(problem: Problem) -> None:
     activation = require_network("This theory", problem).model.activation
+    if problem.inner:
+        _require_deep_theory(problem)
     if has_quadratic_part(activation):
         # The prior of sum_i v_i w_i w_i^T, as other inputs see it, is not rotation invariant.
         require_white_inputs(f"The theory for {activation.name!r}, which has c_2 != 0,", problem, NoTheoryError)
     else:
         channel(activation)
+
+
+def _require_deep_theory(problem: Problem) -> None:
+    """With c_1 or c_2, products of the layers' matrices can be learned before any unit is."""
+    require_white_inputs("The theory of a deep teacher", problem, NoTheoryError)
+    activation = problem.model.activation
+    if np.linalg.norm(activation.hermite[1:3]) > 1e-5 * np.sqrt(activation.variance):
+        raise NoTheoryError(
+            f"The theory of a deep teacher needs an activation with no linear or quadratic part, such as tanh2 with "
+            f"remove_linear, and {activation.name!r} has one. Sampling still works."
+        )
 
 
 def theory_or_none(problem: Problem) -> Theory | None:
@@ -77,11 +98,11 @@ def theory_or_none(problem: Problem) -> Theory | None:
         return None
 
 
-def _from_degree_3(problem: Problem, spectrum: Spectrum) -> Theory:
+def _from_degree_3(problem: Problem, noise: Noise, spectrum: Spectrum) -> Theory:
     equilibrium, metastable = channel(problem.model.activation, spectrum)
     log_weights = _log_weights(problem)
     equations, from_teacher = (
-        Equations(branch, log_weights, problem.n / problem.d, problem.noise_var) for branch in (equilibrium, metastable)
+        Equations(branch, log_weights, problem.n / problem.d, noise) for branch in (equilibrium, metastable)
     )
     error = max(equations.fixed_points(), key=equations.free_entropy)
     k_c, shares = equations.width(error), equations.errors(error)
@@ -89,7 +110,7 @@ def _from_degree_3(problem: Problem, spectrum: Spectrum) -> Theory:
     white, dimension = has_white_inputs(problem), problem.d / spectrum.mean_square
     return Theory(
         problem=problem,
-        **_errors(problem, float(shares.sum()), equilibrium.gain(log_snr), equilibrium.power, spectrum),
+        **_errors(problem, noise, float(shares.sum()), equilibrium.gain(log_snr), equilibrium.power, spectrum),
         estimation_error=float(shares[:k_c].sum()),
         unlearned_error=float(shares[k_c:].sum()),
         k_c=k_c,
@@ -103,30 +124,28 @@ def _from_degree_3(problem: Problem, spectrum: Spectrum) -> Theory:
         approximate=not white,
         accuracy=_accuracy.EXACT if white else _accuracy.CORRELATED,
         warnings=() if white else tuple(_accuracy.input_warnings(dimension, has_real_inputs(problem))),
-        _ratios=partial(learning_ratios, equilibrium, log_weights, problem.noise_var),
+        _ratios=partial(learning_ratios, equilibrium, log_weights, noise),
     )
 
 
-def _with_degree_2(problem: Problem) -> Theory:
+def _with_degree_2(problem: Problem, noise: Noise) -> Theory:
     activation, readouts, d = problem.model.activation, problem.readouts, problem.d
     groups = groups_of(readouts)
-    equations = QuadraticEquations(
-        series_of(activation), matrix_denoising(readouts, d), groups, d, problem.n, problem.noise_var
-    )
+    equations = QuadraticEquations(series_of(activation), matrix_denoising(readouts, d), groups, d, problem.n, noise)
     (best, from_teacher), universal = equations.solve(), equations.state(np.zeros(groups.counts.size)).error
     # For g = 0 the universal error is known to be optimal, and the lower one of these equations is an artefact.
     error = best.error if has_higher_part(activation) else universal
     unlearned = float((groups.weights * groups.counts * best.errors)[~best.learned].sum())
     return Theory(
         problem=problem,
-        **_errors(problem, error, np.repeat(best.gains, groups.counts), universal, WHITE),
+        **_errors(problem, noise, error, np.repeat(best.gains, groups.counts), universal, WHITE),
         estimation_error=error - unlearned,
         unlearned_error=unlearned,
         k_c=int(groups.counts @ best.learned),
         k_c_convention="the features whose overlap is above 0.5; the others can have some overlap too",
         k_spinodal=int(groups.counts @ from_teacher.learned),
         overlaps=np.repeat(best.overlaps, groups.counts),
-        snr=problem.n / d * readouts**2 / (problem.noise_var + error),
+        snr=problem.n / d * readouts**2 / noise(error),
         approximate=True,
         accuracy=_accuracy.QUADRATIC if has_higher_part(activation) else _accuracy.PURELY_QUADRATIC,
         warnings=() if best.settled else (_accuracy.UNSETTLED,),
@@ -134,14 +153,64 @@ def _with_degree_2(problem: Problem) -> Theory:
     )
 
 
-def _errors(problem: Problem, error: float, gains: np.ndarray, universal: float, spectrum: Spectrum) -> dict[str, Any]:
+def _with_inner_layers(problem: Problem, noise: Noise) -> Theory:
+    readouts = problem.readouts
+    found = landscape(problem.model.activation, (problem.d, *problem.inner), tuple(readouts), float(noise(0.0)))
+    equations, state = found.equations, found.solve(problem.n, noise)
+    overlaps = state.gains[0] / (1 + state.gains[0])
+    last = np.repeat(overlaps[equations.depth :], equations.counts)
+    shares = readouts**2 * np.repeat(state.errors[0], equations.counts)
+    error, universal = float(shares.sum()), problem.model.power
+    is_conjecture = equations.counts.size > 1
+    return Theory(
+        problem=problem,
+        error=error,
+        estimation_error=float(shares[last > 0].sum()),
+        unlearned_error=float(shares[last == 0].sum()),
+        universal_error=universal,
+        universal_total_error=universal,
+        k_c=int(np.count_nonzero(last)),
+        k_c_convention="the features of the last hidden layer whose overlap is above 0",
+        k_spinodal=int(np.sum(found.spinodals(noise) <= problem.n)),
+        overlaps=last,
+        layer_overlaps=np.append(overlaps[: equations.depth], last.mean()),
+        snr=problem.n / problem.inner[-1] * readouts**2 / noise(error),
+        approximate=is_conjecture,
+        accuracy=_accuracy.CONJECTURE if is_conjecture else _accuracy.DEEP,
+        _ratios=partial(found.learning_ratios, noise),
+    )
+
+
+def _for_labels(theory: Theory, noise: Noise) -> Theory:
+    """The equations are for errors in f. With two classes, those in E[y | x] differ."""
+    total = theory.total_error
+    theory = replace(theory, output_error=total)
+    if not theory.problem.model.likelihood.has_classes:
+        return theory
+    error = noise.label_error(theory.error)
+    changes: dict[str, Any] = noise.class_scores(total)
+    changes |= {name: getattr(theory, name) * error / theory.error for name in ("estimation_error", "unlearned_error")}
+    changes |= {name: noise.label_error(getattr(theory, name)) for name in ("universal_error", "universal_total_error")}
+    return replace(
+        theory,
+        **changes,
+        error=error,
+        linear_error=max(noise.label_error(total) - error, 0.0),
+        approximate=True,
+        accuracy="; ".join([_accuracy.CLASSES, *([theory.accuracy] if theory.approximate else [])]),
+    )
+
+
+def _errors(
+    problem: Problem, noise: Noise, error: float, gains: np.ndarray, universal: float, spectrum: Spectrum
+) -> dict[str, Any]:
     """The optimal and the universal error, with the cost of the linear part for each."""
     cost = partial(linear_cost, problem.model.activation.hermite[1], problem.n / problem.d, spectrum)
     return {
         "error": error,
-        "linear_error": cost(problem.readouts, gains, problem.noise_var + error),
+        "linear_error": cost(problem.readouts, gains, noise(error)),
         "universal_error": universal,
-        "universal_total_error": universal + cost(np.ones(1), np.zeros(1), problem.noise_var + universal),
+        "universal_total_error": universal + cost(np.ones(1), np.zeros(1), noise(universal)),
     }
 
 

@@ -6,39 +6,64 @@ With x = log((n/d) / (D + e)), every fixed point lies on the curve
 
 It doubles back wherever fixed points coexist. Choosing the highest free entropy is Maxwell's equal-area
 construction in x, which is the isotonic regression of the curve. Feature i is learned at the height of
-the flat piece that covers its threshold.
+the flat piece that covers its threshold. For another likelihood the areas are measured in the labels' entropy.
 
 The fixed points are those of Nguyen and Barbier (arXiv:2605.10395); this way to find their transitions is our own.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from bayes_fl.theory._channel import Branch
+from bayes_fl.theory._noise import Noise, OtherNoise
 
 _STEP = 1e-4  # in x, and so about the relative precision of the result
 MAX_SPAN = 60.0  # features this much weaker in log v^2 than the first need over 1e26 d samples
 
 
-def learning_ratios(branch: Branch, log_weights: np.ndarray, noise_var: float) -> np.ndarray:
+class _Curve(NamedTuple):
+    x: np.ndarray
+    total: np.ndarray  # sum_i snr_i (g(1) - g(q_i)), which is e^x times the error
+    places: np.ndarray  # the first index at which each feature is learned, of those within the span
+
+
+def learning_ratios(branch: Branch, log_weights: np.ndarray, noise: Noise) -> np.ndarray:
     """n/d at each feature's transition, for decreasing `log_weights`; infinite past the span above."""
     from scipy.optimize import isotonic_regression
 
+    x, total, places = _curve(branch, log_weights, noise)
+    if isinstance(noise, OtherNoise):
+        errors = np.minimum.accumulate(total * np.exp(-x))
+        costs = np.append(0, np.cumsum(-np.diff(errors) * np.exp(x[1:] - _STEP / 2)))
+        ratios = flattened_slopes(noise.entropy(errors), costs)[places - 1]
+    else:
+        flattened = isotonic_regression(noise.noise_var * np.exp(x) + total).x
+        ratios = (flattened[places - 1] + flattened[places]) / 2
+    return np.pad(ratios, (0, log_weights.size - ratios.size), constant_values=np.inf)
+
+
+def flattened_slopes(entropies: np.ndarray, costs: np.ndarray) -> np.ndarray:
+    """For states of falling entropy, the n at which the least of n entropy + cost passes from each to a later one."""
+    from scipy.optimize import isotonic_regression
+
+    falls = -np.diff(entropies)
+    steps = np.flatnonzero(falls > 1e-12 * entropies[1:])
+    slopes = isotonic_regression(np.diff(costs)[steps] / falls[steps], weights=falls[steps]).x
+    return np.interp(np.arange(falls.size), steps, slopes)
+
+
+def _curve(branch: Branch, log_weights: np.ndarray, noise: Noise) -> _Curve:
     thresholds = branch.log_snr[0] - log_weights
-    reached = thresholds <= thresholds[0] + MAX_SPAN
-    thresholds = thresholds[reached]
-    margin = np.log1p(branch.power / noise_var) + 0.01  # no flat piece is longer, since 0 <= e <= g(1)
+    thresholds = thresholds[thresholds <= thresholds[0] + MAX_SPAN]
+    margin = np.log(noise(branch.power) / noise(0.0)) + 0.01  # no flat piece is longer, since 0 <= e <= g(1)
     origin = thresholds[0] - margin
     x = origin + _STEP * np.arange(int((thresholds[-1] + margin - origin) / _STEP) + 2)
 
     # The sum over features is a convolution of one feature's term with the thresholds' histogram.
-    place = np.rint((thresholds - origin) / _STEP).astype(int)
+    places = np.rint((thresholds - origin) / _STEP).astype(int)
     log_snr = branch.log_snr[0] + _STEP * (np.arange(-x.size, x.size) + 0.5)
     term = np.exp(log_snr + branch.log_error(log_snr))
     size = 1 << (2 * x.size).bit_length()
-    total = np.fft.irfft(np.fft.rfft(np.bincount(place), size) * np.fft.rfft(term, size), size)
-    curve = noise_var * np.exp(x + _STEP / 2) + total[x.size : 2 * x.size]
-
-    flattened = isotonic_regression(curve).x
-    ratios = np.full(log_weights.size, np.inf)
-    ratios[reached] = (flattened[place - 1] + flattened[place]) / 2
-    return ratios
+    total = np.fft.irfft(np.fft.rfft(np.bincount(places), size) * np.fft.rfft(term, size), size)
+    return _Curve(x + _STEP / 2, total[x.size : 2 * x.size], places)

@@ -77,8 +77,8 @@ class _Measurement:
         self.walkers = []
         for rng in self._rng.spawn(_CHAINS):
             self.walkers.append(walker := Walker(sampler, tuning, rng, fade_after=_ADAPTING))
-            rows = start_rows(self._model, self._teacher.rows, planted, rng)
-            walker.place(np.asarray(self._target.from_rows) @ rows, self._options.dtype)
+            rows = start_rows(self._model, self._teacher, planted, rng)
+            walker.place(np.asarray(self._target.frames[0].from_rows) @ rows, self._options.dtype)
         rounds: list[list[np.ndarray]] = []
         while len(rounds) < 16 or self.walkers[0].gradients < min(_BRACKET_GRADIENTS, self._budget / 20):
             rounds.append(self._walk([self._flat] * _CHAINS, 4, f"{'teacher' if planted else 'random'} starts"))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayes_fl.teacher import Problem, require_network, require_white_inputs
+from bayes_fl.teacher import Problem, require_network, require_plain, require_white_inputs
 from bayes_fl.utils import InputError, checked, choice, positive, precision, whole
 
 
@@ -26,4 +26,5 @@ def require_features(problem: Problem) -> None:
     squares = require_network("Measuring the width", problem).model.activation.hermite ** 2
     if squares[2:].sum() < 1e-12 * squares.sum():
         raise InputError(f"The activation {problem.model.activation.name!r} is linear, so it has no features to count.")
+    require_plain("Measuring the width", problem)
     require_white_inputs("Measuring the width", problem)

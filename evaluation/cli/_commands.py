@@ -112,6 +112,7 @@ def sample(
     student_activation: Annotated[str | None, typer.Option(help="As --activation.", rich_help_panel=_STUDENT)] = None,
     student_readouts: Annotated[str | None, typer.Option(help="A law or a list.", rich_help_panel=_STUDENT)] = None,
     student_noise_var: Annotated[str | None, number("The noise variance that it assumes.", panel=_STUDENT)] = None,
+    student_likelihood: Annotated[str | None, typer.Option(help="As --likelihood.", rich_help_panel=_STUDENT)] = None,
     as_json: Json = False,
 ) -> None:
     """Sample the posterior until the interval for its error can be trusted."""
@@ -119,6 +120,7 @@ def sample(
     options.update(sampler=sampler, start=start, dtype=dtype, collapse_tail=collapse_tail, keep_weights=keep_weights)
     options |= parsed(width=student_width, noise_var=student_noise_var)
     options.update(activation=student_activation, readouts=parsed_readouts(student_readouts), pointwise=pointwise)
+    options.update(likelihood=student_likelihood)
     if out:
         require_writable(out)
     with resumable(checkpoint):

@@ -3,6 +3,7 @@
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
+from bayes_fl.teacher import CLASS_SCORES
 from bayes_fl.theory import Theory
 from bayes_fl.utils import machine_memory
 
@@ -29,6 +30,21 @@ def _some(values: Any, form: str = ".3f") -> str:
     return " ".join(texts if len(texts) <= 10 else [*texts[:7], "...", *texts[-2:]]) or "none"
 
 
+def _of_classes_and_layers(found: Any, optimum: str = "") -> dict[str, str]:
+    """From a mapping of results. The optimal scores, if any, are under the same names after the prefix `optimum`."""
+    lines = {}
+    for name in CLASS_SCORES:
+        if found[name] is not None:
+            lines[name] = f"{found[name]:.4g}"
+        if se := found.get(f"{name}_se"):
+            lines[name] += f" +- {se:.2g}"
+        if optimum and name in lines and found[optimum + name] is not None:
+            lines[name] += f"; the optimum has {found[optimum + name]:.4g}"
+    if found["layer_overlaps"] is not None:
+        lines["layer_overlaps"] = _some(found["layer_overlaps"])
+    return {name.replace("_", " "): text for name, text in lines.items()}
+
+
 def describe_theory(theory: Theory, target_error: float | None = None) -> str:
     problem, (early, late) = theory.problem, theory.exponents
     lines = {"samples needed": f"n = {problem.n:,}, for a total error of {target_error:g}"} if target_error else {}
@@ -42,6 +58,7 @@ def describe_theory(theory: Theory, target_error: float | None = None) -> str:
         "k_c counts": theory.k_c_convention,
         "overlaps": _some(theory.overlaps[theory.overlaps > 0]),
     }
+    lines |= _of_classes_and_layers(vars(theory))
     if theory.threshold is not None:
         lines["threshold"] = f"snr {theory.threshold:.5g} at overlap {theory.threshold_overlap:.4f}"
         lines["spinodal"] = f"snr {theory.spinodal:.5g} at overlap {theory.spinodal_overlap:.4f}"
@@ -83,6 +100,7 @@ def describe_posterior(posterior: "Posterior", theory: Theory | None) -> str:
         )
     lines |= {
         "overlaps": _some(posterior.overlaps),
+        **_of_classes_and_layers(vars(posterior)),
         "features found": str(posterior.features_found),
         "run": f"{posterior.sampler}, {posterior.gradients:,} gradients, {posterior.seconds:.1f} s",
         "start": posterior.label,
@@ -155,10 +173,12 @@ def describe_fit(row: dict[str, Any]) -> str:
         lines["ratio"] = f"{ratio} times the optimum, {row['reference_error']:.5g} ({row['reference_kind']})"
     if row["reference_kind"] == "theory" and (scatter := (2 / max(1, row["k_c"]) / row["d"]) ** 0.5) > 0.1:
         lines["caution"] = f"the theory is for large d; this instance's own optimum may differ by {scatter:.0%} or more"
+    lines |= _of_classes_and_layers(row, "reference_")
     if row["squared_overlap"] is not None:
         lines["squared overlap"] = f"{row['squared_overlap']:.4f}"
-    if row["error_missed"] is not None:
+    if row["features_found"] is not None:
         lines["features found"] = f"{row['features_found']}" + ("" if row["k_c"] is None else f"; k_c = {row['k_c']}")
+    if row["error_missed"] is not None:
         lines["error from"] = ", ".join(
             f"{part} {row[f'error_{part}']:.3g}" for part in ("missed", "estimation", "spurious")
         )
@@ -172,7 +192,8 @@ def _teacher(cell: dict[str, Any]) -> str:
     if cell.get("link"):
         return cell["link"]
     readout, inputs = (law if isinstance(law, str) else "custom" for law in (cell["readout"], cell.get("inputs", "")))
-    return f"{cell['activation']} {readout}" + f" inputs={inputs}" * bool(inputs)
+    given = {"inputs": inputs, "likelihood": cell.get("likelihood"), "inner": cell.get("inner")}
+    return " ".join([cell["activation"], readout, *(f"{name}={value}" for name, value in given.items() if value)])
 
 
 def describe_plan(listed: dict[str, Any]) -> str:

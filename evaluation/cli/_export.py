@@ -2,11 +2,12 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import typer
 
+from bayes_fl.model import as_stack
 from bayes_fl.teacher import Problem
 from bayes_fl.utils import InputError, replacing, require_writable
 from evaluation.cli._flags import takes_problem
@@ -24,13 +25,20 @@ def export(
         raise InputError(f"--out must name an .npz file, not {str(out)!r}.")
     require_writable(out)
     teacher, X, y = problem.draw()
-    arrays = {"X": X, "y": y, "rows": teacher.rows, "readouts": teacher.readouts}
+    stack = as_stack(teacher)
+    arrays = {"X": X, "y": y, "rows": stack.last.rows, "readouts": teacher.readouts}
+    arrays |= {f"inner_{number}": rows for number, rows in enumerate(stack.inner, start=1)}
+    scalars: dict[str, Any] = {"slope": teacher.activation.slope}
+    if stack.likelihood.has_classes:
+        scalars["intercept"] = stack.last.intercept
+    if stack.inner:
+        scalars |= {"inner_mean": teacher.activation.hermite[0], "inner_sd": np.sqrt(teacher.activation.variance)}
     with replacing(out) as temporary, temporary.open("wb") as file:
         np.savez(
             file,
             allow_pickle=False,
             **arrays,
-            slope=teacher.activation.slope,
+            **scalars,
             problem=json.dumps(problem.settings()),
             format_version=FORMAT_VERSION,
         )

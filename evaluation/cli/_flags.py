@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from bayes_fl.likelihood import LIKELIHOODS
 from bayes_fl.model import ACTIVATIONS
 from bayes_fl.studies.links import LINKS
 from bayes_fl.teacher import AnyProblem
@@ -78,6 +79,8 @@ _FLAGS = {name: (_flag(None, text, "--" + name.replace("_", "-")), None) for nam
         ),
         None,
     ),
+    "likelihood": (_flag(str, f"The law of a label: {', '.join(LIKELIHOODS)}. Default gaussian."), None),
+    "inner": (_flag(str, "The widths of hidden layers before the k features, as in 50,50. Default: none."), None),
 }
 _LINK = f"An index teacher in place of the network: {', '.join(LINKS)}, or an activation. Needs no --k or --noise-var."
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayes_fl.model import weight_count
 from bayes_fl.posterior import BOTH, as_network, resolve_options
 from bayes_fl.teacher import AnyProblem
 from bayes_fl.utils import InputError, current_code, digest, modules_named, plain
@@ -42,6 +43,8 @@ class Cell:
     def cost(self) -> Cost:
         d, k, n = (self.problem[size] for size in "dkn")
         seconds, memory = lookup(self.method).cost(d, k, n, self.settings)
+        if (inner := self.problem.get("inner")) and self.settings.get("start"):  # a sampler has all of its layers
+            seconds *= weight_count(d, inner, k) / (d * k)
         return Cost(seconds, _WORKER_BYTES + memory)
 
 
@@ -154,13 +157,21 @@ def _method(given: dict[str, Any], config: Config) -> _Method:
         key for key in given if key.lower() in ("figures", "title", "description", "optimum") and ":" not in name
     ]:
         raise InputError(f"{misplaced[0]} is under [[methods]]. Top-level keys go above the first table.")
+    grid = spell_settings(lookup(name), {key: value for key, value in given.items() if key.lower() not in own})
     return _Method(
         name,
         label,
-        spell_settings(lookup(name), {key: value for key, value in given.items() if key.lower() not in own}),
-        overridden(config.problem, own.get("problem", {})),
+        _with_one_depth(grid) if lookup(name).path.startswith("baselines:") else grid,
+        _with_one_depth(overridden(config.problem, own.get("problem", {}))),
         seed_list(own.get("seeds", config.seeds)),
     )
+
+
+def _with_one_depth(grid: dict[str, Any]) -> dict[str, Any]:
+    """A list of widths is one value of `inner`, and only a list of such lists is a grid."""
+    widths = grid.get("inner")
+    is_one = isinstance(widths, list) and all(isinstance(width, numbers.Real) for width in widths)
+    return grid | {"inner": [widths]} if is_one else grid
 
 
 def _values(key: str, value: Any) -> list[Any]:

@@ -5,6 +5,7 @@ Each model takes the sizes and all of the method's settings, defaults included.
 
 from collections.abc import Callable
 
+from bayes_fl.model import canonical_inner, weight_count
 from evaluation.registry import Cost, Settings
 
 FLOPS = 6e10  # of one core on these products, in float32
@@ -34,7 +35,8 @@ def wide_ridge_cost(d: int, k: int, n: int, settings: Settings) -> Cost:
 
 def mini_batch_cost(d: int, k: int, n: int, settings: Settings) -> Cost:
     epochs, width = settings["epochs"] or (10_000 if settings["protocol"] == "paper" else 500), settings["width"]
-    return fit_cost(d, k, n, epochs * 4.0 * n * d * (width + 20), 4, 400.0 * width * d + 32.0 * width**2)
+    weights = weight_count(d, canonical_inner("inner", settings["inner"]), width)
+    return fit_cost(d, k, n, epochs * 4.0 * n * (weights + 20 * d), 4, 400.0 * weights + 32.0 * width**2)
 
 
 def full_batch_cost(d: int, k: int, n: int, settings: Settings) -> Cost:

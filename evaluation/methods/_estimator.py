@@ -11,8 +11,9 @@ import numpy as np
 
 import baselines
 from baselines import tuning
+from bayes_fl.likelihood import get_likelihood
 from bayes_fl.numerics import departure_from_normal
-from bayes_fl.teacher import has_white_inputs, require_white_inputs, stream
+from bayes_fl.teacher import has_white_inputs, require_plain, require_white_inputs, stream
 from bayes_fl.utils import InputError, choice, import_object, plain, source_hash
 from evaluation.methods._costs import CostModel, moments_cost
 from evaluation.methods._score import score
@@ -38,6 +39,7 @@ class Estimator(Method):
         needs: What it must be told beyond the `told_settings` of its class, each with the refusal if it cannot be.
         own_activation: Where the teacher has a link, it keeps its activation.
         white_inputs: It refuses a problem whose inputs are not N(0, I).
+        plain_teacher: It refuses a problem with inner layers, or with noise that is not Gaussian.
     """
 
     name: str
@@ -50,6 +52,7 @@ class Estimator(Method):
     needs: Mapping[str, str] = field(default_factory=dict)
     own_activation: bool = False
     white_inputs: bool = False
+    plain_teacher: bool = False
     predicts = True
     learns = True
 
@@ -114,7 +117,11 @@ class Estimator(Method):
                 raise InputError(refusal)
         if self.white_inputs:
             require_white_inputs("it", problem)
+        if self.plain_teacher:
+            require_plain("it", problem)
         estimator = self.build(settings, problem)
+        if _needs_classes(estimator) and not get_likelihood(known.get("likelihood", "gaussian")).has_classes:
+            raise InputError("it is a classifier, and needs a problem with the likelihood sign or logistic.")
         if not (hasattr(estimator, "fit") and hasattr(estimator, "predict")):
             raise InputError("it needs the methods fit and predict.")
         if hasattr(estimator, "check_settings"):
@@ -194,6 +201,16 @@ class Estimator(Method):
             "told": ", ".join(self.told(settings, problem)) or "nothing",
             "details": details,
         }
+
+
+def _needs_classes(estimator: Any) -> bool:
+    from sklearn.base import ClassifierMixin
+
+    from baselines.base import Baseline
+
+    return isinstance(estimator, ClassifierMixin) or (
+        isinstance(estimator, Baseline) and hasattr(estimator, "predict_proba")
+    )
 
 
 def _seed(problem: Any) -> int:

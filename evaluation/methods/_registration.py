@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+from bayes_fl.likelihood import GAUSSIAN
 from bayes_fl.tap import tap_applies
 from bayes_fl.teacher import Problem
 from bayes_fl.theory import Theory, theory_or_none
@@ -18,7 +19,10 @@ _NO_READOUTS = "a link has no readouts to tell the student. Use bayesian-student
 
 class _NetworkFamily(ProblemFamily):
     def known(self, problem: Problem) -> Settings:
-        return {name: getattr(problem.model, name) for name in ("activation", "readouts", "noise_var")}
+        known = {name: getattr(problem.model, name) for name in ("activation", "readouts", "noise_var")}
+        if problem.likelihood != GAUSSIAN.name:
+            known["likelihood"] = problem.likelihood
+        return known | ({"inner": problem.inner} if problem.inner else {})
 
     def function_values(self, problem: Problem) -> str:
         """Release 0.2 scored a user's steep activation by its Hermite series alone, so its records are out of date."""
@@ -37,8 +41,10 @@ class _NetworkFamily(ProblemFamily):
         """On an instance of the benchmark, the error on the test inputs that other programs are scored on too."""
         if (instance := instance_with(problem.settings())) is None:
             return {}
+        from baselines.base import mean_label
+
         drawn = instance.draw()
-        error, se = drawn.error_of(estimator.predict(drawn.X_test))
+        error, se = drawn.error_of(mean_label(estimator, drawn.X_test))
         return {"test": {"instance": instance.key, "error": error, "se": se}}
 
 
@@ -58,10 +64,13 @@ def register(registry: Registry) -> None:
         on_device("optax", "baselines:Optax", mini_batch_cost),
         on_cpu("spectral", "baselines:Spectral", moments_cost(40), dtype="float32", white_inputs=True),
         on_cpu("tensor", "baselines:Tensor", tensor_cost, dtype="float32", white_inputs=True),
-        on_cpu("gamp-rie", "baselines:GAMPRIE", moments_cost(120), dtype="float32", white_inputs=True),
+        on_cpu(
+            "gamp-rie", "baselines:GAMPRIE", moments_cost(120), dtype="float32", white_inputs=True, plain_teacher=True
+        ),
         student(
             "bayesian-student",
             needs={"readouts": _NO_READOUTS},
+            plain_teacher=True,
             note="told the activation, the readouts and the noise variance",
         ),
         student("bayesian-student-blind", note="told only the activation"),

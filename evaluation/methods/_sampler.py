@@ -60,7 +60,8 @@ class Sampler(Method):
         scores |= error_parts(posterior) | family_of(vars(problem)).score_posterior(scores)
         left_out = [] if posterior.start in (BOTH, "tap") else [f"the interval covers {posterior.interval_note}"]
         wrong = posterior.settings.get("student", {})
-        told = [name for name in ("activation", "readouts", "noise_var") if name not in wrong]
+        network = as_network(problem)
+        told = [name for name in family_of(vars(network)).known(network) if name not in wrong]
         return scores | {
             "note": "; ".join([posterior.label, *left_out, *posterior.warnings]),
             "told": ", ".join(told),

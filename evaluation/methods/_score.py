@@ -1,22 +1,31 @@
 """Scoring a fitted estimator against the teacher."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayes_fl.model import Network
+from baselines.base import mean_label
+from bayes_fl.model import AnyNetwork, Network, Stack
 from bayes_fl.teacher import (
+    FOUND,
     Teacher,
-    error_on,
+    class_scores,
     exact_error,
     features_found,
     found_mask,
+    has_classes,
+    inputs_for_testing,
     inputs_of,
+    layer_cosines,
+    layer_overlaps,
+    match,
     matched_overlaps,
-    monte_carlo_error,
+    mean_square,
+    predictions_on,
     require_teacher,
     split_error,
 )
@@ -30,6 +39,8 @@ def score(estimator: Any, teacher: Any, *, seed: int = 0, X: ArrayLike | None = 
     networks and the inputs Gaussian, and otherwise an estimate from test inputs. For another law give held-out inputs
     as `X`. On those, as on a problem's real inputs, the error has no parts.
     Directions are the rows of `components_`, or the first layer of a scikit-learn perceptron.
+    With two classes there are also the `misclassification` and the `log_loss`, and a classifier is scored by its
+    probabilities. With a deep teacher there are `layer_overlaps`, and only a student as deep can find its features.
     With `snapshots_`, pairs of an epoch and a model, the `curve` has their scores too.
     """
     require_teacher(teacher)
@@ -48,13 +59,31 @@ def score(estimator: Any, teacher: Any, *, seed: int = 0, X: ArrayLike | None = 
         warnings.warn(f"This score is for inputs from N(0, I), but {departure}. {advice}", stacklevel=2)
     is_exact = X is None and isinstance(teacher, Network) and inputs.held_out is None
     scores = _error(estimator, teacher, seed, X)
-    if rows is not None:
+    if rows is not None and _is_deep(teacher):
+        scores |= _layer_scores(network, rows, teacher)
+    elif rows is not None:
         found = found_mask(rows, teacher)
         scores |= {"features_found": int(found.sum()), "matched_overlaps": matched_overlaps(rows, teacher).tolist()}
         if is_exact:
-            scores |= split_error(scores["error"], found, teacher, network).columns()
-    if hasattr(estimator, "snapshots_") and (not network or (X is None and isinstance(teacher, Network))):
+            shallow = network if isinstance(network, Network) else None
+            scores |= split_error(scores["error"], found, teacher, shallow).columns()
+    if hasattr(estimator, "snapshots_") and (not network or (X is None and isinstance(teacher, AnyNetwork))):
         scores |= _curve(estimator, teacher, seed, X)
+    return scores
+
+
+def _is_deep(network: object) -> bool:
+    return isinstance(network, Stack) and bool(network.inner)
+
+
+def _layer_scores(network: AnyNetwork | None, rows: np.ndarray, teacher: Stack) -> dict[str, Any]:
+    """The overlaps of as many layers as the student has."""
+    layers = network.layers if isinstance(network, Stack) else [rows]
+    cosines = layer_cosines(layers[: len(teacher.layers)], teacher)
+    scores: dict[str, Any] = {"layer_overlaps": layer_overlaps(cosines)}
+    if len(cosines) == len(teacher.layers):
+        last = np.abs(cosines[-1])
+        scores |= {"features_found": int(np.sum(last.max(axis=0) > FOUND)), "matched_overlaps": match(last).tolist()}
     return scores
 
 
@@ -66,9 +95,11 @@ def _curve(estimator: Any, teacher: Teacher, seed: int, X: ArrayLike | None) -> 
         return {}
     if not all(hasattr(model, "predict") for model in models):
         return {}
+    if X is None and isinstance(teacher, Stack):  # a curve needs fewer test inputs than a result does
+        X = next(iter(inputs_for_testing(teacher, seed)))
     errors = [_error(model, teacher, seed, X)["error"] for model in models]
     curve, rows = {"epoch": plain(epochs), "error": errors}, [directions_of(model, teacher) for model in models]
-    if all(one is not None for one in rows):
+    if all(one is not None for one in rows) and not _is_deep(teacher):
         curve["features_found"] = [features_found(np.asarray(one), teacher) for one in rows]
     # Only the mean squared error can stand beside the test error.
     history = getattr(estimator, "history_", None) if getattr(estimator, "history_is_squared_error", True) else None
@@ -77,9 +108,9 @@ def _curve(estimator: Any, teacher: Teacher, seed: int, X: ArrayLike | None) -> 
     return {"curve": curve}
 
 
-def network_of(estimator: Any) -> Network | None:
+def network_of(estimator: Any) -> AnyNetwork | None:
     network = getattr(estimator, "network_", estimator)
-    return network if isinstance(network, Network) else None
+    return network if isinstance(network, AnyNetwork) else None
 
 
 def directions_of(estimator: Any, teacher: Teacher) -> np.ndarray | None:
@@ -92,13 +123,18 @@ def directions_of(estimator: Any, teacher: Teacher) -> np.ndarray | None:
 
 def _error(estimator: Any, teacher: Teacher, seed: int, X: ArrayLike | None) -> dict[str, Any]:
     if X is not None:
-        error, se = error_on(estimator.predict, teacher, [X])
-        return {"error": error, "error_se": se}
-    if isinstance(teacher, Network) and inputs_of(teacher).held_out is None and (network := network_of(estimator)):
+        return _tested(estimator, teacher, [X])
+    network = network_of(estimator)
+    if isinstance(teacher, Network) and inputs_of(teacher).held_out is None and isinstance(network, Network):
         return {"error": exact_error(network, teacher), "error_se": 0.0}
     if hasattr(teacher, "distance") and hasattr(estimator, "functions_"):
         errors = [teacher.distance(function) for function in estimator.functions_]
         curve = {"time": estimator.times_.tolist(), "error": errors} if len(errors) > 1 else None
         return {"error": errors[-1], "error_se": 0.0, "curve": curve}
-    error, se = monte_carlo_error(estimator.predict, teacher, seed=seed)
-    return {"error": error, "error_se": se}
+    return _tested(estimator, teacher, inputs_for_testing(teacher, seed))
+
+
+def _tested(estimator: Any, teacher: Teacher, blocks: Iterable[Any]) -> dict[str, Any]:
+    predicted, true = predictions_on(partial(mean_label, estimator), teacher, blocks)
+    error, se = mean_square(predicted - true)
+    return {"error": error, "error_se": se} | (class_scores(predicted, true) if has_classes(teacher) else {})

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from bayes_fl.teacher import Problem
+from bayes_fl.teacher import CLASS_SCORES, Problem
 from bayes_fl.theory import require_theory, solve_theory
 from evaluation.registry import Cost
 
@@ -26,7 +26,7 @@ class TheoryAnalysis:
         return {
             "error": theory.total_error,  # as in every other row, it includes the linear part
             "error_se": 0.0,
-            "overlaps": theory.overlaps,
+            **{name: getattr(theory, name) for name in ("overlaps", "layer_overlaps", *CLASS_SCORES)},
             "note": "; ".join(["the theory is approximate here"] * theory.approximate + [*theory.warnings]) or None,
             "details": {name: getattr(theory, name) for name in _DETAILS},
         }

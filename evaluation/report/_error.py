@@ -32,7 +32,8 @@ def draw(results: Results) -> Drawing | None:
         caption += " The universal error is the least that is possible without finding any feature."
     if any(family.theory and family.theory.get("approximate") for family in families):
         caption += (
-            " For an activation with a second Hermite coefficient, or correlated inputs, the theory is approximate."
+            " The theory is approximate for an activation with a second Hermite coefficient, for correlated inputs, "
+            "for classes, and for a deep teacher with unequal readouts."
         )
     if results.rows[["error_interval_low", "reference_interval_low"]].notna().any(axis=None):
         caption += " A pale bar is the mean of the instances' 90% intervals."

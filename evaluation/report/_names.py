@@ -18,6 +18,8 @@ _TITLES = {
     "readout": "readouts {}",
     "rows": "{} rows",
     "inputs": "inputs {}",
+    "likelihood": "likelihood {}",
+    "inner": "inner layers {}",
 }
 
 
@@ -63,11 +65,13 @@ def problem_title(row: pd.Series, columns: list[str]) -> str:
         text = literal(re.sub(r"^file:.*[/\\]", "file:", str(value)))
         if column == "remove_linear":
             return "without the linear part" if value else "with the linear part"
+        if column == "inner" and not value:
+            return "no inner layer"
         if column == "readout" and text.startswith("power:"):
             return rf"$\beta={text.removeprefix('power:')}$"
         return _TITLES[column].format(text) if column in _TITLES else f"{literal(column)} = {text}"
 
-    return ", ".join(part(column, row[column]) for column in columns if row[column] != "")
+    return ", ".join(part(column, row[column]) for column in columns if row[column] != "" or column == "inner")
 
 
 def display_names(table: pd.DataFrame, for_figure: bool = False) -> list[str]:

@@ -18,6 +18,9 @@ _SETTINGS = {
 def opening(table: pd.DataFrame) -> list[str]:
     rows = _with_data(table)
     noise = "without noise" if (rows["noise_var"] == 0).all() else f"with noise of variance {span(rows['noise_var'])}"
+    if (rows["likelihood"] != "gaussian").any():
+        laws = listed(rows["likelihood"].unique(), "or")
+        noise = f"by the likelihood {laws}, whose noise has the squared scale {span(rows['noise_var'])}"
     problem = (
         f"{listed(_teachers(rows), 'or')} labels random inputs of dimension d = {span(rows['d'])}, {noise}, and a "
         f"method must learn the teacher's function from n = {span(rows['n'])} of these samples."
@@ -48,7 +51,11 @@ def _teachers(rows: pd.DataFrame) -> Iterator[str]:
     networks, indexed = rows[rows["activation"] != ""], rows[rows["link"] != ""]
     if len(networks):
         activations = listed(networks["activation"].unique(), "or")
-        yield f"a teacher network with k = {span(networks['k'])} hidden units and the activation {activations}"
+        units = f"k = {span(networks['k'])} hidden units"
+        if (networks["inner"] != "").any():
+            widths = listed((inner or "none" for inner in networks["inner"].unique()), "or")
+            units += f" in its last layer, inner layers of the widths {widths},"
+        yield f"a teacher network with {units} and the activation {activations}"
     if len(indexed):
         links = listed(indexed["link"].unique(), "or")
         yield f"a teacher that applies the function {links} to k = {span(indexed['k'])} of the input's directions"
@@ -60,6 +67,10 @@ def _optimum(table: pd.DataFrame) -> str:
     if (table["status"] == "ok").all() and table["error"].isna().all():
         return "This run measures how that learning goes, and not its error, so it has no optimum to compare with."
     error = "The method's error is its mean squared distance from that function on new inputs"
+    if table["misclassification"].notna().any():
+        error = (
+            "The method's error is its mean squared distance from the mean label on new inputs, for classes -1 and 1"
+        )
     used = set(table.loc[table["status"] == "ok", "reference_kind"])
     ways = [kind.how for name, kind in KINDS.items() if name in used]
     if not ways:

@@ -4,7 +4,7 @@ from evaluation.registry import Registry
 
 _NAMES = (
     *("error", "ratio", "overlaps", "effective-width", "error-split", "widths", "training", "scaling", "gap-map"),
-    *("specialisation", "spectra", "optimisers"),
+    *("specialisation", "spectra", "optimisers", "classes", "layers"),
 )
 
 

@@ -9,7 +9,17 @@ from evaluation.store._ratios import optimum_rule
 from evaluation.store._store import Store
 from evaluation.store._table import ARRAYS, COLUMNS, PROBLEM_COLUMNS, build_rows, own_columns, to_frame
 
-_RESULTS = ("error", "reference_error", "reference_kind", "ratio", "squared_overlap", "k_c_measured", "first_hit")
+_RESULTS = (
+    "error",
+    "reference_error",
+    "reference_kind",
+    "ratio",
+    "squared_overlap",
+    "k_c_measured",
+    "first_hit",
+    "misclassification",
+    "log_loss",
+)
 
 
 def load_results(folder: str | Path) -> pd.DataFrame:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from itertools import combinations
 from typing import Any
 
+from bayes_fl.teacher import CLASS_SCORES
 from evaluation.config import FIRST_RELEASE
 from evaluation.store._reference import (
     Z_90,
@@ -89,6 +90,7 @@ def _name_reference(row: Row, reference: Reference) -> None:
         reference_key=reference.key,
         reference_posterior_file=reference.posterior_file,
     )
+    row.update({f"reference_{name}": value for name, value in zip(CLASS_SCORES, reference.class_scores, strict=True)})
 
 
 def _divide(row: Row, reference: Reference) -> None:

@@ -4,6 +4,8 @@ import math
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
+from bayes_fl.teacher import CLASS_SCORES
+
 Z_90 = NormalDist().inv_cdf(0.95)  # standard errors to each end of a 90% interval
 
 Row = dict[str, Any]
@@ -21,6 +23,7 @@ class Reference(NamedTuple):
     posterior_file: str | None = None
     error_missed: float | None = None
     cautions: tuple[str, ...] = ()  # what a ratio to it inherits
+    class_scores: tuple[float | None, ...] = (None, None)  # as `CLASS_SCORES` names them
 
     def disagrees_with(self, other: "Reference") -> bool:
         """Whether their 90% intervals are apart, which chance alone brings about for one pair in 50 or so."""
@@ -119,13 +122,21 @@ def _measured(row: Row) -> Reference:
         posterior_file=row["posterior_file"],
         error_missed=row["error_missed"],
         cautions=tuple(cautions),
+        class_scores=_class_scores(row),
     )
 
 
 def stored_reference(stored: dict[str, Any]) -> Reference:
     """That of an instance of the benchmark."""
     low, high = stored["error_interval"]
-    return Reference(stored["error"], (low, high), "benchmark", "the benchmark", stored["conditional_on"])
+    return Reference(
+        stored["error"],
+        (low, high),
+        "benchmark",
+        "the benchmark",
+        stored["conditional_on"],
+        class_scores=_class_scores(stored),
+    )
 
 
 def theory_reference(theory: dict[str, Any], n: int, column: str) -> Reference:
@@ -133,4 +144,16 @@ def theory_reference(theory: dict[str, Any], n: int, column: str) -> Reference:
     condition = "an average instance as d grows, from which one instance can differ by 10% or more"
     if theory.get("approximate"):
         condition += ", and on equations that are approximate here"
-    return Reference(point[column], None, "theory", "theory", condition, error_missed=point["unlearned_error"])
+    return Reference(
+        point[column],
+        None,
+        "theory",
+        "theory",
+        condition,
+        error_missed=point["unlearned_error"],
+        class_scores=_class_scores(point),
+    )
+
+
+def _class_scores(found: dict[str, Any]) -> tuple[float | None, ...]:
+    return tuple(found.get(name) for name in CLASS_SCORES)

@@ -23,7 +23,19 @@ from evaluation.store._table import (
 )
 from evaluation.store._theory import is_self_contained, theory_over
 
-_PROBLEM = ["d", "k", "n", "noise_var", "activation", "remove_linear", "readout", "rows", "inputs"]
+_PROBLEM = [
+    "d",
+    "k",
+    "n",
+    "noise_var",
+    "activation",
+    "remove_linear",
+    "readout",
+    "rows",
+    "inputs",
+    "likelihood",
+    "inner",
+]
 _WIDTH = r" width=(\w+)"  # as the harness writes it into a label
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from bayes_fl.teacher import CLASS_SCORES
 from bayes_fl.utils import digest, write_atomically
 from evaluation.store._ratios import ERROR_PARTS, add_ratios
 from evaluation.store._reference import optimum_kind
@@ -23,6 +24,7 @@ LATER_COLUMNS = [
     *("optimum_kind", "mixed", "error_bounds_low", "error_bounds_high", "failed_checks"),
     *(*_REFERENCE_INTERVAL, "ratio_interval_low", "ratio_interval_high"),
     *("reference_label", "reference_condition", "reference_key", "reference_posterior_file"),
+    *("likelihood", "inner", *CLASS_SCORES, *(f"reference_{name}" for name in CLASS_SCORES)),
 ]
 COLUMNS = [
     *("method", "label", "d", "k", "n", "noise_var", "activation", "remove_linear", "readout", "rows", "link", "seed"),
@@ -35,15 +37,30 @@ COLUMNS = [
     *("told", "note", "message", "settings", "tuned", "posterior_file", "key", "family", "approximate", "mismatched"),
     *LATER_COLUMNS,
 ]
-PROBLEM_COLUMNS = ("d", "k", "noise_var", "activation", "remove_linear", "readout", "rows", "link", "inputs")
-ARRAYS = ["overlaps", "matched_overlaps", "curve", "details"]
+PROBLEM_COLUMNS = (
+    "d",
+    "k",
+    "noise_var",
+    "activation",
+    "remove_linear",
+    "readout",
+    "rows",
+    "link",
+    "inputs",
+    "likelihood",
+    "inner",
+)
+ARRAYS = ["overlaps", "matched_overlaps", "curve", "details", "layer_overlaps"]
 _INTERNAL = ["series", "width_rule", "traceback", "versions", "device", "warnings", "remarks", "stated", "for_optimum"]
 _INTERNAL += ["test", "stored_optimum"]  # on an instance of the benchmark
 # A problem has a link or the four others. Empty text, unlike None, survives grouping.
 ABSENT = {"activation": "", "remove_linear": False, "readout": "", "rows": "", "link": ""}
+ABSENT |= {"likelihood": "gaussian", "inner": ""}
 FINGERPRINTS = ("fingerprint", "inputs_fingerprint")
 _WHOLE = ("features_found", "k_c", "width", "gradients", "first_hit", *_MEASURED_WIDTH)
-_REAL = [name for name in COLUMNS if re.search("error|excess|gap|ratio|overlap|seconds|mean", name)]
+_REAL = [
+    name for name in COLUMNS if re.search("error|excess|gap|ratio|overlap|seconds|mean|misclassification|loss", name)
+]
 _REAL += _REFERENCE_INTERVAL
 
 
@@ -79,6 +96,8 @@ def _row(planned: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
         row["readout"] = f"custom:{digest(row['readout'])[:8]}"
     if isinstance(row["inputs"], list):
         row["inputs"] = f"spectrum:{digest(row['inputs'])[:8]}"
+    if isinstance(row["inner"], list):
+        row["inner"] = str(row["inner"])
     row["error_interval_low"], row["error_interval_high"] = result.get("error_interval") or (None, None)
     row["error_bounds_low"], row["error_bounds_high"] = result.get("error_bounds") or (None, None)
     row["remarks"] = stored_remarks(result)

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from bayes_fl.model import is_built_in
-from bayes_fl.teacher import most_samples
+from bayes_fl.teacher import CLASS_SCORES, most_samples
 from bayes_fl.theory import Theory
+from bayes_fl.utils import plain
 from evaluation.config import problem_from
 from evaluation.registry import family_of
 
@@ -23,12 +24,14 @@ def predictions(problem: Any, sizes: list[int], drawn: bool) -> Predictions | No
     if (theory := family.theory(problem)) is None:
         return None
 
+    further = [name for name in (*CLASS_SCORES, "layer_overlaps") if getattr(theory, name, None) is not None]
+
     def at(n: float) -> Theory:
         return family.theory(replace(problem, n=max(1, round(n))))  # type: ignore[return-value]
 
     def point(solved: Theory) -> dict[str, Any]:
         names = ("error", "total_error", "universal_total_error", "estimation_error", "unlearned_error", "k_c")
-        scalars = {name: getattr(solved, name) for name in names}
+        scalars = {name: plain(getattr(solved, name)) for name in (*names, *further)}
         return scalars | {"overlaps": solved.overlaps[:_MAX_OVERLAPS].round(5).tolist() if drawn else []}
 
     found: Predictions = {"points": {str(n): point(at(n)) for n in sizes}, "exponents": theory.exponents}
@@ -37,7 +40,7 @@ def predictions(problem: Any, sizes: list[int], drawn: bool) -> Predictions | No
         low, high = _span(sizes)
         curve = [at(n) for n in np.geomspace(low, min(most_samples(problem), high), _CURVE_POINTS)]
         names = ("error", "total_error", "universal_total_error", "k_c", "k_spinodal")
-        columns = {name: [getattr(solved, name) for solved in curve] for name in names}
+        columns = {name: [plain(getattr(solved, name)) for solved in curve] for name in (*names, *further)}
         found["curve"] = columns | {"n": [solved.problem.n for solved in curve]}
         found["n_star"] = min(theory.n_star, 1e300)
     return found

@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
+from bayes_fl.teacher import CLASS_SCORES
 from bayes_fl.utils import digest, unchanging_code
 from evaluation.config import Entry, problem_from
 from evaluation.store import MAX_PANELS, predictions
@@ -18,8 +19,8 @@ def _stored(problem: dict[str, Any]) -> dict[str, Any]:
     """The benchmark's optimum, if this is one of its instances."""
     if (instance := instance_with(problem)) is None:
         return {}
-    names = "error", "error_interval", "conditional_on"
-    return {"stored_optimum": {name: instance.reference[name] for name in names}}
+    names = "error", "error_interval", "conditional_on", *CLASS_SCORES
+    return {"stored_optimum": {name: value for name, value in instance.reference.items() if name in names}}
 
 
 @unchanging_code()

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayes_fl.likelihood import Misfit
 from bayes_fl.numerics import Array
 from bayes_fl.utils import choice, positive
 
@@ -23,9 +24,10 @@ class Huber(NamedTuple):
 
     threshold: Array
 
-    def __call__(self, residual: Array) -> tuple[Array, Array]:
+    def __call__(self, y: Array, f: Array) -> Misfit:
+        residual = y - f
         clipped = residual.clip(-self.threshold, self.threshold)
-        return clipped * (2 * residual - clipped), clipped
+        return Misfit(clipped * (2 * residual - clipped), clipped, clipped**2)
 
 
 def huber_threshold(loss: str, huber: float) -> float:

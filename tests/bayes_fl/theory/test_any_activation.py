@@ -12,6 +12,7 @@ import pytest
 
 from bayes_fl import Problem, sample, solve_theory
 from bayes_fl.numerics import matrix_denoising
+from bayes_fl.theory._noise import Noise
 from bayes_fl.theory._quadratic import QuadraticEquations, groups_of, series_of
 
 PUBLISHED = Problem(d=150, k=75, n=22_500, noise_var=0.1, activation="relu", readout="constant")
@@ -92,7 +93,9 @@ def test_the_values_of_a_separate_solver_that_iterates_every_overlap(problem, er
 @pytest.mark.parametrize("problem", [SPARSE, BARRIERS])
 def test_no_nearby_or_random_overlaps_have_a_higher_free_entropy(problem):
     series, denoising = series_of(problem.model.activation), matrix_denoising(problem.readouts, problem.d)
-    equations = QuadraticEquations(series, denoising, groups_of(problem.readouts), 50, problem.n, problem.noise_var)
+    equations = QuadraticEquations(
+        series, denoising, groups_of(problem.readouts), 50, problem.n, Noise(problem.noise_var)
+    )
     best, rng = equations.solve()[0], np.random.default_rng(0)
     nudged = [best.gains + sign * 0.1 * axis * (best.gains + 0.3) for axis in np.eye(25) for sign in (1, -1)]
     others = [rng.exponential(20, 25) * (np.arange(25) < count) for count in range(26)]
