@@ -13,7 +13,7 @@ from bayes_fl.model import get_activation
 from bayes_fl.tap._free_energy import Occupancy, Point, free_entropy
 from bayes_fl.tap._matchings import CHAINS, draw_matchings
 from bayes_fl.tap._optimise import maximise
-from bayes_fl.tap._profiles import _MISSED, weigh_candidates
+from bayes_fl.tap._profiles import MISSED, weigh_candidates
 from bayes_fl.tap._smoothing import interpolate, spectrum
 from bayes_fl.tap._states import Terms
 from bayes_fl.tap._target import make_target
@@ -140,7 +140,7 @@ def flips(share_held, **changes):
         whole, without = holding(j, 1)[1], holding(j, 0)[1]
         solved.append(whole.value - without.value)
         a = whole.moments.variances[j]
-        bands = _MISSED - np.log(2 * a * (1 - a)) / 2  # what the sum over bands adds, by Laplace's method
+        bands = MISSED - np.log(2 * a * (1 - a)) / 2  # what the sum over bands adds, by Laplace's method
         profiles = weigh_candidates(target, problem.readouts, *holding(j, share_held), np.ones(8, bool))
         expanded.append(profiles.log_weights[j, j] - bands)
     return expanded, solved
