@@ -123,7 +123,7 @@ class Posterior:
         return plain(public | {"features_found": self.features_found})
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """E[y | x] by the mean over up to 128 draws a chain. From M independent draws its error is `error` (1 + 1/M)."""
+        """E[y | x] over up to 128 draws a chain. From M independent draws its error is `error` (1 + 1/M)."""
         return sum(network.predict(X) for network in self._networks) / len(self._networks)  # type: ignore[return-value]
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:

@@ -109,34 +109,37 @@ def swap_rows_by_passes(
     intercept: Array,
     loss: Loss,
 ) -> Array:
-    """The same for any `loss`, with fewer moves. It keeps two sets of outputs: the present ones, and a proposal's."""
+    """The same for any `loss`, with fewer moves. It keeps the network's output on every sample."""
     proposals = _Proposals(key, len(rows), units, readouts, noise_var, lone_flips)
     block = data.y.shape[1]
     blocks = (data.n + block - 1) // block
 
-    def add_units(outputs: Array, old: Array, rows: Array, readouts: Array, count: Array) -> tuple[Array, Array]:
-        """Write the set `old` plus these units to the other set, in `count` blocks. Returns each block's misfit too."""
+    def output_of(part: tuple[Array, Array], index: Array) -> Array:
+        return matmul(part[1], units(matmul(part[0], data.X[index])))
 
-        def add(index: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-            outputs, misfits = state
-            f = outputs[old, index] + matmul(readouts, units(matmul(rows, data.X[index])))
-            squares = jnp.where(index * block + jnp.arange(block) < data.n, loss(data.y[index], f).squares, 0)
-            return outputs.at[1 - old, index].set(f), misfits.at[index].set(squares.sum())
+    def add(outputs: Array, part: tuple[Array, Array], count: Array) -> Array:
+        """`part` holds some units' rows and coefficients. Only the first `count` blocks change."""
+        return jax.lax.fori_loop(0, count, lambda index, old: old.at[index].add(output_of(part, index)), outputs)
 
-        return jax.lax.fori_loop(0, count, add, (outputs, jnp.zeros(len(data.y), rows.dtype)))
+    def gain(outputs: Array, part: tuple[Array, Array], count: Array) -> Array:
+        def add_block(index: Array, total: Array) -> Array:
+            y, f = data.y[index], outputs[index]
+            change = loss(y, f).squares - loss(y, f + output_of(part, index)).squares
+            return total + jnp.where(index * block + jnp.arange(block) < data.n, change, 0).sum() / 2
 
-    def step(index: Array, state: tuple[Array, _Order, Array, Array]) -> tuple[Array, _Order, Array, Array]:
-        outputs, order, present, misfits = state
+        return jax.lax.fori_loop(0, count, add_block, jnp.zeros((), rows.dtype))
+
+    def step(index: Array, state: tuple[Array, _Order]) -> tuple[Array, _Order]:
+        outputs, order = state
         move = proposals.move(index, order)
-        count = jnp.where(move.least_gain <= 0, blocks, 0)
-        outputs, proposed = add_units(outputs, present, rows[jnp.stack(move.units)], jnp.stack(move.changes), count)
-        is_accepted = jnp.sum(misfits - proposed) / 2 > move.least_gain
-        after, before = (move.order, 1 - present, proposed), (order, present, misfits)
-        return outputs, *jax.tree.map(lambda new, old: jnp.where(is_accepted, new, old), after, before)
+        part = rows[jnp.stack(move.units)], jnp.stack(move.changes)
+        is_possible = move.least_gain <= 0
+        is_accepted = gain(outputs, part, is_possible * blocks) > move.least_gain
+        order = jax.tree.map(lambda new, old: jnp.where(is_accepted, new, old), move.order, order)
+        return add(outputs, part, is_accepted * blocks), order
 
-    outputs, misfits = add_units(jnp.full((2, *data.y.shape), intercept), jnp.int32(0), rows, readouts, blocks)
-    start = outputs, proposals.unmoved, jnp.int32(1), misfits
-    return jax.lax.fori_loop(0, len(rows), step, start)[1].apply(rows)
+    outputs = add(jnp.full(data.y.shape, intercept), (rows, readouts), blocks)
+    return jax.lax.fori_loop(0, len(rows), step, (outputs, proposals.unmoved))[1].apply(rows)
 
 
 def _moments(units: Units, rows: Array, readouts: Array, intercept: Array | float, data: Blocks) -> tuple[Array, Array]:
