@@ -73,11 +73,6 @@ class Rules(NamedTuple):
     validate: bool
     likelihood: Likelihood = GAUSSIAN
 
-    @property
-    def fits_noise(self) -> bool:
-        """The square needs no scale, and for two classes the readouts set it."""
-        return self.likelihood != GAUSSIAN and not self.likelihood.has_classes
-
 
 class Training(NamedTuple):
     weights: AnyWeights
@@ -214,7 +209,7 @@ def train(rules: Rules, plan: Plan, data: Blocks, state: Training, epochs: Array
             if rules.normalize_rows == "step":
                 weights = _with_layers(_unit, weights)
             losses += _summed_loss(rules, fit, end - first, noise_var)
-            if rules.fits_noise:  # by expectation-maximisation
+            if rules.likelihood.has_outliers:  # only then does the noise's scale matter; this is a step of EM
                 noise_var += _NOISE_RATE * (spread + _LEAST_NOISE - noise_var)
             return weights, moments, noise_var, losses
 

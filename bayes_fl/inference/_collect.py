@@ -55,7 +55,7 @@ def collect(sampled: Sampled, data: Data, options: Options, state: RunState, ver
     predict_alike = predictions_converged(trace, verdict)
     disputed = tuple(disagreements(trace)) if options.pooled and not predict_alike else ()
     doubts += loo.doubts
-    if options.dtype == "float32" and (estimates["noise_var"] or np.inf) < 10 * MIN_NOISE * data.y.var():
+    if options.dtype == "float32" and (estimates["noise_var"] or np.inf) < 10 * MIN_NOISE * _usual_variance(data.y):
         doubts.append(Finding("float32", "float32 may not resolve so small a noise variance: use dtype float64"))
     elif not verdict.converged:
         doubts.append(_why_it_ended(options, state.gradients, bool(apart), predict_alike))
@@ -75,13 +75,23 @@ def collect(sampled: Sampled, data: Data, options: Options, state: RunState, ver
         settings=plain(
             {
                 "model": sampled.settings(),
-                "data": {"n": len(data.y), "d": data.X.shape[1], "columns": data.columns},
+                "data": _described(data),
                 "options": options.settings(),
             }
         ),
         _groups=groups,
         _labels=sampled.labels,
     )
+
+
+def _described(data: Data) -> dict[str, Any]:
+    described = {"n": len(data.y), "d": data.X.shape[1], "columns": data.columns}
+    return described | ({"classes": data.classes} if data.classes else {})
+
+
+def _usual_variance(y: np.ndarray) -> float:
+    """Without the far outliers that a heavy-tailed likelihood allows."""
+    return float(np.clip(y, *np.quantile(y, [0.1, 0.9])).var() or y.var())
 
 
 @contextmanager

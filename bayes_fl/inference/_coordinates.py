@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_fl.inference._prior import BIAS_SD, LOG_NOISE_SD, Prior, Unknowns
+from bayes_fl.likelihood import GAUSSIAN, Likelihood
 from bayes_fl.numerics import Array
 
 _RIDGE = 0.02  # of a matrix's diagonal: a direction that was flat in a few draws may be stiff in later ones
@@ -42,13 +43,17 @@ class Coordinates(NamedTuple):
         return share * (mean + self.precisions * sd**2 * self.origins()[1]), sd * share**0.5
 
 
-def fit_coordinates(prior: Prior, draws: Unknowns, X: np.ndarray, n: int, readouts_given: bool) -> Coordinates:
+def fit_coordinates(
+    prior: Prior, draws: Unknowns, X: np.ndarray, n: int, readouts_given: bool, likelihood: Likelihood = GAUSSIAN
+) -> Coordinates:
     """`X` is a sample of the n white inputs."""
     (count, k, d), activation = draws.rows.shape, prior.activation
     outer = np.zeros((count, 2 * k + 1, 2 * k + 1))
     for index, one in enumerate(map(Unknowns._make, zip(*draws, strict=True))):
         z = X @ one.rows.T + one.biases
         jacobian = np.column_stack([one.readouts * activation.derivative(z), activation(z), np.ones(len(X))])
+        margins = (activation(z) @ one.readouts + one.intercept) / np.exp(one.log_noise / 2)
+        jacobian *= np.sqrt(likelihood.information(margins, 0.0, 1.0))[:, None]
         outer[index] = jacobian.T @ jacobian * n / len(X) / np.exp(one.log_noise)
     rows, precisions = outer[:, :k, :k].mean(axis=0) + d * np.eye(k), np.diag(outer.mean(axis=0))[k:-1]
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from bayes_fl.inference._classes import encode_classes
 from bayes_fl.utils import InputError, as_numbers
 
 _MIN_ROWS = 5
@@ -18,6 +19,7 @@ class Data(NamedTuple):
     y: np.ndarray
     columns: tuple[str, ...] | None  # if X had names for them
     kinds: tuple[str, str] = ("f", "f")  # NumPy's letters for the types in which X and y were given
+    classes: tuple[Any, Any] | None = None  # that y = 0 and y = 1 stand for
 
     def column_name(self, index: int | np.integer) -> str:
         return repr(self.columns[index] if self.columns else int(index))
@@ -45,10 +47,12 @@ def some_rows(n: int, most: int) -> np.ndarray:
     return np.arange(n) if n <= most else np.sort(np.random.default_rng(n).choice(n, most, replace=False))
 
 
-def checked_data(X: Any, y: Any) -> Data:
+def checked_data(X: Any, y: Any, has_classes: bool = False) -> Data:
     if isinstance(y, str):
         raise InputError(f"y must hold the labels, not their name. Give table.drop(columns={y!r}) and table[{y!r}].")
-    inputs, labels = as_numbers("X", X), as_numbers("y", y)
+    inputs = as_numbers("X", X)
+    numbers, classes = encode_classes(y) if has_classes else (y, None)
+    labels = as_numbers("y", numbers)
     if labels.shape[1] != 1:
         raise InputError(f"y must be one column, but has {labels.shape[1]}.")
     if len(inputs) != len(labels):
@@ -58,7 +62,7 @@ def checked_data(X: Any, y: Any) -> Data:
     tables = [one for one in (X, y) if isinstance(one, pd.DataFrame | pd.Series)]
     if len(tables) == 2 and not X.index.equals(y.index) and X.index.sort_values().equals(y.index.sort_values()):
         raise InputError("X and y have the same row labels in different orders. Give y.loc[X.index].")
-    data = Data(inputs, labels[:, 0], _names(X), (_kind(X), _kind(y)))
+    data = Data(inputs, labels[:, 0], _names(X), (_kind(X), _kind(numbers)), classes)
     if not np.ptp(data.y):
         raise InputError(f"The target is {data.y[0]:g} in every row, so there is nothing to learn.")
     for column in np.flatnonzero(np.all(inputs[:_ROWS_AT_ONCE] == labels[:_ROWS_AT_ONCE], axis=0)).tolist():

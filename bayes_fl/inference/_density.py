@@ -18,6 +18,7 @@ from bayes_fl.inference._prior import (
     log_normal,
     unflatten,
 )
+from bayes_fl.likelihood import GAUSSIAN, Likelihood
 from bayes_fl.mcmc import Target
 from bayes_fl.model import Gradient, fused_gradient, hidden_layer
 from bayes_fl.numerics import Blocks, matmul
@@ -30,7 +31,7 @@ _RANK_SPACING = 32.0
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class NetworkTarget(Target):
-    """A record is the flat unknowns, the log likelihood, and the predictions at the `probes`.
+    """A record is the flat unknowns, the log likelihood, and the network's outputs at the `probes`.
 
     A position has the layout of the unknowns. Where one of them is given, its coordinates are idle unit normals.
     """
@@ -41,6 +42,7 @@ class NetworkTarget(Target):
     data: Blocks  # its last input is 1, for the biases
     probes: Array  # (input, probe), likewise
     coordinates: Coordinates  # the origin holds whatever is given
+    likelihood: Likelihood = field(default=GAUSSIAN, metadata={"static": True})
 
     @property
     def move_gradients(self) -> int:
@@ -53,14 +55,15 @@ class NetworkTarget(Target):
             rows=fit.rows[:, :-1], biases=fit.rows[:, -1], readouts=fit.readouts, intercept=fit.intercept
         )
         cotangent = jax.tree.map(lambda part: part / noise_var, cotangent)
-        # The squares are summed less the noise variance, which cancels the -n/2 in the slope along its logarithm.
-        (gradient,) = pull_back((cotangent, fit.squares / noise_var / 2, jnp.ones_like(log_prior)))
+        # The spread is summed less the noise variance, which cancels the -n/2 in the slope along its logarithm.
+        (gradient,) = pull_back((cotangent, fit.spread / noise_var / 2, jnp.ones_like(log_prior)))
         return log_prior - (fit.squares / noise_var + n * noise_shift) / 2, gradient
 
     def record(self, position: Array) -> Array:
         drawn = self._decode(position)[0]
-        misfit = self._fit(drawn).squares / jnp.exp(drawn.log_noise)
-        log_likelihood = -(misfit + self.data.n * (1 + jnp.log(2 * jnp.pi) + drawn.log_noise)) / 2
+        noise_var = jnp.exp(drawn.log_noise)
+        misfit = self._fit(drawn).squares / noise_var
+        log_likelihood = self.data.n * (self.likelihood.log_constant(noise_var) - 0.5) - misfit / 2
         hidden = hidden_layer(self.prior.activation, jnp.column_stack([drawn.rows, drawn.biases]), self.probes)[0]
         return jnp.concatenate([drawn.flat(), log_likelihood[None], matmul(drawn.readouts, hidden) + drawn.intercept])
 
@@ -114,4 +117,5 @@ class NetworkTarget(Target):
 
     def _fit(self, drawn: Unknowns) -> Gradient:
         rows, noise_var = jnp.column_stack([drawn.rows, drawn.biases]), jnp.exp(drawn.log_noise)
-        return fused_gradient(self.prior.activation, rows, drawn.readouts, self.data, drawn.intercept, noise_var)
+        activation, loss = self.prior.activation, self.likelihood.loss(noise_var)
+        return fused_gradient(activation, rows, drawn.readouts, self.data, drawn.intercept, noise_var, loss=loss)

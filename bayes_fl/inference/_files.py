@@ -26,6 +26,7 @@ def read_data(
     separator: str | None = None,
     thousands: str | None = None,
     row_labels: bool = False,
+    has_classes: bool = False,
 ) -> tuple[Any, Any]:
     """The inputs and labels of a CSV file, or of an .npz file with the arrays `X` and `target`."""
     if path.suffix.lower() == ".npz":
@@ -34,9 +35,8 @@ def read_data(
             raise InputError("The columns of an .npz file have no names to drop.")
         return arrays[_named("array", "X", list(arrays))], arrays[_named("array", target or "y", list(arrays))]
     decimal, thousands = _checked_marks(decimal, thousands)
-    table = read_table(
-        "data", path, decimal, skip_lines, separator=separator, thousands=thousands, row_labels=row_labels
-    )
+    layout: dict[str, Any] = {"separator": separator, "thousands": thousands, "row_labels": row_labels}
+    table = read_table("data", path, decimal, skip_lines, verbatim=has_classes, **layout)
     names = list(table.columns)
     if target is None:
         raise InputError(f"Name the column to predict with --target. Choose from: {', '.join(names)}.")
@@ -45,11 +45,16 @@ def read_data(
     table = table.drop(columns=list(dropped - {target}))
     if (second := f"{target}.1") in table:  # a name that repeats is numbered
         raise InputError(f"{path} has two columns named {target!r}, or one named {second!r}. Rename or drop it.")
+    classes = table.pop(target) if has_classes else None
     try:
         numbers = pd.DataFrame(as_numbers(str(path), table, decimal or ".", thousands), columns=table.columns)
     except InputError as error:
         advice = next((advice for fault, advice in _ADVICE.items() if fault in str(error)), _OR_DROP)
+        if f"in column {target!r}" in str(error) and table[target].nunique() == 2:
+            advice = "If these are two classes, give --likelihood logistic."
         raise InputError(f"{error} {advice}") from None
+    if classes is not None:
+        return numbers, classes
     return numbers.drop(columns=target), numbers[target]
 
 

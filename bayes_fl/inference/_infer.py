@@ -13,14 +13,14 @@ from numpy.typing import ArrayLike
 from bayes_fl.inference._collect import collect
 from bayes_fl.inference._data import Data, checked_data
 from bayes_fl.inference._function import apart_from_other_precision
-from bayes_fl.inference._model import Model
+from bayes_fl.inference._model import Model, likelihood_of
 from bayes_fl.inference._network import SampledNetwork
 from bayes_fl.inference._observables import observables_for
 from bayes_fl.inference._options import FREE, Options, checked_options
 from bayes_fl.inference._own_model import SampledFunction
 from bayes_fl.inference._result import Inference
 from bayes_fl.inference._sampled import Sampled
-from bayes_fl.inference._scaling import beyond_float32, fit_scaling
+from bayes_fl.inference._scaling import beyond_float32, fit_scaling, for_likelihood
 from bayes_fl.inference._stages import run_in_stages
 from bayes_fl.inference._warm_up import WarmUp, positions, warm_up
 from bayes_fl.mcmc import Checkpoint, RunState, load_checkpoint, run_chains, stored_checkpoint
@@ -43,6 +43,7 @@ def infer(
     Args:
         model: A `Model`, or a NumPyro function `model(X, y=None)` that has one site with `obs=y`.
         X: An array or DataFrame of numbers, with a row for each label, in any units.
+        y: The labels. For a `Model` of two classes they are any two names, numbers or truth values.
         start: For a `Model`, `search` (default) or `random`. For a NumPyro function, `random` (default), a dict of
             values by site, or an earlier `Inference`, whose last draws start the sites of the same name.
         progress: Show a progress bar on standard error.
@@ -65,8 +66,8 @@ def infer(
     earlier = stored.identity if stored else None
     chosen = checked_options(options, earlier)
     start = _checked_start(model, start)
-    data = checked_data(X, y)
     is_own = not isinstance(model, Model)
+    data = checked_data(X, y, has_classes=not is_own and likelihood_of(model).has_classes)
     may_choose_dtype = is_own and not stored and "dtype" not in known_keys("option", options, [*chosen.settings()])
     if may_choose_dtype and beyond_float32(data):
         chosen = replace(chosen, dtype="float64")
@@ -84,7 +85,8 @@ def _network(model: Model, data: Data, options: Options, by_digits: bool) -> Sam
     (n, d), k = data.X.shape, model.width
     draws = options.chains * options.max_draws
     require_memory("This model", 8.0 * (n * (d + 2) + 4 * d * d + 6 * draws * k * (d + 3) + 400 * k * k))
-    return SampledNetwork(model, data, fit_scaling(data, by_digits), options.dtype, options.pooled)
+    scaling = for_likelihood(fit_scaling(data, by_digits), model, data)
+    return SampledNetwork(model, data, scaling, options.dtype, options.pooled)
 
 
 def _identity(sampled: Sampled, data: Data, start: Any, options: Options, by_digits: bool) -> dict[str, Any]:

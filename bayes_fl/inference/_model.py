@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bayes_fl.likelihood import GAUSSIAN, Likelihood, canonical_likelihood, get_likelihood
 from bayes_fl.model import (
     Activation,
     ActivationLike,
@@ -29,7 +30,7 @@ def _readouts(what: str, given: Any, width: int) -> tuple[float, ...]:
 
 @dataclass(frozen=True)
 class Model:
-    """y = sum_i readouts[i] activation(w_i . x + b_i) + intercept + N(0, noise_var). What is None is inferred.
+    """y = sum_i readouts[i] activation(w_i . x + b_i) + intercept + noise. What is None is inferred.
 
     Args:
         width: The number of hidden units.
@@ -38,6 +39,9 @@ class Model:
             Otherwise their scales fall as i^-beta, and beta is inferred too.
         noise_var: The variance of the label noise, in the units of y squared.
         remove_linear: Use activation(z) - c_1 z, which has no linear Hermite coefficient.
+        likelihood: `gaussian`; `student-t:NU`, whose `noise_var` is the square of its scale; or, for two classes,
+            `logistic` or `sign`, which is the probit model. With classes the output is divided by sqrt(`noise_var`),
+            which is then 1 unless it is given.
     """
 
     width: int = checked(whole, 1, 10**4)
@@ -46,9 +50,16 @@ class Model:
     noise_var: float | None = checked(positive, default=None)
     _: KW_ONLY
     remove_linear: bool = checked(flag, default=False)
+    likelihood: str = checked(canonical_likelihood, default="gaussian")
 
     def __post_init__(self) -> None:
         activation_of(self)  # refuses one that cannot be used
+        if likelihood_of(self).has_classes and self.readouts is not None and self.noise_var is None:
+            raise InputError("For two classes the noise is not inferred, so give noise_var with the readouts.")
+
+
+def likelihood_of(model: Model) -> Likelihood:
+    return get_likelihood(model.likelihood)
 
 
 def activation_of(model: Model) -> Activation:
@@ -59,4 +70,7 @@ def settings_of(model: Model) -> dict[str, Any]:
     """As JSON values. A user's function is known by its name and hashes of its values."""
     activation = activation_of(model)
     own = {"fingerprint": activation.fingerprint, "values": activation.values} if activation.fingerprint else {}
-    return plain(vars(model) | {"activation": activation.name, "remove_linear": bool(activation.slope)} | own)
+    settings = vars(model) | {"activation": activation.name, "remove_linear": bool(activation.slope)} | own
+    if likelihood_of(model) == GAUSSIAN:
+        del settings["likelihood"]  # as in the checkpoints of releases that had no other
+    return plain(settings)

@@ -13,11 +13,12 @@ from numpy.typing import ArrayLike
 from bayes_fl.inference._columns import listed
 from bayes_fl.inference._data import checked_inputs
 from bayes_fl.inference._function import Form, OwnFunction
-from bayes_fl.inference._model import Model, activation_of
+from bayes_fl.inference._model import Model, activation_of, likelihood_of
 from bayes_fl.inference._network import NetworkLabels, blurred_columns
 from bayes_fl.inference._own_predictions import Fitted, OwnPredictor
 from bayes_fl.inference._pointwise import Predictor
 from bayes_fl.inference._sampled import Labels
+from bayes_fl.likelihood import get_likelihood
 from bayes_fl.model import get_activation, is_built_in
 from bayes_fl.utils import (
     InputError,
@@ -110,12 +111,33 @@ class Inference:
         """Every public attribute but the draws, as a JSON value."""
         return plain({name: value for name, value in vars(self).items() if not name.startswith("_")})
 
+    @property
+    def classes_(self) -> np.ndarray:
+        """The two classes, sorted, if the `Model` has a likelihood for classes."""
+        if not (classes := self.settings["data"].get("classes")):
+            raise AttributeError("Only a Model with the likelihood 'logistic' or 'sign' has classes.")
+        are_alike = isinstance(classes[0], str) == isinstance(classes[1], str)
+        return np.array(classes, dtype=None if are_alike else object)
+
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """The posterior mean of the label at each row, from up to 256 draws; its centre if the law has no mean."""
-        return self._predictor().mean(self._inputs(X))
+        """The posterior mean of the label at each row, from up to 256 draws; its centre if the law has no mean.
+
+        For a `Model` of two classes it is the likelier class.
+        """
+        mean = self._predictor().mean(self._inputs(X))
+        return self.classes_[(mean > 0.5).astype(int)] if hasattr(self, "classes_") else mean
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """The posterior probabilities of the two `classes_`, with shape (row, 2)."""
+        if not hasattr(self, "classes_"):
+            raise InputError("predict_proba needs a Model with the likelihood 'logistic' or 'sign'. Use predict.")
+        second = self._predictor().mean(self._inputs(X))
+        return np.column_stack([1 - second, second])
 
     def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
         """The lower and upper ends of an interval that holds a fresh label with probability `level`."""
+        if hasattr(self, "classes_"):
+            raise InputError("A class has no interval. Use predict_proba.")
         if positive("level", level) >= 1:
             raise InputError(f"level must lie between 0 and 1, not {level!r}.")
         low, high = self._predictor().quantiles(self._inputs(X), [(1 - level) / 2, (1 + level) / 2])
@@ -196,13 +218,17 @@ def _stored_labels(run: dict[str, Any], model: Any) -> Labels | OwnFunction | No
     """For a run with these settings. Opening a file never imports the module that it names."""
     settings = run["model"]
     is_own = "function" in settings
+    saved = settings.get("likelihood", "gaussian")
     if model is None:
         if is_own or not is_built_in(settings["activation"]):
             return None
-        return NetworkLabels(get_activation(settings["activation"], settings["remove_linear"]))
+        activation = get_activation(settings["activation"], settings["remove_linear"])
+        return NetworkLabels(activation, get_likelihood(saved))
     if not (callable(model) if is_own else isinstance(model, Model)):
         raise InputError(f"The saved result is of {'a NumPyro function' if is_own else 'a Model'}, not of {model!r}.")
     if not is_own:
-        return NetworkLabels(activation_of(model))
+        if model.likelihood != saved:
+            raise InputError(f"The saved result has the likelihood {saved!r}, not {model.likelihood!r}.")
+        return NetworkLabels(activation_of(model), likelihood_of(model))
     form = Form(**settings.get("form", {}))
     return OwnFunction(model, settings["observed"], settings["latent"], run["options"]["dtype"], form)

@@ -6,6 +6,8 @@ import numpy as np
 
 from bayes_fl.inference._columns import is_constant, listed, resolution
 from bayes_fl.inference._data import Data, some_rows
+from bayes_fl.inference._model import Model, likelihood_of
+from bayes_fl.likelihood import CLASS_NOISE, GAUSSIAN
 from bayes_fl.utils import InputError
 from bayes_fl.verdict import Finding
 
@@ -67,6 +69,17 @@ def fit_scaling(data: Data, by_digits: bool = True) -> Scaling:
             sentence = f"columns {listed(rounded)} repeat one another but for their last digits, which are left out"
             doubts.append(Finding("rounding", sentence))
     return Scaling(centre, inverse[:, None] * whitening, label_centre, float(np.sqrt(variance)), tuple(doubts))
+
+
+def for_likelihood(scaling: Scaling, model: Model, data: Data) -> Scaling:
+    """Heavy tails have no variance to scale by. Two classes have no units, so their noise sets the output's."""
+    likelihood = likelihood_of(model)
+    if likelihood == GAUSSIAN:
+        return scaling
+    if likelihood.has_classes:
+        return scaling._replace(label_centre=0.0, label_scale=((model.noise_var or 1) / CLASS_NOISE) ** 0.5)
+    centre, scale = likelihood.label_scale(data.y.astype(float))
+    return scaling._replace(label_centre=centre, label_scale=scale)
 
 
 def _above_rounding(data: Data, centre: np.ndarray, inverse: np.ndarray) -> tuple[np.ndarray, list[str]]:

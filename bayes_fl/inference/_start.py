@@ -4,11 +4,13 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from bayes_fl.inference._prior import Prior, Unknowns
+from bayes_fl.likelihood import Likelihood
 from bayes_fl.model import Network, refit
 from bayes_fl.numerics import jax_threads
 from bayes_fl.search import CHAINS, MIN_NOISE, Growth, Kernel
 
 _PATIENCE = 2
+_KEPT_SPREADS = 3.0  # of a residual under heavy-tailed noise; the rest is cut off for the search
 
 
 def search(prior: Prior, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> list[Network]:
@@ -20,6 +22,12 @@ def search(prior: Prior, X: np.ndarray, y: np.ndarray, rng: np.random.Generator)
         growth = Growth(X, y, prior.activation, rng, each)
         growth.grow(min(prior.width, n // (d + 1) - 1), _PATIENCE)
     return [chain.network for chain in growth.chains]
+
+
+def tamed(y: np.ndarray, fitted: np.ndarray | float, likelihood: Likelihood) -> np.ndarray:
+    """The labels with their outliers drawn in towards a fit, since the search is by least squares."""
+    centre, spread = likelihood.label_scale(y - fitted)
+    return np.clip(y, fitted + centre - _KEPT_SPREADS * spread, fitted + centre + _KEPT_SPREADS * spread)
 
 
 def nothing_found(prior: Prior, X: np.ndarray, y: np.ndarray) -> list[Network]:

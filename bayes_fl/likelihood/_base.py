@@ -27,6 +27,7 @@ class Likelihood:
 
     name: str
     has_classes: ClassVar[bool] = False
+    has_outliers: ClassVar[bool] = False
 
     def draw_noise(self, rng: np.random.Generator, size: int) -> np.ndarray:
         """The standard variable."""

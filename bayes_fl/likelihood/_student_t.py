@@ -15,6 +15,7 @@ _NORMAL_SPAN = 2.563  # from the lowest tenth of a standard normal variable to t
 @dataclass(frozen=True)
 class StudentT(Likelihood):
     degrees: float  # of freedom
+    has_outliers = True
 
     def draw_noise(self, rng: np.random.Generator, size: int) -> np.ndarray:
         return rng.standard_t(self.degrees, size)

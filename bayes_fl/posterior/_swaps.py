@@ -19,7 +19,7 @@ from bayes_fl.likelihood import Loss
 from bayes_fl.model import Units, hidden_layer
 from bayes_fl.numerics import Blocks, matmul, sum_over_blocks
 
-GRADIENTS_OF_PASSES = 3  # what a pass for each row costs, roughly
+GRADIENTS_OF_PASSES = 5  # what a pass for each row costs, roughly
 _MOVES_PER_ROW = 4
 _FLIP_SHARE = 0.1
 

@@ -42,12 +42,14 @@ def read_table(
     separator: str | None = None,
     thousands: str | None = None,
     row_labels: bool = False,
+    verbatim: bool = False,
 ) -> pd.DataFrame:
     """A CSV file whose first line names the columns. Its index is each row's line in the file.
 
     Unless it must be `named`, a first line of numbers is a row too, if they do not count the columns as pandas does.
     With no `decimal` mark given it is a point, unless the file's points could all group thousands. With `thousands`,
-    the cells stay text for `as_numbers`, since pandas would drop that mark wherever it stands.
+    the cells stay text for `as_numbers`, since pandas would drop that mark wherever it stands. If `verbatim`,
+    only an empty cell is missing, so that a class may be called None or NA.
     """
     text = "".join(read_text(what, path, machine_memory() // 8).split("\n", skip_lines)[skip_lines:])
     first_line = skip_lines + 1
@@ -58,7 +60,7 @@ def read_table(
         names, text, first_line = _split_header(text, separator, first_line, named, row_labels)
         if not decimal and separator in ";\t":
             _require_decimal_points(text, first_line)
-        table = _read_rows(text, first_line, names, separator, decimal or ".", as_text=bool(thousands))
+        table = _read_rows(text, first_line, names, separator, decimal or ".", bool(thousands), verbatim)
     except (ValueError, csv.Error) as error:
         reason = str(error).rpartition("error: ")[2].strip().rstrip(".")
         advice = error.advice if named and isinstance(error, LayoutError) else ""
@@ -116,7 +118,7 @@ def _require_decimal_points(text: str, first_line: int) -> None:
 
 
 def _read_rows(
-    text: str, first_line: int, names: list[str] | None, separator: str, decimal: str, as_text: bool
+    text: str, first_line: int, names: list[str] | None, separator: str, decimal: str, as_text: bool, verbatim: bool
 ) -> pd.DataFrame:
     """The rows that are not blank, with columns that are numbered from 0."""
     # pandas fills a short row up and takes a long one's first cells for a label, so the cells are counted here.
@@ -128,6 +130,8 @@ def _read_rows(
         names=range(max(widths.max(), len(names or ())) + 1),  # one more, for spaces at the end of a line
         decimal=decimal,
         dtype=str if as_text else None,
+        keep_default_na=not verbatim,
+        na_values=[""],
         skipinitialspace=True,
         skip_blank_lines=False,  # so that rows keep their line numbers
         low_memory=False,

@@ -113,6 +113,8 @@ def describe_posterior(posterior: "Posterior", theory: Theory | None) -> str:
 def describe_inference(result: "Inference") -> str:
     data = result.settings["data"]
     lines = {"data": f"{data['n']:,} rows of {data['d']:,} inputs"}
+    if classes := data.get("classes"):
+        lines["classes"] = f"{classes[0]!r} and {classes[1]!r}; a prediction is the probability of {classes[1]!r}"
     for name, shown in (("noise_var", "noise variance"), ("beta", "beta"), ("features", "features")):
         if interval := getattr(result, f"{name}_interval"):
             lines[shown] = f"{getattr(result, name):.4g}, 90% interval {interval[0]:.4g} to {interval[1]:.4g}"

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from bayes_fl.likelihood import get_likelihood
 from bayes_fl.model import ACTIVATIONS
 from bayes_fl.utils import InputError, require_writable
 from evaluation.cli._display import describe_inference
@@ -38,6 +39,9 @@ def infer(
         str | None, _option("Model", "A list in square brackets, or a law such as power:1. Default: inferred.")
     ] = None,
     noise_var: Annotated[str | None, number("Variance of the label noise. Default: inferred.", panel="Model")] = None,
+    likelihood: Annotated[
+        str, _option("Model", "gaussian; student-t:NU against outliers; or logistic or sign for two classes.")
+    ] = "gaussian",
     out: Annotated[Path | None, typer.Option(help="Save the posterior here, as netCDF for ArviZ.")] = None,
     sampler: Annotated[str, typer.Option(help="hmc, nuts or mclmc.")] = "hmc",
     start: Annotated[str, typer.Option(help="search or random.")] = "search",
@@ -58,16 +62,18 @@ def infer(
 
     given = parsed_readouts(readouts)
     sizes = parsed(width=width, noise_var=noise_var)
-    model = inference.Model(activation=activation, readouts=given, remove_linear=remove_linear, **sizes)
+    model = inference.Model(
+        activation=activation, readouts=given, remove_linear=remove_linear, likelihood=likelihood, **sizes
+    )
     options = parsed(chains=chains, min_ess=min_ess, max_rhat=max_rhat, budget=budget, max_draws=max_draws, seed=seed)
     files = [path.expanduser().resolve() for path in (data, out, checkpoint) if path]
     if len(set(files)) < len(files):
         raise InputError("DATA, --out and --checkpoint must be different files.")
     if out:
         require_writable(out)
-    X, y = inference.read_data(
-        data, target, drop or (), decimal, skip_lines, separator=separator, thousands=thousands, row_labels=row_labels
-    )
+    layout: dict[str, Any] = {"separator": separator, "thousands": thousands, "row_labels": row_labels}
+    has_classes = get_likelihood(model.likelihood).has_classes
+    X, y = inference.read_data(data, target, drop or (), decimal, skip_lines, has_classes=has_classes, **layout)
     with resumable(checkpoint):
         result = inference.infer(
             model, X, y, start=start, progress=True, checkpoint=checkpoint, sampler=sampler, dtype=dtype, **options
