@@ -11,21 +11,28 @@ from scipy.special import softmax
 from bayes_fl import Problem
 from bayes_fl.model import Units
 from bayes_fl.numerics import to_blocks
-from bayes_fl.posterior._swaps import swap_rows
+from bayes_fl.posterior._swaps import swap_rows, swap_rows_by_passes
 
 
-@pytest.mark.parametrize(("activation", "readout"), [("tanh2", [3, -2, 1]), ("relu", [3, 2, 1])])
-def test_arrangements_have_their_exact_probabilities(activation, readout):
-    problem = Problem(d=4, k=3, n=7, noise_var=1.5, activation=activation, readout=readout)
+@pytest.mark.parametrize(
+    ("activation", "readout", "likelihood"),
+    [("tanh2", [3, -2, 1], "gaussian"), ("relu", [3, 2, 1], "gaussian"), ("tanh2", [3, -2, 1], "student-t:3")],
+)
+def test_arrangements_have_their_exact_probabilities(activation, readout, likelihood):
+    problem = Problem(d=4, k=3, n=7, noise_var=1.5, activation=activation, readout=readout, likelihood=likelihood)
     teacher, X, y = problem.draw()
     signs = list(product((1, -1), repeat=3)) if activation == "tanh2" else [(1, 1, 1)]
     states = np.array([np.array(s)[:, None] * teacher.rows[list(p)] for p in permutations(range(3)) for s in signs])
-    exact = softmax(-np.sum((y - teacher.readouts @ teacher.activation(states @ X.T)) ** 2, axis=1) / 3)
+    noise = (y - teacher.readouts @ teacher.activation(states @ X.T)) / np.sqrt(1.5)
+    exact = softmax((stats.norm if likelihood == "gaussian" else stats.t(3)).logpdf(noise).sum(axis=1))
     fixed = jax.numpy.array(teacher.readouts), np.float32(1.5), to_blocks(X, y, "float32", 16), True
+    swap, loss = swap_rows, problem.model.likelihood.loss(1.5)
+    if loss:
+        swap, fixed = swap_rows_by_passes, (*fixed, np.float32(0), loss)
 
     def chain(key):
         def sweep(rows, key):
-            return swap_rows(key, Units(teacher.activation), rows, *fixed), None
+            return swap(key, Units(teacher.activation), rows, *fixed), None
 
         return jax.lax.scan(sweep, np.float32(teacher.rows), jax.random.split(key, 60))[0]
 
