@@ -61,12 +61,12 @@ def test_a_teacher_predicts_the_mean_of_its_classes(name, activation):
     teacher, X, y = Problem(d=20, k=5, n=40_000, noise_var=0.05, activation=activation, likelihood=name).draw()
     mean = teacher.predict(X)
     assert set(y) == {-1, 1} and abs(y.mean()) < 0.25
-    for part in np.array_split(np.argsort(mean), 5):
+    for part in np.digitize(mean, [-0.6, -0.2, 0.2, 0.6]) == np.arange(5)[:, None]:
         assert abs(np.sum(y[part] - mean[part])) < 4 * np.sqrt(np.sum(1 - mean[part] ** 2))
 
 
 def test_the_likelihood_changes_only_the_labels():
-    plain, other = (Problem(d=5, k=2, n=9, likelihood=name) for name in ("gaussian", "student-t:3.0"))
+    plain, other = (Problem(d=5, k=2, n=9, noise_var=D, likelihood=name) for name in ("gaussian", "student-t:3.0"))
     np.testing.assert_array_equal(plain.draw().X, other.draw().X)
     np.testing.assert_array_equal(plain.teacher().rows, other.teacher().rows)
     assert other.likelihood == "student-t:3"
@@ -88,4 +88,4 @@ def test_the_likelihood_changes_only_the_labels():
 )
 def test_bad_settings_are_named(settings, message):
     with pytest.raises(InputError, match=message):
-        Problem(d=5, k=2, n=9, **settings)
+        Problem(d=5, k=2, n=9, noise_var=D, **settings)

@@ -129,14 +129,16 @@ def test_the_perceptron_has_its_published_limits():
     assert np.all(stats.sem(constants) < 0.02)
 
 
+DEEP_CLASSES = replace(SMALL, n=300, likelihood="logistic", inner=[3])
+
+
 @pytest.fixture(scope="module")
 def deep_classes():
-    problem = replace(SMALL, n=300, likelihood="logistic", inner=[3])
-    return sample(problem, sampler="mclmc", start="teacher", keep_weights=True, rtol=0.1)
+    return sample(DEEP_CLASSES, sampler="mclmc", start="teacher", keep_weights=True, rtol=0.1)
 
 
 def test_the_scores_are_those_of_the_mean_of_the_draws(deep_classes):
-    problem, draws = deep_classes.problem, deep_classes._draws["weights"]
+    problem, draws = DEEP_CLASSES, deep_classes._draws["weights"]
     X = np.random.default_rng(1).standard_normal((20_000, problem.d))
     true = (1 + problem.teacher().predict(X)) / 2
     pooled = draws.reshape(-1, draws.shape[-1])
@@ -154,8 +156,8 @@ def test_the_scores_are_those_of_the_mean_of_the_draws(deep_classes):
 
 def test_a_saved_posterior_opens_whole(deep_classes, tmp_path):
     deep_classes.save(tmp_path / "posterior.nc")
-    opened = bayes_fl.load(tmp_path / "posterior.nc")
-    assert opened.problem == deep_classes.problem and opened.log_loss == deep_classes.log_loss
+    opened = bayes_fl.Posterior.load(tmp_path / "posterior.nc")
+    assert opened.settings == deep_classes.settings and opened.log_loss == deep_classes.log_loss
     np.testing.assert_array_equal(opened.layer_overlaps, deep_classes.layer_overlaps)
     X = np.random.default_rng(0).standard_normal((5, SMALL.d))
     np.testing.assert_allclose(opened.predict_proba(X), deep_classes.predict_proba(X))

@@ -25,7 +25,8 @@ def test_arrangements_have_their_exact_probabilities(activation, readout, likeli
     states = np.array([np.array(s)[:, None] * teacher.rows[list(p)] for p in permutations(range(3)) for s in signs])
     noise = (y - teacher.readouts @ teacher.activation(states @ X.T)) / np.sqrt(1.5)
     exact = softmax((stats.norm if likelihood == "gaussian" else stats.t(3)).logpdf(noise).sum(axis=1))
-    fixed = jax.numpy.array(teacher.readouts), np.float32(1.5), to_blocks(X, y, "float32", 16), True
+    data = jax.tree.map(lambda part: part[:1] if np.ndim(part) else part, to_blocks(X, y, "float32", 16))
+    fixed = jax.numpy.array(teacher.readouts), np.float32(1.5), data, True
     swap, loss = swap_rows, problem.model.likelihood.loss(1.5)
     if loss:
         swap, fixed = swap_rows_by_passes, (*fixed, np.float32(0), loss)

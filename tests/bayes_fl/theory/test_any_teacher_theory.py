@@ -1,10 +1,11 @@
 """The theory of deep teachers against the curves of Barbier et al. (arXiv:2510.24616), and that of other labels."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import interpolate, stats
 
 from bayes_fl import NoTheoryError, Problem, solve_theory
 from bayes_fl.theory._deep import landscape
@@ -19,6 +20,33 @@ def published(layers, alpha):
     return Problem(**sizes, noise_var=POWER / 10, readout="constant", remove_linear=True)
 
 
+@cache
+def kernel():
+    """G, by the trapezoid rule in two dimensions."""
+    z = np.arange(-8, 8, 0.1)
+    weights = 0.1 * stats.norm.pdf(z)
+    slope = weights @ (z * np.tanh(2 * z))
+    overlaps = np.linspace(0, 1, 400)
+    others = overlaps[:, None, None] * z[:, None] + np.sqrt(1 - overlaps**2)[:, None, None] * z
+    values = (np.tanh(2 * others) - slope * others) @ weights @ (weights * (np.tanh(2 * z) - slope * z))
+    return interpolate.CubicSpline(overlaps, values / values[-1])
+
+
+def stays_learned(layers, alpha):
+    """The published equations, iterated plainly from the teacher."""
+    G, q = kernel(), np.full(layers, 0.9999)
+    for _ in range(2000):
+        below = [1.0]
+        for overlap in q:
+            below.append(float(G(overlap * below[-1])))
+        slopes = G(q * below[:-1], 1) * q
+        gains = alpha / (1.1 - below[-1]) * np.cumprod(slopes[::-1])[::-1] * below[:-1] / q
+        q = gains / (1 + gains)
+        if q.min() < 0.1:
+            return False
+    return True
+
+
 @pytest.mark.parametrize(
     ("layers", "spinodal", "transition"), [(1, 1.473442, 1.602196), (2, 3.309830, 4.976561), (3, 5.082646, 9.305770)]
 )
@@ -26,7 +54,10 @@ def test_the_thresholds_are_the_published_ones(layers, spinodal, transition):
     problem = published(layers, 1)
     noise, widths = noise_of(problem.model), (WIDTH,) * layers
     found = landscape(problem.model.activation, widths, tuple(problem.readouts), problem.noise_var)
-    assert found.spinodals(noise) / WIDTH**2 == pytest.approx(spinodal, abs=1e-4)
+    ours = found.spinodals(noise)[0] / WIDTH**2
+    assert stays_learned(layers, ours + 1e-4) and not stays_learned(layers, ours - 1e-4)
+    # The published spinodals are a little too low: there the equations leave the learned state, though slowly.
+    assert spinodal < ours < spinodal + 1.5e-3 and not stays_learned(layers, spinodal)
     assert found.learning_ratios(noise) / WIDTH == pytest.approx(transition, abs=1e-4)
     below, above = (solve_theory(published(layers, transition + step)) for step in (-1e-4, 1e-4))
     assert (below.k_c, below.k_spinodal, above.k_c) == (0, WIDTH, WIDTH)
@@ -39,7 +70,7 @@ def test_the_errors_are_the_published_ones(layers, alpha, error):
 
 def test_a_deep_teacher_with_a_linear_part_is_refused():
     with pytest.raises(NoTheoryError, match="no linear or quadratic part"):
-        solve_theory(Problem(d=9, k=3, n=99, inner=[5]))
+        solve_theory(Problem(d=9, k=3, n=99, noise_var=0.1, inner=[5]))
 
 
 def test_light_tails_give_the_gaussian_theory():
