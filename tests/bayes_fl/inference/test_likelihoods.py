@@ -22,6 +22,7 @@ def fit():
     return infer(Model(2, likelihood="logistic"), 100 + 7 * X[TRAINING], NAMES[TRAINING])
 
 
+@pytest.mark.slow
 def test_the_probabilities_are_near_the_teachers_and_follow_the_names(fit):
     assert fit.predictions_converged and list(fit.classes_) == ["healthy", "sick"]
     chances, true = fit.predict_proba(100 + 7 * X[HELD_OUT]), (1 + TEACHER.predict(X[HELD_OUT])) / 2
@@ -31,6 +32,7 @@ def test_the_probabilities_are_near_the_teachers_and_follow_the_names(fit):
     np.testing.assert_array_equal(fit.predict(100 + 7 * X[HELD_OUT]), fit.classes_[chances.argmax(axis=1)])
 
 
+@pytest.mark.slow
 def test_loo_is_near_the_held_out_log_loss(fit):
     import arviz as az
 
@@ -40,6 +42,7 @@ def test_loo_is_near_the_held_out_log_loss(fit):
     assert stats.ttest_ind(loo, held_out).pvalue > 1e-3
 
 
+@pytest.mark.slow
 def test_a_saved_classifier_keeps_its_classes(fit, tmp_path):
     fit.save(tmp_path / "fit.nc")
     opened = Inference.load(tmp_path / "fit.nc")
@@ -71,10 +74,11 @@ def test_other_labels_are_refused(labels, message):
         infer(Model(2, likelihood="sign"), X[:30], list(labels) * 10)
 
 
-def test_the_command_reads_named_classes(fit, tmp_path):
+@pytest.mark.slow
+def test_the_command_reads_named_classes(tmp_path):
     table = pd.DataFrame(100 + 7 * X[TRAINING], columns=list("abcd"))
     table.assign(state=np.where(SIGNS[TRAINING] > 0, "None", "Mild")).to_csv(tmp_path / "table.csv", index=False)
-    arguments = ["infer", str(tmp_path / "table.csv"), "--target", "state", "--k", "2", "--out", str(tmp_path / "f.nc")]
+    arguments = ["infer", str(tmp_path / "table.csv"), "--target", "state", "--width=2", f"--out={tmp_path}/f.nc"]
     refused = CliRunner().invoke(app, arguments)
     assert refused.exit_code and "--likelihood logistic" in str(refused.exception) + refused.output
     assert CliRunner().invoke(app, [*arguments, "--likelihood", "logistic"]).exit_code == 0
@@ -88,5 +92,5 @@ def test_outliers_do_not_move_a_robust_fit():
     robust = infer(Model(2, likelihood="student-t:3"), X[TRAINING], y[TRAINING])
     error = np.mean((robust.predict(X[HELD_OUT]) - teacher.predict(X[HELD_OUT])) ** 2)
     assert robust.predictions_converged and 500 * error / (1.5 * 0.01) < stats.chi2.isf(1e-3, 2 * (4 + 2) + 1)
-    low, high = robust.predict_interval(X[HELD_OUT], 0.9).T
+    low, high = robust.predict_interval(X[HELD_OUT], 0.9)
     assert abs(np.mean((low < y[HELD_OUT]) & (y[HELD_OUT] < high)) - 0.9) < 4 * np.sqrt(0.09 / 500 + 0.09 / 3000)
