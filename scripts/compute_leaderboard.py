@@ -51,9 +51,10 @@ def enter(name: str, tasks: list[str], given: argparse.Namespace) -> None:
 
     stored = read_stored(given.file) if given.file.exists() else {}
     old = Submission.from_stored(name, stored[name]) if name in stored else Submission(name)
+    told = [thing for one in (old, new) if one.told for thing in one.told.split(", ") if thing != "nothing"]
     joined = Submission(
         name,
-        told=new.told,
+        told=", ".join(dict.fromkeys(told)) or "nothing",
         results=dict(sorted((old.results | new.results).items())),
         faults=[fault for fault in old.faults if not any(task in fault for task in tasks)] + new.faults,
         settings={"method": method} | settings | ({f"on {_LARGEST}": changes} if changes else {}),

@@ -17,7 +17,7 @@ from scipy.stats import chi2
 
 from bayes_fl import Posterior, __version__
 from bayes_fl.posterior import beside_blind, resolve_options, sample_instance
-from bayes_fl.teacher import FOUND_IN_DRAW, has_white_inputs, stream
+from bayes_fl.teacher import CLASS_SCORES, FOUND_IN_DRAW, has_white_inputs, stream
 from bayes_fl.utils import plain
 from evaluation.store import stored_reference
 from evaluation.suite import REFERENCES, TaskInstance, fingerprint, read_stored, tasks, write_stored
@@ -52,6 +52,11 @@ _WEIGHED = Design(
     "the states that the chains reached from their two sides, and TAP's weights for them",
     _MCLMC | {"start": "both"},
 )
+_DEEP = Design(
+    "long MCLMC chains from the teacher, with no swaps and no use of TAP",
+    "the phase that holds the teacher's features",
+    _MCLMC | {"start": "teacher", "chains": 6, "swaps": False},
+)
 DESIGNS = {  # with the first budget, in gradients
     "sparse": (_FREE, 50_000),
     "dense": (_FREE, 8_000),
@@ -61,6 +66,9 @@ DESIGNS = {  # with the first budget, in gradients
     "hard-phase": (_HARD, 12_000),
     "correlated": (_FREE, 50_000),
     "paper-size": (_WEIGHED, 1_900),
+    "classes": (_FREE, 40_000),
+    "heavy-tails": (_FREE, 40_000),
+    "depth": (_DEEP, 20_000),
 }
 
 
@@ -85,7 +93,8 @@ def measured(posterior: Posterior) -> dict[str, Any]:
     draws = posterior.to_arviz().posterior["matched_overlap"].values
     held = draws > FOUND_IN_DRAW
     names = "error", "error_interval", "error_bounds", "half_gibbs_error", "gradients"
-    return {name: getattr(posterior, name) for name in names} | {
+    scores = CLASS_SCORES if posterior.log_loss else ()
+    return {name: getattr(posterior, name) for name in (*names, *scores)} | {
         "features": held.sum(axis=2).mean(),
         "crossings": np.diff(held, axis=1).sum(),
         "overlaps": draws.mean(axis=(0, 1), dtype=float).round(3),
