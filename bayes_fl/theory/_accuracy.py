@@ -1,4 +1,4 @@
-"""How far each form of the theory lies from sampled posteriors, as measured in docs/theory.md and docs/inputs.md."""
+"""How far each form of the theory lies from sampled posteriors, as the manual reports it."""
 
 from collections.abc import Iterator
 
@@ -12,9 +12,15 @@ CORRELATED = (
     "approximate, since the inputs are not white: for tanh2 at d = 50 to 100 and effective dimensions of 12 or more, "
     "the total error was 6 to 14% above the mean of sampled optima for Gaussian inputs, and 38% above it for the digits"
 )
-CLASSES = "approximate, since the law of the student's output is: CLASSFIG"
-DEEP = "for large widths; DEEPFIG"
-CONJECTURE = "a conjecture, since the readouts of this deep teacher differ: CONJFIG"
+CLASSES = (
+    "approximate, since the law of the student's output is not known exactly: for tanh2 at d = 100, the error was 4 to "
+    "8% above the mean of sampled optima"
+)
+DEEP = "for large widths; at a width of 50, the error was 2 to 3% below the mean of sampled ones"
+CONJECTURE = (
+    "a conjecture, since the readouts of this deep teacher differ: at widths of 40 and 80, the mean of sampled optima "
+    "was 2 to 15% above its error"
+)
 UNSETTLED = "the iteration had not settled when it was stopped, as can happen at a transition with almost no noise"
 
 _FEW_DIMENSIONS = 20
