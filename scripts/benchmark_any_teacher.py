@@ -25,7 +25,7 @@ def gradient(problem: Problem) -> Callable[[], object]:
 
 
 def products(problem: Problem) -> Callable[[], None]:
-    """For layers of one width: each has a product forwards, one for its gradient, and all but the first one backwards."""
+    """For layers of one width. Each has a product forwards and one for its gradient, and all but one go backwards."""
     X = problem.draw().X
     rows, hidden = X[: problem.d].copy(), np.empty_like(X)
 

@@ -26,6 +26,9 @@ RELEASED = {
     ("hard-phase", 1): "9a6eaf20b2daad2ef42f",
     ("correlated", 1): "78ae3bfae49809c2b004",
     ("paper-size", 1): "79e903616cb213727b9b",
+    ("classes", 1): "920a661344e8a7955abf",
+    ("heavy-tails", 1): "b02c50fb1910521a9dbb",
+    ("depth", 1): "21ea0c1f5bb0085b40dd",
 }
 
 
@@ -64,7 +67,8 @@ def test_the_references_are_near_the_theory_and_obey_nishimori(task):
     errors, gibbs = (
         np.array([one[name] for one in task.references.values()]) for name in ("error", "half_gibbs_error")
     )
-    assert errors.mean() == pytest.approx(solve_theory(Problem(**task.problem)).total_error, rel=0.15)
+    if task.name != "depth":  # which has no theory
+        assert errors.mean() == pytest.approx(solve_theory(Problem(**task.problem)).total_error, rel=0.15)
     assert stats.ttest_rel(errors, gibbs).pvalue > 1e-3
 
 
