@@ -28,7 +28,8 @@ from scripts._measure import describe_machine
 
 RIVALS = {
     "logistic regression": (LogisticRegression(), {"logisticregression__C": np.geomspace(1e-3, 1e3, 13)}),
-    "MLPClassifier": (MLPClassifier(random_state=0), {"mlpclassifier__alpha": [0.01, 0.1, 1, 3, 10]}),
+    # With Adam, a last batch of one row gets the whole penalty, which ruins some folds of so small a table.
+    "perceptron": (MLPClassifier(solver="lbfgs", random_state=0), {"mlpclassifier__alpha": [0.01, 0.1, 1, 3, 10]}),
 }
 
 
@@ -69,7 +70,7 @@ def main() -> None:
     parser.add_argument("--cache", type=Path, help="keep each fit's predictions in this folder")
     given = parser.parse_args()
     print(describe_machine())
-    warnings.simplefilter("ignore", ConvergenceWarning)  # the perceptron keeps its default of 200 epochs
+    warnings.simplefilter("ignore", ConvergenceWarning)  # the perceptron keeps its default of 200 steps
     for name in given.sets:
         (X, y), losses = load(name), {}
         folds = list(StratifiedKFold(given.folds, shuffle=True, random_state=0).split(X, y))
