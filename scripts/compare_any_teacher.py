@@ -8,6 +8,7 @@ conjecture:  deep teachers with power-law readouts.
 import argparse
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,7 @@ def sampled(problem: Problem, given: argparse.Namespace, **options: Any) -> dict
         return plain({name: getattr(posterior, name) for name in _KEPT} | {"seconds": time.process_time() - began})
 
     problems = [replace(problem, seed=seed) for seed in range(given.teachers)]
-    runs = [cached(given.cache, one.settings() | options, lambda one=one: compute(one)) for one in problems]
+    runs = [cached(given.cache, one.settings() | options, partial(compute, one)) for one in problems]
     return {name: np.array([run[name] for run in runs]) for name in runs[0]}
 
 

@@ -31,7 +31,8 @@ class Baseline(RegressorMixin, BaseEstimator):
 
     network_: AnyNetwork
     components_: np.ndarray
-    told_settings = ("activation", "link")  # those that the harness takes from the problem, if it has them
+    # Those that the harness takes from the problem, if it has them.
+    told_settings: tuple[str, ...] = ("activation", "link")
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         for name in [name for name in vars(self) if name.endswith("_")]:

@@ -223,7 +223,8 @@ def train(rules: Rules, plan: Plan, data: Blocks, state: Training, epochs: Array
             held = fit_on(kept, noise_var, plan.samples, data.n)
             loss = _summed_loss(rules, held, data.n - plan.samples, noise_var) / (data.n - plan.samples)
             improved = loss < state.best_loss
-        best = jax.tree.map(partial(jnp.where, improved), (kept, loss, epoch), state[3:6])
-        return Training(weights, moments, epoch, *best, noise_var), table.at[index].set((losses / plan.samples, loss))
+        best, best_loss, best_epoch = jax.tree.map(partial(jnp.where, improved), (kept, loss, epoch), state[3:6])
+        after = Training(weights, moments, epoch, best, best_loss, best_epoch, noise_var)
+        return after, table.at[index].set((losses / plan.samples, loss))
 
     return jax.lax.fori_loop(0, epochs, one_epoch, (state, jnp.zeros((MAX_EPOCHS, 2), jnp.float32)))

@@ -35,9 +35,10 @@ def workflow_groups(
     if model.likelihood.has_classes:
         y = (y + 1) / 2
 
+    fixed = {name: np.asarray(getattr(model, name)) for name in ("readouts", "intercept", "noise_var")}
+
     def draws(rows: np.ndarray) -> dict[str, np.ndarray]:
-        fixed = {"readouts": model.readouts, "intercept": model.intercept, "noise_var": model.noise_var}
-        return {"rows": rows} | {name: np.broadcast_to(x, (*rows.shape[:2], *np.shape(x))) for name, x in fixed.items()}
+        return {"rows": rows} | {name: np.broadcast_to(x, (*rows.shape[:2], *x.shape)) for name, x in fixed.items()}
 
     prior = np.array([[model.draw_prior(X.shape[1], rng) for _ in range(PRIOR_DRAWS)]])
     groups = pointwise_groups(_Labels(model.units, model.likelihood, model.inner), draws(rows), draws(prior), X, y)

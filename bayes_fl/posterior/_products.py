@@ -56,7 +56,8 @@ class TestedProducts:
         return Products(np.stack(pairs, axis=1), np.array([variances]) if self._labels is None else None)
 
     def _on_held_out(self, draws: np.ndarray) -> np.ndarray:
-        return np.array([self._model.network(draw).predict(self._inputs.held_out) - self._labels for draw in draws])
+        X = np.asarray(self._inputs.held_out)
+        return np.array([self._model.network(draw).predict(X) - self._labels for draw in draws])
 
     def _on_new_inputs(self, draws: np.ndarray) -> np.ndarray:
         # The draw seeds its inputs, so that a run that resumes gives the same numbers.

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayes_fl.model import Expansion, Network, expand, inner, nonlinear_inner
+from bayes_fl.model import AnyNetwork, Expansion, Network, expand, inner, nonlinear_inner
 from bayes_fl.numerics import unit_rows
 from bayes_fl.teacher._input_laws import inputs_of
 from bayes_fl.teacher._instances import Teacher, require_teacher, stream
@@ -36,7 +36,7 @@ class ErrorParts(NamedTuple):
         return {f"error_{name}": value for name, value in self._asdict().items()}
 
 
-def exact_error(student: Network, teacher: Network) -> float:
+def exact_error(student: AnyNetwork, teacher: AnyNetwork) -> float:
     """E (student(x) - teacher(x))^2 over the teacher's inputs: with no test set, or over real held-out rows."""
     if not (isinstance(student, Network) and isinstance(teacher, Network)):
         raise InputError(
