@@ -10,10 +10,11 @@ from scipy.special import erf, logsumexp
 
 from bayes_fl import Problem
 from bayes_fl.model import get_activation
+from bayes_fl.tap._calibration import MISSED
 from bayes_fl.tap._free_energy import Occupancy, Point, free_entropy
 from bayes_fl.tap._matchings import CHAINS, draw_matchings
 from bayes_fl.tap._optimise import maximise
-from bayes_fl.tap._profiles import MISSED, weigh_candidates
+from bayes_fl.tap._profiles import weigh_candidates
 from bayes_fl.tap._smoothing import interpolate, spectrum
 from bayes_fl.tap._states import Terms
 from bayes_fl.tap._target import make_target
