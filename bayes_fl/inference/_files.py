@@ -50,7 +50,7 @@ def read_data(
         numbers = pd.DataFrame(as_numbers(str(path), table, decimal or ".", thousands), columns=table.columns)
     except InputError as error:
         advice = next((advice for fault, advice in _ADVICE.items() if fault in str(error)), _OR_DROP)
-        if f"in column {target!r}" in str(error) and table[target].nunique() == 2:
+        if f"in column {target!r}" in str(error) and table[target].nunique() <= 2:
             advice = "If these are two classes, give --likelihood logistic."
         raise InputError(f"{error} {advice}") from None
     if classes is not None:
