@@ -42,4 +42,5 @@ def test_the_other_results():
     width = made(Width, k_c_interval=(1, 3), k_c_se=0.3, k_lower=1, k_upper=4, **common)
     assert (shown(width)["k_c"], shown(width)["verdict"]) == ("2, 90% interval 1 to 3", "NOT CONVERGED: lag")
     run = {"sampler": "hmc", "gradients": 9, "label": "search", "warnings": (), "reasons": ()}
-    assert set(shown(made(Inference, beta=1, beta_interval=(0, 2), **run))) == {"beta", "start", "verdict"}
+    inference = made(Inference, beta=1, beta_interval=(0, 2), **run)
+    assert set(shown(inference)) == {"beta", "start", "verdict", "predictions"}
