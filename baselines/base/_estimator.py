@@ -15,13 +15,6 @@ _MIN_SAMPLES = 5
 _FLOATS = [np.float64, np.float32]
 
 
-def mean_label(estimator: Any, X: Any) -> np.ndarray:
-    """Its E[y | x]. A classifier of the labels -1 and 1 says that by its probabilities, if it has any."""
-    if hasattr(estimator, "predict_proba") and list(getattr(estimator, "classes_", ())) == [-1, 1]:
-        return 2 * np.asarray(estimator.predict_proba(X))[:, 1] - 1
-    return estimator.predict(X)
-
-
 class DivergenceError(ArithmeticError):
     """Training blew up, so there is no fitted model."""
 

@@ -16,9 +16,9 @@ from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.metrics import mean_squared_error
 from sklearn.model_selection import HalvingGridSearchCV, ParameterGrid, ShuffleSplit
 
-from baselines.base import mean_label
 from baselines.tuning._samples import as_samples
 from baselines.tuning._space import SEARCH_FITS, Space, at_edge, checked_space, own_space
+from bayes_fl.likelihood import mean_label
 from bayes_fl.utils import InputError, known_keys
 
 Build = Callable[[dict[str, Any]], Any]  # some settings -> an estimator with them

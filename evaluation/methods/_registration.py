@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from bayes_fl.likelihood import GAUSSIAN
+from bayes_fl.likelihood import GAUSSIAN, mean_label
 from bayes_fl.tap import tap_applies
 from bayes_fl.teacher import Problem
 from bayes_fl.theory import Theory, theory_or_none
@@ -41,8 +41,6 @@ class _NetworkFamily(ProblemFamily):
         """On an instance of the benchmark, the error on the test inputs that other programs are scored on too."""
         if (instance := instance_with(problem.settings())) is None:
             return {}
-        from baselines.base import mean_label
-
         drawn = instance.draw()
         error, se = drawn.error_of(mean_label(estimator, drawn.X_test))
         return {"test": {"instance": instance.key, "error": error, "se": se}}

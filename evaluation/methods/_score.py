@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from baselines.base import mean_label
+from bayes_fl.likelihood import mean_label
 from bayes_fl.model import AnyNetwork, Network, Stack
 from bayes_fl.teacher import (
     FOUND,
