@@ -36,6 +36,7 @@ def python(*arguments, **environment):
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
 
 
+@pytest.mark.slow
 def test_every_job_with_checks_for_nan_and_rank_and_with_x64():
     python("-c", JOBS, **STRICT, JAX_ENABLE_X64="1")
 
@@ -46,6 +47,7 @@ def test_other_tests_with_checks_for_nan_and_rank():
     python("-m", "pytest", "-qx", "-p", "no:cacheprovider", *tests, **STRICT)
 
 
+@pytest.mark.slow
 def test_compiled_code_runs_on_the_default_device():
     code = """
 import jax, baselines, bayes_fl

@@ -35,6 +35,7 @@ class Constant:
 """
 
 
+@pytest.mark.slow
 def test_editing_a_module_recomputes_the_cells_that_use_it_and_no_others(command, tmp_path):
     (tmp_path / "config.toml").write_text(CONFIG)
     tables = []
@@ -47,6 +48,7 @@ def test_editing_a_module_recomputes_the_cells_that_use_it_and_no_others(command
     assert before["seconds"]["ridge", "tanh2"] == after["seconds"]["ridge", "tanh2"]
 
 
+@pytest.mark.slow
 def test_a_checkpoint_and_a_posterior_refuse_another_function_of_the_same_name(tmp_path):
     first, second = (replace(PROBLEM, activation=f) for f in (lambda z: jnp.tanh(z), lambda z: jnp.sin(z)))
     sample(first, sampler="mclmc", budget=50, checkpoint=tmp_path / "state.npz").save(tmp_path / "own.nc")

@@ -51,6 +51,7 @@ class Gain:
 
 
 @pytest.mark.parametrize("wrap", [lambda own: own, lambda own: jax.jit(lambda z: own(z))], ids=["plain", "jitted"])
+@pytest.mark.slow
 def test_a_changed_attribute_gives_the_new_function_everywhere(wrap):
     function = wrap(own := Gain(1.0))
     for own.gain, name in ((1.0, "tanh"), (2.0, "tanh2")):

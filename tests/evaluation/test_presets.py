@@ -19,7 +19,7 @@ QUICKER = {
     "dmft": {"steps": 8, "paths": 500},
     "descent-threshold": {"steps": 8, "paths": 500},
 }
-QUICK = {"quickstart", "learning-curve", "overlaps", "widths"}
+QUICK = {"quickstart", "widths"}
 SIZES = {"d": [8, 12], "n": [300, 600], "n_over_d": [4, 12]}
 
 

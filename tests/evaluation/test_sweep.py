@@ -164,6 +164,7 @@ def test_dask_with_a_killed_worker(folder, assert_undisturbed):
         )
 
 
+@pytest.mark.slow
 def test_sigkill_at_random_moments(folder, command, executable, assert_undisturbed):
     rng, finished = random.Random(0), {}
     for _ in range(3):
@@ -192,6 +193,7 @@ def is_alive(process):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_ctrl_c_and_the_end_of_a_batch_job(number, folder, command, executable, assert_undisturbed):
     with started([executable, *RUN, "--jobs", "1"], folder) as process:
         wait_until(lambda: len(fits(folder)) > 2)
@@ -204,6 +206,7 @@ def test_ctrl_c_and_the_end_of_a_batch_job(number, folder, command, executable, 
     assert_undisturbed()
 
 
+@pytest.mark.slow
 def test_a_killed_worker(folder, executable, assert_undisturbed):
     with started([executable, *RUN, "--jobs", "2"], folder) as process:
         wait_until(lambda: fits(folder))
@@ -247,6 +250,7 @@ def test_damaged_files_are_computed_again(folder, command, assert_undisturbed):
     assert_undisturbed()
 
 
+@pytest.mark.slow
 def test_a_sweep_continues_a_chain_from_its_checkpoint(folder, command):
     """A chain that had started again would stop at its budget of 50 gradients."""
     config = PROBLEM.replace("seeds = 3", "seeds = 1").replace("[700, 900, 1100, 1300]", "700")
@@ -260,6 +264,7 @@ def test_a_sweep_continues_a_chain_from_its_checkpoint(folder, command):
     assert not checkpoint.exists()
 
 
+@pytest.mark.slow
 def test_a_failed_write(folder, command, assert_undisturbed):
     key = json.loads(command(*RUN, "--dry-run", "--json", cwd=folder).stdout)["cells"][0]["key"]
     (folder / f"out/cells/{key}.json").mkdir(parents=True)

@@ -67,6 +67,7 @@ def test_blocks_share_a_shape_and_hold_the_data():
     np.testing.assert_array_equal(np.concatenate(np.asarray(long.X[:2]), axis=1).T[:300], X)
 
 
+@pytest.mark.slow
 def test_the_numpyro_model_samples_the_same_posterior():
     teacher, X, y = PROBLEM.draw()
     mcmc = MCMC(NUTS(numpyro_model), num_warmup=300, num_samples=1500, progress_bar=False)
