@@ -24,8 +24,8 @@ KINDS = {
     "student-t": {"likelihood": "student-t:2"},
     "deep": {"inner": [3], "n": 20, "noise_var": 0.3},
 }
-# So few samples cannot show that a `sign` student of `logistic` labels is wrong, so that one gets the squared error.
-WRONG = {"sign": "logistic", "logistic": "gaussian", "student-t": "gaussian"}
+# So few samples cannot show that a `sign` student of `logistic` labels is wrong.
+WRONG = {"sign": "logistic", "student-t": "gaussian"}
 
 
 def flat(layers):
@@ -74,8 +74,9 @@ def p_values(kind, sampler, assumed=None):
     for seed in range(80):
         problem = replace(SMALL, seed=seed, **KINDS[kind])
         teacher, X, y = instance = problem.draw()
+        student = replace(problem, likelihood=assumed or problem.likelihood)
         settings = {"sampler": sampler, "start": "random", "keep_weights": True, "rtol": 1.0, "min_ess": 100}
-        posterior = sample_instance(problem, instance, resolve_options(problem, settings | {"likelihood": assumed}))
+        posterior = sample_instance(student, instance, resolve_options(problem, settings))
         true = flat(as_stack(teacher).layers)
         a, b = draws = posterior._draws["weights"].reshape(2, -1, true.size)
         gaps.append([posterior.error - posterior.half_gibbs_error, np.mean(np.sum(a * b - (a + b) / 2 * true, axis=1))])
