@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import evaluation
-from evaluation.entries import Submission, open_submissions
+from evaluation.entries import Submission, join_told, open_submissions
 from evaluation.suite import BASELINES, read_stored, write_stored
 
 _TUNED = {"width": 50, "tune": True}  # one width for all tasks, so that they are not told k
@@ -51,10 +51,9 @@ def enter(name: str, tasks: list[str], given: argparse.Namespace) -> None:
 
     stored = read_stored(given.file) if given.file.exists() else {}
     old = Submission.from_stored(name, stored[name]) if name in stored else Submission(name)
-    told = [thing for one in (old, new) if one.told for thing in one.told.split(", ") if thing != "nothing"]
     joined = Submission(
         name,
-        told=", ".join(dict.fromkeys(told)) or "nothing",
+        told=join_told([old.told, new.told]),
         results=dict(sorted((old.results | new.results).items())),
         faults=[fault for fault in old.faults if not any(task in fault for task in tasks)] + new.faults,
         settings={"method": method} | settings | ({f"on {_LARGEST}": changes} if changes else {}),

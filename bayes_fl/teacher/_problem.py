@@ -30,6 +30,7 @@ ROWS = ("gaussian", "sphere", "orthogonal")
 MAX_K, MAX_N = 10**6, 10**18
 # Settings stay out of stored keys while they have these values.
 _LATER_DEFAULTS = {"inputs": WHITE, "likelihood": GAUSSIAN.name, "inner": ()}
+_ADVICE = "Sampling still works."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -172,15 +173,15 @@ def is_plain(problem: object) -> bool:
     return not isinstance(problem, Problem) or (problem.likelihood == GAUSSIAN.name and not problem.inner)
 
 
-def require_plain(what: str, problem: Any, error: type[InputError] = InputError) -> None:
+def require_plain(what: str, problem: Any, error: type[InputError] = InputError, advice: str = _ADVICE) -> None:
     if not is_plain(problem):
         setting = (
             f"the inner layers {list(problem.inner)}" if problem.inner else f"the likelihood {problem.likelihood!r}"
         )
-        raise error(f"{what} needs one hidden layer and Gaussian noise, not {setting}. Sampling still works.")
+        raise error(f"{what} needs one hidden layer and Gaussian noise, not {setting}. {advice}".rstrip())
 
 
-def require_white_inputs(what: str, problem: Any, error: type[InputError] = InputError) -> None:
+def require_white_inputs(what: str, problem: Any, error: type[InputError] = InputError, advice: str = _ADVICE) -> None:
     if not has_white_inputs(problem):
         name = repr(problem.inputs) if isinstance(problem.inputs, str) else "of a given spectrum"
-        raise error(f"{what} needs inputs from N(0, I), not the inputs {name}. Sampling still works.")
+        raise error(f"{what} needs inputs from N(0, I), not the inputs {name}. {advice}".rstrip())

@@ -18,13 +18,16 @@ _TOLERANCE = 0.003  # in log n
 _MAX_REFINEMENTS = 50
 
 
-def crossing_ratios(equations: QuadraticEquations, log_weights: np.ndarray) -> np.ndarray:
-    """n/d for each of the decreasing `log_weights`; infinite for one that is out of all reach."""
+def crossing_ratios(equations: QuadraticEquations, log_weights: np.ndarray, from_teacher: bool = False) -> np.ndarray:
+    """n/d for each of the decreasing `log_weights`; infinite for one that is out of all reach.
+
+    They are for the optimum, or for the fixed point that is reached `from_teacher`.
+    """
     targets = -log_weights[log_weights >= log_weights[0] - MAX_SPAN]
 
     def level(log_ratio: float) -> float:
         at = replace(equations, n=equations.d * np.exp(log_ratio), tolerance=1e-5)
-        return -np.log(at.least_learned_weight(at.solve()[0]))
+        return -np.log(at.least_stable_weight(at.from_teacher()) if from_teacher else at.least_learned_weight(at.solve()[0]))
 
     start = float(np.log1p(equations.noise(0.0) / equations.series.quadratic))
     levels = {start: level(start)}

@@ -143,6 +143,9 @@ class Landscape(NamedTuple):
         samples = flattened_slopes(noise.entropy(equations.error(states)), 2 * equations.cost(states))
         return samples[self._first_with_each(states) - 1] / equations.shapes[0][1]
 
+    def spinodal_ratios(self, noise: Noise) -> np.ndarray:
+        return self.spinodals(noise) / self.equations.shapes[0][1]
+
     def spinodals(self, noise: Noise) -> np.ndarray:
         """The n from which each feature is stable."""
         samples = self.x * noise(self.equations.error(self.metastable))

@@ -133,7 +133,17 @@ class QuadraticEquations:
 
         weights, steps = self.stationary_weights(state.fields), np.gradient(np.log1p(_GAINS) + 1 / (1 + _GAINS))
         least = np.interp(1, _GAINS, isotonic_regression(weights, weights=steps / weights).x)
-        count, bounds = state.learned.sum(), np.concatenate([[np.inf], self.groups.weights, [0]])
+        return self._between_groups(least, state)
+
+    def least_stable_weight(self, state: State) -> float:
+        """The v^2 above which a feature that began as learned would stay so."""
+        weights = self.stationary_weights(state.fields)
+        return self._between_groups(np.interp(1, _GAINS, np.minimum.accumulate(weights[::-1])[::-1]), state)
+
+    def _between_groups(self, least: float, state: State) -> float:
+        """The nearest weight that parts the state's learned groups from the others."""
+        count = state.learned.sum()
+        bounds = np.concatenate([[np.inf], self.groups.weights, [0]])
         return float(np.clip(least, bounds[count + 1] * (1 + 1e-9), bounds[count] * (1 - 1e-9)))
 
     def iterate(self, state: State, held: int) -> State:
@@ -153,10 +163,15 @@ class QuadraticEquations:
             fields, before = fields * np.exp(rate * change), change
         return state._replace(settled=False)
 
+    def from_teacher(self) -> State:
+        size = self.groups.weights.size
+        return self.iterate(self.state(np.full(size, 1e12)), held=size)
+
     def solve(self) -> tuple[State, State]:
         """The fixed point of highest F, and the one that is reached from the teacher's rows."""
         size = self.groups.weights.size
-        bottom, top = (self.iterate(self.state(np.full(size, gain)), held) for gain, held in ((0, 0), (1e12, size)))
+        bottom = self.iterate(self.state(np.zeros(size)), held=0)
+        top = self.from_teacher()
         if not (differing := np.flatnonzero(top.overlaps - bottom.overlaps > 1e-3)).size:
             return top, top
         found = {-1: (self.free_entropy(bottom), bottom), size: (self.free_entropy(top), top)}

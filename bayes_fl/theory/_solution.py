@@ -9,7 +9,7 @@ import numpy as np
 
 from bayes_fl.model import power_exponent
 from bayes_fl.teacher import Problem
-from bayes_fl.utils import notebook_table
+from bayes_fl.utils import notebook_table, plain
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -24,6 +24,7 @@ class Theory:
         universal_total_error: The same with that student's cost of learning the linear part.
         output_error: The total error in the network's output f. With two classes, all the others are in E[y | x].
         misclassification, log_loss: For two classes, the least that are possible, with the noise of the labels.
+        mutual_information: What the n labels tell of the teacher, in nats. Like `error`, it leaves out the linear part.
         k_c: The effective width: the number of features learned, by the rule that `k_c_convention` states.
         k_spinodal: The number of features that stay locally stable from a start at the teacher.
         overlaps: For each feature, the cosine between a posterior draw's row and the teacher's.
@@ -47,6 +48,7 @@ class Theory:
     output_error: float | None = None
     misclassification: float | None = None
     log_loss: float | None = None
+    mutual_information: float | None = None
     k_c: int
     k_c_convention: str = "the features whose overlap is above 0"
     k_spinodal: int
@@ -60,20 +62,34 @@ class Theory:
     approximate: bool = False
     accuracy: str = ""
     warnings: tuple[str, ...] = ()
-    # Gives n/d for each nonzero readout. It holds its own tables, since a user's activation may change later.
+    # These give n/d for each nonzero readout. They hold their own tables, since a user's activation may change later.
     _ratios: Callable[[], np.ndarray] = field(default=lambda: np.empty(0), repr=False)
+    _spinodal_ratios: Callable[[], np.ndarray] = field(default=lambda: np.empty(0), repr=False)
 
     @property
     def total_error(self) -> float:
         return self.error + self.linear_error
 
     @cached_property
-    def n_learned(self) -> np.ndarray:
-        """The n at which each feature is learned; infinite for a zero readout.
+    def n_thresholds(self) -> np.ndarray:
+        """The n above which each feature is learned, so that `k_c` steps there; infinite for a zero readout.
 
-        It solves the equations to about 1 part in 10,000, or to a few per cent if c_2 != 0.
+        If c_2 = 0, the first 300 are exact, and the others good to about 1 part in 10,000. Otherwise they are good to
+        a few per cent.
         """
-        ratios = self._ratios()
+        return self._samples(self._ratios())
+
+    @cached_property
+    def n_spinodals(self) -> np.ndarray:
+        """The n above which each feature is stable from a start at the teacher, so that `k_spinodal` steps there."""
+        return np.minimum(self._samples(self._spinodal_ratios()), self.n_thresholds)
+
+    @property
+    def n_learned(self) -> np.ndarray:
+        """Another name for `n_thresholds`."""
+        return self.n_thresholds
+
+    def _samples(self, ratios: np.ndarray) -> np.ndarray:
         return np.pad(self.problem.d * ratios, (0, self.problem.k - ratios.size), constant_values=np.inf)
 
     @property
@@ -109,7 +125,7 @@ class Theory:
             "total_error": self.total_error,
             "overlaps": self.overlaps.tolist(),
             "layer_overlaps": None if self.layer_overlaps is None else self.layer_overlaps.tolist(),
-            "n_learned": [n if np.isfinite(n) else None for n in self.n_learned.tolist()],
+            **{name: plain(getattr(self, name)) for name in ("n_learned", "n_thresholds", "n_spinodals")},
             "n_star": self.n_star if np.isfinite(self.n_star) else None,
             "exponents": list(self.exponents),
             "warnings": list(self.warnings),

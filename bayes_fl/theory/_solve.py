@@ -27,7 +27,7 @@ from bayes_fl.theory._noise import Noise, noise_of
 from bayes_fl.theory._quadratic import QuadraticEquations, groups_of, series_of
 from bayes_fl.theory._solution import Theory
 from bayes_fl.theory._spectrum import WHITE, Spectrum, spectrum_of
-from bayes_fl.theory._transitions import learning_ratios
+from bayes_fl.theory._transitions import learning_ratios, spinodal_ratios
 from bayes_fl.utils import InputError, positive
 
 
@@ -99,7 +99,7 @@ def theory_or_none(problem: Problem) -> Theory | None:
 
 
 def _from_degree_3(problem: Problem, noise: Noise, spectrum: Spectrum) -> Theory:
-    equilibrium, metastable = channel(problem.model.activation, spectrum)
+    equilibrium, metastable = branches = channel(problem.model.activation, spectrum)
     log_weights = _log_weights(problem)
     equations, from_teacher = (
         Equations(branch, log_weights, problem.n / problem.d, noise) for branch in (equilibrium, metastable)
@@ -113,6 +113,7 @@ def _from_degree_3(problem: Problem, noise: Noise, spectrum: Spectrum) -> Theory
         **_errors(problem, noise, float(shares.sum()), equilibrium.gain(log_snr), equilibrium.power, spectrum),
         estimation_error=float(shares[:k_c].sum()),
         unlearned_error=float(shares[k_c:].sum()),
+        mutual_information=-problem.d * equations.free_entropy(error),
         k_c=k_c,
         k_spinodal=from_teacher.width(from_teacher.fixed_points()[0]),
         overlaps=np.abs(np.expm1(equilibrium.log_gap(log_snr))),
@@ -124,7 +125,8 @@ def _from_degree_3(problem: Problem, noise: Noise, spectrum: Spectrum) -> Theory
         approximate=not white,
         accuracy=_accuracy.EXACT if white else _accuracy.CORRELATED,
         warnings=() if white else tuple(_accuracy.input_warnings(dimension, has_real_inputs(problem))),
-        _ratios=partial(learning_ratios, equilibrium, log_weights, noise),
+        _ratios=partial(learning_ratios, branches, log_weights, noise),
+        _spinodal_ratios=partial(spinodal_ratios, branches, log_weights, noise),
     )
 
 
@@ -132,15 +134,18 @@ def _with_degree_2(problem: Problem, noise: Noise) -> Theory:
     activation, readouts, d = problem.model.activation, problem.readouts, problem.d
     groups = groups_of(readouts)
     equations = QuadraticEquations(series_of(activation), matrix_denoising(readouts, d), groups, d, problem.n, noise)
-    (best, from_teacher), universal = equations.solve(), equations.state(np.zeros(groups.counts.size)).error
+    best, from_teacher = equations.solve()
+    universal = equations.state(np.zeros(groups.counts.size))
     # For g = 0 the universal error is known to be optimal, and the lower one of these equations is an artefact.
-    error = best.error if has_higher_part(activation) else universal
+    optimal = best if has_higher_part(activation) else universal
+    error = optimal.error
     unlearned = float((groups.weights * groups.counts * best.errors)[~best.learned].sum())
     return Theory(
         problem=problem,
-        **_errors(problem, noise, error, np.repeat(best.gains, groups.counts), universal, WHITE),
+        **_errors(problem, noise, error, np.repeat(best.gains, groups.counts), universal.error, WHITE),
         estimation_error=error - unlearned,
         unlearned_error=unlearned,
+        mutual_information=-d * equations.free_entropy(optimal),
         k_c=int(groups.counts @ best.learned),
         k_c_convention="the features whose overlap is above 0.5; the others can have some overlap too",
         k_spinodal=int(groups.counts @ from_teacher.learned),
@@ -150,6 +155,7 @@ def _with_degree_2(problem: Problem, noise: Noise) -> Theory:
         accuracy=_accuracy.QUADRATIC if has_higher_part(activation) else _accuracy.PURELY_QUADRATIC,
         warnings=() if best.settled else (_accuracy.UNSETTLED,),
         _ratios=partial(crossing_ratios, equations, _log_weights(problem)),
+        _spinodal_ratios=partial(crossing_ratios, equations, _log_weights(problem), from_teacher=True),
     )
 
 
@@ -169,6 +175,7 @@ def _with_inner_layers(problem: Problem, noise: Noise) -> Theory:
         unlearned_error=float(shares[last == 0].sum()),
         universal_error=universal,
         universal_total_error=universal,
+        mutual_information=float(problem.n / 2 * noise.entropy(error) + equations.cost(state)[0]),
         k_c=int(np.count_nonzero(last)),
         k_c_convention="the features of the last hidden layer whose overlap is above 0",
         k_spinodal=int(np.sum(found.spinodals(noise) <= problem.n)),
@@ -178,6 +185,7 @@ def _with_inner_layers(problem: Problem, noise: Noise) -> Theory:
         approximate=is_conjecture,
         accuracy=_accuracy.CONJECTURE if is_conjecture else _accuracy.DEEP,
         _ratios=partial(found.learning_ratios, noise),
+        _spinodal_ratios=partial(found.spinodal_ratios, noise),
     )
 
 

@@ -54,6 +54,7 @@ def describe_theory(theory: Theory, target_error: float | None = None) -> str:
         "total error": f"{theory.total_error:.6g}, with {theory.linear_error:.3g} for learning the linear part",
         "universal error": f"{theory.universal_error:.6g} without finding any feature; "
         f"{theory.universal_total_error:.6g} with the linear part",
+        "information": f"{theory.mutual_information:.6g} nats, without the linear part",
         "k_c": f"{theory.k_c} of {problem.k} features; k_spinodal {theory.k_spinodal}",
         "k_c counts": theory.k_c_convention,
         "overlaps": _some(theory.overlaps[theory.overlaps > 0]),
@@ -63,7 +64,8 @@ def describe_theory(theory: Theory, target_error: float | None = None) -> str:
         lines["threshold"] = f"snr {theory.threshold:.5g} at overlap {theory.threshold_overlap:.4f}"
         lines["spinodal"] = f"snr {theory.spinodal:.5g} at overlap {theory.spinodal_overlap:.4f}"
     if theory.k_c < problem.k:
-        lines["next feature"] = f"at n = {theory.n_learned[theory.k_c]:,.0f}"
+        learned, stable = theory.n_thresholds[theory.k_c], theory.n_spinodals[theory.k_c]
+        lines["next feature"] = f"at n = {learned:,.0f}; stable from {stable:,.0f}"
     lines["crossover n*"] = f"{theory.n_star:,.0f}"
     lines["exponents"] = ("" if early is None else f"{early:.3f} below n*, ") + f"{late:.0f} above n*"
     lines["accuracy"] = theory.accuracy

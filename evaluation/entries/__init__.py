@@ -8,5 +8,5 @@ if lazy_door(__name__):
     from evaluation.entries._opening import open_submissions, score_predictions
     from evaluation.entries._running import benchmark
     from evaluation.entries._score import Score
-    from evaluation.entries._submission import Submission
+    from evaluation.entries._submission import Submission, join_told
     from evaluation.entries._views import describe_score

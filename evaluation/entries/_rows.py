@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from evaluation.entries._submission import Result, Submission
+from evaluation.entries._submission import Result, Submission, join_told
 from evaluation.store import Store, build_rows
 from evaluation.suite import TaskInstance, instance_with
 
@@ -42,6 +42,4 @@ def _submission(label: str, cells: list[tuple[TaskInstance, Row]]) -> Submission
 
 def _told(rows: list[Row]) -> str | None:
     """A width that was given as `k` or `k_c` is knowledge of the teacher too."""
-    things = [thing for row in rows for thing in (*row["told"].split(", "), row["width_rule"])]
-    known = [thing for thing in dict.fromkeys(things) if thing not in ("", "nothing")]
-    return ", ".join(known) or "nothing" if rows else None
+    return join_told(text for row in rows for text in (row["told"], row["width_rule"])) if rows else None

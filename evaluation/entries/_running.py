@@ -85,7 +85,7 @@ def _refusal(method: str, settings: Settings, task: Task) -> str | None:
     try:
         make_entry(task.instances[0].problem, method, settings)
     except InputError as error:
-        return str(error).removesuffix(" Sampling still works.")  # which is no help to an entrant
+        return str(error)
     return None
 
 

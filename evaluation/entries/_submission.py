@@ -1,5 +1,6 @@
 """One method's errors on the benchmark's instances, by whichever way they came in."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -27,3 +28,9 @@ class Submission:
     def from_stored(cls, name: str, stored: dict[str, Any]) -> "Submission":
         results = {key: Result(*values) for key, values in stored["results"].items()}
         return replace(cls(name, **stored), results=results)
+
+
+def join_told(lists: Iterable[str | None]) -> str:
+    """All that several fits were told, in the form in which each says it."""
+    things = dict.fromkeys(thing for text in filter(None, lists) for thing in text.split(", "))
+    return ", ".join(thing for thing in things if thing != "nothing") or "nothing"

@@ -116,9 +116,9 @@ class Estimator(Method):
             if name not in known and name not in settings:
                 raise InputError(refusal)
         if self.white_inputs:
-            require_white_inputs("it", problem)
+            require_white_inputs("it", problem, advice="")
         if self.plain_teacher:
-            require_plain("it", problem)
+            require_plain("it", problem, advice="")
         estimator = self.build(settings, problem)
         if _needs_classes(estimator) and not get_likelihood(known.get("likelihood", "gaussian")).has_classes:
             raise InputError("it is a classifier, and needs a problem with the likelihood sign or logistic.")

@@ -9,7 +9,7 @@ from evaluation.registry import Cost
 
 _DETAILS = (
     *("error", "linear_error", "total_error", "estimation_error", "unlearned_error", "universal_error"),
-    *("universal_total_error", "k_c", "k_spinodal", "approximate", "accuracy"),
+    *("universal_total_error", "k_c", "k_spinodal", "mutual_information", "approximate", "accuracy"),
 )
 
 

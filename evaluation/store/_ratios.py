@@ -51,7 +51,7 @@ def _add_to_instance(rows: list[Row], n: int, theory: dict[str, Any] | None, man
         point = theory["points"][str(n)]
         universal = None if is_first_release else point.get("universal_total_error")
         for row in rows:
-            row.update(k_c=point["k_c"], universal_total_error=universal)
+            row.update(k_c=point["k_c"], k_spinodal=point.get("k_spinodal"), universal_total_error=universal)
         if not (is_first_release and is_approximate):  # that release had no such theory
             references.append(theory_reference(theory, n, theory_column(manifest)))
     used = next((one for kind in _ORDER.get(rule, (rule,)) for one in references if one.kind == kind), None)

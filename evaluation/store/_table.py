@@ -25,6 +25,7 @@ LATER_COLUMNS = [
     *(*_REFERENCE_INTERVAL, "ratio_interval_low", "ratio_interval_high"),
     *("reference_label", "reference_condition", "reference_key", "reference_posterior_file"),
     *("likelihood", "inner", *CLASS_SCORES, *(f"reference_{name}" for name in CLASS_SCORES)),
+    "k_spinodal",
 ]
 COLUMNS = [
     *("method", "label", "d", "k", "n", "noise_var", "activation", "remove_linear", "readout", "rows", "link", "seed"),
@@ -57,7 +58,7 @@ _INTERNAL += ["test", "stored_optimum"]  # on an instance of the benchmark
 ABSENT = {"activation": "", "remove_linear": False, "readout": "", "rows": "", "link": ""}
 ABSENT |= {"likelihood": "gaussian", "inner": ""}
 FINGERPRINTS = ("fingerprint", "inputs_fingerprint")
-_WHOLE = ("features_found", "k_c", "width", "gradients", "first_hit", *_MEASURED_WIDTH)
+_WHOLE = ("features_found", "k_c", "k_spinodal", "width", "gradients", "first_hit", *_MEASURED_WIDTH)
 _REAL = [
     name for name in COLUMNS if re.search("error|excess|gap|ratio|overlap|seconds|mean|misclassification|loss", name)
 ]

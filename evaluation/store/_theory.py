@@ -31,7 +31,7 @@ def predictions(problem: Any, sizes: list[int], drawn: bool) -> Predictions | No
 
     def point(solved: Theory) -> dict[str, Any]:
         names = ("error", "total_error", "universal_total_error", "estimation_error", "unlearned_error", "k_c")
-        scalars = {name: plain(getattr(solved, name)) for name in (*names, *further)}
+        scalars = {name: plain(getattr(solved, name)) for name in (*names, "k_spinodal", *further)}
         return scalars | {"overlaps": solved.overlaps[:_MAX_OVERLAPS].round(5).tolist() if drawn else []}
 
     found: Predictions = {"points": {str(n): point(at(n)) for n in sizes}, "exponents": theory.exponents}
@@ -43,6 +43,7 @@ def predictions(problem: Any, sizes: list[int], drawn: bool) -> Predictions | No
         columns = {name: [plain(getattr(solved, name)) for solved in curve] for name in (*names, *further)}
         found["curve"] = columns | {"n": [solved.problem.n for solved in curve]}
         found["n_star"] = min(theory.n_star, 1e300)
+        found |= {name: plain(getattr(theory, name)[:_MAX_OVERLAPS]) for name in ("n_thresholds", "n_spinodals")}
     return found
 
 
