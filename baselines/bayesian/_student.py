@@ -13,6 +13,7 @@ from bayes_fl.numerics import jax_threads, unit_rows
 from bayes_fl.search import CHAINS, SETTLING, Growth, Kernel, average
 from bayes_fl.utils import InputError, positive, whole
 
+_SEARCH_SHARE = 0.75  # of a budget
 _KEPT = 32  # draws of each chain
 _QUADRATIC = 0.05  # the share of the nonlinear power in degree 2 from which a tail is worth its cost
 
@@ -30,6 +31,8 @@ class BayesianStudent(Baseline):
         draws: Of each of the two chains, once the search has ended.
         tail: How many spare units are sampled with the features found, to learn the quadratic part of the others
             together. By default 2d/3, or none if the activation has next to no second Hermite coefficient.
+        budget: About the most passes over the data, by both chains together. The search ends after three quarters of
+            them, and the rest draw from the network found so far. By default there is no limit.
 
     Attributes:
         network_: The mean of `draws_`, as one wide network with a linear term.
@@ -38,6 +41,8 @@ class BayesianStudent(Baseline):
         recommended_width_: How many there are.
         compact_network_: The least-squares network on those directions alone, with a linear term.
         noise_var_: The variance that the network leaves: the label noise and what it has not learned.
+        snapshots_: (passes, network) after each step of the search, and at the end.
+        history_: The arrays `epoch`, which has those passes, and `flops`.
     """
 
     activation: ActivationLike = "tanh2"
@@ -47,6 +52,7 @@ class BayesianStudent(Baseline):
     patience: int = 2
     draws: int = 40
     tail: int | None = None
+    budget: int | None = None
     random_state: int | None = 0
 
     def check_settings(self) -> np.ndarray | None:
@@ -56,6 +62,8 @@ class BayesianStudent(Baseline):
         whole("draws", self.draws, SETTLING)
         if self.tail is not None:
             whole("tail", self.tail, 0, 10_000)
+        if self.budget is not None:
+            whole("budget", self.budget)
         if (self.readouts is None) != (self.noise_var is None):
             raise InputError("Give readouts and noise_var together, or neither.")
         if self.readouts is None:
@@ -74,15 +82,16 @@ class BayesianStudent(Baseline):
         most = min(int(self.max_width), len(y) // (X.shape[1] + 1) - 1)
         with jax_threads(CHAINS, "float32") as each:
             growth = Growth(X, y, get_activation(self.activation), rng, each)
-            patience = int(self.patience) * growth.haste  # shorter searches must not mean giving up sooner
-            growth.grow(most if readouts is None else min(most, readouts.size), patience)
+            budget = float(self.budget or np.inf)
+            growth.work.limit = _SEARCH_SHARE * budget
+            self._search(growth, most if readouts is None else min(most, readouts.size))
             usual = 2 * X.shape[1] // 3 if Kernel(activation).quadratic_share > _QUADRATIC else 0
             if tail := min(usual, int(self.max_width)) if self.tail is None else int(self.tail):
                 growth.add_tail(tail)
-                growth.sample(int(self.draws) // 2)
+                growth.sample(growth.affordable(int(self.draws), budget) // 2)
             if readouts is not None:
                 growth.impose(readouts / scales.labels, (self.noise_var or 0) / scales.labels**2)
-            draws = growth.sample(int(self.draws))
+            draws = growth.sample(growth.affordable(int(self.draws), budget))
         units = growth.summarise(draws)
         order = np.argsort(-units.evidence)
         trusted = order[units.trusted[order]]
@@ -92,7 +101,20 @@ class BayesianStudent(Baseline):
         self.evidence_, self.recommended_width_ = units.evidence[trusted], trusted.size
         self.compact_network_ = scales.restore(refit(X, y, units.rows[trusted], activation, both_signs=False))
         self.diagnostics_ = {"recommended_width": trusted.size, "units": order.size, "noise_var": self.noise_var_}
+        self.snapshots_ = [(stage.passes, scales.restore(stage.network)) for stage in growth.stages]
+        self.snapshots_.append((growth.work.passes, self.network_))
+        self.history_ = {
+            "epoch": np.array([passes for passes, _ in self.snapshots_]),
+            "flops": np.array([*(stage.flops for stage in growth.stages), growth.work.flops]),
+        }
         self.components_ = unit_rows(units.rows[trusted])
+
+    def _search(self, growth: Growth, most: int) -> None:
+        """Message passing is quicker where it applies, and leaves the candidates only the last few features."""
+        if not self.input_departure_ and growth.seek(most):
+            growth.grow(most, int(self.patience), thorough=True)
+        else:
+            growth.grow(most, int(self.patience) * growth.haste)  # shorter searches must not mean giving up sooner
 
     def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
         """The lower and upper ends of an interval that holds a fresh label with probability `level`."""

@@ -58,6 +58,7 @@ class Plan(NamedTuple):
     adaptive_decay: Any
     seed: Any
     loss: Loss | None = None  # in place of the square; its numbers are arguments too
+    begun: Any = None  # the share of the schedule that earlier samples of one pass have taken
 
 
 class Rules(NamedTuple):
@@ -163,6 +164,8 @@ def predicting(rules: Rules, weights: AnyWeights, moments: Any) -> AnyWeights:
 
 
 def _rate(rules: Rules, plan: Plan, done: Array) -> Array:
+    if plan.begun is not None:
+        done = jnp.minimum(plan.begun + done, 1)
     factor = {"constant": 1.0, "linear": 1 - done, "cosine": (1 + jnp.cos(jnp.pi * done)) / 2}
     return plan.learning_rate * factor[rules.schedule]
 

@@ -27,7 +27,7 @@ def descend(
     """
     rules = Rules(sgd, start.activation, "constant", "step" if on_sphere else "never", False, False, False, False)
     counts, rates = np.array([len(y), len(y), 1, 1], np.int32), np.array([rate / 2, 0, 0, 0], np.float32)
-    plan = Plan._make([*counts, *rates, np.int32(0), loss])
+    plan = Plan._make([*counts, *rates, np.int32(0), loss, None])
     path, losses, done = [], [np.empty(0)], 0
     with jax.enable_x64(False):
         data = to_blocks(X, y, "float32", block_size(256 if X.shape[1] <= 300 else 64))  # small enough for the cache

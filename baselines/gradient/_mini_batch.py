@@ -3,35 +3,42 @@
 import math
 import warnings
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, replace
-from typing import Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
 
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import validate_data
 
 from baselines.base import Baseline, DivergenceError, Scales, unit_scales
-from baselines.gradient._epochs import MAX_EPOCHS, AnyWeights, Plan, Rules, begin, predicting, train, weights_of
+from baselines.gradient._epochs import MAX_EPOCHS, AnyWeights, Plan, Rules, begin, predicting, train
+from baselines.gradient._one_pass import Pass, begin_pass, continue_pass, pass_protocol
 from baselines.gradient._optimizers import Optimizer
 from baselines.gradient._protocols import TrainingProtocol, resolve_protocol
-from bayes_fl.likelihood import CLASS_NOISE, GAUSSIAN, get_likelihood
+from baselines.gradient._setup import (
+    flops_per_sample,
+    initial_weights,
+    network_from,
+    plan_for,
+    require_labels,
+    resumed_weights,
+)
+from bayes_fl.likelihood import GAUSSIAN, get_likelihood
 from bayes_fl.model import (
     ActivationLike,
-    AnyNetwork,
-    Network,
     as_stack,
     canonical_inner,
     get_activation,
     layer_shapes,
-    stacked,
 )
 from bayes_fl.numerics import Blocks, block_size, to_blocks, unit_rows
 from bayes_fl.utils import InputError, whole
 
 _SNAPSHOT_SPACING = 1.25
 _BLOWN_UP = 3.0  # times the loss of the untrained network, or of predicting 0
-_SILENT = 0.01  # of the strongest unit
 _DECAYS = (0.015, 0.03, 0.06, 0.12, 0.24)
 
 
@@ -65,9 +72,10 @@ class MiniBatch(Baseline):
 
     Attributes:
         network_: The fitted network, whose first rows at unit norm are `components_`.
-        history_: Arrays `epoch`, `train_loss` (the mean during the epoch) and `validation_loss`.
+        history_: Arrays `epoch`, `train_loss` (the mean during the epoch), `validation_loss` and `flops` (so far).
         snapshots_: (epoch, network) at geometrically spaced epochs.
         best_epoch_: The epoch that `network_` is from.
+        samples_seen_, steps_, flops_: The work of all calls of `partial_fit`, which sets none of the last three.
 
     `fit` raises `DivergenceError` if the loss blows up.
     """
@@ -141,6 +149,59 @@ class MiniBatch(Baseline):
         finally:
             del self._start
 
+    def partial_fit(self, X: ArrayLike, y: ArrayLike, *, total_samples: int | None = None) -> Self:
+        """Go on training with one pass over these samples, in their order. The optimiser keeps its state.
+
+        An `auto` batch has 256 samples. The rate is constant and there is no `adaptive_decay`, unless those settings
+        are given. `epochs`, `shuffle`, `validation_fraction` and `patience` do not apply. `standardize` takes its
+        scales from the first call, and leaves the data as they are if that has fewer than 64 samples.
+
+        Args:
+            X: The next inputs, of shape (samples, d).
+            y: Their labels.
+            total_samples: The length of the whole pass, over which a `schedule` decays the rate.
+        """
+        protocol = self._pass_protocol()
+        if protocol.schedule != "constant":
+            if total_samples is None:
+                raise InputError(f"The schedule {protocol.schedule!r} needs total_samples, the length of the pass.")
+            whole("total_samples", total_samples)
+        is_first = not hasattr(self, "network_")
+        inputs, labels = validate_data(self, X, y, dtype=[np.float32], y_numeric=True, reset=is_first)
+        labels = np.asarray(labels, dtype=float)
+        rules, shapes = self._rules(protocol), self._shapes(inputs.shape[1])
+        require_labels(rules.likelihood, labels)
+        if not is_first and shapes != [rows.shape for rows in as_stack(self.network_).layers]:
+            raise InputError("The width has changed since training began. Use fit or a new estimator.")
+        if (state := getattr(self, "_pass_", None)) is None:
+            rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+            state = begin_pass(protocol, rules, shapes, inputs, labels, rng, getattr(self, "network_", None))
+        self._hold_pass(continue_pass(state, protocol, rules, inputs, labels, total_samples), protocol)
+        return self
+
+    def _pass_protocol(self) -> TrainingProtocol:
+        return pass_protocol(self.check_settings(), self.schedule, self.adaptive_decay)
+
+    def _hold_pass(self, state: Pass, protocol: TrainingProtocol) -> None:
+        for name in ("history_", "snapshots_", "best_epoch_"):  # those of a fit before the pass
+            vars(self).pop(name, None)
+        self._pass_ = state
+        self.protocol_ = protocol
+        self.network_ = network_from(self._rules(protocol), state.training.best, state.scales)
+        self.components_ = unit_rows(self.network_.rows)
+        self.n_features_in_ = self.components_.shape[1]
+        self.samples_seen_ = state.samples
+        self.steps_ = state.steps
+        self.flops_ = state.samples * flops_per_sample(self._shapes(self.n_features_in_))
+
+    def _pass_arrays(self) -> dict[str, Any]:
+        """For the harness's checkpoints, which must outlast a release as a pickle would not."""
+        return self._pass_.to_arrays()
+
+    def _restore_pass(self, arrays: dict[str, Any], d: int) -> None:
+        protocol = self._pass_protocol()
+        self._hold_pass(Pass.from_arrays(arrays, protocol, self._rules(protocol), self._shapes(d)), protocol)
+
     def _shapes(self, d: int) -> list[tuple[int, int]]:
         return layer_shapes(d, canonical_inner("inner", self.inner), int(self.width))
 
@@ -155,20 +216,8 @@ class MiniBatch(Baseline):
         """The schedule if none is given; None for the protocol's."""
         return None
 
-    def _fit(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
-        protocol = self.protocol_ = self.check_settings()
-        if protocol.patience and not protocol.validation_fraction:
-            warnings.warn("patience has no effect, since validation_fraction is 0.", stacklevel=3)
-        likelihood = get_likelihood(self.likelihood)
-        if likelihood.has_classes and (others := y[np.abs(y) != 1]).size:
-            raise InputError(f"With the likelihood {likelihood.name!r} the labels must be -1 and 1, not {others[0]:g}.")
-        scales = unit_scales(X, y, protocol.standardize, likelihood)
-        if protocol.shuffle:
-            order = rng.permutation(len(X))
-            X, y = X[order], y[order]
-        X, y = scales.apply(X, y)
-        plan = _plan(protocol, len(X), X.shape[1], rng)
-        rules = Rules(
+    def _rules(self, protocol: TrainingProtocol) -> Rules:
+        return Rules(
             self._optimizer(),
             get_activation(self.activation),
             protocol.schedule,
@@ -177,12 +226,26 @@ class MiniBatch(Baseline):
             train_intercept=protocol.standardize,
             shuffle=protocol.shuffle,
             validate=protocol.validation_fraction > 0,
-            likelihood=likelihood,
+            likelihood=get_likelihood(self.likelihood),
         )
-        weights = _initial_weights(protocol, self._shapes(X.shape[1]), rng)
+
+    def _fit(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
+        protocol = self.protocol_ = self.check_settings()
+        if protocol.patience and not protocol.validation_fraction:
+            warnings.warn("patience has no effect, since validation_fraction is 0.", stacklevel=3)
+        likelihood = get_likelihood(self.likelihood)
+        require_labels(likelihood, y)
+        scales = unit_scales(X, y, protocol.standardize, likelihood)
+        if protocol.shuffle:
+            order = rng.permutation(len(X))
+            X, y = X[order], y[order]
+        X, y = scales.apply(X, y)
+        plan = plan_for(protocol, len(X), X.shape[1], seed=int(rng.integers(2**31)))
+        rules = self._rules(protocol)
+        weights = initial_weights(protocol, self._shapes(X.shape[1]), rng)
         if start := getattr(self, "_start", None):
-            weights = _resumed_weights(start, weights, scales)
-        initial = _network(rules, weights._replace(intercept=0.0), Scales()).predict(X[:1000]) - y[:1000]
+            weights = resumed_weights(start, weights, scales)
+        initial = network_from(rules, weights._replace(intercept=0.0), Scales()).predict(X[:1000]) - y[:1000]
         # XLA spreads a large block over the cores. A block longer than a batch is wasted work.
         block = block_size(1024 if plan.batch_size >= 8192 else 256)
         with jax.enable_x64(False):
@@ -210,7 +273,7 @@ class MiniBatch(Baseline):
                     f"{tables[-1][-1, 0]:.3g}. {advice}"
                 )
             if epoch in (next_snapshot, stop):
-                snapshots.append((epoch, _network(rules, predicting(rules, state.weights, state.moments), scales)))
+                snapshots.append((epoch, network_from(rules, predicting(rules, state.weights, state.moments), scales)))
                 next_snapshot = math.ceil(epoch * _SNAPSHOT_SPACING)
         losses = np.concatenate(tables).astype(float)
         losses = losses * scales.labels**2 if rules.likelihood == GAUSSIAN else losses + np.log(scales.labels)
@@ -218,56 +281,8 @@ class MiniBatch(Baseline):
             "epoch": np.arange(1, epoch + 1),
             "train_loss": losses[:, 0],
             "validation_loss": losses[:, 1] if rules.validate else np.full(epoch, np.nan),
+            "flops": np.arange(1, epoch + 1) * int(plan.samples) * flops_per_sample(self._shapes(self.n_features_in_)),
         }
         self.snapshots_, self.best_epoch_ = snapshots, int(state.best_epoch)
-        self.network_ = _network(rules, state.best, scales)
+        self.network_ = network_from(rules, state.best, scales)
         self.components_ = unit_rows(self.network_.rows)
-
-
-def _plan(protocol: TrainingProtocol, n: int, d: int, rng: np.random.Generator) -> Plan:
-    samples = max(1, n - math.ceil(protocol.validation_fraction * n))
-    size = protocol.batch_size
-    if size == "auto":
-        size = 256 * max(1, round(samples / 256 / 40))
-    elif isinstance(size, float):
-        size = math.ceil(size * samples - 1e-9)
-    size = min(samples, samples if isinstance(size, str) else size)
-    batches = math.ceil(samples / size)
-    size = math.ceil(samples / batches)  # no short last batch, whose gradient would be mostly noise
-    counts = np.array([samples, size, math.ceil(samples / size), protocol.epochs], np.int32)
-    adaptive_decay = protocol.adaptive_decay * math.sqrt(d / samples)
-    rates = np.array([protocol.learning_rate, protocol.momentum, protocol.weight_decay, adaptive_decay], np.float32)
-    return Plan._make([*counts, *rates, np.int32(rng.integers(2**31)), None])
-
-
-def _network(rules: Rules, weights: AnyWeights, scales: Scales) -> AnyNetwork:
-    """In the units of the data."""
-    last = Network(weights.rows, weights.readouts, rules.activation, None, weights.intercept)
-    inner = [np.asarray(rows, dtype=float) for rows in weights.inner]
-    if inner:
-        inner[0] = inner[0] / scales.inputs
-        scales = replace(scales, inputs=1.0)
-    return stacked(tuple(inner), scales.restore(last), rules.likelihood, CLASS_NOISE)
-
-
-def _initial_weights(protocol: TrainingProtocol, shapes: list[tuple[int, int]], rng: np.random.Generator) -> AnyWeights:
-    def layer(width: int, d: int) -> np.ndarray:
-        small = protocol.row_init == "small"
-        rows = rng.uniform(-1 / d, 1 / d, (width, d)) if small else unit_rows(rng.standard_normal((width, d)))
-        return rows.astype(np.float32)
-
-    *inner, rows = (layer(*shape) for shape in shapes)
-    readouts = np.full(len(rows), 0.0 if protocol.readout_init == "zero" else len(rows) ** -0.5)
-    return weights_of(rows, readouts.astype(np.float32), np.float32(0), inner)
-
-
-def _resumed_weights(start: AnyNetwork, fresh: AnyWeights, scales: Scales) -> AnyWeights:
-    """Those of `start`. A last unit that decay has silenced gets no gradient that would revive it, so it is fresh."""
-    stack = as_stack(start)
-    *inner, rows = stack.rows * scales.inputs, *stack.layers[1:]
-    sizes = np.abs(stack.readouts) * np.linalg.norm(stack.last.rows, axis=1)
-    alive = sizes > _SILENT * sizes.max()
-    rows = np.where(alive[:, None], rows, fresh.rows)
-    readouts = np.where(alive, stack.readouts / scales.labels, fresh.readouts)
-    intercept = (stack.last.intercept - scales.centre) / scales.labels
-    return jax.tree.map(lambda part: np.asarray(part, np.float32), weights_of(rows, readouts, intercept, inner))

@@ -82,6 +82,10 @@ class Candidates:
         self._position = np.zeros((CANDIDATES, d))
         self.restart(np.ones(CANDIDATES, bool))
 
+    @property
+    def gradients(self) -> int:
+        return self._walker.gradients
+
     def restart(self, chosen: np.ndarray) -> None:
         self._position[chosen] = unit_rows(self._rng.standard_normal(self._position[chosen].shape)) / self._to_rows
 

@@ -1,5 +1,6 @@
-"""Growing a network feature by feature: candidates propose, and sampling decides."""
+"""Growing a network feature by feature: seekers or candidates propose, and sampling decides."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -7,10 +8,12 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from bayes_fl.model import Activation, Network, get_activation, refit
-from bayes_fl.numerics import ThreadMap, block_size, to_blocks, unit_rows
+from bayes_fl.numerics import Blocks, ThreadMap, block_size, to_blocks, unit_rows
 from bayes_fl.search._candidates import CANDIDATES, Candidates, Proposals
 from bayes_fl.search._evidence import Kernel
+from bayes_fl.search._messages import SEEKERS, seek
 from bayes_fl.search._network_chain import MIN_NOISE, NetworkChain, with_units
+from bayes_fl.search._work import Work
 
 CHAINS = 2
 _SAME = 0.5  # directions with a larger absolute cosine are one feature
@@ -20,6 +23,8 @@ _TRUSTED = 5.0  # nats of evidence
 _QUICK, _THOROUGH = 8, 32  # draws of one search; half as many if the linear term leads it
 SETTLING = 16  # draws of the network after a change
 _BURN_IN = 8
+_SEEKS = 3  # in a row that bring nothing, before the candidates take over
+_CLEAR = 2.5  # times the freezing ratio, from which a feature is taken out of the residual before it is sampled
 
 
 class Summary(NamedTuple):
@@ -32,6 +37,14 @@ class Summary(NamedTuple):
     @property
     def trusted(self) -> np.ndarray:
         return (self.evidence > _TRUSTED) & (self.agreement > _SETTLED)
+
+
+class Stage(NamedTuple):
+    """The mean network after some of the work."""
+
+    passes: int
+    flops: float
+    network: Network
 
 
 def average(networks: list[Network]) -> Network:
@@ -58,29 +71,51 @@ class Growth:
         self.chains = [NetworkChain(self._data, linear, self._residual.var(), child) for child in rng.spawn(CHAINS)]
         self._candidates = [Candidates(activation, len(X), X.shape[1], child) for child in rng.spawn(CHAINS)]
         self._known, self._linear = np.empty((0, X.shape[1])), linear.linear
+        self._rng = rng
+        self.work = Work(X.size)
+        self.stages: list[Stage] = []
+        self._trusted = 0
 
-    def grow(self, most: int, patience: int) -> None:
+    def seek(self, most: int) -> bool:
+        """Add the features that message passing finds, for inputs from N(0, I). False if the activation has no lead."""
+        if not self._has_lead:
+            return False
+        rngs = self._rng.spawn(CHAINS)
+        idle, record = 0, 0
+        while idle < _SEEKS and self._has_room(most):
+            count = self._try(self._pursue(most - len(self._known), rngs))
+            idle = 0 if count > record else idle + 1
+            record = max(record, count)
+        return True
+
+    def grow(self, most: int, patience: int, thorough: bool = False) -> None:
         """Add features until there are `most`, or `patience` thorough searches in a row have brought none."""
-        thorough, idle, record = False, 0, 0
-        while idle < patience + (not thorough) and len(self._known) < most and self._residual.var() > 2 * MIN_NOISE:
+        idle, record = 0, self._trusted
+        while idle < patience + (not thorough) and self._has_room(most):
             draws = (_THOROUGH if thorough else _QUICK) // self.haste
-            proposed, count = self._propose(draws)[: most - len(self._known)], 0
-            if len(proposed):
-                self._add(proposed)
-                count = self.prune(self.sample(SETTLING // self.haste))
+            count = self._try(self._propose(draws)[: most - len(self._known)])
             if count > record:
                 record, idle = count, 0
             elif thorough:
                 idle += 1
             else:
                 thorough = True
-        if self._has_lead and len(self._known):  # a unit that fits only noise can outlast a short settling
+        # A unit that fits only noise can outlast a short settling.
+        if self._has_lead and len(self._known) and not self.work.is_spent:
             self.prune(self.sample(SETTLING))
 
     def sample(self, draws: int) -> list[list[Network]]:
         """The next draws of each chain, less the first few."""
+        before = sum(chain.gradients for chain in self.chains)
+        drawn = self._each(lambda chain: chain.sample(draws), self.chains)
+        self.work.add(sum(chain.gradients for chain in self.chains) - before, len(self.chains[0].network.rows) + 1)
         first = min(draws // 2, _BURN_IN)
-        return [chain[first:] for chain in self._each(lambda chain: chain.sample(draws), self.chains)]
+        return [chain[first:] for chain in drawn]
+
+    def affordable(self, draws: int, budget: float) -> int:
+        """As many of these draws as the rest of the `budget` pays for at the present step, and at least a settling."""
+        each = sum(chain.gradients_per_draw for chain in self.chains)
+        return int(np.clip((budget - self.work.passes) / each, SETTLING // 2, draws))
 
     def add_tail(self, count: int) -> None:
         for chain in self.chains:
@@ -119,7 +154,9 @@ class Growth:
         means = [average([only_kept(network) for network in chain[::2]]) for chain in draws]
         self._residual = self._y - np.mean(self._each(lambda mean: mean.predict(self._X), means), axis=0)
         self._linear = np.mean([mean.linear - self._slope * mean.readouts @ mean.rows for mean in means], axis=0)
-        return int(units.trusted[kept].sum())
+        self.stages.append(Stage(self.work.passes, self.work.flops, average(means)))
+        self._trusted = int(units.trusted[kept].sum())
+        return self._trusted
 
     def impose(self, readouts: np.ndarray, noise_var: float) -> None:
         """Give each unit the nearest of the known readouts, one to one. Readouts left over count as noise.
@@ -146,14 +183,51 @@ class Growth:
         powers = np.sum(self._activation.scaled_hermite(norms)[:, 2:] ** 2, axis=1)
         return readouts * np.sqrt(powers / self._kernel.power)
 
-    def _propose(self, draws: int) -> np.ndarray:
-        """New directions, the most promising first. The candidates that sat on one start afresh."""
+    def _has_room(self, most: int) -> bool:
+        return len(self._known) < most and self._residual.var() > 2 * MIN_NOISE and not self.work.is_spent
+
+    def _try(self, proposed: np.ndarray) -> int:
+        """Let these directions join the network. Counts the units that are then trusted, or 0 if none was proposed."""
+        if not len(proposed):
+            return 0
+        self._add(proposed)
+        return self.prune(self.sample(SETTLING // self.haste))
+
+    def _to_search(self, residual: np.ndarray, linear: np.ndarray) -> tuple[Blocks, np.ndarray]:
+        """The residual at unit variance, and the lead."""
         labels = np.zeros(self._data.y.shape, np.float32)
-        labels.reshape(-1)[: len(self._y)] = (self._residual - self._residual.mean()) / self._residual.std()
-        data = self._data._replace(y=jax.device_put(labels))
+        labels.reshape(-1)[: len(self._y)] = (residual - residual.mean()) / residual.std()
         # The linear term that the units leave is the slope times the sum of the other features' rows and readouts.
-        size = self._has_lead * self._slope * self._residual.std() / (self._linear @ self._linear + 1e-30)
-        each = self._each(lambda candidates: candidates.search(data, size * self._linear, draws), self._candidates)
+        size = self._has_lead * self._slope * residual.std() / (linear @ linear + 1e-30)
+        return self._data._replace(y=jax.device_put(labels)), size * linear
+
+    def _pursue(self, room: int, rngs: list[np.random.Generator]) -> np.ndarray:
+        """New directions by seekers. The strongest feature draws them all, so a clear one is taken out for the next."""
+        n, d = self._X.shape
+        residual, linear, directions = self._residual, self._linear, self._known
+        while len(directions) - len(self._known) < room and not self.work.is_spent:
+            sought = self._each(partial(seek, self._activation, *self._to_search(residual, linear)), rngs)
+            self.work.add(sum(one.rounds for one in sought), SEEKERS)
+            pooled = np.vstack([directions, *(one.directions for one in sought)])
+            if not len(new := pooled[_distinct(pooled, len(directions), _SAME)]):
+                break
+            directions = np.vstack([directions, new])
+            outputs = self._activation(self._X @ new.T.astype(self._X.dtype)).astype(float)
+            readouts = np.linalg.lstsq(outputs, residual)[0]
+            residual = residual - outputs @ readouts
+            linear = linear - self._slope * readouts @ new
+            if n / d * np.max(readouts**2) < _CLEAR * self._kernel.freezing * residual.var():
+                break
+        for chain in self.chains:  # the weaker new units would melt in the noise that the stronger ones now explain
+            chain.noise_var = max(min(chain.noise_var, residual.var()), MIN_NOISE)
+        return directions[len(self._known) :][:room]
+
+    def _propose(self, draws: int) -> np.ndarray:
+        """New directions by candidates, the most promising first. Those that sat on one start afresh."""
+        data, lead = self._to_search(self._residual, self._linear)
+        before = sum(candidates.gradients for candidates in self._candidates)
+        each = self._each(lambda candidates: candidates.search(data, lead, draws), self._candidates)
+        self.work.add(sum(candidates.gradients for candidates in self._candidates) - before, CANDIDATES)
         seen = Proposals(*map(np.concatenate, zip(*each, strict=True)))
         met = np.sum(np.abs(seen.directions @ seen.directions.T) > _SAME, axis=1) > 1
         caught = (seen.persistence > _SETTLED) & (seen.excess > np.where(met, 0, _EXCESS))

@@ -89,6 +89,14 @@ class NetworkChain:
         """The standard error of a readout, given all else."""
         return float(np.sqrt(self.noise_var / int(self._data.n) / self._kernel.power))
 
+    @property
+    def gradients(self) -> int:
+        return self._walker.gradients
+
+    @property
+    def gradients_per_draw(self) -> float:
+        return self._walker.tuning.length / self._walker.tuning.step_size
+
     def sample(self, draws: int) -> list[Network]:
         return [network for _ in range(0, draws, DRAWS) for network in self._advance()]
 

@@ -20,6 +20,7 @@ if lazy_door(__name__):
         FOUND,
         FOUND_IN_DRAW,
         ErrorParts,
+        best_overlaps,
         error_on,
         exact_error,
         features_found,
@@ -43,3 +44,4 @@ if lazy_door(__name__):
         require_plain,
         require_white_inputs,
     )
+    from bayes_fl.teacher._stream import Stream

@@ -1,6 +1,6 @@
 """What every kind of problem shares: its random streams, and drawing a teacher's rows and samples from them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -9,6 +9,7 @@ from bayes_fl.likelihood import GAUSSIAN, Likelihood
 from bayes_fl.model import Stack
 from bayes_fl.numerics import BLOCK
 from bayes_fl.teacher._input_laws import inputs_of
+from bayes_fl.teacher._stream import Batch, Stream
 from bayes_fl.utils import InputError, require_memory
 
 _STREAMS = ("teacher", "inputs", "noise", "method", "test", "inner")  # append only: the position seeds the stream
@@ -67,32 +68,28 @@ def draw_layer(rng: np.random.Generator, k: int, d: int, law: str) -> np.ndarray
 
 
 def draw_samples(
-    teacher: Any, n: int, noise_var: float, seed: int, size: int, likelihood: Likelihood = GAUSSIAN
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The first n samples of the seed's endless series, `size` at a time."""
+    teacher: Any,
+    n: int,
+    noise_var: float,
+    seed: int,
+    size: int,
+    likelihood: Likelihood = GAUSSIAN,
+    real_block: Callable[[int], np.ndarray] | None = None,
+) -> Stream:
+    """The first n samples of the seed's series, `size` at a time. `real_block` gives inputs that are not drawn."""
     inputs, noise = stream(seed, "inputs"), stream(seed, "noise")
-    for first in range(0, n, size):
-        X = inputs_of(teacher).draw(inputs, size, teacher.rows.shape[1])
-        y = likelihood.draw(_output(teacher, X), noise_var, noise)
-        yield X[: n - first], y[: n - first]
-
-
-def draw_instance(teacher: Any, n: int, noise_var: float, seed: int, likelihood: Likelihood = GAUSSIAN) -> Instance:
     d = teacher.rows.shape[1]
-    require_memory(f"The data for n = {n:,} and d = {d:,}", n * (4.0 * d + 24))
-    X, y = np.empty((n, d), np.float32), np.empty(n)
-    # Whole blocks, since the rounding of a matrix product depends on its shape.
-    for index, block in enumerate(draw_samples(teacher, n, noise_var, seed, BLOCK, likelihood)):
-        X[index * BLOCK : (index + 1) * BLOCK], y[index * BLOCK : (index + 1) * BLOCK] = block
-    return Instance(teacher, X, y)
+    require_memory(f"A block of samples with d = {d:,}", 12.0 * BLOCK * d)
+
+    def make_block(index: int) -> Batch:
+        X = real_block(index) if real_block else inputs_of(teacher).draw(inputs, BLOCK, d)
+        return X, likelihood.draw(_output(teacher, X), noise_var, noise)
+
+    return Stream(make_block, [inputs, noise], n, d, size)
 
 
-def label_rows(
-    teacher: Any, rows: np.ndarray, order: np.ndarray, n: int, noise_var: float, seed: int, likelihood: Likelihood
-) -> Instance:
-    """The instance whose inputs are the first n of these `rows`, taken in this `order`."""
-    X = rows[order[: n + -n % BLOCK]]  # whole blocks, as above
-    return Instance(teacher, X[:n], likelihood.draw(_output(teacher, X)[:n], noise_var, stream(seed, "noise")))
+def draw_instance(teacher: Any, n: int, noise_var: float, seed: int) -> Instance:
+    return Instance(teacher, *next(draw_samples(teacher, n, noise_var, seed, n)))
 
 
 def _output(teacher: Any, X: np.ndarray) -> np.ndarray:

@@ -110,7 +110,12 @@ def features_found(rows: ArrayLike, teacher: Teacher) -> int:
 
 
 def found_mask(rows: ArrayLike, teacher: Teacher) -> np.ndarray:
-    return _absolute_cosines(rows, teacher).max(axis=0, initial=0) > FOUND
+    return best_overlaps(rows, teacher) > FOUND
+
+
+def best_overlaps(rows: ArrayLike, teacher: Teacher) -> np.ndarray:
+    """Each feature's largest absolute cosine with any row."""
+    return _absolute_cosines(rows, teacher).max(axis=0, initial=0)
 
 
 def match(similarity: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,10 +21,12 @@ from bayes_fl.model import (
     readout_values,
     stacked,
 )
+from bayes_fl.numerics import BLOCK
 from bayes_fl.teacher._input_laws import InputLaw, with_inputs
 from bayes_fl.teacher._input_setting import WHITE, canonical_inputs, input_variances, real_inputs
-from bayes_fl.teacher._instances import AnyProblem, Instance, draw_instance, draw_layer, draw_rows, label_rows, stream
+from bayes_fl.teacher._instances import AnyProblem, Instance, draw_layer, draw_rows, draw_samples, stream
 from bayes_fl.teacher._real_inputs import RealInputs
+from bayes_fl.teacher._stream import Stream
 from bayes_fl.utils import InputError, checked, choice, flag, plain, positive, whole
 
 ROWS = ("gaussian", "sphere", "orthogonal")
@@ -121,11 +124,23 @@ class Problem:
 
     def draw(self) -> Instance:
         """The teacher and its n samples. Those of a smaller n are a prefix, bit for bit."""
-        likelihood = get_likelihood(self.likelihood)
-        if real := self._real:
-            order = real.split(stream(self.seed, "inputs"))[1]
-            return label_rows(self.teacher(), real.rows, order, self.n, self.noise_var, self.seed, likelihood)
-        return draw_instance(self.teacher(), self.n, self.noise_var, self.seed, likelihood)
+        teacher = self.teacher()
+        return Instance(teacher, *next(self._samples(teacher, self.n)))
+
+    def stream(self, batch_size: int = 4096) -> Stream:
+        """The n samples of `draw()`, bit for bit, as pairs (X, y) of which only one is held at a time.
+
+        Args:
+            batch_size: The samples in each pair. The last pair has those that are left.
+        """
+        return self._samples(self.teacher(), whole("batch_size", batch_size))
+
+    def _samples(self, teacher: Any, size: int) -> Stream:
+        samples = partial(draw_samples, teacher, self.n, self.noise_var, self.seed, size, self.model.likelihood)
+        if (real := self._real) is None:
+            return samples()
+        order = real.split(stream(self.seed, "inputs"))[1]
+        return samples(lambda index: real.rows[order[index * BLOCK : (index + 1) * BLOCK]])
 
     def settings(self) -> dict[str, Any]:
         activation, readout = self.model.activation, self.readout

@@ -27,7 +27,9 @@ def crossing_ratios(equations: QuadraticEquations, log_weights: np.ndarray, from
 
     def level(log_ratio: float) -> float:
         at = replace(equations, n=equations.d * np.exp(log_ratio), tolerance=1e-5)
-        return -np.log(at.least_stable_weight(at.from_teacher()) if from_teacher else at.least_learned_weight(at.solve()[0]))
+        return -np.log(
+            at.least_stable_weight(at.from_teacher()) if from_teacher else at.least_learned_weight(at.solve()[0])
+        )
 
     start = float(np.log1p(equations.noise(0.0) / equations.series.quadratic))
     levels = {start: level(start)}

@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from contextlib import redirect_stdout, suppress
+from contextlib import nullcontext, redirect_stdout, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -170,6 +170,9 @@ def fit(
     settings: MethodSettings = None,
     optimum: Annotated[str, typer.Option(help="What the ratio divides by: auto, theory, tap or sampled.")] = "auto",
     reference: Annotated[bool, typer.Option(help="Compute this instance's own optimum, by TAP or by sampling.")] = True,
+    checkpoint: Annotated[
+        Path | None, typer.Option(help="Save an online pass to this file, and resume from it.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Fit one method and compare it with the optimum. Its settings go as in `--set width=20`."""
@@ -177,8 +180,8 @@ def fit(
     from evaluation.sweep import fit_one
 
     given = parsed_settings(settings)
-    with redirect_stdout(sys.stderr):
-        row = fit_one(problem, method, given, choice("optimum", optimum, OPTIMA), reference)
+    with redirect_stdout(sys.stderr), resumable(checkpoint) if checkpoint or given.get("online") else nullcontext():
+        row = fit_one(problem, method, given, choice("optimum", optimum, OPTIMA), reference, checkpoint)
     if row["status"] != "ok":
         if ":" in method:  # the fault is likely in the user's own code
             print(row["traceback"], file=sys.stderr)

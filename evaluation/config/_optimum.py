@@ -23,6 +23,8 @@ def optimum_entries(entries: list[Entry], optimum: str, sampling: bool = False, 
         if optimum == "benchmark" and instance_with(cells[0].problem) is None:
             raise InputError("The optimum `benchmark` is only for the problems and seeds that `bayes-fl tasks` lists.")
         is_sampled = any(lookup(cell.method).samples_optimum(cell.settings) for cell in cells)
+        if optimum == "auto" and all(lookup(cell.method).is_online(cell.settings) for cell in cells):
+            continue
         key = digest(cells[0].problem | {"seed": None}), is_sampled
         if key not in by_problem:
             by_problem[key] = _entry(problem_from(cells[0].problem), optimum, is_sampled, sampling, start)

@@ -12,10 +12,12 @@ import numpy as np
 import baselines
 from baselines import tuning
 from bayes_fl.likelihood import get_likelihood
-from bayes_fl.numerics import departure_from_normal
+from bayes_fl.numerics import BLOCK, departure_from_normal
 from bayes_fl.teacher import has_white_inputs, require_plain, require_white_inputs, stream
-from bayes_fl.utils import InputError, choice, import_object, plain, source_hash
+from bayes_fl.utils import InputError, choice, flag, import_object, plain, source_hash
 from evaluation.methods._costs import CostModel, moments_cost
+from evaluation.methods._online import check_online, pass_cost, run_pass
+from evaluation.methods._pass_file import PassFile
 from evaluation.methods._score import score
 from evaluation.methods._settings import canonical, resolve_settings, spell_settings
 from evaluation.methods._tuning import resolve_space, tuned_cost, with_tuning
@@ -23,6 +25,7 @@ from evaluation.registry import Cost, Method, Settings, family_of, registry
 
 _TELL = inspect.Parameter("tell", inspect.Parameter.KEYWORD_ONLY, default=None)
 _TUNE = inspect.Parameter("tune", inspect.Parameter.KEYWORD_ONLY, default=False)
+_ONLINE = inspect.Parameter("online", inspect.Parameter.KEYWORD_ONLY, default=False)
 # Among a cell's settings, and so in its key, if a correction has changed what those settings compute.
 _REVISION = "bayes_fl_revision"
 
@@ -69,20 +72,43 @@ class Estimator(Method):
             raise InputError(f"The method {self.name!r} must be a class with fit and predict.") from None
 
     def parameters(self) -> Mapping[str, inspect.Parameter]:
-        """Those of the class, `tune`, and for a user's class also `tell`."""
-        return {"tune": _TUNE} | ({} if self._is_baseline else {"tell": _TELL}) | dict(self._parameters)
+        """Those of the class, `tune`, `online`, and for a user's class also `tell`."""
+        return (
+            {"tune": _TUNE, "online": _ONLINE} | ({} if self._is_baseline else {"tell": _TELL}) | dict(self._parameters)
+        )
+
+    def is_online(self, settings: Settings) -> bool:
+        """A class that has its own `online` keeps it, and so does one that takes any setting but makes no pass."""
+        return self._takes_online and flag("online", settings.get("online", False))
+
+    @property
+    def _takes_online(self) -> bool:
+        takes_any = any(one.kind is one.VAR_KEYWORD for one in self._parameters.values())
+        return "online" not in self._parameters and (hasattr(self._class, "partial_fit") or not takes_any)
 
     def _split(self, settings: Settings) -> tuple[Any, Settings]:
         """The value of `tune`, and the other settings. A class that has its own `tune` keeps it."""
-        settings = {name: value for name, value in settings.items() if name != _REVISION}
+        ours = (_REVISION, "online") if self._takes_online else (_REVISION,)
+        settings = {name: value for name, value in settings.items() if name not in ours}
         if "tune" in self._parameters:
             return False, settings
         return settings.get("tune", False), {name: value for name, value in settings.items() if name != "tune"}
 
     def resolve(self, given: Settings, problem: Any) -> Settings:
-        resolved = self._resolve_with_tuning(given, problem)
+        resolved = (
+            self._resolve_online(given, problem) if self.is_online(given) else self._resolve_with_tuning(given, problem)
+        )
         revision = self._revision(resolved, problem)
         return resolved if revision == 1 else resolved | {_REVISION: revision}
+
+    def _resolve_online(self, given: Settings, problem: Any) -> Settings:
+        space, fixed = self._split(given)
+        if space is not False:
+            raise InputError(
+                "tune holds the samples in memory, so it cannot go with online. "
+                "Give a list of values in its place, as in learning_rate = [0.001, 0.01]."
+            )
+        return self._resolve(fixed, problem, online=True) | {"online": True}
 
     def _resolve_with_tuning(self, given: Settings, problem: Any) -> Settings:
         space, fixed = self._split(given)
@@ -106,11 +132,12 @@ class Estimator(Method):
         others = [first | {name: value} for name, values in space.items() for value in values[1:]]
         return max(self.build(one, problem)._result_revision() for one in [first, *others])
 
-    def _resolve(self, given: Settings, problem: Any) -> Settings:
+    def _resolve(self, given: Settings, problem: Any, online: bool = False) -> Settings:
         # The settings of a class that is given by its path go to it as they were typed.
-        return resolve_settings(self.name, given if self.name == self.path else canonical(given), problem, self._check)
+        spelled = given if self.name == self.path else canonical(given)
+        return resolve_settings(self.name, spelled, problem, partial(self._check, online=online))
 
-    def _check(self, settings: Settings, problem: Any) -> None:
+    def _check(self, settings: Settings, problem: Any, online: bool) -> None:
         known = family_of(vars(problem)).known(problem)
         for name, refusal in self.needs.items():
             if name not in known and name not in settings:
@@ -122,7 +149,9 @@ class Estimator(Method):
         estimator = self.build(settings, problem)
         if _needs_classes(estimator) and not get_likelihood(known.get("likelihood", "gaussian")).has_classes:
             raise InputError("it is a classifier, and needs a problem with the likelihood sign or logistic.")
-        if not (hasattr(estimator, "fit") and hasattr(estimator, "predict")):
+        if online:
+            check_online(estimator, settings, problem)
+        elif not (hasattr(estimator, "fit") and hasattr(estimator, "predict")):
             raise InputError("it needs the methods fit and predict.")
         if hasattr(estimator, "check_settings"):
             estimator.check_settings()
@@ -130,6 +159,8 @@ class Estimator(Method):
     def cost(self, d: int, k: int, n: int, settings: Settings) -> Cost:
         space, fixed = self._split(settings)
         fixed = {name: one.default for name, one in self._parameters.items()} | fixed
+        if self.is_online(settings):
+            return pass_cost(d, k, n, fixed)
         if space:
             return tuned_cost(space, lambda more: self.cost_model(d, k, n, fixed | more))
         return self.cost_model(d, k, n, fixed)
@@ -177,6 +208,8 @@ class Estimator(Method):
             yield f"scored on inputs from N(0, I), but {departure}"
 
     def compute(self, problem: Any, settings: Settings, checkpoint: Path | None, progress: bool) -> dict[str, Any]:
+        if self.is_online(settings):
+            return self._compute_pass(problem, settings, checkpoint, progress)
         teacher, X, y = problem.draw()
         space, fixed = self._split(settings)
         if not space:
@@ -187,6 +220,16 @@ class Estimator(Method):
         notes = list(self._notes(fixed | space, problem, X))
         tuned = tuning.tune_built(lambda more: self.build(fixed | more, problem), space, X, y, _seed(problem))
         return with_tuning(self._row(tuned.estimator, fixed | tuned.chosen, notes, teacher, problem), tuned)
+
+    def _compute_pass(
+        self, problem: Any, settings: Settings, checkpoint: Path | None, progress: bool
+    ) -> dict[str, Any]:
+        fixed = self._split(settings)[1]
+        file = PassFile.of(checkpoint, problem.settings(), self.path, settings)
+        estimator, found = run_pass(self.build(fixed, problem), problem, file, progress)
+        first_inputs = next(problem.stream(BLOCK))[0]
+        notes = list(self._notes(fixed, problem, first_inputs))
+        return self._row(estimator, fixed, notes, problem.teacher(), problem) | found
 
     def _row(self, estimator: Any, settings: Settings, notes: list[str], teacher: Any, problem: Any) -> dict[str, Any]:
         scores = score(estimator, teacher, seed=problem.seed)

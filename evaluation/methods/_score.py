@@ -13,6 +13,7 @@ from bayes_fl.model import AnyNetwork, Network, Stack
 from bayes_fl.teacher import (
     FOUND,
     Teacher,
+    best_overlaps,
     class_scores,
     exact_error,
     features_found,
@@ -72,6 +73,17 @@ def score(estimator: Any, teacher: Any, *, seed: int = 0, X: ArrayLike | None = 
     return scores
 
 
+def pass_scores(estimator: Any, teacher: Teacher, seed: int) -> dict[str, Any]:
+    """Those of one point along a pass, which needs fewer test inputs than a result does."""
+    is_exact = isinstance(teacher, Network) and isinstance(network_of(estimator), Network)
+    X = None if is_exact else next(iter(inputs_for_testing(teacher, seed)))
+    scores = {"error": _error(estimator, teacher, seed, X)["error"]}
+    if (rows := directions_of(estimator, teacher)) is not None and not _is_deep(teacher):
+        overlaps = best_overlaps(rows, teacher)
+        scores |= {"features_found": int(np.sum(overlaps > FOUND)), "overlaps": overlaps.round(4)}
+    return scores
+
+
 def _is_deep(network: object) -> bool:
     return isinstance(network, Stack) and bool(network.inner)
 
@@ -102,9 +114,11 @@ def _curve(estimator: Any, teacher: Teacher, seed: int, X: ArrayLike | None) -> 
     if all(one is not None for one in rows) and not _is_deep(teacher):
         curve["features_found"] = [features_found(np.asarray(one), teacher) for one in rows]
     # Only the mean squared error can stand beside the test error.
-    history = getattr(estimator, "history_", None) if getattr(estimator, "history_is_squared_error", True) else None
-    if isinstance(history, Mapping) and {"epoch", "train_loss"} <= set(history):
-        curve["train_loss"] = np.interp(epochs, history["epoch"], history["train_loss"]).tolist()
+    names = ["train_loss", "flops"] if getattr(estimator, "history_is_squared_error", True) else ["flops"]
+    if isinstance(history := getattr(estimator, "history_", None), Mapping) and "epoch" in history:
+        curve |= {
+            name: np.interp(epochs, history["epoch"], history[name]).tolist() for name in names if name in history
+        }
     return {"curve": curve}
 
 

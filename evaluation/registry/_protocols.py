@@ -38,6 +38,10 @@ class Method(Protocol):
         """Whether its error, once converged, is the instance's sampled optimum."""
         return False
 
+    def is_online(self, settings: Settings) -> bool:
+        """Whether it makes one pass and holds no data set, so that its optimum should hold none either."""
+        return False
+
     def code(self) -> str:
         """For a user's class, a hash of its file, which enters the cell's key. Otherwise empty."""
         return ""

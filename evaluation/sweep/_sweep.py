@@ -1,10 +1,8 @@
 """Running a config: compute the cells that are missing, store them, and report."""
 
 import json
-import time
 import warnings
 from contextlib import closing
-from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,6 +12,7 @@ from evaluation.store import Outcome, Store
 from evaluation.sweep._dask import execute_on_dask
 from evaluation.sweep._manifest import build_manifest
 from evaluation.sweep._plan import Plan, make_plan, require_room
+from evaluation.sweep._tally import Tally
 from evaluation.sweep._workers import execute_locally
 
 if TYPE_CHECKING:
@@ -74,34 +73,35 @@ def execute(plan: Plan, store: Store, scheduler: str | None, progress: bool) -> 
         )
     if not missing:
         return Executed(0, "")
-    outcomes = (
-        execute_on_dask(plan.missing, scheduler)
-        if scheduler
-        else execute_locally(plan.missing, plan.jobs, store.checkpoint_path)
-    )
-    began, total = time.monotonic(), sum(cell.cost.seconds for cell in plan.missing)
-    done, spent, failed = len(plan.cells) - len(plan.missing), 0.0, 0
     unsaved: list[tuple[Cell, Outcome]] = []
     try:
-        with terminating_as_ctrl_c(), closing(outcomes), progress_bar("cells", progress) as report:
-            report(0, f"{done}/{len(plan.cells)} done")
-            for cell, outcome in outcomes:
-                if cell.for_optimum and outcome.record["status"] != "ok":  # it has no row to say so
-                    where = f"n = {cell.problem['n']}, seed {cell.problem['seed']}"
-                    warnings.warn(
-                        f"The optimum by {cell.method} at {where} failed: {outcome.record['message']}", stacklevel=3
-                    )
-                unsaved.append((cell, outcome))  # first, in case of an interruption
-                if not _save(store, cell, outcome):
-                    unsaved.pop()
-                done, spent, failed = done + 1, spent + cell.cost.seconds, failed + (outcome.record["status"] != "ok")
-                left = timedelta(seconds=round((time.monotonic() - began) * max(0, total - spent) / spent))
-                held = f", {len(unsaved)} waiting for disk space" if unsaved else ""
-                report(spent / total, f"{done}/{len(plan.cells)} done, {failed} failed{held}, about {left} left")
+        with terminating_as_ctrl_c(), progress_bar("cells", progress) as report:
+            tally = Tally(plan, store, report)
+            outcomes = (
+                execute_on_dask(plan.missing, scheduler)
+                if scheduler
+                else execute_locally(plan.missing, plan.jobs, store.checkpoint_path, tally.watch)
+            )
+            with closing(outcomes):
+                for cell, outcome in outcomes:
+                    _warn_of_lost_optimum(cell, outcome)
+                    unsaved.append((cell, outcome))  # first, in case of an interruption
+                    if not _save(store, cell, outcome):
+                        unsaved.pop()
+                    tally.count(cell, outcome, len(unsaved))
     finally:  # space may have been freed meanwhile
         errors = [error for cell, outcome in unsaved if (error := _save(store, cell, outcome))]
     others = f" {len(errors) - 1} more could not be stored." if len(errors) > 1 else ""
-    return Executed(failed, f"{errors[0]}.{others} Stored cells are safe, and running again resumes." if errors else "")
+    return Executed(
+        tally.failed, f"{errors[0]}.{others} Stored cells are safe, and running again resumes." if errors else ""
+    )
+
+
+def _warn_of_lost_optimum(cell: Cell, outcome: Outcome) -> None:
+    """It has no row to say so."""
+    if cell.for_optimum and outcome.record["status"] != "ok":
+        where = f"n = {cell.problem['n']}, seed {cell.problem['seed']}"
+        warnings.warn(f"The optimum by {cell.method} at {where} failed: {outcome.record['message']}", stacklevel=4)
 
 
 def require_own_folder(plan: Plan, store: Store) -> None:

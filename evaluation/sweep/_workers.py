@@ -23,6 +23,8 @@ _STILLBORN = 'A worker process could not start. In a script, call run() under `i
 _THREADS = (POOL_SIZE, "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 _starting = threading.Lock()
 
+Watch = Callable[[list[Cell]], None]
+
 
 class Workers:
     """Each worker is a pool of its own, because one crash fails everything that a pool holds."""
@@ -34,9 +36,9 @@ class Workers:
         self._running: dict[Future[Outcome], tuple[Cell, ProcessPoolExecutor]] = {}
 
     def compute(
-        self, cells: list[Cell], jobs: int, checkpoint: Callable[[Cell], Path | None]
+        self, cells: list[Cell], jobs: int, checkpoint: Callable[[Cell], Path | None], watch: Watch | None = None
     ) -> Generator[tuple[Cell, Outcome], None, None]:
-        """Yield the cells as they finish."""
+        """Yield the cells as they finish. Meanwhile `watch` is told now and then which are running."""
         waiting, retried = deque(cells), set()
         if not self._idle:
             pool, started = self._start()
@@ -49,6 +51,8 @@ class Workers:
                 with suppress(BrokenProcessPool):  # it died while idle
                     future = pool.submit(compute, waiting[0], checkpoint(waiting[0]))
                     self._running[future] = waiting.popleft(), pool
+            if watch:
+                watch([cell for cell, _ in self._running.values()])
             # On Windows, Ctrl-C cannot end a wait that has no time limit.
             for future in wait(self._running, 0.5, FIRST_COMPLETED).done:
                 cell, pool = self._running.pop(future)
@@ -99,7 +103,7 @@ def _serve(lifeline: Connection) -> None:
 
 
 def execute_locally(
-    cells: list[Cell], jobs: int, checkpoint: Callable[[Cell], Path]
+    cells: list[Cell], jobs: int, checkpoint: Callable[[Cell], Path], watch: Watch | None = None
 ) -> Generator[tuple[Cell, Outcome], None, None]:
     with closing(Workers()) as workers:
-        yield from workers.compute(cells, jobs, checkpoint)
+        yield from workers.compute(cells, jobs, checkpoint, watch)

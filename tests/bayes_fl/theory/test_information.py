@@ -63,7 +63,9 @@ def test_k_c_steps_at_the_very_sample_of_each_threshold(changes):
 
 
 @pytest.mark.parametrize(
-    ("changes", "margin"), [*((one, 1e-3) for one in FROM_DEGREE_3), (DEEP, 1e-3), ({"activation": "relu"}, 0.03)], ids=str
+    ("changes", "margin"),
+    [*((one, 1e-3) for one in FROM_DEGREE_3), (DEEP, 1e-3), ({"activation": "relu"}, 0.03)],
+    ids=str,
 )
 def test_k_spinodal_steps_at_the_spinodals(changes, margin):
     theory = at(1, changes)
