@@ -14,7 +14,8 @@ import evaluation
 from evaluation.entries import Submission, join_told, open_submissions
 from evaluation.suite import BASELINES, read_stored, write_stored
 
-_TUNED = {"width": 50, "tune": True}  # one width for all tasks, so that they are not told k
+# One width for all tasks, so that they are not told k, and one length, so that their costs can be compared.
+_TUNED = {"width": 50, "tune": {"extend": False}}
 METHODS: dict[str, tuple[str, dict[str, Any]]] = {
     "Bayesian student": ("bayesian-student-blind", {}),
     "Adam, tuned": ("adam", _TUNED),
@@ -43,7 +44,7 @@ def enter(name: str, tasks: list[str], given: argparse.Namespace) -> None:
     """The results on these tasks replace those that are stored."""
     method, settings = METHODS[name]
     folder = given.out / re.sub(r"\W+", "-", name.lower())
-    changes = _SHORTER if settings.get("tune") is True else {}
+    changes = _SHORTER if settings.get("tune") == _TUNED["tune"] else {}
     if tasks == [_LARGEST]:
         new = run(name, tasks, settings | changes, folder / "largest", given.jobs)
     else:

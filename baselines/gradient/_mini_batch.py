@@ -137,6 +137,10 @@ class MiniBatch(Baseline):
         """The settings of a fit that costs this share of a whole one."""
         return {"epochs": math.ceil(share * self.check_settings().epochs)}
 
+    def lengthened(self, factor: float) -> dict[str, int]:
+        """The settings of a fit that is this many times as long, or none if `epochs` was given."""
+        return self.shortened(factor) if self.epochs is None else {}
+
     def fit_from(self, earlier: "MiniBatch", X: ArrayLike, y: ArrayLike) -> Self:
         """Fit with the whole schedule, but from the weights of an `earlier` fit of the same width."""
         shapes = [rows.shape for rows in as_stack(earlier.network_).layers]

@@ -3,5 +3,12 @@
 from bayes_fl.utils import lazy_door
 
 if lazy_door(__name__):
-    from baselines.tuning._space import SEARCH_FITS, checked_space, own_space
+    from baselines.tuning._space import (
+        EXTENSION_FITS,
+        SEARCH_FITS,
+        checked_space,
+        is_extensible,
+        own_space,
+        split_extend,
+    )
     from baselines.tuning._tune import Tuning, tune, tune_built

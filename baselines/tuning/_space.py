@@ -9,8 +9,16 @@ from bayes_fl.utils import InputError
 
 Space = dict[str, list[Any]]
 
-SEARCH_FITS = 5  # the most that a search costs, in whole fits
+SEARCH_FITS = 5  # the most that the search of a space costs, in whole fits
+EXTENSION_FITS = 6  # what its extension usually adds
 _MAX_CANDIDATES = 1000
+
+
+def split_extend(given: Any) -> tuple[Any, bool | None]:
+    """A config's `tune` without its key `extend`, and that key's value. A list under it belongs to the estimator."""
+    if not isinstance(given, Mapping) or not isinstance(given.get("extend"), bool):
+        return given, None
+    return {name: values for name, values in given.items() if name != "extend"} or True, given["extend"]
 
 
 def own_space(estimator: Any) -> Space:
@@ -38,12 +46,35 @@ def checked_space(given: Any) -> Space:
     return space
 
 
-def at_edge(space: Space, chosen: Mapping[str, Any]) -> Iterator[str]:
-    """A warning for each number that is the smallest or largest tried. A smallest value of 0 is taken as a bound."""
-    for name, value in chosen.items():
-        tried = {one for one in space[name] if _is_number(one)}
+def is_extensible(estimator: Any) -> bool:
+    """Whether its own space is extended by default. A class agrees to that by having `lengthened`."""
+    return hasattr(estimator, "lengthened")
+
+
+def edges(space: Space, chosen: Mapping[str, Any]) -> dict[str, str]:
+    """The settings whose chosen number is the `largest` or `smallest` tried. A smallest value of 0 is a bound."""
+    sides = {}
+    for name, values in space.items():
+        value, tried = chosen[name], {one for one in values if _is_number(one)}
         if _is_number(value) and len(tried) > 1 and (value == max(tried) or 0 != value == min(tried)):
-            yield f"the tuned {name}, {value:g}, is the {'largest' if value == max(tried) else 'smallest'} value tried"
+            sides[name] = "largest" if value == max(tried) else "smallest"
+    return sides
+
+
+def at_edge(space: Space, chosen: Mapping[str, Any]) -> Iterator[str]:
+    for name, side in sorted(edges(space, chosen).items()):
+        yield f"the tuned {name}, {chosen[name]:g}, is the {side} value tried"
+
+
+def beyond(values: list[Any], edge: float) -> float | None:
+    """The next value past this edge, by the ratio to its neighbour, or None. Whole numbers stay whole."""
+    tried = [one for one in values if _is_number(one)]
+    neighbour = min((one for one in tried if one != edge), key=lambda one: abs(one - edge))
+    if not 0 < edge * neighbour < math.inf:
+        return None
+    further = edge * edge / neighbour
+    further = round(further) if all(isinstance(one, numbers.Integral) for one in tried) else float(f"{further:.3g}")
+    return None if further in tried or further == 0 else further
 
 
 def _is_number(value: Any) -> bool:

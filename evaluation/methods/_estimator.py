@@ -87,12 +87,17 @@ class Estimator(Method):
         return "online" not in self._parameters and (hasattr(self._class, "partial_fit") or not takes_any)
 
     def _split(self, settings: Settings) -> tuple[Any, Settings]:
-        """The value of `tune`, and the other settings. A class that has its own `tune` keeps it."""
+        """The space that `tune` gives, true for the class's own, and the other settings. A class's own `tune` stays."""
         ours = (_REVISION, "online") if self._takes_online else (_REVISION,)
         settings = {name: value for name, value in settings.items() if name not in ours}
         if "tune" in self._parameters:
             return False, settings
-        return settings.get("tune", False), {name: value for name, value in settings.items() if name != "tune"}
+        space, _ = tuning.split_extend(settings.get("tune", False))
+        return space, {name: value for name, value in settings.items() if name != "tune"}
+
+    def _extends(self, settings: Settings) -> bool:
+        space, extend = tuning.split_extend(settings["tune"])
+        return space is True and tuning.is_extensible(self._class) if extend is None else extend
 
     def resolve(self, given: Settings, problem: Any) -> Settings:
         resolved = (
@@ -115,12 +120,14 @@ class Estimator(Method):
         resolve = partial(self._resolve, problem=problem)
         if space is False:
             return resolve(fixed)
+        _, extend = tuning.split_extend(given["tune"])
+        choice_made = {} if extend is None else {"extend": extend}
         if space is True:
             tuning.own_space(self.build(resolved := resolve(fixed), problem))
-            return resolved | {"tune": True}
+            return resolved | {"tune": choice_made or True}
         space = resolve_space(space, fixed, partial(spell_settings, self), resolve)
         first = resolve(fixed | {name: values[0] for name, values in space.items()})
-        return {name: first[name] for name in fixed} | {"tune": space}
+        return {name: first[name] for name in fixed} | {"tune": space | choice_made}
 
     def _revision(self, settings: Settings, problem: Any) -> int:
         """The latest revision among the estimators that the cell fits. Most classes have only the first."""
@@ -162,7 +169,7 @@ class Estimator(Method):
         if self.is_online(settings):
             return pass_cost(d, k, n, fixed)
         if space:
-            return tuned_cost(space, lambda more: self.cost_model(d, k, n, fixed | more))
+            return tuned_cost(space, self._extends(settings), lambda more: self.cost_model(d, k, n, fixed | more))
         return self.cost_model(d, k, n, fixed)
 
     def code(self) -> str:
@@ -218,7 +225,8 @@ class Estimator(Method):
             return self._row(estimator, fixed, notes, teacher, problem)
         space = tuning.own_space(self.build(fixed, problem)) if space is True else space
         notes = list(self._notes(fixed | space, problem, X))
-        tuned = tuning.tune_built(lambda more: self.build(fixed | more, problem), space, X, y, _seed(problem))
+        extend = self._extends(settings)
+        tuned = tuning.tune_built(lambda more: self.build(fixed | more, problem), space, X, y, _seed(problem), extend)
         return with_tuning(self._row(tuned.estimator, fixed | tuned.chosen, notes, teacher, problem), tuned)
 
     def _compute_pass(

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from baselines.tuning import SEARCH_FITS, checked_space
+from baselines.tuning import EXTENSION_FITS, SEARCH_FITS, checked_space
 from bayes_fl.utils import InputError, plain
 from evaluation.registry import Cost, Settings
 
@@ -22,16 +22,19 @@ def resolve_space(given: Any, fixed: Settings, spell: Callable, resolve: Callabl
     return {name: [one for i, one in enumerate(values) if one not in values[:i]] for name, values in resolved.items()}
 
 
-def tuned_cost(space: Any, cost: Callable[[Settings], Cost]) -> Cost:
+def tuned_cost(space: Any, extend: bool, cost: Callable[[Settings], Cost]) -> Cost:
     """`cost` is that of one fit with some more settings. The dearest single value stands for all."""
     changes = [{name: one} for name, values in (space.items() if isinstance(space, dict) else ()) for one in values]
     seconds, memory = map(max, zip(*map(cost, changes or [{}]), strict=True))
-    return Cost((SEARCH_FITS + 1) * seconds, memory)
+    return Cost((SEARCH_FITS + extend * EXTENSION_FITS + 1) * seconds, memory)
 
 
 def with_tuning(row: dict[str, Any], tuning: "Tuning") -> dict[str, Any]:
     failed = [trial for trial in tuning.trials if trial["failure"]]
     notes = [f"warning: {text}" for text in tuning.warnings] + ["some settings failed in tuning"] * bool(failed)
+    if "flops" in (curve := row.get("curve") or {}):  # the last fit goes on from the search, and so owes its work
+        searched = sum(trial.get("flops", 0) for trial in tuning.trials)
+        row = row | {"curve": curve | {"flops": [searched + flops for flops in curve["flops"]]}}
     return row | {
         "tuned": json.dumps(plain(tuning.chosen), sort_keys=True),
         "note": "; ".join(filter(None, [row["note"], *notes])) or None,

@@ -46,6 +46,6 @@ def draw(results: Results) -> Drawing | None:
                     log_axes(ax, "y")
     caption = (
         "Means over seeds with their standard errors. Against samples, each method has its most epochs. Against "
-        "passes, each point is a whole run with its own schedule. A tuned run takes up to six times as many in all."
+        "passes, each point is a whole run with its own schedule. A tuned run takes six times as many, or more."
     )
     return Drawing(figure, "Optimisers, against samples and compute", caption + SHIFTED)

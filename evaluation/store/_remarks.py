@@ -11,7 +11,7 @@ FAILURE, WARNING = "failure", "warning"
 _CHECKS = {
     "tuning_edge": Check(
         "Tuning chose the edge of its grid, so the method may do better than it appears to.",
-        "Give `tune` a table of values that reaches further.",
+        "Give `tune` a table of values that reaches further, or add `extend = true` to it.",
     ),
     "optima_disagree": Check(
         "Two measurements of one instance's optimum have 90% intervals that do not overlap.",
