@@ -111,7 +111,7 @@ class BayesianStudent(Baseline):
 
     def _search(self, growth: Growth, most: int) -> None:
         """Message passing is quicker where it applies, and leaves the candidates only the last few features."""
-        if not self.input_departure_ and growth.seek(most):
+        if not self.input_departure_ and growth.seek(most, int(self.patience)):
             growth.grow(most, int(self.patience), thorough=True)
         else:
             growth.grow(most, int(self.patience) * growth.haste)  # shorter searches must not mean giving up sooner

@@ -11,7 +11,7 @@ from bayes_fl.model import Activation, Network, get_activation, refit
 from bayes_fl.numerics import Blocks, ThreadMap, block_size, to_blocks, unit_rows
 from bayes_fl.search._candidates import CANDIDATES, Candidates, Proposals
 from bayes_fl.search._evidence import Kernel
-from bayes_fl.search._messages import SEEKERS, seek
+from bayes_fl.search._messages import DIRECT, ROAMING, SEEKERS, Manner, seek
 from bayes_fl.search._network_chain import MIN_NOISE, NetworkChain, with_units
 from bayes_fl.search._work import Work
 
@@ -23,7 +23,8 @@ _TRUSTED = 5.0  # nats of evidence
 _QUICK, _THOROUGH = 8, 32  # draws of one search; half as many if the linear term leads it
 SETTLING = 16  # draws of the network after a change
 _BURN_IN = 8
-_SEEKS = 3  # in a row that bring nothing, before the candidates take over
+_SEEKS = 2  # direct ones in a row that bring nothing, before the seekers roam
+_ROAMS = 3  # of each chain's seekers, whose finds are sampled together
 _CLEAR = 2.5  # times the freezing ratio, from which a feature is taken out of the residual before it is sampled
 
 
@@ -76,16 +77,18 @@ class Growth:
         self.stages: list[Stage] = []
         self._trusted = 0
 
-    def seek(self, most: int) -> bool:
+    def seek(self, most: int, patience: int) -> bool:
         """Add the features that message passing finds, for inputs from N(0, I). False if the activation has no lead."""
         if not self._has_lead:
             return False
         rngs = self._rng.spawn(CHAINS)
-        idle, record = 0, 0
-        while idle < _SEEKS and self._has_room(most):
-            count = self._try(self._pursue(most - len(self._known), rngs))
-            idle = 0 if count > record else idle + 1
-            record = max(record, count)
+        record = 0
+        for propose, tries in ((self._pursue, _SEEKS), (self._roam, patience)):
+            idle = 0
+            while idle < tries and self._has_room(most):
+                count = self._try(propose(most - len(self._known), rngs))
+                idle = 0 if count > record else idle + 1
+                record = max(record, count)
         return True
 
     def grow(self, most: int, patience: int, thorough: bool = False) -> None:
@@ -206,9 +209,7 @@ class Growth:
         n, d = self._X.shape
         residual, linear, directions = self._residual, self._linear, self._known
         while len(directions) - len(self._known) < room and not self.work.is_spent:
-            sought = self._each(partial(seek, self._activation, *self._to_search(residual, linear)), rngs)
-            self.work.add(sum(one.rounds for one in sought), SEEKERS)
-            pooled = np.vstack([directions, *(one.directions for one in sought)])
+            pooled = np.vstack([directions, self._sought(residual, linear, DIRECT, rngs)])
             if not len(new := pooled[_distinct(pooled, len(directions), _SAME)]):
                 break
             directions = np.vstack([directions, new])
@@ -221,6 +222,18 @@ class Growth:
         for chain in self.chains:  # the weaker new units would melt in the noise that the stronger ones now explain
             chain.noise_var = max(min(chain.noise_var, residual.var()), MIN_NOISE)
         return directions[len(self._known) :][:room]
+
+    def _roam(self, room: int, rngs: list[np.random.Generator]) -> np.ndarray:
+        found = [self._sought(self._residual, self._linear, ROAMING, rngs) for _ in range(_ROAMS)]
+        pooled = np.vstack([self._known, *found])
+        return pooled[_distinct(pooled, len(self._known), _SAME)][:room]
+
+    def _sought(
+        self, residual: np.ndarray, linear: np.ndarray, manner: Manner, rngs: list[np.random.Generator]
+    ) -> np.ndarray:
+        each = self._each(partial(seek, self._activation, *self._to_search(residual, linear), manner), rngs)
+        self.work.add(sum(one.rounds for one in each), SEEKERS)
+        return np.vstack([one.directions for one in each])
 
     def _propose(self, draws: int) -> np.ndarray:
         """New directions by candidates, the most promising first. Those that sat on one start afresh."""

@@ -24,13 +24,21 @@ from bayes_fl.numerics import COMPILER_OPTIONS, Blocks, matmul, unit_rows
 from bayes_fl.search._evidence import Kernel
 
 SEEKERS = 16  # in one chain's thread
-_STRENGTHS = (1.5, 2.0)  # the range of their signal-to-noise ratios, over that at which a sampled row freezes
-_NUDGES = (0.1, 0.2)  # the range of the random field's norm
-_NUDGED_ROUNDS, _MOST_ROUNDS = 6, 20
 _LONGEST_LEAD = 0.4
 _DEGREE = 7  # of the Hermite series for S
 _CAUGHT = 0.65  # the q from which a seeker holds a feature; on noise it stays below about 0.5
 _AT_REST = 0.05  # the length of a round's change in m
+
+
+class Manner(NamedTuple):
+    strengths: tuple[float, float]  # the range of signal-to-noise ratios, over that at which a sampled row freezes
+    nudges: tuple[float, float]  # the range of the random field's norm
+    nudged_rounds: int
+    most_rounds: int
+
+
+DIRECT = Manner((1.5, 2.0), (0.1, 0.2), 6, 20)  # for features that the lead points to
+ROAMING = Manner((1.0, 1.7), (0.15, 0.4), 10, 40)  # for the last ones, which a seeker must come upon
 
 
 class Sought(NamedTuple):
@@ -38,24 +46,34 @@ class Sought(NamedTuple):
     rounds: int  # passes over the data
 
 
-def seek(activation: Activation, residual: Blocks, lead: np.ndarray, rng: np.random.Generator) -> Sought:
+def seek(
+    activation: Activation, residual: Blocks, lead: np.ndarray, manner: Manner, rng: np.random.Generator
+) -> Sought:
     """The `residual` has unit variance, and `lead` is the expected direction of a feature for each unit of readout."""
     n, d = int(residual.n), lead.size
-    snr = Kernel(activation).freezing * rng.uniform(*_STRENGTHS, (SEEKERS, 1))
+    snr = Kernel(activation).freezing * rng.uniform(*manner.strengths, (SEEKERS, 1))
     readouts = np.sqrt(snr * d / n)
     priors = readouts * lead
     priors *= _LONGEST_LEAD / np.maximum(np.linalg.norm(priors, axis=1, keepdims=True), _LONGEST_LEAD)
-    nudges = rng.uniform(*_NUDGES, (SEEKERS, 1)) * unit_rows(rng.standard_normal((SEEKERS, d)))
+    nudges = rng.uniform(*manner.nudges, (SEEKERS, 1)) * unit_rows(rng.standard_normal((SEEKERS, d)))
     blocks = 1 << math.ceil(math.log2(max(16, n / residual.y.shape[1])))  # so that many n share a compilation
     arrays = (np.asarray(values, np.float32) for values in (readouts, priors, nudges))
-    rounds, means, caught = map(np.asarray, _iterate(activation, blocks, residual, *arrays))
+    counts = manner.nudged_rounds, manner.most_rounds
+    rounds, means, caught = map(np.asarray, _iterate(activation, blocks, residual, *arrays, *counts))
     held = means[caught].astype(float)
     return Sought(unit_rows(held[np.argsort(-np.sum(held**2, axis=1))]), int(rounds))
 
 
 @partial(jax.jit, static_argnames=("activation", "blocks"), compiler_options=COMPILER_OPTIONS)
 def _iterate(
-    activation: Activation, blocks: int, residual: Blocks, readouts: Array, priors: Array, nudges: Array
+    activation: Activation,
+    blocks: int,
+    residual: Blocks,
+    readouts: Array,
+    priors: Array,
+    nudges: Array,
+    nudged_rounds: int,
+    most_rounds: int,
 ) -> tuple[Array, Array, Array]:
     """The rounds made, each seeker's m, and whether it holds a feature. It ends once a quarter rest on one."""
     d, size = priors.shape[1], residual.y.shape[1]
@@ -81,14 +99,14 @@ def _iterate(
     def one_round(state: tuple[Array, ...]) -> tuple[Array, ...]:
         done, before, _, pulls = state
         field, pulls = data_field(before, pulls)
-        field += d * (priors + nudges * (done < _NUDGED_ROUNDS)) / prior_variances
+        field += d * (priors + nudges * (done < nudged_rounds)) / prior_variances
         precisions = (d + jnp.sqrt(d**2 + 4 * _squared_norms(field))) / 2  # those that keep a row on the sphere
         means = field / precisions
         resting = (_squared_norms(means) > _CAUGHT) & (_squared_norms(means - before) < _AT_REST**2)
         return done + 1, means, resting[:, 0], pulls
 
     def goes_on(state: tuple[Array, ...]) -> Array:
-        return (state[0] < _MOST_ROUNDS) & (jnp.sum(state[2]) < SEEKERS // 4)
+        return (state[0] < most_rounds) & (jnp.sum(state[2]) < SEEKERS // 4)
 
     start = jnp.int32(0), priors + nudges, jnp.zeros(SEEKERS, bool), jnp.zeros((blocks, SEEKERS, size), jnp.float32)
     rounds, means, _, _ = jax.lax.while_loop(goes_on, one_round, start)
