@@ -41,6 +41,16 @@ def test_intervals_cover_fresh_labels(student, level):
     assert stats.binomtest(int(covered.sum()), 1000, level).pvalue > 1e-3
 
 
+def test_a_budget_ends_the_search_and_returns_the_best_so_far():
+    whole, cut, least = (BayesianStudent(budget=budget).fit(X, Y) for budget in (None, 600, 1))
+    passes = [fitted.history_["epoch"][-1] for fitted in (whole, cut, least)]
+    assert passes[0] > 2 * passes[1] and passes[2] < passes[1] < 1.25 * 600
+    assert cut.recommended_width_ == features_found(cut.components_, TEACHER) > least.recommended_width_
+    assert exact_error(cut.network_, TEACHER) < exact_error(least.network_, TEACHER) < Y.var()
+    assert cut.snapshots_[0][0] == whole.snapshots_[0][0] and cut.snapshots_[-1][1] is cut.network_
+    assert np.all(np.diff(whole.history_["flops"]) > 0)
+
+
 def test_shuffled_labels_give_no_feature(student):
     fitted = clone(student).fit(X, np.random.default_rng(0).permutation(Y))
     assert fitted.recommended_width_ == 0 and fitted.components_.shape == (0, 30)

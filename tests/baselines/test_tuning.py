@@ -2,11 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse, stats
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.linear_model import Lasso, LinearRegression, Ridge
+from sklearn.linear_model import ElasticNet, Lasso, LinearRegression, Ridge
 from sklearn.model_selection import GridSearchCV, ShuffleSplit
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -81,6 +81,50 @@ def test_a_choice_at_the_edge_warns(values, edge):
         tune(Ridge(), X, Y, {"alpha": values})
 
 
+@pytest.mark.parametrize("values", [[0.1, 1], [1e5, 1e4]])
+def test_an_extended_grid_finds_what_the_wide_grid_does(values):
+    tuning = tune(Ridge(), X, Y, {"alpha": values}, seed=3, extend=True)
+    assert tuning.chosen == tune(Ridge(), X, Y, {"alpha": np.logspace(-1, 5, 7)}, seed=3).chosen
+    assert not tuning.warnings
+
+
+def test_an_extension_has_a_limit_and_may_leave_a_settings_range():
+    with pytest.warns(UserWarning, match="alpha, 32, is the largest"):
+        assert len(tune(Ridge(), X, Y, {"alpha": [1, 2]}, seed=3, extend=True).trials) == 2 + 4
+    tuning = tune(ElasticNet(alpha=0.3), X, 5 * X[:, 0], {"l1_ratio": [0.5, 1.0]}, extend=True)
+    assert tuning.chosen == {"l1_ratio": 1} and "l1_ratio" in tuning.trials[-1]["failure"]
+
+
+@pytest.mark.filterwarnings("ignore:Widen")
+@pytest.mark.parametrize(("enough", "chosen"), [(10, None), (30, 30), (1000, 90)])
+def test_training_is_lengthened_while_that_helps(enough, chosen):
+    class Creeping(BaseEstimator):
+        def __init__(self, slope=1, steps=10):
+            self.slope, self.steps = slope, steps
+
+        def lengthened(self, factor):
+            return {"steps": factor * self.steps}
+
+        def fit(self, X, y):
+            return self
+
+        def predict(self, X):
+            return self.slope * min(1, self.steps / enough) * X[:, 0]
+
+    assert tune(Creeping(), X, X[:, 0], {"slope": [1]}, extend=True).chosen.get("steps") == chosen
+
+
+@pytest.mark.filterwarnings("ignore:Widen")
+def test_adam_that_is_too_slow_for_its_epochs_is_trained_longer_unless_they_were_given():
+    teacher, X, y = Problem(d=10, k=3, n=500, noise_var=0.01).draw()
+    slow = Adam(6, learning_rate=1e-4, adaptive_decay=0.03)
+    longer, given = (
+        tune(one, X, y, {"momentum": [0.9]}, extend=True) for one in (slow, clone(slow).set_params(epochs=500))
+    )
+    assert longer.chosen["epochs"] == longer.estimator.protocol_.epochs > 500 and "epochs" not in given.chosen
+    assert exact_error(longer.estimator.network_, teacher) < exact_error(given.estimator.network_, teacher)
+
+
 @pytest.mark.parametrize("count", [1, 6, 7, 9, 18, 27, 100, 243])
 def test_any_space_costs_at_most_six_fits_and_no_trial_is_scored_on_its_own_samples(count):
     sizes = []
@@ -120,7 +164,7 @@ def test_trials_of_adam_are_short_and_the_last_fit_is_whole(monkeypatch):
     fits, resumed, fit, fit_from = [], [], Adam.fit, Adam.fit_from
     monkeypatch.setattr(Adam, "fit", lambda self, X, y: fits.append((self.epochs, len(X))) or fit(self, X, y))
     monkeypatch.setattr(Adam, "fit_from", lambda *given: resumed.append(given[:2]) or fit_from(*given))
-    tune(Adam(6, epochs=90), *Problem(d=10, k=3, n=1500, noise_var=0.01).draw()[1:])
+    tune(Adam(6, epochs=90), *Problem(d=10, k=3, n=1500, noise_var=0.01).draw()[1:], extend=False)
     assert [samples for _, samples in fits] == [1200] * (20 + 7 + 3) + [1500] and fits[-1][0] == 90
     assert sum(epochs * samples for epochs, samples in fits) < 6.2 * 90 * 1500  # each fit rounds up to a whole epoch
     assert len(resumed) == 7 + 3 + 1

@@ -43,7 +43,7 @@ def test_a_tiny_version(name, tmp_path):
         config["problem"]["n"] = [30, 60]  # so few that some feature is marginal
     for method in config["methods"]:
         shrink(method.get("problem", {}))
-        method |= QUICKER.get(method["name"], {})
+        method |= {} if method.get("online") else QUICKER.get(method["name"], {})
         method |= {"tune": {"learning_rate": [0.01, 0.1]}} if method.get("tune") else {}
         method |= {"seeds": min(2, method["seeds"])} if "seeds" in method else {}
         method |= {"width": ["k", 2]} if isinstance(method.get("width"), list) else {}

@@ -53,6 +53,20 @@ def test_the_row_records_the_choice_and_is_that_of_a_fit_with_it():
     assert (untuned["error"], untuned["tuned"]) == (row["error"], None)
 
 
+def test_a_table_is_extended_on_request():
+    row = fit_one(PROBLEM, RIDGE, {"tune": {"alpha": [1e5, 1e4], "extend": True}}, "theory", False)
+    assert json.loads(row["tuned"])["alpha"] < 1e4
+
+
+def test_a_tuned_curve_owes_the_work_of_the_search():
+    plain, tuned = (
+        fit_one(PROBLEM, "adam", {"epochs": 9} | more, "theory", False) for more in ({}, {"tune": {"extend": False}})
+    )
+    fits = 1 + sum(trial["share"] for trial in tuned["details"]["trials"])
+    assert len(tuned["details"]["trials"]) == 20 + 7 + 3
+    assert tuned["curve"]["flops"][-1] == pytest.approx(fits * plain["curve"]["flops"][-1], rel=0.15)  # it validates
+
+
 def test_the_choice_does_not_depend_on_the_teacher(monkeypatch):
     """Against a silent teacher, the largest penalty would have the least error."""
     (teacher, X, y), settings = PROBLEM.draw(), {"tune": {"alpha": [1, 1e6]}}
