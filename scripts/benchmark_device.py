@@ -15,7 +15,8 @@ import jax
 
 from baselines import Adam
 from bayes_fl import exact_error, sample
-from scripts._measure import PAPER, describe_machine
+from scripts.common.problems import PAPER
+from scripts.common.timing import describe_machine
 
 SPARSE = replace(PAPER, n=40_000, noise_var=0.01, readout="power:1", remove_linear=False)
 JOBS: dict[str, dict[str, Any]] = {

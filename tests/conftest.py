@@ -1,8 +1,10 @@
+import multiprocessing
 import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -11,9 +13,12 @@ from threadpoolctl import threadpool_limits
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=300, database=None)
 settings.load_profile("seeded")
 
-# The commands and workers that the tests start compile the same programs again and again.
-_COMPILED = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
-os.environ |= {"JAX_COMPILATION_CACHE_DIR": _COMPILED.name, "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.1"}
+# All processes of one run of the tests share their compiled code.
+if "PYTEST_XDIST_WORKER" not in os.environ:
+    _COMPILED = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+    os.environ |= {"JAX_COMPILATION_CACHE_DIR": _COMPILED.name, "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.03"}
+
+_PRELOADED = ["arviz_stats", "blackjax", "optax", "pandas", "scipy.stats", "sklearn.linear_model", "xarray"]
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -26,6 +31,21 @@ def pytest_xdist_setupnodes():
 def one_thread_in_each_worker():
     """Workers that each take every core for matrix products slow one another many times over."""
     with threadpool_limits(1 if "PYTEST_XDIST_WORKER" in os.environ else None):
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def workers_that_start_at_once():
+    """A sweep's workers are forked from one process that has imported the libraries, and has run nothing.
+
+    A new process would spend most of a small sweep on imports. The installed command still spawns its own.
+    """
+    from evaluation.sweep import _workers
+
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(_PRELOADED)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_workers, "multiprocessing", SimpleNamespace(get_context=lambda _: context))
         yield
 
 

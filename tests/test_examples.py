@@ -100,7 +100,7 @@ def test_the_example_config():
 
 @pytest.mark.slow
 def test_own_estimators_enter_a_comparison(tmp_path):
-    subprocess.run([sys.executable, ROOT / "scripts/own_estimator.py", "out"], cwd=tmp_path, check=True)
+    subprocess.run([sys.executable, ROOT / "examples/own_estimator.py", "out"], cwd=tmp_path, check=True)
     table = pd.read_csv(tmp_path / "out/results.csv")
     assert {"own_estimator:SingleIndex", "sklearn.neural_network:MLPRegressor"} < set(table["method"])
     assert (table["ratio"] > 1).all() and (table["features_found"] >= 1).all()

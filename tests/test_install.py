@@ -73,7 +73,7 @@ def test_an_installed_copy_runs_a_sweep_outside_the_checkout(route, tmp_path, ru
 def test_a_pytorch_script_is_scored_by_an_installed_copy(tmp_path, run):
     command = install("wheel", tmp_path, run) / "bin/bayes-fl"
     run(command, "tasks", "--export", "data")
-    run(sys.executable, shutil.copy(ROOT / "scripts/torch_entry.py", tmp_path), "data", "predictions")
+    run(sys.executable, shutil.copy(ROOT / "examples/torch_entry.py", tmp_path), "data", "predictions")
     rows = {row["name"]: row for row in json.loads(run(command, "leaderboard", "predictions", "--json"))["rows"]}
     print(run(command, "score", "predictions"))
     assert 1 < rows["A PyTorch perceptron"]["score"] < rows["Ridge"]["score"]

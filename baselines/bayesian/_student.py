@@ -33,6 +33,8 @@ class BayesianStudent(Baseline):
             together. By default 2d/3, or none if the activation has next to no second Hermite coefficient.
         budget: About the most passes over the data, by both chains together. The search ends after three quarters of
             them, and the rest draw from the network found so far. By default there is no limit.
+        activation: A built-in name, a `package.module:function` path or a JAX function.
+        random_state: Seeds all that is random in a fit.
 
     Attributes:
         network_: The mean of `draws_`, as one wide network with a linear term.

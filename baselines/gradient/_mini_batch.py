@@ -69,6 +69,10 @@ class MiniBatch(Baseline):
         readout_init: `zero`, or `equal` for width^(-1/2).
         shuffle: Shuffle the samples once, and begin each epoch at a random batch. PyTorch's loaders shuffle anew.
         standardize: Train on X and y scaled to unit size, and fit an intercept.
+        activation: A built-in name, a `package.module:function` path or a JAX function.
+        learning_rate: The first one, from which the `schedule` decays.
+        epochs: Passes over the data.
+        random_state: Seeds all that is random in a fit.
 
     Attributes:
         network_: The fitted network, whose first rows at unit norm are `components_`.
@@ -134,11 +138,11 @@ class MiniBatch(Baseline):
         return {name: values for name, values in space.items() if getattr(self, name) is None}
 
     def shortened(self, share: float) -> dict[str, int]:
-        """The settings of a fit that costs this share of a whole one."""
+        """The settings of a fit that costs this `share` of a whole one."""
         return {"epochs": math.ceil(share * self.check_settings().epochs)}
 
     def lengthened(self, factor: float) -> dict[str, int]:
-        """The settings of a fit that is this many times as long, or none if `epochs` was given."""
+        """The settings of a fit that is `factor` times as long, or none if `epochs` was given."""
         return self.shortened(factor) if self.epochs is None else {}
 
     def fit_from(self, earlier: "MiniBatch", X: ArrayLike, y: ArrayLike) -> Self:

@@ -20,7 +20,7 @@ _FIRST_REVISION_RATES = {optax.sgd: 0.1, optax.lion: 0.003}
 class Optax(MiniBatch):
     """A student network trained by any Optax optimiser, with the start, batches and schedule of `Adam`.
 
-    It has the settings and attributes of `Adam`, except `momentum`, and these.
+    It has the settings and attributes of `Adam`, except `momentum`, and these two.
 
     Args:
         optimizer: A name from `optax` or `optax.contrib`, such as `lion` or `muon`; a function that makes a

@@ -37,6 +37,7 @@ class GAMPRIE(Baseline):
             and alternating sign, which explain all of the labels' nonlinear variance.
         damping: The share of the previous round that is kept. If the loop blows up, it starts again with more.
         max_iter: The most rounds. `n_iter_` has the number made.
+        activation: A built-in name, a `package.module:function` path or a JAX function.
     """
 
     readouts: ArrayLike | None = None

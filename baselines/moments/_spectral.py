@@ -37,6 +37,8 @@ class Spectral(Baseline):
             are, in the link's units, and finds one direction for each of the link's indices. With a link,
             `auto` means `optimal`.
         remove_linear: Regress the linear part out of the labels first, unless T is `optimal`.
+        activation: A built-in name, a `package.module:function` path or a JAX function.
+        random_state: Seeds all that is random in a fit.
     """
 
     n_components: int | None = None

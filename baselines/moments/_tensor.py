@@ -28,6 +28,8 @@ class Tensor(Baseline):
     Args:
         max_components: Stop at this many directions.
         margin: A direction must score this many times the noise level.
+        activation: A built-in name, a `package.module:function` path or a JAX function.
+        random_state: Seeds all that is random in a fit.
     """
 
     max_components: int | None = None

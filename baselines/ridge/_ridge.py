@@ -43,7 +43,14 @@ class Ridge(Baseline):
 
 @dataclass(repr=False, eq=False)
 class RandomFeatures(Baseline):
-    """Ridge regression on `width` hidden units whose rows are random and stay fixed."""
+    """Ridge regression on `width` hidden units whose rows are random and stay fixed.
+
+    Args:
+        width: The number of hidden units.
+        activation: A built-in name, a `package.module:function` path or a JAX function.
+        alpha: The penalty; by default the best by leave-one-out.
+        random_state: Seeds all that is random in a fit.
+    """
 
     width: int = 1000
     _: KW_ONLY
@@ -74,6 +81,8 @@ class KernelRidge(Baseline):
         gamma: By default the best in validation on up to 1,000 samples, kept in `gamma_`.
         max_centers: The fit is exact up to this many samples. Beyond, it is Nystroem's approximation on a
             random subset of this size, fitted to all the samples.
+        alpha: The penalty; by default the best by leave-one-out.
+        random_state: Seeds all that is random in a fit.
     """
 
     gamma: float | None = None

@@ -63,6 +63,12 @@ class Inference:
             prediction's posterior standard deviation and standard error.
         label: The start. Quote it with the numbers.
         gradients: Gradient evaluations over all chains, with the warm-up and without the search.
+        noise_var_interval, beta_interval, features_interval: The intervals of those three.
+        elpd_loo_se: The standard error of `elpd_loo`.
+        failed_checks, warning_codes: The stable codes of the `reasons` and of the `warnings`.
+        sampler: The one that ran.
+        seconds: The time that it took.
+        settings: The model and the options, as JSON values.
     """
 
     noise_var: float | None
@@ -148,13 +154,13 @@ class Inference:
         return open_in_arviz(self._content())
 
     def save(self, path: str | Path) -> None:
-        """Write a netCDF file that `arviz.from_netcdf` and `Inference.load` open."""
+        """Write a netCDF file at `path` that `arviz.from_netcdf` and `Inference.load` open."""
         write_atomically(path, self._content())
 
     @staticmethod
     def load(path: str | Path, *, model: Any = None) -> "Inference":
-        """Read a saved run. A file holds no code, so to predict with your own activation or NumPyro function, give
-        the `model` again."""
+        """Read the run at `path`. A file holds no code, so to predict with your own activation or NumPyro function,
+        give the `model` again."""
         groups = read_groups(Path(path), "a result of infer", _HEADER)
         require_version(path, groups["posterior"].attrs.get("format_version"), FORMAT_VERSION)
         stored = json.loads(groups["posterior"].attrs[_HEADER])["summary"]

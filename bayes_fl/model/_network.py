@@ -20,7 +20,15 @@ class _Weights:
 
 
 class Network(_Weights):
-    """f(x) = sum_i readouts[i] activation(rows[i] . x) + linear . x + intercept."""
+    """f(x) = sum_i readouts[i] activation(rows[i] . x) + linear . x + intercept.
+
+    Attributes:
+        rows: Of shape (units, d).
+        readouts: One for each row.
+        activation: A function of arrays.
+        linear: Of shape (d,).
+        intercept: A number.
+    """
 
     def __init__(
         self,

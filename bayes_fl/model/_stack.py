@@ -17,6 +17,9 @@ class Stack:
 
     Each inner layer is h -> (s(W h) - E s) / sd(s), for the activation s on a standard normal variable. Its inner
     products have no closed form, so its errors are measured on test inputs.
+
+    Attributes:
+        noise_var: That of the likelihood, which sets the mean label of two classes.
     """
 
     inner: tuple[np.ndarray, ...]

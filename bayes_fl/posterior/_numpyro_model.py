@@ -25,6 +25,15 @@ def numpyro_model(
     """Rows from N(0, I / their length) at the sites `inner_1`, `inner_2` and `weights`, and the labels at the site `y`.
 
     The arguments are those of a `Problem`. Two classes are given as -1 and 1, and the site has them as 0 and 1.
+
+    Args:
+        X: The inputs, of shape (n, d).
+        y: Their labels, or None to draw them.
+        readouts: One for each row of the last hidden layer.
+        activation: As for a `Problem`.
+        noise_var: The same.
+        likelihood: The same.
+        inner: The same.
     """
     function, hidden = get_activation(activation), jnp.asarray(X)
     mean = float(function.hermite[0])

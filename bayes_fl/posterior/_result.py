@@ -20,6 +20,10 @@ _SHOWN = ("error", "error_se", "error_interval", "half_gibbs_error", "half_gibbs
 class Posterior:
     """What `sample` returns and `Posterior.load` reads.
 
+    The half Gibbs error settles later than `error` does, and the verdict does not vouch for it. On one instance the two
+    differ by a share of about 1/sqrt(2 k_c d). Matching lifts the overlaps of unlearned features above 0 by chance.
+    `predict` averages up to 128 draws a chain, and with M independent draws its error is `error` times 1 + 1/M.
+
     Attributes:
         error: The error of the posterior mean, from the products of pairs of chains.
         error_se: Its Monte Carlo standard error. Variation between instances is not in it.
@@ -47,6 +51,11 @@ class Posterior:
         label: The start, and any approximation. Quote it with the numbers.
         mismatched: Whether the student's model differs from the teacher's. Its error is then exact, but no optimum.
         gradients: Gradient evaluations over all chains, warm-up included.
+        half_gibbs_error_se, overlaps_se, matched_overlaps_se, misclassification_se: Monte Carlo standard errors.
+        sampler, start: Those that were used.
+        collapsed_features: How many `collapse_tail` treated as noise.
+        seconds: The time that it took.
+        settings: The problem and the options, as JSON values.
     """
 
     error: float
@@ -138,12 +147,12 @@ class Posterior:
         return [self._model.network(rows) for chain in self._reservoir for rows in chain]
 
     def save(self, path: str | Path) -> None:
-        """Write a netCDF file that `arviz.from_netcdf` and `Posterior.load` open."""
+        """Write a netCDF file at `path` that `arviz.from_netcdf` and `Posterior.load` open."""
         write_atomically(path, file_content(self))
 
     @staticmethod
     def load(path: str | Path, *, activation: ActivationLike | None = None) -> "Posterior":
-        """Read a saved run. A file holds no code, so `predict` needs your own `activation` given again."""
+        """Read the run at `path`. A file holds no code, so `predict` needs your own `activation` given again."""
         from bayes_fl.posterior._storage import read
 
         return Posterior(**read(Path(path), activation))

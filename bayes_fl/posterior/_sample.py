@@ -34,6 +34,7 @@ def sample(
     `max_rhat` asks for a few long chains instead, which run until they pass R-hat and ESS.
 
     Args:
+        problem: Its seed determines the instance.
         progress: Show a progress bar on standard error.
         checkpoint: A file that the run is saved to as it goes. A later call continues from it, also with
             a larger budget or tighter criteria.

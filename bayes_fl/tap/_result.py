@@ -30,6 +30,8 @@ class Tap:
         free_energies: Of its learned state less its unlearned state, in nats: negative if it is learned. Beyond
             5 nats either way they are rough.
         evaluations: Of the free energy and its gradient. Each is one pass over the data.
+        seconds: The time that it took.
+        settings: The problem and the options, as JSON values.
     """
 
     error: float

@@ -24,6 +24,7 @@ def solve_tap(problem: Problem, *, progress: bool = False) -> Tap:
     Raises `NoTheoryError` unless the activation has c_2 = 0 and the inputs are white.
 
     Args:
+        problem: Its seed determines the instance.
         progress: Show a progress bar on standard error.
     """
     began = time.monotonic()

@@ -26,7 +26,13 @@ class Teacher(Protocol):
 
 
 class Instance(NamedTuple):
-    """A teacher with its training inputs (float32) and noisy labels (float64)."""
+    """A teacher with its training inputs (float32) and noisy labels (float64).
+
+    Attributes:
+        teacher: The network that made the labels.
+        X: The inputs, of shape (n, d).
+        y: Their labels.
+    """
 
     teacher: Any  # a Network or a Stack, unless it is an IndexProblem's
     X: np.ndarray

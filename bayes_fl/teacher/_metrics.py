@@ -37,7 +37,12 @@ class ErrorParts(NamedTuple):
 
 
 def exact_error(student: AnyNetwork, teacher: AnyNetwork) -> float:
-    """E (student(x) - teacher(x))^2 over the teacher's inputs: with no test set, or over real held-out rows."""
+    """E (student(x) - teacher(x))^2 over the teacher's inputs: with no test set, or over real held-out rows.
+
+    Args:
+        student: A `Network`, such as an estimator's `network_`.
+        teacher: From `Problem.teacher` or `Problem.draw`. It knows the law of its inputs.
+    """
     if not (isinstance(student, Network) and isinstance(teacher, Network)):
         raise InputError(
             "An exact error needs two networks of one hidden layer, such as an estimator's network_ and "
@@ -55,6 +60,12 @@ def monte_carlo_error(
     """The same error for any predictor, as (value, standard error), on inputs apart from all training data.
 
     With real inputs those are the held-out rows, whatever `samples` and `seed` are.
+
+    Args:
+        predict: A function from inputs of shape (samples, d) to their predictions.
+        teacher: From `Problem.teacher` or `Problem.draw`. It knows the law of its inputs.
+        samples: The number of test inputs.
+        seed: Determines them.
     """
     require_teacher(teacher)
     if not callable(predict):
@@ -100,12 +111,22 @@ def predictions_on(predict: Callable[[Any], ArrayLike], teacher: Teacher, blocks
 
 
 def matched_overlaps(rows: ArrayLike, teacher: Teacher) -> np.ndarray:
-    """Each feature's absolute cosine with its row in the best one-to-one matching; 0 if it gets no row."""
+    """Each feature's absolute cosine with its row in the best one-to-one matching; 0 if it gets no row.
+
+    Args:
+        rows: The student's, of shape (units, d).
+        teacher: From `Problem.teacher` or `Problem.draw`. It knows the law of its inputs.
+    """
     return match(_absolute_cosines(rows, teacher))
 
 
 def features_found(rows: ArrayLike, teacher: Teacher) -> int:
-    """The number of features with which some row has an absolute cosine above 0.7."""
+    """The number of features with which some row has an absolute cosine above 0.7.
+
+    Args:
+        rows: The student's, of shape (units, d).
+        teacher: From `Problem.teacher` or `Problem.draw`. It knows the law of its inputs.
+    """
     return int(found_mask(rows, teacher).sum())
 
 

@@ -41,6 +41,9 @@ class Problem:
     """Noisy labels of f = sum_i v_i s(w_i . x), for n inputs x of dimension d and k features w_i.
 
     Args:
+        d: The input dimension.
+        k: The number of features.
+        n: The number of samples.
         noise_var: Variance of the Gaussian label noise. With another likelihood, the square of its scale.
         activation: s, as a built-in name, a `package.module:function` path or a JAX function.
         readout: v, as `power:B`, `exp:L`, `linear:A:B`, `constant`, `gaussian`, `rademacher`, `file:PATH` or k

@@ -17,6 +17,7 @@ class Theory:
     """The Bayes-optimal student in the limit of large d.
 
     Attributes:
+        problem: The problem that it is for.
         error: The Bayes-optimal error without the linear part: `estimation_error` plus `unlearned_error`.
         unlearned_error: What degrees 3 and up of the features beyond k_c leave.
         linear_error: The cost of learning the linear part. `total_error` adds it, and is what a ratio divides by.

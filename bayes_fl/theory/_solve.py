@@ -39,6 +39,10 @@ def solve_theory(problem: Problem, *, target_error: float | None = None) -> Theo
 
     Raises `NoTheoryError` for a linear activation, and for one with c_2 != 0 unless the inputs are white. A deep
     teacher needs c_1 = c_2 = 0 and white inputs.
+
+    Args:
+        problem: Its seed plays no part.
+        target_error: The total error to reach.
     """
     require_theory(problem)
     if target_error is not None:

@@ -30,6 +30,7 @@ def measure_width(problem: Problem, *, progress: bool = False, **options: Any) -
     It uses the teacher's rows, and nothing of the theory's k_c or thresholds.
 
     Args:
+        problem: Its seed determines the instance.
         progress: Show a progress bar on standard error.
         tolerance: Stop when the mean count of learned features has this standard error (0.4).
         budget: Gradients over all chains; by default 60,000 to 300,000, by size, and more for a longer dwell.

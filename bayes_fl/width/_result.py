@@ -24,6 +24,10 @@ _COARSE = 4  # bins of the estimator in one bin of a reported profile
 class Width:
     """What `measure_width` returns. A draw holds a feature if some row has a cosine above 0.5 with it.
 
+    Any row may hold any feature, so k_c is only a count, and the learned features need not be the strongest. Its
+    interval leaves out the scatter between teachers. `k_lower` and `k_upper` are from two chains each, after 2,000
+    gradients. Where features come and go freely they are single draws, and can fall on the wrong side of `k_c`.
+
     Attributes:
         k_c: The median number of features that a draw holds at equilibrium.
         k_c_interval: Its 90% interval, which covers both the posterior's own fluctuations and the errors below.
@@ -37,6 +41,10 @@ class Width:
             to first order. `lag` is the mean over the marginal features.
         profiles: For each measured feature, counted from 1, its free energy at each of `profile_overlaps`.
         converged: Whether every check passed; `reasons` lists those that did not, and `failed_checks` their codes.
+        warnings: Cautions that do not fail the verdict. `warning_codes` has their codes.
+        gradients: Gradient evaluations over all chains.
+        seconds: The time that it took.
+        settings: The problem and the options, as JSON values.
     """
 
     k_c: int

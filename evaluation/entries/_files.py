@@ -31,6 +31,7 @@ def export_tasks(folder: str | Path, tasks: str | Iterable[str] | None = None) -
     """Write `NAME-SEED.npz` for each instance, with `X`, `y` and `X_test`, and return the files.
 
     Args:
+        folder: It is made if need be.
         tasks: The names of some tasks; by default all.
     """
     files = []

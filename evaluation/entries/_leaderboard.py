@@ -38,6 +38,7 @@ def leaderboard(folders: str | Path | Iterable[str | Path] = (), *, compare: str
     """Rank the methods in these folders, of predictions or of `benchmark`, among our baselines.
 
     Args:
+        folders: Your entries; by default none.
         compare: The name of the method that all others are compared with, instance by instance. By default it is
             the first of yours, or else the leader.
     """

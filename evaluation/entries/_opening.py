@@ -15,6 +15,9 @@ def score_predictions(folder: str | Path) -> Score:
     """Score the files `NAME-SEED.npy`, which hold predictions on each instance's `X_test`.
 
     The folder that `benchmark` wrote can be scored too. A file that is missing or unusable is named in `warnings`.
+
+    Args:
+        folder: It holds the predictions, and perhaps `method.json`.
     """
     first, *others = open_submissions(folder)
     if others:

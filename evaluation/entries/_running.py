@@ -41,6 +41,7 @@ def benchmark(
         label: Its name on the leaderboard; by default the method with its settings.
         jobs: Worker processes; by default as many as the cores and the memory allow.
         scheduler: The address of a Dask scheduler to use instead.
+        progress: Show a progress bar on standard error.
     """
     from evaluation.report import write_report
 

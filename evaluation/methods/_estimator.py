@@ -43,6 +43,8 @@ class Estimator(Method):
         own_activation: Where the teacher has a link, it keeps its activation.
         white_inputs: It refuses a problem whose inputs are not N(0, I).
         plain_teacher: It refuses a problem with inner layers, or with noise that is not Gaussian.
+        dtype: That in which it computes, if it is known, for the cell's record.
+        on_device: Whether it runs on JAX's device, and not always on the CPU.
     """
 
     name: str

@@ -43,6 +43,12 @@ def score(estimator: Any, teacher: Any, *, seed: int = 0, X: ArrayLike | None = 
     With two classes there are also the `misclassification` and the `log_loss`, and a classifier is scored by its
     probabilities. With a deep teacher there are `layer_overlaps`, and only a student as deep can find its features.
     With `snapshots_`, pairs of an epoch and a model, the `curve` has their scores too.
+
+    Args:
+        estimator: Anything fitted that has `predict`.
+        teacher: From `Problem.teacher` or `Problem.draw`. It knows the law of its inputs.
+        seed: Determines the test inputs.
+        X: Test inputs of your own.
     """
     require_teacher(teacher)
     if not hasattr(estimator, "predict"):

@@ -4,6 +4,7 @@ from bayes_fl.utils import lazy_door
 
 if lazy_door(__name__):
     from evaluation.report._canvas import ERROR, SHIFTED, Drawing, plot_means, spread_out
+    from evaluation.report._digits import with_error
     from evaluation.report._error import plot_errors
     from evaluation.report._latex import plain_tabular
     from evaluation.report._layout import set_title

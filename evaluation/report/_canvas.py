@@ -22,7 +22,14 @@ SHIFTED = " Points that would hide one another are moved a little sideways."
 
 
 class Drawing(NamedTuple):
-    """A Matplotlib figure as the report shows it, with an optional table below."""
+    """A Matplotlib figure as the report shows it, with an optional table below.
+
+    Attributes:
+        figure: From `results.new_figure`.
+        title: Its heading.
+        caption: The text below it.
+        table: A DataFrame, or None.
+    """
 
     figure: Figure
     title: str

@@ -30,8 +30,8 @@ def draw(results: Results) -> Drawing | None:
         _plot_times(right, emergence_times(family.rows))
         set_title(left, family.title)
     caption = (
-        "Left: the first seed, where a feature's overlap is its largest squared cosine with a unit. Right: for every "
-        "seed, the n from which it stays above 0.5. The exponent of that n in 1/v is a mean over seeds with its 95% "
+        "Left: the first seed, where a feature's overlap is its largest absolute cosine with a unit. Right: for every "
+        "seed, the n from which it stays above 0.7. The exponent of that n in 1/v is a mean over seeds with its 95% "
         "interval. Features that never emerge are left out, which lowers it if they are many."
     )
     return Drawing(figure, "Features emerge one by one", caption, pd.DataFrame(map(_exponent, families)))

@@ -22,10 +22,11 @@ def draw(results: Results) -> Drawing | None:
         return None
     figure, each = results.panels(families)
     for ax, family in each:
+        named: set[float] = set()  # a width is named once, since the curves of all methods end close together
         for series, rows in family.rows.groupby("series", sort=False):
             colour = results.group_style(str(series))["color"]
             if rows["name"].nunique() > 1:
-                _plot_members(ax, rows, colour)
+                _plot_members(ax, rows, colour, named)
             held = "" if "steps" in rows["curve"].iloc[0] else f", $n$ = {rows['n'].max():,}"
             plot_band(ax, frontier(rows), f"{series}{held}", colour, linewidth=1.6)
         ax.set(xlabel="floating-point operations", ylabel=ERROR)
@@ -46,13 +47,14 @@ def frontier(rows: pd.DataFrame) -> pd.DataFrame:
     return on_grid(rows, "flops", grid=grid).cummin().T.groupby(level=0).min().T
 
 
-def _plot_members(ax: Axes, rows: pd.DataFrame, colour: Any) -> None:
+def _plot_members(ax: Axes, rows: pd.DataFrame, colour: Any, named: set[float]) -> None:
     for name, own in rows.groupby("name", sort=False):
         mean = on_grid(own, "flops").mean(axis=1)
         ax.plot(mean, color=colour, linewidth=0.5, alpha=0.7, label=f"_{name}")
-        if rows["width"].nunique() > 1:
+        if rows["width"].nunique() > 1 and (width := own["width"].iloc[0]) not in named:
+            named.add(width)
             end, offset = (mean.index[-1], mean.iloc[-1]), {"xytext": (2, 0), "textcoords": "offset points"}
-            ax.annotate(f"{own['width'].iloc[0]:.0f}", end, color=colour, fontsize="x-small", va="center", **offset)
+            ax.annotate(f"{width:.0f}", end, color=colour, fontsize="x-small", va="center", **offset)
 
 
 def _exponents(family: Panel) -> Iterator[dict[str, Any]]:

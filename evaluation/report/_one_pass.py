@@ -27,7 +27,7 @@ def draw(results: Results) -> Drawing | None:
         for x, xlabel in (("n", SEEN), ("steps", "steps")):
             set_title(ax := next(panels), family.title)
             for name, rows in family.rows.groupby("name", sort=False):
-                plot_band(ax, on_grid(rows, x), str(name), results.style(str(name))["color"])
+                plot_band(ax, on_grid(rows, x), str(name), results.group_style(rows["series"].iloc[0])["color"])
             if x == "n" and (optimum := _optimum(family.rows)) is not None:
                 ax.plot(optimum, color=ink(), label="Bayes-optimal (theory)")
             ax.set(xlabel=xlabel, ylabel=ERROR)

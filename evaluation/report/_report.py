@@ -24,7 +24,11 @@ _CONFIG, _LATEX = "reproduce.toml", "tables/results.tex"
 
 
 def write_report(folder: str | Path) -> Path:
-    """Write the table, figures and report from what the folder holds now, and return the report's path."""
+    """Write the table, figures and report from what the folder holds now, and return the report's path.
+
+    Args:
+        folder: The run's.
+    """
     store = Store(folder)
     written = None
     while True:  # another shard may finish, or another config begin, while this one writes

@@ -26,6 +26,9 @@ def load_results(folder: str | Path) -> pd.DataFrame:
     """A run's table, finished or not: the columns of results.csv, then overlaps, training curves and details.
 
     It displays only its main columns. `table.columns` lists them all, and any that you select are displayed.
+
+    Args:
+        folder: The run's.
     """
     store = Store(folder)
     manifest = store.manifest()

@@ -40,6 +40,7 @@ def run(
         jobs: Worker processes; by default as many as the cores and the memory allow.
         scheduler: The address of a Dask scheduler to use instead.
         shard: `I/N` computes only the I-th of N parts, counting from 1.
+        progress: Show a progress bar on standard error.
     """
     from evaluation.report import write_report
     from evaluation.store import load_results

@@ -84,7 +84,9 @@ def test_a_choice_at_the_edge_warns(values, edge):
 @pytest.mark.parametrize("values", [[0.1, 1], [1e5, 1e4]])
 def test_an_extended_grid_finds_what_the_wide_grid_does(values):
     tuning = tune(Ridge(), X, Y, {"alpha": values}, seed=3, extend=True)
-    assert tuning.chosen == tune(Ridge(), X, Y, {"alpha": np.logspace(-1, 5, 7)}, seed=3).chosen
+    split = ShuffleSplit(1, test_size=0.2, random_state=3)
+    wide = GridSearchCV(Ridge(), {"alpha": np.logspace(-1, 5, 7)}, cv=split, scoring="neg_mean_squared_error")
+    assert tuning.chosen == wide.fit(X, Y).best_params_
     assert not tuning.warnings
 
 

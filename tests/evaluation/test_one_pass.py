@@ -123,8 +123,8 @@ def test_adam_keeps_its_moments_and_its_schedule_from_call_to_call():
         parts.partial_fit(X, y)
 
 
-def test_a_feature_emerges_when_it_last_rises_above_one_half():
-    overlaps = np.transpose([[0.1, 0.6, 0.4, 0.6], [0.9] * 4, [0.1, 0.6, 0.6, 0.2]])
+def test_a_feature_emerges_when_it_last_rises_above_the_cosine_of_a_found_one():
+    overlaps = np.transpose([[0.1, 0.8, 0.6, 0.8], [0.9] * 4, [0.1, 0.8, 0.8, 0.2]])
     np.testing.assert_allclose(_online.emergence([1, 10, 100, 10_000], overlaps), [1000, 1, np.nan])
 
 
@@ -172,5 +172,5 @@ def test_the_figures_show_the_runs_own_numbers(tmp_path):
         assert solve_theory(before).k_c < 2 <= solve_theory(after).k_c
     wide = table.query("width == 6 and readout == 'power:1'")
     assert json.loads(wide["settings"].iloc[0])["online"]
-    last = drawn("one-pass", 4, "adam, width = 6").query("panel == 3")["y"].iloc[-1]
+    last = drawn("one-pass", 4, wide["label"].iloc[0]).query("panel == 3")["y"].iloc[-1]
     assert last == pytest.approx(wide["error"].mean())

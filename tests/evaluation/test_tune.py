@@ -59,12 +59,10 @@ def test_a_table_is_extended_on_request():
 
 
 def test_a_tuned_curve_owes_the_work_of_the_search():
-    plain, tuned = (
-        fit_one(PROBLEM, "adam", {"epochs": 9} | more, "theory", False) for more in ({}, {"tune": {"extend": False}})
-    )
-    fits = 1 + sum(trial["share"] for trial in tuned["details"]["trials"])
-    assert len(tuned["details"]["trials"]) == 20 + 7 + 3
-    assert tuned["curve"]["flops"][-1] == pytest.approx(fits * plain["curve"]["flops"][-1], rel=0.15)  # it validates
+    fixed = {"epochs": 9, "validation_fraction": 0}
+    plain = fit_one(PROBLEM, "adam", fixed, "theory", False)
+    tuned = fit_one(PROBLEM, "adam", fixed | {"tune": {"learning_rate": [0.01, 0.1]}}, "theory", False)
+    assert tuned["curve"]["flops"][-1] == pytest.approx((2 * 0.8 + 1) * plain["curve"]["flops"][-1])
 
 
 def test_the_choice_does_not_depend_on_the_teacher(monkeypatch):
@@ -94,7 +92,7 @@ def test_keys_and_costs():
     plain, off, on, table = cells({"name": "adam"}, {"name": "adam", "tune": [False, True, {"width": ["k", 3.0, 2e1]}]})
     assert plain.cell.key == off.cell.key != on.cell.key
     assert table.cell.settings == {"tune": {"width": [3, 20]}}
-    assert on.cell.cost.seconds == table.cell.cost.seconds == pytest.approx(6 * plain.cell.cost.seconds)
+    assert on.cell.cost.seconds / 2 == table.cell.cost.seconds == pytest.approx(6 * plain.cell.cost.seconds)
 
 
 @pytest.mark.parametrize(
@@ -134,7 +132,7 @@ def test_any_snapshot_that_predicts_is_scored():
 @pytest.mark.slow
 @pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not a dependency")
 def test_the_pytorch_recipe(tmp_path):
-    script = Path(__file__).parents[2] / "scripts/torch_estimator.py"
+    script = Path(__file__).parents[2] / "examples/torch_estimator.py"
     subprocess.run([sys.executable, script, "out"], cwd=tmp_path, check=True)
     table = evaluation.load_results(tmp_path / "out").query("label == 'PyTorch, tuned'")
     assert len(table) == 2 and (table["features_found"] >= 1).all() and table["tuned"].notna().all()

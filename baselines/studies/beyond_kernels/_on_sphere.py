@@ -65,6 +65,8 @@ class MeanField(_OnSphere):
             so a target with coefficients g times these is within reach only if about g2^2 <= g4 <= g2.
         learning_rate: For each neuron's gradient, without the factor 1 / width.
         standardize: Train on y centred and scaled to variance 1/2.
+        steps: Each on all samples.
+        random_state: Seeds all that is random in a fit.
 
     Attributes:
         functions_: The network at each of `times_`, the learning rate times the steps taken.
@@ -100,6 +102,11 @@ class HarmonicRidge(_OnSphere):
 
     For a teacher of that `link` and `noise_var` it is the best predictor linear in y, as a mean over the
     teacher's direction, so it needs no tuning. It holds an n x n matrix.
+
+    Args:
+        link: A `gegenbauer` link.
+        noise_var: The variance of the Gaussian label noise.
+        standardize: Train on y centred and scaled to variance 1/2.
     """
 
     link: str = "gegenbauer:0.6:0.45"

@@ -24,6 +24,9 @@ class GiantStep(Baseline):
     The activation is centred, and there is no intercept.
 
     Args:
+        width: The number of hidden units.
+        activation: A built-in name, a `package.module:function` path or a JAX function.
+        random_state: Seeds all that is random in a fit.
         exponent: None, or in a config "none", takes no step, which leaves random features.
         ridge: The penalty on the squared readouts, added to the mean squared error.
         standardize: Train on X and y scaled to unit size.

@@ -25,6 +25,7 @@ class GAMP(Baseline):
         link: Of one index. Without label noise it must be `phase-retrieval`.
         max_iter: The most iterations; it stops earlier once the estimate has settled.
         standardize: Scale X to unit size, and y to the mean and variance that the link implies.
+        noise_var: The variance of the Gaussian label noise.
 
     Attributes:
         coef_: The estimate of the teacher's row, whose squared norm estimates its squared overlap.

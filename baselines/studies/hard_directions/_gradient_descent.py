@@ -25,6 +25,10 @@ class GradientDescent(Baseline):
     """f(x) = mean_j activation(w_j . x), with only the w_j trained: no momentum, projection or decay.
 
     Args:
+        width: The number of hidden units.
+        activation: A built-in name, a `package.module:function` path or a JAX function.
+        steps: Each on all samples.
+        random_state: Seeds all that is random in a fit.
         loss: `huber`, which is r^2 / 2 up to `huber` and linear beyond, or `square` for r^2 / 2.
         learning_rate: It is multiplied by the width, so that a unit moves alike at any width.
         init: `random`, or `spectral` for the optimal spectral directions of `link` with `noise_var`.

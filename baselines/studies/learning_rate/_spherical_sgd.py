@@ -49,6 +49,8 @@ class SphericalSGD(Baseline):
         init: The first direction; by default a random one.
         keep_path: Keep w after each sample of the latest batch, in `path_`.
         standardize: Scale X and y to unit size, as judged on the first batch.
+        activation: A built-in name, a `package.module:function` path or a JAX function.
+        random_state: Seeds all that is random in a fit.
     """
 
     rule: str = "online"

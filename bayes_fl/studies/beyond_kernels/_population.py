@@ -38,13 +38,28 @@ def zonal_coefficients(what: str, spec: LinkLike) -> np.ndarray:
 
 
 def kernel_floor(link: LinkLike, n: int, d: int) -> float:
-    """The least error of any inner-product kernel, as a mean over teachers: n samples span only n harmonics."""
+    """The least error of any inner-product kernel, as a mean over teachers: n samples span only n harmonics.
+
+    Args:
+        link: A `gegenbauer` link.
+        n: The number of samples.
+        d: The input dimension.
+    """
     missing = np.maximum(0, 1 - whole("n", n) / harmonics(whole("d", d, 2)))
     return float(zonal_coefficients("The link", link) ** 2 @ missing)
 
 
 def population_dynamics(link: LinkLike, d: int, time: float = 60.0, *, neuron: str = NEURON) -> Population:
-    """The limit of `baselines.MeanField` for many samples and neurons and a small learning rate."""
+    """The limit of `baselines.MeanField` for many samples and neurons and a small learning rate.
+
+    It also gives the times at which the first plateau and the fast fall end.
+
+    Args:
+        link: A `gegenbauer` link.
+        d: The input dimension.
+        time: The learning rate times the number of steps.
+        neuron: As for `baselines.MeanField`.
+    """
     target, own = zonal_coefficients("The link", link), zonal_coefficients("neuron", neuron)
     size = float(whole("d", d, 2))
 

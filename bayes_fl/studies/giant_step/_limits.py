@@ -38,12 +38,21 @@ class GiantStepLimits:
 
 
 def spike_threshold(degree: int) -> float:
-    """The exponent above which the power u^degree stands out."""
+    """The exponent above which the power u^degree stands out.
+
+    Args:
+        degree: Of the polynomial feature.
+    """
     return (whole("degree", degree) - 1) / (2 * degree)
 
 
 def spike_count(exponent: float, activation: ActivationLike = GiantStepSettings.activation) -> int:
-    """The spikes as n grows, for an exponent below 1/2. A degree that the activation lacks has none."""
+    """The spikes as n grows, for an exponent below 1/2. A degree that the activation lacks has none.
+
+    Args:
+        exponent: The step has the size n^exponent.
+        activation: A built-in name, a `package.module:function` path or a JAX function.
+    """
     if positive("exponent", exponent, or_zero=True) >= 0.5:
         raise InputError(f"The spikes can be counted only for an exponent below 0.5, not {exponent!r}.")
     c = get_activation(activation).hermite
@@ -62,7 +71,18 @@ def giant_step_limits(
     activation: ActivationLike = GiantStepSettings.activation,
     intercept: bool = False,
 ) -> GiantStepLimits:
-    """For a link of mean 0, with n samples for the step and n more for the ridge."""
+    """For a link of mean 0, with n samples for the step and n more for the ridge.
+
+    It gives the training loss and the error with 0, 1 and 2 spikes, and those of the best linear predictor.
+
+    Args:
+        link: As for an `IndexProblem`.
+        n: The samples of each stage.
+        d: The input dimension.
+        width, ridge, activation: As for `baselines.GiantStep`.
+        noise_var: The variance of the Gaussian label noise.
+        intercept: Whether the readouts are fitted with an intercept.
+    """
     n, d, width, ridge = whole("n", n), whole("d", d), whole("width", width), positive("ridge", ridge)
     teacher, c = single_index(link, "The giant step"), get_activation(activation).hermite
     t = hermite_coefficients(lambda z: teacher(z[..., None]), np.ones(()), 0.004) ** 2

@@ -27,7 +27,17 @@ class DescentThreshold:
 def descent_threshold(
     steps: int = 100, *, deltas: Sequence[float] = (1.5, 2.5, 4, 6, 8, 10, 13, 17), repeats: int = 3, **settings: Any
 ) -> DescentThreshold:
-    """From `repeats` runs of `descent_dynamics`, with its `settings`, at each of `deltas`."""
+    """From `repeats` runs of `descent_dynamics`, with its `settings`, at each of `deltas`.
+
+    It gives the n/d above which the Hessian at step t has a negative outlier along the teacher, and its limit for large
+    t. The limit's uncertainty is the spread over the repeats and over three forms of extrapolation.
+
+    Args:
+        steps: The longest time t.
+        deltas: The ratios n/d between which it interpolates.
+        repeats: With other paths.
+        **settings: The other arguments of `descent_dynamics`.
+    """
     grid, steps = np.unique(np.asarray(deltas, dtype=float)), whole("steps", steps, 8)
     if grid.size < 2:
         raise InputError("deltas needs at least two values, with the threshold between them.")

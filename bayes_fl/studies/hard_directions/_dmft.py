@@ -64,6 +64,17 @@ def descent_dynamics(
 
     The Hessian's spectrum has a lower edge only if g is bounded below. With the square loss and unbounded
     labels it is not, and the four arrays that describe it then depend on `paths`.
+
+    It covers one hard index.
+
+    Args:
+        delta: The ratio n/d.
+        steps: Of gradient descent.
+        link: As for an `IndexProblem`.
+        noise_var: The variance of the Gaussian label noise.
+        activation, loss, huber, learning_rate, init_norm: As for `baselines.GradientDescent`.
+        paths: Of the effective process, over which it averages.
+        seed: Determines them.
     """
     delta, rate, norm = map(positive, ("delta", "learning_rate", "init_norm"), (delta, learning_rate, init_norm))
     count, paths = whole("steps", steps, 0, 5000) + 1, whole("paths", paths, 100)

@@ -60,6 +60,14 @@ def spectral_overlap(
 
     There is one for each common eigenvector v of the matrices E[z z^T | y]. T must be bounded above, and is by
     default the best for each v: 1 - 1 / E[(v . z)^2 | y].
+
+    With several indices, those matrices must share their eigenvectors.
+
+    Args:
+        link: As for an `IndexProblem`.
+        delta: The ratio n/d.
+        noise_var: The variance of the Gaussian label noise.
+        preprocessing: T, as a function of the labels.
     """
     if not (preprocessing is None or callable(preprocessing)):
         raise InputError(f"preprocessing must be a function of the labels, not {preprocessing!r}.")

@@ -83,7 +83,14 @@ class StateEvolution:
 
 
 def state_evolution(link: LinkLike = "phase-retrieval", noise_var: float = 0.0) -> StateEvolution:
-    """For a link of one index with label noise, or for noiseless phase retrieval."""
+    """For a link of one index with label noise, or for noiseless phase retrieval.
+
+    It gives the overlaps of GAMP and of the optimum, and their thresholds.
+
+    Args:
+        link: As for an `IndexProblem`.
+        noise_var: The variance of the Gaussian label noise.
+    """
     step = resolution(link, noise_var, "State evolution")
     (z, z_weights), (xi, xi_weights) = quadrature(0.1 if step else 0.004, 6), quadrature(0.7 if step else 0.1, 5.6)
     noise, noise_weights = quadrature(0.8, 4.8) if step else (np.zeros(1), np.ones(1))

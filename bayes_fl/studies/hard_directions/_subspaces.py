@@ -16,7 +16,13 @@ class Subspaces(NamedTuple):
 
 
 def subspaces(link: LinkLike) -> Subspaces:
-    """A direction v is hard if E[v . z | y] = 0 for every y, so that no first moment reveals it."""
+    """A direction v is hard if E[v . z | y] = 0 for every y, so that no first moment reveals it.
+
+    It bins the labels on a grid, or for 3 or 4 indices on Sobol points.
+
+    Args:
+        link: As for an `IndexProblem`.
+    """
     law = label_law(link)
     values, vectors = np.linalg.eigh((law.first.T * law.weights) @ law.first)
     easy = values > (10 if len(values) > 2 else 1) * NEGLIGIBLE
@@ -31,7 +37,12 @@ def subspaces(link: LinkLike) -> Subspaces:
 
 def weak_recovery_threshold(link: LinkLike, noise_var: float = 0.0) -> float:
     """The n/d above which an efficient method first beats chance: 0 with an easy direction, and infinite if
-    it exceeds 1,000, which binning cannot tell from second moments that reveal nothing."""
+    it exceeds 1,000, which binning cannot tell from second moments that reveal nothing.
+
+    Args:
+        link: As for an `IndexProblem`.
+        noise_var: The variance of the Gaussian label noise.
+    """
     law = label_law(link, noise_var)
     if len(subspaces(link).easy):
         return 0.0

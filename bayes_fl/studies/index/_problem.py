@@ -28,6 +28,8 @@ class IndexProblem:
     """y = link(w_1 . x, ..., w_k . x) + noise, for n inputs x ~ N(0, I_d) and orthonormal w_i.
 
     Args:
+        d: The input dimension.
+        n: The number of samples.
         link: `phase-retrieval` (z^2), `product` (z1 z2), `sign-product`, `easy-hard` (z1 + z2^2), the name of an
             activation, `hermite:c1:c2:...`, `gegenbauer:h2:h4` (which sees only x / |x|), or a NumPy function
             with one argument for each index, also as a `package.module:function` path.
@@ -63,7 +65,7 @@ class IndexProblem:
         return draw_instance(self.teacher(), self.n, self.noise_var, self.seed)
 
     def stream(self, size: int = 4096) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The same samples as (X, y) in batches, of which only one is held at a time."""
+        """The same samples as (X, y) in batches of this `size`, of which only one is held at a time."""
         return draw_samples(self.teacher(), self.n, self.noise_var, self.seed, whole("size", size))
 
     def settings(self) -> dict[str, Any]:

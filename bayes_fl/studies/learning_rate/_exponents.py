@@ -19,7 +19,14 @@ class Exponents(NamedTuple):
 
 
 def link_exponents(link: LinkLike) -> Exponents:
-    """The information and generative exponents of a link of one index."""
+    """The information and generative exponents of a link of one index.
+
+    The information exponent is the lowest degree, from 1 up, in the link's Hermite expansion. The second number is that
+    of the link's square, and the generative exponent is the lowest that any function of the label has.
+
+    Args:
+        link: As for an `IndexProblem`.
+    """
     z, weights = index_nodes(1)
     y, basis = single_index(link, "An exponent")(z), hermite_polynomials(z[:, 0], _MAX_EXPONENT)[1:]
     mass, _, means = bin_labels(y, weights, basis, 0.0, np.linspace(0, 1, 41)[1:-1])

@@ -47,6 +47,16 @@ def predict_online(
 
     Without `learning_rate` it takes the noise-matched one, D(m) / (4 m d E psi^2) at the start. `depth` above 2
     is for a student that applies the activation depth - 1 times, and alternates over all its readouts.
+
+    It follows the mean drift of the overlap, and gives the drift's coefficients, the samples needed for an overlap of
+    0.5, and the trial rate above which the trial step starts to help.
+
+    Args:
+        link: As for an `IndexProblem`.
+        d: The input dimension.
+        rule, trial_rate, learning_rate, activation: As for `baselines.SphericalSGD`.
+        depth: The student's layers. Above 2, the update is our own reading of the paper's extension.
+        noise_var: The variance of the Gaussian label noise.
     """
     teacher, d, rule = single_index(link, "Spherical SGD"), whole("d", d, 5), choice("rule", rule, RULES)
     if (activation := activation or teacher.activation) is None:

@@ -30,7 +30,7 @@ UNSCALED = Scaling(np.zeros(D), np.eye(D), 0.0, 1.0)  # a prior that is scaled t
 @pytest.fixture
 def model(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[3])
-    from scripts._hierarchy import hierarchy
+    from scripts.common.hierarchy import hierarchy
 
     return partial(hierarchy, width=K)
 
@@ -141,8 +141,8 @@ def test_calibration_fails_with_a_wrong_prior(model):
 @pytest.mark.slow
 @pytest.mark.parametrize("sampler", SAMPLERS)
 def test_it_agrees_with_stock_nuts(sampler, model):
-    from scripts._hierarchy import standardised
-    from scripts.benchmark_infer import gaps, invariants, stock_nuts
+    from scripts.common.hierarchy import standardised
+    from scripts.measurements.infer_speed import gaps, invariants, stock_nuts
 
     X, y = standardised(*Problem(d=4, k=3, n=100, noise_var=0.1).draw()[1:])
     result = infer(Model(3), X, y, sampler=sampler, min_ess=400, max_draws=2000)

@@ -17,7 +17,7 @@ from bayes_fl.posterior._weighing import error_series
 from bayes_fl.verdict import CHECKS
 
 ROOT = Path(__file__).parents[3]
-REFERENCES = json.loads((ROOT / "scripts/free_chains.json").read_text())["references"]
+REFERENCES = json.loads((ROOT / "scripts/common/free_chains.json").read_text())["references"]
 SMALL = Problem(d=19, k=4, n=1500, noise_var=0.05)  # too small for TAP
 WITH_TAP = Problem(d=24, k=8, n=1000, noise_var=0.01, remove_linear=True, rows="orthogonal")
 

@@ -1,0 +1,1 @@
+"""Code that several measurements compute with. A change here outdates them all."""

@@ -1,0 +1,14 @@
+"""Every figure of the manual. Each module has a function `measure(cache)`, and its docstring goes on the page."""
+
+SECTIONS = {
+    "The optimum": (
+        *("quickstart", "published", "intervals", "tap_constants", "theory", "width", "excess"),
+        *("likelihoods", "depth"),
+    ),
+    "Algorithms": ("student", "student_speed", "adam", "tuning", "optimisers", "activations", "gamp_rie", "scaling"),
+    "Learning in time": ("phase_diagram", "one_pass", "emergence", "long_pass"),
+    "Your own data": ("infer_speed", "infer_exponent", "real_data", "classifiers"),
+    "The studies": ("hard_directions", "learning_rate", "giant_step", "beyond_kernels"),
+    "Speed and memory": ("paper_speed", "gradient", "memory"),
+}
+NAMES = [name for names in SECTIONS.values() for name in names]

@@ -1,0 +1,17 @@
+"""The quickstart.
+
+`make demo` has three sparse teachers at d = 80. The entries are ratios to the sampled optimum, and Adam has k_c units.
+"""
+
+from scripts._cache import Cache, preset
+from scripts._figures import Figures, Table, Target, means_by
+
+
+def measure(cache: Cache) -> Figures:
+    table = cache.sweep(preset("quickstart"))
+    cache.publish("error", "quickstart")
+    samplers = table.query("optimum_kind == 'sampled'")
+    unconverged = Target(
+        f"Unconverged runs among the samplers' {len(samplers)}", samplers["converged"].eq(False).sum(), 0
+    )
+    return Figures([Table(means_by(table[table["optimum_kind"].isna()], "ratio", "method"))], [unconverged])
