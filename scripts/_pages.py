@@ -8,10 +8,10 @@ from typing import Any
 
 import evaluation
 from evaluation.report import with_error
-from scripts._code import ROOT, script_of
-from scripts._figures import Row
 from scripts._stored import stored
+from scripts.figures import Row
 from scripts.measurements import NAMES, SECTIONS
+from scripts.provenance import ROOT, script_of
 
 _OPENING = """# Measurements
 

@@ -5,9 +5,9 @@ from dataclasses import asdict
 from typing import Any
 
 from bayes_fl.utils import plain, require_version, write_atomically
-from scripts._code import ROOT, code_hash, commit, script_of
-from scripts._figures import Figures
 from scripts.common.timing import describe_machine
+from scripts.figures import Figures
+from scripts.provenance import ROOT, code_hash, commit, script_of
 
 _FORMAT_VERSION = 1
 _FOLDER = ROOT / "scripts/stored"

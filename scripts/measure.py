@@ -7,11 +7,11 @@ import argparse
 import importlib
 from pathlib import Path
 
-from scripts._cache import Cache
-from scripts._code import ROOT, script_of
 from scripts._pages import pages
 from scripts._stored import status, store
+from scripts.cache import Cache
 from scripts.measurements import NAMES
+from scripts.provenance import ROOT, script_of
 
 
 def measure(name: str, folder: Path) -> None:

@@ -192,7 +192,7 @@ class MiniBatch(Baseline):
 
     def _hold_pass(self, state: Pass, protocol: TrainingProtocol) -> None:
         for name in ("history_", "snapshots_", "best_epoch_"):  # those of a fit before the pass
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         self._pass_ = state
         self.protocol_ = protocol
         self.network_ = network_from(self._rules(protocol), state.training.best, state.scales)

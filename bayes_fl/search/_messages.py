@@ -108,7 +108,8 @@ def _iterate(
     def goes_on(state: tuple[Array, ...]) -> Array:
         return (state[0] < most_rounds) & (jnp.sum(state[2]) < SEEKERS // 4)
 
-    start = jnp.int32(0), priors + nudges, jnp.zeros(SEEKERS, bool), jnp.zeros((blocks, SEEKERS, size), jnp.float32)
+    no_pulls = jnp.zeros((blocks, SEEKERS, size), jnp.float32)
+    start: tuple[Array, ...] = jnp.int32(0), priors + nudges, jnp.zeros(SEEKERS, bool), no_pulls
     rounds, means, _, _ = jax.lax.while_loop(goes_on, one_round, start)
     return rounds, means, _squared_norms(means)[:, 0] > _CAUGHT
 

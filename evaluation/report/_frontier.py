@@ -53,7 +53,8 @@ def _plot_members(ax: Axes, rows: pd.DataFrame, colour: Any, named: set[float]) 
         ax.plot(mean, color=colour, linewidth=0.5, alpha=0.7, label=f"_{name}")
         if rows["width"].nunique() > 1 and (width := own["width"].iloc[0]) not in named:
             named.add(width)
-            end, offset = (mean.index[-1], mean.iloc[-1]), {"xytext": (2, 0), "textcoords": "offset points"}
+            end = mean.index[-1], mean.iloc[-1]
+            offset: dict[str, Any] = {"xytext": (2, 0), "textcoords": "offset points"}
             ax.annotate(f"{width:.0f}", end, color=colour, fontsize="x-small", va="center", **offset)
 
 

@@ -13,7 +13,7 @@ from evaluation.report._results import Panel, Results
 from evaluation.report._style import ink
 from evaluation.report._ticks import log_axes
 
-_SHARES = (0.1, 0.25, 0.5)  # of k: the ranks of the features shown
+_SHARES = (0.2, 0.4, 0.7)  # of k: the ranks of the features shown
 _MARGIN = 1.5  # of the range of n
 _REGIONS = {
     "cannot be learned (theory)": "#cfcfcf",
@@ -41,7 +41,8 @@ def draw(results: Results) -> Drawing | None:
         "The optimum learns a feature to the right of the solid line, its threshold. Between the dashed spinodal and "
         "that line, a chain that starts from the teacher keeps it. A method's line is where its mean count of features "
         "comes within 1/2 of the feature's rank, by interpolation in log n. Its distance from the threshold is the gap "
-        "between optimal and algorithmic. A triangle says that this lies beyond the n that were run."
+        "between optimal and algorithmic. A triangle says that this lies beyond the n that were run. The regions are for large "
+        "d, and at a finite d a feature can be learned somewhat sooner."
     )
     return Drawing(figure, "The phase diagram", caption)
 
@@ -108,7 +109,7 @@ def _plot_boundary(ax: Axes, counts: pd.DataFrame, rank: int, name: str, style: 
     places = pd.DataFrame.from_dict(crossings, orient="index", columns=["n", "side"])
     ax.plot(places["n"].where(places["side"] == ""), places.index, label=name, **style)
     for side, beyond in places[places["side"] != ""].groupby("side"):
-        mark = style | {"marker": side, "fillstyle": "none", "linestyle": "none"}
+        mark: dict[str, Any] = style | {"marker": side, "fillstyle": "none", "linestyle": "none"}
         ax.plot(beyond["n"], beyond.index, label=f"_{name}, beyond", **mark)
 
 

@@ -28,9 +28,13 @@ class Homogeneous:
     def partial_fit(self, X: np.ndarray, y: np.ndarray) -> Self:
         if not hasattr(self, "weights_"):
             directions = unit_rows(np.random.default_rng(self.random_state).standard_normal((self.width, X.shape[1])))
-            self.weights_, self.steps_, self.flops_ = np.float32(np.sqrt(self.start) * directions), 0, 0.0
+            self.weights_ = (np.sqrt(self.start) * directions).astype("float32")
+            self.steps_, self.flops_ = 0, 0.0
         steps = len(y) // _STEP
-        batches = X[: steps * _STEP].reshape(steps, _STEP, -1), np.float32(y[: steps * _STEP]).reshape(steps, _STEP)
+        batches = (
+            X[: steps * _STEP].reshape(steps, _STEP, -1),
+            y[: steps * _STEP].astype("float32").reshape(steps, _STEP),
+        )
         self.weights_ = np.asarray(_descend(self.weights_, batches, self.learning_rate))
         self.steps_ += steps
         self.flops_ += 4.0 * X.size * self.width

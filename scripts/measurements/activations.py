@@ -5,8 +5,8 @@ The preset `activations` has two teachers at d = 40. The dashed line is the univ
 ![Error against n for tanh, ReLU and GeLU](pictures/activations.png)
 """
 
-from scripts._cache import Cache, preset
-from scripts._figures import Figures, Target
+from scripts.cache import Cache, preset
+from scripts.figures import Figures, Target
 
 
 def measure(cache: Cache) -> Figures:

@@ -4,8 +4,8 @@ These are errors for one sparse teacher at d = 200 and n = 40,000. The published
 nine runs.
 """
 
-from scripts._cache import Cache
-from scripts._figures import Figures, Row, Table, means_by, without_settings
+from scripts.cache import Cache
+from scripts.figures import Figures, Row, Table, means_by, without_settings
 
 _PUBLISHED = {10: [0.00902, 0.00041], 20: [0.00766, 0.00065], 50: [0.01837, 0.00149]}
 

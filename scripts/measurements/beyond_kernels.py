@@ -3,8 +3,8 @@
 These are the errors in the preset `beyond-kernels` at d = 20, over five seeds.
 """
 
-from scripts._cache import Cache, preset
-from scripts._figures import Figures, Table, means_by
+from scripts.cache import Cache, preset
+from scripts.figures import Figures, Table, means_by
 
 
 def measure(cache: Cache) -> Figures:

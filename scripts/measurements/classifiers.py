@@ -19,8 +19,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from bayes_fl import Model, infer
-from scripts._cache import Cache
-from scripts._figures import Figures, Table, count, mean
+from scripts.cache import Cache
+from scripts.figures import Figures, Table, count, mean
 
 RIVALS = {
     "logistic regression": (LogisticRegression(), {"logisticregression__C": np.geomspace(1e-3, 1e3, 13)}),

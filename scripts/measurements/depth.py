@@ -8,9 +8,9 @@ from dataclasses import replace
 import pandas as pd
 
 from bayes_fl import solve_theory
-from scripts._cache import Cache
-from scripts._figures import Figures, Table, count, mean
+from scripts.cache import Cache
 from scripts.common.problems import SPARSE, by_mclmc, teachers
+from scripts.figures import Figures, Table, count, mean
 
 _BASE = replace(SPARSE, k=20, remove_linear=True, rows="gaussian")
 _POWER = 0.103124  # of tanh(2z) without its linear part, which is the unit of the published errors

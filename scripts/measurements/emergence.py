@@ -10,8 +10,8 @@ interval.
 
 import pandas as pd
 
-from scripts._cache import Cache
-from scripts._figures import Figures, Table, exponents, without_settings
+from scripts.cache import Cache
+from scripts.figures import Figures, Table, exponents, without_settings
 
 _WIDTHS = [4, 8, 16, 32, 64, 128]
 _PROBLEM = {"d": 32, "k": 32, "n": 4_096_000, "noise_var": 1e-4, "activation": "he4", "rows": "orthogonal"}

@@ -8,9 +8,9 @@ import pandas as pd
 from scipy.optimize import curve_fit
 
 from bayes_fl import solve_theory
-from scripts._cache import Cache
-from scripts._figures import Figures, Table, count, mean
+from scripts.cache import Cache
 from scripts.common.problems import DENSE, by_tap, resized, teachers
+from scripts.figures import Figures, Table, count, mean
 
 _TEACHERS = {50: 16, 100: 16, 200: 8, 400: 4}
 

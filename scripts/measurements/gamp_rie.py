@@ -9,8 +9,8 @@ import pandas as pd
 
 from baselines import GAMPRIE
 from bayes_fl import Problem, exact_error, solve_theory
-from scripts._cache import Cache
-from scripts._figures import Figures, Table, count, mean
+from scripts.cache import Cache
+from scripts.figures import Figures, Table, count, mean
 
 # The activation, the readouts, n/d^2 and the noise variance.
 _CASES = [("relu", "constant", 1, 0.1), ("gelu", "power:1", 1, 0.01), ("he2", "power:1", 0.5, 0.1)]

@@ -5,8 +5,8 @@ The preset `giant-step` has d = 200 and 12 seeds. The best linear predictor has 
 
 import json
 
-from scripts._cache import Cache, preset
-from scripts._figures import Figures, Row, Table, mean
+from scripts.cache import Cache, preset
+from scripts.figures import Figures, Row, Table, mean
 
 
 def measure(cache: Cache) -> Figures:

@@ -13,10 +13,10 @@ from bayes_fl import Problem, numpyro_model
 from bayes_fl.model import as_stack, join_layers
 from bayes_fl.numerics import COMPILER_OPTIONS
 from bayes_fl.posterior import PosteriorTarget, make_target
-from scripts._cache import Cache
-from scripts._figures import Figures, Table
+from scripts.cache import Cache
 from scripts.common.problems import PAPER
 from scripts.common.timing import interleaved, products
+from scripts.figures import Figures, Table
 
 
 def fused(problem: Problem) -> Callable[[], object]:

@@ -10,8 +10,8 @@ import numpy as np
 
 from bayes_fl import studies
 from bayes_fl.studies.hard_directions import extrapolate
-from scripts._cache import Cache, preset
-from scripts._figures import Figures, Row, Table, count, mean
+from scripts.cache import Cache, preset
+from scripts.figures import Figures, Row, Table, count, mean
 
 _VARIANTS: dict[str, dict[str, Any]] = {
     "Step 1.5, Huber threshold 1": {},

@@ -11,8 +11,8 @@ import pandas as pd
 
 from bayes_fl import Model, Problem, infer, solve_tap
 from evaluation import score
-from scripts._cache import Cache
-from scripts._figures import Figures, Table, count, mean
+from scripts.cache import Cache
+from scripts.figures import Figures, Table, count, mean
 
 
 def fit(beta: float, seed: int) -> dict[str, Any]:

@@ -15,9 +15,9 @@ from numpyro.infer.util import unconstrain_fn
 
 from bayes_fl import Inference, Model, Problem, infer
 from bayes_fl.mcmc import diagnose
-from scripts._cache import Cache
-from scripts._figures import Figures, Table
+from scripts.cache import Cache
 from scripts.common.hierarchy import hierarchy, standardised
+from scripts.figures import Figures, Table
 
 Draws = dict[str, np.ndarray]
 

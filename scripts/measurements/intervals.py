@@ -21,9 +21,9 @@ from bayes_fl import Problem, solve_tap
 from bayes_fl.mcmc import SAMPLERS
 from bayes_fl.posterior import Start, new_start, resolve_options, sample_instance
 from bayes_fl.tap import tap_applies
-from scripts._cache import Cache
-from scripts._figures import Figures, Table, count
+from scripts.cache import Cache
 from scripts.common.free_chains import FAMILIES, REPORTED_SEEDS, free_chains, problem_of
+from scripts.figures import Figures, Table, count
 
 # Of each family.
 _TEACHERS = {"mclmc": 8, "hmc": 4, "nuts": 4, "tap": 8, "one-side": 8, "teacher-only": 8, "one-draw": 8}

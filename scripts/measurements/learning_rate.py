@@ -4,8 +4,8 @@ These are the samples that SGD needs for an overlap of 0.5, for the link He3 at 
 preset `learning-rate`, and the prediction.
 """
 
-from scripts._cache import Cache, preset
-from scripts._figures import Figures, Table
+from scripts.cache import Cache, preset
+from scripts.figures import Figures, Table
 
 
 def measure(cache: Cache) -> Figures:

@@ -9,9 +9,9 @@ from dataclasses import replace
 import pandas as pd
 
 from bayes_fl import solve_theory
-from scripts._cache import Cache
-from scripts._figures import Figures, Table, count, mean
+from scripts.cache import Cache
 from scripts.common.problems import SPARSE, by_mclmc, teachers
+from scripts.figures import Figures, Table, count, mean
 
 _BASE = replace(SPARSE, d=100, k=20, n=8000, remove_linear=True, rows="gaussian")
 

@@ -6,10 +6,10 @@ The whole command `bayes-fl fit adam --set online=true` sees 1e8 samples of a sp
 import time
 from dataclasses import replace
 
-from scripts._cache import Cache
-from scripts._figures import Figures, Target
+from scripts.cache import Cache
 from scripts.common.problems import SPARSE, resized
 from scripts.common.timing import COMMAND, flags, timed_command
+from scripts.figures import Figures, Target
 
 _PROBLEM = replace(resized(SPARSE, 50), n=10**8)
 

@@ -9,10 +9,10 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from scripts._cache import Cache
-from scripts._figures import Figures, Row, Table
+from scripts.cache import Cache
 from scripts.common.problems import PAPER
 from scripts.common.timing import COMMAND, flags, timed_command
+from scripts.figures import Figures, Row, Table
 
 
 def peaks(n: int) -> Row:

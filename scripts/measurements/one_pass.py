@@ -7,8 +7,8 @@ The preset `one-pass` has three teachers with sparse readouts, d = 20 and k = 16
 
 import pandas as pd
 
-from scripts._cache import Cache, preset
-from scripts._figures import Figures, Table, Target, exponents, without_settings
+from scripts.cache import Cache, preset
+from scripts.figures import Figures, Table, Target, exponents, without_settings
 
 
 def measure(cache: Cache) -> Figures:

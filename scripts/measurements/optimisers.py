@@ -5,8 +5,8 @@ The preset `optimisers` tunes each for three teachers at d = 40. The table is fo
 ![Ratio to the optimum and features found, against samples and passes](pictures/optimisers.png)
 """
 
-from scripts._cache import Cache, preset
-from scripts._figures import Figures, Table, mean, without_settings
+from scripts.cache import Cache, preset
+from scripts.figures import Figures, Table, mean, without_settings
 
 
 def measure(cache: Cache) -> Figures:

@@ -9,10 +9,10 @@ from typing import Any
 import pandas as pd
 
 from bayes_fl import Problem
-from scripts._cache import Cache
-from scripts._figures import Figures, Table, Target, count, span
+from scripts.cache import Cache
 from scripts.common.problems import PAPER, teachers
 from scripts.common.timing import COMMAND, flags, timed_command, unit_seconds
+from scripts.figures import Figures, Table, Target, count, span
 
 # The command, the number of teachers, and the target in units.
 _METHODS = {

@@ -6,9 +6,9 @@ the published ones are means of 16 runs.
 
 from dataclasses import replace
 
-from scripts._cache import Cache
-from scripts._figures import Figures, Table
+from scripts.cache import Cache
 from scripts.common.problems import PAPER, by_mclmc
+from scripts.figures import Figures, Table
 
 _PUBLISHED = {6000: 0.1027, 30_000: 0.0763, 42_000: 0.0615, 54_000: 0.0407, 66_000: 0.02105, 120_000: 0.00850}
 

@@ -3,8 +3,8 @@
 `make demo` has three sparse teachers at d = 80. The entries are ratios to the sampled optimum, and Adam has k_c units.
 """
 
-from scripts._cache import Cache, preset
-from scripts._figures import Figures, Table, Target, means_by
+from scripts.cache import Cache, preset
+from scripts.figures import Figures, Table, Target, means_by
 
 
 def measure(cache: Cache) -> Figures:

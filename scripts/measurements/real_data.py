@@ -20,8 +20,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from bayes_fl import Model, infer
-from scripts._cache import Cache
-from scripts._figures import Figures, Table, count, mean
+from scripts.cache import Cache
+from scripts.figures import Figures, Table, count, mean
 
 Forecast = tuple[np.ndarray, np.ndarray, np.ndarray]  # predictions, and the ends of their 90% intervals
 

@@ -4,8 +4,8 @@ These are slopes of log error against log n with their 95% intervals, for the sp
 at d = 60. Adam has its defaults and k_c units.
 """
 
-from scripts._cache import Cache, preset
-from scripts._figures import Figures, Table, exponents
+from scripts.cache import Cache, preset
+from scripts.figures import Figures, Table, exponents
 
 
 def measure(cache: Cache) -> Figures:

@@ -11,9 +11,9 @@ import pandas as pd
 
 import baselines
 from bayes_fl import Problem, exact_error, features_found
-from scripts._cache import Cache
-from scripts._figures import Figures, Table, Target, mean, span
+from scripts.cache import Cache
 from scripts.common.problems import by_mclmc, teachers
+from scripts.figures import Figures, Table, Target, mean, span
 
 _CASES = {
     "ReLU, n = 2,500": Problem(d=50, k=25, n=2500, noise_var=0.01, activation="relu"),
@@ -42,7 +42,7 @@ def measure(cache: Cache) -> Figures:
         rows.append({"teacher": name} | {method: mean(errors[method] / optima["error"]) for method in _METHODS})
         false += errors["false"].sum()
         unconverged += sum(~optima["converged"])
-    student, adam = (span([row[method][0] for row in rows], ".2f") for method in _METHODS[:2])  # type: ignore[misc]
+    student, adam = (span([row[method][0] for row in rows], ".2f") for method in _METHODS[:2])
     return Figures(
         [Table(rows)],
         [Target("Trusted features that are false", false, 0), Target("Optima that did not converge", unconverged, 0)],

@@ -13,9 +13,9 @@ from typing import Any
 
 import pandas as pd
 
-from scripts._cache import Cache
-from scripts._code import ROOT
-from scripts._figures import Figures, Table, Target, mean, span
+from scripts.cache import Cache
+from scripts.figures import Figures, Table, Target, mean, span
+from scripts.provenance import ROOT
 
 _RELEASE = "658540b"
 _STUDENTS: dict[str, tuple[str, dict[str, int]]] = {

@@ -12,9 +12,9 @@ from scipy.special import expit
 
 from bayes_fl.tap import LEANING, MISSED, error_budget, infer_states, score_features
 from bayes_fl.teacher import stream
-from scripts._cache import Cache
-from scripts._figures import Figures, Table
+from scripts.cache import Cache
 from scripts.common.free_chains import REPORTED_SEEDS, free_chains, problem_of
+from scripts.figures import Figures, Table
 
 _FAMILIES = "sparse", "dense", "few"
 _TRIED = np.array([-0.5, 0.5, 1.5])  # values of MISSED, between which all else is interpolated

@@ -14,9 +14,9 @@ from sklearn.datasets import load_digits
 
 from bayes_fl import Problem, solve_theory
 from bayes_fl.teacher import FOUND_IN_DRAW
-from scripts._cache import Cache
-from scripts._figures import Figures, Row, Table, count, mean
+from scripts.cache import Cache
 from scripts.common.problems import by_mclmc, teachers
+from scripts.figures import Figures, Row, Table, count, mean
 
 _BASE = Problem(d=50, k=25, n=2500, noise_var=0.01)
 # The tolerance is never met, so each run spends its whole budget.

@@ -14,8 +14,8 @@ from sklearn.model_selection import ParameterGrid
 
 import baselines
 from bayes_fl import Problem, exact_error
-from scripts._cache import Cache
-from scripts._figures import Figures, Table, count, mean
+from scripts.cache import Cache
+from scripts.figures import Figures, Table, count, mean
 
 _BASE = Problem(d=30, k=10, n=1800, noise_var=0.01, readout="power:0.5")
 

@@ -10,9 +10,9 @@ from typing import Any
 import pandas as pd
 
 from bayes_fl import Problem, measure_width, solve_theory
-from scripts._cache import Cache
-from scripts._figures import Figures, Table, count, mean
+from scripts.cache import Cache
 from scripts.common.problems import DENSE, SPARSE, by_tap, resized, teachers
+from scripts.figures import Figures, Table, count, mean
 
 _CASES: dict[str, tuple[Problem, dict[str, Any]]] = {
     "sparse": (replace(SPARSE, remove_linear=True), {}),

@@ -12,7 +12,7 @@ import pandas as pd
 import evaluation
 from bayes_fl.utils import digest, plain, write_atomically
 from evaluation.config import parse_toml, presets
-from scripts._code import ROOT, code_hash
+from scripts.provenance import ROOT, code_hash
 
 
 class Cache:
