@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-slow test-oldest lint
+.PHONY: demo test test-slow test-oldest lint site measure
 
 demo: $(VENV)/installed
 	$(BIN)/bayes-fl run quickstart --out results/quickstart
@@ -25,6 +25,14 @@ lint: $(VENV)/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+site: $(VENV)/installed
+	$(BIN)/pip install --quiet --editable '.[docs]'
+	$(BIN)/mkdocs build
+
+measure: $(VENV)/installed
+	$(BIN)/pip install --quiet --editable '.[measure]'
+	$(BIN)/python -m scripts.measure $(ARGS)
 
 $(VENV)/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "bayes-fl needs Python 3.11 or later: make PYTHON=python3.12")'

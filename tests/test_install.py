@@ -69,6 +69,24 @@ def test_an_installed_copy_runs_a_sweep_outside_the_checkout(route, tmp_path, ru
 
 
 @pytest.mark.slow
+def test_the_tutorial_leads_from_a_wheel_to_a_score_a_figure_and_a_table(tmp_path, run):
+    home, folder = install("wheel", tmp_path, run), tmp_path / "empty"
+    folder.mkdir()
+    page = (ROOT / "docs/guide/tutorial.md").read_text()
+    steps = []
+    for language, code in re.findall(r"(?ms)^```(\w+)\n(.*?)^```", page):
+        if language == "toml":
+            (folder / code.split()[1]).write_text(code)
+        elif language == "sh":
+            steps += [f"subprocess.run({f'{home}/bin/{line}'.split()}, check=True)" for line in code.splitlines()]
+        else:
+            steps.append(code)
+    printed = run(home / "bin/python", "-c", "\n".join(["import subprocess", *steps]), cwd=folder)
+    assert "tensor method" in printed and (folder / "figure.pdf").exists()
+    assert r"\begin{tabular}" in (folder / "table.tex").read_text()
+
+
+@pytest.mark.slow
 @pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not a dependency")
 def test_a_pytorch_script_is_scored_by_an_installed_copy(tmp_path, run):
     command = install("wheel", tmp_path, run) / "bin/bayes-fl"

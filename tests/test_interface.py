@@ -69,7 +69,27 @@ def test_the_manual_names_everything():
         return [name for name in names if not re.search(rf"`{re.escape(name)}(?![\w-])", text)]
 
     found = interface()
-    assert not missing([name for package in PACKAGES for name in package.__all__], "api")
-    assert not missing([flag for key in found if key.startswith("command") for flag in found[key]], "command-line")
-    assert not missing(presets(), "sweeps") and not missing(registry().figures, "figures")
-    assert not missing(registry().methods, "posteriors", "baselines", "studies", "width", "tap", "sweeps")
+    assert not missing([name for package in PACKAGES for name in package.__all__], "reference/api")
+    assert not missing(
+        [flag for key in found if key.startswith("command") for flag in found[key]], "reference/command-line"
+    )
+    assert not missing([*presets(), *registry().figures], "reference/configs")
+    assert not missing(registry().methods, "reference/configs", "reference/estimators", "guide/studies")
+
+
+def test_the_docstrings_describe_every_argument():
+    def undescribed(value, text, usual=()):
+        named = [one.name for one in inspect.signature(value).parameters.values() if one.kind is not one.VAR_KEYWORD]
+        named = [name for name in named if not name.startswith("_") and name not in usual]
+        return [name for name in named if not re.search(rf"(?m)`{name}\b|^ +(\w+, )*{name}(, \w+)*:", text)]
+
+    lacking = {}
+    for name, value in ((name, getattr(package, name)) for package in PACKAGES for name in package.__all__):
+        if inspect.isclass(value) and issubclass(value, Exception):
+            continue
+        shared = baselines.Adam.__doc__ if value is baselines.Optax else ""
+        lacking[name] = undescribed(value, value.__doc__ + shared)
+        for member, method in inspect.getmembers(value, inspect.isfunction):
+            if method.__module__.startswith(("bayes_fl", "baselines")) and not member.startswith(("_", "set_")):
+                lacking[f"{name}.{member}"] = undescribed(method, method.__doc__ or "", usual=("self", "X", "y"))
+    assert not {name: arguments for name, arguments in lacking.items() if arguments}

@@ -55,7 +55,7 @@ def test_an_exported_instance_is_still_the_problems(stored):
     assert json.loads(arrays["problem"].item()) == EXPORTED.settings() and arrays["format_version"] == 1
     for read, drawn in zip(read_data(stored / "instance.npz", None, (), ".", 0), (X, y), strict=True):
         np.testing.assert_allclose(read, drawn, atol=1e-6)
-    z = X @ arrays["rows"].T  # the formula of docs/formats.md
+    z = X @ arrays["rows"].T  # the formula of docs/reference/formats.md
     np.testing.assert_allclose(
         (np.tanh(2 * z) - arrays["slope"] * z) @ arrays["readouts"], teacher.predict(X), atol=1e-6
     )

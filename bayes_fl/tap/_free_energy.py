@@ -1,6 +1,6 @@
 """The TAP free entropy Phi of one data set, which is minus its free energy, and the gradient of Phi.
 
-The derivation is our own, in the style of Thouless, Anderson and Palmer (1977); docs/tap.md gives the equations.
+The derivation is our own, in the style of Thouless, Anderson and Palmer (1977); docs/methods/tap.md has the equations.
 Candidate j is held by some row with probability p_j. That row is then N(m_j, alpha_j I/d), and its readout is A_j.
 The rows that hold none add noise, and together one linear function.
 

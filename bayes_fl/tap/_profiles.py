@@ -2,7 +2,7 @@
 
 A row that holds candidate j lies in a band {w : cos(w, m_j) = u}. The prior's density of u is known, and the data
 give Phi along the ray through m_j. Summing over u also weighs features that have no maximum of their own, which at
-small d are often held. The derivation is our own; docs/tap.md gives the equations.
+small d are often held. The derivation is our own; docs/methods/tap.md has the equations.
 """
 
 from typing import NamedTuple

@@ -1,4 +1,8 @@
-"""When the approximation cannot be trusted, and when it was never checked. docs/tap.md has the measurements."""
+"""When the approximation cannot be trusted, and when it was never checked.
+
+TAP is an expansion in 1/d. Against chains on four teachers a size, its worst error was 25% at d = 10, 16% at d = 16,
+9% at d = 24 and 2.4% at d = 34, which sets the least d.
+"""
 
 from collections.abc import Iterator
 

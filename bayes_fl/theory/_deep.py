@@ -6,7 +6,7 @@ With G(a) = g(a) / g(1), inner layer l has one overlap q_l, and each feature i o
     F = -(n/2) log(D + e) - S,    S = -(1/2) sum over all weights of (q + log(1 - q)).
 
 For constant readouts these are the equations of Barbier, Camilli, Nguyen, Pastore and Skerk (arXiv:2510.24616). An
-overlap for each feature is a conjecture, which docs/depth.md tests.
+overlap for each feature is a conjecture, which docs/measurements.md tests.
 
 A stationary point maximises -(x/2) e - S at x = n / (D + e), and that problem knows neither n nor the likelihood. So it
 is solved once over a grid of x, and each n takes the state with the highest F.

@@ -1,3 +1,3 @@
 """The `bayes-fl` command."""
 
-from evaluation.cli._commands import main
+from evaluation.cli._commands import app, main

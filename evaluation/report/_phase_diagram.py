@@ -41,8 +41,8 @@ def draw(results: Results) -> Drawing | None:
         "The optimum learns a feature to the right of the solid line, its threshold. Between the dashed spinodal and "
         "that line, a chain that starts from the teacher keeps it. A method's line is where its mean count of features "
         "comes within 1/2 of the feature's rank, by interpolation in log n. Its distance from the threshold is the gap "
-        "between optimal and algorithmic. A triangle says that this lies beyond the n that were run. The regions are for large "
-        "d, and at a finite d a feature can be learned somewhat sooner."
+        "between optimal and algorithmic. A triangle says that this lies beyond the n that were run. The "
+        "regions are for large d, and at a finite d a feature can be learned somewhat sooner."
     )
     return Drawing(figure, "The phase diagram", caption)
 

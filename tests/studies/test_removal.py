@@ -15,7 +15,7 @@ STUDIES = sorted(path.name for path in Path(__file__).parent.glob("[a-z]*") if p
 
 def without(study, folder):
     ignored = shutil.ignore_patterns(study, "__pycache__", "test_removal.py")
-    for name in ("bayes_fl", "baselines", "evaluation", "scripts", "tests", "docs"):
+    for name in ("bayes_fl", "baselines", "evaluation", "scripts", "examples", "tests", "docs"):
         shutil.copytree(ROOT / name, folder / name, ignore=ignored)
     for name in ("README.md", "pyproject.toml", "CITATION.cff", "LICENSE"):
         shutil.copy(ROOT / name, folder)

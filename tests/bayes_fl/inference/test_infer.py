@@ -179,7 +179,7 @@ def test_a_numpyro_model_that_cannot_work_is_refused(latent, observed, message):
 @pytest.mark.slow
 def test_the_manuals_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names, page = {}, (Path(__file__).parents[3] / "docs/inference.md").read_text()
+    names, page = {}, (Path(__file__).parents[3] / "docs/guide/own-data.md").read_text()
     for code in re.findall(r"^```python\n(.*?)^```", page, flags=re.DOTALL | re.MULTILINE):
         exec(code, names)
     assert set(names["ranking"].index) == {"hierarchical", "sparse"}
