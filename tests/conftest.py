@@ -18,7 +18,8 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
     _COMPILED = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
     os.environ |= {"JAX_COMPILATION_CACHE_DIR": _COMPILED.name, "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.03"}
 
-_PRELOADED = ["arviz_stats", "blackjax", "optax", "pandas", "scipy.stats", "sklearn.linear_model", "xarray"]
+# BlackJAX is not among them. Its import starts JAX's threads, after which a forked process hangs.
+_PRELOADED = ["jax.numpy", "optax", "pandas", "scipy.stats", "sklearn.linear_model", "xarray"]
 
 
 @pytest.hookimpl(optionalhook=True)
