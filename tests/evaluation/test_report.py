@@ -26,6 +26,7 @@ FIGURES = [
     "gap-map",
     "specialisation",
     "optimisers",
+    "frontier",
 ]
 SCRIPT, FORMULA = "<script>alert(1)</script> $\\x$", "=1+1"
 
@@ -93,7 +94,8 @@ def test_every_link_resolves_and_the_page_needs_none_to_be_shown(out):
     anchors = {target for target in targets if target.startswith("#")}
     assert anchors <= {f"#{tag['id']}" for tag in page.select("[id]")}
     saved = {f"figures/{name}.{kind}" for name in FIGURES for kind in ("pdf", "png", "csv")}
-    saved |= {"figures/scaling.table.csv", "tables/scaling.tex", "tables/results.tex", "results.csv", "reproduce.toml"}
+    saved |= {"tables/results.tex", "results.csv", "reproduce.toml"}
+    saved |= {path for name in ("scaling", "frontier") for path in (f"figures/{name}.table.csv", f"tables/{name}.tex")}
     saved |= set(load_results(out)["posterior_file"].dropna())
     on_disk = {path.relative_to(out).as_posix() for path in out.rglob("*") if path.is_file() and path.suffix != ".json"}
     assert targets - anchors == saved == on_disk - {"report.html"}
