@@ -15,7 +15,7 @@ from scripts.figures import Figures, Table, exponents, without_settings
 
 _WIDTHS = [4, 8, 16, 32, 64, 128]
 _PROBLEM = {"d": 32, "k": 32, "n": 4_096_000, "noise_var": 1e-4, "activation": "he4", "rows": "orthogonal"}
-# Each rate is about the largest that was stable on the teacher with the seed 100.
+# The rates were chosen on a smaller teacher with the seed 100.
 _METHODS = [
     {"name": "scripts.common.homogeneous:Homogeneous", "label": "Homogeneous", "learning_rate": 0.002},
     {"name": "adam", "label": "Adam", "learning_rate": 0.001},

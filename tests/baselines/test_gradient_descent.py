@@ -8,7 +8,7 @@ import pytest
 from sklearn.exceptions import NotFittedError
 
 from baselines import SGD, Adam, DivergenceError
-from baselines.gradient._mini_batch import _initial_weights
+from baselines.gradient._setup import initial_weights
 from bayes_fl import InputError, Problem, exact_error, features_found
 
 PROBLEM = Problem(d=10, k=3, n=1500, noise_var=0.01)
@@ -43,10 +43,10 @@ def start(monkeypatch):
     seen = []
 
     def recording(*arguments):
-        seen.extend(weights := _initial_weights(*arguments))
+        seen.extend(weights := initial_weights(*arguments))
         return weights
 
-    monkeypatch.setattr("baselines.gradient._mini_batch._initial_weights", recording)
+    monkeypatch.setattr("baselines.gradient._mini_batch.initial_weights", recording)
     return seen
 
 
