@@ -4,10 +4,8 @@ use_directory_urls: false  # so that it opens from a folder
 strict: true
 validation: { omitted_files: warn, absolute_links: warn, unrecognized_links: warn, anchors: warn }
 theme:
-  name: material
-  font: false
-  features: [navigation.sections, content.code.copy]
-markdown_extensions: [tables, pymdownx.superfences, { toc: { permalink: true } }]
+  name: mkdocs
+  highlightjs: false  # it would be fetched from elsewhere
 hooks: [scripts/site_hook.py]
 plugins:
   - search
