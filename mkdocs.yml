@@ -18,10 +18,11 @@ plugins:
             show_root_full_path: false
             show_source: false
             show_bases: false
+            inherited_members: true
             docstring_section_style: list
             docstring_options: { warnings: false }
 nav:
-  - index.md
+  - Home: index.md
   - Guide:
       - guide/tutorial.md
       - guide/optimum.md
