@@ -11,18 +11,23 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 STUDIES = sorted(path.name for path in Path(__file__).parent.glob("[a-z]*") if path.is_dir())
+DOOR = "bayes_fl/studies/__init__.py"
+INTERFACE = ["tests/test_interface.py", "-W", "error:The bayes-fl plugin"]
 
 
-def without(study, folder):
-    ignored = shutil.ignore_patterns(study, "__pycache__", "test_removal.py")
+def without(studies, folder):
+    ignored = shutil.ignore_patterns(*studies, "__pycache__", "test_removal.py")
     for name in ("bayes_fl", "baselines", "evaluation", "scripts", "examples", "tests", "docs"):
         shutil.copytree(ROOT / name, folder / name, ignore=ignored)
     for name in ("README.md", "pyproject.toml", "CITATION.cff", "LICENSE"):
         shutil.copy(ROOT / name, folder)
-    for name in ("bayes_fl/studies/__init__.py", "baselines/__init__.py", "evaluation/registry/_registry.py"):
-        text, count = re.subn(rf".*studies\.{study}( import \([^)]*\))?.*\n", "", (folder / name).read_text())
-        assert count == 1
-        (folder / name).write_text(text)
+    for name in (DOOR, "baselines/__init__.py", "evaluation/registry/_registry.py"):
+        for study in studies:
+            text, count = re.subn(rf".*studies\.{study}( import \([^)]*\))?.*\n", "", (folder / name).read_text())
+            assert count == 1
+            (folder / name).write_text(text)
+    with (folder / DOOR).open("a") as door:
+        door.write("    pass\n")  # its `if` needs a body when no study is left
     return os.environ | {"PYTHONPATH": str(folder)}
 
 
@@ -34,14 +39,16 @@ def test_no_other_file_names_it(study):
 
 
 @pytest.mark.parametrize(
-    ("study", "tests"),
+    ("studies", "tests"),
     [
-        *((study, ["tests/test_interface.py", "-W", "error:The bayes-fl plugin"]) for study in STUDIES[:1]),
-        *(pytest.param(study, [], marks=pytest.mark.slow) for study in STUDIES),
+        pytest.param(STUDIES[:1], INTERFACE, id="interface"),
+        *(pytest.param([study], ["tests/studies", *INTERFACE], id=study, marks=pytest.mark.slow) for study in STUDIES),
+        pytest.param(STUDIES, [], id="all", marks=pytest.mark.slow),
     ],
 )
-def test_the_other_tests_pass(study, tests, tmp_path):
-    environment = without(study, tmp_path)
-    gone = f"import importlib.util as u; assert not u.find_spec('evaluation.studies.{study}')"
-    for arguments in (["-c", gone], ["-m", "pytest", "-qx", *tests]):
+def test_the_other_tests_pass(studies, tests, tmp_path):
+    """The other studies need no one of them, and the rest of the product needs none."""
+    environment = without(studies, tmp_path)
+    gone = f"import importlib.util as u; assert not u.find_spec('evaluation.studies.{studies[0]}')"
+    for arguments in (["-c", gone], ["-m", "pytest", "-q", *tests]):
         subprocess.run([sys.executable, *arguments], cwd=tmp_path, env=environment, check=True)
