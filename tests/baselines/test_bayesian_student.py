@@ -6,7 +6,7 @@ from scipy import stats
 from sklearn.base import clone
 
 from baselines import Adam, BayesianStudent
-from bayes_fl import InputError, Problem, exact_error, features_found, sample, solve_theory
+from bayes_fl import InputError, Problem, exact_error, features_found, matched_overlaps, sample, solve_theory
 from bayes_fl.search._tail import draw_spreads
 
 PROBLEM = Problem(d=30, k=8, n=3000, noise_var=0.01, readout=[1, -0.7, 0.5, 0.4, 0.3, 0.005, 0.005, 0.005])
@@ -71,7 +71,8 @@ def test_the_tail_learns_the_quadratic_part_of_features_too_weak_to_find(mode):
     student = BayesianStudent(activation="gelu", patience=0, draws=24, **told)
     error = exact_error(student.fit(X, y).network_, teacher)
     assert error < solve_theory(problem).total_error * (1 + 3 * np.sqrt(2 / 200))
-    assert student.recommended_width_ == features_found(student.components_, teacher)
+    matched = matched_overlaps(student.components_, teacher)  # one to one: at d = 20 a row can be near two features
+    assert student.recommended_width_ == np.sum(matched > 0.7) > 0
     assert error < exact_error(student.set_params(tail=0).fit(X, y).network_, teacher)
 
 

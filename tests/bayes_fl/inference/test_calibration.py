@@ -1,10 +1,12 @@
 """The hierarchical model against its copy in plain NumPyro. Tolerances are 4 standard errors, or p = 0.001."""
 
 from functools import partial
+from itertools import permutations, product
 from pathlib import Path
 
 import jax
 import numpy as np
+import numpyro
 import pytest
 from numpyro.infer import Predictive
 from numpyro.infer.util import log_density
@@ -138,15 +140,29 @@ def test_calibration_fails_with_a_wrong_prior(model):
     assert central.max() < 1e-3
 
 
+def in_any_order(X, y, *, width):
+    """NUTS keeps the units' order and signs, whereas `infer` moves between them. So this prior sums over them."""
+    from scripts.common.hierarchy import hierarchy
+
+    readouts = numpyro.handlers.trace(hierarchy).get_trace(X, y, width=width)["readouts"]
+    log_prior, value = readouts["fn"].log_prob, readouts["value"]
+    orders, signs = np.array([*permutations(range(width))]), np.array([*product((1, -1), repeat=width)])
+    numpyro.factor("images", jax.nn.logsumexp(log_prior(signs[:, None] * value[orders])) - log_prior(value))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("sampler", SAMPLERS)
-def test_it_agrees_with_stock_nuts(sampler, model):
+def test_it_agrees_with_stock_nuts(sampler, model, monkeypatch):
+    """Readouts on a power law would draw the prior's scatter into a funnel, where NUTS diverges and is no reference."""
     from scripts.common.hierarchy import standardised
     from scripts.measurements.infer_speed import gaps, invariants, stock_nuts
 
-    X, y = standardised(*Problem(d=4, k=3, n=100, noise_var=0.1).draw()[1:])
+    monkeypatch.setattr("scripts.measurements.infer_speed.hierarchy", in_any_order)
+    X, y = standardised(*Problem(d=6, k=3, n=300, noise_var=0.02, readout=[1, 1, 0.35]).draw()[1:])
     result = infer(Model(3), X, y, sampler=sampler, min_ess=400, max_draws=2000)
-    found = gaps(invariants(result.draws, X, y), invariants(stock_nuts(result, X, y, 500, 2000)[0], X, y))
+    reference, cost = stock_nuts(result, X, y, 500, 2000)
+    assert cost["divergences"] < 0.01 * reference["beta"].size
+    found = gaps(invariants(result.draws, X, y), invariants(reference, X, y))
     print(result.reasons, f"largest of {len(found)} differences: {np.abs([*found.values()]).max():.1f} standard errors")
     assert np.abs([*found.values()]).max() < 4
 
