@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from arviz_stats.base import array_stats
 from scipy import stats
 
 from bayes_fl import Problem, sample
@@ -89,14 +90,21 @@ def test_both_fail_with_a_wrong_noise_variance(sampler):
 
 
 def assert_coverage(problem, exact, runs, **options):
-    """Independent runs on one instance, each stopped by the usual rule."""
+    """Independent runs on one instance, each stopped by the usual rule.
+
+    A standard error takes no credit for anticorrelated draws, so it may be too wide by that much, and by no more.
+    """
     instance, resolved = problem.draw(), resolve_options(problem, options)
     results = [sample_instance(replace(problem, seed=seed + 1), instance, resolved) for seed in range(runs)]
     for name, value in zip(("error", "half_gibbs_error"), exact, strict=True):
         z = np.abs([(getattr(result, name) - value) / getattr(result, f"{name}_se") for result in results])
         print(f"{name}: 68% intervals cover {np.mean(z < 1):.0%}, and 95% intervals {np.mean(z < 1.96):.0%}")
+        worth = [array_stats.ess(result._draws[name], method="mean", relative=True) for result in results]
+        credited = z * np.sqrt(np.maximum(worth, 1))
         for width in (1, 1.96):
-            assert stats.binomtest(int(np.sum(z < width)), runs, 2 * stats.norm.cdf(width) - 1).pvalue > 1e-3
+            covered = stats.binom(runs, 2 * stats.norm.cdf(width) - 1)
+            assert covered.cdf(np.sum(z < width)) > 5e-4
+            assert covered.sf(np.sum(credited < width) - 1) > 5e-4
 
 
 @pytest.mark.parametrize(
