@@ -188,9 +188,12 @@ def test_a_run_beside_tap_resumes_without_it_until_it_has_mixed(tmp_path, monkey
 
 @pytest.mark.slow
 def test_a_real_hard_phase_is_reported():
-    """For He4 the posterior holds the feature long before any search from the prior can find it."""
+    """For He4 the posterior holds the feature long before any search from the prior can find it.
+
+    At d = 100 a lucky chain still finds it, and then there is rightly no warning.
+    """
     posterior = sample(
-        Problem(d=100, k=1, n=1000, noise_var=0.05, activation="he4", inputs="power:0.1"), sampler="mclmc"
+        Problem(d=200, k=1, n=1500, noise_var=0.05, activation="he4", inputs="power:0.1"), sampler="mclmc"
     )
     assert posterior.converged and "hard_phase" in posterior.warning_codes
     assert posterior.error_bounds[1] > 20 * posterior.error_interval[1] and posterior.overlaps[0] > 0.9
