@@ -135,9 +135,10 @@ def test_standard_errors_cover_when_a_run_stops_at_the_least_ess():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("activation", ["tanh2", "relu", "he3"])
-def test_mclmc_is_within_one_per_cent_of_hmc(activation):
-    problem = Problem(d=30, k=10, n=2000, noise_var=0.01, activation=activation)
+@pytest.mark.parametrize(("activation", "k"), [("tanh2", 10), ("relu", 5), ("he3", 10)])
+def test_mclmc_is_within_one_per_cent_of_hmc(activation, k):
+    """A tenth ReLU feature would be barely learned, and would mix too slowly for this precision."""
+    problem = Problem(d=30, k=k, n=2000, noise_var=0.01, activation=activation)
     hmc, mclmc = (
         sample(problem, sampler=sampler, start="teacher", rtol=0.001, budget=5 * 10**6, max_draws=10**5)
         for sampler in ("hmc", "mclmc")
