@@ -20,7 +20,8 @@ class Frozen:
 
     def __init__(self, model: torch.nn.Sequential) -> None:
         self.model = copy.deepcopy(model).eval()
-        self.components_ = self.model[0].weight.numpy(force=True)  # optional: with it, features found are counted
+        first_layer = self.model.get_parameter("0.weight")
+        self.components_ = first_layer.numpy(force=True)  # optional: with it, features found are counted
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         with torch.no_grad():
