@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 EXACT = "for large d; one instance's optimum scatters about it by sqrt(2 / (k_c d))"
 QUADRATIC = (
-    "approximate, since c_2 != 0: for ReLU and GeLU at d = 50 to 150, the total error was from 11% below to 10% above "
+    "approximate, since c_2 != 0: for ReLU and GeLU at d = 50 to 150, the error was from 11% below to 10% above "
     "the mean of sampled optima, and up to 20% off for a single teacher"
 )
 PURELY_QUADRATIC = "the error is the universal one, which is exact at large d; the overlaps and k_c are approximate"
 CORRELATED = (
     "approximate, since the inputs are not white: for tanh2 at d = 50 to 100 and effective dimensions of 12 or more, "
-    "the total error was 6 to 14% above the mean of sampled optima for Gaussian inputs, and 38% above it for the digits"
+    "the error was 6 to 14% above the mean of sampled optima for Gaussian inputs, and 38% above it for the digits"
 )
 CLASSES = (
     "approximate, since the law of the student's output is not known exactly: for tanh2 at d = 100, the error was 4 to "

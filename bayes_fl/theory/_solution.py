@@ -18,14 +18,16 @@ class Theory:
 
     Attributes:
         problem: The problem that it is for.
-        error: The Bayes-optimal error without the linear part: `estimation_error` plus `unlearned_error`.
+        error: The Bayes-optimal error, as on every other result: `nonlinear_error` plus `linear_error`.
+        nonlinear_error: The error without the linear part, which is the quantity of the papers. It is
+            `estimation_error` plus `unlearned_error`.
         unlearned_error: What degrees 3 and up of the features beyond k_c leave.
-        linear_error: The cost of learning the linear part. `total_error` adds it, and is what a ratio divides by.
-        universal_error: The least error of a student that finds no feature, without the linear part.
-        universal_total_error: The same with that student's cost of learning the linear part.
-        output_error: The total error in the network's output f. With two classes, all the others are in E[y | x].
+        linear_error: The cost of learning the linear part.
+        universal_error: The least error of a student that finds no feature.
+        universal_nonlinear_error: The same without that student's cost of learning the linear part.
+        output_error: The error in the network's output f. With two classes, all the others are in E[y | x].
         misclassification, log_loss: For two classes, the least that are possible, with the noise of the labels.
-        mutual_information: What the n labels tell of the teacher, in nats. Like `error`, it leaves out the linear part.
+        mutual_information: What the n labels tell of the teacher, in nats. It leaves out the linear part.
         k_c: The effective width: the number of features learned, by the rule that `k_c_convention` states.
         k_spinodal: The number of features that stay locally stable from a start at the teacher.
         overlaps: For each feature, the cosine between a posterior draw's row and the teacher's.
@@ -41,11 +43,12 @@ class Theory:
 
     problem: Problem
     error: float
+    nonlinear_error: float
     estimation_error: float
     unlearned_error: float
     linear_error: float = 0.0
     universal_error: float | None = None
-    universal_total_error: float | None = None
+    universal_nonlinear_error: float | None = None
     output_error: float | None = None
     misclassification: float | None = None
     log_loss: float | None = None
@@ -69,7 +72,13 @@ class Theory:
 
     @property
     def total_error(self) -> float:
-        return self.error + self.linear_error
+        """Another name for `error`."""
+        return self.error
+
+    @property
+    def universal_total_error(self) -> float | None:
+        """Another name for `universal_error`."""
+        return self.universal_error
 
     @cached_property
     def n_thresholds(self) -> np.ndarray:
@@ -110,8 +119,8 @@ class Theory:
     def _repr_html_(self) -> str:
         problem = self.problem
         lines = {
-            "total error": f"{self.total_error:.4g}, of which {self.linear_error:.2g} is for the linear part",
-            "universal error": f"{self.universal_total_error or 0:.4g}, with the linear part",
+            "error": f"{self.error:.4g}, of which {self.linear_error:.2g} is for the linear part",
+            "universal error": f"{self.universal_error or 0:.4g}",
             "k_c": f"{self.k_c} of {problem.k} features; k_spinodal {self.k_spinodal}",
             "accuracy": self.accuracy,
         }
@@ -124,6 +133,7 @@ class Theory:
         scalars = {name: value for name, value in vars(self).items() if isinstance(value, int | float | str | None)}
         return scalars | {
             "total_error": self.total_error,
+            "universal_total_error": self.universal_total_error,
             "overlaps": self.overlaps.tolist(),
             "layer_overlaps": None if self.layer_overlaps is None else self.layer_overlaps.tolist(),
             **{name: plain(getattr(self, name)) for name in ("n_learned", "n_thresholds", "n_spinodals")},

@@ -34,7 +34,7 @@ from bayes_fl.utils import InputError, positive
 def solve_theory(problem: Problem, *, target_error: float | None = None) -> Theory:
     """The fixed point of highest free entropy.
 
-    With `target_error`, it is at the least n whose `total_error` is no larger, in place of the problem's own n. The
+    With `target_error`, it is at the least n whose `error` is no larger, in place of the problem's own n. The
     result's `problem.n` is that number of samples.
 
     Raises `NoTheoryError` for a linear activation, and for one with c_2 != 0 unless the inputs are white. A deep
@@ -42,7 +42,7 @@ def solve_theory(problem: Problem, *, target_error: float | None = None) -> Theo
 
     Args:
         problem: Its seed plays no part.
-        target_error: The total error to reach.
+        target_error: The error to reach.
     """
     require_theory(problem)
     if target_error is not None:
@@ -64,13 +64,13 @@ def _reaching(problem: Problem, target: float) -> Theory:
         return solve_theory(replace(problem, n=n))
 
     most, high = most_samples(problem), 1
-    while (error := at(high).total_error) > target:
+    while (error := at(high).error) > target:
         if high == most:
             raise InputError(
                 f"No n reaches an error of {target:g}: at the most that is possible, {most:,}, it is still {error:.3g}."
             )
         high = min(most, 4 * high)
-    return at(bisect_left(range(high), True, max(1, high // 4), key=lambda n: at(n).total_error <= target))
+    return at(bisect_left(range(high), True, max(1, high // 4), key=lambda n: at(n).error <= target))
 
 
 def require_theory(problem: Problem) -> None:
@@ -175,10 +175,11 @@ def _with_inner_layers(problem: Problem, noise: Noise) -> Theory:
     return Theory(
         problem=problem,
         error=error,
+        nonlinear_error=error,
         estimation_error=float(shares[last > 0].sum()),
         unlearned_error=float(shares[last == 0].sum()),
         universal_error=universal,
-        universal_total_error=universal,
+        universal_nonlinear_error=universal,
         mutual_information=float(problem.n / 2 * noise.entropy(error) + equations.cost(state)[0]),
         k_c=int(np.count_nonzero(last)),
         k_c_convention="the features of the last hidden layer whose overlap is above 0",
@@ -194,35 +195,40 @@ def _with_inner_layers(problem: Problem, noise: Noise) -> Theory:
 
 
 def _for_labels(theory: Theory, noise: Noise) -> Theory:
-    """The equations are for errors in f. With two classes, those in E[y | x] differ."""
-    total = theory.total_error
-    theory = replace(theory, output_error=total)
+    """The theory with its errors in E[y | x]. The equations give those in f, which differ for two classes."""
+    theory = replace(theory, output_error=theory.error)
     if not theory.problem.model.likelihood.has_classes:
         return theory
-    error = noise.label_error(theory.error)
-    changes: dict[str, Any] = noise.class_scores(total)
-    changes |= {name: getattr(theory, name) * error / theory.error for name in ("estimation_error", "unlearned_error")}
-    changes |= {name: noise.label_error(getattr(theory, name)) for name in ("universal_error", "universal_total_error")}
+    nonlinear = noise.label_error(theory.nonlinear_error)
+    whole = max(noise.label_error(theory.error), nonlinear)
+    changes: dict[str, Any] = noise.class_scores(theory.error)
+    for name in ("estimation_error", "unlearned_error"):
+        changes[name] = getattr(theory, name) * nonlinear / theory.nonlinear_error
+    for name in ("universal_error", "universal_nonlinear_error"):
+        changes[name] = noise.label_error(getattr(theory, name))
     return replace(
         theory,
         **changes,
-        error=error,
-        linear_error=max(noise.label_error(total) - error, 0.0),
+        error=whole,
+        nonlinear_error=nonlinear,
+        linear_error=whole - nonlinear,
         approximate=True,
         accuracy="; ".join([_accuracy.CLASSES, *([theory.accuracy] if theory.approximate else [])]),
     )
 
 
 def _errors(
-    problem: Problem, noise: Noise, error: float, gains: np.ndarray, universal: float, spectrum: Spectrum
+    problem: Problem, noise: Noise, nonlinear: float, gains: np.ndarray, universal: float, spectrum: Spectrum
 ) -> dict[str, Any]:
-    """The optimal and the universal error, with the cost of the linear part for each."""
+    """The optimal and the universal error, each with and without the cost of the linear part."""
     cost = partial(linear_cost, problem.model.activation.hermite[1], problem.n / problem.d, spectrum)
+    linear = cost(problem.readouts, gains, noise(nonlinear))
     return {
-        "error": error,
-        "linear_error": cost(problem.readouts, gains, noise(error)),
-        "universal_error": universal,
-        "universal_total_error": universal + cost(np.ones(1), np.zeros(1), noise(universal)),
+        "error": nonlinear + linear,
+        "nonlinear_error": nonlinear,
+        "linear_error": linear,
+        "universal_error": universal + cost(np.ones(1), np.zeros(1), noise(universal)),
+        "universal_nonlinear_error": universal,
     }
 
 

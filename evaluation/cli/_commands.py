@@ -65,7 +65,7 @@ def _root(version: Annotated[bool, typer.Option("--version", help="Print the ver
 @takes_problem
 def theory(
     problem: Problem,
-    target_error: Annotated[str | None, number("In place of --n: find the least n with this total error.")] = None,
+    target_error: Annotated[str | None, number("In place of --n: find the least n with this error.")] = None,
     as_json: Json = False,
 ) -> None:
     """Predict the Bayes-optimal error, k_c and the overlaps, or the samples that an error needs."""

@@ -47,13 +47,12 @@ def _of_classes_and_layers(found: Any, optimum: str = "") -> dict[str, str]:
 
 def describe_theory(theory: Theory, target_error: float | None = None) -> str:
     problem, (early, late) = theory.problem, theory.exponents
-    lines = {"samples needed": f"n = {problem.n:,}, for a total error of {target_error:g}"} if target_error else {}
+    lines = {"samples needed": f"n = {problem.n:,}, for an error of {target_error:g}"} if target_error else {}
     lines |= {
         "error": f"{theory.error:.6g}",
-        "of which": f"{theory.estimation_error:.4g} estimation, {theory.unlearned_error:.4g} unlearned",
-        "total error": f"{theory.total_error:.6g}, with {theory.linear_error:.3g} for learning the linear part",
-        "universal error": f"{theory.universal_error:.6g} without finding any feature; "
-        f"{theory.universal_total_error:.6g} with the linear part",
+        "of which": f"{theory.nonlinear_error:.6g} nonlinear, {theory.linear_error:.3g} for learning the linear part",
+        "nonlinear error": f"{theory.estimation_error:.4g} estimation, {theory.unlearned_error:.4g} unlearned",
+        "universal error": f"{theory.universal_error:.6g} without finding any feature",
         "information": f"{theory.mutual_information:.6g} nats, without the linear part",
         "k_c": f"{theory.k_c} of {problem.k} features; k_spinodal {theory.k_spinodal}",
         "k_c counts": theory.k_c_convention,
@@ -97,9 +96,7 @@ def describe_posterior(posterior: "Posterior", theory: Theory | None) -> str:
         lines["bounds"] = _interval(posterior.error_bounds)
     lines["half Gibbs error"] = estimate("half_gibbs_error")
     if theory:
-        lines["theory's optimum" if posterior.mismatched else "theory"] = (
-            f"{theory.total_error:.5g}, k_c = {theory.k_c}"
-        )
+        lines["theory's optimum" if posterior.mismatched else "theory"] = f"{theory.error:.5g}, k_c = {theory.k_c}"
     lines |= {
         "overlaps": _some(posterior.overlaps),
         **_of_classes_and_layers(vars(posterior)),
@@ -136,7 +133,7 @@ def describe_tap(tap: "Tap", theory: Theory | None) -> str:
         "k_c": f"{tap.k_c} of {tap.probabilities.size} features; mean count {tap.k_c_mean:.1f}",
     }
     if theory:
-        lines["theory"] = f"{theory.total_error:.5g}, k_c = {theory.k_c}"
+        lines["theory"] = f"{theory.error:.5g}, k_c = {theory.k_c}"
     lines["overlaps"] = _some(tap.overlaps)
     marginal = [i for i, energy in enumerate(tap.free_energies) if abs(energy) < 3]
     for i in marginal[:10]:

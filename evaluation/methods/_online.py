@@ -123,9 +123,9 @@ def _point(estimator: Any, teacher: Any, problem: Any, n: int, calls: int) -> di
 
 
 def _optimum(problem: Any, sizes: list[int]) -> dict[str, list[Any]]:
-    """The theory's total error and k_c at each size, if there is a theory."""
+    """The theory's error and k_c at each size, if there is a theory."""
     family = family_of(vars(problem))
     if family.theory(problem) is None:
         return {}
     theories: list[Any] = [family.theory(replace(problem, n=n)) for n in sizes]
-    return {"optimum": [theory.total_error for theory in theories], "k_c": [theory.k_c for theory in theories]}
+    return {"optimum": [theory.error for theory in theories], "k_c": [theory.k_c for theory in theories]}

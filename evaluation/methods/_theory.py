@@ -8,8 +8,9 @@ from bayes_fl.theory import require_theory, solve_theory
 from evaluation.registry import Cost
 
 _DETAILS = (
-    *("error", "linear_error", "total_error", "estimation_error", "unlearned_error", "universal_error"),
-    *("universal_total_error", "k_c", "k_spinodal", "mutual_information", "approximate", "accuracy"),
+    *("error", "nonlinear_error", "linear_error", "estimation_error", "unlearned_error"),
+    *("universal_error", "universal_nonlinear_error", "total_error", "universal_total_error"),
+    *("k_c", "k_spinodal", "mutual_information", "approximate", "accuracy"),
 )
 
 
@@ -24,7 +25,7 @@ class TheoryAnalysis:
     def solve(self, problem: Problem) -> dict[str, Any]:
         theory = solve_theory(problem)
         return {
-            "error": theory.total_error,  # as in every other row, it includes the linear part
+            "error": theory.error,
             "error_se": 0.0,
             **{name: getattr(theory, name) for name in ("overlaps", "layer_overlaps", *CLASS_SCORES)},
             "note": "; ".join(["the theory is approximate here"] * theory.approximate + [*theory.warnings]) or None,

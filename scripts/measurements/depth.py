@@ -40,7 +40,7 @@ def measure(cache: Cache) -> Figures:
         conjectured.append(
             {
                 "d, n": f"{d}, {n:,}",
-                "error over the theory's": mean(runs["error"] / theory.total_error),
+                "error over the theory's": mean(runs["error"] / theory.error),
                 "features found": runs["features_found"].mean(),
                 "k_c": theory.k_c,
                 "converged": count(runs["converged"]),

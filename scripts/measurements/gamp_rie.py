@@ -32,7 +32,7 @@ def measure(cache: Cache) -> Figures:
         rows.append(
             {
                 "teacher": f"`{activation}`, `{readout}`, n = {problem.n:,}, D = {noise_var}",
-                "error over the universal one": mean(runs["error"] / solve_theory(problem).universal_total_error),
+                "error over the universal one": mean(runs["error"] / solve_theory(problem).universal_error),
                 "converged": count(runs["converged"]),
             }
         )

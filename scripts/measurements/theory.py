@@ -29,7 +29,7 @@ def compare(cache: Cache, name: str, problem: Problem) -> Row:
     return {
         "case": name,
         "n": problem.n,
-        "theory over sampled error": mean(theory.total_error / runs["error"]),
+        "theory over sampled error": mean(theory.error / runs["error"]),
         "k_c": theory.k_c,
         "sampled count": np.mean([np.sum(np.array(one) > FOUND_IN_DRAW) for one in runs["matched_overlaps"]]),
         "failed a check": count([bool(set(codes) - {"standard_error"}) for codes in runs["failed_checks"]]),

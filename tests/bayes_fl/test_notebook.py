@@ -24,7 +24,7 @@ def made(kind, **values):
 def test_the_theory_is_short_whatever_k_and_computes_nothing_more():
     theory = solve_theory(Problem(d=200, k=1000, n=80_000, noise_var=0.01, readout=1 / np.arange(1, 1001)))
     assert shown(theory)["k_c"].startswith(f"{theory.k_c} of 1000") and "n_learned" not in vars(theory)
-    assert shown(theory)["total error"].startswith(f"{theory.total_error:.4g}") and len(theory._repr_html_()) < 1500
+    assert shown(theory)["error"].startswith(f"{theory.total_error:.4g}") and len(theory._repr_html_()) < 1500
 
 
 def test_a_failed_verdict_shows_and_text_stays_text():

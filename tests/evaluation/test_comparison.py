@@ -78,14 +78,14 @@ def test_with_no_feature_learned_the_linear_cost_is_that_of_bayesian_ridge_regre
     """Marchenko and Pastur's law holds closely at d = 300."""
     problem = Problem(d=300, k=50, n=n, noise_var=noise_var, readout="constant", activation="erf")
     theory, X, power = solve_theory(problem), problem.draw().X.astype(float), 4 / (3 * np.pi)
-    variances = 1 / (300 / power + np.linalg.eigvalsh(X.T @ X) / (noise_var + theory.error))
-    assert theory.k_c == 0 and theory.total_error - theory.error == pytest.approx(variances.sum(), rel=0.01)
+    variances = 1 / (300 / power + np.linalg.eigvalsh(X.T @ X) / (noise_var + theory.nonlinear_error))
+    assert theory.k_c == 0 and theory.total_error - theory.nonlinear_error == pytest.approx(variances.sum(), rel=0.01)
     assert theory.linear_error < power
 
 
 def test_the_linear_cost_at_large_n():
     tail, whole = (solve_theory(Problem(d=100, k=k, n=10**7, noise_var=0.01, readout="power:1")) for k in (10**5, 5))
-    assert 0.5 < tail.linear_error / ((0.01 + tail.error) * 1e-5) < 1
+    assert 0.5 < tail.linear_error / ((0.01 + tail.nonlinear_error) * 1e-5) < 1
     assert whole.total_error == pytest.approx(5 * 100 * 0.01 / 1e7, rel=1e-3)  # each weight costs noise_var / n
     assert solve_theory(replace(PROBLEM, remove_linear=True)).linear_error == 0
 

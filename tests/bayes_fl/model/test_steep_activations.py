@@ -98,10 +98,12 @@ def test_the_theory_of_one_feature_with_a_jump(noise_var):
         return np.cos(angle) / (2 * np.sin(angle / 2) ** 2) / (snr * 2 / np.pi * (1 / np.sin(angle) - 1)) - 1
 
     problem = Problem(d=20, k=1, n=5000, noise_var=noise_var, activation="jax.numpy:sign")
-    assert solve_theory(problem).error == pytest.approx(deficit(brentq(surplus, 1e-15, 0.3, xtol=1e-20)), rel=2e-3)
+    assert solve_theory(problem).nonlinear_error == pytest.approx(
+        deficit(brentq(surplus, 1e-15, 0.3, xtol=1e-20)), rel=2e-3
+    )
     # At so high a signal-to-noise ratio, any jump costs twice the noise_var d / n of a smooth activation.
     offset = Problem(d=20, k=1, n=50_000, noise_var=noise_var / 1000, activation=step)
-    assert solve_theory(offset).error == pytest.approx(2 * offset.noise_var / 2500, rel=0.01)
+    assert solve_theory(offset).nonlinear_error == pytest.approx(2 * offset.noise_var / 2500, rel=0.01)
 
 
 def test_tap_refuses_what_its_table_does_not_resolve():

@@ -20,8 +20,8 @@ def test_a_guided_run_meets_the_theory():
     theory = solve_theory(problem)
     posteriors = [sample(replace(problem, seed=seed), sampler="mclmc", start="guided") for seed in range(4)]
     assert all(p.converged and f"conditional on the theory's k_c = {theory.k_c}" in p.label for p in posteriors)
-    se = theory.error * np.sqrt(2 / (theory.k_c * problem.d * 4))
-    assert abs(np.mean([p.error for p in posteriors]) - theory.error) < 4 * se
+    se = theory.nonlinear_error * np.sqrt(2 / (theory.k_c * problem.d * 4))
+    assert abs(np.mean([p.error for p in posteriors]) - theory.nonlinear_error) < 4 * se
     gaps = 1 - np.mean([p.overlaps[:6] for p in posteriors], axis=0)
     np.testing.assert_allclose(gaps, 1 - theory.overlaps[:6], rtol=4 / np.sqrt(problem.d * 4))
 
@@ -166,7 +166,9 @@ def test_small_noise_with_an_unlearned_tail(sampler, dtype, remove_linear):
     """No feature is near its threshold: at this d one that is flips slowly, and the verdict rightly fails."""
     problem = replace(WITH_TAIL, n=1200, noise_var=1e-4, remove_linear=remove_linear, readout=[1] * 4 + [0.12] * 26)
     theory, posterior = solve_theory(problem), sample(problem, sampler=sampler, dtype=dtype, budget=2 * 10**6)
-    print(f"{sampler} {dtype}: {posterior.error:.5f}, theory {theory.error:.5f}, {posterior.gradients} gradients")
+    print(
+        f"{sampler} {dtype}: {posterior.error:.5f}, theory {theory.nonlinear_error:.5f}, {posterior.gradients} gradients"
+    )
     assert theory.unlearned_error > 20 * problem.noise_var
     assert posterior.converged, posterior.reasons
-    assert posterior.error == pytest.approx(theory.error, rel=4 * np.sqrt(2 / (theory.k_c * problem.d)))
+    assert posterior.error == pytest.approx(theory.nonlinear_error, rel=4 * np.sqrt(2 / (theory.k_c * problem.d)))

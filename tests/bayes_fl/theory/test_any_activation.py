@@ -51,7 +51,7 @@ def test_simulated_denoising_has_the_predicted_error(t):
 def test_the_published_errors_of_a_quadratic_teacher(k, noise_var, alpha, published):
     problem = Problem(d=10_000, k=k, n=round(alpha * 1e8), noise_var=noise_var, activation="he2", readout="constant")
     theory = solve_theory(problem)
-    assert theory.total_error == theory.universal_error == pytest.approx(published, rel=1e-4)
+    assert theory.error == theory.universal_nonlinear_error == pytest.approx(published, rel=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -65,8 +65,8 @@ def test_the_published_errors_of_a_quadratic_teacher(k, noise_var, alpha, publis
 )
 def test_the_stated_distance_from_the_published_relu_chains(alpha, from_teacher, distance, from_prior):
     theory = solve_theory(replace(PUBLISHED, n=alpha * 150**2))
-    assert theory.total_error == pytest.approx(from_teacher, rel=distance)
-    assert theory.universal_total_error == pytest.approx(from_prior, rel=0.05)
+    assert theory.error == pytest.approx(from_teacher, rel=distance)
+    assert theory.universal_error == pytest.approx(from_prior, rel=0.05)
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def test_the_stated_distance_from_the_published_relu_chains(alpha, from_teacher,
 )
 def test_the_values_of_a_separate_solver_that_iterates_every_overlap(problem, error, k_c, overlap, universal):
     theory = solve_theory(problem)
-    assert (theory.error, theory.overlaps[0], theory.universal_error) == pytest.approx(
+    assert (theory.nonlinear_error, theory.overlaps[0], theory.universal_nonlinear_error) == pytest.approx(
         (error, overlap, universal), 1e-3
     )
     assert theory.k_c == k_c == np.sum(theory.overlaps > 0.5) and "0.5" in theory.k_c_convention
@@ -106,7 +106,7 @@ def test_no_nearby_or_random_overlaps_have_a_higher_free_entropy(problem):
 def test_a_vanishing_c_2_gives_the_theory_without_it():
     without, small = (solve_theory(replace(BARRIERS, activation=f"hermite:0.5:{c}:0.4")) for c in (0, 1e-4))
     assert (small.approximate, without.approximate, small.k_c) == (True, False, without.k_c)
-    for name in ("error", "linear_error", "universal_error", "universal_total_error"):
+    for name in ("nonlinear_error", "linear_error", "universal_nonlinear_error", "universal_error"):
         assert getattr(small, name) == pytest.approx(getattr(without, name), rel=1e-3)
 
 
@@ -123,7 +123,7 @@ def test_each_overlap_passes_one_half_at_its_n():
 def test_the_errors_keep_their_order_at_any_n_and_noise(n, noise_var):
     theory = solve_theory(replace(SPARSE, n=n, noise_var=noise_var))
     assert 0 <= theory.linear_error <= 1 / 4  # c_1^2
-    assert 0 < theory.total_error <= theory.universal_total_error * (1 + 1e-9) <= (1 - 1 / np.pi) / 2 * (1 + 1e-4)
+    assert 0 < theory.error <= theory.universal_error * (1 + 1e-9) <= (1 - 1 / np.pi) / 2 * (1 + 1e-4)
 
 
 @pytest.mark.slow

@@ -65,7 +65,7 @@ def test_the_thresholds_are_the_published_ones(layers, spinodal, transition):
 
 @pytest.mark.parametrize(("layers", "alpha", "error"), [(2, 6.8, 0.043468), (2, 10, 0.025552), (3, 10.2, 0.043654)])
 def test_the_errors_are_the_published_ones(layers, alpha, error):
-    assert solve_theory(published(layers, alpha)).error / POWER == pytest.approx(error, rel=1e-4)
+    assert solve_theory(published(layers, alpha)).nonlinear_error / POWER == pytest.approx(error, rel=1e-4)
 
 
 def test_a_deep_teacher_with_a_linear_part_is_refused():
@@ -77,7 +77,10 @@ def test_light_tails_give_the_gaussian_theory():
     gaussian, light = (
         solve_theory(replace(SHALLOW, n=1500, likelihood=name)) for name in ("gaussian", "student-t:1e5")
     )
-    assert light.error == pytest.approx(gaussian.error, rel=1e-3) and 0 < light.k_c == gaussian.k_c < SHALLOW.k
+    assert (
+        light.nonlinear_error == pytest.approx(gaussian.nonlinear_error, rel=1e-3)
+        and 0 < light.k_c == gaussian.k_c < SHALLOW.k
+    )
 
 
 def test_many_equal_features_give_the_closed_forms_of_a_gaussian_output():
@@ -85,8 +88,10 @@ def test_many_equal_features_give_the_closed_forms_of_a_gaussian_output():
     theory = solve_theory(replace(problem, likelihood="sign"))
     r, e, D = POWER, theory.output_error, problem.noise_var
     assert theory.misclassification == pytest.approx(np.arccos(np.sqrt((r - e) / (r + D))) / np.pi, rel=0.01)
-    assert theory.error == pytest.approx(2 / np.pi * (np.arcsin(r / (r + D)) - np.arcsin((r - e) / (r + D))), rel=0.01)
+    assert theory.nonlinear_error == pytest.approx(
+        2 / np.pi * (np.arcsin(r / (r + D)) - np.arcsin((r - e) / (r + D))), rel=0.01
+    )
 
     u = np.sqrt((r - e) / (D + e)) * stats.norm.ppf((np.arange(20_000) + 0.5) / 20_000)
     information = np.mean(np.exp(2 * stats.norm.logpdf(u) - stats.norm.logcdf(u) - stats.norm.logsf(u))) / (D + e)
-    assert solve_theory(replace(problem, noise_var=1 / information - e)).error == pytest.approx(e, rel=0.01)
+    assert solve_theory(replace(problem, noise_var=1 / information - e)).nonlinear_error == pytest.approx(e, rel=0.01)

@@ -16,7 +16,7 @@ SPARSE = Problem(d=100, k=50, n=20_000, noise_var=0.01)
 )
 def test_the_values_of_a_separate_solver(inputs, threshold, overlap, error, k_c):
     theory = solve_theory(replace(SPARSE, inputs=inputs))
-    assert (theory.threshold, theory.threshold_overlap, theory.error) == pytest.approx(
+    assert (theory.threshold, theory.threshold_overlap, theory.nonlinear_error) == pytest.approx(
         (threshold, overlap, error), 2e-3
     )
     assert theory.k_c == k_c and theory.approximate
@@ -26,7 +26,7 @@ def test_the_values_of_a_separate_solver(inputs, threshold, overlap, error, k_c)
 def test_coordinates_that_never_vary_do_not_count(activation):
     small = replace(SPARSE, d=25, n=1500, activation=activation)
     white, padded = solve_theory(small), solve_theory(replace(small, d=100, inputs=[1] * 25 + [0] * 75))
-    for name in ("error", "linear_error", "universal_total_error", "k_c", "k_spinodal", "overlaps", "n_learned"):
+    for name in ("nonlinear_error", "linear_error", "universal_error", "k_c", "k_spinodal", "overlaps", "n_learned"):
         assert getattr(padded, name) == pytest.approx(getattr(white, name), rel=1e-3, abs=1e-12)
 
 
@@ -49,7 +49,7 @@ def test_the_fixed_point_is_the_best_one_for_a_spectrum_with_two_scales(n):
         return n / 100 * np.log(0.2 + error) + cost, error
 
     starts = [np.repeat([1e6, 0.3, 0], [a, b, 5 - a - b]) for a in range(6) for b in range(6 - a)]
-    assert solve_theory(problem).error == pytest.approx(min(map(iterate, starts))[1], rel=1e-3)
+    assert solve_theory(problem).nonlinear_error == pytest.approx(min(map(iterate, starts))[1], rel=1e-3)
 
 
 def test_the_linear_cost_is_that_of_ridge_regression():

@@ -41,9 +41,9 @@ def test_thresholds(activation, expected):
 )
 def test_errors_and_widths(problem, error, k_c, k_spinodal):
     theory = solve_theory(problem)
-    assert (round(theory.error, 6), theory.k_c, theory.k_spinodal) == (error, k_c, k_spinodal)
+    assert (round(theory.nonlinear_error, 6), theory.k_c, theory.k_spinodal) == (error, k_c, k_spinodal)
     assert theory.unlearned_error == pytest.approx(0.103124 * np.sum(problem.readouts[k_c:] ** 2), rel=1e-5)
-    assert theory.estimation_error + theory.unlearned_error == pytest.approx(theory.error)
+    assert theory.estimation_error + theory.unlearned_error == pytest.approx(theory.nonlinear_error)
 
 
 def test_the_21_published_effective_widths():
@@ -82,7 +82,7 @@ def test_the_fixed_point_is_the_global_maximum_of_the_free_entropy(activation, s
     stationary = [iterate(1.0 * (np.arange(6) < count)) for count in range(7)]
     best, theory = min(stationary, key=minus_entropy), solve_theory(problem)
     np.testing.assert_allclose(theory.overlaps, best, atol=1e-4)
-    assert theory.error == pytest.approx(error(best), rel=1e-4)
+    assert theory.nonlinear_error == pytest.approx(error(best), rel=1e-4)
 
 
 @pytest.mark.parametrize("readout", ["power:0.3", "power:1", "exp:5", "constant"])
@@ -99,24 +99,44 @@ def test_both_scaling_laws():
     problem = Problem(d=100, k=20_000, n=10**8, noise_var=0.01, readout="power:1.5")
     first, second = solve_theory(problem), solve_theory(replace(problem, n=10**9))
     assert first.exponents == pytest.approx((-2 / 3, -1))
-    assert np.log10(second.error / first.error) == pytest.approx(-2 / 3, abs=0.002)
+    assert np.log10(second.nonlinear_error / first.nonlinear_error) == pytest.approx(-2 / 3, abs=0.002)
     late = replace(SPARSE, n=10**11)
-    assert solve_theory(late).error == pytest.approx(late.k * late.d * late.noise_var / late.n, rel=1e-3)
+    assert solve_theory(late).nonlinear_error == pytest.approx(late.k * late.d * late.noise_var / late.n, rel=1e-3)
     assert solve_theory(DENSE).exponents[0] is None
 
 
 def test_a_users_activation_matches_the_built_in_one():
-    assert solve_theory(replace(DENSE, activation=lambda z: jnp.tanh(2 * z) + 1)).error == pytest.approx(
-        solve_theory(DENSE).error
+    assert solve_theory(replace(DENSE, activation=lambda z: jnp.tanh(2 * z) + 1)).nonlinear_error == pytest.approx(
+        solve_theory(DENSE).nonlinear_error
     )
 
 
 def test_signs_do_not_matter_and_a_zero_readout_is_never_learned():
     signed = solve_theory(replace(SPARSE, k=3, readout=[0, -2, 1]))
-    assert signed.error == pytest.approx(solve_theory(replace(SPARSE, k=2, readout=[2, 1])).error)
+    assert signed.nonlinear_error == pytest.approx(solve_theory(replace(SPARSE, k=2, readout=[2, 1])).nonlinear_error)
     assert (signed.k_c, signed.overlaps[2], signed.summary()["n_learned"][2]) == (2, 0, None)
 
 
 def test_a_linear_activation_is_refused_by_name():
     with pytest.raises(NoTheoryError, match=r"'linear'.*no nonlinear part.*Sampling still works"):
         solve_theory(replace(DENSE, activation="linear"))
+
+
+@pytest.mark.parametrize("changes", [{}, {"activation": "relu"}, {"likelihood": "sign"}], ids=str)
+def test_the_errors_are_whole_and_their_parts_add_up(changes):
+    theory = solve_theory(Problem(d=60, k=30, n=600, noise_var=0.01, **changes))
+    summary = theory.summary()
+    assert summary["error"] == summary["total_error"] == theory.error
+    assert theory.linear_error > 0
+    assert theory.error == pytest.approx(summary["nonlinear_error"] + theory.linear_error)
+    assert theory.universal_error > theory.universal_nonlinear_error
+
+
+def test_with_no_data_the_error_is_the_teachers_whole_variance():
+    problem = Problem(d=10_000, k=30, n=1, noise_var=0.01, activation="erf")
+    z = np.random.default_rng(0).standard_normal(400_000)
+    squares = problem.model.activation(z) ** 2
+    tolerance = 4 * squares.std() / z.size**0.5
+    theory = solve_theory(problem)
+    assert theory.error == pytest.approx(squares.mean(), abs=tolerance)
+    assert theory.universal_error == pytest.approx(squares.mean(), abs=tolerance)

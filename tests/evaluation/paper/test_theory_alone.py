@@ -16,7 +16,8 @@ def test_a_config_sweeps_the_theory_at_sizes_that_no_machine_could_draw(fill, tm
     assert len(table) == 4 and not (tmp_path / "optima").exists()
     for row in table.itertuples():
         theory = solve_theory(Problem(d=10_000, k=50, n=row.n, noise_var=row.noise_var))
-        assert (row.error, row.k_c, row.details["error"]) == (theory.total_error, theory.k_c, theory.error)
+        assert (row.error, row.k_c, row.details["error"]) == (theory.error, theory.k_c, theory.error)
+        assert row.details["nonlinear_error"] == theory.nonlinear_error
     assert "The theory&#39;s error is" in write_report(tmp_path).read_text()
     with pytest.raises(InputError, match="Method theory"):
         fill(tmp_path / "linear", methods=[{"name": "theory"}], problem={"activation": "linear"})
