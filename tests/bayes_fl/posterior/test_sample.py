@@ -166,9 +166,7 @@ def test_small_noise_with_an_unlearned_tail(sampler, dtype, remove_linear):
     """No feature is near its threshold: at this d one that is flips slowly, and the verdict rightly fails."""
     problem = replace(WITH_TAIL, n=1200, noise_var=1e-4, remove_linear=remove_linear, readout=[1] * 4 + [0.12] * 26)
     theory, posterior = solve_theory(problem), sample(problem, sampler=sampler, dtype=dtype, budget=2 * 10**6)
-    print(
-        f"{sampler} {dtype}: {posterior.error:.5f}, theory {theory.nonlinear_error:.5f}, {posterior.gradients} gradients"
-    )
+    print(f"{sampler} {dtype}: {posterior.error:.5f}, theory {theory.nonlinear_error:.5f}")
     assert theory.unlearned_error > 20 * problem.noise_var
     assert posterior.converged, posterior.reasons
     assert posterior.error == pytest.approx(theory.nonlinear_error, rel=4 * np.sqrt(2 / (theory.k_c * problem.d)))
