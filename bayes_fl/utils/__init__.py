@@ -15,7 +15,12 @@ if lazy_door(__name__):
         unknown,
         whole,
     )
-    from bayes_fl.utils._compiled_cache import ignore_cache_faults, keep_compiled_code
+    from bayes_fl.utils._compiled_cache import (
+        compiled_code_cache,
+        heal_cache_faults,
+        is_data_free,
+        keeping_compiled_code,
+    )
     from bayes_fl.utils._files import (
         plain,
         read_bytes,

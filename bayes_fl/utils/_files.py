@@ -2,7 +2,6 @@
 
 import io
 import os
-import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -40,12 +39,17 @@ def read_text(what: str, path: str | Path, limit: int) -> str:
     return io.StringIO(text, newline=None).read().removesuffix("\x1a")
 
 
+def _temporary_name(path: Path) -> Path:
+    """Return a new hidden name beside `path`."""
+    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
+
+
 @contextmanager
 def replacing(path: str | Path) -> Iterator[Path]:
     """Yield a temporary name, which replaces `path` only if the block succeeds."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
+    temporary = _temporary_name(path)
     try:
         yield temporary
         with temporary.open("r+b") as written:
@@ -58,17 +62,22 @@ def replacing(path: str | Path) -> Iterator[Path]:
 
 
 def write_atomically(path: str | Path, content: str | bytes) -> None:
+    """Write text as UTF-8. A byte of a file's name that is no character is written as an escape."""
+    raw = content.encode(errors="backslashreplace") if isinstance(content, str) else content
     with replacing(path) as temporary:
-        temporary.write_bytes(content.encode() if isinstance(content, str) else content)
+        temporary.write_bytes(raw)
 
 
 def require_writable(path: Path) -> None:
     """Refuse before the work, rather than lose it afterwards."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give a file's name.")
     try:
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Give a file's name.")
         path.parent.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=path.parent).close()
+        # Not by `tempfile`, which tries billions of names in a folder that Windows denies (cpython#66305).
+        probe = _temporary_name(path)
+        probe.touch(exist_ok=False)
+        probe.unlink()
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
 

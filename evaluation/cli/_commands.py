@@ -15,7 +15,10 @@ from bayes_fl.theory import theory_or_none
 from bayes_fl.utils import (
     InputError,
     choice,
-    keep_compiled_code,
+    compiled_code_cache,
+    is_data_free,
+    keeping_compiled_code,
+    modules_named,
     refusing_what_does_not_fit,
     require_writable,
     terminating_as_ctrl_c,
@@ -42,7 +45,7 @@ from evaluation.cli._flags import (
 )
 from evaluation.cli._infer import infer
 from evaluation.cli._merge import merge
-from evaluation.cli._output import Json, emit, emit_result, resumable, resumable_cells
+from evaluation.cli._output import Json, emit, emit_result, print_any_text, resumable, resumable_cells
 from evaluation.cli._table import table
 from evaluation.config import parse_toml
 
@@ -54,11 +57,24 @@ _STUDENT = "A mismatched student (by default, each setting is the teacher's)"
 
 
 @app.callback(invoke_without_command=True)
-def _root(version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
+def _root(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
     """How well could anything learn this network from n samples, and how far off is your algorithm?"""
     if version:
         print(bayes_fl.__version__)
         raise typer.Exit
+    # A config or a plugin can bring in a user's code anywhere, and with it their data.
+    context.with_resource(keeping_compiled_code(False))
+
+
+class _KeepsCompiledCode(TyperCommand):
+    """A command that runs no code of a user's but what its flags name. Without any, its code is cached."""
+
+    def invoke(self, context: Any) -> Any:
+        with keeping_compiled_code(is_data_free(modules_named(context.params))):
+            return super().invoke(context)
 
 
 @app.command()
@@ -75,7 +91,7 @@ def theory(
     emit(as_json, needed | solved.summary(), describe_theory(solved, **target))
 
 
-@app.command()
+@app.command(cls=_KeepsCompiledCode)
 @takes_problem
 def tap(problem: Problem, as_json: Json = False) -> None:
     """Find this instance's optimal error and k_c without sampling."""
@@ -83,7 +99,7 @@ def tap(problem: Problem, as_json: Json = False) -> None:
     emit_result(as_json, solved, describe_tap(solved, theory_or_none(problem)))
 
 
-@app.command()
+@app.command(cls=_KeepsCompiledCode)
 @takes_problem
 def sample(
     problem: Problem,
@@ -130,7 +146,7 @@ def sample(
         posterior.save(out)
 
 
-@app.command()
+@app.command(cls=_KeepsCompiledCode)
 @takes_problem
 def width(
     problem: Problem,
@@ -147,7 +163,7 @@ def width(
     emit_result(as_json, found, describe_width(found, theory_or_none(problem)))
 
 
-app.command()(infer)
+app.command(cls=_KeepsCompiledCode)(infer)
 app.command()(export)
 
 
@@ -273,9 +289,9 @@ def presets(
 
 def main() -> None:
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
-    keep_compiled_code()
+    print_any_text()
     try:
-        with terminating_as_ctrl_c(), refusing_what_does_not_fit():
+        with compiled_code_cache(), terminating_as_ctrl_c(), refusing_what_does_not_fit():
             app()
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)

@@ -1,15 +1,47 @@
 """What every command prints: text or one JSON object on standard output, and its doubts on standard error."""
 
+import io
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from bayes_fl.utils import InputError
+
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+_FORMAT_OF_SUFFIX = {
+    ".md": "markdown",
+    ".markdown": "markdown",
+    ".txt": "markdown",
+    ".tex": "latex",
+    ".html": "html",
+    ".htm": "html",
+    ".csv": "csv",
+}
+
+
+def print_any_text() -> None:
+    """Make redirected output UTF-8, as all our files are. A terminal escapes what it cannot show."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
+
+
+def format_of(out: Path | None, formats: Collection[str]) -> str:
+    """Return the one of `formats` that the file's suffix names, or `markdown` without a suffix."""
+    if out is None or not out.suffix:
+        return "markdown"
+    known = {suffix: form for suffix, form in _FORMAT_OF_SUFFIX.items() if form in formats}
+    if out.suffix.lower() not in known:
+        raise InputError(
+            f"The suffix of {out} names none of the formats {', '.join(formats)}. "
+            f"Use one of {', '.join(known)}, or give --format."
+        )
+    return known[out.suffix.lower()]
 
 
 def emit(as_json: bool, values: dict[str, Any], text: str) -> None:

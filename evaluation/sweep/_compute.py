@@ -13,10 +13,19 @@ from pathlib import Path
 
 import bayes_fl
 from bayes_fl.teacher import AnyProblem
-from bayes_fl.utils import InputError, unchanging_code, working_folder
+from bayes_fl.utils import (
+    InputError,
+    is_data_free,
+    keeping_compiled_code,
+    modules_named,
+    unchanging_code,
+    working_folder,
+)
 from evaluation.config import Cell, load_current_code, problem_from, sources_of
 from evaluation.methods import lookup
+from evaluation.registry import family_of, registry
 from evaluation.store import Outcome
+from evaluation.suite import instance_with
 
 _LIBRARIES = ("jax", "jaxlib", "blackjax", "optax", "numpy", "scipy", "scikit-learn")
 
@@ -35,10 +44,12 @@ def failure(cell: Cell, error: BaseException) -> Outcome:
 def compute(cell: Cell, checkpoint: Path | None = None, progress: bool = False) -> Outcome:
     """The cell's record; an exception becomes a record too."""
     began = time.perf_counter()
+    checking = 0.0
     with _compile_times() as compiling:
         try:
             problem = _confirmed(cell)
-            with working_folder():
+            checking = _check_fingerprints(cell)
+            with working_folder(), keeping_compiled_code(is_data_free(_modules_run_by(cell))):
                 result = lookup(cell.method).compute(problem, cell.settings, checkpoint, progress)
             if cell.sources:  # a module can be imported at any time
                 _confirmed(cell)
@@ -47,8 +58,9 @@ def compute(cell: Cell, checkpoint: Path | None = None, progress: bool = False) 
             outcome = Outcome({"cell": asdict(cell), "status": "ok", "result": result} | _arithmetic(cell), posterior)
         except (Exception, SystemExit) as error:
             outcome = failure(cell, error)
+    elapsed = time.perf_counter() - began - checking
     # A resumed chain knows the time of its earlier attempts.
-    seconds = max(time.perf_counter() - began, outcome.record.get("result", {}).pop("seconds", 0))
+    seconds = max(elapsed, outcome.record.get("result", {}).pop("seconds", 0))
     outcome.record.update(seconds=seconds, compile_seconds=sum(compiling), versions=versions())
     return outcome
 
@@ -66,6 +78,24 @@ def _confirmed(cell: Cell) -> AnyProblem:
             "Run again."
         )
     return problem
+
+
+def _check_fingerprints(cell: Cell) -> float:
+    """Refuse data other than those of the benchmark's stored optimum. Return the seconds it took."""
+    began = time.perf_counter()
+    instance = instance_with(cell.problem)
+    if instance and lookup(cell.method).predicts:
+        instance.draw()
+    return time.perf_counter() - began
+
+
+def _modules_run_by(cell: Cell) -> set[str]:
+    """Return the modules of its method and its problem, and those that their settings name."""
+    method = lookup(cell.method)
+    family = family_of(cell.problem)
+    scores = registry().scores if method.learns else []
+    named = modules_named([method.path, cell.settings, cell.problem, scores])
+    return named | {type(method).__module__, type(family).__module__, family.problem.__module__}
 
 
 def _arithmetic(cell: Cell) -> dict[str, str | None]:

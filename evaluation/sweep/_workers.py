@@ -1,8 +1,10 @@
 """Processes that compute cells, on this machine or beside a Dask worker. A crash ends only its own cell."""
 
+import io
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator
@@ -12,7 +14,7 @@ from contextlib import closing, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from bayes_fl.utils import POOL_SIZE, InputError, ignore_cache_faults
+from bayes_fl.utils import POOL_SIZE, InputError, heal_cache_faults
 from evaluation.config import Cell
 from evaluation.store import Outcome
 from evaluation.sweep._compute import compute, failure
@@ -90,9 +92,11 @@ class Workers:
 def _serve(lifeline: Connection) -> None:
     """Leave Ctrl-C to the parent, and exit when its end of the pipe closes, as it does even on SIGKILL."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    ignore_cache_faults()
+    heal_cache_faults()
     with suppress(OSError):  # a program without a console has neither stream
         os.dup2(2, 1)  # what an estimator prints must not land in --json output
+    if isinstance(sys.stdout, io.TextIOWrapper):  # nor fail its cell under a narrow code page
+        sys.stdout.reconfigure(errors="backslashreplace")
 
     def exit_with_parent() -> None:
         with suppress(EOFError, OSError):
