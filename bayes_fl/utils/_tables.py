@@ -30,6 +30,14 @@ _TRUTH_VALUES = {"true": "1", "false": "0"}
 _GROUPED = r"[1-9]\d{0,2}\.\d{3}(?![\w.,])"  # such as 1.250
 _SPACES = "[ \u00a0\u202f]"  # spreadsheets group thousands with spaces that do not break
 _NUMBER_BEGINS = r"(?<![\w.,])"
+# None is not among these, since it is also the name of a category.
+_GAP_MARKS = (
+    *("", "NA", "na", "N/A", "n/a"),  # R, and people
+    *("NaN", "nan", "NAN", "-NaN", "-nan", "<NA>", "NaT"),  # NumPy and pandas
+    *("#N/A", "#NA", "#N/A N/A"),  # spreadsheets
+    *("NULL", "null", "Null", "\\N"),  # databases
+    *("?", "."),  # the UCI repository and Weka; SAS and Stata
+)
 
 
 def read_table(
@@ -49,7 +57,7 @@ def read_table(
     Unless it must be `named`, a first line of numbers is a row too, if they do not count the columns as pandas does.
     With no `decimal` mark given it is a point, unless the file's points could all group thousands. With `thousands`,
     the cells stay text for `as_numbers`, since pandas would drop that mark wherever it stands. If `verbatim`,
-    only an empty cell is missing, so that a class may be called None or NA.
+    only an empty cell is missing, so that a category may be called None.
     """
     text = "".join(read_text(what, path, machine_memory() // 8).split("\n", skip_lines)[skip_lines:])
     first_line = skip_lines + 1
@@ -201,15 +209,39 @@ def read_arrays(what: str, path: str | Path) -> dict[str, np.ndarray]:
         raise InputError(f"Cannot read the {what} {str(path)!r} as an .npz file of numbers: {reason}.") from error
 
 
-def as_numbers(what: str, given: Any, decimal: str = ".", thousands: str | None = None) -> np.ndarray:
-    """The finite floats of a table or a column, of shape (row, column). Floats are not copied.
-
-    The two marks apply to cells that are text.
-    """
+def as_table(what: str, given: Any) -> pd.DataFrame:
+    """Return a table, a column or nested lists as a DataFrame, without copying an array."""
     try:
-        table = pd.DataFrame(given.to_pandas() if hasattr(given, "to_pandas") else _unmasked(given), copy=False)
+        cells = given.to_pandas() if hasattr(given, "to_pandas") else _unmasked(given)
+        return pd.DataFrame(cells, copy=False)
     except (ValueError, TypeError) as error:
-        raise InputError(f"{what} must be a table of numbers with rows of equal length: {error}") from error
+        raise InputError(f"{what} must be a table with rows of equal length: {error}") from error
+
+
+def as_text(cells: pd.Series) -> pd.Series:
+    """Return the cells as text without spaces around it, and NaN for those that mark a gap."""
+    text = cells.astype(object).map(_spelled, na_action="ignore").astype(object)
+    return text.mask(text.isin(_GAP_MARKS))
+
+
+def _spelled(cell: Any) -> str:
+    """Return a cell's text. 4.0 is spelled 4, since a gap makes pandas turn integers to floats."""
+    if isinstance(cell, bytes):
+        return cell.decode(errors="replace").strip()
+    if isinstance(cell, float | np.floating) and cell.is_integer():
+        return str(int(cell))
+    return str(cell).strip()
+
+
+def as_numbers(
+    what: str, given: Any, decimal: str = ".", thousands: str | None = None, *, gaps: bool = False
+) -> np.ndarray:
+    """Return the floats of a table or a column, of shape (row, column). Floats are not copied.
+
+    The two marks apply to cells that are text. A missing value is NaN if `gaps` are allowed. Any
+    other cell that is no finite number is refused.
+    """
+    table = as_table(what, given)
 
     def fault(row: int, column: int, text: str) -> InputError:
         named = table.shape[1] > 1 or isinstance(table.columns[0], str)
@@ -218,18 +250,25 @@ def as_numbers(what: str, given: Any, decimal: str = ".", thousands: str | None 
             f"{what} has {text} in {place}{'line' if table.index.name == 'line' else 'row'} {table.index[row]}."
         )
 
-    for column in [index for index, dtype in enumerate(table.dtypes) if dtype.kind not in "fiub"]:
+    for column, dtype in enumerate(table.dtypes):
+        if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
+            continue
         cells = table.iloc[:, column]
-        numbers = _parsed(cells, decimal, thousands)
-        if (text := np.flatnonzero(numbers.isna() & cells.notna())).size:
-            cell = str(cells.iloc[text[0]])
-            raise fault(text[0], column, f"{cell!r}, {_why_no_number(cell, decimal)},")
+        numbers = cells if dtype.kind in "fiub" else _parsed(cells, decimal, thousands)
+        unread = np.flatnonzero(numbers.isna())
+        text = as_text(cells.iloc[unread])
+        is_gap = text.isna() | text.eq("None")  # among numbers, None is how Python writes a gap
+        if not is_gap.all():
+            row = unread[~is_gap][0]
+            cell = str(cells.iloc[row])
+            raise fault(row, column, f"{cell!r}, {_why_no_number(cell, decimal)},")
         table = table.copy(deep=False)
-        table.isetitem(column, numbers.to_numpy(float))
+        table.isetitem(column, numbers.to_numpy(float, na_value=np.nan))
     single = all(dtype == np.float32 for dtype in table.dtypes)
     values = table.to_numpy(np.float32 if single else float)
     for first in range(0, len(values), _ROWS_AT_ONCE):
-        if (bad := np.argwhere(~np.isfinite(values[first : first + _ROWS_AT_ONCE]))).size:
+        block = values[first : first + _ROWS_AT_ONCE]
+        if (bad := np.argwhere(np.isinf(block) if gaps else ~np.isfinite(block))).size:
             row, column = first + bad[0, 0], bad[0, 1]
             raise fault(row, column, "a missing value" if np.isnan(values[row, column]) else "an infinite value")
     return values
