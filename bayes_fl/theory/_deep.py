@@ -126,7 +126,7 @@ class Landscape(NamedTuple):
     equilibrium: States
     metastable: States  # those that are reached from the teacher
 
-    def solve(self, n: int, noise: Noise) -> States:
+    def solve(self, n: float, noise: Noise) -> States:
         equations = self.equations
         free_entropies = -n / 2 * noise.entropy(equations.error(self.equilibrium)) - equations.cost(self.equilibrium)
         best = States(*(part[[free_entropies.argmax()]] for part in self.equilibrium))

@@ -62,6 +62,10 @@ class Equations:
                 found.append(self._bisect(a, b))
         return found
 
+    def optimum(self) -> float:
+        """The error at the fixed point of highest free entropy."""
+        return max(self.fixed_points(), key=self.free_entropy)
+
     def _bisect(self, a: float, b: float) -> float:
         while b > a * (1 + 1e-12):
             middle = (a + b) / 2

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayes_fl.model import power_exponent
 from bayes_fl.teacher import Problem
+from bayes_fl.theory._spread import Spread
 from bayes_fl.utils import notebook_table, plain
 
 
@@ -37,7 +38,8 @@ class Theory:
         spinodal: The ratio above which a learned feature is locally stable, at `spinodal_overlap`. If c_2 != 0 or the
             teacher is deep, no one ratio decides, and these four are None.
         approximate: Whether it may be off even at large d, for the reason that `accuracy` gives.
-        accuracy: How far such predictions have been found to lie from sampled posteriors.
+        accuracy: How far such predictions have been found to lie from sampled posteriors. `relative_sd` is that as a
+            number.
         warnings: Why this one may lie farther.
     """
 
@@ -66,7 +68,9 @@ class Theory:
     approximate: bool = False
     accuracy: str = ""
     warnings: tuple[str, ...] = ()
-    # These give n/d for each nonzero readout. They hold their own tables, since a user's activation may change later.
+    # These hold their own tables, since a user's activation may change later.
+    _spread: Spread = field(repr=False)
+    # These give n/d for each nonzero readout.
     _ratios: Callable[[], np.ndarray] = field(default=lambda: np.empty(0), repr=False)
     _spinodal_ratios: Callable[[], np.ndarray] = field(default=lambda: np.empty(0), repr=False)
 
@@ -79,6 +83,16 @@ class Theory:
     def universal_total_error(self) -> float | None:
         """Another name for `universal_error`."""
         return self.universal_error
+
+    @cached_property
+    def relative_sd(self) -> float:
+        """How far one instance's optimal error lies from `error`: the standard deviation of their log ratio.
+
+        It includes the scatter between instances, the bias at finite d, a nearby transition, and the error of each
+        approximation that the problem needs. The range error * exp(+-1.645 relative_sd) is meant to hold the optimum
+        of at least 90% of instances.
+        """
+        return self._spread.relative_sd()
 
     @cached_property
     def n_thresholds(self) -> np.ndarray:
@@ -122,6 +136,7 @@ class Theory:
             "error": f"{self.error:.4g}, of which {self.linear_error:.2g} is for the linear part",
             "universal error": f"{self.universal_error or 0:.4g}",
             "k_c": f"{self.k_c} of {problem.k} features; k_spinodal {self.k_spinodal}",
+            "relative sd": f"{self.relative_sd:.2g}, of one instance's optimum about the error",
             "accuracy": self.accuracy,
         }
         return notebook_table(
@@ -132,6 +147,7 @@ class Theory:
         """Every prediction as a JSON value; an infinite n is None."""
         scalars = {name: value for name, value in vars(self).items() if isinstance(value, int | float | str | None)}
         return scalars | {
+            "relative_sd": self.relative_sd,
             "total_error": self.total_error,
             "universal_total_error": self.universal_total_error,
             "overlaps": self.overlaps.tolist(),

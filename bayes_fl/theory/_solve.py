@@ -1,6 +1,7 @@
 """From a problem to the equations that cover it, and from their fixed point to a `Theory`."""
 
 from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -20,15 +21,18 @@ from bayes_fl.teacher import (
 from bayes_fl.theory import _accuracy
 from bayes_fl.theory._channel import NoTheoryError, channel, has_higher_part, has_quadratic_part
 from bayes_fl.theory._crossings import crossing_ratios
-from bayes_fl.theory._deep import landscape
+from bayes_fl.theory._deep import Landscape, landscape
 from bayes_fl.theory._fixed_point import Equations
 from bayes_fl.theory._linear_part import linear_cost
 from bayes_fl.theory._noise import Noise, noise_of
 from bayes_fl.theory._quadratic import QuadraticEquations, groups_of, series_of
 from bayes_fl.theory._solution import Theory
 from bayes_fl.theory._spectrum import WHITE, Spectrum, spectrum_of
+from bayes_fl.theory._spread import spread_of
 from bayes_fl.theory._transitions import learning_ratios, spinodal_ratios
 from bayes_fl.utils import InputError, positive
+
+_ROUGH_TOLERANCE = 1e-4  # of the solutions at other n, which only `relative_sd` uses
 
 
 def solve_theory(problem: Problem, *, target_error: float | None = None) -> Theory:
@@ -38,7 +42,7 @@ def solve_theory(problem: Problem, *, target_error: float | None = None) -> Theo
     result's `problem.n` is that number of samples.
 
     Raises `NoTheoryError` for a linear activation, and for one with c_2 != 0 unless the inputs are white. A deep
-    teacher needs c_1 = c_2 = 0 and white inputs.
+    teacher needs c_1 = c_2 = 0 and white inputs. Two classes need outputs that come near their boundary.
 
     Args:
         problem: Its seed plays no part.
@@ -74,6 +78,7 @@ def _reaching(problem: Problem, target: float) -> Theory:
 
 
 def require_theory(problem: Problem) -> None:
+    """Raises `NoTheoryError` unless the theory covers the problem, which does not depend on its n."""
     activation = require_network("This theory", problem).model.activation
     if problem.inner:
         _require_deep_theory(problem)
@@ -82,6 +87,7 @@ def require_theory(problem: Problem) -> None:
         require_white_inputs(f"The theory for {activation.name!r}, which has c_2 != 0,", problem, NoTheoryError)
     else:
         channel(activation)
+    noise_of(problem.model)
 
 
 def _require_deep_theory(problem: Problem) -> None:
@@ -108,19 +114,28 @@ def _from_degree_3(problem: Problem, noise: Noise, spectrum: Spectrum) -> Theory
     equations, from_teacher = (
         Equations(branch, log_weights, problem.n / problem.d, noise) for branch in (equilibrium, metastable)
     )
-    error = max(equations.fixed_points(), key=equations.free_entropy)
+    error = equations.optimum()
     k_c, shares = equations.width(error), equations.errors(error)
     log_snr = np.pad(equations.log_snr(error), (0, problem.k - log_weights.size), constant_values=-np.inf)
+    overlaps = np.abs(np.expm1(equilibrium.log_gap(log_snr)))
     white, dimension = has_white_inputs(problem), problem.d / spectrum.mean_square
     return Theory(
         problem=problem,
-        **_errors(problem, noise, float(shares.sum()), equilibrium.gain(log_snr), equilibrium.power, spectrum),
-        estimation_error=float(shares[:k_c].sum()),
-        unlearned_error=float(shares[k_c:].sum()),
+        **_errors(
+            problem,
+            noise,
+            spectrum,
+            estimation=float(shares[:k_c].sum()),
+            unlearned=float(shares[k_c:].sum()),
+            universal=equilibrium.power,
+            gains=equilibrium.gain(log_snr),
+            learned_overlaps=overlaps[:k_c],
+            error_at=partial(_degree_3_error_at, equations, problem.d),
+        ),
         mutual_information=-problem.d * equations.free_entropy(error),
         k_c=k_c,
         k_spinodal=from_teacher.width(from_teacher.fixed_points()[0]),
-        overlaps=np.abs(np.expm1(equilibrium.log_gap(log_snr))),
+        overlaps=overlaps,
         snr=np.exp(log_snr),
         threshold=equilibrium.onset[0],
         threshold_overlap=equilibrium.onset[1],
@@ -143,17 +158,27 @@ def _with_degree_2(problem: Problem, noise: Noise) -> Theory:
     # For g = 0 the universal error is known to be optimal, and the lower one of these equations is an artefact.
     optimal = best if has_higher_part(activation) else universal
     error = optimal.error
+    k_c = int(groups.counts @ best.learned)
+    overlaps = np.repeat(best.overlaps, groups.counts)
     unlearned = float((groups.weights * groups.counts * best.errors)[~best.learned].sum())
     return Theory(
         problem=problem,
-        **_errors(problem, noise, error, np.repeat(best.gains, groups.counts), universal.error, WHITE),
-        estimation_error=error - unlearned,
-        unlearned_error=unlearned,
+        **_errors(
+            problem,
+            noise,
+            WHITE,
+            estimation=error - unlearned,
+            unlearned=unlearned,
+            universal=universal.error,
+            gains=np.repeat(best.gains, groups.counts),
+            learned_overlaps=overlaps[:k_c],
+            error_at=partial(_degree_2_error_at, equations, has_higher_part(activation)),
+        ),
         mutual_information=-d * equations.free_entropy(optimal),
-        k_c=int(groups.counts @ best.learned),
+        k_c=k_c,
         k_c_convention="the features whose overlap is above 0.5; the others can have some overlap too",
         k_spinodal=int(groups.counts @ from_teacher.learned),
-        overlaps=np.repeat(best.overlaps, groups.counts),
+        overlaps=overlaps,
         snr=problem.n / d * readouts**2 / noise(error),
         approximate=True,
         accuracy=_accuracy.QUADRATIC if has_higher_part(activation) else _accuracy.PURELY_QUADRATIC,
@@ -170,18 +195,24 @@ def _with_inner_layers(problem: Problem, noise: Noise) -> Theory:
     overlaps = state.gains[0] / (1 + state.gains[0])
     last = np.repeat(overlaps[equations.depth :], equations.counts)
     shares = readouts**2 * np.repeat(state.errors[0], equations.counts)
-    error, universal = float(shares.sum()), problem.model.power
+    error = float(shares.sum())
+    k_c = int(np.count_nonzero(last))
     is_conjecture = equations.counts.size > 1
     return Theory(
         problem=problem,
-        error=error,
-        nonlinear_error=error,
-        estimation_error=float(shares[last > 0].sum()),
-        unlearned_error=float(shares[last == 0].sum()),
-        universal_error=universal,
-        universal_nonlinear_error=universal,
+        **_errors(
+            problem,
+            noise,
+            WHITE,
+            estimation=float(shares[last > 0].sum()),
+            unlearned=float(shares[last == 0].sum()),
+            universal=problem.model.power,
+            gains=np.repeat(state.gains[0, equations.depth :], equations.counts),
+            learned_overlaps=last[:k_c],
+            error_at=partial(_deep_error_at, found, noise),
+        ),
         mutual_information=float(problem.n / 2 * noise.entropy(error) + equations.cost(state)[0]),
-        k_c=int(np.count_nonzero(last)),
+        k_c=k_c,
         k_c_convention="the features of the last hidden layer whose overlap is above 0",
         k_spinodal=int(np.sum(found.spinodals(noise) <= problem.n)),
         overlaps=last,
@@ -192,6 +223,21 @@ def _with_inner_layers(problem: Problem, noise: Noise) -> Theory:
         _ratios=partial(found.learning_ratios, noise),
         _spinodal_ratios=partial(found.spinodal_ratios, noise),
     )
+
+
+def _degree_3_error_at(equations: Equations, d: int, n: float) -> float:
+    return replace(equations, samples_per_dimension=n / d).optimum()
+
+
+def _degree_2_error_at(equations: QuadraticEquations, has_features: bool, n: float) -> float:
+    equations = replace(equations, n=n, tolerance=_ROUGH_TOLERANCE)
+    if has_features:
+        return equations.solve()[0].error
+    return equations.state(np.zeros(equations.groups.counts.size)).error
+
+
+def _deep_error_at(found: Landscape, noise: Noise, n: float) -> float:
+    return float(found.equations.error(found.solve(n, noise))[0])
 
 
 def _for_labels(theory: Theory, noise: Noise) -> Theory:
@@ -218,17 +264,41 @@ def _for_labels(theory: Theory, noise: Noise) -> Theory:
 
 
 def _errors(
-    problem: Problem, noise: Noise, nonlinear: float, gains: np.ndarray, universal: float, spectrum: Spectrum
+    problem: Problem,
+    noise: Noise,
+    spectrum: Spectrum,
+    *,
+    estimation: float,
+    unlearned: float,
+    universal: float,
+    gains: np.ndarray,
+    learned_overlaps: np.ndarray,
+    error_at: Callable[[float], float],
 ) -> dict[str, Any]:
-    """The optimal and the universal error, each with and without the cost of the linear part."""
-    cost = partial(linear_cost, problem.model.activation.hermite[1], problem.n / problem.d, spectrum)
+    """The fields of a `Theory` that hold its errors and their spread, from a fixed point's nonlinear errors."""
+    slope = problem.model.activation.hermite[1]
+    cost = partial(linear_cost, slope, problem.n / problem.d, spectrum)
+    nonlinear = estimation + unlearned
     linear = cost(problem.readouts, gains, noise(nonlinear))
+    error = nonlinear + linear
+    spread = spread_of(
+        problem,
+        learned_overlaps=learned_overlaps,
+        error=error,
+        linear_error=linear,
+        unlearned_error=unlearned,
+        noise=noise(error),
+        error_at=error_at,
+    )
     return {
-        "error": nonlinear + linear,
+        "error": error,
         "nonlinear_error": nonlinear,
         "linear_error": linear,
+        "estimation_error": estimation,
+        "unlearned_error": unlearned,
         "universal_error": universal + cost(np.ones(1), np.zeros(1), noise(universal)),
         "universal_nonlinear_error": universal,
+        "_spread": spread,
     }
 
 

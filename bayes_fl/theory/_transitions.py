@@ -27,7 +27,7 @@ _MAX_ROUNDS = 300
 
 class _Curve(NamedTuple):
     x: np.ndarray
-    total: np.ndarray  # sum_i snr_i (g(1) - g(q_i)), which is e^x times the error
+    errors: np.ndarray
     places: np.ndarray  # the first index at which each feature is learned, of those within the span
 
 
@@ -35,13 +35,13 @@ def learning_ratios(channel: Channel, log_weights: np.ndarray, noise: Noise) -> 
     """n/d at each feature's transition, for decreasing `log_weights`; infinite past the span above."""
     from scipy.optimize import isotonic_regression
 
-    x, total, places = _curve(channel.equilibrium, log_weights, noise)
+    x, errors, places = _curve(channel.equilibrium, log_weights, noise)
     if isinstance(noise, OtherNoise):
-        errors = np.minimum.accumulate(total * np.exp(-x))
+        errors = np.minimum.accumulate(errors)
         costs = np.append(0, np.cumsum(-np.diff(errors) * np.exp(x[1:] - _STEP / 2)))
         ratios = flattened_slopes(noise.entropy(errors), costs)[places - 1]
     else:
-        flattened = isotonic_regression(noise.noise_var * np.exp(x) + total).x
+        flattened = isotonic_regression(np.exp(x) * noise(errors)).x
         ratios = (flattened[places - 1] + flattened[places]) / 2
     ratios = _solved_exactly(channel.metastable, log_weights, noise, ratios)
     return np.pad(ratios, (0, log_weights.size - ratios.size), constant_values=np.inf)
@@ -49,8 +49,8 @@ def learning_ratios(channel: Channel, log_weights: np.ndarray, noise: Noise) -> 
 
 def spinodal_ratios(channel: Channel, log_weights: np.ndarray, noise: Noise) -> np.ndarray:
     """n/d from which each feature is stable; infinite past the span above."""
-    x, total, places = _curve(channel.metastable, log_weights, noise)
-    heights = np.exp(x) * noise(np.maximum(total, 0) * np.exp(-x))
+    x, errors, places = _curve(channel.metastable, log_weights, noise)
+    heights = np.exp(x) * noise(errors)
     ratios = np.minimum.accumulate(heights[::-1])[::-1][places]
     return np.pad(ratios, (0, log_weights.size - ratios.size), constant_values=np.inf)
 
@@ -98,10 +98,26 @@ def _curve(branch: Branch, log_weights: np.ndarray, noise: Noise) -> _Curve:
     origin = thresholds[0] - margin
     x = origin + _STEP * np.arange(int((thresholds[-1] + margin - origin) / _STEP) + 2)
 
-    # The sum over features is a convolution of one feature's term with the thresholds' histogram.
     places = np.rint((thresholds - origin) / _STEP).astype(int)
-    log_snr = branch.log_snr[0] + _STEP * (np.arange(-x.size, x.size) + 0.5)
+    middles = x + _STEP / 2
+
+    # The unlearned features are summed apart: their snr_i spans more digits than a Fourier transform keeps.
+    weights = np.bincount(places, np.exp(log_weights[: places.size]), x.size + 1)
+    unlearned = branch.power * np.cumsum(weights[::-1])[::-1][1:]
+    return _Curve(middles, unlearned + _learned_sums(branch, places, x.size) * np.exp(-middles), places)
+
+
+def _learned_sums(branch: Branch, places: np.ndarray, size: int) -> np.ndarray:
+    """The sum of snr_i (g(1) - g(q_i)) over the learned features, at each of the curve's `size` points.
+
+    It is a convolution of one feature's term with the histogram of the `places` at which they are learned.
+    """
+    from scipy.fft import next_fast_len
+
+    first = places[0]
+    log_snr = branch.log_snr[0] + _STEP * (np.arange(size - first) + 0.5)
     term = np.exp(log_snr + branch.log_error(log_snr))
-    size = 1 << (2 * x.size).bit_length()
-    total = np.fft.irfft(np.fft.rfft(np.bincount(places), size) * np.fft.rfft(term, size), size)
-    return _Curve(x + _STEP / 2, total[x.size : 2 * x.size], places)
+    counts = np.bincount(places - first)
+    length = next_fast_len(term.size + counts.size, real=True)
+    sums = np.fft.irfft(np.fft.rfft(counts, length) * np.fft.rfft(term, length), length)
+    return np.pad(sums[: term.size], (first, 0))

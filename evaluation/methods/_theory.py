@@ -10,7 +10,7 @@ from evaluation.registry import Cost
 _DETAILS = (
     *("error", "nonlinear_error", "linear_error", "estimation_error", "unlearned_error"),
     *("universal_error", "universal_nonlinear_error", "total_error", "universal_total_error"),
-    *("k_c", "k_spinodal", "mutual_information", "approximate", "accuracy"),
+    *("k_c", "k_spinodal", "mutual_information", "approximate", "accuracy", "relative_sd"),
 )
 
 
