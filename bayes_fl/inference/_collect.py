@@ -13,7 +13,7 @@ from bayes_fl.inference._data import Data
 from bayes_fl.inference._loo import LeaveOneOut, leave_one_out
 from bayes_fl.inference._observables import differs_between_chains, modes
 from bayes_fl.inference._options import Options
-from bayes_fl.inference._pointwise import PRIOR_DRAWS, observed_data, row_datasets
+from bayes_fl.inference._pointwise import PRIOR_DRAWS, observed_data, row_datasets, with_integer_labels
 from bayes_fl.inference._result import SLASH, Inference
 from bayes_fl.inference._sampled import MONITORS, PROBES, Sampled, split_records
 from bayes_fl.mcmc import Draws, RunState, diagnose
@@ -49,6 +49,10 @@ def collect(sampled: Sampled, data: Data, options: Options, state: RunState, ver
         if prior.shown:
             groups["prior"] = _dataset(prior.shown, axes, data.columns)
             groups["prior_predictive"] = row_datasets(sampled.pointwise, prior.shown | prior.predictor, data.y)[1]
+    if sampled.has_discrete_labels:
+        groups = with_integer_labels(groups)
+    if data.labelled is not None:
+        groups = _numbered_as_given(groups, data.labelled)
 
     estimates = _estimates(unknowns)
     apart = () if verdict.converged else tuple(modes(trace, sampled.watched))
@@ -70,12 +74,13 @@ def collect(sampled: Sampled, data: Data, options: Options, state: RunState, ver
         diagnostics=plain(_diagnostics(trace, sampled.watched) | {"loo_rows": groups["observed_data"].sizes["row"]}),
         sampler=options.sampler,
         label=label,
+        preparation=tuple(data.preparation()),
         gradients=state.gradients,
         seconds=state.seconds,
         settings=plain(
             {
                 "model": sampled.settings(),
-                "data": _described(data),
+                "data": data.settings(),
                 "options": options.settings(),
             }
         ),
@@ -84,9 +89,13 @@ def collect(sampled: Sampled, data: Data, options: Options, state: RunState, ver
     )
 
 
-def _described(data: Data) -> dict[str, Any]:
-    described = {"n": len(data.y), "d": data.X.shape[1], "columns": data.columns}
-    return described | ({"classes": data.classes} if data.classes else {})
+def _numbered_as_given(groups: dict[str, xr.Dataset], labelled: np.ndarray) -> dict[str, xr.Dataset]:
+    """Return the groups with each row numbered by its position in the user's table."""
+    positions = np.flatnonzero(labelled)
+    return {
+        name: group.assign_coords(row=positions[group["row"]]) if "row" in group.dims else group
+        for name, group in groups.items()
+    }
 
 
 def _usual_variance(y: np.ndarray) -> float:

@@ -1,14 +1,16 @@
-"""A user's inputs and labels, checked. They are never copied whole if they are floats already."""
+"""A user's inputs and labels, checked and encoded. Floats with no gaps are never copied whole."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bayes_fl.inference._classes import encode_classes
-from bayes_fl.utils import InputError, as_numbers
+from bayes_fl.inference._column_types import typed_table
+from bayes_fl.inference._encoding import Encoding, fit_encoding
+from bayes_fl.utils import InputError, as_numbers, as_table
 
 _MIN_ROWS = 5
 _ROWS_AT_ONCE = 4096
@@ -17,9 +19,36 @@ _ROWS_AT_ONCE = 4096
 class Data(NamedTuple):
     X: np.ndarray
     y: np.ndarray
-    columns: tuple[str, ...] | None  # if X had names for them
+    columns: tuple[str, ...] | None  # the names of the inputs, if they have any
     kinds: tuple[str, str] = ("f", "f")  # NumPy's letters for the types in which X and y were given
     classes: tuple[Any, Any] | None = None  # that y = 0 and y = 1 stand for
+    encoding: Encoding | None = None  # if the table had categories or gaps
+    labelled: np.ndarray | None = None  # whether each row of the table has a label, if some have none
+
+    @property
+    def unlabelled_rows(self) -> int:
+        return 0 if self.labelled is None else int(np.sum(~self.labelled))
+
+    def preparation(self) -> Iterator[str]:
+        """Yield a sentence for each thing that was done to the table."""
+        if count := self.unlabelled_rows:
+            total = count + len(self.y)
+            yield f"the label is missing in {count:,} of the {total:,} rows, which are left out"
+        if self.encoding:
+            yield from self.encoding.sentences()
+
+    def settings(self) -> dict[str, Any]:
+        """Return what a result keeps of the table, as JSON values."""
+        settings: dict[str, Any] = {"n": len(self.y), "d": self.X.shape[1], "columns": self.columns}
+        if self.classes:
+            settings["classes"] = self.classes
+        if self.unlabelled_rows:
+            settings["unlabelled_rows"] = self.unlabelled_rows
+        if self.encoding:
+            names = [column.name for column in self.encoding.columns]
+            settings["columns"] = names if isinstance(names[0], str) else None
+            settings["encoding"] = self.encoding.settings()
+        return settings
 
     def column_name(self, index: int | np.integer) -> str:
         return repr(self.columns[index] if self.columns else int(index))
@@ -32,8 +61,9 @@ class Data(NamedTuple):
 
     def fingerprint(self) -> str:
         content = hashlib.sha256()
-        for block in self.blocks():
-            content.update(np.column_stack(block).tobytes())
+        for X, y in self.blocks():
+            given = self.encoding.without_fills(X) if self.encoding else X
+            content.update(np.column_stack([given, y]).tobytes())
         return content.hexdigest()[:20]
 
 
@@ -48,38 +78,54 @@ def some_rows(n: int, most: int) -> np.ndarray:
 
 
 def checked_data(X: Any, y: Any, has_classes: bool = False) -> Data:
-    if isinstance(y, str):
-        raise InputError(f"y must hold the labels, not their name. Give table.drop(columns={y!r}) and table[{y!r}].")
-    inputs = as_numbers("X", X)
-    numbers, classes = encode_classes(y) if has_classes else (y, None)
-    labels = as_numbers("y", numbers)
-    if labels.shape[1] != 1:
-        raise InputError(f"y must be one column, but has {labels.shape[1]}.")
-    if len(inputs) != len(labels):
-        raise InputError(f"X has {len(inputs):,} rows and y has {len(labels):,}.")
-    if len(labels) < _MIN_ROWS or not inputs.shape[1]:
-        raise InputError(f"X needs at least {_MIN_ROWS} rows and one column, but has shape {inputs.shape}.")
-    tables = [one for one in (X, y) if isinstance(one, pd.DataFrame | pd.Series)]
-    if len(tables) == 2 and not X.index.equals(y.index) and X.index.sort_values().equals(y.index.sort_values()):
-        raise InputError("X and y have the same row labels in different orders. Give y.loc[X.index].")
-    data = Data(inputs, labels[:, 0], _names(X), (_kind(X), _kind(numbers)), classes)
-    if not np.ptp(data.y):
-        raise InputError(f"The target is {data.y[0]:g} in every row, so there is nothing to learn.")
-    for column in np.flatnonzero(np.all(inputs[:_ROWS_AT_ONCE] == labels[:_ROWS_AT_ONCE], axis=0)).tolist():
-        if np.array_equal(inputs[:, column], data.y):
-            raise InputError(f"Column {data.column_name(column)} of X is the target itself.")
+    """Return the rows that have a label, with categories encoded and gaps filled."""
+    table = as_table("X", X)
+    names = column_names(X)
+    labels, classes = _labels(y, has_classes)
+    _require_same_rows(X, y, len(table), len(labels))
+    labelled = ~np.isnan(labels)
+    if not labelled.all():
+        table = table[labelled]
+        labels = labels[labelled]
+    if len(table) < _MIN_ROWS or not table.shape[1]:
+        raise InputError(f"X needs at least {_MIN_ROWS} rows with a label and one column, but has shape {table.shape}.")
+    encoding, inputs = fit_encoding(typed_table("X", table), names)
+    kinds = _kind(X), "f" if has_classes else _kind(y)
+    data = Data(inputs, labels, names, kinds, classes, labelled=None if labelled.all() else labelled)
+    if not encoding.changes_nothing:
+        kinds = "f" if np.any(inputs % 1) else "i", kinds[1]
+        data = data._replace(columns=encoding.input_names(), kinds=kinds, encoding=encoding)
+    _require_something_to_learn(data)
     return data
 
 
-def checked_inputs(X: Any, columns: Sequence[str] | None, d: int) -> np.ndarray:
-    """New inputs for a fitted model. If both have names, the columns are found by name."""
-    if columns and (names := _names(X)):
-        if missing := [name for name in columns if name not in names]:
-            raise InputError(f"X lacks the column {missing[0]!r}, which the model was fitted on.")
-        X = X[list(columns)]
-    if (inputs := as_numbers("X", X)).shape[1] != d:
-        raise InputError(f"X must have shape (samples, {d}), not {np.shape(X)}.")
-    return inputs
+def _labels(y: Any, has_classes: bool) -> tuple[np.ndarray, tuple[Any, Any] | None]:
+    """Return a number for each label, which is NaN if it is missing, and the classes if any."""
+    if isinstance(y, str):
+        raise InputError(f"y must hold the labels, not their name. Give table.drop(columns={y!r}) and table[{y!r}].")
+    if has_classes:
+        return encode_classes(y)
+    labels = as_numbers("y", y, gaps=True)
+    if labels.shape[1] != 1:
+        raise InputError(f"y must be one column, but has {labels.shape[1]}.")
+    return labels[:, 0], None
+
+
+def _require_same_rows(X: Any, y: Any, rows: int, labels: int) -> None:
+    if rows != labels:
+        raise InputError(f"X has {rows:,} rows and y has {labels:,}.")
+    tables = [one for one in (X, y) if isinstance(one, pd.DataFrame | pd.Series)]
+    if len(tables) == 2 and not X.index.equals(y.index) and X.index.sort_values().equals(y.index.sort_values()):
+        raise InputError("X and y have the same row labels in different orders. Give y.loc[X.index].")
+
+
+def _require_something_to_learn(data: Data) -> None:
+    if not np.ptp(data.y):
+        raise InputError(f"The target is {data.y[0]:g} in every row, so there is nothing to learn.")
+    begins_alike = np.all(data.X[:_ROWS_AT_ONCE] == data.y[:_ROWS_AT_ONCE, None], axis=0)
+    for column in np.flatnonzero(begins_alike).tolist():
+        if np.array_equal(data.X[:, column], data.y):
+            raise InputError(f"Column {data.column_name(column)} of X is the target itself.")
 
 
 def _kind(given: Any) -> str:
@@ -91,7 +137,8 @@ def _kind(given: Any) -> str:
     return "i" if kinds <= {"i", "u"} else "f"
 
 
-def _names(X: Any) -> tuple[str, ...] | None:
+def column_names(X: Any) -> tuple[str, ...] | None:
+    """Return the names of a table's columns, or None unless all of them are text."""
     names = tuple(getattr(X, "columns", ()))
     if len(set(names)) < len(names):
         raise InputError(f"X has two columns named {next(name for name in names if names.count(name) > 1)!r}.")

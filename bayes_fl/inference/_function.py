@@ -13,6 +13,7 @@ from numpyro import handlers
 from numpyro.infer import init_to_median
 from numpyro.infer.util import constrain_fn, potential_energy, unconstrain_fn
 
+from bayes_fl.inference._columns import listed
 from bayes_fl.inference._data import Data
 from bayes_fl.inference._laws import bare, fresh_labels, log_likelihoods, watched_predictions
 from bayes_fl.utils import InputError
@@ -97,6 +98,7 @@ class Sites(NamedTuple):
     latent: Shapes
     deterministic: dict[str, tuple[int, ...] | None]  # None for a value that is no array of real numbers
     weighted: bool  # whether a row adds anything but its own log likelihood to the log density
+    is_discrete: bool  # whether the labels' law draws integers
 
 
 def examine(function: Function, data: Data, dtype: str) -> tuple[OwnFunction, Sites]:
@@ -112,9 +114,10 @@ def examine(function: Function, data: Data, dtype: str) -> tuple[OwnFunction, Si
             return OwnFunction(function, sites.observed, list(sites.latent), dtype, form), sites
     if refusals := [error for error in errors if isinstance(error, InputError)]:
         raise refusals[-1]
+    inputs = f" of the inputs {listed(list(map(repr, data.encoding.input_names())))}" if data.encoding else ""
     raise InputError(
-        "A NumPyro model must run under jax.jit as model(X, y), where X is an array, with a law for y that can be "
-        f"sampled. This one raised {type(errors[-1]).__name__}: {errors[-1]}"
+        f"A NumPyro model must run under jax.jit as model(X, y), where X is an array{inputs}, with "
+        f"a law for y that can be sampled. This one raised {type(errors[-1]).__name__}: {errors[-1]}"
     ) from errors[-1]
 
 
@@ -141,14 +144,15 @@ def _sites(function: Function, arguments: Any) -> Sites:
         latent = _latent_values(samples)
         law = samples[observed]["fn"]
         watched_predictions(law, y)
-        fresh_labels(law, jax.random.key(0), y.shape)
+        is_discrete = fresh_labels(law, jax.random.key(0), y.shape).dtype.kind in "iub"
         point = unconstrain_fn(function, (X, y), {}, latent)
         jax.grad(lambda point: potential_energy(function, (X, y), {}, point))(point)
         values = constrain_fn(function, (X, y), {}, point, return_deterministic=True)
         derived = {name: _shape(values[name]) for name in trace if name in values and name not in latent}
         others = [site for name, site in samples.items() if site["is_observed"] and name != observed]
         weighted = samples[observed]["scale"] is not None or any(site["fn"].batch_shape == y.shape for site in others)
-        found.append(Sites(observed, {name: np.shape(value) for name, value in latent.items()}, derived, weighted))
+        shapes = {name: np.shape(value) for name, value in latent.items()}
+        found.append(Sites(observed, shapes, derived, weighted, is_discrete))
 
     jax.eval_shape(run, arguments)
     return found[0]

@@ -62,6 +62,7 @@ class SampledNetwork:
         self._n, self._d = len(data.y), scaling.whitening.shape[1]
         self._readouts = None if model.readouts is None else np.array(model.readouts) / scaling.label_scale
         self._likelihood = likelihood_of(model)
+        self.has_discrete_labels = self._likelihood.has_classes
         self._noise_var = model.noise_var or (_CLASS_NOISE_VAR if self._likelihood.has_classes else None)
         self.labels: Labels = NetworkLabels(self._prior.activation, self._likelihood)
         inferred = ("noise_var",) * (self._noise_var is None) + ("beta",) * (model.readouts is None)

@@ -111,6 +111,7 @@ class SampledFunction:
         self.unwatched = tuple(name for name, place in places.items() if place.size > 1)
         self.axes: dict[str, tuple[str, ...]] = {}
         self.labels: Any = own
+        self.has_discrete_labels = self._sites.is_discrete and not np.any(data.y % 1)
         self.work = float(len(data.y) * self._reference.size)
         self.doubts = tuple(self._doubts(data))
 

@@ -21,6 +21,7 @@ PRIOR_DRAWS = 100
 PREDICTING = 256  # draws, over all chains
 REPEATS = 16  # labels from each of them, for an interval
 _ROWS, _DRAWS = 256, 64  # at once
+_OF_LABELS = ("observed_data", "posterior_predictive", "prior_predictive")
 
 Quantity = Callable[[Any, Any, Any], Any]  # of a NumPyro distribution, the labels and a key; rows on its last axis
 Pointwise = Callable[[Draws, np.ndarray], Iterator[np.ndarray]]  # as `Sampled.pointwise`
@@ -97,7 +98,26 @@ def pointwise_groups(labels: Labels, posterior: Draws, prior: Draws, X: np.ndarr
     pointwise = partial(fits_and_labels, labels, X, y)
     fits, replicates = row_datasets(pointwise, posterior, y)
     groups = {"log_likelihood": fits, "posterior_predictive": replicates, "observed_data": observed_data(y)}
-    return groups | ({"prior_predictive": row_datasets(pointwise, prior, y)[1]} if prior else {})
+    if prior:
+        groups["prior_predictive"] = row_datasets(pointwise, prior, y)[1]
+    return with_integer_labels(groups) if _draws_integers(labels, posterior, X) else groups
+
+
+def _draws_integers(labels: Labels, draws: Draws, X: np.ndarray) -> bool:
+    """Return whether the labels' law is discrete, from the type of its samples."""
+    draw = {name: values[0, 0] for name, values in draws.items()}
+    with jax.numpy_rank_promotion("allow"):
+        sample = jax.eval_shape(lambda draw, X: labels(draw, X).sample(jax.random.key(0)), draw, X)
+    return sample.dtype.kind == "i"
+
+
+def with_integer_labels(groups: dict[str, xr.Dataset]) -> dict[str, xr.Dataset]:
+    """Return the groups with their labels as integers, which is how ArviZ knows to draw histograms."""
+    most = 2**30  # a count from a wide prior can be larger than int32 holds
+    return {
+        name: group.clip(-most, most).astype(np.int32) if name in _OF_LABELS else group
+        for name, group in groups.items()
+    }
 
 
 def observed_data(y: np.ndarray) -> xr.Dataset:

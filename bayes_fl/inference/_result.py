@@ -11,10 +11,11 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from bayes_fl.inference._columns import listed
-from bayes_fl.inference._data import checked_inputs
+from bayes_fl.inference._encoding import Encoding
 from bayes_fl.inference._function import Form, OwnFunction
 from bayes_fl.inference._model import Model, activation_of, likelihood_of
 from bayes_fl.inference._network import NetworkLabels, blurred_columns
+from bayes_fl.inference._new_rows import fitted_columns, means, quantiles, unmet_cells
 from bayes_fl.inference._own_predictions import Fitted, OwnPredictor
 from bayes_fl.inference._pointwise import Predictor
 from bayes_fl.inference._sampled import Labels
@@ -62,6 +63,7 @@ class Inference:
         diagnostics: R-hat and ESS of what the verdict watches, divergences, the step size, and a typical
             prediction's posterior standard deviation and standard error.
         label: The start. Quote it with the numbers.
+        preparation: A sentence for each thing that was done about categories and missing values.
         gradients: Gradient evaluations over all chains, with the warm-up and without the search.
         noise_var_interval, beta_interval, features_interval: The intervals of those three.
         elpd_loo_se: The standard error of `elpd_loo`.
@@ -88,6 +90,7 @@ class Inference:
     diagnostics: dict[str, Any]
     sampler: str
     label: str
+    preparation: tuple[str, ...] = ()
     gradients: int
     seconds: float
     settings: dict[str, Any]
@@ -110,6 +113,8 @@ class Inference:
             lines["elpd_loo"] = f"{self.elpd_loo:,.1f} \u00b1 {self.elpd_loo_se:,.1f}"
         if not self.converged:
             lines["predictions"] = "converged" if self.predictions_converged else "NOT CONVERGED"
+        if self.preparation:
+            lines["table"] = "; ".join(self.preparation)
         title = f"Inference by {self.sampler.upper()}, after {self.gradients:,} gradients"
         return notebook_table(title, lines | {"start": self.label}, self.warnings, self.reasons)
 
@@ -128,16 +133,17 @@ class Inference:
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The posterior mean of the label at each row, from up to 256 draws; its centre if the law has no mean.
 
-        For a `Model` of two classes it is the likelier class.
+        For a `Model` of two classes it is the likelier class. X may have categories and gaps, as in
+        the fit. A cell of a kind that the fit never met is averaged over, with a warning.
         """
-        mean = self._predictor().mean(self._inputs(X))
+        mean = means(self._predictor(), self._inputs(X), self._fitted().probe_inputs)
         return self.classes_[(mean > 0.5).astype(int)] if hasattr(self, "classes_") else mean
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """The posterior probabilities of the two `classes_`, with shape (row, 2)."""
         if not hasattr(self, "classes_"):
             raise InputError("predict_proba needs a Model with the likelihood 'logistic' or 'sign'. Use predict.")
-        second = self._predictor().mean(self._inputs(X))
+        second = means(self._predictor(), self._inputs(X), self._fitted().probe_inputs)
         return np.column_stack([1 - second, second])
 
     def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
@@ -146,7 +152,8 @@ class Inference:
             raise InputError("A class has no interval. Use predict_proba.")
         if positive("level", level) >= 1:
             raise InputError(f"level must lie between 0 and 1, not {level!r}.")
-        low, high = self._predictor().quantiles(self._inputs(X), [(1 - level) / 2, (1 + level) / 2])
+        ends = [(1 - level) / 2, (1 + level) / 2]
+        low, high = quantiles(self._predictor(), self._inputs(X), self._fitted().probe_inputs, ends)
         return low, high
 
     def to_arviz(self) -> Any:
@@ -173,8 +180,13 @@ class Inference:
         return loaded
 
     def _inputs(self, X: ArrayLike) -> np.ndarray:
+        """Return the model's inputs for new rows, with NaN for cells of a kind that the fit never met."""
         columns = self.settings["data"]["columns"]
-        inputs = checked_inputs(X, columns, self.settings["data"]["d"])
+        encoding = Encoding.from_settings(self.settings["data"])
+        table = fitted_columns("X", X, columns, len(encoding.columns))
+        inputs = encoding.inputs(table)
+        for sentence in unmet_cells(encoding, table, inputs):
+            warnings.warn(sentence, stacklevel=3)
         if isinstance(self._labels, NetworkLabels) and (blurred := blurred_columns(inputs, self.draws["weights"])):
             names = [repr(columns[index] if columns else index) for index in blurred]
             warnings.warn(f"The fit needs more digits of column {listed(names)} than float32 holds.", stacklevel=3)

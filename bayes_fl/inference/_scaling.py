@@ -6,6 +6,7 @@ import numpy as np
 
 from bayes_fl.inference._columns import is_constant, listed, resolution
 from bayes_fl.inference._data import Data, some_rows
+from bayes_fl.inference._encoding import Encoding
 from bayes_fl.inference._model import Model, likelihood_of
 from bayes_fl.likelihood import CLASS_NOISE, GAUSSIAN
 from bayes_fl.utils import InputError
@@ -15,6 +16,7 @@ _WEAK = 1e-9  # of the largest variance: a direction with less may be the roundi
 _EXACT = 1e-14  # of the columns' sizes: a direction that varies by less is an exact repetition
 _PART = 0.05  # of a direction's largest weight: a column with less is not named as a part of it
 _FLOAT32_REACH = 256.0  # a column may be this many times larger than what it alone says; 16 bits are then left
+_EVEN_SPLIT = 0.25  # the variance of an input that is 1 in half the rows, and 0 in the others
 _COMPARED_ROWS, _COMPARED_COLUMNS = 4096, 512
 
 
@@ -68,7 +70,25 @@ def fit_scaling(data: Data, by_digits: bool = True) -> Scaling:
         if rounded:
             sentence = f"columns {listed(rounded)} repeat one another but for their last digits, which are left out"
             doubts.append(Finding("rounding", sentence))
-    return Scaling(centre, inverse[:, None] * whitening, label_centre, float(np.sqrt(variance)), tuple(doubts))
+    whitening = inverse[:, None] * whitening
+    if data.encoding:
+        whitening = _tempered(whitening, data.encoding, np.diag(covariance))
+    return Scaling(centre, whitening, label_centre, float(np.sqrt(variance)), tuple(doubts))
+
+
+def _tempered(whitening: np.ndarray, encoding: Encoding, variances: np.ndarray) -> np.ndarray:
+    """Return a whitening that does not magnify rare categories and rare gaps.
+
+    With unit variance, an input that is 1 in a few rows would swamp all others in those rows. So
+    each such input counts as if it split the rows evenly, and a filled one as if it were known.
+    """
+    added = np.zeros(len(variances))
+    indicators = encoding.indicators()
+    added[indicators] = np.maximum(_EVEN_SPLIT - variances[indicators], 0)
+    for fill in encoding.fills:
+        added[fill.place] = fill.lost_variance
+    values, vectors = np.linalg.eigh(whitening.T @ (added[:, None] * whitening))
+    return whitening @ (vectors / np.sqrt(1 + np.maximum(values, 0))) @ vectors.T
 
 
 def for_likelihood(scaling: Scaling, model: Model, data: Data) -> Scaling:

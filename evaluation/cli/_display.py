@@ -112,6 +112,8 @@ def describe_posterior(posterior: "Posterior", theory: Theory | None) -> str:
 def describe_inference(result: "Inference") -> str:
     data = result.settings["data"]
     lines = {"data": f"{data['n']:,} rows of {data['d']:,} inputs"}
+    for number, sentence in enumerate(result.preparation, 1):
+        lines[f"preparation {number}"] = sentence
     if classes := data.get("classes"):
         lines["classes"] = f"{classes[0]!r} and {classes[1]!r}; a prediction is the probability of {classes[1]!r}"
     for name, shown in (("noise_var", "noise variance"), ("beta", "beta"), ("features", "features")):

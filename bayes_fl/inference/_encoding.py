@@ -1,0 +1,177 @@
+"""From a table with categories and gaps to a model's inputs, in the same way for a fit and its predictions.
+
+Input i stands for column i. The further inputs that a column needs follow those of all columns.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayes_fl.inference._column_types import holds_categories
+from bayes_fl.inference._filling import Fill, apply_fills, fit_fills
+from bayes_fl.utils import as_numbers, as_text, require_memory
+
+MISSING = "(missing)"  # the category of a gap
+_NAMED = 8  # categories in a sentence
+_ENOUGH_GAPS = 10  # in a column, for a fit to learn what a gap there says about the label
+
+
+class Column(NamedTuple):
+    """What a fit met in one column of its table."""
+
+    name: str | int
+    gaps: int = 0
+    categories: tuple[str, ...] = ()  # none if it holds numbers
+    is_empty: bool = False
+
+    @property
+    def marks(self) -> tuple[str, ...]:
+        """The values that get an input of 0 and 1. One input is enough for two categories."""
+        if self.categories:
+            return self.categories[1:] if len(self.categories) == 2 else self.categories
+        return (MISSING,) if self.gaps and not self.is_empty else ()
+
+    @property
+    def holds_numbers(self) -> bool:
+        return not self.categories and not self.is_empty
+
+    def input_names(self) -> list[str]:
+        own = [] if self.categories else [str(self.name)]
+        return own + [f"{self.name}={value}" for value in self.marks]
+
+
+class Encoding(NamedTuple):
+    """The columns of a fit's table, and how their gaps are filled."""
+
+    columns: tuple[Column, ...]
+    fills: tuple[Fill, ...] = ()
+
+    @property
+    def changes_nothing(self) -> bool:
+        return not any(column.gaps or column.categories for column in self.columns)
+
+    def input_names(self) -> tuple[str, ...]:
+        names = [column.input_names() for column in self.columns]
+        firsts = [own[0] for own in names]
+        return (*firsts, *(name for own in names for name in own[1:]))
+
+    def places(self) -> Iterator[tuple[Column, list[int]]]:
+        """Yield each column with the positions of its inputs."""
+        further = len(self.columns)
+        for place, column in enumerate(self.columns):
+            count = len(column.input_names()) - 1
+            yield column, [place, *range(further, further + count)]
+            further += count
+
+    def indicators(self) -> list[int]:
+        """Return the positions of the inputs of 0 and 1 that mark a category or a gap."""
+        return [place for column, places in self.places() for place in (places if column.categories else places[1:])]
+
+    def inputs(self, table: pd.DataFrame) -> np.ndarray:
+        """Return the inputs for new rows. They are NaN where the fit has not learned about such a cell."""
+        inputs = self.unfilled_inputs(table)
+        for column, (_, *further) in self.places():
+            if column.holds_numbers and 0 < column.gaps < _ENOUGH_GAPS:
+                inputs[:, further] = 0
+        apply_fills([fill for fill in self.fills if self.columns[fill.place].gaps >= _ENOUGH_GAPS], inputs)
+        return inputs
+
+    def without_fills(self, inputs: np.ndarray) -> np.ndarray:
+        """Return the inputs with 0 for each filled cell, whose last digits depend on the machine."""
+        given = inputs.copy()
+        for column, (own, *further) in self.places():
+            if column.holds_numbers and further:
+                given[inputs[:, further[0]] == 1, own] = 0
+        return given
+
+    def sentences(self) -> Iterator[str]:
+        """Yield what was done to each column that was not plain numbers."""
+        for column in self.columns:
+            name = f"column {column.name!r}"
+            gaps = f"{column.gaps:,} missing value{'s' * (column.gaps != 1)}"
+            if column.is_empty:
+                yield f"{name} has only missing values, and is left out"
+            elif column.categories:
+                named = [repr(value) for value in column.categories if value != MISSING]
+                shown = ", ".join(named[:_NAMED]) + ", ..." * (len(named) > _NAMED)
+                extra = f", and one more for its {gaps}" if column.gaps else ""
+                kinds = "category" if len(named) == 1 else "categories"
+                yield f"{name} is one-hot encoded as {len(named):,} {kinds} ({shown}){extra}"
+            elif column.gaps:
+                yield f"{name} has {gaps}, filled in from the other columns and marked by an input"
+
+    def settings(self) -> dict[str, Any]:
+        """Return it as JSON values, which `from_settings` reads."""
+        return {
+            "columns": [column._asdict() for column in self.columns],
+            "fills": [fill._asdict() for fill in self.fills],
+            "inputs": self.input_names(),
+        }
+
+    @staticmethod
+    def from_settings(data: dict[str, Any]) -> "Encoding":
+        """Return the encoding of a result with these settings of its data. Plain numbers store none."""
+        if "encoding" not in data:
+            return Encoding(tuple(map(Column, data["columns"] or range(data["d"]))))
+        stored = data["encoding"]
+        columns = tuple(Column(**column) for column in stored["columns"])
+        return Encoding(columns, tuple(Fill(**fill) for fill in stored["fills"]))
+
+    def unfilled_inputs(self, table: pd.DataFrame) -> np.ndarray:
+        """Return the inputs with NaN for a missing number and for an unknown category."""
+        if self.changes_nothing:
+            return as_numbers("X", table, gaps=True)
+        count = len(self.input_names())
+        require_memory(f"A table of {count:,} inputs", 8.0 * len(table) * count)
+        inputs = np.zeros((len(table), count))
+        for column, places in self.places():
+            cells = table.iloc[:, places[0]]
+            if column.categories:
+                inputs[:, places] = _one_hot(column, cells)
+            elif column.holds_numbers:
+                numbers = as_numbers("X", cells.to_frame(str(column.name)), gaps=True)
+                inputs[:, places[:1]] = numbers
+                inputs[:, places[1:]] = np.isnan(numbers)
+        return inputs
+
+
+def fit_encoding(table: pd.DataFrame, names: tuple[str, ...] | None) -> tuple[Encoding, np.ndarray]:
+    """Return the encoding of a table from `typed_table`, and its inputs. Clean floats are not copied."""
+    columns = tuple(
+        _examined(names[place] if names else place, table.iloc[:, place]) for place in range(table.shape[1])
+    )
+    encoding = Encoding(columns)
+    inputs = encoding.unfilled_inputs(table)
+    if any(column.gaps and column.holds_numbers for column in columns):
+        encoding = Encoding(columns, fit_fills(inputs))
+        apply_fills(encoding.fills, inputs)
+    return encoding, inputs
+
+
+def as_categories(cells: pd.Series) -> pd.Series:
+    """Return the category of each cell, as text."""
+    return as_text(cells).mask(lambda text: text.isna(), MISSING)
+
+
+def _examined(name: str | int, cells: pd.Series) -> Column:
+    gaps = int(cells.isna().sum())
+    if gaps == len(cells):
+        return Column(name, gaps, is_empty=True)
+    if holds_categories(cells):
+        return Column(name, gaps, tuple(sorted(as_categories(cells).unique())))
+    return Column(name, gaps)
+
+
+def _one_hot(column: Column, cells: pd.Series) -> np.ndarray:
+    """Return the column's inputs, which are NaN in a row whose category it does not have."""
+    from sklearn.preprocessing import OneHotEncoder
+
+    values = as_categories(cells)
+    is_known = values.isin(column.categories).to_numpy()
+    inputs = np.full((len(cells), len(column.marks)), np.nan)
+    if is_known.any():
+        encoder = OneHotEncoder(categories=[list(column.categories)], drop="if_binary", sparse_output=False)
+        inputs[is_known] = encoder.fit_transform(values.to_numpy(object)[is_known, None])
+    return inputs

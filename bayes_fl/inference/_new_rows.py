@@ -1,0 +1,109 @@
+"""Predicting rows that may have cells of a kind that the fit never met.
+
+Such a cell is a new category, or a gap in a column that had few or none. The model has learned
+nothing about it, so the row is completed in several ways, and the predictions for those are pooled.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_fl.inference._columns import listed
+from bayes_fl.inference._data import column_names
+from bayes_fl.inference._encoding import MISSING, Encoding, as_categories
+from bayes_fl.inference._own_predictions import OwnPredictor
+from bayes_fl.inference._pointwise import Predictor
+from bayes_fl.utils import InputError, as_table
+
+_COMPLETIONS = 32  # of a row
+_ROWS_AT_ONCE = 256
+_LEVELS = (np.arange(400) + 0.5) / 400  # the quantiles that stand for the law of a label
+_PENALTIES = np.logspace(-6, 4, 21)
+
+
+def fitted_columns(what: str, X: Any, names: tuple[str, ...] | None, count: int) -> pd.DataFrame:
+    """Return the `count` columns of X that a fit used. If both have names, they are found by name."""
+    table = as_table(what, X)
+    if names and (given := column_names(X)):
+        if missing := [name for name in names if name not in given]:
+            raise InputError(f"{what} lacks the column {missing[0]!r}, which is an input of the fit.")
+        table = table[list(names)]
+    if table.shape[1] != count:
+        raise InputError(f"{what} must have shape (samples, {count}), not {np.shape(X)}.")
+    return table
+
+
+def unmet_cells(encoding: Encoding, table: pd.DataFrame, inputs: np.ndarray) -> Iterator[str]:
+    """Yield a sentence for each column that has cells of a kind that the fit never met."""
+    for place, column in enumerate(encoding.columns):
+        is_unmet = np.isnan(inputs[:, place])
+        if not is_unmet.any() or (column.holds_numbers and column.gaps):
+            continue
+        values = as_categories(table.iloc[is_unmet, place]).unique()
+        named = ["a missing value" if value == MISSING else repr(value) for value in values]
+        yield (
+            f"Column {column.name!r} has {listed(named)} in {is_unmet.sum():,} of {len(table):,} "
+            "rows, which the fit never met there. Their predictions average over the values that "
+            "the other columns make likely."
+        )
+
+
+def means(predictor: Predictor | OwnPredictor, inputs: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+    """Return the mean label of each row. `fitted` are some rows of the fit, which complete NaN."""
+    is_whole = ~np.isnan(inputs).any(axis=1)
+    if is_whole.all():
+        return predictor.mean(inputs)
+    found = np.empty(len(inputs))
+    found[is_whole] = predictor.mean(inputs[is_whole])
+    for rows, completed in _completions(inputs, fitted):
+        found[rows] = predictor.mean(completed).reshape(len(rows), -1).mean(axis=1)
+    return found
+
+
+def quantiles(
+    predictor: Predictor | OwnPredictor, inputs: np.ndarray, fitted: np.ndarray, levels: list[float]
+) -> np.ndarray:
+    """Return the quantiles of a fresh label, with shape (level, row). See `means` for `fitted`."""
+    is_whole = ~np.isnan(inputs).any(axis=1)
+    if is_whole.all():
+        return predictor.quantiles(inputs, levels)
+    found = np.empty((len(levels), len(inputs)))
+    found[:, is_whole] = predictor.quantiles(inputs[is_whole], levels)
+    for rows, completed in _completions(inputs, fitted):
+        labels = predictor.quantiles(completed, _LEVELS.tolist()).T.reshape(len(rows), -1)
+        found[:, rows] = np.quantile(labels, levels, axis=1)
+    return found
+
+
+def _completions(inputs: np.ndarray, fitted: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield some of the rows with NaN, and the inputs of all completions of each of them in turn."""
+    fitted = pd.DataFrame(fitted).drop_duplicates().to_numpy(float)
+    incomplete = np.flatnonzero(np.isnan(inputs).any(axis=1))
+    patterns, pattern_of = np.unique(np.isnan(inputs[incomplete]), axis=0, return_inverse=True)
+    for number, unknown in enumerate(patterns):
+        alike = incomplete[pattern_of == number]
+        estimates, errors = _estimates(fitted, unknown, inputs[alike])
+        for first in range(0, len(alike), _ROWS_AT_ONCE):
+            part = slice(first, first + _ROWS_AT_ONCE)
+            completed = np.repeat(inputs[alike[part], None].astype(float), len(errors), axis=1)
+            completed[..., unknown] = estimates[part, None] + errors
+            yield alike[part], completed.reshape(-1, inputs.shape[1])
+
+
+def _estimates(fitted: np.ndarray, unknown: np.ndarray, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the `unknown` inputs of each row by ridge regression, and a sample of its errors."""
+    from sklearn.linear_model import RidgeCV
+    from sklearn.preprocessing import StandardScaler
+
+    scaler = StandardScaler().fit(fitted)
+    known_fitted = np.where(unknown, 0, scaler.transform(fitted))
+    known_new = np.where(unknown, 0, scaler.transform(inputs))
+    targets = fitted[:, unknown]
+    ridge = RidgeCV(_PENALTIES, alpha_per_target=True).fit(known_fitted, targets)
+
+    residuals = targets - ridge.predict(known_fitted).reshape(targets.shape)
+    # The errors are as large as those of rows that are left out, and add up to 0.
+    errors = StandardScaler().fit_transform(residuals[:_COMPLETIONS]) * np.sqrt(-ridge.best_score_)
+    return ridge.predict(known_new).reshape(len(inputs), -1), errors
