@@ -9,13 +9,11 @@ import typer
 
 from bayes_fl.utils import require_writable, write_atomically
 from evaluation.cli._flags import Jobs, MethodSettings, Scheduler, parsed_settings
-from evaluation.cli._output import Json, emit, resumable_cells
+from evaluation.cli._output import Json, emit, format_of, resumable_cells
 
 if TYPE_CHECKING:
     from evaluation.entries import Score
     from evaluation.suite import Task
-
-_SUFFIXES = {".html": "html", ".htm": "html", ".tex": "latex"}
 
 
 def tasks(
@@ -79,7 +77,7 @@ def leaderboard(
         list[Path] | None, typer.Argument(metavar="[DIR]...", help="Your predictions, or runs of `benchmark`.")
     ] = None,
     form: Annotated[
-        str | None, typer.Option("--format", help="markdown, latex or html. Default: by the suffix of --out.")
+        str | None, typer.Option("--format", help="markdown, latex, html or csv. Default: by the suffix of --out.")
     ] = None,
     compare: Annotated[
         str | None, typer.Option(metavar="NAME", help="Pair all with this method. Default: yours, or the leader.")
@@ -88,9 +86,9 @@ def leaderboard(
     as_json: Json = False,
 ) -> None:
     """Rank your methods among our baselines."""
-    from evaluation.entries import leaderboard as rank
+    from evaluation.entries import FORMATS, leaderboard as rank
 
-    form = form or _SUFFIXES.get(out.suffix.lower() if out else "", "markdown")
+    form = form or format_of(out, FORMATS)
     if out:
         require_writable(out)
     board = rank(folders or (), compare=compare)

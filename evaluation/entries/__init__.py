@@ -9,4 +9,4 @@ if lazy_door(__name__):
     from evaluation.entries._running import benchmark
     from evaluation.entries._score import Score
     from evaluation.entries._submission import Submission, join_told
-    from evaluation.entries._views import describe_score
+    from evaluation.entries._views import FORMATS, describe_score

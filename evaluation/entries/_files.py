@@ -1,6 +1,5 @@
 """The way in for any program: data go out as files, and predictions come back as files."""
 
-import difflib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated
@@ -9,11 +8,13 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from bayes_fl.utils import InputError, read_text, replacing, require_writable, unknown
-from evaluation.entries._submission import Result, Submission
+from evaluation.entries._strays import strays
+from evaluation.entries._submission import Result, Submission, one_line
 from evaluation.suite import Task, TaskInstance, tasks as find_tasks
 
 _FORMAT_VERSION = 1
 _ABOUT = "method.json"
+_NOT_AN_ARRAY = "It is not a whole array of numbers as numpy.save writes one"
 
 
 class _About(BaseModel):
@@ -52,8 +53,9 @@ def read_predictions(folder: Path) -> Submission:
     names = [instance.name for task in every for instance in task.instances]
     about = _read_about(folder / _ABOUT, names)
     told = ", ".join(about.told) or "nothing" if isinstance(about.told, list) else about.told
-    submission = Submission(about.name or folder.resolve().name, told, hardware=about.hardware)
-    submission.faults += _strays(folder, names)
+    name = one_line(about.name or "") or folder.resolve().name
+    submission = Submission(name, told, hardware=about.hardware)
+    submission.faults += strays(folder, names)
     for task in every:
         submission.faults += _absent(folder, task)
         for instance in task.instances:
@@ -69,36 +71,28 @@ def _path(folder: Path, instance: TaskInstance) -> Path:
 def _add(submission: Submission, instance: TaskInstance, path: Path, seconds: float | None) -> None:
     drawn = instance.draw()  # a fingerprint that does not match is no fault of the file's, and stops everything
     try:
-        submission.results[instance.key] = Result(*drawn.error_of(_read_array(path)), seconds)
+        assessed = instance.assess(_read_array(path), drawn)
     except InputError as error:
         submission.faults.append(f"{path.name} is not scored. {error}")
+    else:
+        submission.results[instance.key] = Result(**assessed, seconds=seconds)
 
 
 def _read_array(path: Path) -> np.ndarray:
     """Mapped, so that a file of the wrong size is refused without being read."""
     try:
-        return np.lib.format.open_memmap(path, mode="r")
-    except (OSError, ValueError) as error:
-        raise InputError(f"It is not a whole array of numbers as numpy.save writes one ({error}).") from None
+        array = np.lib.format.open_memmap(path, mode="r")
+    except Exception as error:  # NumPy parses the header as Python, which fails in many ways
+        raise InputError(f"{_NOT_AN_ARRAY} ({error}).") from None
+    if array.offset + array.nbytes != path.stat().st_size:
+        raise InputError(f"{_NOT_AN_ARRAY} (the file is longer than its header says).")
+    return array
 
 
 def _absent(folder: Path, task: Task) -> Iterator[str]:
     absent = [path.name for instance in task.instances if not (path := _path(folder, instance)).exists()]
     if absent:
         yield f"The task {task.name} lacks {', '.join(absent)}."
-
-
-def _strays(folder: Path, names: list[str]) -> Iterator[str]:
-    """Files that look like predictions, but have the name of no instance. The exported data may lie among them."""
-    expected = [f"{name}.npy" for name in names]
-    known = {*expected, *(f"{name}.npz" for name in names)}
-    for path in sorted(folder.iterdir()):
-        if path.name in known or path.name.startswith("."):
-            continue
-        close = difflib.get_close_matches(f"{path.name.lower().partition('.')[0]}.npy", expected, n=1, cutoff=0.8)
-        if close or path.suffix.lower() == ".npy":
-            hint = f"Did you mean {close[0]}, written by numpy.save?" if close else "The names are NAME-SEED.npy."
-            yield f"{path.name} is not scored, since no instance has that file. {hint}"
 
 
 def _read_about(path: Path, names: list[str]) -> _About:

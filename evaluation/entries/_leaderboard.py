@@ -27,7 +27,7 @@ class Leaderboard:
         return {"suite": SUITE, "rival": self.rival, "rows": self.rows}
 
     def text(self, form: str = "markdown") -> str:
-        """Its tables as `markdown` or `latex`, or a whole page as `html`."""
+        """Its tables as `markdown` or `latex`, its numbers as `csv`, or a whole page as `html`."""
         return render_leaderboard(self.rows, self.rival, choice("format", form, FORMATS))
 
     def __repr__(self) -> str:
@@ -59,19 +59,18 @@ def leaderboard(folders: str | Path | Iterable[str | Path] = (), *, compare: str
     rows = [
         score.summary()
         | {
-            "rank": None if score.missing or score.suspicious else place,
+            "rank": _rank(score, scores),
             "yours": score.name in yours,
             "settings": submissions[score.name].settings,
             "hardware": submissions[score.name].hardware,
             "compared": None if score.name == rival else _paired(score, by_name[rival]),
         }
-        for place, score in enumerate(scores, 1)
+        for score in scores
     ]
     return Leaderboard(rows, rival)
 
 
 def _free_name(name: str, taken: Iterable[str]) -> str:
-    name = " ".join(name.split())
     numbered = (f"{name} ({number})" for number in range(2, 10**6))
     return name if name not in taken else next(other for other in numbered if other not in taken)
 
@@ -80,6 +79,14 @@ def _standing(score: Score) -> tuple[bool, int, float]:
     """A method that lacks tasks or has seen the teacher comes after all that are ranked."""
     logs = [np.log(task["ratio"]) for task in score.tasks]
     return score.suspicious, len(score.missing), float(np.mean(logs)) if logs else 0.0
+
+
+def _rank(score: Score, scores: list[Score]) -> int | None:
+    """Return one more than the number of better scores, or None for a method that is not ranked."""
+    if score.missing or score.suspicious:
+        return None
+    standing = _standing(score)
+    return 1 + sum(_standing(other) < standing for other in scores)
 
 
 def _paired(score: Score, rival: Score) -> dict[str, Any] | None:

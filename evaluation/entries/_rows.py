@@ -12,6 +12,11 @@ from evaluation.suite import TaskInstance, instance_with
 Row = dict[str, Any]
 
 
+def is_run(folder: Path) -> bool:
+    """Return whether the harness has stored cells here. A run.json alone can be the entrant's own."""
+    return (folder / "run.json").exists() and bool(Store(folder).keys_on_disk())
+
+
 def read_run(folder: Path) -> list[Submission]:
     """One for each label that is an algorithm's, and has cells on the benchmark's instances."""
     store = Store(folder)
@@ -29,7 +34,7 @@ def _submission(label: str, cells: list[tuple[TaskInstance, Row]]) -> Submission
     results = {}
     for row in finished:
         test = row["test"]
-        results[test["instance"]] = Result(test["error"], test["se"], row["seconds"])
+        results[test["instance"]] = Result(test["error"], test["se"], row["seconds"], test.get("wrong_scale"))
     failures = defaultdict(list)
     for instance, row in cells:
         if row["status"] == "failed":

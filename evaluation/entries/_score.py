@@ -10,7 +10,7 @@ from bayes_fl.utils import notebook_table, plain, with_interval
 from evaluation.entries._means import GeometricMean, over_instances, over_tasks
 from evaluation.entries._submission import Submission
 from evaluation.store import stored_reference
-from evaluation.suite import SUITE, Task, tasks
+from evaluation.suite import SUITE, WRONG_SCALES, Task, tasks
 
 # The optimum is the best on average over teachers, so luck can take a method a few per cent below it, but not so far.
 _LEAST_TASK_RATIO = 0.9
@@ -107,12 +107,15 @@ def score_submission(submission: Submission) -> Score:
         else:
             missing.append(task.name)
     doubts = [doubt for task in scored.values() for doubt in _doubts(task)]
-    warnings = [*submission.faults, *doubts]
+    warnings = [*submission.faults, *_wrong_scales(submission), *doubts]
     return Score(submission.name, submission.told, missing, warnings, submission.failed, scored)
 
 
 def _score_task(task: Task, submission: Submission) -> TaskScore:
-    errors, ses, seconds = zip(*(submission.results[instance.key] for instance in task.instances), strict=True)
+    results = [submission.results[instance.key] for instance in task.instances]
+    errors = [result.error for result in results]
+    ses = [result.se for result in results]
+    seconds = [result.seconds for result in results if result.seconds is not None]
     references = [stored_reference(instance.reference) for instance in task.instances]
     optima = np.array([reference.error for reference in references])
     from_tests = np.divide(ses, np.maximum(errors, np.finfo(float).tiny))
@@ -120,11 +123,20 @@ def _score_task(task: Task, submission: Submission) -> TaskScore:
     return TaskScore(
         task=task,
         errors=np.array(errors),
-        ratios=errors / optima,
+        ratios=np.array(errors) / optima,
         mean=over_instances(np.array(errors), optima, np.hypot(from_tests, from_references)),
         test_se=float(np.linalg.norm(from_tests) / len(errors)),
-        seconds=None if None in seconds else float(np.mean(seconds)),
+        seconds=float(np.mean(seconds)) if len(seconds) == len(results) else None,
     )
+
+
+def _wrong_scales(submission: Submission) -> Iterator[str]:
+    """Yield a sentence for each wrong scale, which names the instances that have it."""
+    names = {instance.key: instance.name for task in tasks() for instance in task.instances}
+    scales = {names[key]: result.wrong_scale for key, result in submission.results.items() if key in names}
+    for scale, description in WRONG_SCALES.items():
+        if affected := [name for name in scales if scales[name] == scale]:
+            yield f"The predictions for {', '.join(affected)} {description}."
 
 
 def _doubts(scored: TaskScore) -> Iterator[str]:

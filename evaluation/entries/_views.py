@@ -1,4 +1,4 @@
-"""A score as text for the terminal, and the leaderboard as Markdown, LaTeX or a page."""
+"""A score as text for the terminal, and the leaderboard as Markdown, LaTeX, CSV or a page."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,8 +6,9 @@ from typing import Any
 from evaluation.entries._score import Score
 from evaluation.suite import SUITE, tasks
 
-FORMATS = ("markdown", "latex", "html")
+FORMATS = ("markdown", "latex", "html", "csv")
 _NONE = "-"
+_COUNTS = ("rank", "lower_on", "compared_on")  # whole numbers, also beside an empty cell
 
 Row = dict[str, Any]
 Columns = dict[str, list[str]]
@@ -27,11 +28,15 @@ def describe_score(score: Score) -> str:
 
 
 def render_leaderboard(rows: list[Row], rival: str, form: str) -> str:
-    """Two tables, since one with every column would fit no page."""
+    """Return two tables, since one with every column would fit no page, or as CSV that one."""
     import pandas as pd
 
     from evaluation.report import markdown_table, plain_tabular, template
+    from evaluation.store import csv_text
 
+    if form == "csv":
+        table = pd.DataFrame([_record(row, rival) for row in rows])
+        return csv_text(table.astype(dict.fromkeys(_COUNTS, "Int64")))
     standings, by_task = _standings(rows, rival), _by_task(rows)
     if form == "html":
         page = template("leaderboard.html.jinja")
@@ -40,6 +45,31 @@ def render_leaderboard(rows: list[Row], rival: str, form: str) -> str:
         return "\n".join(plain_tabular(pd.DataFrame(columns)) for columns in (standings, by_task))
     numbers = {*standings, *by_task} - {"method", "told"}
     return "\n".join(markdown_table(columns, numbers) for columns in (standings, by_task))
+
+
+def _record(row: Row, rival: str) -> Row:
+    """Return the method's line of the CSV file, with every digit and one value to a column."""
+    compared = row["compared"] or {}
+    ratios = {task["name"]: task["ratio"] for task in row["tasks"]}
+    return {
+        "rank": row["rank"],
+        "method": row["name"],
+        **_with_ends("score", row["score"], row["score_interval"]),
+        "rival": rival,
+        **_with_ends("over_rival", compared.get("ratio"), compared.get("ratio_interval")),
+        "lower_on": compared.get("lower"),
+        "compared_on": compared.get("instances"),
+        "seconds": None if row["missing"] else row["seconds"],
+        "told": row["told"],
+        "suspicious": row["suspicious"],
+        **{task.name: ratios.get(task.name) for task in tasks()},
+    }
+
+
+def _with_ends(name: str, value: float | None, interval: Sequence[float] | None) -> Row:
+    """Return the columns of a value and of the two ends of its interval."""
+    low, high = interval or (None, None)
+    return {name: value, f"{name}_low": low, f"{name}_high": high}
 
 
 def _standings(rows: list[Row], rival: str) -> Columns:

@@ -42,8 +42,8 @@ class _NetworkFamily(ProblemFamily):
         if (instance := instance_with(problem.settings())) is None:
             return {}
         drawn = instance.draw()
-        error, se = drawn.error_of(mean_label(estimator, drawn.X_test))
-        return {"test": {"instance": instance.key, "error": error, "se": se}}
+        assessed = instance.assess(mean_label(estimator, drawn.X_test), drawn)
+        return {"test": {"instance": instance.key} | assessed}
 
 
 def register(registry: Registry) -> None:

@@ -102,10 +102,13 @@ def _width(text: str) -> float:
 
 
 def _row(cells: list[str]) -> str:
-    return " & ".join(cells) + r" \\"
+    line = " & ".join(cells)
+    guard = "{}" if line.lstrip().startswith("*") else ""  # the row above would take the star as its own
+    return guard + line + r" \\"
 
 
 def _tabular(columns: str, lines: list[str], size: _Size) -> str:
+    lines = [re.sub(r"\s*[\r\n]\s*", " ", line) for line in lines]  # a blank line in a cell is an error
     text = "\n".join([rf"\begin{{tabular}}{{@{{}}{columns}@{{}}}}", r"\toprule", *lines, r"\end{tabular}"])
     if size != _SIZES[0]:
         text = rf"{{{size.command}\setlength{{\tabcolsep}}{{{size.gap // 2}pt}}{text}}}"

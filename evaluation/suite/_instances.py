@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayes_fl.likelihood import get_likelihood
 from bayes_fl.teacher import Problem, inputs_of, stream
 from bayes_fl.utils import InputError
 from evaluation.suite._fingerprint import has_fingerprint
+from evaluation.suite._scale import wrong_scale
 
 
 class Drawn(NamedTuple):
@@ -17,7 +19,7 @@ class Drawn(NamedTuple):
     targets: np.ndarray  # the teacher's values on X_test, which no method may see
 
     def error_of(self, predictions: Any) -> tuple[float, float]:
-        """The mean squared distance from the targets, and its standard error. Both ways in end here."""
+        """The mean squared distance from the targets, and its standard error."""
         values = np.asarray(predictions)
         size = len(self.targets)
         if values.dtype.kind not in "fiu":
@@ -69,3 +71,14 @@ class TaskInstance:
                     f"Use NumPy {self.reference['versions']['numpy']}, which made the reference."
                 )
         return drawn
+
+    def assess(self, predictions: Any, drawn: Drawn) -> dict[str, Any]:
+        """Return the `error` and `se` of predictions on `drawn.X_test`, and their `wrong_scale` if any.
+
+        Both ways in end here.
+        """
+        error, se = drawn.error_of(predictions)
+        values = np.asarray(predictions, float).ravel()
+        has_classes = get_likelihood(self.problem.likelihood).has_classes
+        scale = wrong_scale(values, drawn.targets, has_classes)
+        return {"error": error, "se": se} | ({"wrong_scale": scale} if scale else {})

@@ -1,0 +1,142 @@
+"""Entries as people make them: on another scale, in another form, or with odd text."""
+
+import csv
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import evaluation
+from bayes_fl import InputError
+from evaluation.report import markdown_table
+from evaluation.suite import SUITE
+from evaluation.sweep import make_plan
+from evaluation.sweep._compute import compute
+
+
+@pytest.fixture(scope="module")
+def sound(write_predictions, tmp_path_factory):
+    return write_predictions(tmp_path_factory.mktemp("sound"), 1.5, ["classes", "depth"])
+
+
+@pytest.fixture
+def mine(sound, tmp_path):
+    return shutil.copytree(sound, tmp_path / "mine")
+
+
+def warnings_on(task, folder):
+    return [text for text in evaluation.score_predictions(folder).warnings if task in text]
+
+
+@pytest.mark.parametrize(
+    ("task", "change", "words"),
+    [
+        ("classes", lambda mean: (1 + mean) / 2, "probabilities"),
+        ("classes", lambda mean: 50 * (1 - mean), "probabilities"),
+        ("classes", np.sign, "labels"),
+        ("classes", lambda mean: 1 + (mean > 0), "labels"),
+        ("classes", lambda mean: 2 * np.arctanh(0.999 * mean), "outside -1 to 1"),
+        ("classes", np.negative, "wrong sign"),
+        ("depth", lambda values: values + 0.3, "shifted"),
+        ("depth", lambda values: values * 1.5, "stretched"),
+        ("depth", lambda values: values * 1e-200, "stretched"),
+    ],
+)
+def test_a_wrong_scale_is_named_and_scored_as_it_is(mine, task, change, words):
+    path = mine / f"{task}-1001.npy"
+    values = change(np.load(path).clip(-1, 1) if task == "classes" else np.load(path))
+    np.save(path, values)
+    score = evaluation.score_predictions(mine)
+    assert any(f"for {task}-1001 " in text and words in text for text in score.warnings)
+    targets = evaluation.tasks(task)[0].instances[1].draw().targets
+    (errors,) = (scored["errors"] for scored in score.tasks if scored["name"] == task)
+    assert errors[1] == pytest.approx(np.mean((values - targets) ** 2))
+
+
+def test_sound_or_merely_poor_predictions_have_no_wrong_scale(mine):
+    X, y, X_test, _ = evaluation.tasks("classes")[0].instances[0].draw()
+    np.save(mine / "classes-1000.npy", X_test @ np.linalg.lstsq(X, y)[0])
+    np.save(mine / "classes-1001.npy", np.zeros(len(X_test)))
+    assert warnings_on("classes", mine) == warnings_on("depth", mine) == []
+
+
+def test_the_harness_names_hard_labels_too(tmp_path):
+    method = "sklearn.linear_model:RidgeClassifier"
+    score = evaluation.benchmark(method, tmp_path, tasks="classes", jobs=1)
+    assert any("classes-1004" in text and "labels" in text for text in score.warnings)
+
+
+@pytest.mark.parametrize(("old", "new"), [(b"}", b" "), (b"{", b"["), (b"'<f8'", b"'<f4'"), (b"'shape'", b"['sha']")])
+def test_a_damaged_header_costs_only_its_task(mine, old, new):
+    path = mine / "depth-1000.npy"
+    path.write_bytes(path.read_bytes().replace(old, new, 1))
+    score = evaluation.score_predictions(mine)
+    assert [task["name"] for task in score.tasks] == ["classes"]
+    assert any("depth-1000.npy is not scored" in text for text in score.warnings)
+
+
+@pytest.mark.parametrize("text", ['{"lr": 0.1}', '{"format_version": 1}', '{"format_version": 7}', ""])
+def test_an_entrants_own_run_json_is_left_alone(mine, text):
+    (mine / "run.json").write_text(text)
+    assert [task["ratio"] for task in evaluation.score_predictions(mine).tasks] == pytest.approx([1.5, 1.5])
+
+
+def test_predictions_in_another_form_or_place_are_named(mine):
+    (mine / "out/deep").mkdir(parents=True)
+    (mine / "depth-1000.npy").rename(mine / "out/deep/depth-1000.npy")
+    np.savez(mine / "depth-1001.npz", np.load(mine / "depth-1001.npy"))
+    (mine / "depth-1001.npy").unlink()
+    shutil.make_archive(mine / "entry", "zip", mine / "out")
+    said = " ".join(evaluation.score_predictions(mine).warnings)
+    assert "depth-1001.npz is not" in said and "entry.zip is not" in said and str(mine / "out/deep") in said
+    with pytest.raises(InputError, match=r"nothing to score.*subfolder.*mine"):
+        evaluation.score_predictions(mine.parent)
+
+
+def test_the_exported_data_are_not_taken_for_predictions(tmp_path):
+    evaluation.export_tasks(tmp_path, "depth")
+    with pytest.raises(InputError, match=r"It holds depth-1000\.npz.* and 2 more\. Save the predictions"):
+        evaluation.score_predictions(tmp_path)
+
+
+def test_equal_scores_share_a_rank(monkeypatch):
+    from evaluation.entries import _leaderboard
+
+    stored = _leaderboard.read_stored(_leaderboard.BASELINES)
+    leader = evaluation.leaderboard().rows[0]["name"]
+    monkeypatch.setattr(_leaderboard, "read_stored", lambda _: stored | {"Twin": stored[leader]})
+    assert [row["rank"] for row in evaluation.leaderboard().rows[:4]] == [1, 1, 3, 4]
+
+
+def test_a_users_text_takes_one_line(mine):
+    about = {"name": "*my\r\nnet", "told": ["k\n\nd", "noise\u2028\x1b\x00law"]}
+    (mine / "method.json").write_text(json.dumps(about))
+    board = evaluation.leaderboard(mine)
+    (row,) = (row for row in board.rows if row["yours"])
+    assert (row["name"], row["told"]) == ("*my net", "k d, noise law")
+    assert "\n*" not in board.text("latex")
+    assert len(markdown_table({"a\nb": ["c\n\nd"]}, ()).splitlines()) == 3
+
+
+def test_the_leaderboard_is_written_in_the_format_of_its_suffix(mine, cli, tmp_path):
+    (mine / "method.json").write_text(json.dumps({"name": '=1+1, "\u03b2"', "told": "@k"}))
+    board = json.loads(cli("leaderboard", mine, "--out", tmp_path / "board.CSV", "--json").out)
+    with (tmp_path / "board.CSV").open(encoding="utf-8", newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert board["suite"] == SUITE and len(rows) == len(board["rows"])
+    assert rows[0]["rank"] == "1" and float(rows[0]["score"]) == board["rows"][0]["score"]
+    (own,) = (row for row in rows if row["told"] == "'@k")
+    assert own["method"] == own["rival"] == '\'=1+1, "\u03b2"' and own["rank"] == own["score"] == ""
+    assert float(own["depth"]) == pytest.approx(1.5)
+    assert ".csv" in cli("leaderboard", "--out", tmp_path / "board.xlsx", status=2).err
+    assert not (tmp_path / "board.xlsx").exists()
+
+
+@pytest.mark.parametrize("method", ["ridge", "mclmc", "tap"])
+def test_no_cell_divides_by_the_optimum_of_other_data(monkeypatch, method):
+    problem = evaluation.tasks("few-samples")[0].problem
+    config = {"problem": problem, "seeds": [1000], "optimum": "benchmark", "methods": [{"name": method}]}
+    (cell,) = make_plan(config, None, None, None, None, None).cells
+    monkeypatch.setattr(np.random, "default_rng", lambda seed: np.random.Generator(np.random.PCG64DXSM(seed)))
+    assert "fingerprint of X" in compute(cell).record["message"]
