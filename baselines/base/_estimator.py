@@ -12,7 +12,7 @@ from bayes_fl.model import AnyNetwork
 from bayes_fl.numerics import departure_from_normal
 
 _MIN_SAMPLES = 5
-_FLOATS = [np.float64, np.float32]
+FLOATS = [np.float64, np.float32]
 
 
 class DivergenceError(ArithmeticError):
@@ -31,18 +31,27 @@ class Baseline(RegressorMixin, BaseEstimator):
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)  # a fit that fails must not leave the previous one to predict
         self.check_settings()
-        X, y = validate_data(self, X, y, dtype=_FLOATS, y_numeric=True, ensure_min_samples=_MIN_SAMPLES)
-        self.input_departure_ = departure_from_normal(np.asarray(X))
+        X, y = self._training_data(X, y, ensure_min_samples=_MIN_SAMPLES)
+        self.input_departure_ = departure_from_normal(X)
         seed = check_random_state(getattr(self, "random_state", 0)).randint(2**31)
-        self._fit(np.asarray(X), np.asarray(y, dtype=float), np.random.default_rng(seed))
+        self._fit(X, y, np.random.default_rng(seed))
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        check_is_fitted(self, "components_")
-        return self._predict(validate_data(self, X, dtype=_FLOATS, reset=False))
+        return self._predict(self._test_inputs(X))
 
     def check_settings(self) -> Any:
         """Raise an `InputError` for a setting that cannot work. Needs no data."""
+
+    def _training_data(self, X: ArrayLike, y: ArrayLike, **checks: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return X and y as arrays of floats. The `checks` go to scikit-learn's `validate_data`."""
+        X, y = validate_data(self, X, y, dtype=FLOATS, y_numeric=True, **checks)
+        return np.asarray(X), np.asarray(y, dtype=float)
+
+    def _test_inputs(self, X: ArrayLike) -> np.ndarray:
+        """Return X as an array, if the estimator is fitted and X has the columns of that fit."""
+        check_is_fitted(self, "components_")
+        return validate_data(self, X, dtype=FLOATS, reset=False)
 
     def _fit(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
         raise NotImplementedError

@@ -34,7 +34,8 @@ def unit_scales(X: np.ndarray, y: np.ndarray, standardize: bool = True, likeliho
     if not standardize:
         return Scales()
     centre, scale = likelihood.label_scale(y)
-    return Scales(input_scale(X), scale or 1.0, centre)
+    is_constant = np.ptp(y) == 0  # any spread is then rounding
+    return Scales(input_scale(X), 1.0 if is_constant else scale, centre)
 
 
 def input_scale(X: np.ndarray) -> float:

@@ -1,7 +1,7 @@
 """Adam and SGD."""
 
 from baselines.gradient._mini_batch import MiniBatch
-from baselines.gradient._optimizers import Optimizer, adam, sgd
+from baselines.gradient._optimizers import Optimizer, adam, sgd, sgd_rate_share
 from baselines.gradient._protocols import protocol_name
 from bayes_fl.model import get_activation
 
@@ -23,3 +23,6 @@ class SGD(MiniBatch):
         """E s'^2 sets the largest stable rate."""
         curvature = get_activation(self.activation).mean_square_derivative
         return min(1.0, 0.5 / curvature) if protocol_name(self.protocol) == "default" else None
+
+    def _rate_share(self, batch: int) -> float:
+        return sgd_rate_share(batch)

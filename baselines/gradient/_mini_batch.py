@@ -3,30 +3,31 @@
 import math
 import warnings
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_random_state
+from sklearn.metrics import accuracy_score
+from sklearn.utils import ClassifierTags, Tags, check_random_state
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from baselines.base import Baseline, DivergenceError, Scales, unit_scales
+from baselines.base import FLOATS, Baseline, DivergenceError, Scales, Window, unit_scales
+from baselines.gradient._classes import SIGNS, signs_of, two_classes
 from baselines.gradient._epochs import MAX_EPOCHS, AnyWeights, Plan, Rules, begin, predicting, train
 from baselines.gradient._one_pass import Pass, begin_pass, continue_pass, pass_protocol
 from baselines.gradient._optimizers import Optimizer
-from baselines.gradient._protocols import TrainingProtocol, resolve_protocol
+from baselines.gradient._protocols import TrainingProtocol, protocol_name, resolve_protocol
 from baselines.gradient._setup import (
     flops_per_sample,
     initial_weights,
     network_from,
     plan_for,
-    require_labels,
     resumed_weights,
 )
-from bayes_fl.likelihood import GAUSSIAN, get_likelihood
+from bayes_fl.likelihood import CLASS_NOISE, GAUSSIAN, get_likelihood
 from bayes_fl.model import (
     ActivationLike,
     as_stack,
@@ -40,6 +41,11 @@ from bayes_fl.utils import InputError, whole
 _SNAPSHOT_SPACING = 1.25
 _BLOWN_UP = 3.0  # times the loss of the untrained network, or of predicting 0
 _DECAYS = (0.015, 0.03, 0.06, 0.12, 0.24)
+_STEADY_BATCH = 16  # below which Adam's usual rate leaves too much noise
+
+
+def _has_classes(estimator: "MiniBatch") -> bool:
+    return get_likelihood(estimator.likelihood).has_classes
 
 
 @dataclass(repr=False, eq=False)
@@ -49,8 +55,8 @@ class MiniBatch(Baseline):
         width: The number of units in the last hidden layer.
         inner: The widths of one or two hidden layers before that one, as a deep teacher has them.
         likelihood: Its negative logarithm is the loss, which for `gaussian` is the squared error. With `student-t:NU`
-            the noise's scale is fitted too. With `sign` or `logistic` the labels are -1 and 1, `predict` gives their
-            mean, and `predict_proba` their probabilities.
+            the noise's scale is fitted too. With `sign` or `logistic` it is a scikit-learn classifier
+            of any two labels: `predict` gives the likelier one, and `predict_proba` their probabilities.
         protocol: `default`, or `paper` for that of Nguyen and Barbier. It supplies every setting below
             that is left at None; the fitted `protocol_` shows them all.
         batch_size: A number of samples, a fraction of them, `full` or `auto`.
@@ -75,7 +81,9 @@ class MiniBatch(Baseline):
         random_state: Seeds all that is random in a fit.
 
     Attributes:
-        network_: The fitted network, whose first rows at unit norm are `components_`.
+        network_: The fitted network, whose first rows at unit norm are `components_`. With two
+            classes its `predict` gives the mean label, where the first class is -1 and the second 1.
+        classes_: The two classes, sorted, if the likelihood has classes.
         history_: Arrays `epoch`, `train_loss` (the mean during the epoch), `validation_loss` and `flops` (so far).
         snapshots_: (epoch, network) at geometrically spaced epochs.
         best_epoch_: The epoch that `network_` is from.
@@ -108,16 +116,49 @@ class MiniBatch(Baseline):
     random_state: int | None = 0
 
     told_settings = (*Baseline.told_settings, "likelihood")
+    _classes_ = SIGNS  # until labels have named others
 
     @property
     def history_is_squared_error(self) -> bool:
         return get_likelihood(self.likelihood) == GAUSSIAN
 
-    @available_if(lambda self: get_likelihood(self.likelihood).has_classes)
+    @property
+    def classes_(self) -> np.ndarray:
+        if not _has_classes(self):
+            raise AttributeError("Only the likelihoods 'logistic' and 'sign' have classes.")
+        check_is_fitted(self, "components_")
+        return self._classes_
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return the mean label of each row of X, or with two classes the likelier class."""
+        mean = super().predict(X)
+        return self.classes_[(mean > 0).astype(int)] if _has_classes(self) else mean
+
+    @available_if(_has_classes)
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """The probabilities of the classes -1 and 1, of shape (sample, 2)."""
-        mean = self.predict(X)
+        """Return the probabilities of the two `classes_`, with shape (sample, 2)."""
+        mean = super().predict(X)
         return np.column_stack([1 - mean, 1 + mean]) / 2
+
+    @available_if(_has_classes)
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """Return the second class's logit for `logistic`, and its probit for `sign`."""
+        inputs = self._test_inputs(X)
+        return as_stack(self.network_).output(inputs) / math.sqrt(CLASS_NOISE)
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return R^2, or with two classes the accuracy."""
+        if _has_classes(self):
+            return float(accuracy_score(y, self.predict(X), sample_weight=sample_weight))
+        return float(super().score(X, y, sample_weight))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if _has_classes(self):
+            tags.estimator_type = "classifier"
+            tags.classifier_tags = ClassifierTags(multi_class=False)
+            tags.regressor_tags = None
+        return tags
 
     def check_settings(self) -> TrainingProtocol:
         whole("width", self.width)
@@ -157,35 +198,78 @@ class MiniBatch(Baseline):
         finally:
             del self._start
 
-    def partial_fit(self, X: ArrayLike, y: ArrayLike, *, total_samples: int | None = None) -> Self:
-        """Go on training with one pass over these samples, in their order. The optimiser keeps its state.
+    def partial_fit(
+        self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None, *, total_samples: int | None = None
+    ) -> Self:
+        """Go on training with one pass over these samples, in their order, and return the estimator.
 
         An `auto` batch has 256 samples. The rate is constant and there is no `adaptive_decay`, unless those settings
-        are given. `epochs`, `shuffle`, `validation_fraction` and `patience` do not apply. `standardize` takes its
-        scales from the first call, and leaves the data as they are if that has fewer than 64 samples.
+        are given. A default rate is lowered for small batches. `epochs`, `shuffle`, `validation_fraction` and
+        `patience` do not apply. `standardize` begins with the scales of `fit` or of the first call, and takes
+        new ones when the later half of the samples no longer has them. Only then does the optimiser lose its state.
 
         Args:
             X: The next inputs, of shape (samples, d).
             y: Their labels.
+            classes: The two classes, which the first call needs if its labels have only one.
             total_samples: The length of the whole pass, over which a `schedule` decays the rate.
         """
         protocol = self._pass_protocol()
         if protocol.schedule != "constant":
-            if total_samples is None:
-                raise InputError(f"The schedule {protocol.schedule!r} needs total_samples, the length of the pass.")
-            whole("total_samples", total_samples)
+            self._require_samples_left(protocol.schedule, total_samples)
         is_first = not hasattr(self, "network_")
-        inputs, labels = validate_data(self, X, y, dtype=[np.float32], y_numeric=True, reset=is_first)
-        labels = np.asarray(labels, dtype=float)
-        rules, shapes = self._rules(protocol), self._shapes(inputs.shape[1])
-        require_labels(rules.likelihood, labels)
+        inputs, labels = self._training_data(X, y, classes=classes, reset=is_first)
+        shapes = self._shapes(inputs.shape[1])
         if not is_first and shapes != [rows.shape for rows in as_stack(self.network_).layers]:
             raise InputError("The width has changed since training began. Use fit or a new estimator.")
-        if (state := getattr(self, "_pass_", None)) is None:
-            rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-            state = begin_pass(protocol, rules, shapes, inputs, labels, rng, getattr(self, "network_", None))
-        self._hold_pass(continue_pass(state, protocol, rules, inputs, labels, total_samples), protocol)
+        state = getattr(self, "_pass_", None) or self._begin_pass(protocol, inputs, labels)
+        steady = self._with_steady_rate(protocol, *inputs.shape)
+        state = continue_pass(state, steady, self._rules(protocol), inputs, labels, total_samples)
+        self._hold_pass(state, protocol)
         return self
+
+    def _training_data(
+        self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None, reset: bool = True, **checks: Any
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return X and y as arrays of floats, in which two classes are -1 and 1."""
+        if not _has_classes(self):
+            return super()._training_data(X, y, reset=reset, **checks)
+        inputs, labels = validate_data(self, X, y, dtype=FLOATS, reset=reset, **checks)
+        if reset:
+            self._classes_ = two_classes(labels if classes is None else classes)
+        elif classes is not None and not np.array_equal(two_classes(classes), self._classes_):
+            raise InputError(f"The classes were {self._classes_.tolist()} when training began, and cannot change.")
+        return inputs, signs_of(labels, self._classes_)
+
+    def _require_samples_left(self, schedule: str, total_samples: int | None) -> None:
+        if total_samples is None:
+            raise InputError(f"The schedule {schedule!r} needs total_samples, the length of the pass.")
+        seen = getattr(self, "samples_seen_", 0)
+        if seen >= whole("total_samples", total_samples):
+            raise InputError(
+                f"The schedule {schedule!r} has brought the rate to 0, since {seen:,} samples have been seen and "
+                f"total_samples is {total_samples:,}. To learn from more, give a larger total_samples."
+            )
+
+    def _begin_pass(self, protocol: TrainingProtocol, X: np.ndarray, y: np.ndarray) -> Pass:
+        """Return a pass that goes on from `fit` and its scales, or else begins with those of these samples."""
+        rules = self._rules(protocol)
+        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+        scales = getattr(self, "_scales_", None) or unit_scales(X, y, protocol.standardize, rules.likelihood)
+        window = getattr(self, "_window_", Window())
+        start = getattr(self, "network_", None)
+        return begin_pass(protocol, rules, self._shapes(X.shape[1]), rng, scales, window, start)
+
+    def _with_steady_rate(self, protocol: TrainingProtocol, count: int, d: int) -> TrainingProtocol:
+        """Return the protocol for a call with `count` samples. A rate that was asked for stays as it is."""
+        if self.learning_rate is not None or protocol_name(self.protocol) != "default":
+            return protocol
+        batch = int(plan_for(protocol, count, d, seed=0).batch_size)
+        return replace(protocol, learning_rate=protocol.learning_rate * self._rate_share(batch))
+
+    def _rate_share(self, batch: int) -> float:
+        """Return the share of the usual rate for batches of this size, by the square-root rule of adaptive methods."""
+        return min(1.0, math.sqrt(batch / _STEADY_BATCH))
 
     def _pass_protocol(self) -> TrainingProtocol:
         return pass_protocol(self.check_settings(), self.schedule, self.adaptive_decay)
@@ -242,8 +326,9 @@ class MiniBatch(Baseline):
         if protocol.patience and not protocol.validation_fraction:
             warnings.warn("patience has no effect, since validation_fraction is 0.", stacklevel=3)
         likelihood = get_likelihood(self.likelihood)
-        require_labels(likelihood, y)
         scales = unit_scales(X, y, protocol.standardize, likelihood)
+        self._scales_ = scales
+        self._window_ = Window.of_data(X, y)
         if protocol.shuffle:
             order = rng.permutation(len(X))
             X, y = X[order], y[order]
@@ -274,7 +359,7 @@ class MiniBatch(Baseline):
             tables.append(np.asarray(table)[:count])
             stop = min(epochs, int(state.best_epoch) + patience)
             # A spike may pass, so a finite loss is judged only at the end.
-            finite = all(np.isfinite(part).all() for part in (tables[-1][:, 0], *state.weights))
+            finite = all(np.isfinite(part).all() for part in jax.tree.leaves((tables[-1][:, 0], state.weights)))
             if not finite or (epoch >= stop and tables[-1][-1, 0] > limit):
                 raise DivergenceError(
                     f"{type(self).__name__} diverged: by epoch {epoch} the training loss was "

@@ -7,15 +7,14 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from baselines.base import DivergenceError, Scales, unit_scales
+from baselines.base import DivergenceError, Scales, Window
 from baselines.gradient._epochs import AnyWeights, Plan, Rules, Training, begin, train
 from baselines.gradient._protocols import TrainingProtocol
-from baselines.gradient._setup import initial_weights, plan_for, resumed_weights
+from baselines.gradient._setup import initial_weights, plan_for, rescaled_weights, resumed_weights
 from bayes_fl.model import AnyNetwork
 from bayes_fl.numerics import block_size, to_blocks
 
 _USUAL_BATCH = 256
-_FEWEST_FOR_SCALES = 64
 
 
 class Pass(NamedTuple):
@@ -23,11 +22,14 @@ class Pass(NamedTuple):
     scales: Scales
     samples: int = 0
     steps: int = 0
+    window: Window = Window()
 
     def to_arrays(self) -> dict[str, Any]:
         """The order of the leaves of `Training` is thus part of a checkpoint's format."""
         leaves = {f"leaf_{index}": _without_key(leaf) for index, leaf in enumerate(jax.tree.leaves(self.training))}
-        return leaves | {"scales": np.array(astuple(self.scales)), "counts": np.array([self.samples, self.steps])}
+        window = {f"window_{name}": part for name, part in self.window._asdict().items()}
+        counts = np.array([self.samples, self.steps])
+        return leaves | window | {"scales": np.array(astuple(self.scales)), "counts": counts}
 
     @staticmethod
     def from_arrays(
@@ -39,8 +41,14 @@ class Pass(NamedTuple):
         leaves = [
             jax.random.wrap_key_data(leaf) if _is_key(like) else leaf for leaf, like in zip(leaves, likes, strict=True)
         ]
+        samples, steps = arrays["counts"].tolist()
+        window = {name: arrays[key][()] for name in Window._fields if (key := f"window_{name}") in arrays}
         return Pass(
-            jax.tree.unflatten(structure, leaves), Scales(*arrays["scales"].tolist()), *arrays["counts"].tolist()
+            training=jax.tree.unflatten(structure, leaves),
+            scales=Scales(*arrays["scales"].tolist()),
+            samples=samples,
+            steps=steps,
+            window=Window(**window),
         )
 
 
@@ -62,24 +70,29 @@ def begin_pass(
     protocol: TrainingProtocol,
     rules: Rules,
     shapes: list[tuple[int, int]],
-    X: np.ndarray,
-    y: np.ndarray,
     rng: np.random.Generator,
+    scales: Scales,
+    window: Window,
     start: AnyNetwork | None,
 ) -> Pass:
-    scales = unit_scales(X, y, protocol.standardize and len(y) >= _FEWEST_FOR_SCALES, rules.likelihood)
+    """Return a pass that has seen nothing. It begins at the network `start`, or else at random."""
     weights = initial_weights(protocol, shapes, rng)
     if start is not None:
+        if protocol.train_readouts:  # a unit that begins afresh must not change the predictions
+            weights = weights._replace(readouts=np.zeros_like(weights.readouts))
         weights = resumed_weights(start, weights, scales)
-    return Pass(_fresh_training(protocol, rules, weights), scales)
+    return Pass(_fresh_training(protocol, rules, weights), scales, window=window)
 
 
 def continue_pass(
     state: Pass, protocol: TrainingProtocol, rules: Rules, X: np.ndarray, y: np.ndarray, total_samples: int | None
 ) -> Pass:
+    """Return the pass after these samples. A schedule stretches if they reach beyond its end."""
+    if protocol.standardize:
+        state = _with_current_scales(state, protocol, rules, X, y)
     count, d = X.shape
     seen = state.samples + count
-    total = total_samples or seen
+    total = max(total_samples or 0, seen)
     plan = _plan(protocol, count, d)._replace(
         adaptive_decay=np.float32(protocol.adaptive_decay * math.sqrt(d / seen)),
         begun=np.float32(state.samples / total),
@@ -94,7 +107,19 @@ def continue_pass(
         raise DivergenceError(
             f"Training diverged by sample {seen:,}. Lower learning_rate from {protocol.learning_rate:g}."
         )
-    return Pass(training, state.scales, seen, state.steps + int(plan.batches))
+    return state._replace(training=training, samples=seen, steps=state.steps + int(plan.batches))
+
+
+def _with_current_scales(state: Pass, protocol: TrainingProtocol, rules: Rules, X: np.ndarray, y: np.ndarray) -> Pass:
+    """Return the pass with scales that suit the stream up to and including these samples."""
+    seen = max(state.window.seen, state.samples)
+    window = state.window._replace(seen=seen).extended(X, y)
+    scales = window.revised(state.scales, rules.likelihood, latest=len(y))
+    if scales == state.scales:
+        return state._replace(window=window)
+    # The optimiser begins anew, since its moments are in the old units.
+    weights = rescaled_weights(rules, state.training.best, state.scales, scales)
+    return state._replace(training=_fresh_training(protocol, rules, weights), scales=scales, window=window)
 
 
 def _plan(protocol: TrainingProtocol, count: int, d: int) -> Plan:

@@ -8,7 +8,7 @@ from typing import Any
 import optax
 
 from baselines.gradient._mini_batch import MiniBatch
-from baselines.gradient._optimizers import GivenOptimizer, given_optimizer
+from baselines.gradient._optimizers import GivenOptimizer, given_optimizer, sgd_rate_share
 from baselines.gradient._protocols import TrainingProtocol
 from baselines.gradient._rehearsal import rehearse
 from bayes_fl.utils import InputError
@@ -62,6 +62,12 @@ class Optax(MiniBatch):
 
     def _usual_rate(self) -> float | None:
         return self._optimizer().usual_rate
+
+    def _rate_share(self, batch: int) -> float:
+        optimizer = self._optimizer()
+        if optimizer.rate_name is None:  # its rate is the user's own
+            return 1.0
+        return sgd_rate_share(batch) if optimizer.function is optax.sgd else super()._rate_share(batch)
 
     def _usual_schedule(self) -> str | None:
         steps = rehearse(self._optimizer())

@@ -21,6 +21,7 @@ Optimizer = Callable[[Any, Any], optax.GradientTransformation]
 _RATES = {"learning_rate", "max_learning_rate"}
 # Where Optax has no rate, and the useful ones lie far from Adam's. Adafactor's None would move each weight by its size.
 _USUAL_RATES = {optax.sgd: 0.1, optax.sm3: 0.1, optax.lion: 0.003, optax.adafactor: None}
+_STABLE_BATCH = 128  # below which SGD can diverge at its usual rate
 
 
 def adam(rate: Any, momentum: Any) -> optax.GradientTransformation:
@@ -29,6 +30,11 @@ def adam(rate: Any, momentum: Any) -> optax.GradientTransformation:
 
 def sgd(rate: Any, momentum: Any) -> optax.GradientTransformation:
     return optax.chain(optax.ema(momentum), optax.scale_by_learning_rate(rate))
+
+
+def sgd_rate_share(batch: int) -> float:
+    """Return the share of SGD's usual rate at which a sample of a small batch counts as in a large one."""
+    return min(1.0, batch / _STABLE_BATCH)
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,13 @@ import numpy as np
 from baselines.base import Scales
 from baselines.gradient._epochs import AnyWeights, Plan, Rules, weights_of
 from baselines.gradient._protocols import TrainingProtocol
-from bayes_fl.likelihood import CLASS_NOISE, Likelihood
+from bayes_fl.likelihood import CLASS_NOISE
 from bayes_fl.model import AnyNetwork, Network, as_stack, stacked
 from bayes_fl.numerics import unit_rows
-from bayes_fl.utils import InputError
 
 _SILENT = 0.01  # of the strongest unit
+_WIDEST_OUTPUT = 1.5  # of a network that is worth keeping, in units of the labels' spread
+_PROBES = 512  # inputs, and as many opposite ones, on which a network's output is measured
 
 
 def plan_for(protocol: TrainingProtocol, n: int, d: int, seed: int) -> Plan:
@@ -66,9 +67,24 @@ def resumed_weights(start: AnyNetwork, fresh: AnyWeights, scales: Scales) -> Any
     return jax.tree.map(lambda part: np.asarray(part, np.float32), weights_of(rows, readouts, intercept, inner))
 
 
-def require_labels(likelihood: Likelihood, y: np.ndarray) -> None:
-    if likelihood.has_classes and (others := y[np.abs(y) != 1]).size:
-        raise InputError(f"With the likelihood {likelihood.name!r} the labels must be -1 and 1, not {others[0]:g}.")
+def rescaled_weights(rules: Rules, weights: AnyWeights, old: Scales, new: Scales) -> AnyWeights:
+    """Return the weights to go on from once the data have `new` scales.
+
+    The hidden layers stay, and so keep their directions and their size. The output is centred, and
+    keeps its size in the data's units, but begins at 0 if it is far wider than the labels.
+    """
+    if not rules.train_readouts or (old.labels, old.centre) == (new.labels, new.centre):
+        return weights
+    network = as_stack(network_from(rules, weights._replace(intercept=0.0), Scales()))
+    probe = np.random.default_rng(0).standard_normal((_PROBES, network.rows.shape[1]))
+    outputs = network.output(np.vstack([probe, -probe]))
+    factor = old.labels / new.labels
+    if factor * outputs.std() > _WIDEST_OUTPUT:
+        factor = 0.0
+    return weights._replace(
+        readouts=(factor * network.readouts).astype(np.float32),
+        intercept=np.float32(-factor * outputs.mean()),
+    )
 
 
 def flops_per_sample(shapes: list[tuple[int, int]]) -> float:

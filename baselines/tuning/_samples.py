@@ -24,16 +24,21 @@ class Samples(NamedTuple):
         return Samples(X, _safe_indexing(self.y, rows))
 
 
-def as_samples(X: Any, y: Any) -> Samples:
+def as_samples(X: Any, y: Any, are_classes: bool) -> Samples:
     """Only the labels are checked, since the loss needs them. What X may hold is for the estimator to say."""
     try:
         X, y = indexable(_from_list(X), _from_list(y))
-        check_array(y, dtype=float, ensure_2d=False, ensure_min_samples=_FEWEST, input_name="y")
+        dtype = None if are_classes else float
+        check_array(y, dtype=dtype, ensure_2d=False, ensure_min_samples=_FEWEST, input_name="y")
     except (TypeError, ValueError) as error:
-        raise InputError(
-            f"tune needs {_FEWEST} samples or more, each with a finite number as its label: {error}"
-        ) from None
+        label = "a class" if are_classes else "a finite number"
+        raise InputError(f"tune needs {_FEWEST} samples or more, each with {label} as its label: {error}") from None
     return Samples(X, y)
+
+
+def has_names(y: Any) -> bool:
+    """Return whether any label is text, as only a class can be."""
+    return any(isinstance(label, str | bytes) for label in np.array(y, dtype=object).flat)
 
 
 def _from_list(values: Any) -> Any:

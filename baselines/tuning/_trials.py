@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.metrics import mean_squared_error
 from sklearn.model_selection import ShuffleSplit
 
+from baselines.tuning._loss import held_out_loss
 from baselines.tuning._samples import Samples
-from bayes_fl.likelihood import mean_label
 from bayes_fl.utils import InputError
 
 Build = Callable[[dict[str, Any]], Any]  # some settings -> an estimator with them
@@ -46,10 +45,10 @@ class Trials:
         settings = candidate.settings
         try:
             estimator, train = self._shortened(settings, share)
-            _fit(estimator, candidate, self.samples.part(train, estimator, fitted_on=train))
+            training = self.samples.part(train, estimator, fitted_on=train)
+            _fit(estimator, candidate, training)
             inputs, labels = self.samples.part(self._held, estimator, fitted_on=train)
-            predictions = mean_label(estimator, inputs)
-            loss = mean_squared_error(labels, predictions)
+            loss, squares = held_out_loss(estimator, inputs, labels, training.y)
         except (ArithmeticError, ValueError) as error:
             if isinstance(error, InputError | TypeError) and not may_be_wrong:
                 raise
@@ -57,7 +56,6 @@ class Trials:
             return candidate._replace(share=share, loss=math.inf)
         record = {"settings": settings, "share": share * (1 - HELD_OUT), "loss": loss, "failure": None}
         self.records.append(record | _work(estimator))
-        squares = (np.ravel(labels).astype(float) - np.ravel(predictions)) ** 2
         return Candidate(settings, share, loss, squares, estimator if hasattr(estimator, "fit_from") else None)
 
     def fit_on_all(self, candidate: Candidate) -> Any:

@@ -9,7 +9,8 @@ from sklearn.base import BaseEstimator, clone
 
 from baselines.tuning._extension import extend_edges, lengthen
 from baselines.tuning._halving import halve
-from baselines.tuning._samples import as_samples
+from baselines.tuning._loss import predicts_classes
+from baselines.tuning._samples import as_samples, has_names
 from baselines.tuning._space import Space, at_edge, checked_space, is_extensible, own_space
 from baselines.tuning._trials import Build, Trials
 from bayes_fl.utils import InputError, flag, known_keys
@@ -33,8 +34,9 @@ def tune(
     seed: int = 0,
     extend: bool | None = None,
 ) -> Tuning:
-    """Choose a scikit-learn regressor's settings on a fifth of the samples, and fit a copy with them on all.
+    """Choose a scikit-learn estimator's settings on a fifth of the samples, and fit a copy with them on all.
 
+    The loss is the squared error, and for a classifier the Brier score of its probabilities.
     Searching the space costs at most about six fits. A choice that stays at its edge gives a warning.
     As in scikit-learn's searches, the values are cloned, and a DataFrame or a sparse matrix is passed on as one.
 
@@ -69,7 +71,9 @@ def _setting_names(estimator: Any, space: Space) -> list[str]:
 
 def tune_built(build: Build, space: Space, X: ArrayLike, y: ArrayLike, seed: int, extend: bool = False) -> Tuning:
     """The same for any class with `fit` and `predict`, given a function that makes it."""
-    trials = Trials(build, as_samples(X, y), seed)
+    first = clone({name: values[0] for name, values in space.items()}, safe=False)
+    are_classes = has_names(y) and predicts_classes(build(first))
+    trials = Trials(build, as_samples(X, y, are_classes), seed)
     with warnings.catch_warnings(action="ignore"):  # short fits do not converge; the last fit may warn
         ranked, shares = halve(trials, space)
         choices: list[tuple[Any, list[str]]] = [(candidate, []) for candidate in ranked]

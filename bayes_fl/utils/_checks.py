@@ -3,7 +3,6 @@
 import difflib
 import math
 import numbers
-import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import MISSING
 from typing import Any
@@ -47,9 +46,13 @@ def real(what: str, value: object) -> float:
     """`value` as a finite float."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise InputError(f"{what} must be a number, not {value!r}.")
-    if not abs(value) <= sys.float_info.max:  # type: ignore[operator]
+    try:
+        number = float(value)
+    except OverflowError:  # a whole number can be larger than any float
+        number = math.inf
+    if not math.isfinite(number):
         raise InputError(f"{what} must be a finite number, not {value!r}.")
-    return float(value)
+    return number
 
 
 def positive(what: str, value: object, *, or_zero: bool = False) -> float:

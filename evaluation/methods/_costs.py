@@ -3,12 +3,15 @@
 Each model takes the sizes and all of the method's settings, defaults included.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from bayes_fl.model import canonical_inner, weight_count
+from bayes_fl.numerics import BLOCK
 from evaluation.registry import Cost, Settings
 
 FLOPS = 6e10  # of one core on these products, in float32
+CALL_NUMBERS = 2**20  # in the inputs of one call of partial_fit, for an estimator that makes its own batches
+_UNIT_BYTES = 32.0 * BLOCK  # of an inner unit's values on a block of samples, in four arrays of float64
 
 
 CostModel = Callable[[int, int, int, Settings], Cost]
@@ -34,9 +37,21 @@ def wide_ridge_cost(d: int, k: int, n: int, settings: Settings) -> Cost:
 
 
 def mini_batch_cost(d: int, k: int, n: int, settings: Settings) -> Cost:
-    epochs, width = settings["epochs"] or (10_000 if settings["protocol"] == "paper" else 500), settings["width"]
-    weights = weight_count(d, canonical_inner("inner", settings["inner"]), width)
-    return fit_cost(d, k, n, epochs * 4.0 * n * (weights + 20 * d), 4, 400.0 * weights + 32.0 * width**2)
+    epochs = settings["epochs"] or (10_000 if settings["protocol"] == "paper" else 500)
+    width = settings["width"]
+    inner = canonical_inner("inner", settings["inner"])
+    weights = weight_count(d, inner, width)
+    memory = 400.0 * weights + 32.0 * width**2 + _UNIT_BYTES * sum(inner)
+    return fit_cost(d, k, n, epochs * 4.0 * n * (weights + 20 * d), 4, memory)
+
+
+def pass_cost(d: int, k: int, n: int, width: int, inner: Sequence[int]) -> Cost:
+    """Return the cost of one pass by a student with these layers. The memory does not grow with n."""
+    units = k + width + sum(inner)
+    weights = d * k + weight_count(d, inner, width)
+    seconds = 2 + n * (1e-8 * (d + units) + 1e-10 * weights)  # drawing a sample, and learning from it
+    memory = 40.0 * CALL_NUMBERS + 100.0 * (weights + (k + width) ** 2) + _UNIT_BYTES * sum(inner)
+    return Cost(seconds, memory)
 
 
 def full_batch_cost(d: int, k: int, n: int, settings: Settings) -> Cost:

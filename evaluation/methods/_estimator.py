@@ -15,8 +15,8 @@ from bayes_fl.likelihood import get_likelihood
 from bayes_fl.numerics import BLOCK, departure_from_normal
 from bayes_fl.teacher import has_white_inputs, require_plain, require_white_inputs, stream
 from bayes_fl.utils import InputError, choice, flag, import_object, plain, source_hash
-from evaluation.methods._costs import CostModel, moments_cost
-from evaluation.methods._online import check_online, pass_cost, run_pass
+from evaluation.methods._costs import CostModel, moments_cost, pass_cost
+from evaluation.methods._online import check_online, run_pass, student_layers
 from evaluation.methods._pass_file import PassFile
 from evaluation.methods._score import score
 from evaluation.methods._settings import canonical, resolve_settings, spell_settings
@@ -169,7 +169,7 @@ class Estimator(Method):
         space, fixed = self._split(settings)
         fixed = {name: one.default for name, one in self._parameters.items()} | fixed
         if self.is_online(settings):
-            return pass_cost(d, k, n, fixed)
+            return pass_cost(d, k, n, *student_layers(self._class, fixed, k))
         if space:
             return tuned_cost(space, self._extends(settings), lambda more: self.cost_model(d, k, n, fixed | more))
         return self.cost_model(d, k, n, fixed)

@@ -9,15 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from bayes_fl.model import canonical_inner
 from bayes_fl.teacher import FOUND
 from bayes_fl.utils import InputError, plain, progress_bar
+from evaluation.methods._costs import CALL_NUMBERS
 from evaluation.methods._pass_file import PassFile, Progress
 from evaluation.methods._score import pass_scores
-from evaluation.registry import Cost, Settings, family_of
+from evaluation.registry import Settings, family_of
 
 _USUAL_BATCH = 256  # and the first point of a curve, so that our estimators' first call can set their scales
 _SPACING = 1.12  # of the curve's points in n
-_CALL_NUMBERS = 2**20  # in the inputs of one call, for an estimator that makes its own batches
 _SAVE_EVERY = 20.0  # seconds
 _FOR_MANY_PASSES = ("epochs", "validation_fraction", "patience", "shuffle")
 
@@ -35,18 +36,18 @@ def check_online(estimator: Any, settings: Settings, problem: Any) -> None:
         raise InputError(f"one pass needs batch_size as a number of samples, not {size!r}.")
 
 
-def pass_cost(d: int, k: int, n: int, settings: Settings) -> Cost:
-    """Drawing a sample costs about as much as learning from it, and the memory does not grow with n."""
+def student_layers(factory: Any, settings: Settings, k: int) -> tuple[int, tuple[int, ...]]:
+    """Return the student's width, k if that is unknown, and its inner widths, which only our classes declare."""
     width = settings.get("width")
-    units = k + (width if isinstance(width, int) else k)
-    return Cost(2 + n * (1e-8 * (d + units) + 1e-10 * d * units), 40.0 * _CALL_NUMBERS + 100.0 * units * (d + units))
+    inner = canonical_inner("inner", settings.get("inner", ())) if _is_ours(factory) else ()
+    return width if isinstance(width, int) else k, inner
 
 
 def run_pass(estimator: Any, problem: Any, file: PassFile, shown: bool) -> tuple[Any, dict[str, Any]]:
     """The trained estimator, which may have come from the checkpoint, and the row's `curve`, details and seconds."""
     teacher, samples = problem.teacher(), problem.stream(problem.n)
     batch = _batch_size(estimator)
-    call = batch * max(1, _CALL_NUMBERS // (batch * problem.d)) if _is_ours(estimator) else batch
+    call = batch * max(1, CALL_NUMBERS // (batch * problem.d)) if _is_ours(estimator) else batch
     arguments = _arguments(estimator, problem)
     estimator, done = file.load(estimator, problem.d)
     if done.position:

@@ -1,4 +1,4 @@
-"""The checkpoint of one pass. Our estimators are stored as arrays, and a user's as a pickle."""
+"""The checkpoint of one pass. Our gradient methods are stored as arrays, and any other as a pickle."""
 
 import json
 import pickle
@@ -76,7 +76,7 @@ def share_of_pass(path: Path) -> float | None:
 
 
 def _arrays_of(estimator: Any) -> dict[str, Any]:
-    if type(estimator).__module__.startswith("baselines."):
+    if type(estimator).__module__.startswith("baselines.gradient."):
         return estimator._pass_arrays()
     return {"pickle": np.frombuffer(pickle.dumps(estimator), np.uint8)}
 

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayes_fl.likelihood import mean_label
 from bayes_fl.model import AnyNetwork, Network, Stack
 from bayes_fl.teacher import (
     FOUND,
@@ -31,6 +30,7 @@ from bayes_fl.teacher import (
     split_error,
 )
 from bayes_fl.utils import InputError, plain
+from evaluation.methods._mean_label import mean_label
 
 
 def score(estimator: Any, teacher: Any, *, seed: int = 0, X: ArrayLike | None = None) -> dict[str, Any]:
@@ -40,18 +40,20 @@ def score(estimator: Any, teacher: Any, *, seed: int = 0, X: ArrayLike | None = 
     networks and the inputs Gaussian, and otherwise an estimate from test inputs. For another law give held-out inputs
     as `X`. On those, as on a problem's real inputs, the error has no parts.
     Directions are the rows of `components_`, or the first layer of a scikit-learn perceptron.
-    With two classes there are also the `misclassification` and the `log_loss`, and a classifier is scored by its
-    probabilities. With a deep teacher there are `layer_overlaps`, and only a student as deep can find its features.
+    With two classes there are also the `misclassification` and the `log_loss`, and a model with `predict_proba` is
+    scored by it. The larger of its labels stands for 1, and names are matched as agrees better with the teacher.
+    With a deep teacher there are `layer_overlaps`, and only a student as deep can find its features.
     With `snapshots_`, pairs of an epoch and a model, the `curve` has their scores too.
 
     Args:
-        estimator: Anything fitted that has `predict`.
+        estimator: Anything fitted that has `predict`, or for two classes `predict_proba`.
         teacher: From `Problem.teacher` or `Problem.draw`. It knows the law of its inputs.
         seed: Determines the test inputs.
         X: Test inputs of your own.
     """
     require_teacher(teacher)
-    if not hasattr(estimator, "predict"):
+    has_chances = has_classes(teacher) and hasattr(estimator, "predict_proba")
+    if not (has_chances or hasattr(estimator, "predict")):
         hint = " Does its fit return self?" if estimator is None else ""
         raise InputError(f"The estimator needs a method predict, which {type(estimator).__name__} lacks.{hint}")
     network, rows = network_of(estimator), directions_of(estimator, teacher)
@@ -155,6 +157,6 @@ def _error(estimator: Any, teacher: Teacher, seed: int, X: ArrayLike | None) -> 
 
 
 def _tested(estimator: Any, teacher: Teacher, blocks: Iterable[Any]) -> dict[str, Any]:
-    predicted, true = predictions_on(partial(mean_label, estimator), teacher, blocks)
+    predicted, true = predictions_on(partial(mean_label, estimator, teacher), teacher, blocks)
     error, se = mean_square(predicted - true)
     return {"error": error, "error_se": se} | (class_scores(predicted, true) if has_classes(teacher) else {})

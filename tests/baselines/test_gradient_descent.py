@@ -142,3 +142,18 @@ def test_momentum_and_decay_relate_to_optaxs_as_the_docstring_says(start):
     rows, _ = plain_training(optimizer, tuple(start[:2]), 1, 300)
     # Our mean is corrected for its start at 0, which is worth about one step of the 300.
     assert np.linalg.norm(fitted.network_.rows - rows) < 3 / 300 * np.linalg.norm(rows - start[0])
+
+
+def test_a_student_with_two_inner_layers_beats_the_best_line():
+    inputs = np.random.default_rng(0).standard_normal((2000, 5))
+    labels = np.tanh(2 * inputs[:, 0])
+    fitted = Adam(3, inner=(6, 4), epochs=60).fit(inputs[:1000], labels[:1000])
+    assert fitted.score(inputs[1000:], labels[1000:]) > np.corrcoef(inputs[:, 0], labels)[0, 1] ** 2
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", [np.float16, np.float32, np.longdouble])
+def test_a_setting_may_be_any_of_numpys_floats(kind):
+    assert Adam(learning_rate=kind(0.25)).check_settings().learning_rate == 0.25
+    with pytest.raises(InputError, match="finite"):
+        Adam(learning_rate=kind("inf")).check_settings()

@@ -174,3 +174,11 @@ def test_the_figures_show_the_runs_own_numbers(tmp_path):
     assert json.loads(wide["settings"].iloc[0])["online"]
     last = drawn("one-pass", 4, wide["label"].iloc[0]).query("panel == 3")["y"].iloc[-1]
     assert last == pytest.approx(wide["error"].mean())
+
+
+@pytest.mark.parametrize("online", [True, False])
+@pytest.mark.parametrize(("inner", "floats"), [([10**5, 10**5], 3 * 10**10), ([10**5], 2 * 1024 * 10**5)])
+def test_the_memory_counts_the_inner_layers(online, inner, floats):
+    """Adam holds each weight with two moments, and a prediction holds each unit's values on 1,024 samples."""
+    cost = lookup("adam").cost(2, 1, 1000, {"online": online, "inner": inner, "width": 1})
+    assert cost.memory > 4 * floats

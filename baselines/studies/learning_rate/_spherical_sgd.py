@@ -12,13 +12,15 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
-from baselines.base import Baseline, DivergenceError, unit_scales
+from baselines.base import Baseline, DivergenceError, Scales, Window, unit_scales
+from bayes_fl.likelihood import GAUSSIAN
 from bayes_fl.model import Activation, ActivationLike, Network, get_activation
 from bayes_fl.numerics import departure_from_normal, unit_rows
 from bayes_fl.studies.learning_rate import RULES, update_size
 from bayes_fl.utils import InputError, choice, flag, positive
 
 _CHUNK = 512
+_READOUT_SAMPLES = 256  # the fewest that the readout is fitted to, once there are as many
 
 
 @partial(jax.jit, static_argnames=("rule", "activation"))
@@ -39,7 +41,7 @@ def _walk(rule: str, activation: Activation, row: Array, X: Array, y: Array, ste
 class SphericalSGD(Baseline):
     """One unit w of unit norm, which sees each sample once, in order. `partial_fit` takes a stream.
 
-    It predicts with a readout and an intercept fitted to the latest batch.
+    Its readout and intercept are fitted to the latest batch, or to the latest 256 samples.
 
     Args:
         rule: `online`; `alternating`, where the readout first takes a trial step of size `trial_rate`; or `reuse`,
@@ -48,7 +50,7 @@ class SphericalSGD(Baseline):
             that of `bayes_fl.studies.predict_online`.
         init: The first direction; by default a random one.
         keep_path: Keep w after each sample of the latest batch, in `path_`.
-        standardize: Scale X and y to unit size, as judged on the first batch.
+        standardize: Scale X and y to unit size, as judged on the later half of the samples so far.
         activation: A built-in name, a `package.module:function` path or a JAX function.
         random_state: Seeds all that is random in a fit.
     """
@@ -62,6 +64,9 @@ class SphericalSGD(Baseline):
     keep_path: bool = False
     standardize: bool = False
     random_state: int | None = 0
+
+    _window_ = Window()
+    _latest_ = np.empty((0, 2))  # the unit's output and the label of each of the latest samples
 
     def check_settings(self) -> tuple[str, Activation]:
         positive("trial_rate", self.trial_rate, or_zero=True)
@@ -82,6 +87,9 @@ class SphericalSGD(Baseline):
             self.input_departure_ = departure_from_normal(np.asarray(X))
             self._fit(X, y, np.random.default_rng(check_random_state(self.random_state).randint(2**31)))
         else:
+            if self.standardize:
+                self._window_ = self._window_.extended(X, y)
+                self.scales_ = self._window_.revised(self.scales_, GAUSSIAN, latest=len(y))
             self._advance(X, y, self.components_[0])
         return self
 
@@ -89,11 +97,13 @@ class SphericalSGD(Baseline):
         row = np.asarray(rng.standard_normal(X.shape[1]) if self.init is None else self.init, dtype=float)
         if row.shape != X.shape[1:] or not 0 < row @ row < np.inf:
             raise InputError(f"init must be {X.shape[1]} finite numbers, not all 0.")
-        self.scales_ = unit_scales(X, y, self.standardize)
+        self.scales_: Scales = unit_scales(X, y, self.standardize)
+        self._window_ = Window.of_data(X, y)
         self._advance(X, y, unit_rows(row))
 
     def _advance(self, X: np.ndarray, y: np.ndarray, row: np.ndarray) -> None:
         rule, activation = self.check_settings()
+        given_labels = y
         X, y = self.scales_.apply(X, y)
         step, path = self.learning_rate or 0.05 / (row.size * activation.mean_square_derivative), []
         for first in range(0, len(y), _CHUNK):
@@ -109,7 +119,15 @@ class SphericalSGD(Baseline):
             raise DivergenceError(
                 f"A step of SphericalSGD overflowed. Lower trial_rate from {self.trial_rate:g}, or scale y."
             )
-        readout, intercept = np.linalg.lstsq(np.column_stack([activation(X @ row), np.ones(len(y))]), y)[0]
+        readout, intercept = self._fitted_readout(activation(X @ row), given_labels)
         self.network_ = self.scales_.restore(Network(row[None], [readout], activation, intercept=intercept))
         self.path_ = np.vstack([np.empty((0, row.size)), *path])
         self.components_ = row[None].copy()
+
+    def _fitted_readout(self, outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Return the readout and the intercept at unit size, from this batch and enough earlier samples."""
+        samples = np.vstack([self._latest_, np.column_stack([outputs, y])])
+        self._latest_ = samples[-_READOUT_SAMPLES:].copy()
+        outputs, y = samples[-max(len(y), _READOUT_SAMPLES) :].T
+        labels = (y - self.scales_.centre) / self.scales_.labels
+        return np.linalg.lstsq(np.column_stack([outputs, np.ones(len(y))]), labels)[0]
