@@ -16,6 +16,7 @@ from bayes_fl.theory._transitions import MAX_SPAN
 _STEP = 1.5  # in log n
 _TOLERANCE = 0.003  # in log n
 _MAX_REFINEMENTS = 50
+_REACH = 2 * MAX_SPAN  # in log n, beyond which no feature is looked for
 
 
 def crossing_ratios(equations: QuadraticEquations, log_weights: np.ndarray, from_teacher: bool = False) -> np.ndarray:
@@ -35,7 +36,7 @@ def crossing_ratios(equations: QuadraticEquations, log_weights: np.ndarray, from
     levels = {start: level(start)}
     while levels[low := min(levels)] >= targets[0]:
         levels[low - _STEP] = level(low - _STEP)
-    while levels[high := max(levels)] <= targets[-1]:
+    while levels[high := max(levels)] <= targets[-1] and high < start + _REACH:
         levels[high + _STEP] = level(high + _STEP)
 
     def holds_a_crossing(low: float, high: float) -> bool:
@@ -53,5 +54,5 @@ def crossing_ratios(equations: QuadraticEquations, log_weights: np.ndarray, from
             if holds_a_crossing(*ends):
                 heapq.heappush(doubtful, (-miss - (high - low) / 50, *ends))  # a bend can cancel at the middle
     log_ratios, found = np.transpose(sorted(levels.items()))
-    ratios = np.exp(np.interp(targets, np.maximum.accumulate(found), log_ratios))
+    ratios = np.exp(np.interp(targets, np.maximum.accumulate(found), log_ratios, right=np.inf))
     return np.pad(ratios, (0, log_weights.size - ratios.size), constant_values=np.inf)

@@ -1,26 +1,32 @@
 """How far one instance's optimal error lies from the theory's, as a standard deviation of the logarithm.
 
 Each cause has a term, and the terms add in squares. A bias counts like a scatter, so the result is a root mean square
-about the theory's own value. The constants are read from the sampled optima in docs/measurements.md.
+about the theory's own value. The constants are read from sampled optima, most of which are in docs/measurements.md.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
+from bayes_fl.model import Activation
+from bayes_fl.numerics import quadrature
 from bayes_fl.teacher import Problem, has_real_inputs, input_spectrum
 from bayes_fl.theory._channel import has_higher_part, has_quadratic_part
 
 _FINITE_SIZE = 7.0  # over d: the relative bias in the error of features that are unlearned or loosely held
 _LOOSE_GAP = 0.06  # the mean 1 - q from which learned features count as wholly loose
 _THRESHOLD_SHIFT = 5.0  # over d: how far a finite instance moves a transition, in log n
+_MOST_REVEALED = 0.99  # of the error, so that its logarithm is finite
+_SLOPE_STEP = 0.2  # of the differences that give an activation's slope, wide enough to smooth a jump
 _NINETY_PER_CENT = 1.645  # standard deviations on each side
 
 # The errors of the approximations, which do not fall with d.
 _QUADRATIC = 0.06
 _CLASSES = 0.05
+_CLASSES_OF_ONE_FEATURE = 0.25  # times sum_i v_i^4, since a strong feature's slope and margin go together
 _REAL_INPUTS = 0.3
 _DEEP = 0.02
 _DEEP_CONJECTURE = 0.11
@@ -74,12 +80,14 @@ def spread_of(
     linear_share = linear_error / error
     unlearned_share = unlearned_error / error
     estimation_share = 1 - linear_share - unlearned_share
+    revealed_share = unlearned_share * _overlap_from_linear_part(problem, k_c, noise)
     steady_sd = math.hypot(
         (1 - linear_share) * nonlinear_scatter,
         linear_share * math.sqrt(2 / dimension),
         unlearned_share * _FINITE_SIZE / dimension,
         estimation_share * _looseness(problem, learned_overlaps) * _FINITE_SIZE / dimension,
-        unlearned_share * _overlap_from_linear_part(problem, k_c, noise),
+        estimation_share * _uneven_samples(problem, k_c),
+        math.log1p(-min(revealed_share, _MOST_REVEALED)),
         *_approximation_errors(problem),
     )
     window = math.hypot(_THRESHOLD_SHIFT / dimension, _NINETY_PER_CENT * nonlinear_scatter)
@@ -100,6 +108,25 @@ def _looseness(problem: Problem, learned_overlaps: np.ndarray) -> float:
     weights = problem.readouts[: learned_overlaps.size] ** 2
     mean_gap = np.average(1 - learned_overlaps, weights=weights)
     return min(float(mean_gap) / _LOOSE_GAP, 1.0)
+
+
+def _uneven_samples(problem: Problem, k_c: int) -> float:
+    """The bias from taking all samples to say as much about a row, when those with a steep slope say most.
+
+    The inverse of a weighted sample covariance is too large by about the weights' relative variance, times d over
+    the number of samples that the learned rows leave to spare.
+    """
+    spare_per_input = max(problem.n / problem.d - k_c, 1.0)
+    return math.log1p(_slope_variance(problem.model.activation) / spare_per_input)
+
+
+@lru_cache(maxsize=32)
+def _slope_variance(activation: Activation) -> float:
+    """The variance of s'(z)^2 over the square of its mean: 1 for ReLU and 14 for he3."""
+    z, weights = quadrature(0.01, 10)
+    rises = activation(z + _SLOPE_STEP / 2) - activation(z - _SLOPE_STEP / 2)
+    mean_square = weights @ rises**2
+    return float(weights @ (rises**2 / mean_square - 1) ** 2) if mean_square > 0 else 0.0
 
 
 def _overlap_from_linear_part(problem: Problem, k_c: int, noise: float) -> float:
@@ -124,6 +151,7 @@ def _approximation_errors(problem: Problem) -> list[float]:
         terms.append(_QUADRATIC)
     if model.likelihood.has_classes:
         terms.append(_CLASSES)
+        terms.append(_CLASSES_OF_ONE_FEATURE * float(np.sum(model.readouts**4)))
     if (variances := input_spectrum(problem)) is not None:
         terms.append(float(np.mean(variances**2)) / problem.d)  # one over the effective dimension
     if has_real_inputs(problem):

@@ -1,4 +1,4 @@
-"""`relative_sd` against sampled optima: those that the repository stores, and a model that is solved exactly."""
+"""`relative_sd` against sampled optima: those that the repository stores, and those of a plain chain of its own."""
 
 import json
 import tomllib
@@ -85,6 +85,69 @@ def test_the_range_covers_the_digits(tmp_path):
     np.save(tmp_path / "digits.npy", load_digits().data)
     problem = replace(SPARSE, d=64, k=32, n=1393, inputs=f"file:{tmp_path / 'digits.npy'}")
     assert share_covered(problem, 0.72, 0.036, 6) > 0.85
+
+
+SLOPES = {
+    "tanh2": lambda z: 2 / np.cosh(2 * z) ** 2,
+    "he3": lambda z: 3 * (z**2 - 1) / 6**0.5,
+}
+
+
+def error_of_a_plain_chain(problem):
+    """That of the mean of draws by HMC from the teacher, for Gaussian noise."""
+    teacher, X, y = problem.draw()
+    X = X.astype(float)
+    activation = problem.model.activation
+    readouts = problem.readouts
+    rng = np.random.default_rng(problem.seed)
+
+    def energy(rows):
+        fields = X @ rows.T
+        residuals = activation(fields) @ readouts - y
+        pulls = SLOPES[problem.activation](fields) * readouts * residuals[:, None]
+        value = residuals @ residuals / problem.noise_var + problem.d * np.sum(rows**2)
+        return value / 2, pulls.T @ X / problem.noise_var + problem.d * rows
+
+    def move(rows, step):
+        momenta = rng.standard_normal(rows.shape)
+        value, gradient = energy(rows)
+        before = value + np.sum(momenta**2) / 2
+        for _ in range(20):
+            momenta = momenta - step / 2 * gradient
+            rows = rows + step * momenta
+            value, gradient = energy(rows)
+            momenta = momenta - step / 2 * gradient
+        return rows, np.log(rng.random()) < before - value - np.sum(momenta**2) / 2
+
+    inputs = rng.standard_normal((4000, problem.d))
+    rows = np.array(teacher.rows, float)
+    step = 0.003
+    predictions = []
+    for index in range(260):
+        with np.errstate(all="ignore"):  # a step that is too long overflows, and is refused
+            proposed, is_accepted = move(rows, step * rng.uniform(0.7, 1.2))
+        rows = proposed if is_accepted else rows
+        if index < 80:
+            step *= 1.06 if is_accepted else 0.85
+        elif index % 4 == 0:
+            predictions.append(activation(inputs @ rows.T) @ readouts)
+    return np.mean((np.mean(predictions, axis=0) - teacher.predict(inputs)) ** 2)
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        Problem(d=80, k=5, n=250, noise_var=0.1, readout="power:2"),
+        Problem(d=100, k=1, n=250, noise_var=0.01),
+        Problem(d=30, k=8, n=500, noise_var=0.1, activation="he3"),
+    ],
+    ids=["the linear part reveals a feature", "few samples to spare", "a slope with heavy tails"],
+)
+def test_where_the_theory_is_far_off_the_range_says_so(problem):
+    theory = solve_theory(problem)
+    errors = np.array([error_of_a_plain_chain(replace(problem, seed=seed)) for seed in range(4)])
+    miss = abs(np.log(errors / theory.error).mean())
+    assert 0.3 < miss < NINETY * theory.relative_sd
 
 
 def test_with_every_feature_well_learned_it_is_the_scatter_of_a_chi_square():
