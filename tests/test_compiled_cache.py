@@ -8,6 +8,8 @@ import sys
 import numpy as np
 import pytest
 
+from bayes_fl.utils import is_data_free
+
 TAP = ["tap", "--d", "6", "--k", "2", "--n", "100", "--noise-var", "0.1", "--json"]
 # Anything that compiles, behind the command's own start.
 JOB = """
@@ -140,6 +142,12 @@ def test_our_own_code_holds_no_data(executable, working_folder, words):
 def test_a_warm_cache_changes_no_result(executable, tmp_path):
     cold, warm = (json.loads(run(executable, *TAP, home=tmp_path)) for _ in range(2))
     assert cold | {"seconds": 0} == warm | {"seconds": 0} and list(tmp_path.glob("bayes-fl/compiled/*/*"))
+
+
+def test_only_known_code_counts_as_free_of_data():
+    assert is_data_free(["baselines:Adam", {"activation": "jax.nn:elu", "readout": "power:1"}, None, 0.1])
+    for other in ("mine:Net", "my-model:Net", " 2layers:Net", "jaxtra:f", {"tune": ["mine:rule"]}, json.JSONEncoder):
+        assert not is_data_free(["baselines:Adam", other])
 
 
 def test_the_library_sets_no_cache(tmp_path):

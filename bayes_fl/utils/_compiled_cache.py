@@ -11,7 +11,7 @@ import re
 import shutil
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -67,9 +67,17 @@ def _delete_unvetted(compiled: Path) -> None:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def is_data_free(modules: Iterable[str]) -> bool:
-    """Return whether it is known that no compiled function of these modules closes over data."""
-    return all(module.partition(".")[0] in _DATA_FREE_PACKAGES for module in modules)
+def is_data_free(named: Any) -> bool:
+    """Return whether each class and `module:name` among these values is known to close over no data."""
+    if isinstance(named, Mapping):
+        return is_data_free(list(named.values()))
+    if isinstance(named, list | tuple):
+        return all(map(is_data_free, named))
+    if isinstance(named, type):
+        return is_data_free(f"{named.__module__}:{named.__name__}")
+    # Python also imports a file whose name is no identifier, such as my-model.py.
+    module, _, name = str(named).strip().partition(":")
+    return not name.isidentifier() or module.partition(".")[0] in _DATA_FREE_PACKAGES
 
 
 @contextmanager
@@ -120,5 +128,5 @@ def _delete_entries(function: str) -> None:
     import jax
 
     with suppress(OSError):
-        for entry in Path(jax.config.jax_compilation_cache_dir).glob(f"{function}-*-cache"):
+        for entry in Path(jax.config.values["jax_compilation_cache_dir"]).glob(f"{function}-*-cache"):
             entry.unlink(missing_ok=True)

@@ -18,7 +18,6 @@ from bayes_fl.utils import (
     compiled_code_cache,
     is_data_free,
     keeping_compiled_code,
-    modules_named,
     refusing_what_does_not_fit,
     require_writable,
     terminating_as_ctrl_c,
@@ -73,7 +72,7 @@ class _KeepsCompiledCode(TyperCommand):
     """A command that runs no code of a user's but what its flags name. Without any, its code is cached."""
 
     def invoke(self, context: Any) -> Any:
-        with keeping_compiled_code(is_data_free(modules_named(context.params))):
+        with keeping_compiled_code(is_data_free(context.params)):
             return super().invoke(context)
 
 

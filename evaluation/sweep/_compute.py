@@ -13,14 +13,7 @@ from pathlib import Path
 
 import bayes_fl
 from bayes_fl.teacher import AnyProblem
-from bayes_fl.utils import (
-    InputError,
-    is_data_free,
-    keeping_compiled_code,
-    modules_named,
-    unchanging_code,
-    working_folder,
-)
+from bayes_fl.utils import InputError, is_data_free, keeping_compiled_code, unchanging_code, working_folder
 from evaluation.config import Cell, load_current_code, problem_from, sources_of
 from evaluation.methods import lookup
 from evaluation.registry import family_of, registry
@@ -49,7 +42,7 @@ def compute(cell: Cell, checkpoint: Path | None = None, progress: bool = False) 
         try:
             problem = _confirmed(cell)
             checking = _check_fingerprints(cell)
-            with working_folder(), keeping_compiled_code(is_data_free(_modules_run_by(cell))):
+            with working_folder(), keeping_compiled_code(_runs_no_users_code(cell)):
                 result = lookup(cell.method).compute(problem, cell.settings, checkpoint, progress)
             if cell.sources:  # a module can be imported at any time
                 _confirmed(cell)
@@ -89,13 +82,13 @@ def _check_fingerprints(cell: Cell) -> float:
     return time.perf_counter() - began
 
 
-def _modules_run_by(cell: Cell) -> set[str]:
-    """Return the modules of its method and its problem, and those that their settings name."""
+def _runs_no_users_code(cell: Cell) -> bool:
+    """Return whether its method, its problem and all that their settings name are free of data."""
     method = lookup(cell.method)
     family = family_of(cell.problem)
+    classes = [type(method), type(family), family.problem]
     scores = registry().scores if method.learns else []
-    named = modules_named([method.path, cell.settings, cell.problem, scores])
-    return named | {type(method).__module__, type(family).__module__, family.problem.__module__}
+    return is_data_free([classes, method.path, cell.settings, cell.problem, scores])
 
 
 def _arithmetic(cell: Cell) -> dict[str, str | None]:
