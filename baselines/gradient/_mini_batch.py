@@ -147,7 +147,7 @@ class MiniBatch(Baseline):
         return as_stack(self.network_).output(inputs) / math.sqrt(CLASS_NOISE)
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Return R^2, or with two classes the accuracy."""
+        """Return R^2 on X and y, or with two classes the accuracy, weighted by `sample_weight`."""
         if _has_classes(self):
             return float(accuracy_score(y, self.predict(X), sample_weight=sample_weight))
         return float(super().score(X, y, sample_weight))

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
-from baselines.base import Baseline, DivergenceError, Scales, Window, unit_scales
+from baselines.base import Baseline, DivergenceError, Window, unit_scales
 from bayes_fl.likelihood import GAUSSIAN
 from bayes_fl.model import Activation, ActivationLike, Network, get_activation
 from bayes_fl.numerics import departure_from_normal, unit_rows
@@ -88,8 +88,7 @@ class SphericalSGD(Baseline):
             self._fit(X, y, np.random.default_rng(check_random_state(self.random_state).randint(2**31)))
         else:
             if self.standardize:
-                self._window_ = self._window_.extended(X, y)
-                self.scales_ = self._window_.revised(self.scales_, GAUSSIAN, latest=len(y))
+                self._revise_scales(X, y)
             self._advance(X, y, self.components_[0])
         return self
 
@@ -97,9 +96,13 @@ class SphericalSGD(Baseline):
         row = np.asarray(rng.standard_normal(X.shape[1]) if self.init is None else self.init, dtype=float)
         if row.shape != X.shape[1:] or not 0 < row @ row < np.inf:
             raise InputError(f"init must be {X.shape[1]} finite numbers, not all 0.")
-        self.scales_: Scales = unit_scales(X, y, self.standardize)
+        self.scales_ = unit_scales(X, y, self.standardize)
         self._window_ = Window.of_data(X, y)
         self._advance(X, y, unit_rows(row))
+
+    def _revise_scales(self, X: np.ndarray, y: np.ndarray) -> None:
+        self._window_ = self._window_.extended(X, y)
+        self.scales_ = self._window_.revised(self.scales_, GAUSSIAN, latest=len(y))
 
     def _advance(self, X: np.ndarray, y: np.ndarray, row: np.ndarray) -> None:
         rule, activation = self.check_settings()
