@@ -14,10 +14,10 @@ from bayes_fl.inference._loo import LeaveOneOut, leave_one_out
 from bayes_fl.inference._observables import differs_between_chains, modes
 from bayes_fl.inference._options import Options
 from bayes_fl.inference._pointwise import PRIOR_DRAWS, observed_data, row_datasets, with_integer_labels
+from bayes_fl.inference._precision import SMALL_NOISE, usual_variance
 from bayes_fl.inference._result import SLASH, Inference
 from bayes_fl.inference._sampled import MONITORS, PROBES, Sampled, split_records
 from bayes_fl.mcmc import Draws, RunState, diagnose
-from bayes_fl.search import MIN_NOISE
 from bayes_fl.utils import plain
 from bayes_fl.verdict import Finding, Verdict
 
@@ -59,7 +59,7 @@ def collect(sampled: Sampled, data: Data, options: Options, state: RunState, ver
     predict_alike = predictions_converged(trace, verdict)
     disputed = tuple(disagreements(trace)) if options.pooled and not predict_alike else ()
     doubts += loo.doubts
-    if options.dtype == "float32" and (estimates["noise_var"] or np.inf) < 10 * MIN_NOISE * _usual_variance(data.y):
+    if options.dtype == "float32" and (estimates["noise_var"] or np.inf) < SMALL_NOISE * usual_variance(data.y):
         doubts.append(Finding("float32", "float32 may not resolve so small a noise variance: use dtype float64"))
     elif not verdict.converged:
         doubts.append(_why_it_ended(options, state.gradients, bool(apart), predict_alike))
@@ -96,11 +96,6 @@ def _numbered_as_given(groups: dict[str, xr.Dataset], labelled: np.ndarray) -> d
         name: group.assign_coords(row=positions[group["row"]]) if "row" in group.dims else group
         for name, group in groups.items()
     }
-
-
-def _usual_variance(y: np.ndarray) -> float:
-    """Without the far outliers that a heavy-tailed likelihood allows."""
-    return float(np.clip(y, *np.quantile(y, [0.1, 0.9])).var() or y.var())
 
 
 @contextmanager

@@ -128,6 +128,18 @@ def _require_something_to_learn(data: Data) -> None:
             raise InputError(f"Column {data.column_name(column)} of X is the target itself.")
 
 
+def fitted_columns(what: str, X: Any, names: tuple[str, ...] | None, count: int) -> pd.DataFrame:
+    """Return the `count` columns of X that a fit used. If both have names, they are found by name."""
+    table = as_table(what, X)
+    if names and (given := column_names(X)):
+        if missing := [name for name in names if name not in given]:
+            raise InputError(f"{what} lacks the column {missing[0]!r}, which is an input of the fit.")
+        table = table[list(names)]
+    if table.shape[1] != count:
+        raise InputError(f"{what} must have shape (samples, {count}), not {np.shape(X)}.")
+    return table
+
+
 def _kind(given: Any) -> str:
     """b for truth values, i for integers, and otherwise f."""
     dtypes = given.dtypes if isinstance(given, pd.DataFrame) else [np.asarray(given).dtype]

@@ -8,8 +8,7 @@ from typing import Any
 import pandas as pd
 
 from bayes_fl.inference._column_types import holds_categories, typed_table
-from bayes_fl.inference._data import column_names
-from bayes_fl.inference._new_rows import fitted_columns
+from bayes_fl.inference._data import column_names, fitted_columns
 from bayes_fl.utils import InputError, as_numbers, as_table, as_text, read_arrays, read_table, unknown
 
 _THOUSANDS = {".": ".", ",": ",", "'": "'", " ": " ", "space": " "}
@@ -56,9 +55,11 @@ def read_data(
     if (second := f"{target}.1") in table:  # a name that repeats is numbered
         raise InputError(f"{path} has two columns named {target!r}, or one named {second!r}. Rename or drop it.")
     cells = table.pop(target)
-    labels = _classes(cells) if has_classes else _quantities(str(path), cells, decimal or ".", thousands)
     with _advising():
-        return typed_table(str(path), table, decimal or ".", thousands), labels
+        inputs = typed_table(str(path), table, decimal or ".", thousands)
+    if has_classes:
+        return inputs, _classes(cells)
+    return inputs, _quantities(str(path), cells, decimal or ".", thousands)
 
 
 def read_new_rows(
@@ -79,7 +80,7 @@ def read_new_rows(
     else:
         decimal, thousands = _checked_marks(decimal, thousands)
         layout: dict[str, Any] = {"separator": separator, "thousands": thousands, "row_labels": row_labels}
-        table = read_table("new rows", path, decimal, skip_lines, verbatim=True, **layout)
+        table = read_table("new rows", path, decimal, skip_lines, verbatim=True, keep_text=True, **layout)
     table = fitted_columns(str(path), table, column_names(like), like.shape[1])
     for place, (_, cells) in enumerate(like.items()):
         if not holds_categories(cells):

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from bayes_fl.inference._network import SampledNetwork
 from bayes_fl.inference._observables import observables_for
 from bayes_fl.inference._options import FREE, Options, checked_options
 from bayes_fl.inference._own_model import SampledFunction
+from bayes_fl.inference._precision import NeedsFloat64
 from bayes_fl.inference._result import Inference
 from bayes_fl.inference._sampled import Sampled
 from bayes_fl.inference._scaling import beyond_float32, fit_scaling, for_likelihood
@@ -42,8 +43,10 @@ def infer(
 
     Args:
         model: A `Model`, or a NumPyro function `model(X, y=None)` that has one site with `obs=y`.
-        X: An array or DataFrame of numbers, with a row for each label, in any units.
+        X: An array or DataFrame with a row for each label. It may have numbers in any units, categories
+            and missing values. The result's `preparation` says what was done about the last two.
         y: The labels. For a `Model` of two classes they are any two names, numbers or truth values.
+            A row whose label is missing is left out.
         start: For a `Model`, `search` (default) or `random`. For a NumPyro function, `random` (default), a dict of
             values by site, or an earlier `Inference`, whose last draws start the sites of the same name.
         progress: Show a progress bar on standard error.
@@ -55,7 +58,7 @@ def infer(
         min_ess: The smallest effective sample size of everything that the verdict watches (100).
         max_rhat: The largest R-hat of the same (1.05).
         budget: Gradients over all chains, warm-up included. The draw in progress is finished.
-        dtype: `float32` (default) or `float64`, which is the default for a NumPyro function whose data need it.
+        dtype: `float32` or `float64`. By default it is float32, unless the noise or the data need float64.
         max_draws: The draws of a chain are thinned to at most this many (500).
         seed: Determines the search and the chains (0).
     """
@@ -68,17 +71,26 @@ def infer(
     start = _checked_start(model, start)
     is_own = not isinstance(model, Model)
     data = checked_data(X, y, has_classes=not is_own and likelihood_of(model).has_classes)
-    may_choose_dtype = is_own and not stored and "dtype" not in known_keys("option", options, [*chosen.settings()])
-    if may_choose_dtype and beyond_float32(data):
-        chosen = replace(chosen, dtype="float64")
     by_digits = earlier is None or bool(earlier.get("by_digits"))
 
-    with apart_from_other_precision(chosen.dtype) if is_own else nullcontext():
-        sampled = SampledFunction(model, data, chosen) if is_own else _network(model, data, chosen, by_digits)
-        # About the same work at every size: a few minutes on a laptop.
-        chosen = replace(chosen, budget=chosen.budget or int(np.clip(2e12 / sampled.work, 20_000, 400_000)))
-        identity = Checkpoint(path, _identity(sampled, data, start, chosen, by_digits)) if path else None
-        return collect(sampled, data, chosen, *run(sampled, start, chosen, identity, progress))
+    def fit(chosen: Options) -> Inference:
+        with apart_from_other_precision(chosen.dtype) if is_own else nullcontext():
+            sampled = SampledFunction(model, data, chosen) if is_own else _network(model, data, chosen, by_digits)
+            # About the same work at every size: a few minutes on a laptop.
+            chosen = replace(chosen, budget=chosen.budget or int(np.clip(2e12 / sampled.work, 20_000, 400_000)))
+            identity = Checkpoint(path, _identity(sampled, data, start, chosen, by_digits)) if path else None
+            return collect(sampled, data, chosen, *run(sampled, start, chosen, identity, progress))
+
+    if stored or "dtype" in known_keys("option", options, [*chosen.settings()]):
+        return fit(chosen)
+    if not (is_own and beyond_float32(data)):
+        with suppress(NeedsFloat64):
+            result = fit(replace(chosen, dtype="float32", tries_float32=True))
+            if "float32" not in result.warning_codes:
+                return result
+    if path:
+        path.unlink(missing_ok=True)  # only the run in float32 can have written it
+    return fit(replace(chosen, dtype="float64"))
 
 
 def _network(model: Model, data: Data, options: Options, by_digits: bool) -> Sampled:

@@ -55,6 +55,7 @@ class SampledNetwork:
     def __init__(self, model: Model, data: Data, scaling: Scaling, dtype: str, pooled: bool = False) -> None:
         self._searches = _POOLED_SEARCHES if pooled else 1
         self.probes = probe_rows(len(data.y), POOLED_PROBES if pooled else PROBES)
+        self.y = data.y
         self.doubts = scaling.doubts
         self.unwatched: tuple[str, ...] = ()
         self._model, self._data, self._scaling, self._dtype = model, data, scaling, dtype

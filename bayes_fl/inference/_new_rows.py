@@ -5,34 +5,19 @@ nothing about it, so the row is completed in several ways, and the predictions f
 """
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayes_fl.inference._columns import listed
-from bayes_fl.inference._data import column_names
 from bayes_fl.inference._encoding import MISSING, Encoding, as_categories
 from bayes_fl.inference._own_predictions import OwnPredictor
 from bayes_fl.inference._pointwise import Predictor
-from bayes_fl.utils import InputError, as_table
 
 _COMPLETIONS = 32  # of a row
 _ROWS_AT_ONCE = 256
 _LEVELS = (np.arange(400) + 0.5) / 400  # the quantiles that stand for the law of a label
 _PENALTIES = np.logspace(-6, 4, 21)
-
-
-def fitted_columns(what: str, X: Any, names: tuple[str, ...] | None, count: int) -> pd.DataFrame:
-    """Return the `count` columns of X that a fit used. If both have names, they are found by name."""
-    table = as_table(what, X)
-    if names and (given := column_names(X)):
-        if missing := [name for name in names if name not in given]:
-            raise InputError(f"{what} lacks the column {missing[0]!r}, which is an input of the fit.")
-        table = table[list(names)]
-    if table.shape[1] != count:
-        raise InputError(f"{what} must have shape (samples, {count}), not {np.shape(X)}.")
-    return table
 
 
 def unmet_cells(encoding: Encoding, table: pd.DataFrame, inputs: np.ndarray) -> Iterator[str]:

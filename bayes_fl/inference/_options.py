@@ -25,6 +25,7 @@ class Options(ChainOptions):
     seed: int = checked(whole, 0, 2**63 - 1, default=0)
     pooled: bool = False  # several chains, from two searches, whose predictions are compared at many rows
     stops_early: bool = False  # when more draws would not change the verdict
+    tries_float32: bool = False  # and gives way to float64 if the noise proves too small for it
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -95,6 +95,7 @@ class OwnTarget(Target):
 class SampledFunction:
     def __init__(self, function: Function, data: Data, options: Options) -> None:
         self._dtype = options.dtype
+        self.y = data.y
         self.probes = probe_rows(len(data.y), options.probes)
         with numpyro_settings(self._dtype):
             own, self._sites = examine(function, data, self._dtype)

@@ -27,6 +27,7 @@ class Sampled(Protocol):
     """A model with its data. A *point* is a flat vector of its unknowns, whatever coordinates a chain moves in."""
 
     labels: Any  # what a result predicts with: `Labels`, or the user's function
+    y: np.ndarray  # the labels, in the user's units
     has_discrete_labels: bool  # such as classes or counts
     probes: np.ndarray  # the rows whose predictions are recorded
     watched: tuple[str, ...]  # the scalars among what `watch` returns

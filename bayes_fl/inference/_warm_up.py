@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from bayes_fl.inference._options import Options
+from bayes_fl.inference._precision import SMALL_NOISE, NeedsFloat64, noise_share
 from bayes_fl.inference._sampled import Arrays, Sampled, split_records
 from bayes_fl.mcmc import Observables, run_chains
 from bayes_fl.verdict import Finding
@@ -16,6 +17,7 @@ _STAGES = (1, 2, 4)  # their shares of the gradients
 _GRADIENTS = 4200  # of each chain, over all stages; at most a quarter of the budget
 _POOLED_SHARES = 2  # pooled chains fit the same coordinates, so each needs only a part of that
 _MAX_STRETCH = 8.0
+_FALL = 2.0  # of a small noise variance in one stage, after which the last stage is repeated
 _PREFIX = "coordinates/"
 _NEVER = Finding("too_short", "a stage of the warm-up spends its whole share")
 
@@ -57,7 +59,10 @@ def warm_up(
     each = _GRADIENTS // _POOLED_SHARES if options.pooled else _GRADIENTS
     total = min(each * options.chains, (options.budget or 0) // 4)
     coordinates, stretch, gradients = sampled.coordinates(points[:, None]), 1.0, 0
-    for share in _STAGES:
+    shares = list(_STAGES)
+    noise = np.inf
+    while shares:
+        share = shares.pop(0)
         report(gradients / max(total, 1), f"fitting the coordinates, {gradients:,} gradients")
         target = sampled.target(coordinates)
         observables = Observables(sampled.watch, (), lambda draws: [_NEVER], lambda draws, fixed=stretch: fixed)  # type: ignore[misc]
@@ -68,6 +73,15 @@ def warm_up(
         drawn = split_records(state.trace.arrays["weights"], len(sampled.probes))[0]
         coordinates, points, gradients = sampled.coordinates(drawn), drawn[:, -1], gradients + state.gradients
         stretch = _spread(sampled.target(coordinates), drawn, options.dtype)
+
+        earlier_noise = noise
+        noise = noise_share(sampled, state.trace.arrays["weights"])
+        if options.tries_float32 and noise < SMALL_NOISE:
+            raise NeedsFloat64
+        # A small noise is reached in steps, and coordinates suit only the noise that they were fitted at.
+        is_falling = noise < min(SMALL_NOISE, earlier_noise / _FALL)
+        if is_falling and not shares and gradients < (options.budget or 0) / 2:
+            shares.append(share)
     return WarmUp(coordinates, points, stretch, gradients)
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
@@ -56,11 +57,19 @@ def find_separator(text: str, first_line: int, decimal: str) -> str:
     for unlikely in (" ", decimal):
         splitting = [separator for separator in splitting if separator != unlikely] or splitting
     found = [separator for separator in splitting if separator in fitting] or splitting
+    if not found and _has_one_column(text):
+        return "|"
     if not found:
         raise LayoutError(f"no separator splits both line {first_line} and a row below it into columns", _SKIP)
     if len(found) > 1:
         raise LayoutError(f"its separator could be {' or '.join(map(repr, found))}", "Name it with --separator.")
     return found[0]
+
+
+def _has_one_column(text: str) -> bool:
+    """Return whether no line has a separator. The name of the column may have spaces."""
+    header, _, rows = text.strip().partition("\n")
+    return not re.search(r"[,;|\t]", header) and not re.search(r"[,;|\t]|\S +\S", rows)
 
 
 def column_names(header: Record, first_row: Record, row_labels: bool) -> list[str]:

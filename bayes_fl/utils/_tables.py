@@ -51,13 +51,15 @@ def read_table(
     thousands: str | None = None,
     row_labels: bool = False,
     verbatim: bool = False,
+    keep_text: bool = False,
 ) -> pd.DataFrame:
     """A CSV file whose first line names the columns. Its index is each row's line in the file.
 
     Unless it must be `named`, a first line of numbers is a row too, if they do not count the columns as pandas does.
     With no `decimal` mark given it is a point, unless the file's points could all group thousands. With `thousands`,
     the cells stay text for `as_numbers`, since pandas would drop that mark wherever it stands. If `verbatim`,
-    only an empty cell is missing, so that a category may be called None.
+    only an empty cell is missing, so that a category may be called None. With `keep_text`, all
+    cells stay text, so that one may be called 01.
     """
     text = "".join(read_text(what, path, machine_memory() // 8).split("\n", skip_lines)[skip_lines:])
     first_line = skip_lines + 1
@@ -68,7 +70,8 @@ def read_table(
         names, text, first_line = _split_header(text, separator, first_line, named, row_labels)
         if not decimal and separator in ";\t":
             _require_decimal_points(text, first_line)
-        table = _read_rows(text, first_line, names, separator, decimal or ".", bool(thousands), verbatim)
+        keep_text = keep_text or bool(thousands)
+        table = _read_rows(text, first_line, names, separator, decimal or ".", keep_text, verbatim)
     except (ValueError, csv.Error) as error:
         reason = str(error).rpartition("error: ")[2].strip().rstrip(".")
         advice = error.advice if named and isinstance(error, LayoutError) else ""
@@ -126,7 +129,7 @@ def _require_decimal_points(text: str, first_line: int) -> None:
 
 
 def _read_rows(
-    text: str, first_line: int, names: list[str] | None, separator: str, decimal: str, as_text: bool, verbatim: bool
+    text: str, first_line: int, names: list[str] | None, separator: str, decimal: str, keep_text: bool, verbatim: bool
 ) -> pd.DataFrame:
     """The rows that are not blank, with columns that are numbered from 0."""
     # pandas fills a short row up and takes a long one's first cells for a label, so the cells are counted here.
@@ -137,7 +140,7 @@ def _read_rows(
         header=None,
         names=range(max(widths.max(), len(names or ())) + 1),  # one more, for spaces at the end of a line
         decimal=decimal,
-        dtype=str if as_text else None,
+        dtype=str if keep_text else None,
         keep_default_na=not verbatim,
         na_values=[""],
         skipinitialspace=True,

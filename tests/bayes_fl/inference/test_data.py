@@ -43,7 +43,7 @@ def test_a_table_reads_the_same_however_it_was_saved(content, decimal, skipped, 
 @pytest.mark.parametrize(
     ("text", "flags", "message"),
     [
-        (TEXT.replace("2,3", "2,"), "--target price", "a missing value in column 'âge', line 3"),
+        (TEXT.replace("2,3,41", "2,3,"), "--target price", "at least 5 rows with a label"),
         (TEXT.replace("4,0", "big,0"), "--target price", "'big', which is not a number, in column 'size', line 5"),
         (TEXT.replace(",", ";").replace(".", ","), "--target price", "'1,5', with an ambiguous comma.*--decimal"),
         (TEXT, "--target prize", "Did you mean 'price'"),
@@ -65,8 +65,8 @@ def test_the_command_names_what_is_wrong(text, flags, message, tmp_path, monkeyp
 @pytest.mark.parametrize(
     ("inputs", "labels", "message"),
     [
-        (X.mask(X == 3), Y, "X has a missing value in column 'âge', row 1"),
-        (X.assign(town=list("abcde")), Y, "'a', which is not a number, in column 'town', row 0"),
+        (X.mask(X == 3, np.inf), Y, "X has an infinite value in column 'âge', row 1"),
+        (X.assign(town=list("abcde")), Y, "names or identifiers in column 'town'"),
         (X.to_numpy(), [1, 2, np.inf, 4, 5], "y has an infinite value in row 2"),
         (X, Y[:4], "X has 5 rows and y has 4"),
         (X, Y[::-1], "different orders"),

@@ -67,7 +67,11 @@ def test_classes_are_taken_as_written(labels, classes):
 
 @pytest.mark.parametrize(
     ("labels", "message"),
-    [("abc", "two classes, but the target has 3: 'a', 'b', 'c'"), ("aaa", "in every row"), (["a", None, "b"], "row 1")],
+    [
+        ("abc", "two classes, but the target has 3: 'a', 'b', 'c'"),
+        ("aaa", "in every row"),
+        (["a", None, "a"], "missing in 10 rows"),
+    ],
 )
 def test_other_labels_are_refused(labels, message):
     with pytest.raises(InputError, match=message):
