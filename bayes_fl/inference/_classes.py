@@ -50,7 +50,8 @@ def _not_two(classes: list[Any], missing: int) -> InputError:
 
 def _column(y: Any) -> pd.Series:
     try:
-        table = pd.DataFrame(y if isinstance(y, pd.Series | pd.DataFrame | list) else np.asanyarray(y))
+        keeps_types = isinstance(y, pd.Series | pd.DataFrame | pd.api.extensions.ExtensionArray | list)
+        table = pd.DataFrame(y if keeps_types else np.asanyarray(y))
     except (ValueError, TypeError) as error:
         raise InputError(f"y must be one column of labels: {error}") from error
     if table.shape[1] != 1:

@@ -92,10 +92,10 @@ def read_new_rows(
 def _classes(cells: pd.Series) -> pd.Series:
     """Return the labels with NaN for gaps. Numbers stay numbers though the gaps are words."""
     text = as_text(cells)
-    if text.notna().all():
+    if text.notna().all() and text.nunique() <= 2:
         return cells
-    with suppress(ValueError):
-        return pd.to_numeric(text, dtype_backend="numpy_nullable")
+    with suppress(ValueError):  # among numbers, None is a gap too
+        return pd.to_numeric(text.mask(text == "None"), dtype_backend="numpy_nullable")
     return text
 
 

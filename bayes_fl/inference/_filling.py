@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayes_fl.utils import InputError
+
 _PREDICTORS = 32  # of a column, at most: those that are most correlated with it
 
 
@@ -40,8 +42,12 @@ def fit_fills(inputs: np.ndarray) -> tuple[Fill, ...]:
     regression = make_pipeline(most_correlated, BayesianRidge())
     imputer = IterativeImputer(regression, max_iter=1, initial_strategy="median", skip_complete=True)
     scaler = StandardScaler()
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), np.errstate(all="ignore"):
-        imputer.fit(scaler.fit_transform(inputs))
+    with np.errstate(all="ignore"):
+        standardised = scaler.fit_transform(inputs)
+        if not np.isfinite(scaler.var_).all():
+            raise InputError("The squares of the data overflow. Rescale the columns.")
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            imputer.fit(standardised)
 
     fills = []
     for place, others, (selection, ridge) in imputer.imputation_sequence_:

@@ -97,6 +97,11 @@ def test_a_missing_label_is_no_class(classes, mark, tmp_path):
         from_file(tmp_path, True, y=with_gaps(["yes"] * 120, mark))
 
 
+def test_none_is_a_gap_among_numbers(tmp_path):
+    assert from_file(tmp_path, True, y=with_gaps(ROWS % 2, "None")).classes == (0, 1)
+    assert from_file(tmp_path, b=with_gaps(B, "None")).columns == ("a", "b", "b=(missing)")
+
+
 def test_one_of_two_names_in_memory_may_be_na():
     assert checked_data(A, ["EU", "NA"] * 60, has_classes=True).classes == ("EU", "NA")
 

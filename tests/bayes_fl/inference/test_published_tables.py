@@ -2,13 +2,17 @@
 
 import json
 
+import jax.numpy as jnp
 import numpy as np
+import numpyro
+import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from scipy import stats
 from typer.testing import CliRunner
 
 from bayes_fl import Inference, InputError, Model, Problem, infer
+from bayes_fl.inference import pointwise_groups
 from evaluation.cli._commands import app
 
 EFFECTS = {"brown": -0.6, "None": 0.0, "white": 0.9}
@@ -105,6 +109,17 @@ def test_the_command_fits_and_predicts_the_same(fit, tmp_path, monkeypatch):
     np.testing.assert_allclose(written["prediction"], Inference.load("fit.nc").predict(NEW[:5]))
 
 
+def test_the_groups_of_a_teachers_classes_are_integers():
+    def labels(draw, X):
+        return dist.Bernoulli(logits=draw["slope"] * X[:, 0])
+
+    draws = {"slope": np.ones((2, 4))}
+    groups = pointwise_groups(labels, draws, draws, NEW_Y[:, None], (NEW_Y > 0).astype(float))
+    kinds = {name: group["y"].dtype.kind for name, group in groups.items()}
+    assert kinds.pop("log_likelihood") == "f"
+    assert list(kinds.values()) == ["i"] * 3
+
+
 @pytest.mark.slow
 def test_classes_reach_arviz_as_integers():
     names = np.where(np.isnan(Y), None, np.where(Y > 0, "heavy", "light"))
@@ -113,6 +128,24 @@ def test_classes_reach_arviz_as_integers():
         assert data[group]["y"].dtype.kind == "i"
         assert set(np.unique(data[group]["y"])) == {0, 1}
     np.testing.assert_array_equal(data.observed_data["y"], Y[~np.isnan(Y)] <= 0)
+
+
+@pytest.mark.slow
+def test_a_numpyro_model_gets_the_encoded_table_and_its_counts_are_integers():
+    def counts(X, y=None):
+        slopes = numpyro.sample("slopes", dist.Normal(0, 10).expand((X.shape[1],)).to_event(1))
+        numpyro.sample("y", dist.Poisson(jnp.exp(X @ slopes)), obs=y)
+
+    table = TABLE[["breed"]]
+    labels = pd.Series(np.random.default_rng(0).poisson(np.exp(table["breed"].map(EFFECTS))))
+    fit = infer(counts, table, labels)
+    expected = labels.groupby(table["breed"]).mean()
+    predicted = fit.predict(expected.index.to_frame())
+    np.testing.assert_allclose(predicted, expected, atol=4 * fit.diagnostics["prediction_sd"] / 10)
+    assert fit.to_arviz().posterior_predictive["y"].dtype.kind == "i"
+    with pytest.warns(UserWarning, match="never met"):
+        (low,), (high,) = fit.predict_interval(pd.DataFrame({"breed": ["spotted"]}))
+    assert low < labels.mean() < high
 
 
 @pytest.mark.slow
