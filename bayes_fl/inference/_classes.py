@@ -8,6 +8,7 @@ import pandas as pd
 from bayes_fl.utils import InputError, as_text, plain
 
 _NAMED = 6  # in a refusal
+_KEEP_THEIR_TYPES = (pd.Series, pd.DataFrame, pd.api.extensions.ExtensionArray, list)
 
 
 def encode_classes(y: Any) -> tuple[np.ndarray, tuple[Any, Any]]:
@@ -23,7 +24,7 @@ def encode_classes(y: Any) -> tuple[np.ndarray, tuple[Any, Any]]:
 
 
 def _are_missing(labels: pd.Series) -> np.ndarray:
-    """Return whether each label is a gap. Of just two names, one may be NA, as for North America."""
+    """Return whether each label is a gap. One of just two names may be NA, as for a continent."""
     if labels.notna().all() and labels.nunique() == 2:
         labels = labels.replace("NA", "a name")
     return as_text(labels).isna().to_numpy()
@@ -50,8 +51,7 @@ def _not_two(classes: list[Any], missing: int) -> InputError:
 
 def _column(y: Any) -> pd.Series:
     try:
-        keeps_types = isinstance(y, pd.Series | pd.DataFrame | pd.api.extensions.ExtensionArray | list)
-        table = pd.DataFrame(y if keeps_types else np.asanyarray(y))
+        table = pd.DataFrame(y if isinstance(y, _KEEP_THEIR_TYPES) else np.asanyarray(y))
     except (ValueError, TypeError) as error:
         raise InputError(f"y must be one column of labels: {error}") from error
     if table.shape[1] != 1:

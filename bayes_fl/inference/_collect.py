@@ -52,7 +52,7 @@ def collect(sampled: Sampled, data: Data, options: Options, state: RunState, ver
     if sampled.has_discrete_labels:
         groups = with_integer_labels(groups)
     if data.labelled is not None:
-        groups = _numbered_as_given(groups, data.labelled)
+        groups = _renumbered(groups, data.labelled)
 
     estimates = _estimates(unknowns)
     apart = () if verdict.converged else tuple(modes(trace, sampled.watched))
@@ -89,7 +89,7 @@ def collect(sampled: Sampled, data: Data, options: Options, state: RunState, ver
     )
 
 
-def _numbered_as_given(groups: dict[str, xr.Dataset], labelled: np.ndarray) -> dict[str, xr.Dataset]:
+def _renumbered(groups: dict[str, xr.Dataset], labelled: np.ndarray) -> dict[str, xr.Dataset]:
     """Return the groups with each row numbered by its position in the user's table."""
     positions = np.flatnonzero(labelled)
     return {

@@ -20,7 +20,12 @@ _TIME = r"\d{1,2}:\d\d(?::[\d.]+)?(?: ?[ap]m)?"
 _WITH_UNIT = rf"{_SIGN}{_DIGITS}[^\d]+"
 
 
-def typed_table(what: str, table: pd.DataFrame, decimal: str = ".", thousands: str | None = None) -> pd.DataFrame:
+def typed_table(
+    what: str,
+    table: pd.DataFrame,
+    decimal: str = ".",
+    thousands: str | None = None,
+) -> pd.DataFrame:
     """Return the table with each column as numbers or as pandas' categories, and gaps as NaN.
 
     A column of numbers with a stray word is refused, and so is one of names or identifiers.
@@ -37,14 +42,20 @@ def holds_categories(cells: pd.Series) -> bool:
     return isinstance(cells.dtype, pd.CategoricalDtype)
 
 
-def _typed_column(what: str, cells: pd.Series, decimal: str, thousands: str | None) -> np.ndarray | pd.Categorical:
+def _typed_column(
+    what: str,
+    cells: pd.Series,
+    decimal: str,
+    thousands: str | None,
+) -> np.ndarray | pd.Categorical:
     text = as_text(cells)
     counts = text.value_counts()
     is_declared = holds_categories(cells)
     # Two numbers say the same as numbers and as categories.
     if not is_declared or len(counts) <= 2:
+        named = cells.to_frame(str(cells.name))
         try:
-            return as_numbers(what, cells.to_frame(str(cells.name)), decimal, thousands, gaps=True)[:, 0]
+            return as_numbers(what, named, decimal, thousands, gaps=True)[:, 0]
         except InputError:
             if not is_declared and not _are_categories(counts):
                 raise
@@ -57,7 +68,7 @@ def _typed_column(what: str, cells: pd.Series, decimal: str, thousands: str | No
 
 
 def _are_categories(counts: pd.Series) -> bool:
-    """Return whether text that is not all numbers holds categories, from how often each value occurs.
+    """Return whether text that is not all numbers holds categories, from its values' counts.
 
     Otherwise it holds quantities that cannot be read: numbers with stray words, other marks or
     units, or dates and times.

@@ -82,6 +82,6 @@ def _hyper_information(prior: Prior, hyper: np.ndarray, ranks: np.ndarray, preci
 
 def _roots(curvature: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     values, vectors = np.linalg.eigh(curvature + _RIDGE * np.diag(np.diag(curvature)))
-    # At a tiny noise the smallest are lost in the rounding of the largest, and may come out negative.
+    # At a tiny noise, the rounding of the largest can make the smallest negative.
     values = np.maximum(values, np.finfo(float).eps * values[-1])
     return (vectors / np.sqrt(values)) @ vectors.T, (vectors * np.sqrt(values)) @ vectors.T

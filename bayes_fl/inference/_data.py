@@ -23,7 +23,7 @@ class Data(NamedTuple):
     kinds: tuple[str, str] = ("f", "f")  # NumPy's letters for the types in which X and y were given
     classes: tuple[Any, Any] | None = None  # that y = 0 and y = 1 stand for
     encoding: Encoding | None = None  # if the table had categories or gaps
-    labelled: np.ndarray | None = None  # whether each row of the table has a label, if some have none
+    labelled: np.ndarray | None = None  # whether each row of the table has a label, unless all do
 
     @property
     def unlabelled_rows(self) -> int:
@@ -91,7 +91,9 @@ def checked_data(X: Any, y: Any, has_classes: bool = False) -> Data:
         raise InputError(f"X needs at least {_MIN_ROWS} rows with a label and one column, but has shape {table.shape}.")
     encoding, inputs = fit_encoding(typed_table("X", table), names)
     kinds = _kind(X), "f" if has_classes else _kind(y)
-    data = Data(inputs, labels, names, kinds, classes, labelled=None if labelled.all() else labelled)
+    data = Data(inputs, labels, names, kinds, classes)
+    if not labelled.all():
+        data = data._replace(labelled=labelled)
     if not encoding.changes_nothing:
         kinds = "f" if np.any(inputs % 1) else "i", kinds[1]
         data = data._replace(columns=encoding.input_names(), kinds=kinds, encoding=encoding)
@@ -129,11 +131,11 @@ def _require_something_to_learn(data: Data) -> None:
 
 
 def fitted_columns(what: str, X: Any, names: tuple[str, ...] | None, count: int) -> pd.DataFrame:
-    """Return the `count` columns of X that a fit used. If both have names, they are found by name."""
+    """Return the columns of X that a fit used. They are found by name if both have names."""
     table = as_table(what, X)
     if names and (given := column_names(X)):
         if missing := [name for name in names if name not in given]:
-            raise InputError(f"{what} lacks the column {missing[0]!r}, which is an input of the fit.")
+            raise InputError(f"{what} lacks the column {missing[0]!r}, which the fit needs.")
         table = table[list(names)]
     if table.shape[1] != count:
         raise InputError(f"{what} must have shape (samples, {count}), not {np.shape(X)}.")

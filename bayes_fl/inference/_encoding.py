@@ -1,4 +1,4 @@
-"""From a table with categories and gaps to a model's inputs, in the same way for a fit and its predictions.
+"""From a table with categories and gaps to a model's inputs, for a fit and for its predictions.
 
 Input i stands for column i. The further inputs that a column needs follow those of all columns.
 """
@@ -67,19 +67,23 @@ class Encoding(NamedTuple):
 
     def indicators(self) -> list[int]:
         """Return the positions of the inputs of 0 and 1 that mark a category or a gap."""
-        return [place for column, places in self.places() for place in (places if column.categories else places[1:])]
+        found = []
+        for column, places in self.places():
+            found += places if column.categories else places[1:]
+        return found
 
     def inputs(self, table: pd.DataFrame) -> np.ndarray:
-        """Return the inputs for new rows. They are NaN where the fit has not learned about such a cell."""
+        """Return the inputs for new rows, with NaN for cells that the fit learned nothing about."""
         inputs = self.unfilled_inputs(table)
         for column, (_, *further) in self.places():
             if column.holds_numbers and 0 < column.gaps < _ENOUGH_GAPS:
                 inputs[:, further] = 0
-        apply_fills([fill for fill in self.fills if self.columns[fill.place].gaps >= _ENOUGH_GAPS], inputs)
+        learned = [fill for fill in self.fills if self.columns[fill.place].gaps >= _ENOUGH_GAPS]
+        apply_fills(learned, inputs)
         return inputs
 
     def without_fills(self, inputs: np.ndarray) -> np.ndarray:
-        """Return the inputs with 0 for each filled cell, whose last digits depend on the machine."""
+        """Return the inputs with 0 for filled cells, whose last digits depend on the machine."""
         given = inputs.copy()
         for column, (own, *further) in self.places():
             if column.holds_numbers and further:
@@ -112,7 +116,7 @@ class Encoding(NamedTuple):
 
     @staticmethod
     def from_settings(data: dict[str, Any]) -> "Encoding":
-        """Return the encoding of a result with these settings of its data. Plain numbers store none."""
+        """Return the encoding in a result's settings of its data. Plain numbers store none."""
         if "encoding" not in data:
             return Encoding(tuple(map(Column, data["columns"] or range(data["d"]))))
         stored = data["encoding"]
@@ -138,10 +142,9 @@ class Encoding(NamedTuple):
 
 
 def fit_encoding(table: pd.DataFrame, names: tuple[str, ...] | None) -> tuple[Encoding, np.ndarray]:
-    """Return the encoding of a table from `typed_table`, and its inputs. Clean floats are not copied."""
-    columns = tuple(
-        _examined(names[place] if names else place, table.iloc[:, place]) for place in range(table.shape[1])
-    )
+    """Return the encoding of a `typed_table`, and its inputs. Clean floats are not copied."""
+    known_as = names or range(table.shape[1])
+    columns = tuple(_examined(name, table.iloc[:, place]) for place, name in enumerate(known_as))
     encoding = Encoding(columns)
     inputs = encoding.unfilled_inputs(table)
     if any(column.gaps and column.holds_numbers for column in columns):
@@ -172,6 +175,7 @@ def _one_hot(column: Column, cells: pd.Series) -> np.ndarray:
     is_known = values.isin(column.categories).to_numpy()
     inputs = np.full((len(cells), len(column.marks)), np.nan)
     if is_known.any():
-        encoder = OneHotEncoder(categories=[list(column.categories)], drop="if_binary", sparse_output=False)
+        categories = [list(column.categories)]
+        encoder = OneHotEncoder(categories=categories, drop="if_binary", sparse_output=False)
         inputs[is_known] = encoder.fit_transform(values.to_numpy(object)[is_known, None])
     return inputs

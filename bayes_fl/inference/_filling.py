@@ -1,4 +1,4 @@
-"""Filling gaps by scikit-learn's `IterativeImputer`, kept as plain numbers so that a file can hold it.
+"""Filling gaps by scikit-learn's `IterativeImputer`, kept as numbers that a file can hold.
 
 A median would break what correlated columns have in common, which whitening then magnifies.
 """
@@ -40,7 +40,12 @@ def fit_fills(inputs: np.ndarray) -> tuple[Fill, ...]:
     count = min(_PREDICTORS, inputs.shape[1] - 1)
     most_correlated = SelectKBest(lambda X, y: np.abs(r_regression(X, y)), k=count)
     regression = make_pipeline(most_correlated, BayesianRidge())
-    imputer = IterativeImputer(regression, max_iter=1, initial_strategy="median", skip_complete=True)
+    imputer = IterativeImputer(
+        regression,
+        max_iter=1,
+        initial_strategy="median",
+        skip_complete=True,
+    )
     scaler = StandardScaler()
     with np.errstate(all="ignore"):
         standardised = scaler.fit_transform(inputs)
@@ -54,7 +59,8 @@ def fit_fills(inputs: np.ndarray) -> tuple[Fill, ...]:
         predictors = others[selection.get_support()]
         scale = scaler.scale_[place]
         slopes = scale * ridge.coef_ / scaler.scale_[predictors]
-        intercept = scaler.mean_[place] + scale * ridge.intercept_ - slopes @ scaler.mean_[predictors]
+        at_centre = scaler.mean_[place] + scale * ridge.intercept_
+        intercept = at_centre - slopes @ scaler.mean_[predictors]
         column = inputs[:, place]
         fill = Fill(
             place=int(place),
@@ -71,7 +77,7 @@ def fit_fills(inputs: np.ndarray) -> tuple[Fill, ...]:
 
 
 def apply_fills(fills: Sequence[Fill], inputs: np.ndarray) -> None:
-    """Replace NaN in place in the inputs that have a fill. An estimate that needs a NaN stays NaN."""
+    """Replace NaN in place in the inputs that have a fill. One that needs a NaN stays NaN."""
     gaps = [np.isnan(inputs[:, fill.place]) for fill in fills]
     for fill, rows in zip(fills, gaps, strict=True):
         inputs[rows, fill.place] = fill.median

@@ -114,10 +114,13 @@ def examine(function: Function, data: Data, dtype: str) -> tuple[OwnFunction, Si
             return OwnFunction(function, sites.observed, list(sites.latent), dtype, form), sites
     if refusals := [error for error in errors if isinstance(error, InputError)]:
         raise refusals[-1]
-    inputs = f" of the inputs {listed(list(map(repr, data.encoding.input_names())))}" if data.encoding else ""
+    inputs = ""
+    if data.encoding:
+        inputs = f" of the inputs {listed([repr(name) for name in data.encoding.input_names()])}"
     raise InputError(
         f"A NumPyro model must run under jax.jit as model(X, y), where X is an array{inputs}, with "
-        f"a law for y that can be sampled. This one raised {type(errors[-1]).__name__}: {errors[-1]}"
+        "a law for y that can be sampled. "
+        f"This one raised {type(errors[-1]).__name__}: {errors[-1]}"
     ) from errors[-1]
 
 

@@ -35,7 +35,11 @@ def unmet_cells(encoding: Encoding, table: pd.DataFrame, inputs: np.ndarray) -> 
         )
 
 
-def means(predictor: Predictor | OwnPredictor, inputs: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+def means(
+    predictor: Predictor | OwnPredictor,
+    inputs: np.ndarray,
+    fitted: np.ndarray,
+) -> np.ndarray:
     """Return the mean label of each row. `fitted` are some rows of the fit, which complete NaN."""
     is_whole = ~np.isnan(inputs).any(axis=1)
     if is_whole.all():
@@ -63,7 +67,7 @@ def quantiles(
 
 
 def _completions(inputs: np.ndarray, fitted: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield some of the rows with NaN, and the inputs of all completions of each of them in turn."""
+    """Yield some of the rows with NaN, and the inputs of each one's completions in turn."""
     fitted = pd.DataFrame(fitted).drop_duplicates().to_numpy(float)
     incomplete = np.flatnonzero(np.isnan(inputs).any(axis=1))
     patterns, pattern_of = np.unique(np.isnan(inputs[incomplete]), axis=0, return_inverse=True)
@@ -77,7 +81,11 @@ def _completions(inputs: np.ndarray, fitted: np.ndarray) -> Iterator[tuple[np.nd
             yield alike[part], completed.reshape(-1, inputs.shape[1])
 
 
-def _estimates(fitted: np.ndarray, unknown: np.ndarray, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _estimates(
+    fitted: np.ndarray,
+    unknown: np.ndarray,
+    inputs: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
     """Return the `unknown` inputs of each row by ridge regression, and a sample of its errors."""
     from sklearn.linear_model import RidgeCV
     from sklearn.preprocessing import StandardScaler

@@ -112,7 +112,7 @@ def _draws_integers(labels: Labels, draws: Draws, X: np.ndarray) -> bool:
 
 
 def with_integer_labels(groups: dict[str, xr.Dataset]) -> dict[str, xr.Dataset]:
-    """Return the groups with their labels as integers, which is how ArviZ knows to draw histograms."""
+    """Return the groups with their labels as integers, for which ArviZ draws histograms."""
     most = 2**30  # a count from a wide prior can be larger than int32 holds
     return {
         name: group.clip(-most, most).astype(np.int32) if name in _OF_LABELS else group

@@ -14,7 +14,7 @@ class NeedsFloat64(Exception):
 
 
 def usual_variance(y: np.ndarray) -> float:
-    """Return the labels' variance without the far outliers that a heavy-tailed likelihood allows."""
+    """Return the labels' variance without the far outliers that heavy tails allow."""
     return float(np.clip(y, *np.quantile(y, [0.1, 0.9])).var() or y.var())
 
 

@@ -181,7 +181,7 @@ class Inference:
         return loaded
 
     def _inputs(self, X: ArrayLike) -> np.ndarray:
-        """Return the model's inputs for new rows, with NaN for cells of a kind that the fit never met."""
+        """Return the model's inputs for new rows, with NaN for cells that the fit never met."""
         columns = self.settings["data"]["columns"]
         encoding = Encoding.from_settings(self.settings["data"])
         table = fitted_columns("X", X, columns, len(encoding.columns))

@@ -78,7 +78,7 @@ def warm_up(
         noise = noise_share(sampled, state.trace.arrays["weights"])
         if options.tries_float32 and noise < SMALL_NOISE:
             raise NeedsFloat64
-        # A small noise is reached in steps, and coordinates suit only the noise that they were fitted at.
+        # A small noise is reached in steps, and coordinates suit only one level of noise.
         is_falling = noise < min(SMALL_NOISE, earlier_noise / _FALL)
         if is_falling and not shares and gradients < (options.budget or 0) / 2:
             shares.append(share)

@@ -79,7 +79,7 @@ def infer(
     if dtype:
         options["dtype"] = dtype
     if (predict is None) != (predictions is None):
-        raise InputError("Give both --predict, the file of new rows, and --predictions, the file to write.")
+        raise InputError("Give both --predict with the new rows, and --predictions to write to.")
     _require_different_files(read=[data, predict], written=[out, checkpoint, predictions])
     for path in filter(None, (out, predictions)):
         require_writable(path)
@@ -97,9 +97,8 @@ def infer(
         if out:
             result.save(out)
         if predictions:
-            write_atomically(
-                predictions, _predicted(result, new_rows).to_csv(index=False, lineterminator="\n").encode()
-            )
+            text = _predicted(result, new_rows).to_csv(index=False, lineterminator="\n")
+            write_atomically(predictions, text.encode())
 
 
 def _require_different_files(read: list[Path | None], written: list[Path | None]) -> None:
@@ -110,7 +109,7 @@ def _require_different_files(read: list[Path | None], written: list[Path | None]
 
 
 def _predicted(result: "Inference", rows: "pd.DataFrame") -> "pd.DataFrame":
-    """Return each row's place in its file, its prediction, and its 90% interval or probabilities."""
+    """Return each row's place in its file, its prediction, and an interval or probabilities."""
     table = rows.index.to_frame(index=False, name=rows.index.name or "row")
     table["prediction"] = result.predict(rows)
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # `predict` has given them
