@@ -16,6 +16,10 @@ import numpy as np
 from bayes_fl.theory._channel import Branch
 from bayes_fl.theory._noise import Noise
 
+_FINE = 1.001  # the ratio of an interval's ends, within which a smooth map is taken to have one root at most
+_COARSE = 1.1  # the same where the map is proportional to e, as it is for n = k d with almost no noise
+_PROPORTIONAL = 1e-5  # the most by which update(e) / e then differs between the ends
+
 
 @dataclass(frozen=True)
 class Equations:
@@ -55,7 +59,8 @@ class Equations:
             low, high = self.update(a), self.update(b)
             if low > b or high < a:
                 continue
-            if b > a * (1 + 1e-9) and (b > a * 1.001 or self.width(a) != self.width(b)):
+            narrow = _COARSE if abs(high / b - low / a) < _PROPORTIONAL else _FINE
+            if b > a * (1 + 1e-9) and (b > a * narrow or self.width(a) != self.width(b)):
                 middle = np.sqrt(a) * np.sqrt(b)
                 pending += [(middle, b), (a, middle)]
             elif low >= a and high <= b:

@@ -28,7 +28,7 @@ class Theory:
         universal_nonlinear_error: The same without that student's cost of learning the linear part.
         output_error: The error in the network's output f. With two classes, all the others are in E[y | x].
         misclassification, log_loss: For two classes, the least that are possible, with the noise of the labels.
-        mutual_information: What the n labels tell of the teacher, in nats. It leaves out the linear part.
+        mutual_information: What the n labels tell of the teacher's nonlinear part, in nats.
         k_c: The effective width: the number of features learned, by the rule that `k_c_convention` states.
         k_spinodal: The number of features that stay locally stable from a start at the teacher.
         overlaps: For each feature, the cosine between a posterior draw's row and the teacher's.

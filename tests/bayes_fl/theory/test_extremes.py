@@ -10,6 +10,7 @@ from scipy import optimize, special, stats
 
 from bayes_fl import NoTheoryError, Problem, solve_theory
 from bayes_fl.theory import require_theory, theory_or_none
+from bayes_fl.theory._fixed_point import Equations
 from bayes_fl.theory._noise import noise_of
 
 ONE = Problem(d=30, k=1, n=3000, noise_var=0.1, likelihood="logistic")
@@ -107,6 +108,16 @@ def test_with_tiny_heavy_tailed_noise_the_error_is_that_of_counting_parameters()
         information = step * np.sum(np.gradient(density, step) ** 2 / density)
         error = HEAVY.k * HEAVY.d / HEAVY.n / information
     assert solve_theory(HEAVY).error / HEAVY.noise_var == pytest.approx(error, rel=1e-3)
+
+
+def test_as_many_samples_as_weights_without_noise_need_few_steps(monkeypatch):
+    """The map is then nearly the identity over dozens of decades."""
+    steps = []
+    update = Equations.update
+    monkeypatch.setattr(Equations, "update", lambda self, error: steps.append(error) or update(self, error))
+    theory = solve_theory(Problem(d=20, k=2, n=40, noise_var=1e-30, activation="sin", remove_linear=True))
+    assert 0 < theory.error <= theory.universal_error * (1 + 1e-9)
+    assert len(steps) < 50_000
 
 
 @pytest.mark.parametrize("likelihood", ["logistic", "sign"])
