@@ -25,7 +25,7 @@ gradient's two matrix products at d = 200, k = 100 and n = 60,000, on the same c
 
 
 def pages() -> dict[Path, str]:
-    readme = (ROOT / "README.md").read_text()
+    readme = (ROOT / "README.md").read_text("utf-8")
     readme = _with_block(readme, "leaderboard", _leaderboard())
     readme = _with_block(readme, "headlines", "\n".join(_headlines()))
     return {ROOT / "docs/measurements.md": "\n\n".join(_blocks()) + "\n", ROOT / "README.md": readme}
@@ -64,7 +64,7 @@ def _blocks() -> Iterator[str]:
 
 
 def _measurement(name: str) -> Iterator[str]:
-    title, _, description = (ast.get_docstring(ast.parse(script_of(name).read_text())) or "").partition("\n\n")
+    title, _, description = (ast.get_docstring(ast.parse(script_of(name).read_text("utf-8"))) or "").partition("\n\n")
     yield f"### {title.removesuffix('.')}"
     if (content := stored(name)) is None:
         yield f"`{name}` has no stored result."

@@ -22,7 +22,7 @@ def store(name: str, figures: Figures, seconds: float) -> None:
 def stored(name: str) -> dict[str, Any] | None:
     if not (path := _FOLDER / f"{name}.json").exists():
         return None
-    content = json.loads(path.read_text())
+    content = json.loads(path.read_text("utf-8"))
     require_version(path, content["format_version"], _FORMAT_VERSION)
     return content
 

@@ -33,7 +33,7 @@ class Cache:
             result = plain(function(*arguments, **options))
             self.folder.mkdir(parents=True, exist_ok=True)
             write_atomically(path, json.dumps({"result": result, "seconds": time.perf_counter() - began}))
-        kept = json.loads(path.read_text())
+        kept = json.loads(path.read_text("utf-8"))
         self.seconds += kept["seconds"]
         return kept["result"]
 

@@ -22,7 +22,7 @@ def measure(name: str, folder: Path) -> None:
 
 def write_pages() -> None:
     for path, text in pages().items():
-        path.write_text(text)
+        path.write_text(text, "utf-8")
 
 
 def main() -> None:

@@ -38,7 +38,7 @@ def _numerical(root: Path) -> str:
 
 
 def _statements(path: Path, leave_out: str = "") -> str:
-    tree = ast.parse(path.read_text())
+    tree = ast.parse(path.read_text("utf-8"))
     tree.body = [node for node in tree.body if getattr(node, "name", None) != leave_out]
     for node in ast.walk(tree):
         if isinstance(node, _DOCUMENTED) and ast.get_docstring(node) is not None:

@@ -187,12 +187,13 @@ def test_a_stored_cell_of_other_code_is_not_shown_and_is_computed_again(write):
     write("own.py", CONSTANT.format(imports="from level import VALUE", body="return 0 * X[:, 0] + VALUE"))
     write("level.py", "VALUE = 30")
     evaluation.run(config("own:Constant"), "out", jobs=1)
-    # As release 0.1 wrote it. It is kept, and from then on edits are noticed.
+    # A record that does not know its sources still opens, but nothing says that it is of this code.
     record = json.loads((path := next(Path("out/cells").iterdir())).read_text())
-    del record["cell"]["sources"]
+    unknown = record | {"cell": {name: value for name, value in record["cell"].items() if name != "sources"}}
+    path.write_text(json.dumps(unknown))
+    assert evaluation.load_results("out")["error"][0] == record["result"]["error"]
+    assert make_plan(config("own:Constant"), Store("out"), None, 1, None, None).missing
     path.write_text(json.dumps(record))
-    with pytest.warns(UserWarning, match="1 cell.* of release 0.1"):
-        assert evaluation.run(config("own:Constant"), "out", jobs=1)["seconds"][0] == record["seconds"]
     write("level.py", "VALUE = 70")
     plan = make_plan(config("own:Constant"), store := Store("out"), None, 1, None, None)
     store.write_manifest(build_manifest(plan.config.model_dump(), plan.entries))

@@ -11,8 +11,6 @@ import pytest
 import evaluation
 from bayes_fl import Inference, Model, Posterior, Problem, infer, sample
 from bayes_fl.inference import read_data
-from evaluation.store import Store
-from evaluation.sweep import make_plan
 
 PROBLEM = Problem(d=20, k=2, n=400, noise_var=0.1)
 EXPORTED = Problem(d=3, k=2, n=40, noise_var=0.01, remove_linear=True)
@@ -23,14 +21,8 @@ def stored(tmp_path):
     return shutil.copytree(Path(__file__).parent / "stored" / "v0.2", tmp_path / "v0.2")
 
 
-def test_a_merged_run_opens_whole_and_has_nothing_left_to_compute(stored):
-    before, store = pd.read_csv(stored / "merged/results.csv"), Store(stored / "merged")
-    assert "Merged from a, b" in evaluation.write_report(store.folder).read_text()
-    after = pd.read_csv(stored / "merged/results.csv")
-    # A note keeps what was stored, and may gain remarks that the table derives.
-    assert all(after["note"][row].startswith(note) for row, note in before.pop("note").dropna().items())
-    pd.testing.assert_frame_equal(after[before.columns], before)
-    assert not make_plan(store.manifest()["config"], store, None, None, None, None).missing
+def test_a_merged_run_names_its_sources(stored):
+    assert "Merged from a, b" in evaluation.write_report(stored / "merged").read_text()
 
 
 def test_a_posterior_from_the_start_tap_keeps_its_interval_and_predicts(stored):
@@ -39,15 +31,6 @@ def test_a_posterior_from_the_start_tap_keeps_its_interval_and_predicts(stored):
     assert posterior.start == "tap" and "unweighed_error" in posterior.to_arviz().across_chains
     assert posterior.error_interval == pytest.approx((row.error_interval_low, row.error_interval_high))
     assert np.mean((posterior.predict(X) - teacher.predict(X)) ** 2) < 3 * row.error
-
-
-def test_a_folder_of_long_chains_gains_only_long_chains(stored):
-    store = Store(stored / "merged")
-    config = store.manifest()["config"]
-    activations = config["problem"] | {"activation": ["tanh2", "relu"]}
-    missing = make_plan(config | {"seeds": 9, "problem": activations}, store, None, None, None, None).missing
-    starts = {(cell.problem["activation"], cell.settings["start"]) for cell in missing if cell.method == "mclmc"}
-    assert starts == {("tanh2", "tap"), ("relu", "teacher")}
 
 
 def test_an_exported_instance_is_still_the_problems(stored):

@@ -1,6 +1,6 @@
 """What every baseline shares."""
 
-from baselines.base._estimator import FLOATS, Baseline, DivergenceError
+from baselines.base._estimator import FLOATS, MIN_SAMPLES, Baseline, DivergenceError
 from baselines.base._scales import Scales, input_scale, unit_scales
 from baselines.base._window import Window
 from bayes_fl.model import refit

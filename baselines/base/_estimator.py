@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from bayes_fl.model import AnyNetwork
 from bayes_fl.numerics import departure_from_normal
 
-_MIN_SAMPLES = 5
+MIN_SAMPLES = 5
 FLOATS = [np.float64, np.float32]
 
 
@@ -31,7 +31,7 @@ class Baseline(RegressorMixin, BaseEstimator):
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)  # a fit that fails must not leave the previous one to predict
         self.check_settings()
-        X, y = self._training_data(X, y, ensure_min_samples=_MIN_SAMPLES)
+        X, y = self._training_data(X, y, ensure_min_samples=MIN_SAMPLES)
         self.input_departure_ = departure_from_normal(X)
         seed = check_random_state(getattr(self, "random_state", 0)).randint(2**31)
         self._fit(X, y, np.random.default_rng(seed))

@@ -13,8 +13,6 @@ from baselines.gradient._protocols import TrainingProtocol
 from baselines.gradient._rehearsal import rehearse
 from bayes_fl.utils import InputError
 
-_FIRST_REVISION_RATES = {optax.sgd: 0.1, optax.lion: 0.003}
-
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class Optax(MiniBatch):
@@ -45,17 +43,6 @@ class Optax(MiniBatch):
         _require_effective_rate(self._optimizer(), protocol, rate_is_given=self.learning_rate is not None)
         _require_effective_switches(self._optimizer())
         return protocol
-
-    def _result_revision(self) -> int:
-        """2 for the settings that trained otherwise in release 0.2, so that the harness keeps their results apart."""
-        optimizer = self._optimizer()
-        steps = rehearse(optimizer)
-        function = optimizer.source
-        takes_rate = callable(function) and {"learning_rate", "max_learning_rate"} & {*_defaults(function)}
-        earlier_rate = _FIRST_REVISION_RATES.get(function) if takes_rate else 1.0
-        has_other_rate = self.learning_rate is None and optimizer.usual_rate != earlier_rate
-        kept_its_first_rate = optimizer.rate_name and steps.injects_hyperparameters
-        return 2 if has_other_rate or kept_its_first_rate or steps.is_schedule_free else 1
 
     def _optimizer(self) -> GivenOptimizer:
         return given_optimizer(self.optimizer, self.options)

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import optax
 
-from baselines.gradient._adapters import INJECTED, parts_of
+from baselines.gradient._adapters import parts_of
 from baselines.gradient._epochs import Weights, apply_optimizer
 from baselines.gradient._optimizers import GivenOptimizer
 from bayes_fl.utils import InputError
@@ -21,7 +21,6 @@ class Rehearsal(NamedTuple):
     uses_first_rate: bool  # the rate with which it was initialised
     uses_current_rate: bool
     is_schedule_free: bool
-    injects_hyperparameters: bool
 
 
 def rehearse(optimizer: GivenOptimizer) -> Rehearsal:
@@ -51,7 +50,6 @@ def _rehearse(optimizer: GivenOptimizer) -> Rehearsal:
         uses_first_rate=_reaches(traced.jaxpr, first_rate, updates),
         uses_current_rate=_reaches(traced.jaxpr, current_rate, updates),
         is_schedule_free=bool(parts_of(state, optax.contrib.ScheduleFreeState)),
-        injects_hyperparameters=bool(parts_of(state, INJECTED)),
     )
 
 

@@ -3,6 +3,7 @@
 from bayes_fl.utils import lazy_door
 
 if lazy_door(__name__):
+    from baselines.tuning._samples import FEWEST_SAMPLES
     from baselines.tuning._space import (
         EXTENSION_FITS,
         SEARCH_FITS,

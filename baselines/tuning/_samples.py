@@ -9,7 +9,7 @@ from sklearn.utils import _safe_indexing, check_array, get_tags, indexable  # al
 
 from bayes_fl.utils import InputError
 
-_FEWEST = 10
+FEWEST_SAMPLES = 10
 
 
 class Samples(NamedTuple):
@@ -29,10 +29,12 @@ def as_samples(X: Any, y: Any, are_classes: bool) -> Samples:
     try:
         X, y = indexable(_from_list(X), _from_list(y))
         dtype = None if are_classes else float
-        check_array(y, dtype=dtype, ensure_2d=False, ensure_min_samples=_FEWEST, input_name="y")
+        check_array(y, dtype=dtype, ensure_2d=False, ensure_min_samples=FEWEST_SAMPLES, input_name="y")
     except (TypeError, ValueError) as error:
         label = "a class" if are_classes else "a finite number"
-        raise InputError(f"tune needs {_FEWEST} samples or more, each with {label} as its label: {error}") from None
+        raise InputError(
+            f"tune needs {FEWEST_SAMPLES} samples or more, each with {label} as its label: {error}"
+        ) from None
     return Samples(X, y)
 
 

@@ -62,13 +62,6 @@ class TwoClasses(Likelihood):
         return float(weights @ (2 * self.smoothed(outputs, 0.0, noise_var)[1]) ** 2)
 
 
-def mean_label(estimator: Any, X: Any) -> np.ndarray:
-    """Its E[y | x]. A classifier of the labels -1 and 1 says that by its probabilities, if it has any."""
-    if hasattr(estimator, "predict_proba") and list(getattr(estimator, "classes_", ())) == [-1, 1]:
-        return 2 * np.asarray(estimator.predict_proba(X))[:, 1] - 1
-    return estimator.predict(X)
-
-
 def _near_boundary(noise_var: float, power: float) -> tuple[np.ndarray, np.ndarray]:
     """Nodes and weights for the mean over N(0, power) of a function that vanishes far from 0."""
     outputs = np.sqrt(min(noise_var, power)) * _PLACES

@@ -6,6 +6,12 @@ from bayes_fl.utils import InputError, checked, choice, flag, positive, precisio
 
 SAMPLERS = ("hmc", "nuts", "mclmc")
 RTOL = 0.01
+_LEAST_SINGLE_NOISE = 1e-4  # the smallest noise variance at which float32 has been checked against float64
+
+
+def precision_for(noise_var: float, power: float) -> str:
+    """Return the name of the dtype that resolves this noise in the labels of a network whose variance is `power`."""
+    return "float64" if noise_var < _LEAST_SINGLE_NOISE * max(power, 1.0) else "float32"
 
 
 def _chains(what: str, given: object) -> int:

@@ -1,12 +1,13 @@
 """What a run has measured, in one form for long chains and for short chains from two sides."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_fl.mcmc import Diagnostics, Draws, Observables, RunState, Stage, diagnose
+from bayes_fl.mcmc import Diagnostics, Draws, Observables, RunState, Stage, diagnose, rank_rhat
 from bayes_fl.posterior._observables import ERRORS
-from bayes_fl.posterior._options import teachers_chains
+from bayes_fl.posterior._options import Options, teachers_chains
 from bayes_fl.posterior._remarks import error_interval, two_sided_note
 from bayes_fl.posterior._sides import estimate, lag_shifts
 from bayes_fl.posterior._trust import Trust
@@ -14,6 +15,8 @@ from bayes_fl.posterior._weighing import Weighing, error_series
 from bayes_fl.verdict import Verdict
 
 _WORKING = ("spread", "products", "pairs", "test_variance")  # series that only the estimate needs
+# The series that ArviZ finds in the group `posterior`, and summarises.
+PER_CHAIN = ("half_gibbs_error", "unweighed_half_gibbs_error", "overlap", "matched_overlap", "layer_overlap", "weights")
 _OVERLAPS = {"overlaps": "overlap", "matched_overlaps": "matched_overlap"}  # the series of each attribute
 
 
@@ -30,19 +33,30 @@ class Measured(NamedTuple):
 
 
 def measure_long_chains(
-    state: RunState, observables: Observables, weighing: Weighing | None, verdict: Verdict
+    state: RunState, observables: Observables, options: Options, weighing: Weighing | None, verdict: Verdict
 ) -> Measured:
     kept = state.trace.arrays
     draws = _shown(observables.derive(kept))
     series = _diagnosed(draws, observables.worth(kept))
     interval, note = error_interval(series["error"], kept, weighing)
     reservoir = state.reservoir.arrays["weights"]
-    return Measured(draws, reservoir, series, interval, note, None, verdict, verdict.converged, {})
+    unmixed = list(_large_rhats(draws, options.max_rhat))
+    return Measured(
+        draws=draws,
+        reservoir=reservoir,
+        series=series,
+        interval=interval,
+        interval_note=note,
+        bounds=None,
+        verdict=verdict,
+        mixed=verdict.converged and not unmixed,
+        diagnostics={"not_mixed": [*verdict.reasons, *unmixed]},
+    )
 
 
 def measure_sides(stage: Stage, state: RunState, trust: Trust, verdict: Verdict) -> Measured:
     """Every standard error is the scatter between chains. Blind chains that stay apart count for the bounds alone."""
-    found = estimate(stage, trust.weighing)
+    found = estimate(stage, trust.weighing, trust.is_blind)
     chains = trust.options.chains
     counted = {name: values[: found.chains] for name, values in stage.later.items()}
     counted["error"] = error_series(counted["pairs"][..., : found.chains])
@@ -60,8 +74,8 @@ def measure_sides(stage: Stage, state: RunState, trust: Trust, verdict: Verdict)
         series[name] = series[name]._replace(se=means.std(axis=0, ddof=1) / np.sqrt(found.chains))
 
     first = teachers_chains(chains)
-    origins = ["teacher"] * first + ["tap" if trust.weighing else "blind"] * (chains - first)
-    mixing = trust.mixing(stage)
+    origins = ["teacher"] * first + ["blind" if trust.is_blind else "tap"] * (chains - first)
+    unmixed = [*trust.mixing(stage).reasons, *_large_rhats(draws, trust.options.max_rhat)]
     diagnostics = {
         "origins": origins[: found.chains],
         "sides": {
@@ -71,7 +85,7 @@ def measure_sides(stage: Stage, state: RunState, trust: Trust, verdict: Verdict)
         "lag": found.lag,
         "drift": found.drift.mean,
         "chain_length": state.draws,
-        "not_mixed": mixing.reasons,
+        "not_mixed": unmixed,
     }
     is_later = state.reservoir.numbers >= min(state.draws // 2, state.reservoir.numbers[-1])
     return Measured(
@@ -82,9 +96,18 @@ def measure_sides(stage: Stage, state: RunState, trust: Trust, verdict: Verdict)
         interval_note=two_sided_note(trust.weighing, is_apart=found.chains < chains),
         bounds=found.bounds,
         verdict=verdict,
-        mixed=verdict.converged and mixing.converged,
+        mixed=verdict.converged and not unmixed,
         diagnostics=diagnostics,
     )
+
+
+def _large_rhats(draws: Draws, limit: float) -> Iterator[str]:
+    """Yield a sentence for each variable that ArviZ would show with an R-hat of `limit` or more."""
+    for name in filter(draws.__contains__, PER_CHAIN):
+        entries = np.moveaxis(draws[name].reshape(*draws[name].shape[:2], -1), -1, 0)
+        rhats = (rank_rhat(entry) for entry in entries)
+        if large := next((rhat for rhat in rhats if rhat >= limit), None):
+            yield f"ArviZ shows an R-hat of {large:.3f} for {name}, not under {limit:g}"
 
 
 def _shown(draws: Draws) -> Draws:

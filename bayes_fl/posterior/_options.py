@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayes_fl.likelihood import canonical_likelihood
-from bayes_fl.mcmc import ChainOptions
+from bayes_fl.mcmc import ChainOptions, precision_for
 from bayes_fl.model import ActivationLike, KnownModel, canonical_activation, canonical_readout, weight_count
 from bayes_fl.posterior._student import STUDENT, mismatch, student_model
 from bayes_fl.tap import require_tap, tap_applies
@@ -58,16 +58,18 @@ def teachers_chains(chains: int) -> int:
 def resolve_options(problem: Problem, given: dict[str, Any], begun: str | None = None) -> Options:
     """Check `given`, and fill in the defaults that depend on the problem.
 
-    `begun` is the start that a checkpoint or a run's folder began with, whose design is kept.
+    `begun` is the start that a checkpoint began with, whose design is kept.
     """
     names = [field.name for field in fields(Options)]
     for name in given:
         if name not in names:
             raise unknown("sampler option", name, names)
-    options = Options(**given)
+    options = Options(**given | {"dtype": given.get("dtype") or Options.dtype})
     if options.readouts is not None:
         options = replace(options, readouts=canonical_readout("readouts", options.readouts, options.width or problem.k))
     model = options.student(problem)
+    if given.get("dtype") is None:
+        options = replace(options, dtype=precision_for(model.noise_var, model.power))
     is_mismatched = bool(mismatch(problem, model))
     _require_possible(problem, options, is_mismatched)
 

@@ -12,7 +12,7 @@ from bayes_fl.model import KnownModel, as_stack, join_layers
 from bayes_fl.posterior._annealing import anneal
 from bayes_fl.posterior._density import tempered_targets
 from bayes_fl.posterior._options import Options, teachers_chains
-from bayes_fl.posterior._starts import WITH_BLIND, WITH_TAP, Start, search_states
+from bayes_fl.posterior._starts import WITH_BLIND, WITH_STATES, WITH_TAP, Start, search_states
 from bayes_fl.posterior._weighing import AlwaysWeighed
 from bayes_fl.tap import score_features
 from bayes_fl.teacher import Instance
@@ -22,17 +22,20 @@ from bayes_fl.theory import Theory
 def beside_tap(
     model: KnownModel, instance: Instance, theory: Theory | None, chains: int, rng: np.random.Generator, progress: bool
 ) -> Start | None:
-    """None if TAP fails its own verdict."""
-    mixture, weighing = search_states(model, instance, rng, progress)
-    if weighing is None:
+    """Return the start whose second side is in TAP's states, or None if TAP has found none that are of use."""
+    mixture, has_states, weighing = search_states(model, instance, rng, progress)
+    if not has_states:
         return None
+    first = teachers_chains(chains)
+    if weighing is None:
+        states = [mixture.draw_rows(rng) for _ in range(first, chains)]
+        return Start(np.array([*[instance.teacher.rows] * first, *states]), WITH_STATES)
     mixture = mixture.heaviest()
     # Chains are slow to lose a feature that the data cannot support, so those that TAP and the theory both rule
     # out start from the prior. The theory's features are always there, in case TAP has missed one.
     chances = expit(score_features(mixture, instance.teacher).log_odds)
-    if theory and mixture.phases[0].variance < 2 * theory.total_error:  # in the theory's phase, or a better one
+    if theory and mixture.phases[0].variance < 2 * theory.error:  # in the theory's phase, or a better one
         chances[: theory.k_c] = 1
-    first = teachers_chains(chains)
     rows = [_planted(model, instance.teacher.rows, rng.random(chances.size) < chances, rng) for _ in range(first)]
     rows += [mixture.draw_rows(rng) for _ in range(first, chains)]
     return Start(np.array(rows), WITH_TAP, AlwaysWeighed(*weighing))

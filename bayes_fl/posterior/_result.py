@@ -43,7 +43,8 @@ class Posterior:
             moves or those two starts, those whose matched overlap is above 0.5.
         converged: Whether `error_interval` can be trusted. `reasons` has a sentence for each check that failed, and
             `failed_checks` its stable code.
-        mixed: Whether the chains also pass the R-hat, ESS and other checks of long chains. Short ones seldom do.
+        mixed: Whether the chains also pass the checks of long chains, and ArviZ shows no R-hat of `max_rhat` or more
+            for any variable. Short ones seldom do. `diagnostics["not_mixed"]` says why not.
         warnings: Doubts that do not fail the verdict, such as overlaps on which the chains disagree; and advice.
             `warning_codes` has their codes.
         diagnostics: ArviZ's R-hat and bulk and tail ESS of the errors and of each overlap; divergences, the step

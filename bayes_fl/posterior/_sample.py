@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from bayes_fl.mcmc import InStages, run_chains, stored_checkpoint
-from bayes_fl.model import KnownModel
+from bayes_fl.model import KnownModel, weight_count
 from bayes_fl.posterior._checkpoints import checkpoint_for
 from bayes_fl.posterior._collapse import collapse_tail
 from bayes_fl.posterior._collect import collect
@@ -46,7 +46,7 @@ def sample(
         min_ess: The smallest bulk and tail effective sample size of either error (20).
         max_rhat: The largest rank-normalised R-hat of either error (1.05).
         budget: Gradients over all chains, warm-up included. The draw in progress is finished.
-        dtype: `float32` (default) or `float64`.
+        dtype: `float32` or `float64`. By default the second is used below a noise variance of 1e-4.
         swaps: Add exact moves that swap rows and flip their signs. By default for `both`, `tap` and `random`,
             unless the teacher is deep.
         collapse_tail: Treat features far below threshold as noise. Faster, and an approximation.
@@ -64,6 +64,8 @@ def sample(
     if path:
         require_writable(path)
     stored = stored_checkpoint(path)
+    if stored and options.get("dtype") is None:
+        options["dtype"] = stored.identity.get("dtype")
     resolved = resolve_options(problem, options, str(stored.identity.get("start")) if stored else None)
     require_memory(
         "Sampling this problem", sampling_memory(problem.d, problem.k, problem.n, vars(resolved), problem.inner)
@@ -93,10 +95,18 @@ def sample_instance(
     observables = observables_for(model, instance.teacher, start.weighing, str(options.start), matched=not wrong)
     trust, schedule = None, None
     if options.start == BOTH:
-        trust = Trust(observables, options, start.weighing, inputs_of(instance.teacher).effective_dimension(problem.d))
+        trust = Trust(
+            observables=observables,
+            options=options,
+            weighing=start.weighing,
+            d=inputs_of(instance.teacher).effective_dimension(problem.d),
+            is_blind=start.is_blind,
+            work=problem.n * weight_count(problem.d, model.inner, model.features),
+        )
         # Blind chains may be in a rougher place than the teacher's, and need a smaller step.
         apart_from = options.chains if start.weighing else teachers_chains(options.chains)
         schedule = InStages(observables, options, trust.assess, apart_from)
+    expected_error = theory.nonlinear_error if theory else 0.0
     state, verdict = run_chains(
         target,
         start.positions(target, options.dtype),
@@ -104,7 +114,7 @@ def sample_instance(
         replace(options, budget=max(1, (options.budget or 0) - start.gradients)),
         stream(problem.seed, "method"),
         schedule=schedule,
-        stretch=stretch_for((theory.error if theory else 0.0) - model.dropped_power, model.noise_as_error),
+        stretch=stretch_for(expected_error - model.dropped_power, model.noise_as_error),
         checkpoint=saved._replace(extras=start.extras()) if saved else None,
         progress=progress,
         starting_seconds=time.monotonic() - began,
@@ -114,7 +124,7 @@ def sample_instance(
     if trust and schedule:
         measured = measure_sides(schedule.stage(state), state, trust, verdict)
     else:
-        measured = measure_long_chains(state, observables, start.weighing, verdict)
+        measured = measure_long_chains(state, observables, options, start.weighing, verdict)
     posterior = collect(problem, options, model, instance.teacher, start, state, measured)
     if not options.pointwise:
         return posterior

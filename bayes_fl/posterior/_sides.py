@@ -56,7 +56,8 @@ class Estimate(NamedTuple):
     closing: float  # the share of the gap between the sides that the last stage closed
 
 
-def estimate(stage: Stage, weighing: Weighing | None) -> Estimate:
+def estimate(stage: Stage, weighing: Weighing | None, is_blind: bool) -> Estimate:
+    """Return the error and its interval. Only a second side that `is_blind` gives bounds, or may be given up."""
     later, earlier = (_products(draws, weighing) for draws in (stage.later, stage.earlier))
     first = teachers_chains(len(later))
     lag = _lag(later, earlier) if weighing else 0.0
@@ -64,7 +65,7 @@ def estimate(stage: Stage, weighing: Weighing | None) -> Estimate:
     later = later + lagging
     earlier = earlier + lagging * (1 + 1 / _RISES_TO_COME)  # it lagged by more, by the rise since then
     sides = _sides(later)
-    is_apart = weighing is None and _are_apart(sides, later)
+    is_apart = is_blind and _are_apart(sides, later)
     groups = [slice(first)] if is_apart else [slice(first), slice(first, None)]
     counted = first if is_apart else len(later)
 
@@ -103,7 +104,7 @@ def estimate(stage: Stage, weighing: Weighing | None) -> Estimate:
         error=found.mean,
         se=float(se),
         interval=(float(interval[0]), float(interval[1])),
-        bounds=None if weighing else _bounds(sides, interval),
+        bounds=_bounds(sides, interval) if is_blind else None,
         sides=sides,
         unexplained=float(max(below, above)),
         lag=lag,

@@ -12,14 +12,19 @@ from bayes_fl.model import AnyNetwork, KnownModel, as_stack, join_layers
 from bayes_fl.posterior._density import PosteriorTarget
 from bayes_fl.posterior._options import BOTH
 from bayes_fl.posterior._weighing import AlwaysWeighed, Weighing, weigh
-from bayes_fl.tap import Mixture, cautions, faults, infer_states, score_error
+from bayes_fl.tap import MOST_DEPARTURE, Mixture, cautions, error_budget, faults, infer_states, score_error
 from bayes_fl.teacher import Instance
 from bayes_fl.theory import Theory
 from bayes_fl.utils import progress_bar
 
+# Up to this d the chains cross between states, and then do better than weights that are even slightly off.
+_CROSSING_D = 50
+_SLIGHT_DEPARTURE = 0.02
+
 _TAP = "tap start: the teacher proposed the states, and the data weighed them"
-_FAILED_TAP = "tap start: conditional on the states of a TAP run that failed its own verdict"
+_FAILED_TAP = "tap start: conditional on the states of a TAP run whose weights cannot be trusted"
 WITH_TAP = "two sides: chains from the teacher and from TAP's states, which the teacher proposed and the data weighed"
+WITH_STATES = "two sides: chains from the teacher and from TAP's states, which the teacher proposed"
 WITH_BLIND = "two sides: chains from the teacher, and chains that never saw it"
 
 
@@ -28,6 +33,11 @@ class Start(NamedTuple):
     label: str  # goes with a result wherever it is shown
     weighing: Weighing | None = None
     gradients: int = 0  # that it took to find the rows
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether the second side of the chains never saw the teacher."""
+        return self.label == WITH_BLIND
 
     def positions(self, target: PosteriorTarget, dtype: str) -> Any:
         """The same in the target's coordinates, as the driver takes a start."""
@@ -69,23 +79,33 @@ def _planted_label(name: str, theory: Theory | None) -> str:
     }[name]
 
 
-def search_states(
-    model: KnownModel, instance: Instance, rng: np.random.Generator, progress: bool
-) -> tuple[Mixture, Weighing | None]:
-    """TAP's states, and their weights unless it fails its own verdict."""
+class Search(NamedTuple):
+    """What TAP found for the sampler."""
+
+    mixture: Mixture
+    has_states: bool  # whether its states lie near the posterior's, so that chains may start in them
+    weighing: Weighing | None  # None unless their weights can be trusted too
+
+
+def search_states(model: KnownModel, instance: Instance, rng: np.random.Generator, progress: bool) -> Search:
+    """Run TAP, and return as much of its result as its verdict allows."""
     teacher, X, y = instance
     n, d = X.shape
     # BLAS's idle threads spin, and would take the cores from the compiled code.
     with threadpool_limits(1, "blas"), progress_bar("tap", progress) as report:
         mixture = infer_states(model, X, y, teacher.rows, rng, report)
+        most_departure = _SLIGHT_DEPARTURE if d <= _CROSSING_D else MOST_DEPARTURE
+        if max(error_budget(mixture, teacher, n).departures) > most_departure:
+            return Search(mixture, has_states=True, weighing=None)
         if any(faults(mixture, d, score_error(mixture, teacher, n)[0])):
-            return mixture, None
-        return mixture, weigh(mixture, teacher, n, [caution.sentence for caution in cautions(mixture, d, n)])
+            return Search(mixture, has_states=False, weighing=None)
+        weighing = weigh(mixture, teacher, n, [caution.sentence for caution in cautions(mixture, d)])
+        return Search(mixture, has_states=True, weighing=weighing)
 
 
 def tap_start(model: KnownModel, instance: Instance, rng: np.random.Generator, progress: bool) -> Start:
     """Each chain gets a state of its own from TAP's heaviest phase."""
-    mixture, weighing = search_states(model, instance, rng, progress)
+    mixture, _, weighing = search_states(model, instance, rng, progress)
     return Start(mixture.heaviest().draw_rows, _TAP if weighing else _FAILED_TAP, weighing)
 
 
@@ -99,7 +119,7 @@ def resumed_start(stored: Checkpoint, theory: Theory | None) -> Start:
     if name == BOTH and "start_gradients" in extras:
         return Start(rows, WITH_BLIND, gradients=int(extras["start_gradients"]))
     if name == BOTH:
-        return Start(rows, WITH_TAP, AlwaysWeighed(**extras))
+        return Start(rows, WITH_TAP, AlwaysWeighed(**extras)) if extras else Start(rows, WITH_STATES)
     if name == "tap":
         return Start(rows, _TAP, Weighing(**extras)) if extras else Start(rows, _FAILED_TAP)
     return Start(rows, _planted_label(name, theory))

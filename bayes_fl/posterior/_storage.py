@@ -20,6 +20,7 @@ from bayes_fl.model import (
     is_built_in,
     stacked,
 )
+from bayes_fl.posterior._measured import PER_CHAIN
 from bayes_fl.posterior._remarks import monte_carlo_interval
 from bayes_fl.teacher import InputLaw, inputs_of, with_inputs
 from bayes_fl.utils import InputError, __version__, netcdf_content, read_groups, require_version
@@ -28,10 +29,7 @@ FORMAT_VERSION = 1
 # `error` is one series for all chains. Copied to each of them, it would inflate ArviZ's ESS.
 _GROUPS = {
     **dict.fromkeys(("error", "unweighed_error"), "across_chains"),
-    **dict.fromkeys(
-        ("half_gibbs_error", "unweighed_half_gibbs_error", "overlap", "matched_overlap", "layer_overlap", "weights"),
-        "posterior",
-    ),
+    **dict.fromkeys(PER_CHAIN, "posterior"),
 }
 _SHORT_CHAINS = (
     "These are many short chains, which are not meant to mix. The R-hat, ESS and MCSE of ArviZ assume long ones, and "

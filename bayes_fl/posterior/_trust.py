@@ -1,7 +1,7 @@
 """The verdict on chains from two sides. It answers one question: can the interval be trusted?
 
 A wide interval that holds is a result, so a lack of precision makes the chains grow but is only a doubt. The limits
-here were set by the coverage that `scripts.compare_intervals` measures on its tuning teachers.
+here were set by the coverage that the measurement `intervals` finds, on teachers with seeds from 100.
 """
 
 from collections.abc import Iterator
@@ -28,8 +28,10 @@ from bayes_fl.verdict import Finding, Verdict
 
 _LARGE_D = 150  # below it one feature is a larger share of the error, and chains are longer in proportion
 _UNWEIGHED_GROWTH = 4  # the least, in first stages, if nothing weighs the states
-_HARD_GROWTH = 8  # the least before the blind side is given up
 _MOST_GROWTH = 16  # at which a run stops with a wider interval, unless the caller asked for more
+# Without weights the chains must cross between states themselves. On a small problem they do, and it costs little.
+_MOST_CHEAP_GROWTH = 64
+_CHEAP_WORK = 1e8  # growth times work, which is some tens of seconds on one core
 _GAP_PER_RTOL = 2.5  # the sides may reach this many times `rtol` from the error
 _FLOOR_SHARE = 0.45  # of the standard error that TAP's weights leave
 _STUCK = 0.25  # the share of the gap that a stage must close for the blind side to be on its way
@@ -43,17 +45,20 @@ class Trust(NamedTuple):
     options: Options
     weighing: Weighing | None
     d: float  # the inputs' effective dimension
+    is_blind: bool  # whether the second side never saw the teacher
+    work: float  # n times the number of weights, to which a gradient's time is proportional
 
     def assess(self, stage: Stage) -> Assessment:
-        found = estimate(stage, self.weighing)
+        found = estimate(stage, self.weighing, self.is_blind)
         is_apart = found.chains < self.options.chains
         failures = [*self._faults(stage, found), *self._unmet_requests(stage, found)]
         imprecision = list(self._imprecision(found))
         doubts = [*(_hard_phase(found) if is_apart else ()), *imprecision, *saturation(stage.later)]
 
-        is_blind_side_moving = is_apart and (stage.growth < _HARD_GROWTH or found.closing > _STUCK)
+        is_blind_side_moving = is_apart and (stage.growth < self._most_growth() / 2 or found.closing > _STUCK)
         has_settled = stage.growth >= self._least_growth() and not imprecision and not is_blind_side_moving
-        is_final = not failures and (has_settled or stage.growth >= _MOST_GROWTH * smallness(stage.dimension))
+        is_longest = stage.growth >= max(self._most_growth(), _MOST_GROWTH * smallness(stage.dimension))
+        is_final = not failures and (has_settled or is_longest)
         status = f"error {found.error:.4g} in [{found.interval[0]:.4g}, {found.interval[1]:.4g}]"
         return Assessment(Verdict(tuple(failures), tuple(doubts)), is_final, status)
 
@@ -62,7 +67,18 @@ class Trust(NamedTuple):
         return judge(stage.later, self.observables, self.options, stage.dimension)
 
     def _least_growth(self) -> float:
-        return max(_LARGE_D / max(self.d, 20), 1 if self.weighing else _UNWEIGHED_GROWTH)
+        by_dimension = _LARGE_D / max(self.d, 20)
+        if self.weighing:
+            return max(by_dimension, 1)
+        if self.is_blind:
+            return max(by_dimension, _UNWEIGHED_GROWTH)
+        # TAP's states came from the teacher's features, so the two sides can agree before either has settled.
+        return max(by_dimension, self._most_growth() / 2)
+
+    def _most_growth(self) -> float:
+        if self.weighing:
+            return _MOST_GROWTH
+        return float(np.clip(_CHEAP_WORK / self.work, _MOST_GROWTH, _MOST_CHEAP_GROWTH))
 
     def _faults(self, stage: Stage, found: Estimate) -> Iterator[Finding]:
         counted = {name: values[: found.chains] for name, values in stage.later.items()}

@@ -3,7 +3,7 @@
 from bayes_fl.utils import lazy_door
 
 if lazy_door(__name__):
-    from bayes_fl.tap._calibration import LEANING, MISSED
+    from bayes_fl.tap._calibration import LEANING, MISSED, MOST_DEPARTURE
     from bayes_fl.tap._corrections import amplification
     from bayes_fl.tap._infer import infer_states
     from bayes_fl.tap._mixture import Mixture

@@ -1,6 +1,6 @@
 """TAP's constants that no derivation gives. They were fitted to long chains, on teachers with seeds from 100.
 
-`scripts.calibrate_tap` fits the first two again on other teachers, and one factor for all the standard errors.
+The measurement `tap_constants` fits the first two again on other teachers, and one factor for all the standard errors.
 """
 
 MISSED = 0.5  # nats of weight that lie off a candidate's ray
@@ -14,3 +14,10 @@ LOG_ODDS = 1.0  # nats, for each candidate
 SHARED = 1.5  # nats, for all candidates together
 UNSEEN = 0.8  # for states that no start reached, relative to the variance between those that were found
 LEANING_ERROR = 0.5  # relative to that correction
+
+# The departures from TAP's assumptions, from about 110 teachers with seven activations and d from 24 to 80.
+TAILS = 0.2  # times the root of the residual's excess kurtosis
+SMOOTH_SHARE = 0.12  # of the nonlinear power in high degrees. It is about that of tanh(2z), which shows no bias.
+ROUGHNESS = 1.0  # times any further share, and the share of the error that is unlearned
+COLLECTIVE = 20.0  # times the square of the amplified share of the error that is in doubt
+MOST_DEPARTURE = 0.05  # beyond which TAP's misses were too large and too irregular for any interval

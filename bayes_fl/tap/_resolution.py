@@ -23,8 +23,8 @@ def unresolved_share(problem: Problem) -> float:
     theory = solve_theory(problem)
     # A row with the overlap q misses the share 1 - exp(-(1 - q) frequency^2) of a wave.
     missed = -np.expm1(-np.outer(1 - theory.overlaps, frequencies**2)) @ powers
-    as_error = problem.readouts**2 @ missed / theory.total_error
-    as_noise = powers.sum() / (problem.noise_var + theory.total_error)  # the labels have all of it
+    as_error = problem.readouts**2 @ missed / theory.error
+    as_noise = powers.sum() / (problem.noise_var + theory.error)  # the labels have all of it
     return float(max(as_error, as_noise))
 
 

@@ -10,6 +10,7 @@ from bayes_fl.model import Expansion, Network, expand, nonlinear_inner
 from bayes_fl.numerics import unit_rows
 from bayes_fl.tap._calibration import LEANING_ERROR, LOG_ODDS, SHARED, SMALL_D, UNSEEN, WITHIN_STATES
 from bayes_fl.tap._corrections import Corrections, corrections
+from bayes_fl.tap._departures import Departures, departures
 from bayes_fl.tap._mixture import Mixture, Phase
 from bayes_fl.teacher import FOUND_IN_DRAW
 
@@ -34,6 +35,7 @@ class ErrorBudget(NamedTuple):
     between_states: float  # the variance that comes from the weights of the states
     within_states: float
     corrections: Corrections = Corrections(0.0, 0.0)
+    departures: Departures = Departures()
 
 
 def error_budget(mixture: Mixture, teacher: Network, n: int) -> ErrorBudget:
@@ -58,8 +60,24 @@ def error_budget(mixture: Mixture, teacher: Network, n: int) -> ErrorBudget:
     of_each = [corrections(mixture, phase, target, gram[i, i]) for i, phase in enumerate(mixture.phases)]
     leaning, strays = (weights @ np.array(of_each)).tolist()
     between = float(doubt + within * (SMALL_D / teacher.rows.shape[1]) ** 2 + (LEANING_ERROR * leaning) ** 2)
-    corrected = Corrections(leaning, min(strays, _MOST_STRAY))
-    return ErrorBudget(error, float(errors.min()), float(errors.max()), np.diag(gram), between, within, corrected)
+    departed = _departures(mixture, teacher)
+    return ErrorBudget(
+        error=error,
+        lowest=float(errors.min()),
+        highest=float(errors.max()),
+        of_phases=np.diag(gram),
+        between_states=between + sum(size**2 for size in departed),
+        within_states=within,
+        corrections=Corrections(leaning, min(strays, _MOST_STRAY)),
+        departures=departed,
+    )
+
+
+def _departures(mixture: Mixture, teacher: Network) -> Departures:
+    """Return the mean over the phases of their departures from what TAP assumes."""
+    features = unit_rows(teacher.rows)
+    of_each = [departures(mixture, phase, expit(_features(mixture, phase, features)[0])) for phase in mixture.phases]
+    return Departures(*(mixture.weights @ np.array(of_each)).tolist())
 
 
 def interval_90(lowest: float, highest: float, relative_variance: float) -> tuple[float, float]:

@@ -9,7 +9,7 @@ from bayes_fl.tap._infer import infer_states
 from bayes_fl.tap._requirements import is_linear, require_tap
 from bayes_fl.tap._result import Tap
 from bayes_fl.tap._score import error_budget, score_error, score_features
-from bayes_fl.tap._verdict import cautions, faults
+from bayes_fl.tap._verdict import cautions, departure_faults, faults
 from bayes_fl.teacher import Problem, stream
 from bayes_fl.utils import flag, progress_bar
 from bayes_fl.verdict import Verdict
@@ -36,7 +36,8 @@ def solve_tap(problem: Problem, *, progress: bool = False) -> Tap:
         error, interval = score_error(mixture, teacher, problem.n)
         features = score_features(mixture, teacher)
     probabilities = expit(features.log_odds)
-    verdict = Verdict(tuple(faults(mixture, problem.d, error)), tuple(cautions(mixture, problem.d, problem.n)))
+    failures = *faults(mixture, problem.d, error), *departure_faults(mixture, teacher, problem.n)
+    verdict = Verdict(failures, tuple(cautions(mixture, problem.d)))
     return Tap(
         error=error,
         error_interval=interval,

@@ -1,4 +1,4 @@
-"""When the approximation cannot be trusted, and when it was never checked.
+"""When the approximation cannot be trusted, and what a user should know where it can.
 
 TAP is an expansion in 1/d. Against chains on four teachers a size, its worst error was 25% at d = 10, 16% at d = 16,
 9% at d = 24 and 2.4% at d = 34, which sets the least d.
@@ -8,15 +8,21 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from bayes_fl.model import Network
+from bayes_fl.tap._calibration import MOST_DEPARTURE
 from bayes_fl.tap._mixture import Mixture
 from bayes_fl.tap._requirements import is_linear, require_tap
-from bayes_fl.tap._score import held_by_chance
+from bayes_fl.tap._score import error_budget, held_by_chance
 from bayes_fl.teacher import Problem
 from bayes_fl.utils import InputError
 from bayes_fl.verdict import Finding
 
-SMALLEST_D, CALIBRATED_D = 20, 40
-_FEWEST_SAMPLES = 15  # for each input dimension
+SMALLEST_D = 20
+_DEPARTURES = {
+    "tails": "the unlearned features have tails too heavy to pass for Gaussian noise",
+    "roughness": "the activation is too steep for TAP to weigh the features near their threshold",
+    "collective": "too many features are in doubt together for TAP to weigh them",
+}
 
 
 def tap_applies(problem: Problem) -> bool:
@@ -47,25 +53,16 @@ def faults(mixture: Mixture, d: int, error: float) -> Iterator[Finding]:
         )
 
 
-def cautions(mixture: Mixture, d: int, n: int) -> Iterator[Finding]:
+def departure_faults(mixture: Mixture, teacher: Network, n: int) -> Iterator[Finding]:
+    """Yield a failure for each departure that is so large that the states' weights cannot be trusted."""
+    for name, size in error_budget(mixture, teacher, n).departures._asdict().items():
+        if size > MOST_DEPARTURE:
+            yield Finding(f"tap_{name}", _DEPARTURES[name])
+
+
+def cautions(mixture: Mixture, d: int) -> Iterator[Finding]:
     if is_linear(mixture.model.activation):
         return
-    if SMALLEST_D <= d < CALIBRATED_D:
-        yield Finding("tap_uncalibrated", f"d is small: the interval was calibrated at d of {CALIBRATED_D} and more")
-    if n < _FEWEST_SAMPLES * d:
-        yield Finding(
-            "tap_uncalibrated", f"n is small: the interval was calibrated at n of {_FEWEST_SAMPLES} d and more"
-        )
-    if np.sum(mixture.model.activation.hermite[2::2] ** 2) > 1e-10 * np.sum(mixture.model.activation.hermite[1:] ** 2):
-        yield Finding(
-            "tap_uncalibrated",
-            "the activation has an even part: the interval was calibrated on odd ones, and may be too narrow",
-        )
-    if mixture.model.activation.is_steep:
-        yield Finding(
-            "tap_uncalibrated",
-            "the activation is steep or has a kink: the interval was calibrated on smooth ones, and may be too narrow",
-        )
     free = mixture.model.readouts.size - mixture.weights @ [phase.candidates.held.sum() for phase in mixture.phases]
     if (by_chance := free * held_by_chance(d, free)) > 1:
         yield Finding(

@@ -48,6 +48,9 @@ CHECKS = {
     "tap_small_d": Check("TAP is an expansion in 1/d, and d is small.", _SAMPLE),
     "tap_unsettled": Check("TAP did not reach a maximum of its free energy.", _SAMPLE),
     "tap_identity": Check("TAP's error is far from what its states expect.", _SAMPLE),
+    "tap_tails": Check("The unlearned features are far from the Gaussian noise that TAP takes them for.", _SAMPLE),
+    "tap_roughness": Check("The activation is too steep for TAP to weigh its weak features.", _SAMPLE),
+    "tap_collective": Check("Too many features are in doubt together for TAP to weigh them.", _SAMPLE),
     "tap_uncalibrated": Check("TAP's interval was not calibrated for this problem.", _SAMPLE),
     "tap_chance": Check("Some features are counted only by chance.", "Raise d, or lower k."),
     "tap_phases": Check("The data leave two phases possible.", "Quote the interval, and not the error alone."),
@@ -64,7 +67,7 @@ CHECKS = {
     "stopped_early": Check("The parameters mix too slowly to converge within the budget.", _LONGER),
     "site_rhat": Check("The chains disagree on an array of unknowns.", "Quote only what its symmetries leave alone."),
     "rounding": Check("What varies in some columns is close to their rounding.", "Centre them, or give more digits."),
-    "wild_cell": Check("A value lies far from all others in its column.", "If it marks a gap, remove or fill its row."),
+    "wild_cell": Check("A value lies far from all others in its column.", "If it marks a gap, empty that cell."),
     "loo_terms": Check("The model weighs rows in a way that `elpd_loo` ignores.", "Compare models on held-out rows."),
     "incomplete": Check("A part of the result could not be computed or stored.", "Compute it from `draws`."),
 }

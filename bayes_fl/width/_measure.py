@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_fl.mcmc import ChainOptions, Walker, initial_tuning, length_for
+from bayes_fl.mcmc import ChainOptions, Walker, initial_tuning, length_for, precision_for
 from bayes_fl.numerics import ThreadMap, jax_threads
 from bayes_fl.posterior import make_target, sampling_memory, start_rows, stretch_for
 from bayes_fl.teacher import FOUND_IN_DRAW, Problem, stream
@@ -36,11 +36,14 @@ def measure_width(problem: Problem, *, progress: bool = False, **options: Any) -
         budget: Gradients over all chains; by default 60,000 to 300,000, by size, and more for a longer dwell.
         dwell: Draws in each window (16). More makes the lag smaller; dense readouts need about 64.
         sampler: `mclmc` (default) or `hmc`.
-        dtype: `float32` (default) or `float64`.
+        dtype: `float32` or `float64`. By default the second is used below a noise variance of 1e-4.
     """
     began = time.monotonic()
-    chosen = WidthOptions(**known_keys("width option", options, [field.name for field in fields(WidthOptions)]))
+    options = known_keys("width option", options, [field.name for field in fields(WidthOptions)])
+    chosen = WidthOptions(**options)
     require_features(problem)
+    if "dtype" not in options:
+        chosen = replace(chosen, dtype=precision_for(problem.noise_var, problem.model.power))
     require_memory("Measuring this width", sampling_memory(problem.d, problem.k, problem.n, asdict(chosen)))
     with jax_threads(_CHAINS, chosen.dtype) as each, progress_bar("width", progress) as report:
         run = _Measurement(problem, chosen, each, report)

@@ -115,7 +115,7 @@ def sample(
         str | None, number("Most gradients, over all chains. Default 20,000 to 400,000, by size.")
     ] = None,
     step_size: Annotated[str | None, number("Fix the step size instead of tuning it.")] = None,
-    dtype: Annotated[str, typer.Option(help="float32 or float64.")] = "float32",
+    dtype: Annotated[str | None, typer.Option(help="float32 or float64. Default: by the noise.")] = None,
     swaps: Annotated[
         bool | None, typer.Option(help="Exact moves that swap rows. Default: from both, tap or random.")
     ] = None,
@@ -153,12 +153,12 @@ def width(
     budget: Annotated[str | None, number("Most gradients, over all chains. Default 60,000 to 300,000.")] = None,
     dwell: Annotated[str | None, number("Draws in each window. Default 16; dense readouts need about 64.")] = None,
     sampler: Annotated[str, typer.Option(help="mclmc or hmc.")] = "mclmc",
-    dtype: Annotated[str, typer.Option(help="float32 or float64.")] = "float32",
+    dtype: Annotated[str | None, typer.Option(help="float32 or float64. Default: by the noise.")] = None,
     as_json: Json = False,
 ) -> None:
     """Measure k_c from free energies, with no use of the theory."""
-    options = parsed(tolerance=tolerance, budget=budget, dwell=dwell)
-    found = bayes_fl.measure_width(problem, progress=True, sampler=sampler, dtype=dtype, **options)
+    options = parsed(tolerance=tolerance, budget=budget, dwell=dwell) | ({"dtype": dtype} if dtype else {})
+    found = bayes_fl.measure_width(problem, progress=True, sampler=sampler, **options)
     emit_result(as_json, found, describe_width(found, theory_or_none(problem)))
 
 

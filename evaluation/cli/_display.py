@@ -67,6 +67,7 @@ def describe_theory(theory: Theory, target_error: float | None = None) -> str:
         lines["next feature"] = f"at n = {learned:,.0f}; stable from {stable:,.0f}"
     lines["crossover n*"] = f"{theory.n_star:,.0f}"
     lines["exponents"] = ("" if early is None else f"{early:.3f} below n*, ") + f"{late:.0f} above n*"
+    lines["one instance"] = f"differs from the error by a relative standard deviation of {theory.relative_sd:.2g}"
     lines["accuracy"] = theory.accuracy
     return "\n".join([_aligned(lines), *(f"Warning: {warning}." for warning in theory.warnings)])
 

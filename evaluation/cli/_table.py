@@ -6,12 +6,14 @@ from typing import Annotated
 import typer
 
 from bayes_fl.utils import choice, plain, require_writable, write_atomically
-from evaluation.cli._output import Json, emit
+from evaluation.cli._output import Json, emit, format_of
 
 
 def table(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")],
-    form: Annotated[str, typer.Option("--format", help="markdown, latex (with booktabs) or csv.")] = "markdown",
+    form: Annotated[
+        str | None, typer.Option("--format", help="markdown, latex (with booktabs) or csv. Default: by --out's suffix.")
+    ] = None,
     columns: Annotated[
         list[str] | None,
         typer.Option(
@@ -28,7 +30,7 @@ def table(
     from evaluation.report import FORMATS, means, render
     from evaluation.store import open_results
 
-    form = choice("format", form, FORMATS)
+    form = choice("format", form or format_of(out, FORMATS), FORMATS)
     summary = means(open_results(folder)[0], columns or (), compare)
     text = render(summary, form)
     if out:

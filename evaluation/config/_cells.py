@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_fl.model import weight_count
-from bayes_fl.posterior import BOTH, as_network, resolve_options
+from bayes_fl.posterior import sampling_memory
 from bayes_fl.teacher import AnyProblem
 from bayes_fl.utils import InputError, current_code, digest, modules_named, plain
 from evaluation.config._config import MAX_CELLS, Config, seed_list
@@ -20,6 +20,7 @@ from evaluation.config._sizes import make_problem, overridden
 from evaluation.methods import lookup, method_name, spell_settings
 from evaluation.registry import Cost, Settings, family_of, registry
 
+_TEACHER_BYTES = 24.0  # for each of a deep teacher's weights, while they are drawn
 _WORKER_BYTES = 7e8  # Python with its libraries loaded
 
 
@@ -34,6 +35,7 @@ class Cell:
     # Hashes of all the user's code that the result depends on. A record with others is out of date.
     sources: dict[str, str] = field(default_factory=dict)
     for_optimum: bool = False  # it has no row, and serves only to give ratios
+    revision: int = 1  # of its method. A record of an earlier one is outdated.
 
     @cached_property
     def key(self) -> str:
@@ -43,8 +45,12 @@ class Cell:
     def cost(self) -> Cost:
         d, k, n = (self.problem[size] for size in "dkn")
         seconds, memory = lookup(self.method).cost(d, k, n, self.settings)
-        if (inner := self.problem.get("inner")) and self.settings.get("start"):  # a sampler has all of its layers
-            seconds *= weight_count(d, inner, k) / (d * k)
+        if inner := self.problem.get("inner"):
+            weights = weight_count(d, inner, k)
+            memory += _TEACHER_BYTES * weights
+            if self.settings.get("start"):  # a sampler has all of the teacher's layers
+                seconds *= weights / (d * k)
+                memory = max(memory, sampling_memory(d, k, n, self.settings, inner))
         return Cost(seconds, _WORKER_BYTES + memory)
 
 
@@ -80,7 +86,7 @@ class _Method(NamedTuple):
     seeds: list[int]
 
 
-def expand(config: Config, default_start: str = BOTH) -> list[Entry]:
+def expand(config: Config) -> list[Entry]:
     named = [config.problem, config.methods]
     if "__main__" in modules_named(named) and not current_code(["__main__"]):
         raise InputError(
@@ -113,7 +119,7 @@ def expand(config: Config, default_start: str = BOTH) -> list[Entry]:
         for name, label, grid, _, seeds in applied:
             for settings in _grid(grid):
                 varied = [key for key in grid if label is None or len(_values(key, grid[key])) > 1]
-                entry = make_entry(problem, name, settings, label, varied, default_start)
+                entry = make_entry(problem, name, settings, label, varied)
                 if labelled.setdefault(entry.label, entry.cell.key) != entry.cell.key:
                     raise InputError(f"Two different methods have the label {entry.label!r}.")
                 for seed in seeds:
@@ -128,12 +134,9 @@ def make_entry(
     settings: dict[str, Any],
     label: str | None = None,
     shown: list[str] | None = None,
-    default_start: str = BOTH,
 ) -> Entry:
-    """The label is followed by the `shown` settings, by default all. A folder keeps its `default_start`."""
+    """The label is followed by the `shown` settings, by default all."""
     resolved = lookup(method).resolve(settings, problem)
-    if default_start != BOTH and resolved.get("start") in (BOTH, "tap") and settings.get("start") is None:
-        resolved["start"] = resolve_options(as_network(problem), {}, begun=default_start).start
     width = settings.get("width")
     rule = width.strip().lower().replace("-", "_") if isinstance(width, str) else ""
 
@@ -142,7 +145,14 @@ def make_entry(
         return " ".join([label or method.rpartition(":")[2], *parts])
 
     keys = sorted(settings if shown is None else shown)
-    cell = Cell(problem.settings(), method, resolved, lookup(method).code(), sources_of(problem, method, resolved))
+    cell = Cell(
+        problem=problem.settings(),
+        method=method,
+        settings=resolved,
+        code=lookup(method).code(),
+        sources=sources_of(problem, method, resolved),
+        revision=lookup(method).revision,
+    )
     return Entry(cell, name(keys), name([key for key in keys if key != "width"]), rule)
 
 

@@ -35,7 +35,7 @@ class Config(BaseModel):
     description: str = ""
     seeds: list[int] = [0]
     figures: list[str] = ["error", "ratio", "overlaps", "effective-width", "error-split"]
-    optimum: str | None = None  # `auto`, except in a folder that release 0.1 began
+    optimum: str = "auto"
     problem: dict[str, Any]
     methods: list[dict[str, Any]] = Field(min_length=1)
 
@@ -44,10 +44,10 @@ class Config(BaseModel):
     def _seeds(cls, given: object) -> list[int]:
         return seed_list(given)
 
-    @field_validator("optimum")
+    @field_validator("optimum", mode="before")
     @classmethod
-    def _optimum(cls, given: str | None) -> str | None:
-        return None if given is None else choice("optimum", given, OPTIMA)
+    def _optimum(cls, given: str | None) -> str:
+        return choice("optimum", given or "auto", OPTIMA)
 
     @field_validator("figures")
     @classmethod
@@ -60,7 +60,7 @@ def presets() -> dict[str, str]:
     return {name: file.read_text("utf-8") for name, file in sorted(registry().presets.items())}
 
 
-def names_preset(source: Source) -> bool:
+def _names_preset(source: Source) -> bool:
     """A name without a suffix or a folder is a preset's, unless there is a file of that name."""
     return not (isinstance(source, Mapping) or (path := Path(source)).suffix or len(path.parts) > 1 or path.is_file())
 
@@ -69,7 +69,7 @@ def load_config(source: Source, scale: str | None = None) -> Config:
     if isinstance(source, Mapping):
         return build_config(source, scale)
     path = Path(source)
-    if names_preset(source):
+    if _names_preset(source):
         return build_config(parse_toml(presets()[choice("preset", source, presets())]), scale)
     if (path / "run.json").exists():
         raise InputError(f"{path} is a run's folder. To resume it, give its preset or config again, with --out {path}.")

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from bayes_fl.utils import InputError
+from bayes_fl.utils import InputError, require_writable
 from evaluation.merge._manifests import Manifest, joined_manifest
 from evaluation.merge._records import Copy, conflict, ranked
 from evaluation.store import Store
@@ -30,6 +30,7 @@ def merge_folders(
         )
     try:
         out.resolve().parent.mkdir(parents=True, exist_ok=True)
+        require_writable(out.resolve().with_name(".merge"))  # on Windows, tempfile retries a denied folder for hours
         scratch = tempfile.TemporaryDirectory(prefix=f".{out.name}.", dir=out.resolve().parent)
     except OSError as error:
         raise InputError(f"Cannot write to the folder {str(out)!r}: {error.strerror}.") from error
@@ -91,6 +92,8 @@ def _write(merged: Store, manifest: Manifest, copies: dict[str, list[Copy]], sto
         if (posterior := kept.store.posterior_path(key)).is_file():
             copy(posterior, merged.posterior_path(key))
     finished = {key for key, (kept, *_) in copies.items() if kept.record["status"] == "ok"}
+    for path in (path for store in stores for path in store.folder.glob("outdated/*")):
+        copy(path, merged.folder / "outdated" / path.name)
     checkpoints = [path for store in stores for path in store.folder.glob("checkpoints/*.npz")]
     for path in sorted(checkpoints, key=lambda path: path.stat().st_size):  # the longest chain comes last, and stays
         if path.stem not in finished:

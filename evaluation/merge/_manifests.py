@@ -1,35 +1,30 @@
 """One manifest from those of several runs: all their rows, a config that gives those rows, and the theory for them."""
 
-import warnings
 from typing import Any
 
 from bayes_fl.utils import InputError, digest
-from evaluation.config import FIRST_RELEASE, overridden
-from evaluation.store import FINGERPRINTS, MAX_PANELS, optimum_rule, theory_column, theory_over
+from evaluation.config import overridden
+from evaluation.store import FINGERPRINTS, MAX_PANELS, theory_over
 
 Manifest = dict[str, Any]
 
 
 def joined_manifest(manifests: dict[str, Manifest], optimum: str | None) -> Manifest:
     """`manifests` is by the name of each one's folder."""
-    rules = {name: optimum_rule(manifest) for name, manifest in manifests.items()}
+    rules = {name: manifest["config"]["optimum"] for name, manifest in manifests.items()}
     if optimum is None and len(set(rules.values())) > 1:
-        each = ", ".join(
-            f"{name} has {'the rule of release ' * (rule == FIRST_RELEASE)}{rule}" for name, rule in rules.items()
-        )
+        each = ", ".join(f"{name} has {rule}" for name, rule in rules.items())
         raise InputError(f"The runs divide by different optima: {each}. Choose one with --optimum.")
     _require_one_meaning_of_each_label(manifests)
     first, every = next(iter(manifests.values())), list(manifests.values())
     rows = list({(row["label"], row["key"]): row for one in every for row in one["rows"]}.values())
     families = {family: rank for rank, family in enumerate(dict.fromkeys(row["family"] for row in rows))}
     shown = {row["key"] for row in rows}
-    rule = optimum or optimum_rule(first)
-    joined = {name: first[name] for name in ("default_optimum", "default_start") if name in first} | {
-        "config": _config([one["config"] for one in every]) | {"optimum": None if rule == FIRST_RELEASE else rule},
+    rule = optimum or first["config"]["optimum"]
+    joined = {
+        "config": _config([one["config"] for one in every]) | {"optimum": rule},
         "rows": sorted(rows, key=lambda row: (families[row["family"]], row["problem"]["n"])),
-        "optima": list(
-            {row["key"]: row for one in every for row in one.get("optima", ()) if row["key"] not in shown}.values()
-        ),
+        "optima": list({row["key"]: row for one in every for row in one["optima"] if row["key"] not in shown}.values()),
         "merged_from": list(manifests),
     }
     return joined | {"theory": _theories(joined, every)}
@@ -46,7 +41,7 @@ def _require_one_meaning_of_each_label(manifests: dict[str, Manifest]) -> None:
                 raise InputError(
                     f"The label {row['label']!r} is {other['method']} with {other['settings']} in {other_name}, but "
                     f"{row['method']} with {row['settings']} in {name}. Change the label in one config and run it "
-                    "again, which computes nothing."
+                    "again, which keeps its cells."
                 )
             # Release 0.1 recorded no sources.
             edited = "sources" in row and "sources" in other and row["sources"] != other["sources"]
@@ -96,11 +91,5 @@ def _theories(joined: Manifest, manifests: list[Manifest]) -> dict[str, Any]:
     for rank, (family, by_n) in enumerate(problems.items()):
         if stored := [theory for one in manifests if (theory := one["theory"].get(family))]:
             sizes, drawn = sorted(by_n), rank < MAX_PANELS
-            theories[family] = theory_over(by_n[sizes[0]], sizes, drawn, stored, theory_column(joined))
-            if theories[family] is None:
-                warnings.warn(
-                    "The theory for your own activation or inputs is left out, since a folder of release 0.1 lacks "
-                    "part of it. Run that folder's config again, which computes no cell, and merge anew.",
-                    stacklevel=4,
-                )
+            theories[family] = theory_over(by_n[sizes[0]], sizes, drawn, stored)
     return theories

@@ -3,7 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from evaluation.store import Store
+from evaluation.store import Store, revision_of
 
 _ROUNDING = 1e-3  # how far one float32 computation may differ between processors, relatively
 
@@ -12,13 +12,18 @@ class Copy(NamedTuple):
     store: Store
     record: dict[str, Any]
 
+    @property
+    def revision(self) -> int:
+        return revision_of(self.record["cell"])
+
 
 def ranked(key: str, copies: list[Copy], sources: dict[str, str] | None) -> list[Copy]:
-    """The best first: one from the code that the config names, one that succeeded, one whose posterior is whole."""
+    """The best first: from the config's code, successful, of the latest revision, and with a whole posterior."""
 
-    def faults(copy: Copy) -> tuple[bool, ...]:
+    def faults(copy: Copy) -> tuple[int, ...]:
         is_stale = copy.store.record(key, sources) is None
-        return is_stale, copy.record["status"] != "ok", not copy.store.is_whole(key, copy.record)
+        has_failed = copy.record["status"] != "ok"
+        return is_stale, has_failed, -copy.revision, not copy.store.is_whole(key, copy.record)
 
     return sorted(copies, key=faults)
 
@@ -26,6 +31,8 @@ def ranked(key: str, copies: list[Copy], sources: dict[str, str] | None) -> list
 def conflict(key: str, kept: Copy, other: Copy, sources: dict[str, str] | None) -> str:
     """How two finished records of one cell disagree; empty if they do not."""
     if any(copy.record["status"] != "ok" or copy.store.record(key, sources) is None for copy in (kept, other)):
+        return ""
+    if kept.revision != other.revision:
         return ""
     first, second = kept.record["result"], other.record["result"]
     if first.get("error") is None or second.get("error") is None:

@@ -20,6 +20,7 @@ class Analysis(Method):
     dtype: str | None = "float64"
     on_device: bool = False
     predicts: bool = False
+    revision: int = 1
 
     @property
     def _class(self) -> Any:

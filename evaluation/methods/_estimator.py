@@ -26,8 +26,6 @@ from evaluation.registry import Cost, Method, Settings, family_of, registry
 _TELL = inspect.Parameter("tell", inspect.Parameter.KEYWORD_ONLY, default=None)
 _TUNE = inspect.Parameter("tune", inspect.Parameter.KEYWORD_ONLY, default=False)
 _ONLINE = inspect.Parameter("online", inspect.Parameter.KEYWORD_ONLY, default=False)
-# Among a cell's settings, and so in its key, if a correction has changed what those settings compute.
-_REVISION = "bayes_fl_revision"
 
 
 @dataclass
@@ -43,6 +41,8 @@ class Estimator(Method):
         own_activation: Where the teacher has a link, it keeps its activation.
         white_inputs: It refuses a problem whose inputs are not N(0, I).
         plain_teacher: It refuses a problem with inner layers, or with noise that is not Gaussian.
+        tuned_unless: If there are any, it is tuned by default, unless one of these settings is given.
+        revision: Raise it when the same settings come to give another result. Stored cells are then computed anew.
         dtype: That in which it computes, if it is known, for the cell's record.
         on_device: Whether it runs on JAX's device, and not always on the CPU.
     """
@@ -58,6 +58,8 @@ class Estimator(Method):
     own_activation: bool = False
     white_inputs: bool = False
     plain_teacher: bool = False
+    tuned_unless: tuple[str, ...] = ()
+    revision: int = 1
     predicts = True
     learns = True
 
@@ -90,8 +92,8 @@ class Estimator(Method):
 
     def _split(self, settings: Settings) -> tuple[Any, Settings]:
         """The space that `tune` gives, true for the class's own, and the other settings. A class's own `tune` stays."""
-        ours = (_REVISION, "online") if self._takes_online else (_REVISION,)
-        settings = {name: value for name, value in settings.items() if name not in ours}
+        if self._takes_online:
+            settings = {name: value for name, value in settings.items() if name != "online"}
         if "tune" in self._parameters:
             return False, settings
         space, _ = tuning.split_extend(settings.get("tune", False))
@@ -102,11 +104,18 @@ class Estimator(Method):
         return space is True and tuning.is_extensible(self._class) if extend is None else extend
 
     def resolve(self, given: Settings, problem: Any) -> Settings:
-        resolved = (
-            self._resolve_online(given, problem) if self.is_online(given) else self._resolve_with_tuning(given, problem)
-        )
-        revision = self._revision(resolved, problem)
-        return resolved if revision == 1 else resolved | {_REVISION: revision}
+        if self.is_online(given):
+            return self._resolve_online(given, problem)
+        if not self._tunes_unasked(given, problem):
+            return self._resolve_with_tuning(given, problem)
+        resolved = self._resolve_with_tuning({"tune": True} | given, problem)
+        # Where tuning is the default, settings without it must say so, lest they ask for it when given again.
+        return {"tune": False} | resolved
+
+    def _tunes_unasked(self, given: Settings, problem: Any) -> bool:
+        """Return whether these settings are tuned if they leave out `tune`."""
+        is_chosen = any(given.get(name) is not None for name in self.tuned_unless)
+        return bool(self.tuned_unless) and not is_chosen and problem.n >= tuning.FEWEST_SAMPLES
 
     def _resolve_online(self, given: Settings, problem: Any) -> Settings:
         space, fixed = self._split(given)
@@ -131,22 +140,14 @@ class Estimator(Method):
         first = resolve(fixed | {name: values[0] for name, values in space.items()})
         return {name: first[name] for name in fixed} | {"tune": space | choice_made}
 
-    def _revision(self, settings: Settings, problem: Any) -> int:
-        """The latest revision among the estimators that the cell fits. Most classes have only the first."""
-        if not hasattr(self._class, "_result_revision"):
-            return 1
-        space, fixed = self._split(settings)
-        space = space if isinstance(space, dict) else {}
-        first = fixed | {name: values[0] for name, values in space.items()}
-        others = [first | {name: value} for name, values in space.items() for value in values[1:]]
-        return max(self.build(one, problem)._result_revision() for one in [first, *others])
-
     def _resolve(self, given: Settings, problem: Any, online: bool = False) -> Settings:
         # The settings of a class that is given by its path go to it as they were typed.
         spelled = given if self.name == self.path else canonical(given)
         return resolve_settings(self.name, spelled, problem, partial(self._check, online=online))
 
     def _check(self, settings: Settings, problem: Any, online: bool) -> None:
+        from baselines.base import MIN_SAMPLES
+
         known = family_of(vars(problem)).known(problem)
         for name, refusal in self.needs.items():
             if name not in known and name not in settings:
@@ -158,6 +159,8 @@ class Estimator(Method):
         estimator = self.build(settings, problem)
         if _needs_classes(estimator) and not get_likelihood(known.get("likelihood", "gaussian")).has_classes:
             raise InputError("it is a classifier, and needs a problem with the likelihood sign or logistic.")
+        if self._is_baseline and not online and problem.n < MIN_SAMPLES:
+            raise InputError(f"it needs at least {MIN_SAMPLES} samples, and n is {problem.n}.")
         if online:
             check_online(estimator, settings, problem)
         elif not (hasattr(estimator, "fit") and hasattr(estimator, "predict")):

@@ -22,6 +22,7 @@ class Sampler(Method):
     dtype: str | None = "float32"
     path = "bayes_fl:sample"
     predicts, on_device = True, True
+    revision = 2
 
     def parameters(self) -> Mapping[str, inspect.Parameter]:
         return {name: value for name, value in inspect.signature(Options).parameters.items() if name != "sampler"}
@@ -30,7 +31,8 @@ class Sampler(Method):
         network, student = as_network(problem), {name: given[name] for name in STUDENT if name in given}
         given = given | resolve_settings(self.name, student, network, lambda settings, problem: None)
         resolved = plain(vars(resolve_options(network, given | {"sampler": self.name})))
-        return {name: resolved[name] for name in ("start", *given)}
+        chosen = ["start"] if resolved["dtype"] == self.dtype else ["start", "dtype"]
+        return {name: resolved[name] for name in (*chosen, *given)}
 
     def cost(self, d: int, k: int, n: int, settings: Settings) -> Cost:
         gradients = min(self.usual_gradients, settings.get("budget") or self.usual_gradients)

@@ -25,6 +25,7 @@ class Method(Protocol):
     learns: bool = False  # whether it sees nothing of the teacher but X and y, so that the benchmark takes it
     dtype: str | None  # None if unknown, as is then the device
     on_device: bool  # whether it runs on JAX's device, and not always on the CPU
+    revision: int = 1  # raised whenever the same settings come to give another result
 
     def parameters(self) -> Mapping[str, inspect.Parameter]:
         """Its settings."""
@@ -78,9 +79,12 @@ class ProblemFamily:
     def theory(self, problem: Any) -> Theory | None:
         return None
 
-    def optimum_method(self, problem: Any, sampling: bool) -> str | None:
-        """The method to run for the optimum `auto`. It may be a sampler only with `sampling`, since that is slow."""
-        return None
+    def optimum_methods(self, problem: Any) -> list[str]:
+        """Return the methods that can measure an instance's optimum, the quickest first.
+
+        For the optimum `auto`, each runs only where those before it have not converged.
+        """
+        return []
 
     def score_estimator(self, estimator: Any, teacher: Any, problem: Any) -> dict[str, Any]:
         """Columns beyond those of `evaluation.score`."""

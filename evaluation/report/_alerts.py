@@ -39,7 +39,8 @@ def _failed(rows: list[Row], varying: list[str]) -> Iterator[Alert]:
 
 
 def _unconverged(rows: list[Row], varying: list[str]) -> Iterator[Alert]:
-    for label, own in by_label([row for row in rows if row["converged"] is False]).items():
+    unconverged = [row for row in rows if row["converged"] is False and not _was_replaced(row)]
+    for label, own in by_label(unconverged).items():
         sentences = [f"At {first_few(places(own, varying))}.", _effect_on_ratios(own)]
         if not all(row["for_optimum"] for row in own):
             sentences.append("Its own means there include these runs, so do not quote them. Figures cross them out.")
@@ -49,6 +50,11 @@ def _unconverged(rows: list[Row], varying: list[str]) -> Iterator[Alert]:
             advice += " The run added this sampler itself, so first list it in the config's `[[methods]]`."
         title = f"Not converged: {label}, in {_share(own, rows)}"
         yield Alert(FAILURE, title, " ".join(filter(None, sentences)), advice, "remarks")
+
+
+def _was_replaced(row: Row) -> bool:
+    """Return whether the run added this cell for the optimum, and then sampled the optimum in its place."""
+    return row["for_optimum"] and row["reference_kind"] == "sampled"
 
 
 def _sentences(text: str) -> list[str]:

@@ -45,7 +45,7 @@ def draw(results: Results) -> Drawing | None:
 
 def plot_errors(ax: Axes, family: Panel, results: Results) -> None:
     if family.theory:
-        ax.plot("n", results.theory_column, data=family.theory["curve"], color=ink(), label="Bayes-optimal (theory)")
+        ax.plot("n", "total_error", data=family.theory["curve"], color=ink(), label="Bayes-optimal (theory)")
     optimum = _unshown_optimum(family.rows)
     slot = slots(ax, pd.concat([optimum, family.rows]) if len(optimum) else family.rows, "error")
     for name, rows in family.rows.groupby("name", sort=False):

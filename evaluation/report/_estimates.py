@@ -36,10 +36,13 @@ def carried_se(rows: pd.DataFrame, column: str) -> float:
     values = rows[column].to_numpy(float)
     low, high = (rows[f"{_INTERVALS[column]}_{end}"].to_numpy(float) for end in ("low", "high"))
     relative = (high - low) / (high + low) / Z_90
-    variances = (values * relative) ** 2
-    if np.isnan(variances).all():
+    ses = values * relative
+    if np.isnan(ses).all():
         return np.nan
-    return float(np.sqrt(np.nansum(variances)) / np.isfinite(values).sum())
+    # The theory is one value for all seeds, so a mean over them does not shrink its error.
+    is_shared = (rows["reference_kind"] == "theory").to_numpy(bool)
+    variance = np.nansum(ses[is_shared]) ** 2 + np.nansum(ses[~is_shared] ** 2)
+    return float(np.sqrt(variance) / np.isfinite(values).sum())
 
 
 def optimum_of(rows: pd.DataFrame) -> Estimate:

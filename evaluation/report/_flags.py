@@ -10,7 +10,11 @@ from evaluation.store import FAILURE, WARNING
 
 PENDING = "pending"
 _PARTIAL = {"ratio": "optimum and ratio", "features_found": "features", "squared_overlap": "overlap"}
-_OF_THE_METHOD = {"tuning_edge": "tuned to the edge of the grid", "optima_disagree": "where the optima disagree"}
+_OF_THE_METHOD = {
+    "outdated": "outdated",
+    "tuning_edge": "tuned to the edge of the grid",
+    "optima_disagree": "where the optima disagree",
+}
 _OF_THE_RATIO = {
     "optimum_warning": "with a warning on the optimum",
     "no_optimum": "without its own optimum",

@@ -6,7 +6,6 @@ from typing import Any
 
 import pandas as pd
 
-from evaluation.config import FIRST_RELEASE
 from evaluation.report._alerts import alerts
 from evaluation.report._figure_files import Shown
 from evaluation.report._findings import findings
@@ -18,7 +17,7 @@ from evaluation.report._sheet import MAX_LINES
 from evaluation.report._summary import algorithm_sheets, optimum_sheets, ratio_table
 from evaluation.report._templates import template
 from evaluation.report._words import listed, quoted
-from evaluation.store import MAX_PANELS, optimum_rule, theory_column, to_frame
+from evaluation.store import MAX_PANELS, to_frame
 
 
 def page(folder: Path, manifest: dict[str, Any], rows: list[Row], figures: list[Shown], **texts: str | None) -> str:
@@ -30,7 +29,7 @@ def page(folder: Path, manifest: dict[str, Any], rows: list[Row], figures: list[
 
     def theory_error(family: str, n: int) -> float | None:
         theory = manifest["theory"][family]
-        return theory and theory["points"][str(n)][theory_column(manifest)]
+        return theory and theory["points"][str(n)]["total_error"]
 
     def described(chosen: list[Row]) -> list[Row]:
         return [row | {"cell": cells_of([row], varying)[0]} for row in chosen]
@@ -49,7 +48,6 @@ def page(folder: Path, manifest: dict[str, Any], rows: list[Row], figures: list[
         algorithms=algorithm_sheets(table, varying),
         optima=optimum_sheets(whole, varying, theory_error),
         conditions=_conditions(table),
-        has_first_rule=optimum_rule(manifest) == FIRST_RELEASE,
         all_numbers=ratio_table(table),
         is_cut=whole.groupby(["family", "n", "label"]).ngroups > MAX_LINES,
         most=MAX_LINES,

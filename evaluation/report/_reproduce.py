@@ -8,8 +8,7 @@ from typing import Any
 import tomlkit
 
 from bayes_fl.utils import digest
-from evaluation.config import FIRST_RELEASE
-from evaluation.store import FINGERPRINTS, Defaults, optimum_rule
+from evaluation.store import FINGERPRINTS, revision_of
 
 # A file that is found from the config's own folder, or what JSON made of an array, a range or a NumPy scalar.
 _NOT_AS_TYPED = re.compile(r"(?i)\s*(file\s*:|spectrum\s*:|range\(|\[|[-+]?\d|true$|false$)")
@@ -20,9 +19,6 @@ def config_text(manifest: dict[str, Any]) -> str | None:
     config = dict(manifest["config"])
     if not _holds_anywhere(manifest):
         config |= {"problem": {}, "methods": _spelled_out(manifest["rows"])}
-    config["optimum"] = optimum_rule(manifest)
-    if config["optimum"] == FIRST_RELEASE:  # no config can ask for that rule
-        del config["optimum"]
     return None if None in _leaves(config) else tomlkit.dumps(config)
 
 
@@ -42,8 +38,11 @@ def _holds_anywhere(manifest: dict[str, Any]) -> bool:
             return False
     if any(isinstance(value, list) for own in settings for value in own.values()):
         return False  # it may have been a tuple, which is one value, whereas a list is a grid
-    has_todays_start = manifest.get("default_start") == Defaults().default_start and "merged_from" not in manifest
-    return has_todays_start or not any("start" in own for own in settings)
+    # The config of an earlier revision, or of one of several merged runs, may have had another default start.
+    samplers = [row for row in manifest["rows"] if "start" in row["settings"]]
+    if "merged_from" in manifest:
+        return not samplers
+    return all(revision_of(row) > 1 for row in samplers)
 
 
 def _spelled_out(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:

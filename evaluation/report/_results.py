@@ -12,7 +12,7 @@ from evaluation.report._names import display_names, problem_title, varying_colum
 from evaluation.report._sharing import drawing_problem
 from evaluation.report._style import marker_size, nth_style
 from evaluation.report._text import literal
-from evaluation.store import MAX_PANELS, theory_column
+from evaluation.store import MAX_PANELS
 
 
 class Panel(NamedTuple):
@@ -41,7 +41,7 @@ class Results:
             self._ranks.setdefault(name, len(self._ranks))
         self._groups: dict[str, int] = {}
         self.rows = table[table["status"] == "ok"]
-        self._theory, self.theory_column = manifest["theory"], theory_column(manifest)
+        self._theory = manifest["theory"]
         self._drawn = list(table["family"].unique()[:MAX_PANELS])
         self._varying = varying_columns(table)
         self._has_details = table.attrs.get("has_details", True)

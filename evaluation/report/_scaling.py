@@ -29,7 +29,7 @@ def draw(results: Results) -> Drawing | None:
         "are least-squares slopes of log error against log n, with 95% intervals over seeds. The asymptotic values "
         "hold for large k, far from n*; the theory's own slope over the same n shows how far off that is here."
     )
-    table = pd.DataFrame([row for family in families for row in _exponents(family, results.theory_column)])
+    table = pd.DataFrame([row for family in families for row in _exponents(family)])
     return Drawing(figure, "Scaling with n", caption + SHIFTED, table if len(table) else None)
 
 
@@ -45,7 +45,7 @@ def draw_collapse(results: Results) -> Drawing | None:
         load = curve["k_c"] * first["d"] / curve["n"]
         ax.plot(
             load,
-            curve[results.theory_column],
+            curve["total_error"],
             ".",
             markersize=marker_size(0.6),
             color=ink(),
@@ -79,7 +79,7 @@ def _summarised(family: Panel) -> Panel:
     return family._replace(rows=pd.concat(parts))
 
 
-def _exponents(family: Panel, column: str) -> Iterator[dict[str, Any]]:
+def _exponents(family: Panel) -> Iterator[dict[str, Any]]:
     if not family.theory:
         return
     points = family.theory["points"]
@@ -89,7 +89,7 @@ def _exponents(family: Panel, column: str) -> Iterator[dict[str, Any]]:
         rows = family.rows[chosen]
         optimum = rows.drop_duplicates("n").assign(
             name="Bayes-optimal (theory)",
-            error=lambda row: [points[str(n)][column] for n in row["n"]],
+            error=lambda row: [points[str(n)]["total_error"] for n in row["n"]],
             converged=True,
             seed=0,
         )

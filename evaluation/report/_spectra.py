@@ -17,7 +17,7 @@ def draw(results: Results) -> Drawing | None:
         widths.plot([], [], color=colour, label=family.title)
         if family.theory:
             curve = family.theory["curve"]
-            errors.plot(curve["n"], curve[results.theory_column], color=colour, label=f"_{family.title} (theory)")
+            errors.plot(curve["n"], curve["total_error"], color=colour, label=f"_{family.title} (theory)")
             widths.step(curve["n"], curve["k_c"], where="mid", color=colour, label=f"_{family.title} (theory)")
         for name, rows in family.rows.dropna(subset="error").groupby("name", sort=False):
             marker = results.style(str(name))["marker"]

@@ -27,7 +27,7 @@ def draw(results: Results) -> Drawing | None:
                 ax.axvline(point["k_c"], color=colour, linestyle=":", label=f"_$n$ = {n:,}: $k_c$")
                 ax.plot(
                     point["k_c"],
-                    point[results.theory_column],
+                    point["total_error"],
                     "*",
                     color=colour,
                     markersize=marker_size(2.4),

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from evaluation.store._ratios import optimum_rule
 from evaluation.store._store import Store
 from evaluation.store._table import ARRAYS, COLUMNS, PROBLEM_COLUMNS, build_rows, own_columns, to_frame
 
@@ -35,7 +34,7 @@ def load_results(folder: str | Path) -> pd.DataFrame:
     whole = to_frame(build_rows(manifest, store.record))
     table = ResultsTable(whole[COLUMNS + own_columns(whole) + ARRAYS])
     # For `plot`. It is text, since pandas copies every other kind of attribute at each operation.
-    for_plot = json.dumps({"config": {"optimum": optimum_rule(manifest)}, "theory": manifest["theory"]})
+    for_plot = json.dumps({"theory": manifest["theory"]})
     table.attrs = whole.attrs | {"manifest": for_plot}
     return table
 

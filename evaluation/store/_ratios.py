@@ -6,7 +6,6 @@ from itertools import combinations
 from typing import Any
 
 from bayes_fl.teacher import CLASS_SCORES
-from evaluation.config import FIRST_RELEASE
 from evaluation.store._reference import (
     Z_90,
     Reference,
@@ -20,15 +19,7 @@ from evaluation.store._remarks import WARNING, Remark
 
 ERROR_PARTS = ("missed", "estimation", "spurious")
 
-_ORDER = {"auto": ("sampled", "tap", "theory"), FIRST_RELEASE: ("theory", "sampled")}
-
-
-def optimum_rule(manifest: dict[str, Any]) -> str:
-    return manifest["config"].get("optimum") or manifest.get("default_optimum", FIRST_RELEASE)
-
-
-def theory_column(manifest: dict[str, Any]) -> str:
-    return "error" if optimum_rule(manifest) == FIRST_RELEASE else "total_error"
+_ORDER = {"auto": ("sampled", "tap", "theory")}
 
 
 def add_ratios(rows: list[Row], manifest: dict[str, Any]) -> None:
@@ -37,23 +28,20 @@ def add_ratios(rows: list[Row], manifest: dict[str, Any]) -> None:
     for row in rows:
         instances[row["family"], row["n"], row["seed"]].append(row)
     for (family, n, _), own in instances.items():
-        _add_to_instance(own, n, manifest["theory"][family], manifest)
+        _add_to_instance(own, n, manifest["theory"][family], manifest["config"]["optimum"])
 
 
-def _add_to_instance(rows: list[Row], n: int, theory: dict[str, Any] | None, manifest: dict[str, Any]) -> None:
-    rule = optimum_rule(manifest)
-    is_first_release = rule == FIRST_RELEASE
+def _add_to_instance(rows: list[Row], n: int, theory: dict[str, Any] | None, rule: str) -> None:
     is_approximate = bool(theory and theory.get("approximate"))
     references = measured_references(rows)
     if stored := next(filter(None, (row["stored_optimum"] for row in rows)), None):
         references.append(stored_reference(stored))
     if theory:
         point = theory["points"][str(n)]
-        universal = None if is_first_release else point.get("universal_total_error")
+        universal = point.get("universal_total_error")
         for row in rows:
             row.update(k_c=point["k_c"], k_spinodal=point.get("k_spinodal"), universal_total_error=universal)
-        if not (is_first_release and is_approximate):  # that release had no such theory
-            references.append(theory_reference(theory, n, theory_column(manifest)))
+        references.append(theory_reference(theory, n))
     used = next((one for kind in _ORDER.get(rule, (rule,)) for one in references if one.kind == kind), None)
     is_theory = used is not None and used.kind == "theory"
     lost = [row for row in rows if row["for_optimum"] and not may_serve(row)] if used is None or is_theory else []
@@ -69,7 +57,7 @@ def _add_to_instance(rows: list[Row], n: int, theory: dict[str, Any] | None, man
             _warn(row, "approximate_theory", "its optimum is a theory that is approximate here")
         if used:
             _divide(row, used)
-            _split_gap(row, used, with_parts=is_theory or not is_first_release)
+            _split_gap(row, used)
     _warn_of_disagreements(rows, references, used)
 
 
@@ -111,12 +99,12 @@ def _divide(row: Row, reference: Reference) -> None:
         row["ratio_interval_high"] = row["ratio"] * math.exp(above)
 
 
-def _split_gap(row: Row, reference: Reference, with_parts: bool) -> None:
+def _split_gap(row: Row, reference: Reference) -> None:
     if row["universal_total_error"] is not None:
         # On one instance the optimum can lie above the universal error, which is for an average one.
         cut = min(row["error"], max(row["universal_total_error"], reference.error))
         row.update(gap_specialisation=cut - reference.error, gap_rest=row["error"] - cut)
-    if with_parts and row["error_missed"] is not None and reference.error_missed is not None:
+    if row["error_missed"] is not None and reference.error_missed is not None:
         least = reference.error_missed, reference.error - reference.error_missed, 0.0
         for part, unavoidable in zip(ERROR_PARTS, least, strict=True):
             row[f"excess_{part}"] = row[f"error_{part}"] - unavoidable
@@ -124,7 +112,8 @@ def _split_gap(row: Row, reference: Reference, with_parts: bool) -> None:
 
 def _warn_of_disagreements(rows: list[Row], references: list[Reference], used: Reference | None) -> None:
     """The measurements that disagree are warned, and so is every algorithm that is divided by one of them."""
-    pairs = [pair for pair in combinations(references, 2) if pair[0].disagrees_with(pair[1])]
+    measured = [reference for reference in references if reference.kind != "theory"]
+    pairs = [pair for pair in combinations(measured, 2) if pair[0].disagrees_with(pair[1])]
     involved = {reference.key: reference for pair in pairs for reference in pair}
     if not involved:
         return

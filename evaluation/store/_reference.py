@@ -15,7 +15,7 @@ class Reference(NamedTuple):
     """One value of an instance's optimum."""
 
     error: float
-    interval: tuple[float, float] | None  # 90%; the theory has none, nor has a cell of release 0.1
+    interval: tuple[float, float] | None  # 90%; a cell of release 0.1 has none
     kind: str  # how it was found: a key of `KINDS`
     label: str  # of the method that found it
     condition: str  # completes "It is conditional on"
@@ -110,6 +110,7 @@ def _measured(row: Row) -> Reference:
     low, high = row["error_interval_low"], row["error_interval_high"]
     # A sampler's warnings are about its overlaps and its cost. Those of TAP are about its error.
     cautions = [] if start else list(row["warnings"] or ())
+    cautions += [remark.sentence for remark in row["remarks"] if remark.code == "outdated"]
     if any(remark.code == "hard_phase" for remark in row["remarks"]):  # otherwise the interval spans both sides
         cautions.append(f"it is only known to lie from {row['error_bounds_low']:.4g} to {row['error_bounds_high']:.4g}")
     return Reference(
@@ -139,14 +140,16 @@ def stored_reference(stored: dict[str, Any]) -> Reference:
     )
 
 
-def theory_reference(theory: dict[str, Any], n: int, column: str) -> Reference:
+def theory_reference(theory: dict[str, Any], n: int) -> Reference:
     point = theory["points"][str(n)]
     condition = "an average instance as d grows, from which one instance can differ by 10% or more"
     if theory.get("approximate"):
         condition += ", and on equations that are approximate here"
+    error = point["total_error"]
+    widening = math.exp(Z_90 * point["relative_sd"])
     return Reference(
-        point[column],
-        None,
+        error,
+        (error / widening, error * widening),
         "theory",
         "theory",
         condition,

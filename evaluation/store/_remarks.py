@@ -21,12 +21,17 @@ _CHECKS = {
     "optimum_warning": Check(
         "The optimum that a ratio divides by has a warning.", "Follow the advice for that warning, or change `optimum`."
     ),
+    "outdated": Check(
+        "A result is outdated, since its method has been corrected since it was stored.",
+        "Run the config again, which computes it anew and keeps the old file.",
+    ),
     "no_optimum": Check(
         "The instance's own optimum is missing, so the ratio is to the theory or is empty.",
         "Follow the advice for the cell that should have given it, or change `optimum`.",
     ),
     "approximate_theory": Check(
-        "A ratio divides by a theory that is approximate for this problem.", 'Set `optimum = "sampled"`.'
+        "A ratio divides by a theory that is approximate for this problem, so its interval is wide.",
+        'Set `optimum = "sampled"`.',
     ),
 }
 _UNCODED = Check(

@@ -8,7 +8,6 @@ from typing import Any
 import pandas as pd
 
 from bayes_fl.utils import InputError
-from evaluation.store._ratios import theory_column
 from evaluation.store._reference import optimum_kind
 from evaluation.store._store import Store
 from evaluation.store._table import (
@@ -40,14 +39,14 @@ _WIDTH = r" width=(\w+)"  # as the harness writes it into a label
 
 
 def open_results(source: str | Path | pd.DataFrame) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """The table with its internal columns. A given table's manifest has only the theory and the optimum's rule."""
+    """The table with its internal columns. A given table's manifest has only the theory."""
     if isinstance(source, str | Path):
         manifest = (store := Store(source)).manifest()
         return to_frame(build_rows(manifest, store.record)), manifest
     if not isinstance(source, pd.DataFrame):
         raise InputError(f"Give a run's folder or its table, not {type(source).__name__}.")
     table = _completed(source)
-    stored = json.loads(source.attrs.get("manifest", '{"config": {"optimum": "auto"}, "theory": {}}'))
+    stored = json.loads(source.attrs.get("manifest", '{"theory": {}}'))
     theories: dict[Any, Any] = {}
     for rank, (family, rows) in enumerate(table.groupby("family", sort=False)):
         problem, known = rows[_PROBLEM].head(1).to_dict("records")[0], stored["theory"].get(family)
@@ -55,7 +54,7 @@ def open_results(source: str | Path | pd.DataFrame) -> tuple[pd.DataFrame, dict[
             theories[family] = None
             continue
         sizes = sorted(set(rows["n"].tolist()))
-        theories[family] = theory_over(problem, sizes, True, [known] if known else [], theory_column(stored))
+        theories[family] = theory_over(problem, sizes, True, [known] if known else [])
         if theories[family] is None and rows["k_c"].notna().any() and not is_self_contained(problem):
             warnings.warn(
                 "The theory is left out: it needs your own activation, readouts or inputs, and this table does not "

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bayes_fl.utils import InputError, require_version, write_atomically
-from evaluation.config import FIRST_RELEASE, Cell
+from evaluation.config import Cell
+from evaluation.store._migration import current_manifest, revision_of
 
 FORMAT_VERSION = 1
 
@@ -17,11 +18,9 @@ class Outcome(NamedTuple):
     posterior: bytes | None = None
 
 
-class Defaults(NamedTuple):
-    """What holds where a config is silent, under the manifest's keys."""
-
-    default_optimum: str = "auto"
-    default_start: str = "both"
+def is_no_optimum(record: dict[str, Any] | None) -> bool:
+    """Return whether the cell of this record has run, and has failed or not converged."""
+    return record is not None and (record["status"] != "ok" or record["result"].get("converged") is False)
 
 
 class Store:
@@ -34,11 +33,14 @@ class Store:
     def checkpoint_path(self, cell: Cell) -> Path:
         return self.folder.absolute() / "checkpoints" / f"{cell.key}.npz"
 
-    def defaults(self) -> Defaults:
-        """A folder keeps those that it began with."""
-        if (manifest := self._read(self.folder / "run.json")) is None:
-            return Defaults()
-        return Defaults(manifest.get("default_optimum", FIRST_RELEASE), manifest.get("default_start", "guided"))
+    def begin(self, manifest: dict[str, Any]) -> None:
+        """Write a run's manifest, and set aside any checkpoint that an earlier revision of its method left."""
+        earlier = self._read(self.folder / "run.json") or {}
+        revisions = {row["key"]: row["revision"] for row in manifest["rows"] + manifest["optima"]}
+        for row in earlier.get("rows", []) + earlier.get("optima", []):
+            if revision_of(row) < revisions.get(row["key"], 0):
+                self._set_aside(self.folder / "checkpoints" / f"{row['key']}.npz", revision_of(row))
+        self.write_manifest(manifest)
 
     def write_manifest(self, manifest: dict[str, Any]) -> None:
         self._read(self.folder / "run.json")  # never write over a later format
@@ -54,11 +56,14 @@ class Store:
                 f"{self.folder} has no readable run.json. Give the folder that `bayes-fl run` had as --out. "
                 "Running again writes that file anew, and keeps finished cells."
             )
-        return manifest
+        return current_manifest(manifest)
 
     def save(self, cell: Cell, outcome: Outcome) -> None:
         """The record goes last: a cell is finished once its record exists."""
         record = outcome.record | {"posterior_bytes": len(outcome.posterior or b"")}
+        if (earlier := self.record(cell.key)) and (revision := revision_of(earlier.get("cell", {}))) != cell.revision:
+            self._set_aside(self.posterior_path(cell.key), revision)
+            self._set_aside(self.record_path(cell.key, for_optimum=True), revision)
         try:
             if outcome.posterior is not None:
                 write_atomically(self.posterior_path(cell.key), outcome.posterior)
@@ -77,9 +82,28 @@ class Store:
         return record if sources is None or record.get("cell", {}).get("sources", sources) == sources else None
 
     def is_finished(self, cell: Cell) -> bool:
-        """Whether the cell succeeded, and its posterior file, if it has one, is whole."""
-        record = self.record(cell.key, cell.sources)
+        """Whether the cell succeeded with today's code, and its posterior file, if it has one, is whole."""
+        record = self._current_record(cell)
         return record is not None and record["status"] == "ok" and self.is_whole(cell.key, record)
+
+    def gave_no_optimum(self, cell: Cell) -> bool:
+        """Whether the cell has run with today's code, and has failed or not converged."""
+        return is_no_optimum(self._current_record(cell))
+
+    def _current_record(self, cell: Cell) -> dict[str, Any] | None:
+        """Return the cell's record, unless another revision of its method or of the user's code wrote it."""
+        if (record := self.record(cell.key)) is None:
+            return None
+        stored = record.get("cell", {})
+        is_current = revision_of(stored) == cell.revision and stored.get("sources", {}) == cell.sources
+        return record if is_current else None
+
+    def _set_aside(self, path: Path, revision: int) -> None:
+        """Move a file of this revision, if it exists, to where no run writes over it."""
+        if path.exists():
+            kept = self.folder / "outdated" / f"{path.stem}-revision-{revision}{path.suffix}"
+            kept.parent.mkdir(exist_ok=True)
+            path.replace(kept)
 
     def is_whole(self, key: str, record: dict[str, Any]) -> bool:
         size, path = record["posterior_bytes"], self.posterior_path(key)
@@ -88,13 +112,6 @@ class Store:
     def keys_on_disk(self) -> list[str]:
         """Those of earlier configs included."""
         return sorted({path.stem for part in ("cells", "optima") for path in self.folder.glob(f"{part}/*.json")})
-
-    def adopt(self, cell: Cell) -> bool:
-        """A record of release 0.1 does not know its sources. Give it today's, so that a later edit is noticed."""
-        if not cell.sources or not (record := self.record(cell.key)) or "sources" in record["cell"]:
-            return False
-        self._write(self.record_path(cell.key), record | {"cell": record["cell"] | {"sources": cell.sources}})
-        return True
 
     def record_path(self, key: str, for_optimum: bool = False) -> Path:
         """Apart for a cell without a row, unless an earlier config gave it one."""

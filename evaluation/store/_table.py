@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from bayes_fl.teacher import CLASS_SCORES
 from bayes_fl.utils import digest, write_atomically
+from evaluation.registry import registry
+from evaluation.store._migration import revision_of
 from evaluation.store._ratios import ERROR_PARTS, add_ratios
 from evaluation.store._reference import optimum_kind
-from evaluation.store._remarks import FAILURE, stored_remarks, without_warnings
+from evaluation.store._remarks import FAILURE, WARNING, Remark, stored_remarks, without_warnings
 from evaluation.store._store import Store
 
 if TYPE_CHECKING:
@@ -111,9 +113,20 @@ def _row(planned: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
     if planned["width_rule"] == "k_c":
         row["note"] = "; ".join(filter(None, ["width set to the theory's k_c", row["note"]]))
     row["stated"] = without_warnings(row["note"], row["warnings"])
+    if _is_outdated(record):
+        sentence = f"outdated: {row['method']} has been corrected since this cell was stored"
+        row["remarks"].append(Remark(WARNING, "outdated", sentence))
+        row["note"] = "; ".join(filter(None, [row["note"], sentence]))
     if record.get("posterior_bytes", 0) > 0:
         row["posterior_file"] = Store("").posterior_path(row["key"]).as_posix()
     return row | {"approximate": bool(result.get("collapsed_features")), "optimum_kind": optimum_kind(row)}
+
+
+def _is_outdated(record: dict[str, Any]) -> bool:
+    """Return whether the record holds a result of an earlier revision of its method."""
+    cell = record.get("cell", {})
+    method = registry().methods.get(cell.get("method"))
+    return record["status"] == "ok" and method is not None and revision_of(cell) < method.revision
 
 
 def to_frame(rows: list[dict[str, Any]]) -> "pd.DataFrame":

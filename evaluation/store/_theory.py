@@ -30,7 +30,7 @@ def predictions(problem: Any, sizes: list[int], drawn: bool) -> Predictions | No
         return family.theory(replace(problem, n=max(1, round(n))))  # type: ignore[return-value]
 
     def point(solved: Theory) -> dict[str, Any]:
-        names = ("error", "total_error", "universal_total_error", "estimation_error", "unlearned_error", "k_c")
+        names = ("total_error", "relative_sd", "universal_total_error", "estimation_error", "unlearned_error", "k_c")
         scalars = {name: plain(getattr(solved, name)) for name in (*names, "k_spinodal", *further)}
         return scalars | {"overlaps": solved.overlaps[:_MAX_OVERLAPS].round(5).tolist() if drawn else []}
 
@@ -39,7 +39,7 @@ def predictions(problem: Any, sizes: list[int], drawn: bool) -> Predictions | No
     if drawn:
         low, high = _span(sizes)
         curve = [at(n) for n in np.geomspace(low, min(most_samples(problem), high), _CURVE_POINTS)]
-        names = ("error", "total_error", "universal_total_error", "k_c", "k_spinodal")
+        names = ("total_error", "universal_total_error", "k_c", "k_spinodal")
         columns = {name: [plain(getattr(solved, name)) for solved in curve] for name in (*names, *further)}
         found["curve"] = columns | {"n": [solved.problem.n for solved in curve]}
         found["n_star"] = min(theory.n_star, 1e300)
@@ -53,15 +53,15 @@ def _span(sizes: list[int]) -> tuple[float, float]:
 
 
 def theory_over(
-    problem: dict[str, Any], sizes: list[int], drawn: bool, stored: list[Predictions], column: str
+    problem: dict[str, Any], sizes: list[int], drawn: bool, stored: list[Predictions]
 ) -> Predictions | None:
-    """The theory at these n, with the error in `column`, for rows that were selected from a run or joined from several.
+    """The theory at these n, for rows that were selected from a run or joined from several.
 
     It comes from the `stored` ones, or is solved again if that needs none of the user's code or files.
     """
 
     def covers(theory: Predictions) -> bool:
-        return all(column in theory["points"].get(str(n), ()) for n in sizes) and ("curve" in theory or not drawn)
+        return all(str(n) in theory["points"] for n in sizes) and ("curve" in theory or not drawn)
 
     if whole := next(filter(covers, stored), None):
         return _clipped(whole, *_span(sizes))

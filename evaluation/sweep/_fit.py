@@ -5,9 +5,9 @@ from typing import Any
 
 from bayes_fl.teacher import AnyProblem
 from bayes_fl.utils import InputError, require_memory, require_writable
-from evaluation.config import Cell, make_entry, optimum_entries
+from evaluation.config import Cell, Entry, make_entry, optimum_entries
 from evaluation.methods import PassFile, lookup, method_name, spell_settings
-from evaluation.store import ARRAYS, COLUMNS, build_rows
+from evaluation.store import ARRAYS, COLUMNS, build_rows, is_no_optimum
 from evaluation.sweep._compute import compute
 from evaluation.sweep._manifest import build_manifest
 
@@ -30,17 +30,22 @@ def fit_one(
         _require_checkpoint(checkpoint, entries[0].cell)
     if not reference and optimum in ("tap", "sampled"):
         raise InputError(f"--optimum {optimum} needs the computation that --no-reference turns off.")
-    if reference or optimum == "theory":
-        entries += optimum_entries(entries, optimum, sampling=True)
-    require_memory(f"{method} at this size", max(entry.cell.cost.memory for entry in entries))
-    records = {}
-    for entry in entries:
-        own_checkpoint = checkpoint if entry is entries[0] else None
-        records[entry.cell.key] = record = compute(entry.cell, own_checkpoint, progress=True).record
-        # A converged sampler is its own optimum.
-        is_own = lookup(method).samples_optimum(entries[0].cell.settings) and optimum == "auto"
-        if record["status"] != "ok" or (is_own and record["result"]["converged"]):
-            break
+    own = entries[0].cell
+    records: dict[str, dict[str, Any]] = {}
+
+    def optima() -> list[Entry]:
+        """Return the entries that the optimum needs, given the records so far."""
+        if not reference and optimum != "theory":
+            return []
+        return optimum_entries(entries, optimum, lambda cell: is_no_optimum(records.get(cell.key)))
+
+    require_memory(f"{method} at this size", max(entry.cell.cost.memory for entry in entries + optima()))
+    records[own.key] = record = compute(own, checkpoint, progress=True).record
+    is_own_optimum = optimum == "auto" and lookup(method).samples_optimum(own.settings) and not is_no_optimum(record)
+    if record["status"] == "ok" and not is_own_optimum:
+        while missing := [entry.cell for entry in optima() if entry.cell.key not in records]:
+            records[missing[0].key] = compute(missing[0], progress=True).record
+        entries += optima()
     row = build_rows(build_manifest({"optimum": optimum}, entries, curves=False), lambda key, _: records.get(key))[0]
     return {name: row[name] for name in COLUMNS + ARRAYS + ["traceback"] * (row["status"] != "ok")}
 

@@ -1,30 +1,28 @@
 """Which cells a run has to compute, in what order, and on how many workers."""
 
 import re
-import warnings
 from typing import Any, NamedTuple
 
-from bayes_fl.utils import InputError, cores, machine_memory, require_memory, unchanging_code, whole
-from evaluation.config import (
-    Cell,
-    Config,
-    Entry,
-    Source,
-    expand,
-    load_config,
-    names_preset,
-    optimum_entries,
-)
-from evaluation.store import Defaults, Store
+from bayes_fl.utils import InputError, cores, digest, machine_memory, require_memory, unchanging_code, whole
+from evaluation.config import Cell, Config, Entry, Source, expand, load_config, optimum_entries
+from evaluation.store import Store
 
 
 class Plan(NamedTuple):
     config: Config
     entries: list[Entry]  # those for the optimum included
-    defaults: Defaults
     cells: list[Cell]  # this shard's, the longest first
     missing: list[Cell]
-    jobs: int
+    most_jobs: int | None  # as the user gave it
+
+    @property
+    def jobs(self) -> int:
+        """The number of workers: by default as many as the cores and the memory allow."""
+        if not self.missing:
+            return 1
+        fitting = int(0.8 * machine_memory() / max(cell.cost.memory for cell in self.missing))
+        allowed = self.most_jobs or min(cores(), max(1, fitting))
+        return min(allowed, len(self.missing))
 
 
 @unchanging_code()
@@ -34,34 +32,36 @@ def make_plan(
     """Refuses settings that cannot work, and writes nothing."""
     if scheduler and jobs is not None:
         raise InputError("Give --jobs or --scheduler, not both: a cluster has its own workers.")
+    most_jobs = None if jobs is None else whole("jobs", jobs, 1, 1024)
     part, parts = _parse_shard(shard)
     config = load_config(source, scale)
-    defaults = store.defaults() if store else Defaults()
-    if store and defaults != Defaults() and names_preset(source):
-        config = _as_begun(config, store)
-    entries = expand(config, defaults.default_start)
-    entries += optimum_entries(entries, config.optimum or defaults.default_optimum, start=defaults.default_start)
+    entries = expand(config)
+    entries += optimum_entries(entries, config.optimum)
     unique = {entry.cell.key: entry.cell for entry in entries}
     cells = sorted(unique.values(), key=lambda cell: (-cell.cost.seconds, cell.key))[part - 1 :: parts]
     missing = [cell for cell in cells if store is None or not store.is_finished(cell)]
-    workers = min(cores() if jobs is None else whole("jobs", jobs, 1, 1024), max(1, len(missing)))
-    if missing and jobs is None:
-        workers = min(workers, max(1, int(0.8 * machine_memory() / max(cell.cost.memory for cell in missing))))
-    return Plan(config, entries, defaults, cells, missing, workers)
+    plan = Plan(config, entries, cells, missing, most_jobs)
+    return with_fallbacks(plan, store) if store else plan
 
 
-def _as_begun(preset: Config, store: Store) -> Config:
-    """Presets change between releases, which resuming an earlier one's folder must not have to pay for."""
-    stored = store.manifest()["config"]
-    if any(stored[key] != getattr(preset, key) for key in ("title", "problem", "seeds")):
-        return preset
-    if stored["methods"] != preset.methods:
-        warnings.warn(
-            f"An earlier release began {store.folder}, so it keeps the methods that it had. "
-            "For the present preset, use a new folder.",
-            stacklevel=5,
-        )
-    return load_config(stored)
+@unchanging_code()
+def with_fallbacks(plan: Plan, store: Store) -> Plan:
+    """Return the plan with further cells for the instances whose optimum has run, and has not converged.
+
+    Such a cell goes to the shard of the one that it stands in for.
+    """
+    shown = [entry for entry in plan.entries if not entry.cell.for_optimum]
+    known = {entry.cell.key for entry in plan.entries}
+    wanted = optimum_entries(shown, plan.config.optimum, store.gave_no_optimum)
+    if not (added := [entry for entry in wanted if entry.cell.key not in known]):
+        return plan
+    lacking = {digest(cell.problem) for cell in plan.cells if store.gave_no_optimum(cell)}
+    cells = [entry.cell for entry in added if digest(entry.cell.problem) in lacking]
+    return plan._replace(
+        entries=plan.entries + added,
+        cells=plan.cells + cells,
+        missing=plan.missing + [cell for cell in cells if not store.is_finished(cell)],
+    )
 
 
 def require_room(plan: Plan) -> None:

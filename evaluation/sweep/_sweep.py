@@ -11,7 +11,7 @@ from evaluation.config import Cell, Source
 from evaluation.store import Outcome, Store
 from evaluation.sweep._dask import execute_on_dask
 from evaluation.sweep._manifest import build_manifest
-from evaluation.sweep._plan import Plan, make_plan, require_room
+from evaluation.sweep._plan import Plan, make_plan, require_room, with_fallbacks
 from evaluation.sweep._tally import Tally
 from evaluation.sweep._workers import execute_locally
 
@@ -61,18 +61,21 @@ class Executed(NamedTuple):
 
 
 def execute(plan: Plan, store: Store, scheduler: str | None, progress: bool) -> Executed:
-    """Compute and store the missing cells."""
+    """Compute and store the missing cells, and then those that stand in for an optimum which did not converge."""
+    first = _execute_round(plan, store, scheduler, progress)
+    further = with_fallbacks(plan._replace(missing=[]), store)
+    if first.unstored or not further.missing:
+        return first
+    require_own_folder(plan, store)
+    rest = execute(further, store, scheduler, progress)
+    return Executed(first.failed + rest.failed, rest.unstored)
+
+
+def _execute_round(plan: Plan, store: Store, scheduler: str | None, progress: bool) -> Executed:
     if plan.missing and not scheduler:
         require_room(plan)
-    store.write_manifest(build_manifest(plan.config.model_dump(), plan.entries) | plan.defaults._asdict())
-    missing = {cell.key for cell in plan.missing}
-    if adopted := sum(store.adopt(cell) for cell in plan.cells if cell.key not in missing):
-        warnings.warn(
-            f"{adopted} cell(s) of release 0.1 use your own code, and are kept. That release did not record the "
-            "modules that your code imports: if you have edited those since, use a new folder.",
-            stacklevel=3,
-        )
-    if not missing:
+    store.begin(build_manifest(plan.config.model_dump(), plan.entries))
+    if not plan.missing:
         return Executed(0, "")
     unsaved: list[tuple[Cell, Outcome]] = []
     try:

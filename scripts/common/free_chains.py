@@ -17,7 +17,7 @@ from bayes_fl.utils import require_version, write_atomically
 STORED = Path(__file__).with_name("free_chains.json")
 _FORMAT_VERSION = 1
 # Swap moves let a feature change its row. The tolerance is never met, so each run spends its whole budget.
-_CHAINS: dict[str, Any] = {"sampler": "mclmc", "chains": 4, "swaps": True, "rtol": 1e-9, "max_draws": 400}
+_CHAINS: dict[str, Any] = {"sampler": "mclmc", "chains": 4, "rtol": 1e-9, "max_draws": 400}
 
 
 class Family(NamedTuple):
@@ -36,12 +36,32 @@ FAMILIES = {
     "relu": Family(replace(_SPARSE, n=2500, activation="relu", rows="sphere"), "teacher", 60_000),
     "gelu": Family(replace(_SPARSE, n=2500, activation="gelu", rows="sphere"), "teacher", 60_000),
 }
+# Small teachers of other kinds, on which free chains gain and lose features within seconds.
+_SMALL = Problem(d=40, k=16, n=1200, noise_var=0.01)
+_SMALLER = Problem(d=24, k=8, n=800, noise_var=0.02)
+_DENSE = replace(_SMALL, noise_var=0.04, readout="power:0.3")
+OTHER_FAMILIES = {
+    name: Family(problem, "teacher", 200_000)
+    for name, problem in {
+        "he3": replace(_SMALL, activation="he3", noise_var=0.1),
+        "erf": replace(_SMALL, activation="erf"),
+        "steep": replace(_SMALL, activation="scripts.common.problems:steep", noise_var=0.02),
+        "dense at 30": replace(_DENSE, d=30, k=15),
+        "dense at 40": replace(_DENSE, k=20, n=1800, remove_linear=True),
+        "student-t": replace(_SMALLER, likelihood="student-t:3"),
+        "sign": replace(_SMALLER, likelihood="sign"),
+        "logistic": replace(_SMALLER, likelihood="logistic"),
+        "correlated": replace(_SMALLER, inputs="power:1"),
+        "deep": replace(_SMALLER, d=16, inner=[8], k=4),
+    }.items()
+}
+_ALL_FAMILIES = FAMILIES | OTHER_FAMILIES
 REPORTED_SEEDS = range(40, 48)  # those from 100 are for tuning
 
 
 def problem_of(family: str, seed: int) -> Problem:
     """In the family `sparse`, even seeds lack the linear part."""
-    problem = replace(FAMILIES[family].problem, seed=seed)
+    problem = replace(_ALL_FAMILIES[family].problem, seed=seed)
     return replace(problem, remove_linear=seed % 2 == 0) if family == "sparse" else problem
 
 
@@ -49,7 +69,7 @@ def free_chains(family: str, seed: int) -> dict[str, Any]:
     """The `error` and its `se`, the mean `count` of features, and their `crossings` between states."""
     name, problem = f"{family}-{seed}", problem_of(family, seed)
     if name not in _stored():
-        computed = _run(problem, FAMILIES[family])
+        computed = _run(problem, _ALL_FAMILIES[family])
         content = {"format_version": _FORMAT_VERSION, "references": _stored() | {name: computed}}
         write_atomically(STORED, json.dumps(content, indent=1) + "\n")
     reference = _stored()[name]
@@ -59,13 +79,13 @@ def free_chains(family: str, seed: int) -> dict[str, Any]:
 
 
 def _stored() -> dict[str, Any]:
-    content = json.loads(STORED.read_text())
+    content = json.loads(STORED.read_text("utf-8"))
     require_version(STORED, content["format_version"], _FORMAT_VERSION)
     return content["references"]
 
 
 def _run(problem: Problem, family: Family) -> dict[str, Any]:
-    options: dict[str, Any] = _CHAINS | {"start": family.start, "budget": family.budget}
+    options: dict[str, Any] = _CHAINS | {"start": family.start, "budget": family.budget, "swaps": not problem.inner}
     posterior = sample(problem, **options)
     held = posterior.to_arviz().posterior["matched_overlap"].values > FOUND_IN_DRAW
     return {

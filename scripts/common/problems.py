@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import jax
+
 from bayes_fl import Problem, sample, solve_tap
 
 # The setting of the HMC runs of Nguyen and Barbier (arXiv:2605.10395).
@@ -27,3 +29,8 @@ def by_tap(problem: Problem) -> dict[str, Any]:
 
 def by_mclmc(problem: Problem, **options: Any) -> dict[str, Any]:
     return sample(problem, sampler="mclmc", **options).summary()
+
+
+def steep(z: jax.Array) -> jax.Array:
+    """Return tanh(8z), an activation that is close to a step."""
+    return jax.numpy.tanh(8 * z)

@@ -34,7 +34,7 @@ problem = Problem(d=200, k=100, n=80_000, noise_var=0.01, rows="orthogonal", see
 (teacher, X, y), student = problem.draw(), baselines.BayesianStudent(random_state=seed, **settings)
 began = time.process_time()
 student.fit(X, y)
-seconds, ratio = time.process_time() - began, exact_error(student.network_, teacher) / solve_theory(problem).error
+seconds, ratio = time.process_time() - began, exact_error(student.network_, teacher) / solve_theory(problem).total_error
 print(json.dumps({"seconds": seconds, "ratio": ratio, "found": features_found(student.components_, teacher)}))
 """
 

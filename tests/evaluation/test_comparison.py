@@ -178,7 +178,6 @@ def test_each_choice_of_optimum(tmp_path):
         "sampled": ["sampled", "", "sampled"],
     }
     assert all(len(table) == 5 for table in tables.values()) and len(list(tmp_path.glob("cells/*"))) == 5
-    assert ridge["tap"]["note"].str.contains("its optimum has a warning: d is small").all()
     expected = [solve_tap(Problem(**problem, seed=seed)).error for seed in range(3)]
     np.testing.assert_allclose(ridge["tap"]["reference_error"], expected, rtol=1e-3)
     np.testing.assert_allclose(ridge["theory"]["reference_error"], solve_theory(Problem(**problem)).total_error)

@@ -9,23 +9,19 @@ from baselines import Ridge
 from bayes_fl import InputError, Problem, solve_theory
 from evaluation import run
 from evaluation.config import expand, load_config, problem_from
-from evaluation.store import Store, build_rows
 
 RELU = {"d": 12, "k": 3, "n": [100, 3000], "noise_var": 0.01, "activation": "relu"}
 
 
-def test_the_gap_is_split_at_the_universal_error_and_an_old_folder_gains_no_ratio(tmp_path):
+def test_the_gap_is_split_at_the_universal_error(tmp_path):
     methods = [{"name": "ridge"}, {"name": "gamp-rie"}, {"name": "spectral"}]
-    table = run({"problem": RELU, "methods": methods, "figures": []}, tmp_path, jobs=1)
+    table = run({"problem": RELU, "methods": methods, "figures": [], "optimum": "theory"}, tmp_path, jobs=1)
     np.testing.assert_allclose(
         table["gap_specialisation"] + table["gap_rest"], table["error"] - table["reference_error"]
     )
     theory, late = solve_theory(Problem(**RELU | {"n": 3000})), table.query("n == 3000").set_index("method")
     assert late["gap_specialisation"]["ridge"] == pytest.approx(theory.universal_total_error - theory.total_error)
     assert late["gap_rest"]["spectral"] == 0 and late["gap_rest"]["gamp-rie"] < late["gap_rest"]["ridge"] / 10
-    store = Store(tmp_path)
-    released = {name: value for name, value in store.manifest().items() if name != "default_optimum"}
-    assert {row["ratio"] for row in build_rows(released, store.record)} == {None}
 
 
 def test_a_sweep_over_input_laws(tmp_path):

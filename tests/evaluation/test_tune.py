@@ -25,24 +25,30 @@ def cells(*methods):
     return expand(load_config({"problem": {"d": 10, "k": 3, "n": 400, "noise_var": 0.01}, "methods": list(methods)}))
 
 
+@pytest.mark.parametrize("name", ["adam", "sgd", "optax"])
 @pytest.mark.parametrize(
-    ("settings", "revised"),
+    ("settings", "is_tuned"),
     [
-        ({"optimizer": "lion"}, False),
-        ({"optimizer": "rprop", "tune": True}, False),
-        ({"optimizer": "dog", "learning_rate": 1}, False),
-        ({"optimizer": "dog", "tune": {"learning_rate": [1, 2]}}, False),
-        ({"optimizer": "dog"}, True),
-        ({"tune": {"optimizer": ["lion", "dog"]}}, True),
-        ({"optimizer": "schedule_free_sgd", "learning_rate": 1}, True),
+        ({}, True),
+        ({"width": 4, "epochs": 10, "adaptive_decay": 0.1}, True),
+        ({"learning_rate": 0.01}, False),
+        ({"protocol": "default"}, False),
+        ({"tune": False}, False),
+        ({"online": True}, False),
     ],
     ids=str,
 )
-def test_only_optax_cells_that_trained_otherwise_in_release_0_2_have_a_new_key(settings, revised):
-    (entry,) = cells({"name": "optax"} | settings)
-    as_released = replace(entry.cell, settings=settings)
-    assert (entry.cell.key != as_released.key) == revised
-    assert "revision" not in entry.label
+def test_a_gradient_method_is_tuned_unless_the_user_chose_how_it_learns(name, settings, is_tuned):
+    (entry,) = cells({"name": name} | settings)
+    assert entry.cell.settings.get("tune", False) == is_tuned
+    (again,) = cells({"name": name} | entry.cell.settings)
+    assert again.cell.key == entry.cell.key
+    if is_tuned:
+        assert entry.cell.key == cells({"name": name, "tune": True} | settings)[0].cell.key
+
+
+def test_too_few_samples_to_hold_some_out_are_not_tuned():
+    assert "tune" not in lookup("adam").resolve({}, replace(PROBLEM, n=5))
 
 
 def test_the_row_records_the_choice_and_is_that_of_a_fit_with_it():

@@ -48,13 +48,14 @@ def glassy_stage(rng, teachers=1.0, others=1.0, earlier=1.0, frozen=0.5, growth=
 
 def covered(runs=200, **settings):
     rng = np.random.default_rng(0)
-    intervals = [estimate(glassy_stage(rng, **settings), None).interval for _ in range(runs)]
+    intervals = [estimate(glassy_stage(rng, **settings), None, is_blind=True).interval for _ in range(runs)]
     return sum(low < 1 < high for low, high in intervals)
 
 
-def assess(stage, **options):
+def assess(stage, is_blind=True, work=1e9, **options):
     resolved = resolve_options(SMALL, {"start": "both"} | options)
-    return Trust(observables_for(SMALL.model, SMALL.teacher(), start="both"), resolved, None, 200).assess(stage)
+    observables = observables_for(SMALL.model, SMALL.teacher(), start="both")
+    return Trust(observables, resolved, weighing=None, d=200, is_blind=is_blind, work=work).assess(stage)
 
 
 def codes(findings):
@@ -103,11 +104,23 @@ def test_only_a_teachers_side_that_is_rising_is_allowed_a_lag():
 
 def test_sides_that_stay_apart_are_a_hard_phase():
     stage = glassy_stage(np.random.default_rng(0), others=3.0, frozen=0)
-    found, judged = estimate(stage, None), assess(stage, rtol=0.05)
+    found, judged = estimate(stage, None, is_blind=True), assess(stage, rtol=0.05)
     assert found.chains == 4 and abs(found.error - 1) < 4 * found.se and found.interval[1] < 1.2
     assert found.bounds[0] < 1 and 3 < found.bounds[1] < 3.3
     assert judged.is_final and judged.verdict.converged and "hard_phase" in codes(judged.verdict.doubts)
     assert codes(assess(stage._replace(growth=2)).verdict.failures) == {"too_short"}
+
+
+def test_a_cheap_problem_gets_longer_chains_before_a_side_is_given_up():
+    stage = glassy_stage(np.random.default_rng(0), others=3.0, frozen=0)
+    assert not assess(stage, work=1e6, rtol=0.05).is_final
+    assert assess(stage._replace(growth=32), work=1e6, rtol=0.05).is_final
+
+
+def test_a_side_from_taps_states_gives_no_bounds_and_is_never_given_up():
+    stage = glassy_stage(np.random.default_rng(0), others=3.0, frozen=0)
+    assert estimate(stage, None, is_blind=False).bounds is None
+    assert "sides_apart" in codes(assess(stage, is_blind=False).verdict.failures)
 
 
 @pytest.mark.parametrize(
@@ -169,7 +182,7 @@ def test_without_tap_a_run_has_bounds_and_agrees_with_long_chains(tmp_path):
     posterior, long = sample(SMALL, sampler="mclmc"), sample(SMALL, sampler="mclmc", chains=2)
     assert posterior.converged and abs(posterior.error - long.error) < 4 * np.hypot(posterior.error_se, long.error_se)
     assert posterior.error_bounds[0] <= posterior.error_interval[0] < posterior.error < posterior.error_bounds[1]
-    assert long.mixed and long.error_bounds is None
+    assert long.converged and long.error_bounds is None
     posterior.save(tmp_path / "run.nc")
     assert Posterior.load(tmp_path / "run.nc").summary() == posterior.summary()
 
@@ -184,6 +197,31 @@ def test_a_run_beside_tap_resumes_without_it_until_it_has_mixed(tmp_path, monkey
     assert posterior.mixed == (not posterior.diagnostics["not_mixed"])
     strict = sample(WITH_TAP, rtol=0.03, min_ess=10**4, budget=posterior.gradients + 200, **options)
     assert "ess" in strict.failed_checks and not strict.mixed
+
+
+def test_where_taps_weights_are_off_the_chains_do_without_them(tmp_path, monkeypatch):
+    problem = replace(WITH_TAP, activation="he3", remove_linear=False, noise_var=0.1, n=300)
+    options = {"sampler": "mclmc", "checkpoint": tmp_path / "run.npz"}
+    begun = sample(problem, budget=500, **options)
+    monkeypatch.setattr("bayes_fl.posterior._starts.infer_states", None)
+    resumed = sample(problem, budget=1500, **options)
+    assert resumed.label == begun.label and "weighed" not in resumed.label + resumed.interval_note
+    assert resumed.diagnostics["origins"] == ["teacher"] * 4 + ["tap"] * 4 and resumed.error_bounds is None
+
+
+@pytest.mark.parametrize(
+    ("noise_var", "given", "dtype"),
+    [(1e-4, {}, "float32"), (1e-6, {}, "float64"), (1e-6, {"dtype": "float32"}, "float32")],
+)
+def test_the_precision_follows_the_noise(noise_var, given, dtype):
+    assert resolve_options(replace(SMALL, noise_var=noise_var), given).dtype == dtype
+
+
+@pytest.mark.slow
+def test_at_tiny_noise_the_default_gives_the_error_of_least_squares():
+    """With every feature learned, the error is D p/(n - p) for p weights, and scatters by sqrt(2/p)."""
+    posterior = sample(replace(SMALL, noise_var=1e-10), sampler="mclmc")
+    assert posterior.converged and posterior.error == pytest.approx(1e-10 * 76 / (1500 - 76), rel=3 * np.sqrt(2 / 76))
 
 
 @pytest.mark.slow

@@ -9,10 +9,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy import stats
 
 from bayes_fl import Problem, sample, solve_theory
 from bayes_fl.model import Network
 from bayes_fl.tap import _refine, require_tap, solve_tap, tap_cost
+from bayes_fl.tap._calibration import TAILS
+from bayes_fl.tap._departures import departures
 from bayes_fl.tap._infer import infer_states
 from bayes_fl.tap._score import error_budget, score_error
 from bayes_fl.tap._verdict import cautions
@@ -23,6 +26,10 @@ from bayes_fl.utils import InputError
 # One shape for nearly every test, so that they share a compilation.
 BASE = Problem(d=40, k=8, n=2000, noise_var=0.02)
 SIGNED = [1, -0.7, 0.5, -0.4, 0.2, 0.1, 0, 0]
+
+
+def steep(z):
+    return jnp.tanh(8 * z)
 
 
 def softsign(z):
@@ -153,7 +160,7 @@ def test_at_a_collective_transition_both_phases_are_weighed():
     interval = score_error(tied, teacher, problem.n)[1]
     value, se = monte_carlo_error(tied.predict, teacher, samples=30_000)
     assert error_budget(tied, teacher, problem.n).error == pytest.approx(value, abs=4 * se)
-    assert interval[1] > 5 * interval[0] and "tap_phases" in dict(cautions(tied, problem.d, problem.n))
+    assert interval[1] > 5 * interval[0] and "tap_phases" in dict(cautions(tied, problem.d))
 
 
 def test_tiny_noise_is_resolved_until_the_verdict_says_otherwise():
@@ -177,14 +184,39 @@ def test_an_optimiser_that_is_cut_short_fails_the_verdict(monkeypatch):
     assert "short of a maximum" in " ".join(solve_tap(BASE).reasons)
 
 
-def test_a_regime_outside_the_calibration_gets_a_warning():
-    warnings = " ".join(solve_tap(replace(BASE, n=100, activation="he4")).warnings)
-    assert "n is small" in warnings and "even part" in warnings
+@pytest.mark.parametrize(
+    ("changes", "code"),
+    [
+        ({"activation": "he4", "n": 100}, "tap_tails"),
+        ({"activation": "he3", "n": 600, "noise_var": 0.1}, "tap_tails"),
+        ({"activation": steep, "n": 800}, "tap_roughness"),
+        ({"readout": "power:0.3", "n": 500}, "tap_collective"),
+    ],
+)
+def test_tap_finds_out_that_an_instance_departs_from_what_it_assumes(changes, code):
+    assert code in solve_tap(replace(BASE, **changes)).failed_checks
+
+
+def test_heavy_tails_do_no_harm_once_every_feature_is_learned():
+    assert solve_tap(replace(BASE, activation="he3", n=4000)).converged
+
+
+def test_the_tails_are_those_of_the_residual_of_the_unlearned_features(tap):
+    problem = replace(BASE, activation="sin")
+    v, held = problem.readouts, np.arange(8) < 3
+    rng = np.random.default_rng(0)
+    z = rng.standard_normal((40, 50_000, 5))
+    unlearned = (np.sin(z) - np.exp(-0.5) * z) @ v[~held]
+    phase = tap._mixture.phases[0]._replace(variance=unlearned.var())
+    mixture = tap._mixture._replace(model=problem.model._replace(noise_var=1e-3))
+    kurtoses = stats.kurtosis(unlearned + np.sqrt(1e-3) * rng.standard_normal(unlearned.shape), axis=1)
+    found = (departures(mixture, phase, held).tails / TAILS) ** 2
+    assert found == pytest.approx(kurtoses.mean(), abs=4 * stats.sem(kurtoses))
 
 
 def test_many_rows_in_few_dimensions_get_a_warning(tap):
     wide = tap._mixture._replace(model=replace(BASE, k=300).model)
-    assert "tap_chance" in dict(cautions(wide, BASE.d, BASE.n))
+    assert "tap_chance" in dict(cautions(wide, BASE.d))
 
 
 def test_bad_input_is_refused_by_name(tap):

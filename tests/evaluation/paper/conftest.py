@@ -1,3 +1,5 @@
+from dataclasses import asdict
+
 import matplotlib
 import pytest
 
@@ -20,14 +22,14 @@ def fill():
         config = {"seeds": 3, "figures": [], "optimum": "theory", "methods": [{"name": "ridge"}]} | config
         config["problem"] = {"d": 8, "k": 3, "n": [100, 400], "noise_var": 0.05} | config.get("problem", {})
         plan = make_plan(config, store := Store(folder), None, 1, None, None)
-        store.write_manifest(build_manifest(plan.config.model_dump(), plan.entries) | plan.defaults._asdict())
+        store.write_manifest(build_manifest(plan.config.model_dump(), plan.entries))
         for cell in plan.missing:
             if invent is None:
                 store.save(cell, compute(cell))
             elif isinstance(result := invent(cell), Exception):
                 store.save(cell, failure(cell, result))
             elif result is not None:
-                store.save(cell, Outcome({"status": "ok", "result": {"error_se": 0.0} | result}))
+                store.save(cell, Outcome({"cell": asdict(cell), "status": "ok", "result": {"error_se": 0.0} | result}))
         return folder
 
     return run

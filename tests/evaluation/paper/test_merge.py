@@ -126,7 +126,7 @@ def test_the_theory_for_a_users_activation_is_joined_without_importing_it(fill, 
 
 
 def test_a_folder_of_the_first_release_joins_once_an_optimum_is_chosen(twins, cli, tmp_path):
-    old, out = STORED / "v1-guided/run", tmp_path / "out"
+    old, out = STORED / "v1-guided/run", tmp_path / "out"  # it has the optimum `auto`, and the other `theory`
     assert "--optimum" in cli("merge", old, twins[0], "--out", out, status=2)
     cli("merge", old, twins[0], "--out", out, "--optimum", "theory")
     row = evaluation.load_results(out).iloc[0]

@@ -1,0 +1,89 @@
+"""The default optimum is the instance's own, in a sweep as in `fit`. The theory stands in only where it must."""
+
+import numpy as np
+import pytest
+
+import evaluation
+from bayes_fl import Problem, solve_theory
+from evaluation.report._estimates import estimate
+from evaluation.store import Outcome, Store
+from evaluation.sweep import execute, fit_one, make_plan
+
+SIZES = {"d": 24, "k": 2, "n": 1200, "noise_var": 0.05}
+RIDGE = {"name": "ridge"}
+ONE_PASS = {"name": "adam", "online": True}
+
+
+def config(*methods, seeds=1, **problem):
+    return {"seeds": seeds, "figures": [], "problem": SIZES | problem, "methods": list(methods)}
+
+
+@pytest.mark.parametrize(
+    ("given", "added"),
+    [
+        (config(RIDGE), ["tap"]),
+        (config(RIDGE, activation="relu"), ["mclmc"]),
+        (config(RIDGE, d=10), ["mclmc"]),
+        (config(RIDGE, likelihood="sign"), ["mclmc"]),
+        (config(RIDGE, inputs="power:1"), ["mclmc"]),
+        (config(RIDGE, inner=[4]), ["mclmc"]),
+        (config(RIDGE, {"name": "hmc"}, activation="relu"), []),
+        (config(ONE_PASS), ["tap"]),
+        (config(ONE_PASS, activation="relu"), ["mclmc"]),
+        (config(ONE_PASS, n=10**8), []),
+        (config(RIDGE, activation="relu", d=200, k=100, n=10**6), []),
+    ],
+)
+def test_what_a_sweep_adds_for_the_optimum(given, added):
+    plan = make_plan(given, None, None, None, None, None)
+    assert [cell.method for cell in plan.cells if cell.for_optimum] == added
+
+
+@pytest.fixture
+def computed(monkeypatch):
+    """The cells that were computed. They get made-up results, in which TAP fails its verdict on odd seeds."""
+    cells = []
+
+    def compute(cell, *_, **__):
+        cells.append((cell.method, cell.problem["seed"]))
+        result = {"error": {"ridge": 4.0, "tap": 1.0, "mclmc": 2.0}[cell.method], "error_se": 0.0}
+        if cell.for_optimum:
+            converged = cell.method == "mclmc" or cell.problem["seed"] % 2 == 0
+            result |= {"converged": converged, "reasons": [] if converged else ["rough"], "error_interval": [0.5, 3]}
+        stored = {"method": cell.method, "revision": cell.revision, "sources": cell.sources}
+        return Outcome({"cell": stored, "status": "ok", "result": result})
+
+    monkeypatch.setattr("evaluation.sweep._fit.compute", compute)
+    monkeypatch.setattr(
+        "evaluation.sweep._sweep.execute_locally", lambda missing, *_: ((cell, compute(cell)) for cell in missing)
+    )
+    return cells
+
+
+def test_a_sampler_stands_in_where_tap_fails_and_only_there(computed, tmp_path):
+    for _ in range(2):
+        table = evaluation.run(config(RIDGE, seeds=2), tmp_path)
+        assert table["reference_kind"].tolist() == ["tap", "sampled"] and table["ratio"].tolist() == [4, 2]
+    assert sorted(computed) == [("mclmc", 1), ("ridge", 0), ("ridge", 1), ("tap", 0), ("tap", 1)]
+    assert "Not converged" not in (tmp_path / "report.html").read_text()
+
+
+def test_fit_has_the_same_rule(computed):
+    rows = [fit_one(Problem(**SIZES, seed=seed), "ridge", {}, "auto", True) for seed in (0, 1)]
+    assert [row["reference_kind"] for row in rows] == ["tap", "sampled"]
+
+
+def test_shards_in_one_folder_compute_each_stand_in_once(computed, tmp_path):
+    store = Store(tmp_path)
+    for part in (1, 2, 3):
+        execute(make_plan(config(RIDGE, seeds=4), store, None, 1, None, f"{part}/3"), store, None, False)
+    assert len(computed) == len(set(computed)) == 10
+    assert evaluation.load_results(tmp_path)["reference_kind"].tolist() == ["tap", "sampled"] * 2
+
+
+def test_a_ratio_to_the_theory_carries_its_error_however_many_seeds_agree(computed, tmp_path):
+    table = evaluation.run(config(RIDGE, seeds=16, activation="relu") | {"optimum": "theory"}, tmp_path)
+    sd = solve_theory(Problem(**SIZES, activation="relu")).relative_sd
+    np.testing.assert_allclose(np.log(table["ratio_interval_high"] / table["ratio"]), 1.645 * sd, rtol=1e-3)
+    mean, se = estimate(table, "ratio")
+    assert sd > 0.1 and se / mean == pytest.approx(sd, rel=0.1)
