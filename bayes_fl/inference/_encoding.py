@@ -143,7 +143,7 @@ class Encoding(NamedTuple):
 
 def fit_encoding(table: pd.DataFrame, names: tuple[str, ...] | None) -> tuple[Encoding, np.ndarray]:
     """Return the encoding of a `typed_table`, and its inputs. Clean floats are not copied."""
-    known_as = names or range(table.shape[1])
+    known_as: list[str | int] = list(names or range(table.shape[1]))
     columns = tuple(_examined(name, table.iloc[:, place]) for place, name in enumerate(known_as))
     encoding = Encoding(columns)
     inputs = encoding.unfilled_inputs(table)

@@ -64,11 +64,12 @@ def resolve_options(problem: Problem, given: dict[str, Any], begun: str | None =
     for name in given:
         if name not in names:
             raise unknown("sampler option", name, names)
-    options = Options(**given | {"dtype": given.get("dtype") or Options.dtype})
+    given = {name: value for name, value in given.items() if name != "dtype" or value is not None}
+    options = Options(**given)
     if options.readouts is not None:
         options = replace(options, readouts=canonical_readout("readouts", options.readouts, options.width or problem.k))
     model = options.student(problem)
-    if given.get("dtype") is None:
+    if "dtype" not in given:
         options = replace(options, dtype=precision_for(model.noise_var, model.power))
     is_mismatched = bool(mismatch(problem, model))
     _require_possible(problem, options, is_mismatched)

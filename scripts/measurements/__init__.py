@@ -2,10 +2,20 @@
 
 SECTIONS = {
     "The optimum": (
-        *("quickstart", "published", "intervals", "tap_constants", "theory", "width", "excess"),
+        *("quickstart", "published", "intervals", "default_optimum", "tap_constants", "theory", "width", "excess"),
         *("likelihoods", "depth"),
     ),
-    "Algorithms": ("student", "student_speed", "adam", "tuning", "optimisers", "activations", "gamp_rie", "scaling"),
+    "Algorithms": (
+        "student",
+        "student_speed",
+        "adam",
+        "default_adam",
+        "tuning",
+        "optimisers",
+        "activations",
+        "gamp_rie",
+        "scaling",
+    ),
     "Learning in time": ("phase_diagram", "one_pass", "emergence", "long_pass"),
     "Your own data": ("infer_speed", "infer_exponent", "real_data", "classifiers"),
     "The studies": ("hard_directions", "learning_rate", "giant_step", "beyond_kernels"),
