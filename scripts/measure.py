@@ -10,7 +10,7 @@ from pathlib import Path
 from scripts._pages import pages
 from scripts._stored import status, store
 from scripts.cache import Cache
-from scripts.measurements import NAMES
+from scripts.measurements import NAMES, ONLY_BY_NAME
 from scripts.provenance import ROOT, script_of
 
 
@@ -37,7 +37,8 @@ def main() -> None:
     if given.list:
         print("\n".join(f"{name:18}{status(name)}" for name in NAMES))
         return
-    due = [] if given.pages else given.names or [name for name in NAMES if status(name) != "current"]
+    outdated = [name for name in NAMES if status(name) != "current" and name not in ONLY_BY_NAME]
+    due = [] if given.pages else given.names or outdated
     for name in due:
         print(f"Measuring {name}.", flush=True)
         measure(name, given.cache)

@@ -108,7 +108,9 @@ def apply_optimizer(
     value_fn.defvjp(objective, lambda gradient, cotangent: (optax.tree.scale(cotangent, gradient),))
     value, gradient = known or objective(weights)
     update: Any = optax.with_extra_args_support(optimizer).update
-    return update(gradient, moments, weights, value=value, grad=gradient, value_fn=value_fn)
+    # A GPU would give an optimiser's own matrix products, such as Muon's, only three digits.
+    with jax.default_matmul_precision("highest"):
+        return update(gradient, moments, weights, value=value, grad=gradient, value_fn=value_fn)
 
 
 def _unit(rows: Array) -> Array:

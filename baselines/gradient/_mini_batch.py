@@ -340,7 +340,7 @@ class MiniBatch(Baseline):
             weights = resumed_weights(start, weights, scales)
         initial = network_from(rules, weights._replace(intercept=0.0), Scales()).predict(X[:1000]) - y[:1000]
         # XLA spreads a large block over the cores. A block longer than a batch is wasted work.
-        block = block_size(1024 if plan.batch_size >= 8192 else 256)
+        block = block_size(1024 if plan.batch_size >= 8192 else 256, int(plan.batch_size))
         with jax.enable_x64(False):
             limit = _BLOWN_UP * max(np.mean(initial**2), np.mean(y**2), 1e-12 if likelihood == GAUSSIAN else 1)
             self._train(rules, plan, to_blocks(X, y, "float32", block), weights, scales, float(limit))

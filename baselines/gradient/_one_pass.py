@@ -99,7 +99,8 @@ def continue_pass(
         epochs=np.float32(total / count),
     )
     # A step computes on whole blocks, so small batches get small ones.
-    block = block_size(32 if isinstance(protocol.batch_size, int) and protocol.batch_size <= 96 else 256)
+    batch = protocol.batch_size if isinstance(protocol.batch_size, int) else None
+    block = block_size(32 if batch and batch <= 96 else 256, batch)
     with jax.enable_x64(False):
         data = to_blocks(*state.scales.apply(X, y), "float32", block)
         training, losses = train(rules, plan, data, state.training._replace(epoch=np.int32(0)), np.int32(1))

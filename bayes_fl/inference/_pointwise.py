@@ -15,6 +15,7 @@ import xarray as xr
 from bayes_fl.inference._data import some_rows, spaced
 from bayes_fl.inference._sampled import Labels
 from bayes_fl.mcmc import Draws
+from bayes_fl.numerics import COMPILER_OPTIONS
 
 MAX_ROWS, MAX_DRAWS = 10_000, 1000  # in ArviZ's groups; the draws are over all chains
 PRIOR_DRAWS = 100
@@ -39,7 +40,7 @@ def _fit_and_label(law: Any, y: Any, key: Any) -> Any:
     return jnp.stack([law.log_prob(y), law.sample(key)])
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@partial(jax.jit, static_argnums=(0, 1), compiler_options=COMPILER_OPTIONS)
 def _block(quantity: Quantity, labels: Labels, draws: Any, X: Any, y: Any, seed: Any) -> Any:
     keys = jax.random.split(jax.random.key(seed), _DRAWS)
     return jax.vmap(lambda draw, key: quantity(labels(draw, X), y, key))(draws, keys)

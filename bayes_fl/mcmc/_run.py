@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -15,7 +16,7 @@ from bayes_fl.mcmc._state import Checkpoint, RunState, load_checkpoint, save_che
 from bayes_fl.mcmc._trace import Trace
 from bayes_fl.mcmc._tuning import initial_tuning
 from bayes_fl.mcmc._verdict import Draws, Observables
-from bayes_fl.numerics import ThreadMap, jax_threads, on_accelerator
+from bayes_fl.numerics import COMPILER_OPTIONS, ThreadMap, jax_threads, on_accelerator
 from bayes_fl.utils import InputError, progress_bar
 from bayes_fl.verdict import Verdict
 
@@ -67,7 +68,7 @@ def run_chains(
         return state, schedule.verdict(state)
 
 
-@jax.jit
+@partial(jax.jit, compiler_options=COMPILER_OPTIONS)
 def _evaluate(target: Target, position: np.ndarray) -> Any:
     with jax.default_matmul_precision("highest"):
         return target.evaluate(jax.numpy.asarray(position))

@@ -9,7 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-COMPILER_OPTIONS = {"xla_cpu_prefer_vector_width": 512}  # a tenth faster where the CPU has AVX-512
+from bayes_fl.numerics._device import on_accelerator
+
+_ACCELERATOR_BLOCK = 8192  # longer ones gain at most 15% on an H100, and waste more on padding
 _MIN_CAPACITY_BYTES = 2**27
 _ALIGNMENT = 64  # JAX shares a host array, instead of copying it, only if it is aligned like this
 
@@ -24,14 +26,17 @@ class Blocks(NamedTuple):
     n: Array
 
 
-def on_accelerator() -> bool:
-    """Whether JAX's default device is anything but a CPU."""
-    return jax.device_put(np.int32(0)).devices().pop().platform != "cpu"
+def block_size(cpu: int, batch: int | None = None) -> int:
+    """Return the samples in a block, given what suits a CPU's cache.
 
-
-def block_size(cpu: int) -> int:
-    """A CPU wants a block to stay in its cache; an accelerator wants few, large products."""
-    return 16 * cpu if on_accelerator() else cpu
+    An accelerator wants few, large products. A step computes on whole blocks, so there a block
+    is the first power of two that holds the `batch`, if the data are taken in batches.
+    """
+    if not on_accelerator():
+        return cpu
+    if batch is None:
+        return _ACCELERATOR_BLOCK
+    return min(_ACCELERATOR_BLOCK, 2 ** math.ceil(math.log2(batch)))
 
 
 def to_blocks(
@@ -39,11 +44,13 @@ def to_blocks(
 ) -> Blocks:
     """Put the data on the device, in a shape that many values of n share so that they share a compilation.
 
-    The capacity is 128 MiB, doubled until the data fit. Padding is never computed on, and on a CPU it is
-    never touched, so it takes no memory. `prepare` transforms a block of samples, so that no whole copy is needed.
+    The capacity is doubled until the data fit. On a CPU it begins at 128 MiB, since padding is never touched
+    and so takes no memory. An accelerator is sent the padding too, so there it begins at one block.
+    `prepare` transforms a block of samples, so that no whole copy is needed.
     """
     n, d = len(X), prepare(X[:1], y[:1])[0].shape[1]
-    capacity = max(1, _MIN_CAPACITY_BYTES // (block * max(d, 32) * np.dtype(dtype).itemsize))
+    block_bytes = block * max(d, 32) * np.dtype(dtype).itemsize
+    capacity = 1 if on_accelerator() else max(1, _MIN_CAPACITY_BYTES // block_bytes)
     while capacity * block < n:
         capacity *= 2
     inputs, labels = _aligned_zeros((capacity, d, block), dtype), _aligned_zeros((capacity, block), dtype)

@@ -37,6 +37,7 @@ if lazy_door(__name__):
         machine_memory,
         refusing_what_does_not_fit,
         require_memory,
+        share_accelerator,
         terminating_as_ctrl_c,
     )
     from bayes_fl.utils._module_files import working_folder

@@ -39,6 +39,8 @@ def compiled_code_cache() -> Iterator[None]:
     folder is to be had, nothing is cached.
     """
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
+    # XLA's own caches for a GPU fail the run if they cannot be written, and our code is compiled without tuning.
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_ENABLE_XLA_CACHES", "none")
     heal_cache_faults()
     folder = None
     if _FOLDER not in os.environ:

@@ -15,6 +15,14 @@ from bayes_fl.utils._checks import InputError
 POOL_SIZE = "PJRT_NPROC"  # the environment variable that sizes JAX's pool of CPU threads
 
 
+def share_accelerator() -> None:
+    """Keep JAX from reserving most of a GPU's memory, here and in workers, unless the user has chosen otherwise.
+
+    It has an effect only before JAX's first operation.
+    """
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
 def cores() -> int:
     if os.environ.get(POOL_SIZE, "").isdecimal():
         return max(1, int(os.environ[POOL_SIZE]))

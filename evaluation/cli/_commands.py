@@ -20,6 +20,7 @@ from bayes_fl.utils import (
     keeping_compiled_code,
     refusing_what_does_not_fit,
     require_writable,
+    share_accelerator,
     terminating_as_ctrl_c,
 )
 from evaluation.cli._benchmark import benchmark, leaderboard, score, tasks
@@ -289,6 +290,7 @@ def presets(
 def main() -> None:
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     print_any_text()
+    share_accelerator()
     try:
         with compiled_code_cache(), terminating_as_ctrl_c(), refusing_what_does_not_fit():
             app()

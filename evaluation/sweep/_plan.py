@@ -3,7 +3,17 @@
 import re
 from typing import Any, NamedTuple
 
-from bayes_fl.utils import InputError, cores, digest, machine_memory, require_memory, unchanging_code, whole
+from bayes_fl.numerics import accelerator_memory
+from bayes_fl.utils import (
+    InputError,
+    cores,
+    digest,
+    machine_memory,
+    require_memory,
+    share_accelerator,
+    unchanging_code,
+    whole,
+)
 from evaluation.config import Cell, Config, Entry, Source, expand, load_config, optimum_entries
 from evaluation.store import Store
 
@@ -17,10 +27,11 @@ class Plan(NamedTuple):
 
     @property
     def jobs(self) -> int:
-        """The number of workers: by default as many as the cores and the memory allow."""
+        """The number of workers: by default as many as the cores, the memory and a GPU's memory allow."""
         if not self.missing:
             return 1
-        fitting = int(0.8 * machine_memory() / max(cell.cost.memory for cell in self.missing))
+        memory = min(0.8 * machine_memory(), accelerator_memory())
+        fitting = int(memory / max(cell.cost.memory for cell in self.missing))
         allowed = self.most_jobs or min(cores(), max(1, fitting))
         return min(allowed, len(self.missing))
 
@@ -30,6 +41,7 @@ def make_plan(
     source: Source, store: Store | None, scale: str | None, jobs: int | None, scheduler: str | None, shard: str | None
 ) -> Plan:
     """Refuses settings that cannot work, and writes nothing."""
+    share_accelerator()  # a user's own function is tried out here, which starts JAX
     if scheduler and jobs is not None:
         raise InputError("Give --jobs or --scheduler, not both: a cluster has its own workers.")
     most_jobs = None if jobs is None else whole("jobs", jobs, 1, 1024)

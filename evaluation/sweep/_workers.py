@@ -14,7 +14,7 @@ from contextlib import closing, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from bayes_fl.utils import POOL_SIZE, InputError, heal_cache_faults
+from bayes_fl.utils import POOL_SIZE, InputError, heal_cache_faults, share_accelerator
 from evaluation.config import Cell
 from evaluation.store import Outcome
 from evaluation.sweep._compute import compute, failure
@@ -77,9 +77,9 @@ class Workers:
         """Libraries read their variables as they load, so the process must be born with them."""
         pool = ProcessPoolExecutor(1, self._context, _serve, (self._lifeline,))
         with _starting:
+            share_accelerator()
             before = dict(os.environ)
-            # Workers share a GPU, so none may reserve its memory.
-            changes = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"} | before | dict.fromkeys(_THREADS, "1")
+            changes = dict.fromkeys(_THREADS, "1")
             os.environ.update(changes)
             try:
                 return pool, pool.submit(os.getpid)

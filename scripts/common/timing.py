@@ -11,9 +11,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from bayes_fl import Problem
+from bayes_fl.numerics import on_accelerator
 from bayes_fl.utils import cores
 from scripts.common.problems import PAPER
 
@@ -23,7 +25,8 @@ COMMAND = [str(Path(sys.executable).with_name("bayes-fl"))]
 def describe_machine() -> str:
     fields = dict(re.findall(r"(?m)^(model name|cpu MHz)\s*: (.*)", Path("/proc/cpuinfo").read_text()))
     processor = re.sub(r"\(R\)| Processor", "", fields["model name"])
-    return f"{cores()} core{'s' * (cores() > 1)} of {processor} at {float(fields['cpu MHz']) / 1000:.1f} GHz"
+    host = f"{cores()} core{'s' * (cores() > 1)} of {processor} at {float(fields['cpu MHz']) / 1000:.1f} GHz"
+    return f"{jax.devices()[0].device_kind} and {host}" if on_accelerator() else host
 
 
 def interleaved(tasks: Mapping[str, Callable[[], object]], rounds: int = 9, level: float = 0.5) -> dict[str, float]:

@@ -19,6 +19,7 @@ SECTIONS = {
     "Learning in time": ("phase_diagram", "one_pass", "emergence", "long_pass"),
     "Your own data": ("infer_speed", "infer_exponent", "real_data", "classifiers"),
     "The studies": ("hard_directions", "learning_rate", "giant_step", "beyond_kernels"),
-    "Speed and memory": ("paper_speed", "gradient", "memory"),
+    "Speed and memory": ("paper_speed", "gradient", "memory", "accelerator"),
 }
 NAMES = [name for names in SECTIONS.values() for name in names]
+ONLY_BY_NAME = {"accelerator"}  # since most machines cannot make them
