@@ -45,7 +45,7 @@ def test_a_checkpoint_resumes_with_its_own_sides_and_precision(stored, monkeypat
 
 def test_a_result_of_infer_keeps_its_named_classes(stored):
     result, arrays = Inference.load(stored / "inference.nc"), np.load(stored / "instance.npz")
-    assert list(result.classes) == ["no", "yes"]
+    assert list(result.classes_) == ["no", "yes"]
     assert np.mean((result.predict_proba(arrays["X"])[:, 1] > 0.5) == (arrays["y"] > 0)) > 0.8
 
 

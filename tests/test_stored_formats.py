@@ -22,7 +22,7 @@ def stored(tmp_path):
 @pytest.mark.study("hard_directions")
 def test_a_run_has_its_figures_and_the_theorys_whole_error(stored):
     assert evaluation.write_report(stored / "run").read_text().count("<img") == 4
-    row = evaluation.load_results(stored / "run").query("method == 'ridge' and n == 20").iloc[0]
+    row = evaluation.load_results(stored / "run").query("method == 'width' and n == 20").iloc[0]
     assert row["reference_error"] == pytest.approx(solve_theory(replace(PROBLEM, n=20)).error)
 
 

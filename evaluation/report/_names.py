@@ -55,7 +55,8 @@ def instance_names(table: pd.DataFrame) -> list[str]:
 
 def problem_name(row: Any, columns: Sequence[str]) -> str:
     """The row's values in these columns, as plain text."""
-    return ", ".join(f"{column} = {row[column]}" for column in columns if pd.notna(row[column]) and row[column] != "")
+    values = {column: row.get(column) for column in columns}  # a problem of another family lacks some
+    return ", ".join(f"{column} = {value}" for column, value in values.items() if pd.notna(value) and value != "")
 
 
 def problem_title(row: pd.Series, columns: list[str]) -> str:

@@ -158,7 +158,8 @@ def test_the_figures_show_the_runs_own_numbers(tmp_path):
     figures = ["one-pass", "frontier", "emergence", "phase-diagram"]
     problem = {"d": 10, "k": 3, "n": 30_000, "noise_var": 0.01, "readout": ["power:0.5", "power:1"]}
     methods = [{"name": "adam", "online": True, "width": [1, 6]}, {"name": "tensor", "problem": {"n": [300, 3000]}}]
-    table = evaluation.run({"problem": problem, "methods": methods, "seeds": 2, "figures": figures}, tmp_path, jobs=1)
+    config = {"problem": problem, "methods": methods, "seeds": 2, "figures": figures, "optimum": "theory"}
+    table = evaluation.run(config, tmp_path, jobs=1)
     assert (tmp_path / "report.html").read_text().count("<img") == 4
 
     def drawn(name, panels, series):

@@ -30,7 +30,8 @@ def test_a_sweep_over_input_laws(tmp_path):
     (tmp_path / "values.txt").write_text("4\n3\n2\n1\n")
     laws = ["gaussian", "spectrum:values.txt", "file:rows.npy"]
     (config := tmp_path / "config.toml").write_text(
-        f'figures = ["spectra"]\n[problem]\nd = 4\nk = 2\nn = 80\nnoise_var = 0.1\ninputs = {json.dumps(laws)}\n'
+        'figures = ["spectra"]\noptimum = "theory"\n'
+        f"[problem]\nd = 4\nk = 2\nn = 80\nnoise_var = 0.1\ninputs = {json.dumps(laws)}\n"
         '[[methods]]\nname = "ridge"'
     )
     table = run(config, tmp_path / "out", jobs=1)

@@ -41,7 +41,7 @@ def out(tmp_path_factory):
         "methods": [
             {"name": "mclmc", "rtol": 0.05},
             {"name": "mclmc", "budget": 30, "chains": 2, "label": "short"},
-            {"name": "adam", "width": [2, "k"], "epochs": 20, "label": SCRIPT},
+            {"name": "adam", "width": [2, "k"], "epochs": 20, "tune": False, "label": SCRIPT},
             {"name": "ridge", "label": FORMULA},
         ],
     }

@@ -66,7 +66,7 @@ def test_a_table_is_extended_on_request():
 
 def test_a_tuned_curve_owes_the_work_of_the_search():
     fixed = {"epochs": 9, "validation_fraction": 0}
-    plain = fit_one(PROBLEM, "adam", fixed, "theory", False)
+    plain = fit_one(PROBLEM, "adam", fixed | {"tune": False}, "theory", False)
     tuned = fit_one(PROBLEM, "adam", fixed | {"tune": {"learning_rate": [0.01, 0.1]}}, "theory", False)
     assert tuned["curve"]["flops"][-1] == pytest.approx((2 * 0.8 + 1) * plain["curve"]["flops"][-1])
 
@@ -96,9 +96,9 @@ def test_a_class_that_has_only_fit_and_predict(monkeypatch):
 
 def test_keys_and_costs():
     plain, off, on, table = cells({"name": "adam"}, {"name": "adam", "tune": [False, True, {"width": ["k", 3.0, 2e1]}]})
-    assert plain.cell.key == off.cell.key != on.cell.key
+    assert plain.cell.key == on.cell.key != off.cell.key
     assert table.cell.settings == {"tune": {"width": [3, 20]}}
-    assert on.cell.cost.seconds / 2 == table.cell.cost.seconds == pytest.approx(6 * plain.cell.cost.seconds)
+    assert on.cell.cost.seconds / 2 == table.cell.cost.seconds == pytest.approx(6 * off.cell.cost.seconds)
 
 
 @pytest.mark.parametrize(

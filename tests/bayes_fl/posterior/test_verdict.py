@@ -108,7 +108,7 @@ def test_ess_of_an_autoregression():
 
 def test_the_advice_names_the_cause():
     assert "budget of 100 gradients" in sample(PROBLEM, budget=100).warnings[0]
-    (advice,) = sample(replace(PROBLEM, noise_var=1e-13), budget=100).warnings
+    (advice,) = sample(replace(PROBLEM, noise_var=1e-13), budget=100, dtype="float32").warnings
     assert "float64" in advice and "budget" not in advice
 
 

@@ -77,7 +77,8 @@ def test_the_error_is_that_of_the_predictions(changes):
     problem = replace(BASE, **changes)
     tap = solve_tap(problem)
     value, se = monte_carlo_error(tap.predict, problem.teacher(), samples=60_000)
-    assert tap.converged and tap.k_c >= 3
+    has_heavy_tails = str(problem.activation).startswith("hermite")
+    assert tap.failed_checks == ("tap_tails",) * has_heavy_tails and tap.k_c >= 3
     assert tap.predictor_error == pytest.approx(value, abs=4 * se)
 
 
@@ -189,7 +190,7 @@ def test_an_optimiser_that_is_cut_short_fails_the_verdict(monkeypatch):
     [
         ({"activation": "he4", "n": 100}, "tap_tails"),
         ({"activation": "he3", "n": 600, "noise_var": 0.1}, "tap_tails"),
-        ({"activation": steep, "n": 800}, "tap_roughness"),
+        ({"activation": steep, "n": 300}, "tap_roughness"),
         ({"readout": "power:0.3", "n": 500}, "tap_collective"),
     ],
 )

@@ -13,6 +13,7 @@ from sklearn.datasets import load_digits
 
 from bayes_fl import Problem, solve_theory
 from bayes_fl.theory import theory_or_none
+from evaluation.config import problem_from
 
 ROOT = Path(__file__).parents[3]
 NINETY = 1.645
@@ -27,7 +28,7 @@ def sampled_optima():
     """The optimal errors of single instances, for each problem."""
     errors = defaultdict(list)
     for chains in read("scripts/common/free_chains.json")["references"].values():
-        errors[replace(Problem(**chains["problem"]), seed=0)].append(chains["error"])
+        errors[replace(problem_from(chains["problem"]), seed=0)].append(chains["error"])
     tasks = tomllib.loads((ROOT / "evaluation/suite/tasks.toml").read_text())["tasks"]
     problems = {task["name"]: Problem(**task["problem"]) for task in tasks}
     for key, reference in read("evaluation/suite/references.json")["entries"].items():
@@ -35,7 +36,8 @@ def sampled_optima():
     return errors
 
 
-def test_the_range_covers_the_sampled_instances_and_is_not_far_too_wide():
+def test_the_range_covers_the_sampled_instances_and_is_not_far_too_wide(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)  # one activation is in the scripts
     scores = []
     for problem, errors in sampled_optima().items():
         if theory := theory_or_none(problem):
