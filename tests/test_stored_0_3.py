@@ -64,3 +64,10 @@ def test_a_pass_resumes_and_ends_where_that_release_did(stored, monkeypatch):
     problem, path = replace(WITH_TAP, n=4096), stored / "pass-checkpoint.npz"
     row = fit_one(problem, "adam", {"online": True}, "theory", False, path)
     assert row["error"] == pytest.approx(0.128432, rel=1e-3)
+
+
+def test_a_pass_whose_settings_were_marked_with_a_revision_resumes(stored, monkeypatch):
+    monkeypatch.setattr("evaluation.methods._online._SAVE_EVERY", np.inf)
+    problem, path = Problem(d=10, k=2, n=4096, noise_var=0.1), stored / "prodigy-checkpoint.npz"
+    row = fit_one(problem, "optax", {"optimizer": "prodigy", "online": True}, "theory", False, path)
+    assert row["error"] == pytest.approx(0.55922, rel=1e-3)

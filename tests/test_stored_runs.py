@@ -59,3 +59,13 @@ def test_running_again_computes_an_outdated_cell_anew_and_keeps_its_files(tmp_pa
     kept = store.folder / f"outdated/{old.key}-revision-1"
     assert json.loads(kept.with_suffix(".json").read_text())["result"]["error"] == old.error
     assert Posterior.load(kept.with_suffix(".nc")).error == old.error and kept.with_suffix(".npz").exists()
+
+
+def test_the_config_that_a_report_writes_keeps_an_untuned_method_untuned(tmp_path):
+    folder = shutil.copytree(STORED / "v0.3/run", tmp_path / "run")
+    evaluation.write_report(folder)
+    plan = make_plan(folder / "reproduce.toml", None, None, None, None, None)
+    adams = [entry for entry in plan.entries if entry.cell.method == "adam"]
+    tuned = {entry.label: bool(entry.cell.settings.get("tune")) for entry in adams}
+    stored = evaluation.load_results(folder).query("method == 'adam'")
+    assert tuned == dict(zip(stored["label"], stored["tuned"].notna(), strict=True)) and not all(tuned.values())

@@ -169,6 +169,10 @@ class MiniBatch(Baseline):
         usual = {"learning_rate": self._usual_rate(), "schedule": self._usual_schedule()}
         return resolve_protocol(self.protocol, given, usual)
 
+    def _is_rate_chosen(self) -> bool:
+        """Return whether the user has settled the rate, so that the harness does not tune unasked."""
+        return self.learning_rate is not None
+
     def search_space(self) -> dict[str, list[float]]:
         """The values that `tune` tries. A setting that was given stays as it is."""
         # The protocols' own rates are cautious. Larger ones leave local minima, which matters most at small n.

@@ -44,6 +44,18 @@ class Optax(MiniBatch):
         _require_effective_switches(self._optimizer())
         return protocol
 
+    def search_space(self) -> dict[str, list[float]]:
+        """Those of `Adam`, less a learning rate that this optimiser could not follow."""
+        space = super().search_space()
+        steps = rehearse(self._optimizer())
+        ignores_rate = not (steps.uses_first_rate or steps.uses_current_rate)
+        if ignores_rate or (steps.is_schedule_free and self._optimizer().rate_name is None):
+            space.pop("learning_rate", None)
+        return space
+
+    def _is_rate_chosen(self) -> bool:
+        return super()._is_rate_chosen() or self._optimizer().rate_name is None
+
     def _optimizer(self) -> GivenOptimizer:
         return given_optimizer(self.optimizer, self.options)
 

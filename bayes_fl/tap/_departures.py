@@ -1,6 +1,6 @@
-"""Three ways in which an instance departs from what TAP assumes, each with the uncertainty that it adds.
+"""Four ways in which an instance departs from what TAP assumes, each with the uncertainty that it adds.
 
-All three spoil the odds of the features near their threshold, so they vanish where every feature is firmly learned.
+All of them vanish once every feature is learned well.
 """
 
 from typing import NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 
 from bayes_fl.model import Activation
 from bayes_fl.numerics import quadrature
-from bayes_fl.tap._calibration import COLLECTIVE, LEANING_UNGUIDED, ROUGHNESS, SMOOTH_SHARE, TAILS
+from bayes_fl.tap._calibration import COLLECTIVE, CROWDING, LEANING_UNGUIDED, ROUGHNESS, SMOOTH_SHARE, TAILS
 from bayes_fl.tap._corrections import amplification
 from bayes_fl.tap._mixture import Mixture, Phase
 
@@ -26,11 +26,14 @@ class Departures(NamedTuple):
             posterior into many narrow maxima, most of which lie off that ray.
         collective: Where many features are in doubt and each helps the others, a small error in their odds moves all
             of them at once. A linear part, which pins the sum of the rows, couples them most strongly.
+        crowding: TAP takes the errors of the rows to be independent. Where nearly all features are learned, but only
+            loosely, they are not, since in few dimensions the rows are far from orthogonal.
     """
 
     tails: float = 0.0
     roughness: float = 0.0
     collective: float = 0.0
+    crowding: float = 0.0
 
 
 def departures(mixture: Mixture, phase: Phase, probabilities: np.ndarray) -> Departures:
@@ -57,7 +60,18 @@ def departures(mixture: Mixture, phase: Phase, probabilities: np.ndarray) -> Dep
         tails=float(TAILS * np.sqrt(abs(kurtosis))),
         roughness=float(ROUGHNESS * max(high_share - SMOOTH_SHARE, 0) * unlearned_share),
         collective=float(COLLECTIVE * coupling**2),
+        crowding=CROWDING * _crowding(mixture, phase),
     )
+
+
+def _crowding(mixture: Mixture, phase: Phase) -> float:
+    """Return the amplified share of a firmly held row that is left open, over d. It fades if others are unlearned."""
+    found = phase.candidates
+    d = found.directions.shape[1]
+    shares = found.held**4 * found.readout_squares / np.sum(mixture.model.readouts**2)
+    learned = shares.sum()
+    left_open = shares @ (1 - found.cosines**2)
+    return float(amplification(mixture, phase) * left_open * learned**3 / d)
 
 
 def _nonlinear_cumulants(activation: Activation) -> tuple[float, float]:

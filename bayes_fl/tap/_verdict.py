@@ -22,6 +22,7 @@ _DEPARTURES = {
     "tails": "the unlearned features have tails too heavy to pass for Gaussian noise",
     "roughness": "the activation is too steep for TAP to weigh the features near their threshold",
     "collective": "too many features are in doubt together for TAP to weigh them",
+    "crowding": "too many features are only loosely learned for so small a d",
 }
 
 

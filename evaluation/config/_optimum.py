@@ -4,16 +4,18 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from bayes_fl.teacher import AnyProblem
-from bayes_fl.utils import InputError, digest, machine_memory
+from bayes_fl.utils import InputError, digest
 from evaluation.config._cells import Cell, Entry, make_entry
 from evaluation.config._sizes import problem_from
 from evaluation.methods import lookup
 from evaluation.registry import Cost, family_of
 from evaluation.suite import instance_with
 
-_LONGEST = 3600.0  # seconds on one core that `auto` may spend on one instance
+# What `auto` may spend on one instance, on one core. It is the same on every machine, so that shards agree.
+_LIMIT = Cost(seconds=7200.0, memory=8e9)
 # One pass holds no data set and is quick, so its optimum must be cheap too.
 _LIMIT_BESIDE_A_PASS = Cost(seconds=300.0, memory=2e9)
+_UNWEIGHED_LENGTH = 4  # `auto` samples only where TAP cannot weigh the states, and chains are then this much longer
 
 
 def optimum_entries(
@@ -69,6 +71,8 @@ def _until_one_serves(
     limit = _limit(cells)
     for entry in candidates:
         cost = entry.cell.cost
+        if _samples_optimum(entry.cell):
+            cost = cost._replace(seconds=_UNWEIGHED_LENGTH * cost.seconds)
         if cost.seconds > limit.seconds or cost.memory > limit.memory:
             continue
         if has_own_sampler and _samples_optimum(entry.cell):
@@ -82,7 +86,7 @@ def _limit(cells: list[Cell]) -> Cost:
     """Return the most that the optimum of these cells' instance may cost."""
     if all(lookup(cell.method).is_online(cell.settings) for cell in cells):
         return _LIMIT_BESIDE_A_PASS
-    return Cost(_LONGEST, 0.8 * machine_memory())
+    return _LIMIT
 
 
 def _samples_optimum(cell: Cell) -> bool:

@@ -13,7 +13,10 @@ from evaluation.registry import Cost, Method, Settings
 
 @dataclass
 class Analysis(Method):
-    """`path` names a frozen dataclass of the settings, with `check(problem)`, `cost(d, k, n)` and `solve(problem)`."""
+    """`path` names a frozen dataclass of the settings, with `check(problem)`, `cost(d, k, n)` and `solve(problem)`.
+
+    It may also have `chosen_for(problem)`, which returns the defaults that depend on the problem.
+    """
 
     name: str
     path: str
@@ -30,7 +33,9 @@ class Analysis(Method):
         return inspect.signature(self._class).parameters
 
     def resolve(self, given: Settings, problem: Any) -> Settings:
-        return resolve_settings(self.name, canonical(given), problem, lambda own, _: self._class(**own).check(problem))
+        own = resolve_settings(self.name, canonical(given), problem, lambda own, _: self._class(**own).check(problem))
+        chosen = self._class.chosen_for(problem) if hasattr(self._class, "chosen_for") else {}
+        return chosen | own
 
     def cost(self, d: int, k: int, n: int, settings: Settings) -> Cost:
         return self._class(**settings).cost(d, k, n)

@@ -41,7 +41,7 @@ class Estimator(Method):
         own_activation: Where the teacher has a link, it keeps its activation.
         white_inputs: It refuses a problem whose inputs are not N(0, I).
         plain_teacher: It refuses a problem with inner layers, or with noise that is not Gaussian.
-        tuned_unless: If there are any, it is tuned by default, unless one of these settings is given.
+        tuned_by_default: For our gradient methods. They are tuned unless the user has given a rate or a protocol.
         revision: Raise it when the same settings come to give another result. Stored cells are then computed anew.
         dtype: That in which it computes, if it is known, for the cell's record.
         on_device: Whether it runs on JAX's device, and not always on the CPU.
@@ -58,7 +58,7 @@ class Estimator(Method):
     own_activation: bool = False
     white_inputs: bool = False
     plain_teacher: bool = False
-    tuned_unless: tuple[str, ...] = ()
+    tuned_by_default: bool = False
     revision: int = 1
     predicts = True
     learns = True
@@ -114,8 +114,10 @@ class Estimator(Method):
 
     def _tunes_unasked(self, given: Settings, problem: Any) -> bool:
         """Return whether these settings are tuned if they leave out `tune`."""
-        is_chosen = any(given.get(name) is not None for name in self.tuned_unless)
-        return bool(self.tuned_unless) and not is_chosen and problem.n >= tuning.FEWEST_SAMPLES
+        if not self.tuned_by_default or "protocol" in given or problem.n < tuning.FEWEST_SAMPLES:
+            return False
+        fixed = self._resolve(self._split(given)[1], problem)
+        return not self.build(fixed, problem)._is_rate_chosen()
 
     def _resolve_online(self, given: Settings, problem: Any) -> Settings:
         space, fixed = self._split(given)

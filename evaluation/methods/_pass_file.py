@@ -29,21 +29,26 @@ class PassFile:
     path: Path | None
     run: str  # a hash of the problem, the method and its settings
     code: str  # a hash of the user's code
+    marked_run: str  # `run` as release 0.3 hashed it for some of Optax's optimisers, with a mark among the settings
 
     @staticmethod
     def of(path: Path | None, problem: Settings, method: str, settings: Settings) -> "PassFile":
         run = [problem, method, settings]
-        return PassFile(path, digest(run), digest(current_code(modules_named(run))))
+        marked_run = [problem, method, settings | {"bayes_fl_revision": 2}]
+        return PassFile(path, digest(run), digest(current_code(modules_named(run))), digest(marked_run))
+
+    def _is_of_this_run(self, header: dict[str, Any]) -> bool:
+        return header.get("run") in (self.run, self.marked_run)
 
     def require_own(self) -> None:
         """Refuse a file that a user named, and that a pass would write over."""
-        if self.path and self.path.exists() and _header(self.path).get("run") != self.run:
+        if self.path and self.path.exists() and not self._is_of_this_run(_header(self.path)):
             raise InputError(f"{self.path} is not a checkpoint of this pass. Delete it or choose another name.")
 
     def load(self, estimator: Any, d: int) -> tuple[Any, Progress]:
         """If the file is absent, damaged or from other code, the pass begins with this new estimator."""
         header = _header(self.path) if self.path else {}
-        if self.path is None or (header.get("run"), header.get("code")) != (self.run, self.code):
+        if self.path is None or not self._is_of_this_run(header) or header.get("code") != self.code:
             return estimator, Progress(None, 0, [], 0.0)
         with np.load(self.path) as stored:
             arrays = dict(stored)

@@ -47,7 +47,7 @@ def register(registry: Registry) -> None:
     registry.add_family(_NetworkFamily(Problem, "readout"))
     on_cpu, on_device = partial(Estimator, dtype="float64", on_device=False), partial(Estimator, dtype="float32")
     student = partial(on_device, path="baselines:BayesianStudent", cost_model=bayesian_student_cost)
-    gradient = partial(on_device, cost_model=mini_batch_cost, tuned_unless=("learning_rate", "protocol"), revision=2)
+    gradient = partial(on_device, cost_model=mini_batch_cost, tuned_by_default=True, revision=2)
     for method in (
         Sampler("hmc", 8000),
         Sampler("nuts", 14_000),

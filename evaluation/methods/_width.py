@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import bayes_fl
+from bayes_fl.mcmc import precision_for
 from bayes_fl.posterior import sampling_memory
 from bayes_fl.teacher import Problem
 from bayes_fl.utils import checked, precision
@@ -17,6 +18,12 @@ class WidthAnalysis(WidthOptions):
 
     def _given(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if value is not None}
+
+    @staticmethod
+    def chosen_for(problem: Problem) -> dict[str, Any]:
+        """Return the precision if the noise needs more than the usual one, so that the cell's key holds it."""
+        dtype = precision_for(problem.noise_var, problem.model.power)
+        return {} if dtype == "float32" else {"dtype": dtype}
 
     def check(self, problem: Any) -> None:
         require_features(problem)

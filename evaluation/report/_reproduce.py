@@ -8,7 +8,7 @@ from typing import Any
 import tomlkit
 
 from bayes_fl.utils import digest
-from evaluation.store import FINGERPRINTS, revision_of
+from evaluation.store import FINGERPRINTS, current_settings, revision_of
 
 # A file that is found from the config's own folder, or what JSON made of an array, a range or a NumPy scalar.
 _NOT_AS_TYPED = re.compile(r"(?i)\s*(file\s*:|spectrum\s*:|range\(|\[|[-+]?\d|true$|false$)")
@@ -38,6 +38,8 @@ def _holds_anywhere(manifest: dict[str, Any]) -> bool:
             return False
     if any(isinstance(value, list) for own in settings for value in own.values()):
         return False  # it may have been a tuple, which is one value, whereas a list is a grid
+    if any(current_settings(row) != row["settings"] for row in manifest["rows"]):
+        return False
     # The config of an earlier revision, or of one of several merged runs, may have had another default start.
     samplers = [row for row in manifest["rows"] if "start" in row["settings"]]
     if "merged_from" in manifest:
@@ -67,7 +69,7 @@ def _method(row: dict[str, Any], sizes: list[int], seeds: list[int]) -> dict[str
     problem.update(as_one_value({name: kept[name] for name in kept if name not in ("seed", *FINGERPRINTS)}))
     problem["n"] = sizes
     names = {"name": row["method"], "label": row["label"], "seeds": seeds, "problem": problem}
-    return names | as_one_value(row["settings"])
+    return names | as_one_value(current_settings(row))
 
 
 def _leaves(value: Any) -> Iterator[Any]:

@@ -4,7 +4,7 @@ from bayes_fl.utils import lazy_door
 
 if lazy_door(__name__):
     from evaluation.store._loading import load_results
-    from evaluation.store._migration import revision_of
+    from evaluation.store._migration import current_settings, revision_of
     from evaluation.store._posterior import load_posterior
     from evaluation.store._reference import KINDS, Z_90, start_named, stored_reference
     from evaluation.store._remarks import FAILURE, WARNING, Remark, check_of

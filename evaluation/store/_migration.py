@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from evaluation.config import problem_from
+from evaluation.config import Cell, problem_from
 from evaluation.store._theory import Predictions, is_self_contained, predictions
 
 # Stands in for `Theory.relative_sd` where none was stored. It allows for a theory that is 30% off.
@@ -14,6 +14,11 @@ def revision_of(cell: dict[str, Any]) -> int:
     return cell.get("revision", 1)
 
 
+def is_of_earlier_release(stored: dict[str, Any], cell: Cell) -> bool:
+    """Return whether the stored cell has another revision, or is a user's method whose code was not recorded."""
+    return revision_of(stored) != cell.revision or bool(cell.sources and "sources" not in stored)
+
+
 def current_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
     """Return the manifest with everything that today's have."""
     config = manifest["config"] | {"optimum": manifest["config"].get("optimum") or "auto"}
@@ -22,6 +27,15 @@ def current_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
         family: theory and _current_theory(theory, examples[family]) for family, theory in manifest["theory"].items()
     }
     return {"optima": []} | manifest | {"config": config, "theory": theories}
+
+
+def current_settings(row: dict[str, Any]) -> dict[str, Any]:
+    """Return settings that mean today what the row's meant. Revision 1 of a gradient method was not tuned unasked."""
+    is_gradient_method = row["method"] in ("adam", "sgd", "optax")
+    says_how = row["settings"].keys() & {"tune", "learning_rate", "protocol", "online"}
+    if is_gradient_method and revision_of(row) == 1 and not says_how:
+        return row["settings"] | {"tune": False}
+    return row["settings"]
 
 
 def _current_theory(theory: Predictions, problem: dict[str, Any]) -> Predictions | None:

@@ -45,6 +45,7 @@ def _add_to_instance(rows: list[Row], n: int, theory: dict[str, Any] | None, rul
     used = next((one for kind in _ORDER.get(rule, (rule,)) for one in references if one.kind == kind), None)
     is_theory = used is not None and used.kind == "theory"
     lost = [row for row in rows if row["for_optimum"] and not may_serve(row)] if used is None or is_theory else []
+    is_out_of_reach = used is None and not any(row["optimum_kind"] or row["for_optimum"] for row in rows)
     for row in rows:
         if used:
             _name_reference(row, used)
@@ -53,6 +54,8 @@ def _add_to_instance(rows: list[Row], n: int, theory: dict[str, Any] | None, rul
         for other in lost:
             if other is not row:
                 _warn(row, "no_optimum", f"{other['method']} gave no optimum ({other['message'] or other['status']})")
+        if is_out_of_reach and row.get("readout"):  # a study's problem may have no optimum at all
+            _warn(row, "no_optimum", 'there is no theory, and the optimum is sampled only with optimum = "sampled"')
         if is_theory and is_approximate:
             _warn(row, "approximate_theory", "its optimum is a theory that is approximate here")
         if used:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from bayes_fl.utils import InputError, require_version, write_atomically
 from evaluation.config import Cell
-from evaluation.store._migration import current_manifest, revision_of
+from evaluation.store._migration import current_manifest, is_of_earlier_release, revision_of
 
 FORMAT_VERSION = 1
 
@@ -61,7 +61,8 @@ class Store:
     def save(self, cell: Cell, outcome: Outcome) -> None:
         """The record goes last: a cell is finished once its record exists."""
         record = outcome.record | {"posterior_bytes": len(outcome.posterior or b"")}
-        if (earlier := self.record(cell.key)) and (revision := revision_of(earlier.get("cell", {}))) != cell.revision:
+        if (earlier := self.record(cell.key)) and is_of_earlier_release(earlier.get("cell", {}), cell):
+            revision = revision_of(earlier.get("cell", {}))
             self._set_aside(self.posterior_path(cell.key), revision)
             self._set_aside(self.record_path(cell.key, for_optimum=True), revision)
         try:

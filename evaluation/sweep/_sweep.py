@@ -64,7 +64,7 @@ def execute(plan: Plan, store: Store, scheduler: str | None, progress: bool) -> 
     """Compute and store the missing cells, and then those that stand in for an optimum which did not converge."""
     first = _execute_round(plan, store, scheduler, progress)
     further = with_fallbacks(plan._replace(missing=[]), store)
-    if first.unstored or not further.missing:
+    if first.unstored or len(further.entries) == len(plan.entries):
         return first
     require_own_folder(plan, store)
     rest = execute(further, store, scheduler, progress)

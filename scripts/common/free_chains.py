@@ -57,6 +57,12 @@ OTHER_FAMILIES = {
 }
 _ALL_FAMILIES = FAMILIES | OTHER_FAMILIES
 REPORTED_SEEDS = range(40, 48)  # those from 100 are for tuning
+_FAMILIES_IN_TUNING = "erf", "dense at 30", "dense at 40"  # these seeds of theirs helped to fit TAP's crowding
+
+
+def reported_seeds(family: str) -> range:
+    """Return the seeds of one of the other families that played no part in tuning."""
+    return range(48, 56) if family in _FAMILIES_IN_TUNING else REPORTED_SEEDS
 
 
 def problem_of(family: str, seed: int) -> Problem:

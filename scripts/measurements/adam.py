@@ -14,7 +14,7 @@ def measure(cache: Cache) -> Figures:
     problem = {"d": 200, "k": 100, "n": 40_000, "noise_var": 0.01, "rows": "orthogonal"}
     methods = [
         {"name": "adam", "label": "The paper's protocol", "protocol": "paper", "width": list(_PUBLISHED)},
-        {"name": "adam", "label": "Our defaults", "tune": False, "width": list(_PUBLISHED)},
+        {"name": "adam", "label": "Our protocol, untuned", "tune": False, "width": list(_PUBLISHED)},
     ]
     table = cache.sweep({"problem": problem, "methods": methods, "optimum": "theory", "figures": []})
     table = table.assign(label=without_settings(table["label"]))

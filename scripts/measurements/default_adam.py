@@ -1,11 +1,12 @@
 """Adam in a sweep.
 
-A sweep runs `adam` with no settings, with `tune = true` and with `tune = false`. Each family has two teachers with d
-= 20, k = 5 and n = 1,000, or for ReLU d = 24, k = 12 and n = 300. The entries are ratios to the default optimum.
+A sweep runs `adam` with no settings, which is the same as `tune = true`, and with `tune = false`. Each family has two
+teachers with d = 20, k = 5 and n = 1,000, or for ReLU d = 24, k = 12 and n = 300. The entries are ratios to the default
+optimum.
 """
 
 from scripts.cache import Cache
-from scripts.figures import Figures, Table, Target, mean
+from scripts.figures import Figures, Table, mean
 
 _FAMILIES = {
     "`tanh2`": {},
@@ -15,7 +16,7 @@ _FAMILIES = {
     "`logistic`": {"likelihood": "logistic"},
     "Inputs `power:1`": {"inputs": "power:1"},
 }
-_SETTINGS = {"no settings": {}, "tuned": {"tune": True}, "untuned": {"tune": False}}
+_SETTINGS = {"no settings": {}, "untuned": {"tune": False}}
 
 
 def measure(cache: Cache) -> Figures:
@@ -28,7 +29,4 @@ def measure(cache: Cache) -> Figures:
     table = cache.sweep({"seeds": [10, 11], "figures": [], "problem": shared, "methods": methods})
     ratios = {label: mean(rows["ratio"]) for label, rows in table.groupby("label")}
     rows = [{"family": family} | {way: ratios[f"{family}: {way}"] for way in _SETTINGS} for family in _FAMILIES]
-    worst = max(ratios[f"{family}: no settings"][0] / ratios[f"{family}: tuned"][0] for family in _FAMILIES)
-    return Figures(
-        [Table(rows)], [Target("With no settings, the worst family's error over the tuned one", worst, 1.25)]
-    )
+    return Figures([Table(rows)])

@@ -14,7 +14,7 @@ from scipy.stats import binom
 
 from bayes_fl.tap import tap_applies
 from scripts.cache import Cache
-from scripts.common.free_chains import OTHER_FAMILIES, REPORTED_SEEDS, free_chains, problem_of
+from scripts.common.free_chains import OTHER_FAMILIES, free_chains, problem_of, reported_seeds
 from scripts.common.problems import by_mclmc, by_tap
 from scripts.figures import Figures, Row, Table, Target, count
 
@@ -65,7 +65,7 @@ def summarise(name: str, teachers: pd.DataFrame) -> Row:
 
 
 def measure(cache: Cache) -> Figures:
-    table = pd.DataFrame(compare(cache, family, seed) for seed in REPORTED_SEEDS for family in OTHER_FAMILIES)
+    table = pd.DataFrame(compare(cache, family, seed) for family in OTHER_FAMILIES for seed in reported_seeds(family))
     rows = [summarise(str(family), teachers) for family, teachers in table.groupby("family", sort=False)]
     share = Target("The share of teachers that the default optimum covers", table["covered"].mean(), at_least=0.85)
     return Figures([Table([*rows, summarise("all", table)])], [share])

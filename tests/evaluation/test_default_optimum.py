@@ -1,10 +1,12 @@
 """The default optimum is the instance's own, in a sweep as in `fit`. The theory stands in only where it must."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import evaluation
 from bayes_fl import Problem, solve_theory
+from evaluation.registry import Cost
 from evaluation.report._estimates import estimate
 from evaluation.store import Outcome, Store
 from evaluation.sweep import execute, fit_one, make_plan
@@ -47,7 +49,7 @@ def computed(monkeypatch):
     def compute(cell, *_, **__):
         cells.append((cell.method, cell.problem["seed"]))
         result = {"error": {"ridge": 4.0, "tap": 1.0, "mclmc": 2.0}[cell.method], "error_se": 0.0}
-        if cell.for_optimum:
+        if cell.method != "ridge":
             converged = cell.method == "mclmc" or cell.problem["seed"] % 2 == 0
             result |= {"converged": converged, "reasons": [] if converged else ["rough"], "error_interval": [0.5, 3]}
         stored = {"method": cell.method, "revision": cell.revision, "sources": cell.sources}
@@ -66,6 +68,18 @@ def test_a_sampler_stands_in_where_tap_fails_and_only_there(computed, tmp_path):
         assert table["reference_kind"].tolist() == ["tap", "sampled"] and table["ratio"].tolist() == [4, 2]
     assert sorted(computed) == [("mclmc", 1), ("ridge", 0), ("ridge", 1), ("tap", 0), ("tap", 1)]
     assert "Not converged" not in (tmp_path / "report.html").read_text()
+
+
+def test_a_stand_in_that_the_folder_already_holds_is_used(computed, tmp_path):
+    evaluation.run(config(RIDGE, seeds=[1]) | {"optimum": "sampled"}, tmp_path)
+    assert evaluation.run(config(RIDGE, seeds=[1]), tmp_path)["reference_kind"].tolist() == ["sampled"]
+    assert computed.count(("mclmc", 1)) == 1
+
+
+def test_a_ratio_that_is_out_of_reach_says_how_to_get_it(computed, tmp_path, monkeypatch):
+    monkeypatch.setattr("evaluation.config._optimum._LIMIT", Cost(0, 0))
+    (row,) = evaluation.run(config(RIDGE, activation="relu", inputs="power:1"), tmp_path).itertuples()
+    assert pd.isna(row.ratio) and 'optimum = "sampled"' in row.note
 
 
 def test_fit_has_the_same_rule(computed):

@@ -8,9 +8,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import optax
 import pytest
 
 import evaluation
+from baselines import Optax
 from bayes_fl import InputError, Network, Problem, exact_error
 from bayes_fl.teacher import Instance
 from evaluation.config import expand, load_config
@@ -45,6 +47,18 @@ def test_a_gradient_method_is_tuned_unless_the_user_chose_how_it_learns(name, se
     assert again.cell.key == entry.cell.key
     if is_tuned:
         assert entry.cell.key == cells({"name": name, "tune": True} | settings)[0].cell.key
+
+
+def test_an_optimiser_that_is_already_made_keeps_its_rate(monkeypatch):
+    monkeypatch.setattr(json, "made", optax.contrib.schedule_free_adamw(0.01), raising=False)
+    (entry,) = cells({"name": "optax", "optimizer": "json:made"})
+    assert "tune" not in entry.cell.settings
+    assert "learning_rate" not in Optax(optimizer=json.made).search_space()
+
+
+def test_the_key_of_width_holds_a_precision_that_the_noise_chose():
+    usual, fine = cells({"name": "width", "problem": {"noise_var": [0.01, 1e-9]}})
+    assert (usual.cell.settings, fine.cell.settings) == ({}, {"dtype": "float64"})
 
 
 def test_too_few_samples_to_hold_some_out_are_not_tuned():

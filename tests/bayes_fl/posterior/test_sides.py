@@ -248,7 +248,7 @@ def test_the_instance_on_which_tap_holds_a_false_direction(sampler):
 
 @pytest.mark.slow
 def test_taps_intervals_cover_the_stored_free_chains():
-    known = [one for name, one in REFERENCES.items() if one["problem"]["activation"] == "tanh2" and "-4" in name]
+    known = [one for name, one in REFERENCES.items() if name.startswith(("sparse-4", "dense-4", "few-4"))]
     intervals = [solve_tap(Problem(**one["problem"])).error_interval for one in known]
     count = sum(low < one["error"] < high for one, (low, high) in zip(known, intervals, strict=True))
     assert stats.binom.cdf(count, len(known), 0.9) > 1e-3

@@ -198,6 +198,12 @@ def test_tap_finds_out_that_an_instance_departs_from_what_it_assumes(changes, co
     assert code in solve_tap(replace(BASE, **changes)).failed_checks
 
 
+def test_tap_declines_where_every_feature_is_learned_but_loosely():
+    """Long free chains give an error of 0.0257 here, and TAP a quarter more."""
+    problem = Problem(d=30, k=15, n=1200, noise_var=0.04, readout="power:0.3", seed=45)
+    assert "tap_crowding" in solve_tap(problem).failed_checks
+
+
 def test_heavy_tails_do_no_harm_once_every_feature_is_learned():
     assert solve_tap(replace(BASE, activation="he3", n=4000)).converged
 
