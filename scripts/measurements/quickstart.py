@@ -1,6 +1,7 @@
 """The quickstart.
 
-`make demo` has three sparse teachers at d = 80. The entries are ratios to the sampled optimum, and Adam has k_c units.
+`make demo` has three sparse teachers at d = 80. The entries are ratios to the sampled optimum. Adam has k_c units,
+is tuned, and meets the first teacher alone.
 """
 
 from scripts.cache import Cache, preset
