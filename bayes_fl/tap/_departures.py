@@ -27,7 +27,7 @@ class Departures(NamedTuple):
         collective: Where many features are in doubt and each helps the others, a small error in their odds moves all
             of them at once. A linear part, which pins the sum of the rows, couples them most strongly.
         crowding: TAP takes the errors of the rows to be independent. Where nearly all features are learned, but only
-            loosely, they are not, since in few dimensions the rows are far from orthogonal.
+            loosely, they are not, unless the rows are orthogonal.
     """
 
     tails: float = 0.0
@@ -65,13 +65,20 @@ def departures(mixture: Mixture, phase: Phase, probabilities: np.ndarray) -> Dep
 
 
 def _crowding(mixture: Mixture, phase: Phase) -> float:
-    """Return the amplified share of a firmly held row that is left open, over d. It fades if others are unlearned."""
+    """Return how much of the firmly held rows is left open and overlaps other rows, amplified and over d.
+
+    It fades quickly if some features are unlearned, since their doubt then covers it.
+    """
     found = phase.candidates
     d = found.directions.shape[1]
-    shares = found.held**4 * found.readout_squares / np.sum(mixture.model.readouts**2)
+    firmly_held = found.held**4
+    shares = firmly_held * found.readout_squares / np.sum(mixture.model.readouts**2)
+    squared_cosines = (found.directions @ found.directions.T) ** 2
+    np.fill_diagonal(squared_cosines, 0)
+    overlapping = squared_cosines @ firmly_held
+    left_open = 1 - found.cosines**2
     learned = shares.sum()
-    left_open = shares @ (1 - found.cosines**2)
-    return float(amplification(mixture, phase) * left_open * learned**3 / d)
+    return float(amplification(mixture, phase) * (shares @ (left_open * overlapping)) * learned**3 / d)
 
 
 def _nonlinear_cumulants(activation: Activation) -> tuple[float, float]:
