@@ -57,7 +57,7 @@ def collect(sampled: Sampled, data: Data, options: Options, state: RunState, ver
     estimates = _estimates(unknowns)
     apart = () if verdict.converged else tuple(modes(trace, sampled.watched))
     predict_alike = predictions_converged(trace, verdict)
-    disputed = tuple(disagreements(trace)) if options.pooled and not predict_alike else ()
+    disputed = () if predict_alike else tuple(disagreements(trace))
     doubts += loo.doubts
     if options.dtype == "float32" and (estimates["noise_var"] or np.inf) < SMALL_NOISE * usual_variance(data.y):
         doubts.append(Finding("float32", "float32 may not resolve so small a noise variance: use dtype float64"))

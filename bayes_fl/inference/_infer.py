@@ -20,12 +20,12 @@ from bayes_fl.inference._options import FREE, Options, checked_options
 from bayes_fl.inference._own_model import SampledFunction
 from bayes_fl.inference._precision import NeedsFloat64
 from bayes_fl.inference._result import Inference
-from bayes_fl.inference._sampled import Sampled
+from bayes_fl.inference._sampled import POOLED_PROBES, Sampled
 from bayes_fl.inference._scaling import beyond_float32, fit_scaling, for_likelihood
 from bayes_fl.inference._stages import run_in_stages
 from bayes_fl.inference._warm_up import WarmUp, positions, warm_up
 from bayes_fl.mcmc import Checkpoint, RunState, load_checkpoint, run_chains, stored_checkpoint
-from bayes_fl.utils import InputError, choice, known_keys, progress_bar, require_memory, require_writable
+from bayes_fl.utils import InputError, choice, progress_bar, require_memory, require_writable
 from bayes_fl.verdict import Verdict
 
 
@@ -35,6 +35,14 @@ def infer(
     y: ArrayLike,
     *,
     start: Any = None,
+    sampler: str = Options.sampler,
+    chains: int | None = None,
+    min_ess: float = Options.min_ess,
+    max_rhat: float = Options.max_rhat,
+    budget: int | None = None,
+    dtype: str | None = None,
+    max_draws: int = Options.max_draws,
+    seed: int = Options.seed,
     progress: bool = False,
     checkpoint: str | Path | None = None,
     **options: Any,
@@ -53,21 +61,26 @@ def infer(
         checkpoint: A file that the run is saved to as it goes, once it has warmed up. A later call continues from
             it, also with a larger budget or tighter criteria.
         sampler: `hmc` (default), `nuts` or `mclmc`.
-        chains: How many, at least 2; by default 4. With `chains=2`, `min_ess` or `max_rhat` the default is 2, and the
-            run goes on until the verdict passes or the budget ends.
-        min_ess: The smallest effective sample size of everything that the verdict watches (100).
-        max_rhat: The largest R-hat of the same (1.05).
+        chains: How many, at least 2; by default 4, or as many as the checkpoint has.
+        min_ess: The smallest effective sample size of everything that the verdict watches.
+        max_rhat: The largest R-hat of the same. If you tighten this limit or `min_ess`, the run goes on until the
+            verdict passes or the budget ends.
         budget: Gradients over all chains, warm-up included. The draw in progress is finished.
         dtype: `float32` or `float64`. By default it is float32, unless the noise or the data need float64.
-        max_draws: The draws of a chain are thinned to at most this many (500).
-        seed: Determines the search and the chains (0).
+        max_draws: The draws of a chain are thinned to at most this many.
+        seed: Determines the search and the chains.
+        options: Any other keyword is refused, with the nearest name.
+
+    Returns:
+        The draws, their predictions and the verdict.
     """
+    named = {name: value for name, value in locals().items() if name in Options.__dataclass_fields__}
     path = None if checkpoint is None else Path(checkpoint)
     if path:
         require_writable(path)
     stored = stored_checkpoint(path)
     earlier = stored.identity if stored else None
-    chosen = checked_options(options, earlier)
+    chosen = checked_options(named | options, earlier)
     start = _checked_start(model, start)
     is_own = not isinstance(model, Model)
     data = checked_data(X, y, has_classes=not is_own and likelihood_of(model).has_classes)
@@ -81,7 +94,7 @@ def infer(
             identity = Checkpoint(path, _identity(sampled, data, start, chosen, by_digits)) if path else None
             return collect(sampled, data, chosen, *run(sampled, start, chosen, identity, progress))
 
-    if stored or "dtype" in known_keys("option", options, [*chosen.settings()]):
+    if stored or dtype is not None:
         return fit(chosen)
     if not (is_own and beyond_float32(data)):
         with suppress(NeedsFloat64):
@@ -98,14 +111,14 @@ def _network(model: Model, data: Data, options: Options, by_digits: bool) -> Sam
     draws = options.chains * options.max_draws
     require_memory("This model", 8.0 * (n * (d + 2) + 4 * d * d + 6 * draws * k * (d + 3) + 400 * k * k))
     scaling = for_likelihood(fit_scaling(data, by_digits), model, data)
-    return SampledNetwork(model, data, scaling, options.dtype, options.pooled)
+    return SampledNetwork(model, data, scaling, options.dtype, options.probes)
 
 
 def _identity(sampled: Sampled, data: Data, start: Any, options: Options, by_digits: bool) -> dict[str, Any]:
     fixed = {name: value for name, value in options.settings().items() if name not in FREE}
     # No start of `sample` has this name, so neither takes the other's checkpoint.
     begun = f"infer {start if isinstance(start, str) else 'given'}"
-    rules = {"pooled": options.pooled, "by_digits": by_digits}
+    rules = {"pooled": options.probes == POOLED_PROBES, "by_digits": by_digits}
     return {"model": sampled.settings(), "data": data.fingerprint(), "start": begun} | fixed | rules
 
 

@@ -14,7 +14,7 @@ from bayes_fl.inference._density import NetworkTarget
 from bayes_fl.inference._model import Model, activation_of, likelihood_of, settings_of
 from bayes_fl.inference._pointwise import fits_and_labels
 from bayes_fl.inference._prior import Prior, Unknowns, constrain, unflatten
-from bayes_fl.inference._sampled import POOLED_PROBES, PROBES, Arrays, Labels, Named, probe_rows, split_records
+from bayes_fl.inference._sampled import POOLED_PROBES, Arrays, Labels, Named, probe_rows, split_records
 from bayes_fl.inference._scaling import Scaling
 from bayes_fl.inference._start import complete, nothing_found, search, tamed
 from bayes_fl.likelihood import GAUSSIAN, Likelihood
@@ -24,7 +24,7 @@ from bayes_fl.numerics import block_size, quadrature, to_blocks
 from bayes_fl.search import Kernel
 
 _SEARCHED = 50_000  # rows; or 5 for each weight, if that is more
-_POOLED_SEARCHES = 2  # chains from one search share its mistakes, and their scatter cannot show that
+_SEARCHES = 2  # chains from one search share its mistakes, and their scatter cannot show that
 _FISHER_ROWS, _FISHER_DRAWS = 2048, 32
 _CLASS_NOISE_VAR = 1.0  # in the user's units, so that the output is a logit or a probit
 _BLUR = 0.01  # of a unit's argument, whose scale is about 1
@@ -52,9 +52,8 @@ def blurred_columns(X: np.ndarray, weights: np.ndarray) -> list[int]:
 
 
 class SampledNetwork:
-    def __init__(self, model: Model, data: Data, scaling: Scaling, dtype: str, pooled: bool = False) -> None:
-        self._searches = _POOLED_SEARCHES if pooled else 1
-        self.probes = probe_rows(len(data.y), POOLED_PROBES if pooled else PROBES)
+    def __init__(self, model: Model, data: Data, scaling: Scaling, dtype: str, probes: int = POOLED_PROBES) -> None:
+        self.probes = probe_rows(len(data.y), probes)
         self.y = data.y
         self.doubts = scaling.doubts
         self.unwatched: tuple[str, ...] = ()
@@ -90,7 +89,7 @@ class SampledNetwork:
             if start == "search":
                 y = tamed(raw, search(self._prior, X, y, rng)[0].predict(X), self._likelihood)
         if start == "search":
-            searches = [search(self._prior, X, y, rng) for _ in range(self._searches)]
+            searches = [search(self._prior, X, y, rng) for _ in range(_SEARCHES)]
         else:
             searches = [nothing_found(self._prior, X, y)]
         found = [network for networks in zip(*searches, strict=True) for network in networks]

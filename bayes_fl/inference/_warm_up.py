@@ -56,8 +56,8 @@ def warm_up(
     rng: np.random.Generator,
     report: Callable[[float, str], None],
 ) -> WarmUp:
-    each = _GRADIENTS // _POOLED_SHARES if options.pooled else _GRADIENTS
-    total = min(each * options.chains, (options.budget or 0) // 4)
+    wanted = max(2 * _GRADIENTS, options.chains * _GRADIENTS // _POOLED_SHARES)
+    total = min(wanted, (options.budget or 0) // 4)
     coordinates, stretch, gradients = sampled.coordinates(points[:, None]), 1.0, 0
     shares = list(_STAGES)
     noise = np.inf

@@ -14,7 +14,7 @@ if lazy_door(__name__):
         trend,
     )
     from bayes_fl.mcmc._loop import Target, log_density
-    from bayes_fl.mcmc._options import SAMPLERS, ChainOptions, precision_for
+    from bayes_fl.mcmc._options import SAMPLERS, ChainOptions, chain_count, precision_for
     from bayes_fl.mcmc._run import run_chains
     from bayes_fl.mcmc._schedules import BURN_IN, Assessment, InStages, Stage, smallness
     from bayes_fl.mcmc._state import Checkpoint, CheckpointError, RunState, load_checkpoint, stored_checkpoint

@@ -14,7 +14,7 @@ def precision_for(noise_var: float, power: float) -> str:
     return "float64" if noise_var < _LEAST_SINGLE_NOISE * max(power, 1.0) else "float32"
 
 
-def _chains(what: str, given: object) -> int:
+def chain_count(what: str, given: object) -> int:
     if given == 1:
         raise InputError("chains must be at least 2: the error and R-hat both compare chains.")
     return whole(what, given, 2, 64)
@@ -25,7 +25,7 @@ class ChainOptions:
     """`bayes_fl.sample` documents each field. A run without a `budget` goes on until it converges."""
 
     sampler: str = checked(choice, SAMPLERS, default="hmc")
-    chains: int = checked(_chains, default=2)
+    chains: int = checked(chain_count, default=2)
     rtol: float | None = checked(positive, default=RTOL)  # a subclass may leave the precision to the ESS alone
     min_ess: float = checked(positive, default=20.0)  # with fewer, the standard error is itself too uncertain
     max_rhat: float = checked(positive, default=1.05)

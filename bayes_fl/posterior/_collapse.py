@@ -6,7 +6,7 @@ from bayes_fl.model import KnownModel
 from bayes_fl.theory import Theory
 
 
-def collapse_tail(model: KnownModel, theory: Theory) -> KnownModel:
+def without_tail(model: KnownModel, theory: Theory) -> KnownModel:
     """Replace the features far below threshold by Gaussian noise, a constant and one linear unit."""
     assert theory.spinodal is not None  # the options allow this only for c_2 = 0
     near = max(theory.k_spinodal, int(np.sum(theory.snr > theory.spinodal / 2)), 1)

@@ -10,7 +10,7 @@ from bayes_fl.likelihood import canonical_likelihood
 from bayes_fl.mcmc import ChainOptions, precision_for
 from bayes_fl.model import ActivationLike, KnownModel, canonical_activation, canonical_readout, weight_count
 from bayes_fl.posterior._student import STUDENT, mismatch, student_model
-from bayes_fl.tap import require_tap, tap_applies
+from bayes_fl.tap import require_tap
 from bayes_fl.teacher import Problem, require_plain, require_white_inputs
 from bayes_fl.theory import NoTheoryError, has_quadratic_part, require_theory
 from bayes_fl.utils import InputError, checked, choice, flag, positive, unknown, whole
@@ -56,15 +56,15 @@ def teachers_chains(chains: int) -> int:
 
 
 def resolve_options(problem: Problem, given: dict[str, Any], begun: str | None = None) -> Options:
-    """Check `given`, and fill in the defaults that depend on the problem.
+    """Return the checked options, with those that are absent or None chosen for the problem.
 
-    `begun` is the start that a checkpoint began with, whose design is kept.
+    `begun` is the start that a checkpoint began with, which is kept.
     """
     names = [field.name for field in fields(Options)]
     for name in given:
         if name not in names:
             raise unknown("sampler option", name, names)
-    given = {name: value for name, value in given.items() if name != "dtype" or value is not None}
+    given = {name: value for name, value in given.items() if value is not None}
     options = Options(**given)
     if options.readouts is not None:
         options = replace(options, readouts=canonical_readout("readouts", options.readouts, options.width or problem.k))
@@ -74,22 +74,10 @@ def resolve_options(problem: Problem, given: dict[str, Any], begun: str | None =
     is_mismatched = bool(mismatch(problem, model))
     _require_possible(problem, options, is_mismatched)
 
-    has_few_chains = "chains" in given and options.chains < _FEWEST_SHORT_CHAINS
-    asks_for_long = has_few_chains or "min_ess" in given or "max_rhat" in given
-    if options.start:
-        start = options.start
-    elif is_mismatched:
-        start = "teacher"
-    elif options.collapse_tail:
-        start = "guided"
-    elif begun == BOTH or (begun is None and not asks_for_long):
-        start = BOTH
-    else:
-        start = _long_start(problem, prefer_tap=begun in (None, "tap"))
-
-    chains = SHORT_CHAINS if start == BOTH and "chains" not in given else options.chains
-    if start == BOTH and chains < _FEWEST_SHORT_CHAINS:
-        raise InputError(f"A run from the start 'both' needs at least {_FEWEST_SHORT_CHAINS} chains, not {chains}.")
+    start = options.start or _usual_start(options, is_mismatched, begun)
+    chains = options.chains
+    if start == BOTH:
+        chains = max(chains, _FEWEST_SHORT_CHAINS) if "chains" in given else SHORT_CHAINS
     # About the same work at every size: a minute or so on a laptop for the precision, and some minutes at most.
     work = problem.n * weight_count(problem.d, model.inner, model.features)
     budget = options.budget or int(np.clip(2e13 / work, 20_000, 400_000))
@@ -100,15 +88,13 @@ def resolve_options(problem: Problem, given: dict[str, Any], begun: str | None =
     return replace(options, start=start, chains=chains, budget=budget, swaps=swaps)
 
 
-def _long_start(problem: Problem, prefer_tap: bool) -> str:
-    if prefer_tap and tap_applies(problem):
-        return "tap"
-    try:
-        require_theory(problem)
-    except NoTheoryError:
+def _usual_start(options: Options, is_mismatched: bool, begun: str | None) -> str:
+    """Return the start of a run that names none. No criterion and no number of chains changes it."""
+    if begun in STARTS:
+        return begun
+    if is_mismatched:
         return "teacher"
-    # With c_2 != 0 the theory's k_c is only a convention.
-    return "teacher" if has_quadratic_part(problem.model.activation) else "guided"
+    return "guided" if options.collapse_tail else BOTH
 
 
 def _require_possible(problem: Problem, options: Options, is_mismatched: bool) -> None:

@@ -1,14 +1,17 @@
 """From a problem to its sampled posterior: options, starts, chains, estimate and verdict, result."""
 
 import time
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from bayes_fl.mcmc import InStages, run_chains, stored_checkpoint
-from bayes_fl.model import KnownModel, weight_count
+from bayes_fl.model import ActivationLike, KnownModel, weight_count
 from bayes_fl.posterior._checkpoints import checkpoint_for
-from bayes_fl.posterior._collapse import collapse_tail
+from bayes_fl.posterior._collapse import without_tail
 from bayes_fl.posterior._collect import collect
 from bayes_fl.posterior._density import make_target
 from bayes_fl.posterior._measured import measure_long_chains, measure_sides
@@ -22,16 +25,39 @@ from bayes_fl.posterior._trust import Trust
 from bayes_fl.tap import tap_applies
 from bayes_fl.teacher import AnyProblem, Instance, Problem, has_white_inputs, inputs_of, stream
 from bayes_fl.theory import Theory, theory_or_none
-from bayes_fl.utils import require_memory, require_writable
+from bayes_fl.utils import require_memory, require_writable, whole
 
 
 def sample(
-    problem: AnyProblem, *, progress: bool = False, checkpoint: str | Path | None = None, **options: Any
+    problem: AnyProblem,
+    *,
+    sampler: str = Options.sampler,
+    start: str | None = None,
+    chains: int | None = None,
+    rtol: float | None = None,
+    min_ess: float = Options.min_ess,
+    max_rhat: float = Options.max_rhat,
+    budget: int | None = None,
+    dtype: str | None = None,
+    swaps: bool | None = None,
+    collapse_tail: bool = False,
+    keep_weights: bool = False,
+    step_size: float | None = None,
+    max_draws: int = Options.max_draws,
+    pointwise: bool = False,
+    width: int | None = None,
+    activation: ActivationLike | None = None,
+    readouts: ArrayLike | str | None = None,
+    noise_var: float | None = None,
+    likelihood: str | None = None,
+    progress: bool = False,
+    checkpoint: str | Path | None = None,
+    **options: Any,
 ) -> Posterior:
     """Sample the posterior of the problem's instance until its error has settled or the budget ends.
 
-    By default, many short chains start from two sides. Any other `start`, fewer than 6 `chains`, `min_ess` or
-    `max_rhat` asks for a few long chains instead, which run until they pass R-hat and ESS.
+    Many short chains start from two sides, and a tighter criterion only lengthens them. A named `start` gives a few
+    long chains from one side instead, as in the paper. An option that is None is chosen for the problem.
 
     Args:
         problem: Its seed determines the instance.
@@ -40,11 +66,12 @@ def sample(
             a larger budget or tighter criteria.
         sampler: `hmc` (default), `nuts` or `mclmc`.
         start: `both` (default), or for long chains `tap`, `guided`, `teacher` or `random`. A checkpoint keeps its own.
-        chains: How many: by default 8 from the start `both`, and otherwise 2.
+        chains: How many. The start `both` has 8 by default and never fewer than 6. Other starts have 2 by default.
         rtol: The standard error of the error to aim for, relative to it: 0.01, or up to 0.025 for short chains on
             a large problem. Long chains must reach it to converge, and short ones only if it is under 0.01.
-        min_ess: The smallest bulk and tail effective sample size of either error (20).
-        max_rhat: The largest rank-normalised R-hat of either error (1.05).
+        min_ess: The smallest bulk and tail effective sample size of either error.
+        max_rhat: The largest rank-normalised R-hat of either error. Chains from two sides must meet this limit and
+            `min_ess` only if you tighten one of them.
         budget: Gradients over all chains, warm-up included. The draw in progress is finished.
         dtype: `float32` or `float64`. By default the second is used below a noise variance of 1e-4.
         swaps: Add exact moves that swap rows and flip their signs. By default for `both`, `tap` and `random`,
@@ -53,20 +80,29 @@ def sample(
         keep_weights: Keep the weights of every recorded draw.
         step_size: Fix the step instead of tuning it. It is a time in whitened coordinates, and takes two gradients,
             so it is not NumPyro's or BlackJAX's `step_size`.
-        max_draws: The recorded draws of a chain are thinned to at most this many (20,000). Short chains keep about
+        max_draws: The recorded draws of a chain are thinned to at most this many. Short chains keep about
             128, unless a criterion is tightened.
         pointwise: Add the groups that `arviz.loo`, `compare` and predictive checks need, on up to 10,000 samples.
         width, activation, readouts, noise_var, likelihood: The student's, if they differ from the teacher's. The result
             is then not Bayes-optimal. Readouts are numbers, taken as they are, or a law, which has unit norm.
+        options: Any other keyword is refused, with the nearest name.
+
+    Returns:
+        The draws, the error with its interval, the overlaps and the verdict.
     """
+    named = {name: value for name, value in locals().items() if name in Options.__dataclass_fields__}
     problem = as_network(problem)
     path = None if checkpoint is None else Path(checkpoint)
     if path:
         require_writable(path)
     stored = stored_checkpoint(path)
-    if stored and options.get("dtype") is None:
-        options["dtype"] = stored.identity.get("dtype")
-    resolved = resolve_options(problem, options, str(stored.identity.get("start")) if stored else None)
+    if stored and dtype is None:
+        named["dtype"] = stored.identity.get("dtype")
+    resolved = resolve_options(problem, named | options, str(stored.identity.get("start")) if stored else None)
+    if chains is not None and whole("chains", chains) < resolved.chains:
+        warnings.warn(
+            f"Two sides need {resolved.chains} chains, so that many run. For fewer, name a start.", stacklevel=2
+        )
     require_memory(
         "Sampling this problem", sampling_memory(problem.d, problem.k, problem.n, vars(resolved), problem.inner)
     )
@@ -148,4 +184,4 @@ def new_start(problem: Problem, instance: Instance, options: Options, progress: 
 
 def _sampled_model(problem: Problem, options: Options, theory: Theory | None) -> KnownModel:
     model = options.student(problem)
-    return collapse_tail(model, theory) if theory and options.collapse_tail else model
+    return without_tail(model, theory) if theory and options.collapse_tail else model

@@ -34,7 +34,7 @@ _GROUPS = {
 _SHORT_CHAINS = (
     "These are many short chains, which are not meant to mix. The R-hat, ESS and MCSE of ArviZ assume long ones, and "
     "do not judge the error: use the attributes verdict and error_interval. Divergences, energies and the scatter "
-    "between the chains' means do apply. For long chains that pass R-hat and ESS, sample with chains=2."
+    "between the chains' means do apply. For chains that pass R-hat and ESS, sample with min_ess=400."
 )
 _DIMS = {2: ("chain", "draw"), 3: ("chain", "draw", "feature"), 4: ("chain", "draw", "unit", "input")}
 _THIRD_DIMS = {"layer_overlap": "layer", "weights": "weight"}  # a deep model's weights are one flat vector

@@ -20,7 +20,7 @@ TAILS = 0.2  # times the root of the residual's excess kurtosis
 SMOOTH_SHARE = 0.12  # of the nonlinear power in high degrees. It is about that of tanh(2z), which shows no bias.
 ROUGHNESS = 1.0  # times any further share, and the share of the error that is unlearned
 COLLECTIVE = 20.0  # times the square of the amplified share of the error that is in doubt
-# From about 130 further teachers, most with dense readouts and d from 24 to 50. The best fit was 90, but the misses have
-# heavy tails. Long chains at d = 100 and 200 confirm the fall as 1/d.
+# From about 130 further teachers, most with dense readouts and d from 24 to 50. The best fit was 90, but the misses
+# have heavy tails. Long chains at d = 100 and 200 confirm the fall as 1/d.
 CROWDING = 130.0
 MOST_DEPARTURE = 0.05  # beyond which TAP's misses were too large and too irregular for any interval

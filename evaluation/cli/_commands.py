@@ -108,10 +108,10 @@ def sample(
         str | None, typer.Option(help="both (default), or for a few long chains tap, guided, teacher or random.")
     ] = None,
     out: Annotated[Path | None, typer.Option(help="Save the posterior here, as netCDF for ArviZ.")] = None,
-    chains: Annotated[str | None, number("Number of chains. Default 8 short ones; under 6 gives long ones.")] = None,
+    chains: Annotated[str | None, number("Number of chains. From two sides 8 by default, and at least 6.")] = None,
     rtol: Annotated[str | None, number("Relative standard error to aim for. Default 0.01 to 0.025.")] = None,
-    min_ess: Annotated[str | None, number("Run long chains, to this bulk and tail ESS (20 or more).")] = None,
-    max_rhat: Annotated[str | None, number("Run long chains, to this R-hat (1.05 or less).")] = None,
+    min_ess: Annotated[str | None, number("Run on to this bulk and tail ESS (20 or more).")] = None,
+    max_rhat: Annotated[str | None, number("Run on to this R-hat (1.05 or less).")] = None,
     budget: Annotated[
         str | None, number("Most gradients, over all chains. Default 20,000 to 400,000, by size.")
     ] = None,

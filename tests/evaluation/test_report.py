@@ -40,7 +40,7 @@ def out(tmp_path_factory):
         "problem": {"d": 10, "k": 3, "n": [200, 800], "noise_var": 0.05, "activation": ["tanh2", "gelu"]},
         "methods": [
             {"name": "mclmc", "rtol": 0.05},
-            {"name": "mclmc", "budget": 30, "chains": 2, "label": "short"},
+            {"name": "mclmc", "budget": 30, "start": "teacher", "label": "short"},
             {"name": "adam", "width": [2, "k"], "epochs": 20, "tune": False, "label": SCRIPT},
             {"name": "ridge", "label": FORMULA},
         ],

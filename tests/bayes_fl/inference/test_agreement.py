@@ -48,18 +48,17 @@ def test_the_standard_error_holds_what_one_chain_cannot_show():
 @pytest.mark.parametrize(
     ("given", "stored", "expected"),
     [
-        ({}, None, (4, True, True)),
-        ({"chains": 8}, None, (8, True, True)),
-        ({"chains": 2}, None, (2, False, False)),
-        ({"min-ess": 100}, None, (2, False, False)),
-        ({"max_rhat": 1.05, "chains": 4}, None, (4, False, False)),
-        ({}, {"chains": 2}, (2, False, False)),
-        ({"min_ess": 200}, {"chains": 4, "pooled": True}, (4, True, False)),
+        ({}, None, (4, 64, True)),
+        ({"chains": 2}, None, (2, 64, True)),
+        ({"min-ess": 100, "max_rhat": 1.05, "chains": None}, None, (4, 64, True)),
+        ({"max_rhat": 1.01}, None, (4, 64, False)),
+        ({}, {"chains": 2}, (2, 16, True)),
+        ({"min_ess": 200}, {"chains": 4, "pooled": True}, (4, 64, False)),
     ],
 )
-def test_classical_criteria_and_checkpoints_keep_their_rules(given, stored, expected):
+def test_criteria_only_lengthen_a_run_and_a_checkpoint_keeps_its_shapes(given, stored, expected):
     options = checked_options(given, stored)
-    assert (options.chains, options.pooled, options.stops_early) == expected
+    assert (options.chains, options.probes, options.stops_early) == expected
 
 
 def two_modes(X, y=None):
@@ -87,5 +86,5 @@ def test_a_run_in_different_modes_stops_and_says_whether_it_predicts(model, alik
     fit.save(tmp_path / "fit.nc")
     assert Inference.load(tmp_path / "fit.nc").predictions_converged == alike
     if alike:
-        longer = infer(model, X, Y, min_ess=100, budget=fit.gradients + 20_000, checkpoint=tmp_path / "run.npz")
+        longer = infer(model, X, Y, min_ess=101, budget=fit.gradients + 20_000, checkpoint=tmp_path / "run.npz")
         assert longer.gradients >= fit.gradients + 20_000 and longer.predictions_converged

@@ -31,7 +31,7 @@ def test_arviz_opens_it(posterior, saved, source):
     assert data.posterior["weights"].shape == (8, posterior.diagnostics["draws"], 3, 10)
     assert {"lp", "diverging", "acceptance_rate", "step_size", "n_steps", "energy"} <= set(data.sample_stats.data_vars)
     assert float(data.across_chains["error"].mean()) == pytest.approx(posterior.error)
-    assert "two sides" in data.posterior.attrs["label"] and "chains=2" in data.posterior.attrs["diagnostics_note"]
+    assert "two sides" in data.posterior.attrs["label"] and "min_ess=400" in data.posterior.attrs["diagnostics_note"]
     assert data.posterior.attrs["chain_origins"].split(", ") == ["teacher"] * 4 + ["blind"] * 4
     assert tuple(data.posterior.attrs["error_interval"]) == posterior.error_interval
     summary = az.summary(data, var_names=["overlap"], round_to="none")

@@ -50,11 +50,9 @@ def test_a_linear_posterior_has_the_error_of_ridge_regression(law, real, tmp_pat
 
 
 def test_the_starts():
-    def start(given=None, **changes):
-        return resolve_options(replace(POWER, d=30, **changes), {"start": given, "chains": 2}).start
-
-    assert (start(), start(inputs="gaussian"), start(activation="relu")) == ("guided", "tap", "teacher")
-    assert [start(given, activation="relu", inputs="gaussian") for given in (None, "guided")] == ["teacher", "guided"]
+    assert resolve_options(replace(POWER, d=30), {"start": "guided"}).start == "guided"
+    with pytest.raises(InputError, match="TAP"):
+        resolve_options(replace(POWER, d=30), {"start": "tap"})
     with pytest.raises(InputError, match="collapse_tail needs c_2 = 0"):
         sample(replace(POWER, activation="relu", inputs="gaussian"), collapse_tail=True)
 

@@ -27,7 +27,7 @@ def test_a_guided_run_meets_the_theory():
 
 
 def test_the_predictor_has_the_posterior_means_error():
-    posterior = sample(PROBLEM, chains=3)
+    posterior = sample(PROBLEM, start="guided", chains=3)
     assert "approximate" not in posterior.label
     draws = posterior._reservoir.shape[0] * posterior._reservoir.shape[1]
     value, se = monte_carlo_error(posterior.predict, PROBLEM.teacher(), samples=20_000)
@@ -45,7 +45,7 @@ def test_a_random_start_does_not_see_the_teacher():
 
 
 def test_memory_does_not_grow_with_the_draws():
-    posterior = sample(PROBLEM, chains=2, max_draws=100, budget=20_000, rtol=1e-6)
+    posterior = sample(PROBLEM, start="guided", max_draws=100, budget=20_000, rtol=1e-6)
     assert posterior.gradients / posterior._draws["n_steps"].mean() / 2 > 500
     assert "weights" not in posterior._draws
     assert 50 <= posterior.diagnostics["draws"] <= 100
@@ -62,10 +62,10 @@ def test_a_sweep_over_n_seeds_noise_and_readouts_compiles_once(compilations):
     assert not compilations
 
 
-@pytest.mark.parametrize(("chains", "last_stop"), [(2, 20), (8, 9)])
+@pytest.mark.parametrize(("start", "last_stop"), [("guided", 20), ("both", 9)])
 @pytest.mark.parametrize("sampler", ["hmc", "mclmc"])
-def test_an_interrupted_run_resumes_bit_for_bit(sampler, chains, last_stop, tmp_path, monkeypatch):
-    options = {"sampler": sampler, "rtol": 0.03, "chains": chains}
+def test_an_interrupted_run_resumes_bit_for_bit(sampler, start, last_stop, tmp_path, monkeypatch):
+    options = {"sampler": sampler, "rtol": 0.03, "start": start}
     whole, step, began_at = sample(PROBLEM, **options), _run._Run.step, []
 
     def interrupted(self, state):
@@ -117,7 +117,7 @@ def test_a_collapsed_tail_is_labelled_and_stored(tmp_path):
 
 def test_without_a_theory_long_chains_start_at_the_teacher():
     relu = replace(PROBLEM, activation="relu")
-    posterior = sample(relu, sampler="mclmc", chains=2, dtype="float64", rtol=0.03)
+    posterior = sample(relu, sampler="mclmc", start="teacher", dtype="float64", rtol=0.03)
     assert (posterior.start, posterior.converged, posterior._reservoir.dtype) == ("teacher", True, np.float64)
     assert not jax.config.jax_enable_x64
     with pytest.raises(InputError, match="guided start needs the theory"):

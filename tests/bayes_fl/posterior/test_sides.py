@@ -1,5 +1,6 @@
 """The start `both`: the estimate from two sides of short chains, its verdict, and whole runs."""
 
+import inspect
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +12,7 @@ from scipy import stats
 from bayes_fl import InputError, Posterior, Problem, sample, solve_tap
 from bayes_fl.mcmc import Stage, pseudo_values
 from bayes_fl.posterior import new_start, observables_for, resolve_options
+from bayes_fl.posterior._options import Options
 from bayes_fl.posterior._sides import _lag, estimate
 from bayes_fl.posterior._trust import Trust
 from bayes_fl.posterior._weighing import error_series
@@ -149,9 +151,9 @@ def test_each_check_fires(settings, changes, options, code):
     [
         ({}, None, "both", 8),
         ({"chains": 12}, None, "both", 12),
-        ({"chains": 2}, None, "tap", 2),
-        ({"min_ess": 20}, None, "tap", 2),
-        ({"max_rhat": 1.01, "chains": 8}, None, "tap", 8),
+        ({"chains": 2}, None, "both", 6),
+        ({"min_ess": 20}, None, "both", 8),
+        ({"max_rhat": 1.01, "chains": 7}, None, "both", 7),
         ({"start": "teacher"}, None, "teacher", 2),
         ({"min_ess": 100}, "both", "both", 8),
         ({}, "tap", "tap", 2),
@@ -164,10 +166,19 @@ def test_who_gets_short_chains(given, begun, start, chains):
 
 
 def test_two_sides_need_enough_chains_and_the_optimal_student():
-    with pytest.raises(InputError, match="at least 6 chains"):
-        sample(SMALL, start="both", chains=2)
+    with pytest.warns(UserWarning, match="need 6 chains"):
+        assert sample(SMALL, sampler="mclmc", chains=5, budget=200).diagnostics["origins"][:3] == ["teacher"] * 3
     with pytest.raises(InputError, match="Bayes-optimal student"):
         sample(SMALL, start="both", width=2)
+
+
+def test_passing_the_defaults_changes_nothing():
+    parameters = inspect.signature(sample).parameters.values()
+    defaults = {one.name: one.default for one in parameters if one.kind is one.KEYWORD_ONLY}
+    assert set(Options.__dataclass_fields__) <= set(defaults)
+    quick = {"sampler": "mclmc", "budget": 1500}
+    plain, spelled_out = sample(SMALL, **quick), sample(SMALL, **defaults | quick | {"chains": 8})
+    assert (spelled_out.error, spelled_out.settings) == (plain.error, plain.settings)
 
 
 def test_the_blind_side_does_not_see_the_teacher():
@@ -179,7 +190,7 @@ def test_the_blind_side_does_not_see_the_teacher():
 
 
 def test_without_tap_a_run_has_bounds_and_agrees_with_long_chains(tmp_path):
-    posterior, long = sample(SMALL, sampler="mclmc"), sample(SMALL, sampler="mclmc", chains=2)
+    posterior, long = sample(SMALL, sampler="mclmc"), sample(SMALL, sampler="mclmc", start="guided")
     assert posterior.converged and abs(posterior.error - long.error) < 4 * np.hypot(posterior.error_se, long.error_se)
     assert posterior.error_bounds[0] <= posterior.error_interval[0] < posterior.error < posterior.error_bounds[1]
     assert long.converged and long.error_bounds is None

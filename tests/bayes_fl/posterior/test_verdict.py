@@ -15,7 +15,7 @@ PROBLEM = Problem(d=19, k=4, n=1500, noise_var=0.05)  # too small for TAP, which
 
 def sample(problem, **options):
     """This file is about long chains. test_sides.py has the verdict on short ones."""
-    return bayes_fl.sample(problem, **{"chains": 2} | options)
+    return bayes_fl.sample(problem, **{"start": "guided"} | options)
 
 
 def reasons(result):

@@ -87,11 +87,10 @@ def test_only_the_flips_that_are_weighed_pass_the_verdict():
         assert any("overlap of feature 3" in reason for reason in reasons) != in_doubt
 
 
-def test_tap_is_the_start_of_long_chains_wherever_it_applies():
-    def start(given=None, **changes):
-        return resolve_options(replace(PROBLEM, **changes), given or {"chains": 2}).start
+def test_the_start_tap_needs_tap_and_every_row():
+    def start(given, **changes):
+        return resolve_options(replace(PROBLEM, **changes), given).start
 
-    assert (start(), start(d=12), start(activation="relu")) == ("tap", "guided", "teacher")
     assert start({"collapse_tail": True}) == "guided"
     with pytest.raises(InputError, match="collapse_tail"):
         start({"start": "tap", "collapse_tail": True})
@@ -100,7 +99,7 @@ def test_tap_is_the_start_of_long_chains_wherever_it_applies():
 
 
 def test_a_run_resumes_without_tap_and_stores_its_interval(tmp_path, monkeypatch):
-    options = {"sampler": "mclmc", "checkpoint": tmp_path / "run.npz", "chains": 2}
+    options = {"sampler": "mclmc", "checkpoint": tmp_path / "run.npz", "start": "tap"}
     assert not sample(PROBLEM, budget=100, **options).converged
     monkeypatch.setattr("bayes_fl.posterior._starts.infer_states", None)
     posterior = sample(PROBLEM, rtol=0.03, **options)
@@ -112,6 +111,6 @@ def test_a_run_resumes_without_tap_and_stores_its_interval(tmp_path, monkeypatch
 
 
 def test_without_tap_the_interval_says_what_it_leaves_out():
-    posterior = sample(replace(PROBLEM, d=8, k=2, activation="relu"), sampler="mclmc", chains=2, rtol=0.03)
+    posterior = sample(replace(PROBLEM, d=8, k=2, activation="relu"), sampler="mclmc", start="teacher", rtol=0.03)
     assert "leaves out any state" in posterior.interval_note
     assert np.ptp(posterior.error_interval) / 2 == pytest.approx(1.645 * posterior.error_se, rel=0.01)
