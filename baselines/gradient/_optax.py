@@ -8,9 +8,9 @@ from typing import Any
 import optax
 
 from baselines.gradient._mini_batch import MiniBatch
+from baselines.gradient._optimizer_tracing import rehearse
 from baselines.gradient._optimizers import GivenOptimizer, given_optimizer, sgd_rate_share
 from baselines.gradient._protocols import TrainingProtocol
-from baselines.gradient._rehearsal import rehearse
 from bayes_fl.utils import InputError
 
 

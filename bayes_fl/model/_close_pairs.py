@@ -13,7 +13,7 @@ import numpy as np
 from numpy.polynomial import hermite_e, legendre
 
 from bayes_fl.model._activations import Activation
-from bayes_fl.model._pieces import cuts_of
+from bayes_fl.model._piecewise_polynomials import cuts_of
 
 _REACH = 9.0  # standard deviations
 _U_EDGES = np.array([-_REACH, -5, -2.3, 0, 2.3, 5, _REACH])

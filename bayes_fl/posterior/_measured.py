@@ -9,8 +9,8 @@ from bayes_fl.mcmc import Diagnostics, Draws, Observables, RunState, Stage, diag
 from bayes_fl.posterior._observables import ERRORS
 from bayes_fl.posterior._options import Options, teachers_chains
 from bayes_fl.posterior._remarks import error_interval, two_sided_note
-from bayes_fl.posterior._sides import estimate, lag_shifts
-from bayes_fl.posterior._trust import Trust
+from bayes_fl.posterior._two_sided_estimate import estimate, lag_shifts
+from bayes_fl.posterior._two_sided_verdict import Trust
 from bayes_fl.posterior._weighing import Weighing, error_series
 from bayes_fl.verdict import Verdict
 

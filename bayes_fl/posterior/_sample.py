@@ -17,11 +17,11 @@ from bayes_fl.posterior._density import make_target
 from bayes_fl.posterior._measured import measure_long_chains, measure_sides
 from bayes_fl.posterior._observables import observables_for, stretch_for
 from bayes_fl.posterior._options import BOTH, Options, as_network, resolve_options, sampling_memory, teachers_chains
-from bayes_fl.posterior._origins import beside_blind, beside_tap
 from bayes_fl.posterior._result import Posterior
 from bayes_fl.posterior._starts import Start, planted_start, resumed_start, tap_start
 from bayes_fl.posterior._student import mismatch
-from bayes_fl.posterior._trust import Trust
+from bayes_fl.posterior._two_sided_start import beside_blind, beside_tap
+from bayes_fl.posterior._two_sided_verdict import Trust
 from bayes_fl.tap import tap_applies
 from bayes_fl.teacher import AnyProblem, Instance, Problem, has_white_inputs, inputs_of, stream
 from bayes_fl.theory import Theory, theory_or_none

@@ -13,7 +13,7 @@ from scipy.special import betaln, logsumexp, ndtr
 from bayes_fl.numerics import unit_rows
 from bayes_fl.tap._free_energy import Occupancy
 from bayes_fl.tap._optimise import Maximum
-from bayes_fl.tap._rays import read_rays
+from bayes_fl.tap._overlap_sums import read_rays
 from bayes_fl.tap._states import Band, Surrogate, Terms
 from bayes_fl.tap._target import Target
 

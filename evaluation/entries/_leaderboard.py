@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from bayes_fl.utils import choice, unknown
+from evaluation.entries._entry_folder import open_submissions
 from evaluation.entries._means import over_instances, over_tasks
-from evaluation.entries._opening import open_submissions
 from evaluation.entries._score import Score, score_submission
 from evaluation.entries._submission import Submission
 from evaluation.entries._views import FORMATS, render_leaderboard

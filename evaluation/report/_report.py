@@ -10,13 +10,9 @@ import pandas as pd
 
 from bayes_fl.utils import write_atomically
 from evaluation.registry import registry
-from evaluation.report._figure_files import file_names, shown_figure
-from evaluation.report._page import page
-from evaluation.report._reproduce import config_text
-from evaluation.report._results import Results
-from evaluation.report._sheet import MAX_LINES
-from evaluation.report._style import REPORT_STYLE
-from evaluation.report._tables import USUAL_COLUMNS, means, render
+from evaluation.report.drawing import REPORT_STYLE, Results
+from evaluation.report.page import MAX_LINES, config_text, file_names, page, shown_figure
+from evaluation.report.tables import USUAL_COLUMNS, means, render
 from evaluation.store import Store, build_rows, to_frame, write_csv
 
 # Not config.toml, which a user may well keep in the folder.

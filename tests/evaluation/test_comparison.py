@@ -15,7 +15,7 @@ from bayes_fl.numerics import departure_from_normal
 from evaluation import Estimator, run, score
 from evaluation.config import expand
 from evaluation.config._config import build_config
-from evaluation.report._summary import ratio_table
+from evaluation.report.page._summary import ratio_table
 from evaluation.store import COLUMNS, Store
 from evaluation.sweep import make_plan, require_own_folder
 

@@ -7,7 +7,7 @@ import pytest
 import evaluation
 from bayes_fl import Problem, solve_theory
 from evaluation.registry import Cost
-from evaluation.report._estimates import estimate
+from evaluation.report.wording._estimates import estimate
 from evaluation.store import Outcome, Store
 from evaluation.sweep import execute, fit_one, make_plan
 

@@ -13,10 +13,10 @@ import evaluation
 from baselines import SGD, Adam
 from bayes_fl import InputError, Problem, exact_error, solve_theory
 from evaluation.methods import _online, lookup
-from evaluation.report._curves import power_law
-from evaluation.report._frontier import frontier
-from evaluation.report._numbers import numbers
-from evaluation.report._phase_diagram import crossing
+from evaluation.report.drawing._curves import power_law
+from evaluation.report.drawing._read_back import numbers
+from evaluation.report.figures._frontier import frontier
+from evaluation.report.figures._phase_diagram import crossing
 from evaluation.sweep import fit_one
 
 PROBLEM = Problem(d=10, k=3, n=30_000, noise_var=0.01)

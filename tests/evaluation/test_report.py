@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from evaluation import load_posterior, load_results, plot, run
 from evaluation.registry import registry
-from evaluation.report._scaling import fit_exponent
+from evaluation.report.figures._scaling import fit_exponent
 
 # The others have nothing to show of this run.
 FIGURES = [
@@ -40,7 +40,7 @@ def out(tmp_path_factory):
         "problem": {"d": 10, "k": 3, "n": [200, 800], "noise_var": 0.05, "activation": ["tanh2", "gelu"]},
         "methods": [
             {"name": "mclmc", "rtol": 0.05},
-            {"name": "mclmc", "budget": 30, "start": "teacher", "label": "short"},
+            {"name": "mclmc", "budget": 30, "start": "guided", "label": "short"},
             {"name": "adam", "width": [2, "k"], "epochs": 20, "tune": False, "label": SCRIPT},
             {"name": "ridge", "label": FORMULA},
         ],

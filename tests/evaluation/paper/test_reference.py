@@ -11,7 +11,7 @@ from scipy import stats
 
 from bayes_fl import InputError
 from evaluation import load_posterior, load_results, plot
-from evaluation.report._estimates import estimate
+from evaluation.report.wording._estimates import estimate
 from evaluation.store import COLUMNS
 
 Z = stats.norm.ppf(0.95)

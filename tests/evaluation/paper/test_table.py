@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 from scipy import stats
 
 from evaluation import load_results
-from evaluation.report._digits import with_error
+from evaluation.report.wording._digits import with_error
 
 LABELS = ["=50% & x_1", "a|b *c* _d_ <i>&amp; [e](f) `g` \\h ~~$j$~~ #{^} --k"]
 
