@@ -1,5 +1,6 @@
 """From a model and data to their sampled posterior."""
 
+import copy
 import time
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
@@ -141,16 +142,20 @@ def run(
     if checkpoint:
         checkpoint = checkpoint._replace(extras=warm.arrays() | {"label": np.array(label)})
 
-    def stage(budget: int | None, rng: np.random.Generator, saved: Checkpoint | None) -> tuple[RunState, Verdict]:
-        until = replace(left, budget=budget)
+    def stage(budget: int, resumed: RunState | None) -> tuple[RunState, Verdict]:
         return run_chains(
-            target, begun, observables, until, rng, stretch=warm.stretch, checkpoint=saved, progress=progress
+            target,
+            begun,
+            observables,
+            replace(left, budget=budget),
+            copy.deepcopy(running),
+            stretch=warm.stretch,
+            checkpoint=checkpoint,
+            progress=progress,
+            resumed=resumed,
         )
 
-    if options.stops_early:
-        state, verdict = run_in_stages(stage, sampled.watched, left, running, checkpoint)
-    else:
-        state, verdict = stage(left.budget, running, checkpoint)
+    state, verdict = run_in_stages(stage, sampled.watched, left)
     return replace(state, gradients=state.gradients + warm.gradients, seconds=state.seconds + earlier), verdict, label
 
 

@@ -17,6 +17,7 @@ from jax import Array
 _GRADIENTS_PER_STEP = 2
 _MAX_STEPS = 512
 _DIVERGENCE = 1000.0
+TREE_STATS = "tree_depth", "reached_max_treedepth"  # by the names that ArviZ knows
 MAX_TREE_DEPTH = 9
 
 
@@ -63,7 +64,9 @@ def _nuts(key: Array, jitter: Array, chain: Chain, density: Density, step: Array
 def tree_stats(gradients: np.ndarray) -> dict[str, np.ndarray]:
     """NUTS's depth for trajectories of so many gradients, and whether the limit on the depth ended them."""
     steps = gradients // _GRADIENTS_PER_STEP
-    return {"tree_depth": np.frexp(steps)[1], "reached_max_treedepth": steps >= 2**MAX_TREE_DEPTH - 1}
+    depth = np.frexp(steps)[1]
+    is_cut_short = steps >= 2**MAX_TREE_DEPTH - 1
+    return dict(zip(TREE_STATS, (depth, is_cut_short), strict=True))
 
 
 def _hmc_state(chain: Chain) -> hmc.HMCState:

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from bayes_fl.mcmc._kernels import Chain, tree_stats
+from bayes_fl.mcmc._kernels import TREE_STATS, Chain, tree_stats
 from bayes_fl.mcmc._loop import Target, advance, advance_together, chunk_size, new_chain
 from bayes_fl.mcmc._options import ChainOptions
 from bayes_fl.mcmc._schedules import Schedule, UntilMixed
@@ -38,17 +38,25 @@ def run_chains(
     checkpoint: Checkpoint | None = None,
     progress: bool = False,
     starting_seconds: float = 0.0,
+    resumed: RunState | None = None,
 ) -> tuple[RunState, Verdict]:
     """Sample `target` from the `start`, by default until the chains have mixed.
 
     `stretch` is how much wider the target is than its curvature says. It holds until there are draws.
     The `starting_seconds` that the caller has spent count in the run's time, and so in a checkpoint's.
+    The run continues the state `resumed` that an earlier call with the same `rng` returned, or else the checkpoint's.
+
+    Returns:
+        The state in which the chains ended, and the verdict on its draws.
     """
     began = saved = time.monotonic()
     schedule = schedule or UntilMixed(observables, options)
     with jax_threads(options.chains, options.dtype) as each, progress_bar(options.sampler, progress) as report:
         run = _Run(target, observables, options, schedule, rng, each)
-        state = (load_checkpoint(checkpoint) if checkpoint else None) or run.begin(start, stretch)
+        stored = load_checkpoint(checkpoint) if checkpoint and not resumed else None
+        state = resumed or stored or run.begin(start, stretch)
+        for name in TREE_STATS:  # they are derived again at the end
+            state.trace.arrays.pop(name, None)
         state.trace.capacity = schedule.capacity(state.dimension)
         earlier = state.seconds = state.seconds + starting_seconds
         if not np.isfinite([chain.logdensity for chain in state.chains]).all():

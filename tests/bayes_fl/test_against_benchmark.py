@@ -8,6 +8,7 @@ import evaluation
 from bayes_fl import sample, solve_tap
 
 WITH_TAP = ["sparse", "dense", "few-samples", "many-samples"]
+WIDEST = 0.075  # relative half-width. It is that of TAP's least certain instance, so any wider one gains nothing.
 
 
 def instances(*names):
@@ -15,8 +16,9 @@ def instances(*names):
 
 
 def distance(result, instance):
-    """From the reference, in standard errors of the difference."""
-    widths = np.ptp(np.log([result.error_interval, instance.reference["error_interval"]]), axis=1)
+    """From the reference, in standard errors of the difference. An interval counts only up to `WIDEST`."""
+    own, of_reference = np.ptp(np.log([result.error_interval, instance.reference["error_interval"]]), axis=1)
+    widths = min(own, 2 * WIDEST), of_reference
     return np.log(result.error / instance.reference["error"]) / (np.linalg.norm(widths) / 3.29)
 
 

@@ -13,6 +13,7 @@ from bayes_fl.mcmc import (
     SAMPLERS,
     Assessment,
     ChainOptions,
+    Checkpoint,
     InStages,
     Observables,
     Target,
@@ -161,3 +162,19 @@ def test_a_targets_products_are_at_full_precision():
     walker = Walker("hmc", Tuning(0.5, 6.0), np.random.default_rng(0))
     walker.walk_from(np.zeros(40), Watching(TARGET.centre), 1)
     assert precisions == {"highest"} and jax.config.jax_default_matmul_precision is None
+
+
+@pytest.mark.parametrize("sampler", ["nuts", "mclmc"])
+def test_a_state_continues_as_its_checkpoint_does(sampler, tmp_path):
+    observables = Observables(lambda records: {"first": records[..., 0]}, ("first",))
+
+    def run(budget, **keywords):
+        options = ChainOptions(sampler=sampler, budget=budget, min_ess=1e6)
+        return run_chains(TARGET, np.zeros((2, 40)), observables, options, np.random.default_rng(0), **keywords)[0]
+
+    checkpoint = Checkpoint(tmp_path / "run.npz", {})
+    earlier = run(1000, checkpoint=checkpoint)
+    draws = earlier.draws
+    from_state, from_file = run(3000, resumed=earlier), run(3000, checkpoint=checkpoint)
+    assert from_state.draws > draws
+    np.testing.assert_equal(from_state.trace.arrays, from_file.trace.arrays)
