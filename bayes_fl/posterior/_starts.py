@@ -18,7 +18,8 @@ from bayes_fl.theory import Theory
 from bayes_fl.utils import progress_bar
 
 # Up to this d the chains cross between states, and then do better than weights that are even slightly off.
-_CROSSING_D = 50
+# At d = 50 they cross too slowly, and without the weights come out several per cent low for dense readouts.
+_CROSSING_D = 40
 _SLIGHT_DEPARTURE = 0.02
 
 _TAP = "tap start: the teacher proposed the states, and the data weighed them"
