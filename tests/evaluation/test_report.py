@@ -184,5 +184,5 @@ def test_a_figure_marks_means_over_fewer_seeds(out, tmp_path):
     for key in table.query("(method == 'ridge' and n == 800) or label == 'short'")["key"]:
         (folder / f"cells/{key}.json").unlink()
     whole, thinned = legend_of(out), legend_of(folder)
-    assert "fewer seeds" in thinned and "short (teacher start), 1 seed" in thinned
+    assert "fewer seeds" in thinned and "short (guided: conditional on the theory's $k_c$), 1 seed" in thinned
     assert not [text for text in whole if "seed" in text]

@@ -111,7 +111,7 @@ def assert_coverage(problem, exact, runs, **options):
     ("sampler", "runs"), [("mclmc", 40), *(pytest.param(sampler, 200, marks=pytest.mark.slow) for sampler in SAMPLERS)]
 )
 def test_standard_errors_cover_the_exact_value(sampler, runs):
-    assert_coverage(LINEAR, gaussian_posterior(LINEAR)[2:], runs, sampler=sampler, start="guided", rtol=0.06)
+    assert_coverage(LINEAR, gaussian_posterior(LINEAR)[2:], runs, sampler=sampler, start="teacher", rtol=0.06)
 
 
 @pytest.mark.parametrize(
