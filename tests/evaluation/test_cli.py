@@ -84,7 +84,7 @@ def test_divergence_is_no_number(cli):
 
 def test_a_dry_run_lists_cells_and_writes_nothing(cli, tmp_path):
     listed = json.loads(cli("run", "quickstart", "--dry-run", "--out", tmp_path / "out", "--json").out)
-    assert listed["to_compute"] == len(listed["cells"]) == 42
+    assert listed["to_compute"] == len(listed["cells"]) == 46
     assert all(cell["seconds"] > 0 and cell["memory"] > 0 for cell in listed["cells"])
     assert not (tmp_path / "out").exists()
     assert "quickstart" in cli("presets").out
