@@ -42,4 +42,6 @@ CONFIG = {
 
 if __name__ == "__main__":  # workers import this file, and must not start the run again
     table = evaluation.run(CONFIG, sys.argv[1] if len(sys.argv) > 1 else "results/own-estimator")
-    print(table[["label", "n", "status", "error", "ratio", "features_found"]].to_string(index=False))
+    print(
+        table[["label", "n", "status", "error", "ratio", "features_found"]].to_string(index=False)
+    )

@@ -21,7 +21,9 @@ class Frozen:
     def __init__(self, model: torch.nn.Sequential) -> None:
         self.model = copy.deepcopy(model).eval()
         first_layer = self.model.get_parameter("0.weight")
-        self.components_ = first_layer.numpy(force=True)  # optional: with it, features found are counted
+        self.components_ = first_layer.numpy(
+            force=True
+        )  # optional: with it, features found are counted
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         with torch.no_grad():
@@ -36,7 +38,10 @@ class TorchStudent:
     epochs: int = 128
     random_state: int = 0
 
-    search_space: ClassVar = {"learning_rate": [0.01, 0.03, 0.1], "weight_decay": [1e-5, 1e-4, 1e-3]}  # optional
+    search_space: ClassVar = {
+        "learning_rate": [0.01, 0.03, 0.1],
+        "weight_decay": [1e-5, 1e-4, 1e-3],
+    }  # optional
 
     def shortened(self, share: float) -> dict[str, int]:
         """Optional: `tune` then saves time by fewer epochs, and not by fewer samples."""
@@ -45,9 +50,15 @@ class TorchStudent:
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
         torch.manual_seed(self.random_state)
         inputs, labels = torch.tensor(X, dtype=torch.float32), torch.tensor(y, dtype=torch.float32)
-        layers = torch.nn.Linear(X.shape[1], self.width), torch.nn.GELU(), torch.nn.Linear(self.width, 1)
+        layers = (
+            torch.nn.Linear(X.shape[1], self.width),
+            torch.nn.GELU(),
+            torch.nn.Linear(self.width, 1),
+        )
         model = torch.nn.Sequential(*layers)
-        optimizer = torch.optim.Adam(model.parameters(), self.learning_rate, weight_decay=self.weight_decay)
+        optimizer = torch.optim.Adam(
+            model.parameters(), self.learning_rate, weight_decay=self.weight_decay
+        )
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, self.epochs)
         self.snapshots_, losses = [], np.zeros(self.epochs)
         for epoch in range(1, self.epochs + 1):
@@ -80,4 +91,8 @@ CONFIG = {
 
 if __name__ == "__main__":  # workers import this file, and must not start the run again
     table = evaluation.run(CONFIG, sys.argv[1] if len(sys.argv) > 1 else "results/torch-estimator")
-    print(table[["label", "n", "status", "error", "ratio", "features_found", "tuned"]].to_string(index=False))
+    print(
+        table[["label", "n", "status", "error", "ratio", "features_found", "tuned"]].to_string(
+            index=False
+        )
+    )

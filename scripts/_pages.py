@@ -28,7 +28,10 @@ def pages() -> dict[Path, str]:
     readme = (ROOT / "README.md").read_text("utf-8")
     readme = _with_block(readme, "leaderboard", _leaderboard())
     readme = _with_block(readme, "headlines", "\n".join(_headlines()))
-    return {ROOT / "docs/measurements.md": "\n\n".join(_blocks()) + "\n", ROOT / "README.md": readme}
+    return {
+        ROOT / "docs/measurements.md": "\n\n".join(_blocks()) + "\n",
+        ROOT / "README.md": readme,
+    }
 
 
 def _with_block(text: str, name: str, content: str) -> str:
@@ -46,7 +49,9 @@ def _leaderboard() -> str:
     rows = [
         {
             "Our baseline": row["name"],
-            "Score (90% interval)": "{:#.3g} ({:#.3g} to {:#.3g})".format(row["score"], *row["score_interval"]),
+            "Score (90% interval)": "{:#.3g} ({:#.3g} to {:#.3g})".format(
+                row["score"], *row["score_interval"]
+            ),
             "It was told": row["told"].capitalize(),
         }
         for row in evaluation.leaderboard().rows
@@ -64,7 +69,9 @@ def _blocks() -> Iterator[str]:
 
 
 def _measurement(name: str) -> Iterator[str]:
-    title, _, description = (ast.get_docstring(ast.parse(script_of(name).read_text("utf-8"))) or "").partition("\n\n")
+    title, _, description = (
+        ast.get_docstring(ast.parse(script_of(name).read_text("utf-8"))) or ""
+    ).partition("\n\n")
     yield f"### {title.removesuffix('.')}"
     if (content := stored(name)) is None:
         yield f"`{name}` has no stored result."
@@ -82,10 +89,11 @@ def _target(target: dict[str, Any]) -> str:
     if target["at_most"] is not None:
         limit, is_met = f"at most {_cell(target['at_most'])}", target["value"] <= target["at_most"]
     else:
-        limit, is_met = f"at least {_cell(target['at_least'])}", target["value"] >= target["at_least"]
-    return (
-        f"- {target['name']}: {_cell(target['value'])}. The target of {limit} is {'met' if is_met else '**missed**'}."
-    )
+        limit, is_met = (
+            f"at least {_cell(target['at_least'])}",
+            target["value"] >= target["at_least"],
+        )
+    return f"- {target['name']}: {_cell(target['value'])}. The target of {limit} is {'met' if is_met else '**missed**'}."
 
 
 def _table(rows: list[Row]) -> str:

@@ -14,8 +14,17 @@ _FOLDER = ROOT / "scripts/stored"
 
 
 def store(name: str, figures: Figures, seconds: float) -> None:
-    origin = {"commit": commit(), "code": code_hash(script_of(name)), "hardware": describe_machine()}
-    content = {"format_version": _FORMAT_VERSION} | origin | {"seconds": round(seconds)} | plain(asdict(figures))
+    origin = {
+        "commit": commit(),
+        "code": code_hash(script_of(name)),
+        "hardware": describe_machine(),
+    }
+    content = (
+        {"format_version": _FORMAT_VERSION}
+        | origin
+        | {"seconds": round(seconds)}
+        | plain(asdict(figures))
+    )
     write_atomically(_FOLDER / f"{name}.json", json.dumps(content, indent=1) + "\n")
 
 

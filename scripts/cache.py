@@ -32,7 +32,9 @@ class Cache:
             began = time.perf_counter()
             result = plain(function(*arguments, **options))
             self.folder.mkdir(parents=True, exist_ok=True)
-            write_atomically(path, json.dumps({"result": result, "seconds": time.perf_counter() - began}))
+            write_atomically(
+                path, json.dumps({"result": result, "seconds": time.perf_counter() - began})
+            )
         kept = json.loads(path.read_text("utf-8"))
         self.seconds += kept["seconds"]
         return kept["result"]

@@ -27,17 +27,29 @@ METHODS: dict[str, tuple[str, dict[str, Any]]] = {
     "Kernel ridge": ("kernel-ridge", {}),
     "Random features": ("random-features", {}),
     "Ridge": ("ridge", {}),
-    "scikit-learn MLP, tuned": ("sklearn.neural_network:MLPRegressor", {"tune": {"alpha": [0.01, 0.1, 1]}}),
-    "Gradient boosting": ("sklearn.ensemble:HistGradientBoostingRegressor", {"max_iter": 1000, "early_stopping": True}),
+    "scikit-learn MLP, tuned": (
+        "sklearn.neural_network:MLPRegressor",
+        {"tune": {"alpha": [0.01, 0.1, 1]}},
+    ),
+    "Gradient boosting": (
+        "sklearn.ensemble:HistGradientBoostingRegressor",
+        {"max_iter": 1000, "early_stopping": True},
+    ),
 }
 _LARGEST = "paper-size"
 _SHORTER = {"epochs": 100}  # for the tuned gradient methods on that task, in place of 500
 
 
-def run(name: str, tasks: list[str], settings: dict[str, Any], folder: Path, jobs: int | None) -> Submission:
-    score = evaluation.benchmark(METHODS[name][0], folder, tasks=tasks, settings=settings, label=name, jobs=jobs)
+def run(
+    name: str, tasks: list[str], settings: dict[str, Any], folder: Path, jobs: int | None
+) -> Submission:
+    score = evaluation.benchmark(
+        METHODS[name][0], folder, tasks=tasks, settings=settings, label=name, jobs=jobs
+    )
     (submission,) = open_submissions(folder)
-    return replace(submission, faults=[warning for warning in score.warnings if warning.startswith("It ")])
+    return replace(
+        submission, faults=[warning for warning in score.warnings if warning.startswith("It ")]
+    )
 
 
 def enter(name: str, tasks: list[str], given: argparse.Namespace) -> None:
@@ -56,7 +68,8 @@ def enter(name: str, tasks: list[str], given: argparse.Namespace) -> None:
         name,
         told=join_told([old.told, new.told]),
         results=dict(sorted((old.results | new.results).items())),
-        faults=[fault for fault in old.faults if not any(task in fault for task in tasks)] + new.faults,
+        faults=[fault for fault in old.faults if not any(task in fault for task in tasks)]
+        + new.faults,
         settings={"method": method} | settings | ({f"on {_LARGEST}": changes} if changes else {}),
         hardware=given.hardware,
     )
@@ -66,7 +79,9 @@ def enter(name: str, tasks: list[str], given: argparse.Namespace) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--hardware", required=True, help="what the seconds were measured on, for the page")
+    parser.add_argument(
+        "--hardware", required=True, help="what the seconds were measured on, for the page"
+    )
     parser.add_argument("--methods", nargs="+", default=list(METHODS), choices=list(METHODS))
     parser.add_argument("--tasks", nargs="+", help="by default all")
     parser.add_argument("--out", type=Path, default=Path("results/leaderboard"))
@@ -74,7 +89,10 @@ def main() -> None:
     parser.add_argument("--jobs", type=int)
     given = parser.parse_args()
     chosen = [task.name for task in evaluation.tasks(given.tasks)]
-    groups = [task for task in chosen if task != _LARGEST], [task for task in chosen if task == _LARGEST]
+    groups = (
+        [task for task in chosen if task != _LARGEST],
+        [task for task in chosen if task == _LARGEST],
+    )
     for tasks in filter(None, groups):
         for name in given.methods:
             enter(name, tasks, given)

@@ -79,11 +79,15 @@ def sample(instance: TaskInstance, chain_seed: int, budget: int, widest: float) 
     options = resolve_options(problem, design.options | {"budget": budget})
     start = None
     if design.is_blind:
-        start = beside_blind(problem.model, data, options, has_white_inputs(problem), stream(chain_seed, "method"))
+        start = beside_blind(
+            problem.model, data, options, has_white_inputs(problem), stream(chain_seed, "method")
+        )
     with tempfile.TemporaryDirectory() as folder:
         for doublings in range(_MOST_DOUBLINGS + 1):
             longer = replace(options, budget=budget * 2**doublings)
-            posterior = sample_instance(problem, data, longer, checkpoint=Path(folder, "chains.npz"), start=start)
+            posterior = sample_instance(
+                problem, data, longer, checkpoint=Path(folder, "chains.npz"), start=start
+            )
             if np.ptp(posterior.error_interval) / 2 <= widest * posterior.error:
                 break
     return posterior
@@ -111,8 +115,11 @@ def compute(instance: TaskInstance) -> tuple[str, dict[str, Any]]:
         "method": design.method,
         "conditional_on": design.conditional_on,
         "options": design.options,
-        "versions": {"bayes-fl": __version__} | {name: version(name) for name in ("numpy", "jax", "blackjax")},
-        "second": {name: second[name] for name in ("error", "error_interval", "features", "gradients")},
+        "versions": {"bayes-fl": __version__}
+        | {name: version(name) for name in ("numpy", "jax", "blackjax")},
+        "second": {
+            name: second[name] for name in ("error", "error_interval", "features", "gradients")
+        },
         "constant_error": drawn.targets.var(),
         "fingerprints": {part: fingerprint(values) for part, values in drawn._asdict().items()},
     }
@@ -133,13 +140,17 @@ def report(instances: list[TaskInstance], stored: dict[str, Any]) -> None:
             f"the second differs by {difference:+.1%}, z = {scores[-1]:+.1f}"
         )
     squares = np.sum(np.square(scores))
-    print(f"The sum of {len(scores)} squares of z is {squares:.1f}: p = {chi2.sf(squares, len(scores)):.2g}.")
+    print(
+        f"The sum of {len(scores)} squares of z is {squares:.1f}: p = {chi2.sf(squares, len(scores)):.2g}."
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", help="by default all")
-    parser.add_argument("--again", type=Path, metavar="FILE", help="compute all anew, into this file")
+    parser.add_argument(
+        "--again", type=Path, metavar="FILE", help="compute all anew, into this file"
+    )
     parser.add_argument("--jobs", type=int, default=1)
     given = parser.parse_args()
     path = given.again or REFERENCES

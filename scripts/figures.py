@@ -55,7 +55,11 @@ def without_settings(labels: pd.Series) -> pd.Series:
 def means_by(table: pd.DataFrame, column: str, down: str = "label", across: str = "n") -> list[Row]:
     """Means over seeds, with a row for each value of `down` and a column for each of `across`."""
     return [
-        {"": name} | {f"{across} = {place:,}": mean(cells[column].dropna()) for place, cells in rows.groupby(across)}
+        {"": name}
+        | {
+            f"{across} = {place:,}": mean(cells[column].dropna())
+            for place, cells in rows.groupby(across)
+        }
         for name, rows in table.dropna(subset=column).groupby(down, sort=False)
     ]
 
@@ -65,8 +69,12 @@ def exponents(table: pd.DataFrame) -> list[Row]:
     rows = []
     for row in table.to_dict("records"):
         low, high = row.pop("95% low"), row.pop("95% high")
-        row["exponent"] = f"{row['exponent']:.2f}" + f" ({low:.2f} to {high:.2f})" * bool(np.isfinite(low))
+        row["exponent"] = f"{row['exponent']:.2f}" + f" ({low:.2f} to {high:.2f})" * bool(
+            np.isfinite(low)
+        )
         if "from" in row:
-            row["holds over"] = f"{row.pop('from'):.2g} to {row.pop('to'):.2g}".replace("e+0", "e").replace("e+", "e")
+            row["holds over"] = f"{row.pop('from'):.2g} to {row.pop('to'):.2g}".replace(
+                "e+0", "e"
+            ).replace("e+", "e")
         rows.append(row)
     return rows

@@ -27,10 +27,16 @@ def write_pages() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help="measure these, even if they are current")
-    parser.add_argument("--list", action="store_true", help="say which are current, and measure nothing")
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help="measure these, even if they are current"
+    )
+    parser.add_argument(
+        "--list", action="store_true", help="say which are current, and measure nothing"
+    )
     parser.add_argument("--pages", action="store_true", help="only write the pages")
-    parser.add_argument("--cache", type=Path, default=ROOT / "results/measurements", help="keeps the finished runs")
+    parser.add_argument(
+        "--cache", type=Path, default=ROOT / "results/measurements", help="keeps the finished runs"
+    )
     given = parser.parse_args()
     if unknown := set(given.names) - set(NAMES):
         parser.error(f"There is no measurement {unknown.pop()!r}. Choose from {', '.join(NAMES)}.")

@@ -8,7 +8,14 @@ from pathlib import Path
 from bayes_fl.utils import digest
 
 ROOT = Path(__file__).parents[1]
-_NUMERICAL = "bayes_fl", "baselines", "evaluation/methods", "evaluation/store", "evaluation/studies", "scripts/common"
+_NUMERICAL = (
+    "bayes_fl",
+    "baselines",
+    "evaluation/methods",
+    "evaluation/store",
+    "evaluation/studies",
+    "scripts/common",
+)
 _DOCUMENTED = ast.Module, ast.ClassDef, ast.FunctionDef
 
 

@@ -34,4 +34,6 @@ def _commands() -> Iterator[str]:
     for name, command in group.commands.items():
         yield f"## `{name}`"
         yield command.help
-        yield "\n".join(f"- `{' '.join(one.opts)}`: {one.help}" for one in command.params if one.help)
+        yield "\n".join(
+            f"- `{' '.join(one.opts)}`: {one.help}" for one in command.params if one.help
+        )

@@ -9,12 +9,17 @@ import pytest
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=300, database=None)
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=300, database=None
+)
 settings.load_profile("seeded")
 
 # All processes of the tests share their compiled code, and so do later runs.
 _COMPILED = Path(__file__).parents[1] / "build/compiled-tests"
-os.environ |= {"JAX_COMPILATION_CACHE_DIR": str(_COMPILED), "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.03"}
+os.environ |= {
+    "JAX_COMPILATION_CACHE_DIR": str(_COMPILED),
+    "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.03",
+}
 
 # BlackJAX is not among them. Its import starts JAX's threads, after which a forked process hangs.
 _PRELOADED = ["jax.numpy", "optax", "pandas", "scipy.stats", "sklearn.linear_model", "xarray"]

@@ -15,7 +15,11 @@ from evaluation.sweep import make_plan
 
 X = np.random.default_rng(0).standard_normal((1000, 10), dtype=np.float32)
 Y = np.tanh(X[:, 0])
-CONFIG = {"problem": {"d": 8, "k": 2, "n": 200, "noise_var": 0.05}, "seeds": 8, "methods": [{"name": "ridge"}]}
+CONFIG = {
+    "problem": {"d": 8, "k": 2, "n": 200, "noise_var": 0.05},
+    "seeds": 8,
+    "methods": [{"name": "ridge"}],
+}
 
 
 @pytest.fixture
@@ -62,7 +66,9 @@ def test_a_sweep_takes_no_more_jobs_than_the_device_holds(monkeypatch):
     monkeypatch.setattr("evaluation.sweep._plan.cores", lambda: 8)
     plan = make_plan(CONFIG | {"optimum": "theory"}, None, None, None, None, None)
     assert plan.jobs == 8
-    monkeypatch.setattr("evaluation.sweep._plan.accelerator_memory", lambda: 3.5 * plan.missing[0].cost.memory)
+    monkeypatch.setattr(
+        "evaluation.sweep._plan.accelerator_memory", lambda: 3.5 * plan.missing[0].cost.memory
+    )
     assert plan.jobs == 3
 
 
@@ -72,5 +78,7 @@ def test_planning_a_sweep_reserves_no_memory():
         f"make_plan({CONFIG}, None, None, None, None, None);"
         "assert os.environ['XLA_PYTHON_CLIENT_PREALLOCATE'] == 'false'"
     )
-    unset = {name: value for name, value in os.environ.items() if name != "XLA_PYTHON_CLIENT_PREALLOCATE"}
+    unset = {
+        name: value for name, value in os.environ.items() if name != "XLA_PYTHON_CLIENT_PREALLOCATE"
+    }
     subprocess.run([sys.executable, "-c", code], check=True, env=unset)

@@ -22,19 +22,26 @@ def test_it_is_closed_whatever_the_umask(top):
         folder = private_folder(top, "compiled", "cpu")
     finally:
         os.umask(before)
-    assert {path.stat().st_mode & 0o777 for path in (folder, folder.parent, top, top.parent)} == {0o700}
+    assert {path.stat().st_mode & 0o777 for path in (folder, folder.parent, top, top.parent)} == {
+        0o700
+    }
 
 
 def test_it_is_emptied_only_if_it_was_open(top):
     folder = private_folder(top, "compiled", "cpu")
     (folder / "entry").touch()
     top.chmod(0o777)
-    assert list(private_folder(top, "compiled", "cpu").iterdir()) and top.stat().st_mode & 0o777 == 0o700
+    assert (
+        list(private_folder(top, "compiled", "cpu").iterdir())
+        and top.stat().st_mode & 0o777 == 0o700
+    )
     folder.chmod(0o775)
     assert not list(private_folder(top, "compiled", "cpu").iterdir())
 
 
-@pytest.mark.skipif(sys.platform == "linux" and os.geteuid() != 0, reason="only root can give a folder away")
+@pytest.mark.skipif(
+    sys.platform == "linux" and os.geteuid() != 0, reason="only root can give a folder away"
+)
 @pytest.mark.parametrize("name", ["..", ".", "compiled", "compiled/cpu"])
 def test_another_users_folder_is_refused(top, name):
     (private_folder(top, "compiled", "cpu") / "entry").touch()
@@ -66,7 +73,12 @@ def test_a_link_may_move_the_whole_cache_but_not_lead_out_of_it(top, tmp_path):
 
 def test_trimming_keeps_what_was_used_last(tmp_path):
     (tmp_path / "other").mkdir()
-    for name, used, written in (("old", 1, 1), ("other/new", 5, 5), ("read", 9, 0), ("other/old", 2, 2)):
+    for name, used, written in (
+        ("old", 1, 1),
+        ("other/new", 5, 5),
+        ("read", 9, 0),
+        ("other/old", 2, 2),
+    ):
         (tmp_path / name).write_bytes(bytes(100))
         os.utime(tmp_path / name, (used, written))
     trim(tmp_path, 250)

@@ -21,10 +21,32 @@ from evaluation.sweep._compute import compute
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 ACTIVATIONS = [
-    *("tanh2", "relu", "he3", "erf", "tanh", "sin", "gelu", "sigmoid", "silu", "square", "he2", "he4"),
+    *(
+        "tanh2",
+        "relu",
+        "he3",
+        "erf",
+        "tanh",
+        "sin",
+        "gelu",
+        "sigmoid",
+        "silu",
+        "square",
+        "he2",
+        "he4",
+    ),
     *("linear", "hermite:1:0:1e-4", "hermite:0:0.2:0.4", "jax.numpy:sign"),
 ]
-READOUTS = ["power:1", "power:2", "power:0.3", "constant", "gaussian", "rademacher", "exp:0.1", "linear:1:0"]
+READOUTS = [
+    "power:1",
+    "power:2",
+    "power:0.3",
+    "constant",
+    "gaussian",
+    "rademacher",
+    "exp:0.1",
+    "linear:1:0",
+]
 LIKELIHOODS = ["gaussian", "logistic", "sign", "student-t:3", "student-t:1.01"]
 REAL_INPUTS = "file"  # stands for a file of rows with the problem's d
 REAL_ROWS = 500
@@ -77,7 +99,11 @@ KINDS = {
     "closed forms": (
         problems(),
         st.one_of(
-            methods(["ridge", "kernel-ridge"], tune=one_of(True, {"alpha": [1e-6, 1]}), online=st.booleans()),
+            methods(
+                ["ridge", "kernel-ridge"],
+                tune=one_of(True, {"alpha": [1e-6, 1]}),
+                online=st.booleans(),
+            ),
             methods(["random-features"], {"width": one_of(1, 30, "k", "k_c")}),
         ),
         12,
@@ -85,7 +111,9 @@ KINDS = {
     ),
     "moments": (
         st.one_of(problems(**PLAIN), problems(inputs=st.just("gaussian"))),
-        st.one_of(methods(["tensor", "spectral"]), methods(["gamp-rie"], {"max_iter": st.just(30)})),
+        st.one_of(
+            methods(["tensor", "spectral"]), methods(["gamp-rie"], {"max_iter": st.just(30)})
+        ),
         10,
         200,
     ),
@@ -101,10 +129,18 @@ KINDS = {
         3,
         100,
     ),
-    "one pass": (problems(), methods(["adam", "sgd", "optax"], {"online": st.just(True)}, **GRADIENT), 3, 60),
+    "one pass": (
+        problems(),
+        methods(["adam", "sgd", "optax"], {"online": st.just(True)}, **GRADIENT),
+        3,
+        60,
+    ),
     "student": (
         st.one_of(problems(**PLAIN), problems()),
-        methods(["bayesian-student", "bayesian-student-blind"], {"budget": st.just(300), "max_width": st.just(8)}),
+        methods(
+            ["bayesian-student", "bayesian-student-blind"],
+            {"budget": st.just(300), "max_width": st.just(8)},
+        ),
         1,
         40,
     ),
@@ -137,7 +173,9 @@ KINDS = {
     ),
     "width": (
         problems(**PLAIN),
-        methods(["width"], {"budget": st.just(1000)}, sampler=one_of("mclmc", "hmc"), dwell=one_of(2, 4)),
+        methods(
+            ["width"], {"budget": st.just(1000)}, sampler=one_of("mclmc", "hmc"), dwell=one_of(2, 4)
+        ),
         1,
         40,
     ),
@@ -186,12 +224,16 @@ def check_method(drawn, method, given_settings, folder):
     assert main is not None and math.isfinite(main)
     # A sampler's error is a mean of products between chains, which a few draws can make negative.
     assert main >= 0 or result["converged"] is False
-    json.dumps({name: value for name, value in result.items() if isinstance(value, float)}, allow_nan=False)
+    json.dumps(
+        {name: value for name, value in result.items() if isinstance(value, float)}, allow_nan=False
+    )
 
 
 def seeded(cases):
     """Without shrinking, each step of which could compile again."""
-    return settings(max_examples=cases, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
+    return settings(
+        max_examples=cases, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
+    )
 
 
 def sizes():

@@ -50,7 +50,9 @@ figures = []
 """
 PROBLEM = ["--d", "6", "--k", "2", "--n", "100", "--noise-var", "0.1"]
 EVERYTHING = {"JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="the cache's folder follows XDG_CACHE_HOME on Linux")
+on_linux = pytest.mark.skipif(
+    sys.platform != "linux", reason="the cache's folder follows XDG_CACHE_HOME on Linux"
+)
 
 
 def environment(home):
@@ -59,7 +61,9 @@ def environment(home):
 
 
 def run(*arguments, home, **more):
-    done = subprocess.run(arguments, env=environment(home) | more, capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        arguments, env=environment(home) | more, capture_output=True, text=True, check=True
+    )
     assert "cache" not in done.stderr.lower()
     return done.stdout
 
@@ -79,7 +83,9 @@ def working_folder(tmp_path, monkeypatch):
 @on_linux
 def test_a_cache_is_used_and_its_faults_cost_only_time(tmp_path):
     def job(home):
-        return run(sys.executable, "-c", JOB, home=home, JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0")
+        return run(
+            sys.executable, "-c", JOB, home=home, JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0"
+        )
 
     first, second = job(tmp_path), job(tmp_path)
     assert "hit" not in first and "hit" in second and second.endswith(first)
@@ -93,17 +99,39 @@ def test_a_cache_is_used_and_its_faults_cost_only_time(tmp_path):
 
 @on_linux
 def test_a_worker_keeps_our_code_and_not_a_users(executable, working_folder):
-    run(executable, "run", "mine.toml", "--out", "out", "--jobs", "1", home=working_folder, **EVERYTHING)
+    run(
+        executable,
+        "run",
+        "mine.toml",
+        "--out",
+        "out",
+        "--jobs",
+        "1",
+        home=working_folder,
+        **EVERYTHING,
+    )
     kept = entries(working_folder)
     assert kept and not [name for name in kept if "secret" in name]
 
 
 @on_linux
 @pytest.mark.parametrize(
-    "words", [["theory"], pytest.param(["sample", "--budget", "50", "--start", "teacher"], marks=pytest.mark.slow)]
+    "words",
+    [
+        ["theory"],
+        pytest.param(["sample", "--budget", "50", "--start", "teacher"], marks=pytest.mark.slow),
+    ],
 )
 def test_nothing_is_kept_that_holds_a_users_activation(executable, working_folder, words):
-    run(executable, *words, *PROBLEM, "--activation", "mine:activation", home=working_folder, **EVERYTHING)
+    run(
+        executable,
+        *words,
+        *PROBLEM,
+        "--activation",
+        "mine:activation",
+        home=working_folder,
+        **EVERYTHING,
+    )
     assert not entries(working_folder)
 
 
@@ -141,12 +169,23 @@ def test_our_own_code_holds_no_data(executable, working_folder, words):
 @pytest.mark.slow
 def test_a_warm_cache_changes_no_result(executable, tmp_path):
     cold, warm = (json.loads(run(executable, *TAP, home=tmp_path)) for _ in range(2))
-    assert cold | {"seconds": 0} == warm | {"seconds": 0} and list(tmp_path.glob("bayes-fl/compiled/*/*"))
+    assert cold | {"seconds": 0} == warm | {"seconds": 0} and list(
+        tmp_path.glob("bayes-fl/compiled/*/*")
+    )
 
 
 def test_only_known_code_counts_as_free_of_data():
-    assert is_data_free(["baselines:Adam", {"activation": "jax.nn:elu", "readout": "power:1"}, None, 0.1])
-    for other in ("mine:Net", "my-model:Net", " 2layers:Net", "jaxtra:f", {"tune": ["mine:rule"]}, json.JSONEncoder):
+    assert is_data_free(
+        ["baselines:Adam", {"activation": "jax.nn:elu", "readout": "power:1"}, None, 0.1]
+    )
+    for other in (
+        "mine:Net",
+        "my-model:Net",
+        " 2layers:Net",
+        "jaxtra:f",
+        {"tune": ["mine:rule"]},
+        json.JSONEncoder,
+    ):
         assert not is_data_free(["baselines:Adam", other])
 
 

@@ -17,26 +17,38 @@ from evaluation.config._config import build_config
 
 ROOT = Path(__file__).parents[1]
 STUDIES = pytest.param(
-    "guide/studies", marks=[pytest.mark.study("hard_directions"), pytest.mark.study("learning_rate")]
+    "guide/studies",
+    marks=[pytest.mark.study("hard_directions"), pytest.mark.study("learning_rate")],
 )
-QUICK_PAGES = ["reference/command-line", "methods/tap", "methods/width", "guide/posteriors", "guide/one-pass"]
+QUICK_PAGES = [
+    "reference/command-line",
+    "methods/tap",
+    "methods/width",
+    "guide/posteriors",
+    "guide/one-pass",
+]
 # So that a new page is tested without being listed. The tutorial runs from a wheel, in test_install.py.
 LONGER_PAGES = [
     page
     for path in sorted(ROOT.glob("docs/*/*.md"))
-    if (page := f"{path.parent.name}/{path.stem}") not in (*QUICK_PAGES, "guide/studies", "guide/tutorial")
+    if (page := f"{path.parent.name}/{path.stem}")
+    not in (*QUICK_PAGES, "guide/studies", "guide/tutorial")
     and re.search(r"^(```python|bayes-fl )", path.read_text(), flags=re.MULTILINE)
 ]
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), flags=re.DOTALL | re.MULTILINE)
+    return re.findall(
+        rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), flags=re.DOTALL | re.MULTILINE
+    )
 
 
 def run_page(page):
     """Its examples in order, in the working folder. Returns the names that its Python blocks define."""
     names, text = {"__name__": "__main__"}, (ROOT / page).read_text()
-    for language, code in re.findall(r"^```(python|sh|toml)\n(.*?)^```", text, flags=re.DOTALL | re.MULTILINE):
+    for language, code in re.findall(
+        r"^```(python|sh|toml)\n(.*?)^```", text, flags=re.DOTALL | re.MULTILINE
+    ):
         if named := re.match(r"# (\w+\.(?:py|toml))\n", code):
             Path(named[1]).write_text(code)
             importlib.invalidate_caches()
@@ -60,7 +72,8 @@ def elsewhere(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "page", [*QUICK_PAGES, STUDIES, *(pytest.param(page, marks=pytest.mark.slow) for page in LONGER_PAGES)]
+    "page",
+    [*QUICK_PAGES, STUDIES, *(pytest.param(page, marks=pytest.mark.slow) for page in LONGER_PAGES)],
 )
 def test_a_pages_examples(page, elsewhere):
     assert blocks(f"docs/{page}.md", "(?:python|sh)")
@@ -69,9 +82,14 @@ def test_a_pages_examples(page, elsewhere):
 
 @pytest.mark.slow
 def test_the_command_of_an_array_job(elsewhere):
-    (command,) = re.findall(r"--wrap 'bayes-fl (.*)'", "".join(blocks("docs/guide/sweeps.md", "sh")))
+    (command,) = re.findall(
+        r"--wrap 'bayes-fl (.*)'", "".join(blocks("docs/guide/sweeps.md", "sh"))
+    )
     words = shlex.split(command.replace("$SLURM_ARRAY_TASK_ID", "20"))
-    assert "cells to compute" in CliRunner().invoke(app, [*words, "--dry-run"], catch_exceptions=False).stdout
+    assert (
+        "cells to compute"
+        in CliRunner().invoke(app, [*words, "--dry-run"], catch_exceptions=False).stdout
+    )
 
 
 def test_every_link_of_the_readme_has_its_target():
@@ -81,12 +99,23 @@ def test_every_link_of_the_readme_has_its_target():
 
 
 def test_the_example_config():
-    assert len(expand(build_config(parse_toml(blocks("docs/reference/configs.md", "toml")[0]), "large"))) == 32
+    assert (
+        len(
+            expand(
+                build_config(parse_toml(blocks("docs/reference/configs.md", "toml")[0]), "large")
+            )
+        )
+        == 32
+    )
 
 
 @pytest.mark.slow
 def test_own_estimators_enter_a_comparison(tmp_path):
-    subprocess.run([sys.executable, ROOT / "examples/own_estimator.py", "out"], cwd=tmp_path, check=True)
+    subprocess.run(
+        [sys.executable, ROOT / "examples/own_estimator.py", "out"], cwd=tmp_path, check=True
+    )
     table = pd.read_csv(tmp_path / "out/results.csv")
-    assert {"own_estimator:SingleIndex", "sklearn.neural_network:MLPRegressor"} < set(table["method"])
+    assert {"own_estimator:SingleIndex", "sklearn.neural_network:MLPRegressor"} < set(
+        table["method"]
+    )
     assert (table["ratio"] > 1).all() and (table["features_found"] >= 1).all()

@@ -17,12 +17,18 @@ import pytest
 import bayes_fl
 
 ROOT = Path(__file__).parents[1]
-CONFIG = 'problem = { d = 24, k = 3, n = [500, 1000], noise_var = 0.05 }\nmethods = [{ name = "ridge" }]'
+CONFIG = (
+    'problem = { d = 24, k = 3, n = [500, 1000], noise_var = 0.05 }\nmethods = [{ name = "ridge" }]'
+)
 
 
 def test_the_version_is_the_same_everywhere():
     cited = re.search(r"^version: (.*)", (ROOT / "CITATION.cff").read_text(), flags=re.MULTILINE)[1]
-    assert tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"] == cited == bayes_fl.__version__
+    assert (
+        tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+        == cited
+        == bayes_fl.__version__
+    )
 
 
 @pytest.fixture
@@ -48,13 +54,19 @@ def install(route, tmp_path, run):
         run(sys.executable, "-m", "pip", "wheel", "--no-deps", source)
         wanted = next(tmp_path.glob("*.whl"))
     else:
-        for words in ("init", "add .", "-c user.name=test -c user.email=test@example.org commit -m all"):
+        for words in (
+            "init",
+            "add .",
+            "-c user.name=test -c user.email=test@example.org commit -m all",
+        ):
             run("git", *words.split(), cwd=source)
         wanted = f"git+{source.as_uri()}"
     run(home / "bin/python", "-m", "pip", "install", "--no-deps", "--ignore-installed", wanted)
     shutil.rmtree(source)
 
-    assert Path(run(home / "bin/python", "-c", "import evaluation as e; print(e.__file__)")).is_relative_to(site)
+    assert Path(
+        run(home / "bin/python", "-c", "import evaluation as e; print(e.__file__)")
+    ).is_relative_to(site)
     return home
 
 
@@ -64,8 +76,13 @@ def test_an_installed_copy_runs_a_sweep_outside_the_checkout(route, tmp_path, ru
     home = install(route, tmp_path, run)
     (tmp_path / "mine.toml").write_text(CONFIG)
     assert "2 ok" in run(home / "bin/bayes-fl", "run", "mine.toml", "--out", "out", "--jobs", 1)
-    assert "ratio (TAP)" in run(home / "bin/bayes-fl", "table", "out") and (tmp_path / "out/figures/ratio.pdf").exists()
-    assert run(home / "bin/bayes-fl", "presets") == run(Path(sys.executable).with_name("bayes-fl"), "presets")
+    assert (
+        "ratio (TAP)" in run(home / "bin/bayes-fl", "table", "out")
+        and (tmp_path / "out/figures/ratio.pdf").exists()
+    )
+    assert run(home / "bin/bayes-fl", "presets") == run(
+        Path(sys.executable).with_name("bayes-fl"), "presets"
+    )
 
 
 @pytest.mark.slow
@@ -78,7 +95,10 @@ def test_the_tutorial_leads_from_a_wheel_to_a_score_a_figure_and_a_table(tmp_pat
         if language == "toml":
             (folder / code.split()[1]).write_text(code)
         elif language == "sh":
-            steps += [f"subprocess.run({f'{home}/bin/{line}'.split()}, check=True)" for line in code.splitlines()]
+            steps += [
+                f"subprocess.run({f'{home}/bin/{line}'.split()}, check=True)"
+                for line in code.splitlines()
+            ]
         else:
             steps.append(code)
     printed = run(home / "bin/python", "-c", "\n".join(["import subprocess", *steps]), cwd=folder)
@@ -91,7 +111,15 @@ def test_the_tutorial_leads_from_a_wheel_to_a_score_a_figure_and_a_table(tmp_pat
 def test_a_pytorch_script_is_scored_by_an_installed_copy(tmp_path, run):
     command = install("wheel", tmp_path, run) / "bin/bayes-fl"
     run(command, "tasks", "--export", "data")
-    run(sys.executable, shutil.copy(ROOT / "examples/torch_entry.py", tmp_path), "data", "predictions")
-    rows = {row["name"]: row for row in json.loads(run(command, "leaderboard", "predictions", "--json"))["rows"]}
+    run(
+        sys.executable,
+        shutil.copy(ROOT / "examples/torch_entry.py", tmp_path),
+        "data",
+        "predictions",
+    )
+    rows = {
+        row["name"]: row
+        for row in json.loads(run(command, "leaderboard", "predictions", "--json"))["rows"]
+    }
     print(run(command, "score", "predictions"))
     assert 1 < rows["A PyTorch perceptron"]["score"] < rows["Ridge"]["score"]

@@ -31,7 +31,11 @@ STRICT = {"JAX_DEBUG_NANS": "1", "JAX_NUMPY_RANK_PROMOTION": "raise"}
 
 def python(*arguments, **environment):
     done = subprocess.run(
-        [sys.executable, *arguments], cwd=ROOT, env=os.environ | environment, capture_output=True, text=True
+        [sys.executable, *arguments],
+        cwd=ROOT,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
     )
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
 
@@ -43,7 +47,13 @@ def test_every_job_with_checks_for_nan_and_rank_and_with_x64():
 
 @pytest.mark.slow
 def test_other_tests_with_checks_for_nan_and_rank():
-    tests = ["tests/bayes_fl", "tests/baselines", "tests/studies", "-k", "not diverg and not removal"]
+    tests = [
+        "tests/bayes_fl",
+        "tests/baselines",
+        "tests/studies",
+        "-k",
+        "not diverg and not removal",
+    ]
     python("-m", "pytest", "-qx", "-p", "no:cacheprovider", *tests, **STRICT)
 
 

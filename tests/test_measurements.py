@@ -33,9 +33,13 @@ def test_every_script_and_every_stored_result_is_on_the_page(scripts):
     assert {path.stem for path in ROOT.glob("scripts/stored/*")} <= names
 
 
-@pytest.mark.parametrize(("limit", "verdict"), [({"at_most": 2}, "missed"), ({"at_least": 2}, "is met")])
+@pytest.mark.parametrize(
+    ("limit", "verdict"), [({"at_most": 2}, "missed"), ({"at_least": 2}, "is met")]
+)
 def test_a_missed_target_is_shown_as_one(scripts, limit, verdict):
-    assert verdict in scripts("_pages")._target({"name": "x", "value": 3, "at_most": None, "at_least": None} | limit)
+    assert verdict in scripts("_pages")._target(
+        {"name": "x", "value": 3, "at_most": None, "at_least": None} | limit
+    )
 
 
 @pytest.mark.parametrize(
@@ -60,7 +64,9 @@ def test_the_cache_serves_nothing_of_other_code(scripts, tmp_path, file, old, ne
 
     def in_a_new_process(size):
         scripts("provenance")._numerical.cache_clear()
-        return scripts("cache").Cache(tmp_path / "kept", tmp_path / "script.py", tmp_path)(compute, size)
+        return scripts("cache").Cache(tmp_path / "kept", tmp_path / "script.py", tmp_path)(
+            compute, size
+        )
 
     assert [in_a_new_process(size) for size in (5, 5, 6)] == [1, 1, 2]
     (tmp_path / file).write_text((tmp_path / file).read_text().replace(old, new))

@@ -11,7 +11,15 @@ import pytest
 
 import evaluation
 from baselines import Ridge
-from bayes_fl import IndexProblem, InputError, Posterior, Problem, monte_carlo_error, sample, solve_theory
+from bayes_fl import (
+    IndexProblem,
+    InputError,
+    Posterior,
+    Problem,
+    monte_carlo_error,
+    sample,
+    solve_theory,
+)
 from evaluation.config import problem_from
 
 PROBLEM = Problem(d=6, k=2, n=100, noise_var=0.1)
@@ -42,7 +50,11 @@ def test_editing_a_module_recomputes_the_cells_that_use_it_and_no_others(command
     for scale in (1, 40):
         (tmp_path / "own.py").write_text(MODULE.format(scale=scale))
         command("run", "config.toml", "--out", "out", "--jobs", 1, cwd=tmp_path)
-        tables.append(pd.read_csv(tmp_path / "out/results.csv").set_index(["method", "activation"]).sort_index())
+        tables.append(
+            pd.read_csv(tmp_path / "out/results.csv")
+            .set_index(["method", "activation"])
+            .sort_index()
+        )
     before, after = tables
     assert (before["error"] != after["error"]).tolist() == [True, True, False]
     assert before["seconds"]["ridge", "tanh2"] == after["seconds"]["ridge", "tanh2"]
@@ -50,19 +62,28 @@ def test_editing_a_module_recomputes_the_cells_that_use_it_and_no_others(command
 
 @pytest.mark.slow
 def test_a_checkpoint_and_a_posterior_refuse_another_function_of_the_same_name(tmp_path):
-    first, second = (replace(PROBLEM, activation=f) for f in (lambda z: jnp.tanh(z), lambda z: jnp.sin(z)))
-    sample(first, sampler="mclmc", budget=50, checkpoint=tmp_path / "state.npz").save(tmp_path / "own.nc")
+    first, second = (
+        replace(PROBLEM, activation=f) for f in (lambda z: jnp.tanh(z), lambda z: jnp.sin(z))
+    )
+    sample(first, sampler="mclmc", budget=50, checkpoint=tmp_path / "state.npz").save(
+        tmp_path / "own.nc"
+    )
     with pytest.raises(InputError, match="another activation"):
         sample(second, sampler="mclmc", budget=50, checkpoint=tmp_path / "state.npz")
     for other in (second.activation, "relu"):
         with pytest.raises(InputError, match="differs"):
             Posterior.load(tmp_path / "own.nc", activation=other)
-    assert Posterior.load(tmp_path / "own.nc", activation=jnp.tanh).predict(np.ones((1, 6))).shape == (1,)
+    assert Posterior.load(tmp_path / "own.nc", activation=jnp.tanh).predict(
+        np.ones((1, 6))
+    ).shape == (1,)
 
 
 def test_fingerprints_are_stored_so_they_must_never_change():
     assert replace(PROBLEM, activation=jnp.tanh).settings()["fingerprint"] == "027690e32525"
-    assert IndexProblem(d=5, n=9, link=lambda a, b: a * b**2).settings()["fingerprint"] == "1f0b97e1d2b3"
+    assert (
+        IndexProblem(d=5, n=9, link=lambda a, b: a * b**2).settings()["fingerprint"]
+        == "1f0b97e1d2b3"
+    )
 
 
 def test_a_worker_refuses_a_function_that_changed_during_the_run():
@@ -73,9 +94,13 @@ def test_a_worker_refuses_a_function_that_changed_during_the_run():
 
 
 def test_a_script_without_the_main_guard_stops_at_once(tmp_path):
-    (tmp_path / "config.toml").write_text(CONFIG.replace("own:f", "tanh").replace("own:Constant", "tensor"))
+    (tmp_path / "config.toml").write_text(
+        CONFIG.replace("own:f", "tanh").replace("own:Constant", "tensor")
+    )
     (tmp_path / "script.py").write_text("import evaluation\nevaluation.run('config.toml', 'out')")
-    done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True
+    )
     assert done.returncode and "__main__" in done.stderr.splitlines()[-1]
     assert not (tmp_path / "out/cells").exists()
 
@@ -89,7 +114,10 @@ def test_a_script_without_the_main_guard_stops_at_once(tmp_path):
         (lambda model, teacher: monte_carlo_error(model, teacher), "model.predict"),
         (lambda model, teacher: sample(PROBLEM.draw()), "takes a Problem"),
         (lambda model, teacher: solve_theory(teacher), "takes a Problem"),
-        (lambda model, teacher: replace(PROBLEM, activation=lambda z: np.arctan(z)), "jax.numpy in place of numpy"),
+        (
+            lambda model, teacher: replace(PROBLEM, activation=lambda z: np.arctan(z)),
+            "jax.numpy in place of numpy",
+        ),
         (lambda model, teacher: replace(PROBLEM, activation="mine.py:f"), "without .py"),
     ],
 )

@@ -50,7 +50,9 @@ class Gain:
         return jnp.tanh(self.gain * jnp.clip(z, -self.limit, self.limit))
 
 
-@pytest.mark.parametrize("wrap", [lambda own: own, lambda own: jax.jit(lambda z: own(z))], ids=["plain", "jitted"])
+@pytest.mark.parametrize(
+    "wrap", [lambda own: own, lambda own: jax.jit(lambda z: own(z))], ids=["plain", "jitted"]
+)
 @pytest.mark.slow
 def test_a_changed_attribute_gives_the_new_function_everywhere(wrap):
     function = wrap(own := Gain(1.0))
@@ -58,7 +60,9 @@ def test_a_changed_attribute_gives_the_new_function_everywhere(wrap):
         ours, built_in = (replace(PROBLEM, activation=one) for one in (function, name))
         assert solve_theory(ours).threshold == pytest.approx(solve_theory(built_in).threshold)
         np.testing.assert_allclose(ours.draw().y, built_in.draw().y)
-        first, second = (sample(one, sampler="mclmc", budget=1).half_gibbs_error for one in (ours, built_in))
+        first, second = (
+            sample(one, sampler="mclmc", budget=1).half_gibbs_error for one in (ours, built_in)
+        )
         assert first == pytest.approx(second, rel=1e-3)
 
 
@@ -76,7 +80,9 @@ def test_a_change_that_the_stored_fingerprint_misses_is_seen(tmp_path):
     """The two differ only beyond |z| = 4.5."""
     first, second = (replace(PROBLEM, activation=Gain(0.3, limit)) for limit in (4.5, 6.0))
     assert first.settings() == second.settings()
-    sample(first, sampler="mclmc", budget=20, checkpoint=tmp_path / "state.npz").save(tmp_path / "own.nc")
+    sample(first, sampler="mclmc", budget=20, checkpoint=tmp_path / "state.npz").save(
+        tmp_path / "own.nc"
+    )
     with pytest.raises(InputError, match="another activation"):
         sample(second, sampler="mclmc", budget=20, checkpoint=tmp_path / "state.npz")
     with pytest.raises(InputError, match="differs"):
@@ -90,7 +96,9 @@ def test_a_links_closure():
     for power in (1, 2):
         teacher, X, y = IndexProblem(d=5, n=9, link=link).draw()
         np.testing.assert_allclose(y, (X @ teacher.rows[0]) ** power)
-        assert label_law(link).second.min() < 0.01 and (np.abs(label_law(link).first).max() > 1) == (power == 1)
+        assert label_law(link).second.min() < 0.01 and (
+            np.abs(label_law(link).first).max() > 1
+        ) == (power == 1)
 
 
 @pytest.fixture
@@ -124,11 +132,23 @@ def config(name, **problem):
     [
         ("own", "from level import VALUE", "return 0 * X[:, 0] + VALUE", "level.py"),
         ("own", "", "import level; return 0 * X[:, 0] + level.VALUE", "level.py"),
-        ("own", "import importlib", "return 0 * X[:, 0] + importlib.import_module('level').VALUE", "level.py"),
-        ("lab.models.own", "from ..parts import level", "return 0 * X[:, 0] + level.VALUE", "lab/parts/level.py"),
+        (
+            "own",
+            "import importlib",
+            "return 0 * X[:, 0] + importlib.import_module('level').VALUE",
+            "level.py",
+        ),
+        (
+            "lab.models.own",
+            "from ..parts import level",
+            "return 0 * X[:, 0] + level.VALUE",
+            "lab/parts/level.py",
+        ),
     ],
 )
-def test_an_edit_to_an_imported_module_reaches_a_process_that_has_run_the_old_one(module, imports, body, helper, write):
+def test_an_edit_to_an_imported_module_reaches_a_process_that_has_run_the_old_one(
+    module, imports, body, helper, write
+):
     write(module.replace(".", "/") + ".py", CONSTANT.format(imports=imports, body=body))
     cells, errors = [], []
     for value in (30, 70):
@@ -144,10 +164,15 @@ def test_a_module_that_the_user_imported_before_an_edit(write, monkeypatch):
     write("squash.py", "import jax.numpy as jnp\nGAIN = 1\ndef f(z): return jnp.tanh(GAIN * z)")
     monkeypatch.syspath_prepend(".")
     __import__("squash").GAIN = 2
-    assert replace(PROBLEM, activation="squash:f").model.activation(np.ones(1)) == pytest.approx(np.tanh(2))
+    assert replace(PROBLEM, activation="squash:f").model.activation(np.ones(1)) == pytest.approx(
+        np.tanh(2)
+    )
     write("squash.py", "import jax.numpy as jnp\nGAIN = 3\ndef f(z): return jnp.tanh(GAIN * z)")
     (entry,) = expand(build_config(config("ridge", activation="squash:f")))
-    assert entry.cell.problem["fingerprint"] == replace(PROBLEM, activation=Gain(3.0)).settings()["fingerprint"]
+    assert (
+        entry.cell.problem["fingerprint"]
+        == replace(PROBLEM, activation=Gain(3.0)).settings()["fingerprint"]
+    )
 
 
 def test_a_sweep_says_when_it_sets_aside_the_users_copy_of_a_module(write, monkeypatch):
@@ -161,16 +186,26 @@ def test_a_sweep_says_when_it_sets_aside_the_users_copy_of_a_module(write, monke
 def test_an_estimator_may_add_to_the_path_as_it_runs(write, monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path.copy())
     write("lib/far.py", "VALUE = 30")
-    write("own.py", CONSTANT.format(imports="import sys", body="sys.path.insert(0, 'lib'); import far; return X[:, 0]"))
+    write(
+        "own.py",
+        CONSTANT.format(
+            imports="import sys", body="sys.path.insert(0, 'lib'); import far; return X[:, 0]"
+        ),
+    )
     (entry,) = expand(build_config(config("own:Constant")))
     assert [compute(entry.cell).record["status"] for _ in range(2)] == ["ok", "ok"]
 
 
 def test_a_registered_name_that_is_pointed_at_another_class(write, monkeypatch):
-    write("pair.py", CONSTANT.format(imports="", body="return X[:, 0]") + "class Other(Constant): pass")
+    write(
+        "pair.py",
+        CONSTANT.format(imports="", body="return X[:, 0]") + "class Other(Constant): pass",
+    )
     found = []
     for name in ("Constant", "Other"):
-        monkeypatch.setitem(registry().methods, "pair", evaluation.Estimator("pair", f"pair:{name}"))
+        monkeypatch.setitem(
+            registry().methods, "pair", evaluation.Estimator("pair", f"pair:{name}")
+        )
         found += [entry.cell for entry in expand(build_config(config("pair")))]
     assert found[0].sources != found[1].sources
 
@@ -180,16 +215,23 @@ def test_a_problem_takes_up_an_edit_to_the_module_that_it_names(write, monkeypat
     for gain in (1, 3):
         write("bend.py", f"import jax.numpy as jnp\ndef f(z): return jnp.tanh({gain} * z)")
         __import__("bend")
-        assert replace(PROBLEM, activation="bend:f").model.activation(np.ones(1)) == pytest.approx(np.tanh(gain))
+        assert replace(PROBLEM, activation="bend:f").model.activation(np.ones(1)) == pytest.approx(
+            np.tanh(gain)
+        )
 
 
 def test_a_stored_cell_of_other_code_is_not_shown_and_is_computed_again(write):
-    write("own.py", CONSTANT.format(imports="from level import VALUE", body="return 0 * X[:, 0] + VALUE"))
+    write(
+        "own.py",
+        CONSTANT.format(imports="from level import VALUE", body="return 0 * X[:, 0] + VALUE"),
+    )
     write("level.py", "VALUE = 30")
     evaluation.run(config("own:Constant"), "out", jobs=1)
     # A record that does not know its sources still opens, but nothing says that it is of this code.
     record = json.loads((path := next(Path("out/cells").iterdir())).read_text())
-    unknown = record | {"cell": {name: value for name, value in record["cell"].items() if name != "sources"}}
+    unknown = record | {
+        "cell": {name: value for name, value in record["cell"].items() if name != "sources"}
+    }
     path.write_text(json.dumps(unknown))
     assert evaluation.load_results("out")["error"][0] == record["result"]["error"]
     assert make_plan(config("own:Constant"), Store("out"), None, 1, None, None).missing
@@ -198,7 +240,9 @@ def test_a_stored_cell_of_other_code_is_not_shown_and_is_computed_again(write):
     plan = make_plan(config("own:Constant"), store := Store("out"), None, 1, None, None)
     store.write_manifest(build_manifest(plan.config.model_dump(), plan.entries))
     assert evaluation.load_results("out")["status"].tolist() == ["pending"]
-    assert evaluation.run(config("own:Constant"), "out", jobs=1)["error"][0] == pytest.approx(70**2, rel=0.01)
+    assert evaluation.run(config("own:Constant"), "out", jobs=1)["error"][0] == pytest.approx(
+        70**2, rel=0.01
+    )
 
 
 def test_code_from_a_prompt_is_refused_with_advice():

@@ -27,16 +27,26 @@ def test_a_merged_run_names_its_sources(stored):
 
 def test_a_posterior_from_the_start_tap_keeps_its_interval_and_predicts(stored):
     (row,) = pd.read_csv(stored / "merged/results.csv").query("method == 'mclmc'").itertuples()
-    posterior, (teacher, X, _) = Posterior.load(stored / "merged" / row.posterior_file), PROBLEM.draw()
+    posterior, (teacher, X, _) = (
+        Posterior.load(stored / "merged" / row.posterior_file),
+        PROBLEM.draw(),
+    )
     assert posterior.start == "tap" and "unweighed_error" in posterior.to_arviz().across_chains
-    assert posterior.error_interval == pytest.approx((row.error_interval_low, row.error_interval_high))
+    assert posterior.error_interval == pytest.approx(
+        (row.error_interval_low, row.error_interval_high)
+    )
     assert np.mean((posterior.predict(X) - teacher.predict(X)) ** 2) < 3 * row.error
 
 
 def test_an_exported_instance_is_still_the_problems(stored):
     arrays, (teacher, X, y) = np.load(stored / "instance.npz"), EXPORTED.draw()
-    assert json.loads(arrays["problem"].item()) == EXPORTED.settings() and arrays["format_version"] == 1
-    for read, drawn in zip(read_data(stored / "instance.npz", None, (), ".", 0), (X, y), strict=True):
+    assert (
+        json.loads(arrays["problem"].item()) == EXPORTED.settings()
+        and arrays["format_version"] == 1
+    )
+    for read, drawn in zip(
+        read_data(stored / "instance.npz", None, (), ".", 0), (X, y), strict=True
+    ):
         np.testing.assert_allclose(read, drawn, atol=1e-6)
     z = X @ arrays["rows"].T  # the formula of docs/reference/formats.md
     np.testing.assert_allclose(
@@ -55,12 +65,22 @@ def test_a_checkpoint_from_the_start_tap_resumes_without_tap(stored, monkeypatch
     monkeypatch.setattr("bayes_fl.posterior._starts.infer_states", None)
     resumed = sample(PROBLEM, sampler="mclmc", rtol=0.05, checkpoint=stored / "tap-checkpoint.npz")
     first = Posterior.load(next(stored.glob("merged/posteriors/*")))
-    assert resumed.start == "tap" and abs(resumed.error - first.error) < 4 * np.hypot(resumed.error_se, first.error_se)
+    assert resumed.start == "tap" and abs(resumed.error - first.error) < 4 * np.hypot(
+        resumed.error_se, first.error_se
+    )
 
 
 @pytest.mark.slow
 def test_a_checkpoint_of_infer_resumes_without_a_warm_up(stored, monkeypatch):
     monkeypatch.delattr("bayes_fl.inference._infer.warm_up")
-    arrays, options = np.load(stored / "instance.npz"), {"budget": 4000, "min_ess": 40, "max_draws": 100}
+    arrays, options = (
+        np.load(stored / "instance.npz"),
+        {"budget": 4000, "min_ess": 40, "max_draws": 100},
+    )
     model, checkpoint = Model(width=2, remove_linear=True), stored / "infer-checkpoint.npz"
-    assert infer(model, arrays["X"], arrays["y"], start="random", checkpoint=checkpoint, **options).gradients >= 4000
+    assert (
+        infer(
+            model, arrays["X"], arrays["y"], start="random", checkpoint=checkpoint, **options
+        ).gradients
+        >= 4000
+    )

@@ -35,10 +35,14 @@ def test_a_posterior_of_two_classes_opens_and_predicts(stored):
         ("small-noise", replace(SMALL, noise_var=1e-6), "blind"),
     ],
 )
-def test_a_checkpoint_resumes_with_its_own_sides_and_precision(stored, monkeypatch, name, problem, other_side):
+def test_a_checkpoint_resumes_with_its_own_sides_and_precision(
+    stored, monkeypatch, name, problem, other_side
+):
     monkeypatch.setattr("bayes_fl.mcmc._run._Run.begin", None)
     monkeypatch.setattr("bayes_fl.posterior._starts.infer_states", None)
-    resumed = sample(problem, sampler="mclmc", budget=4000, checkpoint=stored / f"{name}-checkpoint.npz")
+    resumed = sample(
+        problem, sampler="mclmc", budget=4000, checkpoint=stored / f"{name}-checkpoint.npz"
+    )
     assert list(resumed.diagnostics["sides"]) == ["teacher", other_side]
     assert resumed.settings["options"]["dtype"] == "float32" and resumed.gradients > 2000
 
@@ -56,7 +60,12 @@ def test_a_checkpoint_of_infer_resumes_without_a_warm_up(stored, monkeypatch):
     labels = np.where(arrays["y"] > 0, "yes", "no")
     options = {"start": "random", "chains": 2, "budget": 3000, "max_draws": 200}
     model = Model(width=1, likelihood="logistic")
-    assert infer(model, arrays["X"], labels, checkpoint=stored / "infer-checkpoint.npz", **options).gradients > 2000
+    assert (
+        infer(
+            model, arrays["X"], labels, checkpoint=stored / "infer-checkpoint.npz", **options
+        ).gradients
+        > 2000
+    )
 
 
 def test_a_pass_resumes_and_ends_where_that_release_did(stored, monkeypatch):

@@ -35,7 +35,10 @@ def test_a_posterior_opens_and_predicts(stored):
 
 def test_a_checkpoint_resumes(stored, monkeypatch):
     monkeypatch.setattr("bayes_fl.mcmc._run._Run.begin", None)
-    assert sample(PROBLEM, sampler="mclmc", budget=800, checkpoint=stored / "checkpoint.npz").gradients >= 800
+    assert (
+        sample(PROBLEM, sampler="mclmc", budget=800, checkpoint=stored / "checkpoint.npz").gradients
+        >= 800
+    )
 
 
 def test_a_checkpoint_from_the_guided_start_stays_there(tmp_path, monkeypatch):

@@ -13,7 +13,12 @@ from evaluation.store import Store
 from evaluation.sweep import make_plan
 
 STORED = Path(__file__).parent / "stored"
-RUNS = [pytest.param("v1/run", marks=pytest.mark.study("hard_directions")), "v1-guided/run", "v0.2/merged", "v0.3/run"]
+RUNS = [
+    pytest.param("v1/run", marks=pytest.mark.study("hard_directions")),
+    "v1-guided/run",
+    "v0.2/merged",
+    "v0.3/run",
+]
 REVISED = {"theory", "mclmc", "tap", "adam", "optax"}
 # These follow from the rule for the optimum, and are not measured.
 DERIVED = r"^(reference_|ratio|excess_|gap_|universal_|note$|k_spinodal$)"
@@ -27,7 +32,10 @@ def test_every_measured_value_is_still_there_and_revised_methods_are_outdated(tm
     after = pd.read_csv(folder / "results.csv")
     measured = before.drop(columns=before.filter(regex=DERIVED).columns)
     pd.testing.assert_frame_equal(after[measured.columns], measured)
-    assert all(after["note"][row].startswith(note.split("; ")[0]) for row, note in before["note"].dropna().items())
+    assert all(
+        after["note"][row].startswith(note.split("; ")[0])
+        for row, note in before["note"].dropna().items()
+    )
     is_outdated = after["note"].str.contains(r"(?:^|; )outdated: ", na=False)
     assert is_outdated.tolist() == after["method"].isin(REVISED).tolist() and "outdated" in page
 
@@ -50,7 +58,9 @@ def test_running_again_computes_an_outdated_cell_anew_and_keeps_its_files(tmp_pa
     config = store.manifest()["config"]
     (old,) = evaluation.load_results(store.folder).query("method == 'mclmc'").itertuples()
     (store.folder / "checkpoints").mkdir()
-    shutil.copy(STORED / "v0.3/two-sides-checkpoint.npz", store.folder / f"checkpoints/{old.key}.npz")
+    shutil.copy(
+        STORED / "v0.3/two-sides-checkpoint.npz", store.folder / f"checkpoints/{old.key}.npz"
+    )
 
     config |= {"methods": config["methods"][:1], "figures": []}
     (new,) = evaluation.run(config, store.folder, jobs=1).itertuples()
@@ -58,7 +68,10 @@ def test_running_again_computes_an_outdated_cell_anew_and_keeps_its_files(tmp_pa
     assert not make_plan(config, store, None, None, None, None).missing
     kept = store.folder / f"outdated/{old.key}-revision-1"
     assert json.loads(kept.with_suffix(".json").read_text())["result"]["error"] == old.error
-    assert Posterior.load(kept.with_suffix(".nc")).error == old.error and kept.with_suffix(".npz").exists()
+    assert (
+        Posterior.load(kept.with_suffix(".nc")).error == old.error
+        and kept.with_suffix(".npz").exists()
+    )
 
 
 def test_the_config_that_a_report_writes_keeps_an_untuned_method_untuned(tmp_path):
@@ -68,4 +81,6 @@ def test_the_config_that_a_report_writes_keeps_an_untuned_method_untuned(tmp_pat
     adams = [entry for entry in plan.entries if entry.cell.method == "adam"]
     tuned = {entry.label: bool(entry.cell.settings.get("tune")) for entry in adams}
     stored = evaluation.load_results(folder).query("method == 'adam'")
-    assert tuned == dict(zip(stored["label"], stored["tuned"].notna(), strict=True)) and not all(tuned.values())
+    assert tuned == dict(zip(stored["label"], stored["tuned"].notna(), strict=True)) and not all(
+        tuned.values()
+    )

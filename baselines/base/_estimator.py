@@ -43,7 +43,9 @@ class Baseline(RegressorMixin, BaseEstimator):
     def check_settings(self) -> Any:
         """Raise an `InputError` for a setting that cannot work. Needs no data."""
 
-    def _training_data(self, X: ArrayLike, y: ArrayLike, **checks: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _training_data(
+        self, X: ArrayLike, y: ArrayLike, **checks: Any
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Return X and y as arrays of floats. The `checks` go to scikit-learn's `validate_data`."""
         X, y = validate_data(self, X, y, dtype=FLOATS, y_numeric=True, **checks)
         return np.asarray(X), np.asarray(y, dtype=float)

@@ -30,7 +30,9 @@ class Scales:
         )
 
 
-def unit_scales(X: np.ndarray, y: np.ndarray, standardize: bool = True, likelihood: Likelihood = GAUSSIAN) -> Scales:
+def unit_scales(
+    X: np.ndarray, y: np.ndarray, standardize: bool = True, likelihood: Likelihood = GAUSSIAN
+) -> Scales:
     if not standardize:
         return Scales()
     centre, scale = likelihood.label_scale(y)

@@ -15,7 +15,9 @@ from bayes_fl.utils import InputError, positive, whole
 
 _SEARCH_SHARE = 0.75  # of a budget
 _KEPT = 32  # draws of each chain
-_QUADRATIC = 0.05  # the share of the nonlinear power in degree 2 from which a tail is worth its cost
+_QUADRATIC = (
+    0.05  # the share of the nonlinear power in degree 2 from which a tail is worth its cost
+)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -72,7 +74,11 @@ class BayesianStudent(Baseline):
             return None
         positive("noise_var", self.noise_var)
         readouts = np.asarray(self.readouts)
-        if readouts.ndim != 1 or readouts.dtype.kind not in "iuf" or not 0 < np.abs(readouts).sum() < np.inf:
+        if (
+            readouts.ndim != 1
+            or readouts.dtype.kind not in "iuf"
+            or not 0 < np.abs(readouts).sum() < np.inf
+        ):
             raise InputError("readouts must be a list of finite numbers, not all 0.")
         return readouts[readouts != 0].astype(float)
 
@@ -97,12 +103,22 @@ class BayesianStudent(Baseline):
         units = growth.summarise(draws)
         order = np.argsort(-units.evidence)
         trusted = order[units.trusted[order]]
-        self.draws_ = [scales.restore(one) for chain in draws for one in chain[:: -(-len(chain) // _KEPT)]]
+        self.draws_ = [
+            scales.restore(one) for chain in draws for one in chain[:: -(-len(chain) // _KEPT)]
+        ]
         self.network_ = average(self.draws_)
-        self.noise_var_ = float(np.mean([chain.noise_var for chain in growth.chains])) * scales.labels**2
+        self.noise_var_ = (
+            float(np.mean([chain.noise_var for chain in growth.chains])) * scales.labels**2
+        )
         self.evidence_, self.recommended_width_ = units.evidence[trusted], trusted.size
-        self.compact_network_ = scales.restore(refit(X, y, units.rows[trusted], activation, both_signs=False))
-        self.diagnostics_ = {"recommended_width": trusted.size, "units": order.size, "noise_var": self.noise_var_}
+        self.compact_network_ = scales.restore(
+            refit(X, y, units.rows[trusted], activation, both_signs=False)
+        )
+        self.diagnostics_ = {
+            "recommended_width": trusted.size,
+            "units": order.size,
+            "noise_var": self.noise_var_,
+        }
         self.snapshots_ = [(stage.passes, scales.restore(stage.network)) for stage in growth.stages]
         self.snapshots_.append((growth.work.passes, self.network_))
         self.history_ = {
@@ -116,7 +132,9 @@ class BayesianStudent(Baseline):
         if not self.input_departure_ and growth.seek(most, int(self.patience)):
             growth.grow(most, int(self.patience), thorough=True)
         else:
-            growth.grow(most, int(self.patience) * growth.haste)  # shorter searches must not mean giving up sooner
+            growth.grow(
+                most, int(self.patience) * growth.haste
+            )  # shorter searches must not mean giving up sooner
 
     def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
         """The lower and upper ends of an interval that holds a fresh label with probability `level`."""

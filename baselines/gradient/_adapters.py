@@ -15,22 +15,32 @@ def parts_of(state: Any, kind: Any) -> list[Any]:
     return [part for part in leaves if isinstance(part, kind)]
 
 
-def adapted(optimizer: optax.GradientTransformation, made_with_rate: bool) -> optax.GradientTransformationExtraArgs:
+def adapted(
+    optimizer: optax.GradientTransformation, made_with_rate: bool
+) -> optax.GradientTransformationExtraArgs:
     """The same optimiser, for a loop that has a scalar parameter and may make it anew with each step's rate."""
     inner: Any = optax.with_extra_args_support(optimizer)
 
     def init(weights: Any) -> Any:
         state = inner.init(weights)
-        return inner.init(_without_scalars(weights)) if parts_of(state, optax.ScaleBySM3State) else state
+        return (
+            inner.init(_without_scalars(weights))
+            if parts_of(state, optax.ScaleBySM3State)
+            else state
+        )
 
     def update(gradient: Any, state: Any, weights: Any = None, **extra: Any) -> tuple[Any, Any]:
-        if made_with_rate and parts_of(state, INJECTED):  # its state still has the rate of the first step
+        if made_with_rate and parts_of(
+            state, INJECTED
+        ):  # its state still has the rate of the first step
             state = _with_hyperparameters(state, init(weights))
         if parts_of(state, optax.contrib.SophiaState):  # it differentiates the loss twice
             extra["obj_fn"] = extra["value_fn"]
         if not parts_of(state, optax.ScaleBySM3State):
             return inner.update(gradient, state, weights, **extra)
-        change, state = inner.update(_without_scalars(gradient), state, _without_scalars(weights), **extra)
+        change, state = inner.update(
+            _without_scalars(gradient), state, _without_scalars(weights), **extra
+        )
         return jax.tree.map(lambda part, like: part.reshape(like.shape), change, gradient), state
 
     return optax.GradientTransformationExtraArgs(init, update)

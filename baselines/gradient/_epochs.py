@@ -42,7 +42,11 @@ AnyWeights = Weights | DeepWeights
 
 
 def weights_of(rows: Any, readouts: Any, intercept: Any, inner: Sequence[Any]) -> AnyWeights:
-    return DeepWeights(rows, readouts, intercept, tuple(inner)) if inner else Weights(rows, readouts, intercept)
+    return (
+        DeepWeights(rows, readouts, intercept, tuple(inner))
+        if inner
+        else Weights(rows, readouts, intercept)
+    )
 
 
 class Plan(NamedTuple):
@@ -119,7 +123,8 @@ def _unit(rows: Array) -> Array:
 
 def _trained(rules: Rules, change: AnyWeights) -> AnyWeights:
     return change._replace(
-        readouts=change.readouts * rules.train_readouts, intercept=change.intercept * rules.train_intercept
+        readouts=change.readouts * rules.train_readouts,
+        intercept=change.intercept * rules.train_intercept,
     )
 
 
@@ -133,12 +138,15 @@ def _tangent(gradient: Array, rows: Array) -> Array:
     return gradient - rows * jnp.sum(gradient * rows, axis=1, keepdims=True)
 
 
-def _objective(rules: Rules, at: AnyWeights, fit: Gradient, count: Array, decay: Array) -> tuple[Array, AnyWeights]:
+def _objective(
+    rules: Rules, at: AnyWeights, fit: Gradient, count: Array, decay: Array
+) -> tuple[Array, AnyWeights]:
     """The mean of the squares plus decay |weights|^2, and its gradient."""
     size = sum(jnp.sum(part**2) for part in (*at.inner, at.rows, at.readouts))
     gradient = _with_layers(lambda rows, pull: 2 * (decay * rows - pull / count), at, fit)
     gradient = gradient._replace(
-        readouts=2 * (decay * at.readouts - fit.readouts / count), intercept=-2 * fit.intercept / count
+        readouts=2 * (decay * at.readouts - fit.readouts / count),
+        intercept=-2 * fit.intercept / count,
     )
     if rules.normalize_rows == "step":
         gradient = _with_layers(_tangent, gradient, at)
@@ -173,7 +181,9 @@ def _rate(rules: Rules, plan: Plan, done: Array) -> Array:
 
 
 @partial(jax.jit, static_argnames="rules", compiler_options=COMPILER_OPTIONS)
-def train(rules: Rules, plan: Plan, data: Blocks, state: Training, epochs: Array) -> tuple[Training, Array]:
+def train(
+    rules: Rules, plan: Plan, data: Blocks, state: Training, epochs: Array
+) -> tuple[Training, Array]:
     """Run `epochs` epochs. Each fills a row of the table with its mean training and validation losses."""
 
     def fit_on(weights: AnyWeights, noise_var: Array, first: Array, end: Array) -> Gradient:
@@ -194,7 +204,9 @@ def train(rules: Rules, plan: Plan, data: Blocks, state: Training, epochs: Array
         key = jax.random.fold_in(jax.random.key(plan.seed), state.epoch)
         shift = jax.random.randint(key, (), 0, plan.batches) if rules.shuffle else 0
 
-        def one_step(step: Array, carry: tuple[AnyWeights, Any, Array, Array]) -> tuple[AnyWeights, Any, Array, Array]:
+        def one_step(
+            step: Array, carry: tuple[AnyWeights, Any, Array, Array]
+        ) -> tuple[AnyWeights, Any, Array, Array]:
             weights, moments, noise_var, losses = carry
             first = (step + shift) % plan.batches * plan.batch_size
             end = jnp.minimum(first + plan.batch_size, plan.samples)
@@ -214,7 +226,9 @@ def train(rules: Rules, plan: Plan, data: Blocks, state: Training, epochs: Array
             if rules.normalize_rows == "step":
                 weights = _with_layers(_unit, weights)
             losses += _summed_loss(rules, fit, end - first, noise_var)
-            if rules.likelihood.has_outliers:  # only then does the noise's scale matter; this is a step of EM
+            if (
+                rules.likelihood.has_outliers
+            ):  # only then does the noise's scale matter; this is a step of EM
                 noise_var += _NOISE_RATE * (spread + _LEAST_NOISE - noise_var)
             return weights, moments, noise_var, losses
 
@@ -226,9 +240,13 @@ def train(rules: Rules, plan: Plan, data: Blocks, state: Training, epochs: Array
         kept = predicting(rules, weights, moments)
         if rules.validate:
             held = fit_on(kept, noise_var, plan.samples, data.n)
-            loss = _summed_loss(rules, held, data.n - plan.samples, noise_var) / (data.n - plan.samples)
+            loss = _summed_loss(rules, held, data.n - plan.samples, noise_var) / (
+                data.n - plan.samples
+            )
             improved = loss < state.best_loss
-        best, best_loss, best_epoch = jax.tree.map(partial(jnp.where, improved), (kept, loss, epoch), state[3:6])
+        best, best_loss, best_epoch = jax.tree.map(
+            partial(jnp.where, improved), (kept, loss, epoch), state[3:6]
+        )
         after = Training(weights, moments, epoch, best, best_loss, best_epoch, noise_var)
         return after, table.at[index].set((losses / plan.samples, loss))
 

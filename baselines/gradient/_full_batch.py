@@ -25,13 +25,32 @@ def descend(
 
     With `on_sphere` the gradient is projected and the rows are normalised.
     """
-    rules = Rules(sgd, start.activation, "constant", "step" if on_sphere else "never", False, False, False, False)
-    counts, rates = np.array([len(y), len(y), 1, 1], np.int32), np.array([rate / 2, 0, 0, 0], np.float32)
+    rules = Rules(
+        sgd,
+        start.activation,
+        "constant",
+        "step" if on_sphere else "never",
+        False,
+        False,
+        False,
+        False,
+    )
+    counts, rates = (
+        np.array([len(y), len(y), 1, 1], np.int32),
+        np.array([rate / 2, 0, 0, 0], np.float32),
+    )
     plan = Plan._make([*counts, *rates, np.int32(0), loss, None])
     path, losses, done = [], [np.empty(0)], 0
     with jax.enable_x64(False):
-        data = to_blocks(X, y, "float32", block_size(256 if X.shape[1] <= 300 else 64))  # small enough for the cache
-        weights = Weights(*(np.asarray(part, np.float32) for part in (start.rows, start.readouts, start.intercept)))
+        data = to_blocks(
+            X, y, "float32", block_size(256 if X.shape[1] <= 300 else 64)
+        )  # small enough for the cache
+        weights = Weights(
+            *(
+                np.asarray(part, np.float32)
+                for part in (start.rows, start.readouts, start.intercept)
+            )
+        )
         state = begin(rules, plan, weights)
         for stop in stops:
             while count := min(MAX_EPOCHS, stop - done):
@@ -39,6 +58,8 @@ def descend(
                 losses.append(np.asarray(table)[:count, 0] / 2)
                 done += count
                 if not (np.isfinite(losses[-1]).all() and np.isfinite(state.weights.rows).all()):
-                    raise DivergenceError(f"Gradient descent diverged by step {done}. Lower the learning rate.")
+                    raise DivergenceError(
+                        f"Gradient descent diverged by step {done}. Lower the learning rate."
+                    )
             path.append(np.asarray(state.weights.rows, dtype=float))
     return path, np.concatenate(losses)

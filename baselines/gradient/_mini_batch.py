@@ -176,8 +176,14 @@ class MiniBatch(Baseline):
     def search_space(self) -> dict[str, list[float]]:
         """The values that `tune` tries. A setting that was given stays as it is."""
         # The protocols' own rates are cautious. Larger ones leave local minima, which matters most at small n.
-        rate, factors = self.check_settings().learning_rate, (0.3, 1, 3, 10) if self._usual_rate() else (1, 3, 10, 30)
-        space = {"learning_rate": [float(f"{rate * factor:.2g}") for factor in factors], "adaptive_decay": [*_DECAYS]}
+        rate, factors = (
+            self.check_settings().learning_rate,
+            (0.3, 1, 3, 10) if self._usual_rate() else (1, 3, 10, 30),
+        )
+        space = {
+            "learning_rate": [float(f"{rate * factor:.2g}") for factor in factors],
+            "adaptive_decay": [*_DECAYS],
+        }
         if not self.patience:  # with the right decay the last epoch is the best, and a few samples would choose another
             space["validation_fraction"] = [0]
         return {name: values for name, values in space.items() if getattr(self, name) is None}
@@ -195,7 +201,9 @@ class MiniBatch(Baseline):
         shapes = [rows.shape for rows in as_stack(earlier.network_).layers]
         if np.ndim(X) != 2 or shapes != self._shapes(np.shape(X)[1]):
             shown = " and ".join(map(str, shapes))
-            raise InputError(f"The earlier fit has rows of shape {shown}, unlike this width and these inputs.")
+            raise InputError(
+                f"The earlier fit has rows of shape {shown}, unlike this width and these inputs."
+            )
         self._start = earlier.network_
         try:
             return self.fit(X, y)
@@ -203,7 +211,12 @@ class MiniBatch(Baseline):
             del self._start
 
     def partial_fit(
-        self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None, *, total_samples: int | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        *,
+        total_samples: int | None = None,
     ) -> Self:
         """Go on training with one pass over these samples, in their order, and return the estimator.
 
@@ -225,7 +238,9 @@ class MiniBatch(Baseline):
         inputs, labels = self._training_data(X, y, classes=classes, reset=is_first)
         shapes = self._shapes(inputs.shape[1])
         if not is_first and shapes != [rows.shape for rows in as_stack(self.network_).layers]:
-            raise InputError("The width has changed since training began. Use fit or a new estimator.")
+            raise InputError(
+                "The width has changed since training began. Use fit or a new estimator."
+            )
         state = getattr(self, "_pass_", None) or self._begin_pass(protocol, inputs, labels)
         steady = self._with_steady_rate(protocol, *inputs.shape)
         state = continue_pass(state, steady, self._rules(protocol), inputs, labels, total_samples)
@@ -233,7 +248,12 @@ class MiniBatch(Baseline):
         return self
 
     def _training_data(
-        self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None, reset: bool = True, **checks: Any
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        reset: bool = True,
+        **checks: Any,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return X and y as arrays of floats, in which two classes are -1 and 1."""
         if not _has_classes(self):
@@ -242,12 +262,16 @@ class MiniBatch(Baseline):
         if reset:
             self._classes_ = two_classes(labels if classes is None else classes)
         elif classes is not None and not np.array_equal(two_classes(classes), self._classes_):
-            raise InputError(f"The classes were {self._classes_.tolist()} when training began, and cannot change.")
+            raise InputError(
+                f"The classes were {self._classes_.tolist()} when training began, and cannot change."
+            )
         return inputs, signs_of(labels, self._classes_)
 
     def _require_samples_left(self, schedule: str, total_samples: int | None) -> None:
         if total_samples is None:
-            raise InputError(f"The schedule {schedule!r} needs total_samples, the length of the pass.")
+            raise InputError(
+                f"The schedule {schedule!r} needs total_samples, the length of the pass."
+            )
         seen = getattr(self, "samples_seen_", 0)
         if seen >= whole("total_samples", total_samples):
             raise InputError(
@@ -259,7 +283,9 @@ class MiniBatch(Baseline):
         """Return a pass that goes on from `fit` and its scales, or else begins with those of these samples."""
         rules = self._rules(protocol)
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-        scales = getattr(self, "_scales_", None) or unit_scales(X, y, protocol.standardize, rules.likelihood)
+        scales = getattr(self, "_scales_", None) or unit_scales(
+            X, y, protocol.standardize, rules.likelihood
+        )
         window = getattr(self, "_window_", Window())
         start = getattr(self, "network_", None)
         return begin_pass(protocol, rules, self._shapes(X.shape[1]), rng, scales, window, start)
@@ -296,7 +322,9 @@ class MiniBatch(Baseline):
 
     def _restore_pass(self, arrays: dict[str, Any], d: int) -> None:
         protocol = self._pass_protocol()
-        self._hold_pass(Pass.from_arrays(arrays, protocol, self._rules(protocol), self._shapes(d)), protocol)
+        self._hold_pass(
+            Pass.from_arrays(arrays, protocol, self._rules(protocol), self._shapes(d)), protocol
+        )
 
     def _shapes(self, d: int) -> list[tuple[int, int]]:
         return layer_shapes(d, canonical_inner("inner", self.inner), int(self.width))
@@ -342,14 +370,29 @@ class MiniBatch(Baseline):
         weights = initial_weights(protocol, self._shapes(X.shape[1]), rng)
         if start := getattr(self, "_start", None):
             weights = resumed_weights(start, weights, scales)
-        initial = network_from(rules, weights._replace(intercept=0.0), Scales()).predict(X[:1000]) - y[:1000]
+        initial = (
+            network_from(rules, weights._replace(intercept=0.0), Scales()).predict(X[:1000])
+            - y[:1000]
+        )
         # XLA spreads a large block over the cores. A block longer than a batch is wasted work.
         block = block_size(1024 if plan.batch_size >= 8192 else 256, int(plan.batch_size))
         with jax.enable_x64(False):
-            limit = _BLOWN_UP * max(np.mean(initial**2), np.mean(y**2), 1e-12 if likelihood == GAUSSIAN else 1)
-            self._train(rules, plan, to_blocks(X, y, "float32", block), weights, scales, float(limit))
+            limit = _BLOWN_UP * max(
+                np.mean(initial**2), np.mean(y**2), 1e-12 if likelihood == GAUSSIAN else 1
+            )
+            self._train(
+                rules, plan, to_blocks(X, y, "float32", block), weights, scales, float(limit)
+            )
 
-    def _train(self, rules: Rules, plan: Plan, data: Blocks, weights: AnyWeights, scales: Scales, limit: float) -> None:
+    def _train(
+        self,
+        rules: Rules,
+        plan: Plan,
+        data: Blocks,
+        weights: AnyWeights,
+        scales: Scales,
+        limit: float,
+    ) -> None:
         state, epoch, tables, snapshots = begin(rules, plan, weights), 0, [], []
         epochs, patience = self.protocol_.epochs, self.protocol_.patience or self.protocol_.epochs
         advice = f"Lower learning_rate from {self.protocol_.learning_rate:g}."
@@ -363,22 +406,38 @@ class MiniBatch(Baseline):
             tables.append(np.asarray(table)[:count])
             stop = min(epochs, int(state.best_epoch) + patience)
             # A spike may pass, so a finite loss is judged only at the end.
-            finite = all(np.isfinite(part).all() for part in jax.tree.leaves((tables[-1][:, 0], state.weights)))
+            finite = all(
+                np.isfinite(part).all()
+                for part in jax.tree.leaves((tables[-1][:, 0], state.weights))
+            )
             if not finite or (epoch >= stop and tables[-1][-1, 0] > limit):
                 raise DivergenceError(
                     f"{type(self).__name__} diverged: by epoch {epoch} the training loss was "
                     f"{tables[-1][-1, 0]:.3g}. {advice}"
                 )
             if epoch in (next_snapshot, stop):
-                snapshots.append((epoch, network_from(rules, predicting(rules, state.weights, state.moments), scales)))
+                snapshots.append(
+                    (
+                        epoch,
+                        network_from(
+                            rules, predicting(rules, state.weights, state.moments), scales
+                        ),
+                    )
+                )
                 next_snapshot = math.ceil(epoch * _SNAPSHOT_SPACING)
         losses = np.concatenate(tables).astype(float)
-        losses = losses * scales.labels**2 if rules.likelihood == GAUSSIAN else losses + np.log(scales.labels)
+        losses = (
+            losses * scales.labels**2
+            if rules.likelihood == GAUSSIAN
+            else losses + np.log(scales.labels)
+        )
         self.history_ = {
             "epoch": np.arange(1, epoch + 1),
             "train_loss": losses[:, 0],
             "validation_loss": losses[:, 1] if rules.validate else np.full(epoch, np.nan),
-            "flops": np.arange(1, epoch + 1) * int(plan.samples) * flops_per_sample(self._shapes(self.n_features_in_)),
+            "flops": np.arange(1, epoch + 1)
+            * int(plan.samples)
+            * flops_per_sample(self._shapes(self.n_features_in_)),
         }
         self.snapshots_, self.best_epoch_ = snapshots, int(state.best_epoch)
         self.network_ = network_from(rules, state.best, scales)

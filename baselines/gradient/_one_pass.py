@@ -26,23 +26,34 @@ class Pass(NamedTuple):
 
     def to_arrays(self) -> dict[str, Any]:
         """The order of the leaves of `Training` is thus part of a checkpoint's format."""
-        leaves = {f"leaf_{index}": _without_key(leaf) for index, leaf in enumerate(jax.tree.leaves(self.training))}
+        leaves = {
+            f"leaf_{index}": _without_key(leaf)
+            for index, leaf in enumerate(jax.tree.leaves(self.training))
+        }
         window = {f"window_{name}": part for name, part in self.window._asdict().items()}
         counts = np.array([self.samples, self.steps])
         return leaves | window | {"scales": np.array(astuple(self.scales)), "counts": counts}
 
     @staticmethod
     def from_arrays(
-        arrays: dict[str, Any], protocol: TrainingProtocol, rules: Rules, shapes: list[tuple[int, int]]
+        arrays: dict[str, Any],
+        protocol: TrainingProtocol,
+        rules: Rules,
+        shapes: list[tuple[int, int]],
     ) -> "Pass":
-        fresh = _fresh_training(protocol, rules, initial_weights(protocol, shapes, np.random.default_rng(0)))
+        fresh = _fresh_training(
+            protocol, rules, initial_weights(protocol, shapes, np.random.default_rng(0))
+        )
         likes, structure = jax.tree.flatten(fresh)
         leaves = [arrays[f"leaf_{index}"] for index in range(len(likes))]
         leaves = [
-            jax.random.wrap_key_data(leaf) if _is_key(like) else leaf for leaf, like in zip(leaves, likes, strict=True)
+            jax.random.wrap_key_data(leaf) if _is_key(like) else leaf
+            for leaf, like in zip(leaves, likes, strict=True)
         ]
         samples, steps = arrays["counts"].tolist()
-        window = {name: arrays[key][()] for name in Window._fields if (key := f"window_{name}") in arrays}
+        window = {
+            name: arrays[key][()] for name in Window._fields if (key := f"window_{name}") in arrays
+        }
         return Pass(
             training=jax.tree.unflatten(structure, leaves),
             scales=Scales(*arrays["scales"].tolist()),
@@ -52,7 +63,9 @@ class Pass(NamedTuple):
         )
 
 
-def pass_protocol(protocol: TrainingProtocol, schedule: str | None, adaptive_decay: float | None) -> TrainingProtocol:
+def pass_protocol(
+    protocol: TrainingProtocol, schedule: str | None, adaptive_decay: float | None
+) -> TrainingProtocol:
     """Fresh samples cannot be overfitted, and a constant rate suits a pass wherever it is stopped."""
     return replace(
         protocol,
@@ -85,7 +98,12 @@ def begin_pass(
 
 
 def continue_pass(
-    state: Pass, protocol: TrainingProtocol, rules: Rules, X: np.ndarray, y: np.ndarray, total_samples: int | None
+    state: Pass,
+    protocol: TrainingProtocol,
+    rules: Rules,
+    X: np.ndarray,
+    y: np.ndarray,
+    total_samples: int | None,
 ) -> Pass:
     """Return the pass after these samples. A schedule stretches if they reach beyond its end."""
     if protocol.standardize:
@@ -103,15 +121,21 @@ def continue_pass(
     block = block_size(32 if batch and batch <= 96 else 256, batch)
     with jax.enable_x64(False):
         data = to_blocks(*state.scales.apply(X, y), "float32", block)
-        training, losses = train(rules, plan, data, state.training._replace(epoch=np.int32(0)), np.int32(1))
-    if not all(np.isfinite(np.asarray(part)).all() for part in jax.tree.leaves((losses, training.weights))):
+        training, losses = train(
+            rules, plan, data, state.training._replace(epoch=np.int32(0)), np.int32(1)
+        )
+    if not all(
+        np.isfinite(np.asarray(part)).all() for part in jax.tree.leaves((losses, training.weights))
+    ):
         raise DivergenceError(
             f"Training diverged by sample {seen:,}. Lower learning_rate from {protocol.learning_rate:g}."
         )
     return state._replace(training=training, samples=seen, steps=state.steps + int(plan.batches))
 
 
-def _with_current_scales(state: Pass, protocol: TrainingProtocol, rules: Rules, X: np.ndarray, y: np.ndarray) -> Pass:
+def _with_current_scales(
+    state: Pass, protocol: TrainingProtocol, rules: Rules, X: np.ndarray, y: np.ndarray
+) -> Pass:
     """Return the pass with scales that suit the stream up to and including these samples."""
     seen = max(state.window.seen, state.samples)
     window = state.window._replace(seen=seen).extended(X, y)
@@ -120,7 +144,9 @@ def _with_current_scales(state: Pass, protocol: TrainingProtocol, rules: Rules, 
         return state._replace(window=window)
     # The optimiser begins anew, since its moments are in the old units.
     weights = rescaled_weights(rules, state.training.best, state.scales, scales)
-    return state._replace(training=_fresh_training(protocol, rules, weights), scales=scales, window=window)
+    return state._replace(
+        training=_fresh_training(protocol, rules, weights), scales=scales, window=window
+    )
 
 
 def _plan(protocol: TrainingProtocol, count: int, d: int) -> Plan:

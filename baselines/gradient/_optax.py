@@ -38,9 +38,13 @@ class Optax(MiniBatch):
 
     def check_settings(self) -> TrainingProtocol:
         if self.momentum is not None:
-            raise InputError("Optax has no setting momentum. Give the optimiser's own, as in options = {b1 = 0.8}.")
+            raise InputError(
+                "Optax has no setting momentum. Give the optimiser's own, as in options = {b1 = 0.8}."
+            )
         protocol = super().check_settings()
-        _require_effective_rate(self._optimizer(), protocol, rate_is_given=self.learning_rate is not None)
+        _require_effective_rate(
+            self._optimizer(), protocol, rate_is_given=self.learning_rate is not None
+        )
         _require_effective_switches(self._optimizer())
         return protocol
 
@@ -66,24 +70,34 @@ class Optax(MiniBatch):
         optimizer = self._optimizer()
         if optimizer.rate_name is None:  # its rate is the user's own
             return 1.0
-        return sgd_rate_share(batch) if optimizer.function is optax.sgd else super()._rate_share(batch)
+        return (
+            sgd_rate_share(batch) if optimizer.function is optax.sgd else super()._rate_share(batch)
+        )
 
     def _usual_schedule(self) -> str | None:
         steps = rehearse(self._optimizer())
         return "constant" if steps.is_schedule_free or not steps.uses_current_rate else None
 
 
-def _require_effective_rate(optimizer: GivenOptimizer, protocol: TrainingProtocol, rate_is_given: bool) -> None:
+def _require_effective_rate(
+    optimizer: GivenOptimizer, protocol: TrainingProtocol, rate_is_given: bool
+) -> None:
     steps = rehearse(optimizer)
     decays = protocol.schedule != "constant"
     if rate_is_given and not (steps.uses_first_rate or steps.uses_current_rate):
-        raise InputError(f"learning_rate would have no effect, since the optimizer ignores its {optimizer.rate_name}.")
+        raise InputError(
+            f"learning_rate would have no effect, since the optimizer ignores its {optimizer.rate_name}."
+        )
     if decays and not steps.uses_current_rate:
         raise InputError(
             f"The schedule {protocol.schedule!r} would have no effect, since this optimizer does not read the rate "
             "once it has begun. Leave schedule unset."
         )
-    if steps.is_schedule_free and optimizer.rate_name is None and (decays or protocol.learning_rate != 1):
+    if (
+        steps.is_schedule_free
+        and optimizer.rate_name is None
+        and (decays or protocol.learning_rate != 1)
+    ):
         raise InputError(
             "The updates of a schedule-free optimizer cannot be scaled, since it would lose track of its average. "
             "Leave learning_rate and schedule unset, or give a function that takes learning_rate."
@@ -96,9 +110,13 @@ def _require_effective_switches(optimizer: GivenOptimizer) -> None:
         return
     for name, value in optimizer.options:
         if isinstance(value, bool) and value != _defaults(optimizer.source).get(name, value):
-            without = replace(optimizer, options=tuple(other for other in optimizer.options if other[0] != name))
+            without = replace(
+                optimizer, options=tuple(other for other in optimizer.options if other[0] != name)
+            )
             if rehearse(without).program == rehearse(optimizer).program:
-                raise InputError(f"The option {name} has no effect with the optimizer's other options as they are.")
+                raise InputError(
+                    f"The option {name} has no effect with the optimizer's other options as they are."
+                )
 
 
 def _defaults(function: Any) -> dict[str, Any]:

@@ -29,7 +29,9 @@ def rehearse(optimizer: GivenOptimizer) -> Rehearsal:
         return _rehearse(optimizer)
     except Exception as error:
         cause = str(error).partition("\n")[0]
-        raise InputError(f"The optimizer cannot take a step: {type(error).__name__}: {cause}") from error
+        raise InputError(
+            f"The optimizer cannot take a step: {type(error).__name__}: {cause}"
+        ) from error
 
 
 @lru_cache(maxsize=64)
@@ -42,7 +44,9 @@ def _rehearse(optimizer: GivenOptimizer) -> Rehearsal:
         return change, state
 
     with jax.enable_x64(False):
-        traced, (change, state) = jax.make_jaxpr(two_steps, return_shape=True)(np.float32(1), np.float32(1), _WEIGHTS)
+        traced, (change, state) = jax.make_jaxpr(two_steps, return_shape=True)(
+            np.float32(1), np.float32(1), _WEIGHTS
+        )
     first_rate, current_rate, *_ = traced.jaxpr.invars
     updates = traced.jaxpr.outvars[: len(jax.tree.leaves(change))]
     return Rehearsal(

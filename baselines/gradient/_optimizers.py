@@ -47,10 +47,18 @@ class GivenOptimizer:
 
     def __call__(self, rate: Any, momentum: Any) -> optax.GradientTransformation:
         rates = {self.rate_name: rate} if self.rate_name else {}
-        made = self.source if _is_transformation(self.source) else self.source(**rates, **dict(self.options))
+        made = (
+            self.source
+            if _is_transformation(self.source)
+            else self.source(**rates, **dict(self.options))
+        )
         if not _is_transformation(made):
-            raise InputError(f"it returned {type(made).__name__}, which is not an Optax transformation.")
-        return optax.chain(adapted(made, made_with_rate=bool(rates)), optax.scale(1.0 if rates else rate))
+            raise InputError(
+                f"it returned {type(made).__name__}, which is not an Optax transformation."
+            )
+        return optax.chain(
+            adapted(made, made_with_rate=bool(rates)), optax.scale(1.0 if rates else rate)
+        )
 
     @property
     def usual_rate(self) -> float | None:
@@ -60,7 +68,9 @@ class GivenOptimizer:
         default = inspect.signature(self.source).parameters[self.rate_name].default
         if isinstance(default, numbers.Real):
             return float(default)
-        unscaled = 1.0 if default is None else None  # to Optax, a rate of None leaves the updates as they are
+        unscaled = (
+            1.0 if default is None else None
+        )  # to Optax, a rate of None leaves the updates as they are
         return _USUAL_RATES.get(self.function, unscaled)
 
     @property
@@ -77,22 +87,33 @@ def given_optimizer(optimizer: Any, options: Mapping[str, Any] | None) -> GivenO
     if isinstance(optimizer, str) and ":" in optimizer:
         optimizer = import_object("optimizer", optimizer)
     elif isinstance(optimizer, str):
-        optimizer = _named()[choice("optimizer", optimizer, _named(), "Or your own as module:name.")]
+        optimizer = _named()[
+            choice("optimizer", optimizer, _named(), "Or your own as module:name.")
+        ]
     if _is_transformation(optimizer):
         if options:
-            raise InputError("An optimizer that is already made takes no options. Give them where you make it.")
+            raise InputError(
+                "An optimizer that is already made takes no options. Give them where you make it."
+            )
         return GivenOptimizer(optimizer)
     if not callable(optimizer):
-        raise InputError(f"optimizer must be a name, an Optax transformation or a function for one, not {optimizer!r}.")
+        raise InputError(
+            f"optimizer must be a name, an Optax transformation or a function for one, not {optimizer!r}."
+        )
     parameters = inspect.signature(optimizer).parameters
     options = dict(options or {})
     if not any(one.kind is one.VAR_KEYWORD for one in parameters.values()):
         options = known_keys("option", options, list(parameters))
     if (rate_name := min(_RATES & set(parameters), default=None)) in options:
-        raise InputError(f"Give the rate as the setting learning_rate, and not as {rate_name} among the options.")
+        raise InputError(
+            f"Give the rate as the setting learning_rate, and not as {rate_name} among the options."
+        )
     if rate_name and _is_schedule(parameters[rate_name].default):  # which it keeps
         rate_name = None
-    frozen = sorted((name, tuple(value) if isinstance(value, list) else value) for name, value in options.items())
+    frozen = sorted(
+        (name, tuple(value) if isinstance(value, list) else value)
+        for name, value in options.items()
+    )
     return GivenOptimizer(optimizer, tuple(frozen), rate_name)
 
 
@@ -111,7 +132,17 @@ def _named() -> dict[str, Callable[..., Any]]:
     def is_optimizer(name: str, function: Any) -> bool:
         parameters = inspect.signature(function).parameters
         required = {key for key, one in parameters.items() if one.default is one.empty}
-        return bool(_RATES & set(parameters)) and required <= _RATES and not name.startswith(("scale_by", "_"))
+        return (
+            bool(_RATES & set(parameters))
+            and required <= _RATES
+            and not name.startswith(("scale_by", "_"))
+        )
 
-    functions = inspect.getmembers(optax.contrib, inspect.isfunction) + inspect.getmembers(optax, inspect.isfunction)
-    return {name: function for name, function in sorted(dict(functions).items()) if is_optimizer(name, function)}
+    functions = inspect.getmembers(optax.contrib, inspect.isfunction) + inspect.getmembers(
+        optax, inspect.isfunction
+    )
+    return {
+        name: function
+        for name, function in sorted(dict(functions).items())
+        if is_optimizer(name, function)
+    }

@@ -10,7 +10,9 @@ def _batch_size(what: str, given: Any) -> int | float | str:
     if isinstance(given, str):
         return choice(what, given, ("auto", "full"))
     if isinstance(given, float) and given == 1:
-        raise InputError("batch_size 1.0 is ambiguous. Write 'full' for all the samples, or 1 for one.")
+        raise InputError(
+            "batch_size 1.0 is ambiguous. Write 'full' for all the samples, or 1 for one."
+        )
     return float(given) if positive(what, given) < 1 else whole(what, given)
 
 
@@ -42,7 +44,9 @@ class TrainingProtocol:
 
     def __post_init__(self) -> None:
         if not self.train_readouts and self.readout_init == "zero":
-            raise InputError("Readouts that start at zero must be trained. Use readout_init='equal'.")
+            raise InputError(
+                "Readouts that start at zero must be trained. Use readout_init='equal'."
+            )
 
 
 _DEFAULT = TrainingProtocol(

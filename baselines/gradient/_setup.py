@@ -30,7 +30,10 @@ def plan_for(protocol: TrainingProtocol, n: int, d: int, seed: int) -> Plan:
     size = math.ceil(samples / batches)  # no short last batch, whose gradient would be mostly noise
     counts = np.array([samples, size, math.ceil(samples / size), protocol.epochs], np.int32)
     adaptive_decay = protocol.adaptive_decay * math.sqrt(d / samples)
-    rates = np.array([protocol.learning_rate, protocol.momentum, protocol.weight_decay, adaptive_decay], np.float32)
+    rates = np.array(
+        [protocol.learning_rate, protocol.momentum, protocol.weight_decay, adaptive_decay],
+        np.float32,
+    )
     return Plan._make([*counts, *rates, np.int32(seed), None, None])
 
 
@@ -44,10 +47,16 @@ def network_from(rules: Rules, weights: AnyWeights, scales: Scales) -> AnyNetwor
     return stacked(tuple(inner), scales.restore(last), rules.likelihood, CLASS_NOISE)
 
 
-def initial_weights(protocol: TrainingProtocol, shapes: list[tuple[int, int]], rng: np.random.Generator) -> AnyWeights:
+def initial_weights(
+    protocol: TrainingProtocol, shapes: list[tuple[int, int]], rng: np.random.Generator
+) -> AnyWeights:
     def layer(width: int, d: int) -> np.ndarray:
         small = protocol.row_init == "small"
-        rows = rng.uniform(-1 / d, 1 / d, (width, d)) if small else unit_rows(rng.standard_normal((width, d)))
+        rows = (
+            rng.uniform(-1 / d, 1 / d, (width, d))
+            if small
+            else unit_rows(rng.standard_normal((width, d)))
+        )
         return rows.astype(np.float32)
 
     *inner, rows = (layer(*shape) for shape in shapes)
@@ -64,7 +73,9 @@ def resumed_weights(start: AnyNetwork, fresh: AnyWeights, scales: Scales) -> Any
     rows = np.where(alive[:, None], rows, fresh.rows)
     readouts = np.where(alive, stack.readouts / scales.labels, fresh.readouts)
     intercept = (stack.last.intercept - scales.centre) / scales.labels
-    return jax.tree.map(lambda part: np.asarray(part, np.float32), weights_of(rows, readouts, intercept, inner))
+    return jax.tree.map(
+        lambda part: np.asarray(part, np.float32), weights_of(rows, readouts, intercept, inner)
+    )
 
 
 def rescaled_weights(rules: Rules, weights: AnyWeights, old: Scales, new: Scales) -> AnyWeights:

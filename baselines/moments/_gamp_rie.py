@@ -55,8 +55,12 @@ class GAMPRIE(Baseline):
             raise InputError(f"damping must be under 1, not {self.damping!r}.")
         if self.readouts is None:
             return None
-        if isinstance(self.readouts, str) or not any(values := canonical_readout("readouts", self.readouts, 0)):  # type: ignore[arg-type]
-            raise InputError(f"readouts must be a list of numbers that are not all 0, not {self.readouts!r}.")
+        if isinstance(self.readouts, str) or not any(
+            values := canonical_readout("readouts", self.readouts, 0)
+        ):  # type: ignore[arg-type]
+            raise InputError(
+                f"readouts must be a list of numbers that are not all 0, not {self.readouts!r}."
+            )
         return np.array(values)
 
     def _fit(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
@@ -77,21 +81,37 @@ class GAMPRIE(Baseline):
         order = np.argsort(-np.abs(values))
         linear = weights[2:] if has_linear else None
         network = Network(
-            vectors.T[order], values[order] / np.sqrt(d) + weights[1] / np.sqrt(d), "he2", linear, weights[0]
+            vectors.T[order],
+            values[order] / np.sqrt(d) + weights[1] / np.sqrt(d),
+            "he2",
+            linear,
+            weights[0],
         )
         self.network_ = scales.restore(network)
         self.components_ = network.rows[values[order] != 0]
 
-    def _estimate(self, X: np.ndarray, y: np.ndarray, free: "_FreeTerms", denoising: MatrixDenoising) -> np.ndarray:
+    def _estimate(
+        self, X: np.ndarray, y: np.ndarray, free: "_FreeTerms", denoising: MatrixDenoising
+    ) -> np.ndarray:
         for restart in range(_RESTARTS):
             step = (1 - self.damping) / 2**restart
             if found := _pass_messages(X, y, free, denoising, step, int(self.max_iter)):
                 if not found.converged:
-                    warnings.warn("GAMP-RIE has not converged. Raise max_iter.", ConvergenceWarning, stacklevel=4)
+                    warnings.warn(
+                        "GAMP-RIE has not converged. Raise max_iter.",
+                        ConvergenceWarning,
+                        stacklevel=4,
+                    )
                 self.n_iter_ = found.rounds
-                self.diagnostics_ = {"rounds": found.rounds, "damping": 1 - step, "converged": found.converged}
+                self.diagnostics_ = {
+                    "rounds": found.rounds,
+                    "damping": 1 - step,
+                    "converged": found.converged,
+                }
                 return found.matrix
-        raise DivergenceError("GAMP-RIE blew up at every damping. It needs inputs from N(0, I), and n well above d.")
+        raise DivergenceError(
+            "GAMP-RIE blew up at every damping. It needs inputs from N(0, I), and n well above d."
+        )
 
 
 class _FreeTerms:
@@ -118,7 +138,12 @@ class _Estimate(NamedTuple):
 
 
 def _pass_messages(
-    X: np.ndarray, y: np.ndarray, free: _FreeTerms, denoising: MatrixDenoising, step: float, rounds: int
+    X: np.ndarray,
+    y: np.ndarray,
+    free: _FreeTerms,
+    denoising: MatrixDenoising,
+    step: float,
+    rounds: int,
 ) -> _Estimate | None:
     """The traceless B of y = x^T B x / sqrt(2d) + free terms + noise, or None if the loop blows up.
 
@@ -128,7 +153,9 @@ def _pass_messages(
     matrix, mean, onsager, residual = np.zeros((d, d)), np.zeros((d, d)), 0.0, free.removed(y)
     limit = 10 * (residual @ residual + n)
     for done in range(1, rounds + 1):
-        residual = residual + step * (free.removed(y - _quadratic(X, matrix)) + (onsager - 1) * residual)
+        residual = residual + step * (
+            free.removed(y - _quadratic(X, matrix)) + (onsager - 1) * residual
+        )
         mean += step * (matrix - mean)
         if not (squares := residual @ residual) < limit:
             return None
@@ -152,7 +179,10 @@ def _quadratic(X: np.ndarray, matrix: np.ndarray) -> np.ndarray:
 
 def _moment(X: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """sum_mu weights_mu x_mu x_mu^T."""
-    terms = ((x.T * part) @ x for x, part in zip(_blocks(X), _blocks(weights.astype(np.float32)), strict=True))
+    terms = (
+        (x.T * part) @ x
+        for x, part in zip(_blocks(X), _blocks(weights.astype(np.float32)), strict=True)
+    )
     return sum(terms, np.zeros((X.shape[1],) * 2))
 
 

@@ -8,7 +8,9 @@ from bayes_fl.studies.links import LEAST_MOMENT, LinkLike, label_law
 from bayes_fl.utils import InputError
 
 
-def optimal_directions(X: np.ndarray, y: np.ndarray, link: LinkLike, noise_var: float) -> tuple[np.ndarray, np.ndarray]:
+def optimal_directions(
+    X: np.ndarray, y: np.ndarray, link: LinkLike, noise_var: float
+) -> tuple[np.ndarray, np.ndarray]:
     """One direction for each index, and its eigenvalue.
 
     With the k x k matrix T(y) = I - E[z z^T | y]^(-1), they are the leading directions in the top eigenvectors of
@@ -18,7 +20,9 @@ def optimal_directions(X: np.ndarray, y: np.ndarray, link: LinkLike, noise_var: 
     (n, d), k = X.shape, values.shape[1]
     if k > d:
         raise InputError(f"The link has {k} indices, but X has only {d} feature(s).")
-    weights = (vectors * (1 - 1 / np.maximum(values, LEAST_MOMENT))[:, None]) @ vectors.swapaxes(1, 2) / n
+    weights = (
+        (vectors * (1 - 1 / np.maximum(values, LEAST_MOMENT))[:, None]) @ vectors.swapaxes(1, 2) / n
+    )
     matrix = np.zeros((k, d, k, d))
     for i, j in zip(*np.tril_indices(k), strict=True):
         matrix[i, :, j] = (X.T * weights[:, i, j].astype(X.dtype)) @ X

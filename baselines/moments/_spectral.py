@@ -61,11 +61,17 @@ class Spectral(Baseline):
         if self.link is None and name == "optimal":
             raise InputError("The optimal preprocessing needs the link.")
         positive("noise_var", self.noise_var, or_zero=True)
-        return "optimal" if name == "auto" and self.link is not None and get_link(self.link).function else name
+        return (
+            "optimal"
+            if name == "auto" and self.link is not None and get_link(self.link).function
+            else name
+        )
 
     def _fit(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
         if (self.n_components or 0) > X.shape[1]:
-            raise InputError(f"n_components is {self.n_components}, but X has only {X.shape[1]} feature(s).")
+            raise InputError(
+                f"n_components is {self.n_components}, but X has only {X.shape[1]} feature(s)."
+            )
         scales, activation = Scales(input_scale(X)), get_activation(self.activation)
         X = (X / scales.inputs).astype(np.float32)
         self.preprocessing_ = self.check_settings()
@@ -83,12 +89,18 @@ class Spectral(Baseline):
         self.components_ = directions
 
     def _directions(
-        self, X: np.ndarray, y: np.ndarray, preprocessing: str | Preprocessing, rng: np.random.Generator
+        self,
+        X: np.ndarray,
+        y: np.ndarray,
+        preprocessing: str | Preprocessing,
+        rng: np.random.Generator,
     ) -> tuple[np.ndarray, np.ndarray]:
         if preprocessing == "optimal" and self.link is not None:
             directions, values = optimal_directions(X, y, self.link, self.noise_var)
             if (count := int(self.n_components or len(values))) > len(values):
-                raise InputError(f"n_components is {count}, but the link has only {len(values)} index(es).")
+                raise InputError(
+                    f"n_components is {count}, but the link has only {len(values)} index(es)."
+                )
             return directions[:count], values[:count]
         if self.remove_linear:
             y = y - refit(X, y, np.empty((0, X.shape[1])), get_activation("linear")).predict(X)
@@ -102,7 +114,12 @@ class Spectral(Baseline):
             return ((X.T * weights) @ X).astype(float)
 
         values, vectors = np.linalg.eigh(moment(weights))
-        edges = np.array([np.linalg.eigvalsh(moment(rng.permutation(weights)))[[0, -1]] for _ in range(_SHUFFLES)])
+        edges = np.array(
+            [
+                np.linalg.eigvalsh(moment(rng.permutation(weights)))[[0, -1]]
+                for _ in range(_SHUFFLES)
+            ]
+        )
         (low, high), spread = edges.mean(axis=0), np.sqrt(edges.var(axis=0, ddof=1).mean())
         excess = np.maximum(values - high, low - values)
         count = int(self.n_components or np.sum(excess > 5 * spread))

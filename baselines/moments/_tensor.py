@@ -52,7 +52,10 @@ class Tensor(Baseline):
         directions = np.empty((0, d))
         network, residual = _deflate(X, y, directions, activation)
 
-        shuffled = (_deflate(X, rng.permutation(residual), directions, activation)[1] for _ in range(_SHUFFLES))
+        shuffled = (
+            _deflate(X, rng.permutation(residual), directions, activation)[1]
+            for _ in range(_SHUFFLES)
+        )
         # Where d is small the largest score varies more between shuffles than the margin allows for.
         found = max(_search(X, noise, rng)[1].max() for noise in shuffled)
         self.threshold_ = float(max(self.margin * found, found + 2 * np.sqrt(6 / n)))
@@ -77,7 +80,9 @@ def _deflate(
     return network, (y - network.predict(X)).astype(np.float32)
 
 
-def _search(X: np.ndarray, residual: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _search(
+    X: np.ndarray, residual: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
     """Candidate directions, best first, and their scores for the residual at unit variance."""
     residual = residual / (residual.std() or np.float32(1))
     top = np.linalg.eigh(unfolding_gram(X, residual))[1][:, -_SUBSPACE:].T

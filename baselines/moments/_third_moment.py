@@ -11,7 +11,9 @@ from bayes_fl.numerics import BLOCK, unit_rows
 _CUTOFF = 4.0
 
 
-def contract(X: np.ndarray, residual: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def contract(
+    X: np.ndarray, residual: np.ndarray, directions: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """T(u, u, u) and T(u, u, .) for each row u of `directions`, in one pass over the data."""
     directions = directions.astype(X.dtype)
     values, vectors = np.zeros(len(directions)), np.zeros(directions.shape)
@@ -31,7 +33,9 @@ def power_iteration(
     for _ in range(iterations):
         values, vectors = contract(X, residual, directions)
         # Half a step's worth of shift stops the plain iteration's oscillation.
-        directions = unit_rows(np.sign(values)[:, None] * vectors + np.abs(values)[:, None] * directions / 2)
+        directions = unit_rows(
+            np.sign(values)[:, None] * vectors + np.abs(values)[:, None] * directions / 2
+        )
     return directions, np.abs(contract(X, residual, directions)[0])
 
 

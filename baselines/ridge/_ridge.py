@@ -105,14 +105,22 @@ class KernelRidge(Baseline):
 
         subset = rng.permutation(len(X))[:1000]
         candidates = np.array([0.03, 0.1, 0.3, 1, 3]) / (X.var(axis=0).sum() or 1.0)
-        self.gamma_ = float(self.gamma or min(candidates, key=lambda gamma: solve(gamma, subset)[1].loss))
+        self.gamma_ = float(
+            self.gamma or min(candidates, key=lambda gamma: solve(gamma, subset)[1].loss)
+        )
         basis, fit = solve(self.gamma_, slice(None))
         self.alpha_, self.intercept_ = fit.alpha, fit.intercept
-        self.centers_, self.dual_coef_ = basis.components_ + origin, basis.normalization_.T @ fit.weights
+        self.centers_, self.dual_coef_ = (
+            basis.components_ + origin,
+            basis.normalization_.T @ fit.weights,
+        )
         self.components_ = np.empty((0, X.shape[1]))
 
     def _predict(self, X: np.ndarray) -> np.ndarray:
         origin = self.centers_.mean(axis=0)
         blocks = (X[first : first + BLOCK] - origin for first in range(0, len(X), BLOCK))
-        values = [rbf_kernel(x, self.centers_ - origin, gamma=self.gamma_) @ self.dual_coef_ for x in blocks]
+        values = [
+            rbf_kernel(x, self.centers_ - origin, gamma=self.gamma_) @ self.dual_coef_
+            for x in blocks
+        ]
         return np.concatenate(values) + self.intercept_

@@ -19,7 +19,9 @@ class RidgeFit(NamedTuple):
 
 def penalties(size: float, alpha: float | None) -> np.ndarray:
     """The candidates for features whose centred sum of squares is about `size` each."""
-    return (size if size > 0 else 1.0) * np.logspace(-7, 4, 23) if alpha is None else np.array([alpha])
+    return (
+        (size if size > 0 else 1.0) * np.logspace(-7, 4, 23) if alpha is None else np.array([alpha])
+    )
 
 
 def wide_ridge(
@@ -34,7 +36,11 @@ def wide_ridge(
             part = slice(first, first + BLOCK * stride, stride)
             yield features(X[part]) - origin, centred[part]
 
-    gram, moment, mean = np.zeros((origin.size, origin.size)), np.zeros(origin.size), np.zeros(origin.size)
+    gram, moment, mean = (
+        np.zeros((origin.size, origin.size)),
+        np.zeros(origin.size),
+        np.zeros(origin.size),
+    )
     for block, labels in blocks():
         gram += block.T @ block
         moment += labels @ block
@@ -52,4 +58,9 @@ def wide_ridge(
     losses = np.mean(np.concatenate(errors) ** 2, axis=0)
     best = losses.argmin()
     weights = vectors @ solutions[:, best]
-    return RidgeFit(weights, float(y.mean() - (origin + mean) @ weights), float(alphas[best]), float(losses[best]))
+    return RidgeFit(
+        weights,
+        float(y.mean() - (origin + mean) @ weights),
+        float(alphas[best]),
+        float(losses[best]),
+    )

@@ -48,7 +48,10 @@ def round_shares(candidates: int) -> list[float]:
     rounds = 0
     while True:
         rounds += 1
-        counts, shares = np.ceil(candidates / _FACTOR ** np.arange(rounds)), _FACTOR ** np.arange(1.0 - rounds, 1)
+        counts, shares = (
+            np.ceil(candidates / _FACTOR ** np.arange(rounds)),
+            _FACTOR ** np.arange(1.0 - rounds, 1),
+        )
         cost = (1 - HELD_OUT) * counts @ shares
         if cost <= SEARCH_FITS or counts[-1] <= _FACTOR:
             return [float(share) for share in shares * min(1, SEARCH_FITS / cost)]

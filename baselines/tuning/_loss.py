@@ -10,7 +10,9 @@ from sklearn.utils import assert_all_finite
 
 def predicts_classes(estimator: Any) -> bool:
     """Return whether it is one of scikit-learn's classifiers, or any model with probabilities."""
-    return hasattr(estimator, "predict_proba") or (isinstance(estimator, BaseEstimator) and is_classifier(estimator))
+    return hasattr(estimator, "predict_proba") or (
+        isinstance(estimator, BaseEstimator) and is_classifier(estimator)
+    )
 
 
 def held_out_loss(estimator: Any, X: Any, y: Any, training_labels: Any) -> tuple[float, np.ndarray]:

@@ -5,7 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils import _safe_indexing, check_array, get_tags, indexable  # all four are in its public API
+from sklearn.utils import (  # all four are in its public API
+    _safe_indexing,
+    check_array,
+    get_tags,
+    indexable,
+)
 
 from bayes_fl.utils import InputError
 
@@ -29,7 +34,9 @@ def as_samples(X: Any, y: Any, are_classes: bool) -> Samples:
     try:
         X, y = indexable(_from_list(X), _from_list(y))
         dtype = None if are_classes else float
-        check_array(y, dtype=dtype, ensure_2d=False, ensure_min_samples=FEWEST_SAMPLES, input_name="y")
+        check_array(
+            y, dtype=dtype, ensure_2d=False, ensure_min_samples=FEWEST_SAMPLES, input_name="y"
+        )
     except (TypeError, ValueError) as error:
         label = "a class" if are_classes else "a finite number"
         raise InputError(
@@ -48,4 +55,8 @@ def _from_list(values: Any) -> Any:
     if not isinstance(values, list | tuple):
         return values
     entries = np.array(values, dtype=object)
-    return np.array(values) if all(isinstance(entry, numbers.Number) for entry in entries.flat) else values
+    return (
+        np.array(values)
+        if all(isinstance(entry, numbers.Number) for entry in entries.flat)
+        else values
+    )

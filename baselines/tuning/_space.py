@@ -18,23 +18,31 @@ def split_extend(given: Any) -> tuple[Any, bool | None]:
     """A config's `tune` without its key `extend`, and that key's value. A list under it belongs to the estimator."""
     if not isinstance(given, Mapping) or not isinstance(given.get("extend"), bool):
         return given, None
-    return {name: values for name, values in given.items() if name != "extend"} or True, given["extend"]
+    return {name: values for name, values in given.items() if name != "extend"} or True, given[
+        "extend"
+    ]
 
 
 def own_space(estimator: Any) -> Space:
     """What the estimator's `search_space`, a table or a method that returns one, offers."""
     space, example = getattr(estimator, "search_space", None), "as in tune = {alpha = [0.1, 1, 10]}"
     if space is None:
-        raise InputError(f"{type(estimator).__name__} has no search space of its own. Give one, {example}.")
+        raise InputError(
+            f"{type(estimator).__name__} has no search space of its own. Give one, {example}."
+        )
     space = checked_space(space) if (space := space() if callable(space) else space) else {}
     if all(len(values) == 1 for values in space.values()):
-        raise InputError("Every setting of its own search space was given, so nothing is left to tune.")
+        raise InputError(
+            "Every setting of its own search space was given, so nothing is left to tune."
+        )
     return space
 
 
 def checked_space(given: Any) -> Space:
     if not isinstance(given, Mapping) or not given:
-        raise InputError(f"tune must be true, false or a table such as {{alpha = [0.1, 1, 10]}}, not {given!r}.")
+        raise InputError(
+            f"tune must be true, false or a table such as {{alpha = [0.1, 1, 10]}}, not {given!r}."
+        )
     space = {}
     for name, values in given.items():
         values = values.tolist() if hasattr(values, "tolist") else values
@@ -42,7 +50,9 @@ def checked_space(given: Any) -> Space:
             raise InputError(f"To tune {name}, give a list of values, not {values!r}.")
         space[name] = list(values)
     if (count := math.prod(map(len, space.values()))) > _MAX_CANDIDATES:
-        raise InputError(f"The search space has {count:,} combinations, and is limited to {_MAX_CANDIDATES:,}.")
+        raise InputError(
+            f"The search space has {count:,} combinations, and is limited to {_MAX_CANDIDATES:,}."
+        )
     return space
 
 
@@ -56,7 +66,11 @@ def edges(space: Space, chosen: Mapping[str, Any]) -> dict[str, str]:
     sides = {}
     for name, values in space.items():
         value, tried = chosen[name], {one for one in values if _is_number(one)}
-        if _is_number(value) and len(tried) > 1 and (value == max(tried) or 0 != value == min(tried)):
+        if (
+            _is_number(value)
+            and len(tried) > 1
+            and (value == max(tried) or 0 != value == min(tried))
+        ):
             sides[name] = "largest" if value == max(tried) else "smallest"
     return sides
 
@@ -73,7 +87,11 @@ def beyond(values: list[Any], edge: float) -> float | None:
     if not 0 < edge * neighbour < math.inf:
         return None
     further = edge * edge / neighbour
-    further = round(further) if all(isinstance(one, numbers.Integral) for one in tried) else float(f"{further:.3g}")
+    further = (
+        round(further)
+        if all(isinstance(one, numbers.Integral) for one in tried)
+        else float(f"{further:.3g}")
+    )
     return None if further in tried or further == 0 else further
 
 

@@ -54,19 +54,30 @@ class Trials:
                 raise
             self.record_failure(settings, share * (1 - HELD_OUT), error)
             return candidate._replace(share=share, loss=math.inf)
-        record = {"settings": settings, "share": share * (1 - HELD_OUT), "loss": loss, "failure": None}
+        record = {
+            "settings": settings,
+            "share": share * (1 - HELD_OUT),
+            "loss": loss,
+            "failure": None,
+        }
         self.records.append(record | _work(estimator))
-        return Candidate(settings, share, loss, squares, estimator if hasattr(estimator, "fit_from") else None)
+        return Candidate(
+            settings, share, loss, squares, estimator if hasattr(estimator, "fit_from") else None
+        )
 
     def fit_on_all(self, candidate: Candidate) -> Any:
         return _fit(self.new(candidate.settings), candidate, self.samples)
 
     def new(self, settings: dict[str, Any]) -> Any:
-        return self.build(clone(settings, safe=False))  # a value may be an estimator, which a fit would change
+        return self.build(
+            clone(settings, safe=False)
+        )  # a value may be an estimator, which a fit would change
 
     def record_failure(self, settings: dict[str, Any], share: float, error: Exception) -> None:
         failure = f"{type(error).__name__}: {error}"
-        self.records.append({"settings": settings, "share": share, "loss": math.inf, "failure": failure})
+        self.records.append(
+            {"settings": settings, "share": share, "loss": math.inf, "failure": failure}
+        )
 
     def _shortened(self, settings: dict[str, Any], share: float) -> tuple[Any, np.ndarray]:
         """The estimator and the rows for this share of the cost: by its own `shortened`, or on fewer samples."""
@@ -86,4 +97,8 @@ def _fit(estimator: Any, candidate: Candidate, samples: Samples) -> Any:
 
 def _work(estimator: Any) -> dict[str, float]:
     history = getattr(estimator, "history_", None)
-    return {"flops": float(history["flops"][-1])} if isinstance(history, Mapping) and "flops" in history else {}
+    return (
+        {"flops": float(history["flops"][-1])}
+        if isinstance(history, Mapping) and "flops" in history
+        else {}
+    )

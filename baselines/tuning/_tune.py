@@ -22,7 +22,9 @@ class Tuning(NamedTuple):
     estimator: Any  # fitted on all samples, with the `chosen` settings
     chosen: dict[str, Any]
     warnings: list[str]  # of choices at the edge of the space
-    trials: list[dict[str, Any]]  # each fit's `settings`, `share` of a whole fit, held-out `loss` and any `failure`
+    trials: list[
+        dict[str, Any]
+    ]  # each fit's `settings`, `share` of a whole fit, held-out `loss` and any `failure`
 
 
 def tune(
@@ -50,11 +52,17 @@ def tune(
             has a method `lengthened`. By default only the own space of such an estimator is extended.
     """
     if not hasattr(estimator, "get_params"):
-        raise InputError(f"tune needs a scikit-learn estimator, and {type(estimator).__name__} has no get_params.")
-    extend = space is None and is_extensible(estimator) if extend is None else flag("extend", extend)
+        raise InputError(
+            f"tune needs a scikit-learn estimator, and {type(estimator).__name__} has no get_params."
+        )
+    extend = (
+        space is None and is_extensible(estimator) if extend is None else flag("extend", extend)
+    )
     space = own_space(estimator) if space is None else checked_space(space)
     space = known_keys("setting", space, _setting_names(estimator, space))
-    tuning = tune_built(lambda settings: clone(estimator).set_params(**settings), space, X, y, seed, extend)
+    tuning = tune_built(
+        lambda settings: clone(estimator).set_params(**settings), space, X, y, seed, extend
+    )
     for text in tuning.warnings:
         warnings.warn(f"Widen the search space: {text}.", stacklevel=2)
     return tuning
@@ -69,12 +77,16 @@ def _setting_names(estimator: Any, space: Space) -> list[str]:
     return names
 
 
-def tune_built(build: Build, space: Space, X: ArrayLike, y: ArrayLike, seed: int, extend: bool = False) -> Tuning:
+def tune_built(
+    build: Build, space: Space, X: ArrayLike, y: ArrayLike, seed: int, extend: bool = False
+) -> Tuning:
     """The same for any class with `fit` and `predict`, given a function that makes it."""
     first = clone({name: values[0] for name, values in space.items()}, safe=False)
     are_classes = has_names(y) and predicts_classes(build(first))
     trials = Trials(build, as_samples(X, y, are_classes), seed)
-    with warnings.catch_warnings(action="ignore"):  # short fits do not converge; the last fit may warn
+    with warnings.catch_warnings(
+        action="ignore"
+    ):  # short fits do not converge; the last fit may warn
         ranked, shares = halve(trials, space)
         choices: list[tuple[Any, list[str]]] = [(candidate, []) for candidate in ranked]
         if extend and ranked:
@@ -90,4 +102,6 @@ def tune_built(build: Build, space: Space, X: ArrayLike, y: ArrayLike, seed: int
         else:
             chosen = candidate.settings
             return Tuning(estimator, chosen, [*at_edge(space, chosen), *of_length], trials.records)
-    raise InputError(f"No setting in the search space could be fitted. The last gave {trials.records[-1]['failure']}")
+    raise InputError(
+        f"No setting in the search space could be fitted. The last gave {trials.records[-1]['failure']}"
+    )

@@ -45,7 +45,12 @@ def agreement(series: np.ndarray) -> Agreement:
     chains, half = len(series), series.shape[1] // 2
     between = series.mean(axis=1).var(axis=0, ddof=1)
     change = series[:, half:].mean(axis=(0, 1)) - series[:, : max(half, 1)].mean(axis=(0, 1))
-    return Agreement(float(series.var(axis=1).mean()), float(between.mean()), float(np.mean(change**2) / 2), chains)
+    return Agreement(
+        float(series.var(axis=1).mean()),
+        float(between.mean()),
+        float(np.mean(change**2) / 2),
+        chains,
+    )
 
 
 def sampler_failed(draws: Draws, verdict: Verdict) -> bool:
@@ -60,7 +65,10 @@ def predictions_converged(draws: Draws, verdict: Verdict) -> bool:
 
 def disagreements(draws: Draws) -> Iterator[Finding]:
     if (count := draws["prediction"].shape[1]) < _MIN_DRAWS:
-        yield Finding("predictions", f"the predictions need {_MIN_DRAWS} draws a chain to be judged, and have {count}")
+        yield Finding(
+            "predictions",
+            f"the predictions need {_MIN_DRAWS} draws a chain to be judged, and have {count}",
+        )
         return
     added = agreement(draws["prediction"]).added_error
     if not added <= _MAX_ADDED:
@@ -73,4 +81,7 @@ def disagreements(draws: Draws) -> Iterator[Finding]:
     fit = agreement(draws["log_likelihood"])
     if not max(fit.between, fit.drift) <= _MAX_FIT_SCATTER**2 * fit.within:
         levels = ", ".join(f"{value:.1f}" for value in draws["log_likelihood"].mean(axis=1))
-        yield Finding("predictions", f"the chains do not fit the data equally well: their log likelihoods are {levels}")
+        yield Finding(
+            "predictions",
+            f"the chains do not fit the data equally well: their log likelihoods are {levels}",
+        )

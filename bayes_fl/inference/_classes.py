@@ -40,7 +40,9 @@ def _not_two(classes: list[Any], missing: int) -> InputError:
             "is nothing to learn. If a mark such as NA stands for a class, give it another name."
         )
     if len(classes) == 1:
-        return InputError(f"The target is {classes[0]!r} in every row, so there is nothing to learn.")
+        return InputError(
+            f"The target is {classes[0]!r} in every row, so there is nothing to learn."
+        )
     named = ", ".join(map(repr, classes[:_NAMED])) + (", ..." if len(classes) > _NAMED else "")
     return InputError(
         f"This likelihood is for two classes, but the target has {len(classes):,}: {named}. If one "

@@ -13,7 +13,12 @@ from bayes_fl.inference._data import Data
 from bayes_fl.inference._loo import LeaveOneOut, leave_one_out
 from bayes_fl.inference._observables import differs_between_chains, modes
 from bayes_fl.inference._options import Options
-from bayes_fl.inference._pointwise import PRIOR_DRAWS, observed_data, row_datasets, with_integer_labels
+from bayes_fl.inference._pointwise import (
+    PRIOR_DRAWS,
+    observed_data,
+    row_datasets,
+    with_integer_labels,
+)
 from bayes_fl.inference._precision import SMALL_NOISE, usual_variance
 from bayes_fl.inference._result import SLASH, Inference
 from bayes_fl.inference._sampled import MONITORS, PROBES, Sampled, split_records
@@ -22,12 +27,18 @@ from bayes_fl.utils import plain
 from bayes_fl.verdict import Finding, Verdict
 
 
-def collect(sampled: Sampled, data: Data, options: Options, state: RunState, verdict: Verdict, label: str) -> Inference:
+def collect(
+    sampled: Sampled, data: Data, options: Options, state: RunState, verdict: Verdict, label: str
+) -> Inference:
     trace = dict(state.trace.arrays)
     shown, predictor = sampled.name(split_records(trace.pop("weights"), len(sampled.probes))[0])
     unknowns = shown | predictor
     monitors = {name: trace[series] for name, series in MONITORS.items()}
-    stats = {name: values for name, values in trace.items() if name not in (*sampled.watched, "prediction")}
+    stats = {
+        name: values
+        for name, values in trace.items()
+        if name not in (*sampled.watched, "prediction")
+    }
     drawn = {"posterior": shown | monitors, "sample_stats": stats, "predictor": predictor}
     axes = sampled.axes | {"prediction": ("probe",)}
     groups = {name: _dataset(draws, axes, data.columns) for name, draws in drawn.items() if draws}
@@ -42,13 +53,17 @@ def collect(sampled: Sampled, data: Data, options: Options, state: RunState, ver
     doubts = [*verdict.doubts, *sampled.doubts, *suspect_cells(data)]
     loo = LeaveOneOut()
     with _dispensable("elpd_loo", doubts):
-        groups["log_likelihood"], groups["posterior_predictive"] = row_datasets(sampled.pointwise, unknowns, data.y)
+        groups["log_likelihood"], groups["posterior_predictive"] = row_datasets(
+            sampled.pointwise, unknowns, data.y
+        )
         loo = leave_one_out(groups["log_likelihood"]["y"].to_numpy(), len(data.y))
     with _dispensable("check of the prior", doubts):
         prior = sampled.prior(PRIOR_DRAWS, np.random.default_rng(options.seed))
         if prior.shown:
             groups["prior"] = _dataset(prior.shown, axes, data.columns)
-            groups["prior_predictive"] = row_datasets(sampled.pointwise, prior.shown | prior.predictor, data.y)[1]
+            groups["prior_predictive"] = row_datasets(
+                sampled.pointwise, prior.shown | prior.predictor, data.y
+            )[1]
     if sampled.has_discrete_labels:
         groups = with_integer_labels(groups)
     if data.labelled is not None:
@@ -59,8 +74,14 @@ def collect(sampled: Sampled, data: Data, options: Options, state: RunState, ver
     predict_alike = predictions_converged(trace, verdict)
     disputed = () if predict_alike else tuple(disagreements(trace))
     doubts += loo.doubts
-    if options.dtype == "float32" and (estimates["noise_var"] or np.inf) < SMALL_NOISE * usual_variance(data.y):
-        doubts.append(Finding("float32", "float32 may not resolve so small a noise variance: use dtype float64"))
+    if options.dtype == "float32" and (
+        estimates["noise_var"] or np.inf
+    ) < SMALL_NOISE * usual_variance(data.y):
+        doubts.append(
+            Finding(
+                "float32", "float32 may not resolve so small a noise variance: use dtype float64"
+            )
+        )
     elif not verdict.converged:
         doubts.append(_why_it_ended(options, state.gradients, bool(apart), predict_alike))
     if verdict.converged:
@@ -69,9 +90,12 @@ def collect(sampled: Sampled, data: Data, options: Options, state: RunState, ver
         **estimates,
         elpd_loo=loo.elpd,
         elpd_loo_se=loo.se,
-        **Verdict((*apart, *verdict.failures, *disputed), tuple(doubts)).fields(),
+        verdict=Verdict.of((*apart, *verdict.failures, *disputed), doubts),
         predictions_converged=predict_alike,
-        diagnostics=plain(_diagnostics(trace, sampled.watched) | {"loo_rows": groups["observed_data"].sizes["row"]}),
+        diagnostics=plain(
+            _diagnostics(trace, sampled.watched)
+            | {"loo_rows": groups["observed_data"].sizes["row"]}
+        ),
         sampler=options.sampler,
         label=label,
         preparation=tuple(data.preparation()),
@@ -104,18 +128,28 @@ def _dispensable(what: str, doubts: list[Finding]) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        doubts.append(Finding("incomplete", f"there is no {what}, which raised {type(error).__name__}: {error}"))
+        doubts.append(
+            Finding(
+                "incomplete", f"there is no {what}, which raised {type(error).__name__}: {error}"
+            )
+        )
 
 
-def _dataset(draws: Draws, axes: dict[str, tuple[str, ...]], columns: tuple[str, ...] | None) -> xr.Dataset:
+def _dataset(
+    draws: Draws, axes: dict[str, tuple[str, ...]], columns: tuple[str, ...] | None
+) -> xr.Dataset:
     """Units and ranks count from 1, as in i^-beta. A NumPyro site's axes are named as ArviZ would name them."""
     dataset = xr.Dataset()
     for site, values in draws.items():
         name = site.replace("/", SLASH)
         own = [f"{name}_dim_{axis}" for axis in range(values.ndim - 2)]
         dataset[name] = ("chain", "draw", *axes.get(name, own)), values
-    coords = {dim: np.arange(size) + (dim in ("unit", "rank")) for dim, size in dataset.sizes.items()}
-    return dataset.assign_coords(coords | ({"input": list(columns)} if columns and "input" in coords else {}))
+    coords = {
+        dim: np.arange(size) + (dim in ("unit", "rank")) for dim, size in dataset.sizes.items()
+    }
+    return dataset.assign_coords(
+        coords | ({"input": list(columns)} if columns and "input" in coords else {})
+    )
 
 
 def _estimates(unknowns: Draws) -> dict[str, Any]:
@@ -124,7 +158,9 @@ def _estimates(unknowns: Draws) -> dict[str, Any]:
         estimates[name] = estimates[f"{name}_interval"] = None
         if name in unknowns and unknowns[name].ndim == 2:
             estimates[name] = float(np.mean(unknowns[name]))
-            estimates[f"{name}_interval"] = tuple(np.quantile(unknowns[name], [0.05, 0.95]).tolist())
+            estimates[f"{name}_interval"] = tuple(
+                np.quantile(unknowns[name], [0.05, 0.95]).tolist()
+            )
     return estimates
 
 
@@ -148,10 +184,14 @@ def _diagnostics(trace: Draws, watched: tuple[str, ...]) -> dict[str, Any]:
 def _why_it_ended(options: Options, gradients: int, apart: bool, predict_alike: bool) -> Finding:
     """For a run whose parameters have not converged."""
     if apart and predict_alike:
-        return Finding("modes", "the chains are in different modes but predict alike: quote only the predictions")
+        return Finding(
+            "modes",
+            "the chains are in different modes but predict alike: quote only the predictions",
+        )
     if apart:
         return Finding(
-            "modes", "predictions average the modes with equal weights, which need not be their posterior weights"
+            "modes",
+            "predictions average the modes with equal weights, which need not be their posterior weights",
         )
     if gradients < (options.budget or 0):
         return Finding(

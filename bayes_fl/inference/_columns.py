@@ -10,7 +10,9 @@ from bayes_fl.verdict import Finding
 
 _SAMPLE = 256  # cells whose digits are counted
 _ROUNDINGS = 8  # steps of a float by which results of the same arithmetic may differ
-_CONSTANT = 1e-13  # of its size: a column of float64 that varies by less has only gathered rounding errors
+_CONSTANT = (
+    1e-13  # of its size: a column of float64 that varies by less has only gathered rounding errors
+)
 _RESIDUE = 1e-12  # what rounding leaves of 0.1 + 0.2 - 0.3 is smaller, and has few binary digits
 _COARSE = 30.0  # steps of float32 in a standard deviation
 _WILD_SDS, _WILD_RANGES, _WILD_SHARE = 10.0, 1.5, 0.1
@@ -48,14 +50,19 @@ def suspect_cells(data: Data) -> Iterator[Finding]:
     """Doubts about the data that hold whatever the model is."""
     columns = {f"column {data.column_name(index)}": column for index, column in enumerate(data.X.T)}
     columns["the target"] = data.y
-    wild = [f"{value:g} in {name}" for name, column in columns.items() for value in _wild_values(column)]
+    wild = [
+        f"{value:g} in {name}" for name, column in columns.items() for value in _wild_values(column)
+    ]
     if wild:
         yield Finding(
             "wild_cell",
             f"a value lies far from all others, and counts as a number even if it marks a missing one: {listed(wild)}",
         )
     if _ends_in_sum(data.y) and any(map(_ends_in_sum, data.X.T)):
-        yield Finding("wild_cell", "the last row holds the sums of the others: remove it if it is a row of totals")
+        yield Finding(
+            "wild_cell",
+            "the last row holds the sums of the others: remove it if it is a row of totals",
+        )
     if coarse := [name for name, column in columns.items() if _is_coarse(column)]:
         yield Finding(
             "rounding",
@@ -87,7 +94,9 @@ def _wild_values(column: np.ndarray) -> list[float]:
 
 
 def _ends_in_sum(column: np.ndarray) -> bool:
-    return bool(column[-1]) and bool(np.isclose(column[-1], column[:-1].sum(dtype=float), rtol=1e-4, atol=0))
+    return bool(column[-1]) and bool(
+        np.isclose(column[-1], column[:-1].sum(dtype=float), rtol=1e-4, atol=0)
+    )
 
 
 def _is_coarse(column: np.ndarray) -> bool:

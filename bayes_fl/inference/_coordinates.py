@@ -17,13 +17,17 @@ from bayes_fl.likelihood import GAUSSIAN, Likelihood
 from bayes_fl.numerics import Array
 
 _RIDGE = 0.02  # of a matrix's diagonal: a direction that was flat in a few draws may be stiff in later ones
-_NARROWER = np.array([0, 0, -2.0])  # the scatter may fall this far below its draws, which stiffens the rest
+_NARROWER = np.array(
+    [0, 0, -2.0]
+)  # the scatter may fall this far below its draws, which stiffens the rest
 
 
 class Coordinates(NamedTuple):
     """Each `to_` matrix is symmetric, and the `from_` matrix is its inverse."""
 
-    origin: Array  # the mean of the draws' biases, readouts, intercept, hyperparameters and log noise
+    origin: (
+        Array  # the mean of the draws' biases, readouts, intercept, hyperparameters and log noise
+    )
     precisions: Array  # of the Gaussian that stands for each readout's likelihood
     to_rows: Array
     from_rows: Array
@@ -44,33 +48,60 @@ class Coordinates(NamedTuple):
 
 
 def fit_coordinates(
-    prior: Prior, draws: Unknowns, X: np.ndarray, n: int, readouts_given: bool, likelihood: Likelihood = GAUSSIAN
+    prior: Prior,
+    draws: Unknowns,
+    X: np.ndarray,
+    n: int,
+    readouts_given: bool,
+    likelihood: Likelihood = GAUSSIAN,
 ) -> Coordinates:
     """`X` is a sample of the n white inputs."""
     (count, k, d), activation = draws.rows.shape, prior.activation
     outer = np.zeros((count, 2 * k + 1, 2 * k + 1))
     for index, one in enumerate(map(Unknowns._make, zip(*draws, strict=True))):
         z = X @ one.rows.T + one.biases
-        jacobian = np.column_stack([one.readouts * activation.derivative(z), activation(z), np.ones(len(X))])
+        jacobian = np.column_stack(
+            [one.readouts * activation.derivative(z), activation(z), np.ones(len(X))]
+        )
         margins = (activation(z) @ one.readouts + one.intercept) / np.exp(one.log_noise / 2)
         jacobian *= np.sqrt(likelihood.information(margins, 0.0, 1.0))[:, None]
         outer[index] = jacobian.T @ jacobian * n / len(X) / np.exp(one.log_noise)
-    rows, precisions = outer[:, :k, :k].mean(axis=0) + d * np.eye(k), np.diag(outer.mean(axis=0))[k:-1]
+    rows, precisions = (
+        outer[:, :k, :k].mean(axis=0) + d * np.eye(k),
+        np.diag(outer.mean(axis=0))[k:-1],
+    )
 
     sd = prior.readout_law(draws.hyper, draws.ranks)[1]
     share = 1 / (1 + precisions * sd**2)
     scales = np.ones((count, 2 * k + 1))
     scales[:, k:-1] = 0 if readouts_given else sd * np.sqrt(share)
-    of_prior = [np.full(k, BIAS_SD**-2), np.ones(k) if readouts_given else share.mean(axis=0), [prior.intercept_sd**-2]]
-    outer = np.mean(outer * scales[:, None] * scales[..., None], axis=0) + np.diag(np.concatenate(of_prior))
+    of_prior = [
+        np.full(k, BIAS_SD**-2),
+        np.ones(k) if readouts_given else share.mean(axis=0),
+        [prior.intercept_sd**-2],
+    ]
+    outer = np.mean(outer * scales[:, None] * scales[..., None], axis=0) + np.diag(
+        np.concatenate(of_prior)
+    )
 
-    hyper = sum(_hyper_information(prior, draws.hyper + shift, draws.ranks, precisions) for shift in (0, _NARROWER))
-    origin = np.column_stack([draws.biases, draws.readouts, draws.intercept, draws.hyper, draws.log_noise]).mean(axis=0)
-    roots = [root for matrix in (rows, outer, hyper + np.diag([1.0, 4.0, 1.0])) for root in _roots(matrix)]
+    hyper = sum(
+        _hyper_information(prior, draws.hyper + shift, draws.ranks, precisions)
+        for shift in (0, _NARROWER)
+    )
+    origin = np.column_stack(
+        [draws.biases, draws.readouts, draws.intercept, draws.hyper, draws.log_noise]
+    ).mean(axis=0)
+    roots = [
+        root
+        for matrix in (rows, outer, hyper + np.diag([1.0, 4.0, 1.0]))
+        for root in _roots(matrix)
+    ]
     return Coordinates(origin, precisions, *roots, np.array((n / 2 + LOG_NOISE_SD**-2) ** -0.5))  # type: ignore[call-arg]
 
 
-def _hyper_information(prior: Prior, hyper: np.ndarray, ranks: np.ndarray, precisions: np.ndarray) -> np.ndarray:
+def _hyper_information(
+    prior: Prior, hyper: np.ndarray, ranks: np.ndarray, precisions: np.ndarray
+) -> np.ndarray:
     """That of observing each readout with Gaussian noise, by finite differences, averaged over the draws."""
     step = 1e-5
     mean, sd = prior.readout_law(hyper + step * np.eye(4, 3, -1)[:, None], ranks)

@@ -41,7 +41,9 @@ def fit_scales(density: Density, points: np.ndarray, rng: np.random.Generator) -
     return scales
 
 
-def fit_mixing(density: Density, points: np.ndarray, scales: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
+def fit_mixing(
+    density: Density, points: np.ndarray, scales: np.ndarray, rng: np.random.Generator
+) -> np.ndarray | None:
     """A matrix that does the same for every direction, and so undoes correlations; None if it would cost too much.
 
     NumPyro's dense mass matrix is the covariance of draws, which needs chains that already mix. This one does not.
@@ -61,7 +63,9 @@ def fit_mixing(density: Density, points: np.ndarray, scales: np.ndarray, rng: np
         stacked = np.vstack(changes)
         if not np.isfinite(stacked).all():
             return measured
-        _, curvatures, directions = np.linalg.svd(stacked / np.sqrt(len(stacked)), full_matrices=False)
+        _, curvatures, directions = np.linalg.svd(
+            stacked / np.sqrt(len(stacked)), full_matrices=False
+        )
         # A direction that grows may meet a wall, which only a further round would see.
         growth = np.clip(curvatures**-0.5, 1 / _MAX_GROWTH, _MAX_GROWTH if rounds_left else 1)
         measured, mixing = mixing, mixing @ (directions.T * growth) @ directions
@@ -86,20 +90,30 @@ def climb(density: Density, point: np.ndarray, rng: np.random.Generator) -> np.n
     return next((point for point, height in path if height.log_likelihood >= enough), point)
 
 
-def _ascent(density: Density, origin: np.ndarray, start: Height, scales: np.ndarray) -> list[tuple[np.ndarray, Height]]:
+def _ascent(
+    density: Density, origin: np.ndarray, start: Height, scales: np.ndarray
+) -> list[tuple[np.ndarray, Height]]:
     """Each point of a run of L-BFGS that is higher than all before it."""
     path = [(origin, start)]
 
     def loss(position: np.ndarray) -> tuple[float, np.ndarray]:
         point = origin + scales * position
         height = density(point)
-        if not height.is_finite:  # a line search backs off from a finite wall, and gives up at an infinite one
+        if (
+            not height.is_finite
+        ):  # a line search backs off from a finite wall, and gives up at an infinite one
             return 1 + abs(start.log_density), np.zeros_like(position)
         if height.log_density > path[-1][1].log_density:
             path.append((point, height))
         return start.log_density - height.log_density, -scales * height.gradient
 
-    minimize(loss, np.zeros_like(origin), jac=True, method="L-BFGS-B", options={"maxfun": _CLIMB_GRADIENTS})
+    minimize(
+        loss,
+        np.zeros_like(origin),
+        jac=True,
+        method="L-BFGS-B",
+        options={"maxfun": _CLIMB_GRADIENTS},
+    )
     return path[1:]
 
 

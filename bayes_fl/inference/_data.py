@@ -74,7 +74,11 @@ def spaced(count: int, most: int) -> np.ndarray:
 
 def some_rows(n: int, most: int) -> np.ndarray:
     """At most `most` rows, which depend on n alone. A fixed stride could fall in step with a table's own period."""
-    return np.arange(n) if n <= most else np.sort(np.random.default_rng(n).choice(n, most, replace=False))
+    return (
+        np.arange(n)
+        if n <= most
+        else np.sort(np.random.default_rng(n).choice(n, most, replace=False))
+    )
 
 
 def checked_data(X: Any, y: Any, has_classes: bool = False) -> Data:
@@ -88,7 +92,9 @@ def checked_data(X: Any, y: Any, has_classes: bool = False) -> Data:
         table = table[labelled]
         labels = labels[labelled]
     if len(table) < _MIN_ROWS or not table.shape[1]:
-        raise InputError(f"X needs at least {_MIN_ROWS} rows with a label and one column, but has shape {table.shape}.")
+        raise InputError(
+            f"X needs at least {_MIN_ROWS} rows with a label and one column, but has shape {table.shape}."
+        )
     encoding, inputs = fit_encoding(typed_table("X", table), names)
     kinds = _kind(X), "f" if has_classes else _kind(y)
     data = Data(inputs, labels, names, kinds, classes)
@@ -104,7 +110,9 @@ def checked_data(X: Any, y: Any, has_classes: bool = False) -> Data:
 def _labels(y: Any, has_classes: bool) -> tuple[np.ndarray, tuple[Any, Any] | None]:
     """Return a number for each label, which is NaN if it is missing, and the classes if any."""
     if isinstance(y, str):
-        raise InputError(f"y must hold the labels, not their name. Give table.drop(columns={y!r}) and table[{y!r}].")
+        raise InputError(
+            f"y must hold the labels, not their name. Give table.drop(columns={y!r}) and table[{y!r}]."
+        )
     if has_classes:
         return encode_classes(y)
     labels = as_numbers("y", y, gaps=True)
@@ -117,8 +125,14 @@ def _require_same_rows(X: Any, y: Any, rows: int, labels: int) -> None:
     if rows != labels:
         raise InputError(f"X has {rows:,} rows and y has {labels:,}.")
     tables = [one for one in (X, y) if isinstance(one, pd.DataFrame | pd.Series)]
-    if len(tables) == 2 and not X.index.equals(y.index) and X.index.sort_values().equals(y.index.sort_values()):
-        raise InputError("X and y have the same row labels in different orders. Give y.loc[X.index].")
+    if (
+        len(tables) == 2
+        and not X.index.equals(y.index)
+        and X.index.sort_values().equals(y.index.sort_values())
+    ):
+        raise InputError(
+            "X and y have the same row labels in different orders. Give y.loc[X.index]."
+        )
 
 
 def _require_something_to_learn(data: Data) -> None:
@@ -155,5 +169,7 @@ def column_names(X: Any) -> tuple[str, ...] | None:
     """Return the names of a table's columns, or None unless all of them are text."""
     names = tuple(getattr(X, "columns", ()))
     if len(set(names)) < len(names):
-        raise InputError(f"X has two columns named {next(name for name in names if names.count(name) > 1)!r}.")
+        raise InputError(
+            f"X has two columns named {next(name for name in names if names.count(name) > 1)!r}."
+        )
     return names if names and all(isinstance(name, str) for name in names) else None

@@ -52,7 +52,10 @@ class NetworkTarget(Target):
         (drawn, noise_shift, log_prior), pull_back = jax.vjp(self._decode, position)
         fit, n, noise_var = self._fit(drawn), self.data.n, jnp.exp(drawn.log_noise)
         cotangent = jax.tree.map(jnp.zeros_like, drawn)._replace(
-            rows=fit.rows[:, :-1], biases=fit.rows[:, -1], readouts=fit.readouts, intercept=fit.intercept
+            rows=fit.rows[:, :-1],
+            biases=fit.rows[:, -1],
+            readouts=fit.readouts,
+            intercept=fit.intercept,
         )
         cotangent = jax.tree.map(lambda part: part / noise_var, cotangent)
         # The spread is summed less the noise variance, which cancels the -n/2 in the slope along its logarithm.
@@ -64,13 +67,21 @@ class NetworkTarget(Target):
         noise_var = jnp.exp(drawn.log_noise)
         misfit = self._fit(drawn).squares / noise_var
         log_likelihood = self.data.n * (self.likelihood.log_constant(noise_var) - 0.5) - misfit / 2
-        hidden = hidden_layer(self.prior.activation, jnp.column_stack([drawn.rows, drawn.biases]), self.probes)[0]
-        return jnp.concatenate([drawn.flat(), log_likelihood[None], matmul(drawn.readouts, hidden) + drawn.intercept])
+        hidden = hidden_layer(
+            self.prior.activation, jnp.column_stack([drawn.rows, drawn.biases]), self.probes
+        )[0]
+        return jnp.concatenate(
+            [drawn.flat(), log_likelihood[None], matmul(drawn.readouts, hidden) + drawn.intercept]
+        )
 
     def move(self, key: Array, position: Array) -> Array:
         drawn, old = self._decode(position)[0], unflatten(position, self.prior.width)
-        new = unflatten(self.position(symmetry_moves(key, self.prior, drawn).flat()), self.prior.width)
-        new = new._replace(ranks=new.ranks + old.ranks - _RANK_SPACING * drawn.ranks, log_noise=old.log_noise)
+        new = unflatten(
+            self.position(symmetry_moves(key, self.prior, drawn).flat()), self.prior.width
+        )
+        new = new._replace(
+            ranks=new.ranks + old.ranks - _RANK_SPACING * drawn.ranks, log_noise=old.log_noise
+        )
         return new.flat()
 
     def position(self, flat: Array) -> Array:
@@ -78,8 +89,13 @@ class NetworkTarget(Target):
         drawn, at, k = unflatten(flat, self.prior.width), self.coordinates, self.prior.width
         biases, _, intercept, hyper, log_noise = at.origins()
         centre, scale = at.readout_frame(*self.prior.readout_law(drawn.hyper, drawn.ranks))
-        readouts = jnp.zeros_like(centre) if self.readouts_given else (drawn.readouts - centre) / scale
-        outer = matmul(at.from_outer, jnp.hstack([drawn.biases - biases, readouts, drawn.intercept - intercept]))
+        readouts = (
+            jnp.zeros_like(centre) if self.readouts_given else (drawn.readouts - centre) / scale
+        )
+        outer = matmul(
+            at.from_outer,
+            jnp.hstack([drawn.biases - biases, readouts, drawn.intercept - intercept]),
+        )
         return Unknowns(
             matmul(at.from_rows, drawn.rows),
             outer[:k],
@@ -95,10 +111,16 @@ class NetworkTarget(Target):
         given, at, k = unflatten(position, self.prior.width), self.coordinates, self.prior.width
         biases, readouts, intercept, hyper, log_noise = at.origins()
         outer = matmul(at.to_outer, jnp.hstack([given.biases, given.readouts, given.intercept]))
-        rows, biases, intercept = matmul(at.to_rows, given.rows), biases + outer[:k], intercept + outer[-1]
+        rows, biases, intercept = (
+            matmul(at.to_rows, given.rows),
+            biases + outer[:k],
+            intercept + outer[-1],
+        )
         ranks = jnp.round(given.ranks / _RANK_SPACING)
         squares = jnp.sum(rows.shape[1] * rows**2 - 1) + jnp.sum((biases / BIAS_SD) ** 2)
-        squares += (intercept / self.prior.intercept_sd) ** 2 + jnp.sum((given.ranks - _RANK_SPACING * ranks) ** 2)
+        squares += (intercept / self.prior.intercept_sd) ** 2 + jnp.sum(
+            (given.ranks - _RANK_SPACING * ranks) ** 2
+        )
         if self.readouts_given:
             log_prior = -(jnp.sum(outer[k:-1] ** 2) + jnp.sum(given.hyper**2)) / 2
         else:
@@ -106,7 +128,9 @@ class NetworkTarget(Target):
             mean, sd = self.prior.readout_law(hyper, ranks)
             centre, scale = at.readout_frame(mean, sd)
             readouts = centre + scale * outer[k:-1]
-            log_prior = log_hyperprior(hyper) + jnp.sum(log_normal(readouts, mean, sd) + jnp.log(scale))
+            log_prior = log_hyperprior(hyper) + jnp.sum(
+                log_normal(readouts, mean, sd) + jnp.log(scale)
+            )
         if self.noise_given:
             shift, squares = jnp.zeros_like(log_noise), squares + given.log_noise**2
         else:
@@ -118,4 +142,6 @@ class NetworkTarget(Target):
     def _fit(self, drawn: Unknowns) -> Gradient:
         rows, noise_var = jnp.column_stack([drawn.rows, drawn.biases]), jnp.exp(drawn.log_noise)
         activation, loss = self.prior.activation, self.likelihood.loss(noise_var)
-        return fused_gradient(activation, rows, drawn.readouts, self.data, drawn.intercept, noise_var, loss=loss)
+        return fused_gradient(
+            activation, rows, drawn.readouts, self.data, drawn.intercept, noise_var, loss=loss
+        )

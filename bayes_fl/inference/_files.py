@@ -9,7 +9,15 @@ import pandas as pd
 
 from bayes_fl.inference._column_types import holds_categories, typed_table
 from bayes_fl.inference._data import column_names, fitted_columns
-from bayes_fl.utils import InputError, as_numbers, as_table, as_text, read_arrays, read_table, unknown
+from bayes_fl.utils import (
+    InputError,
+    as_numbers,
+    as_table,
+    as_text,
+    read_arrays,
+    read_table,
+    unknown,
+)
 
 _THOUSANDS = {".": ".", ",": ",", "'": "'", " ": " ", "space": " "}
 _ADVICE = {
@@ -42,18 +50,28 @@ def read_data(
         arrays = read_arrays("data", path)
         if drop:
             raise InputError("The columns of an .npz file have no names to drop.")
-        return arrays[_named("array", "X", list(arrays))], arrays[_named("array", target or "y", list(arrays))]
+        return arrays[_named("array", "X", list(arrays))], arrays[
+            _named("array", target or "y", list(arrays))
+        ]
     decimal, thousands = _checked_marks(decimal, thousands)
-    layout: dict[str, Any] = {"separator": separator, "thousands": thousands, "row_labels": row_labels}
+    layout: dict[str, Any] = {
+        "separator": separator,
+        "thousands": thousands,
+        "row_labels": row_labels,
+    }
     table = read_table("data", path, decimal, skip_lines, verbatim=True, **layout)
     names = list(table.columns)
     if target is None:
-        raise InputError(f"Name the column to predict with --target. Choose from: {', '.join(names)}.")
+        raise InputError(
+            f"Name the column to predict with --target. Choose from: {', '.join(names)}."
+        )
     target = _named("target column", target, names)
     dropped = {_named("column", name, names) for name in drop}
     table = table.drop(columns=list(dropped - {target}))
     if (second := f"{target}.1") in table:  # a name that repeats is numbered
-        raise InputError(f"{path} has two columns named {target!r}, or one named {second!r}. Rename or drop it.")
+        raise InputError(
+            f"{path} has two columns named {target!r}, or one named {second!r}. Rename or drop it."
+        )
     cells = table.pop(target)
     with _advising():
         inputs = typed_table(str(path), table, decimal or ".", thousands)
@@ -79,12 +97,20 @@ def read_new_rows(
         table = arrays[_named("array", "X", list(arrays))]
     else:
         decimal, thousands = _checked_marks(decimal, thousands)
-        layout: dict[str, Any] = {"separator": separator, "thousands": thousands, "row_labels": row_labels}
-        table = read_table("new rows", path, decimal, skip_lines, verbatim=True, keep_text=True, **layout)
+        layout: dict[str, Any] = {
+            "separator": separator,
+            "thousands": thousands,
+            "row_labels": row_labels,
+        }
+        table = read_table(
+            "new rows", path, decimal, skip_lines, verbatim=True, keep_text=True, **layout
+        )
     table = fitted_columns(str(path), table, column_names(like), like.shape[1])
     for place, (_, cells) in enumerate(like.items()):
         if not holds_categories(cells):
-            numbers = as_numbers(str(path), table.iloc[:, [place]], decimal or ".", thousands, gaps=True)
+            numbers = as_numbers(
+                str(path), table.iloc[:, [place]], decimal or ".", thousands, gaps=True
+            )
             table.isetitem(place, numbers[:, 0])
     return table
 
@@ -113,7 +139,9 @@ def _advising(otherwise: str = _OR_DROP) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        advice = next((advice for fault, advice in _ADVICE.items() if fault in str(error)), otherwise)
+        advice = next(
+            (advice for fault, advice in _ADVICE.items() if fault in str(error)), otherwise
+        )
         raise InputError(f"{error} {advice}") from None
 
 
@@ -123,7 +151,9 @@ def _checked_marks(decimal: str | None, thousands: str | None) -> tuple[str | No
     if thousands is None:
         return decimal, None
     if thousands not in _THOUSANDS:
-        raise InputError(f"The mark for thousands must be one of . , ' and space, not {thousands!r}.")
+        raise InputError(
+            f"The mark for thousands must be one of . , ' and space, not {thousands!r}."
+        )
     if thousands == decimal:
         raise InputError(f"{decimal!r} cannot be both the decimal mark and the mark for thousands.")
     return decimal or ("," if thousands == "." else "."), _THOUSANDS[thousands]
@@ -133,7 +163,11 @@ def _named(what: str, given: str, names: list[str]) -> str:
     """Letter case, and the # with which NumPy begins a header, matter only if they tell two names apart."""
     if given in names:
         return given
-    alike = [name for name in names if given.strip().casefold() in (name.casefold(), name.casefold().lstrip("# "))]
+    alike = [
+        name
+        for name in names
+        if given.strip().casefold() in (name.casefold(), name.casefold().lstrip("# "))
+    ]
     if len(alike) != 1:
         raise unknown(what, given, names)
     return alike[0]

@@ -28,7 +28,9 @@ class Form(NamedTuple):
 
     inputs: str = "f"
     labels: str = "f"
-    as_numpy: bool = False  # as NumPyro's own MCMC gives them; large data then make the compilation slow
+    as_numpy: bool = (
+        False  # as NumPyro's own MCMC gives them; large data then make the compilation slow
+    )
 
     def arguments(self, X: np.ndarray, y: np.ndarray | None, dtype: str) -> Any:
         """A tree for compiled code, which unpacks to X and y."""
@@ -47,7 +49,9 @@ class _Constants:
         return iter(self.arrays)
 
 
-@dataclass(frozen=True, eq=False)  # so that each run compiles afresh, and sees what the function's globals now hold
+@dataclass(
+    frozen=True, eq=False
+)  # so that each run compiles afresh, and sees what the function's globals now hold
 class OwnFunction:
     function: Function
     observed: str
@@ -60,7 +64,9 @@ class OwnFunction:
 
     def law(self, draw: dict[str, Any], arguments: Any) -> Any:
         """The distribution of the labels, as NumPyro's `log_likelihood` and `Predictive` find it."""
-        fixed = handlers.substitute(handlers.seed(self.function, 0), {name: draw[name] for name in self.latent})
+        fixed = handlers.substitute(
+            handlers.seed(self.function, 0), {name: draw[name] for name in self.latent}
+        )
         return handlers.trace(fixed).get_trace(*arguments)[self.observed]["fn"]
 
 
@@ -96,7 +102,9 @@ def apart_from_other_precision(dtype: str) -> Iterator[None]:
 class Sites(NamedTuple):
     observed: str
     latent: Shapes
-    deterministic: dict[str, tuple[int, ...] | None]  # None for a value that is no array of real numbers
+    deterministic: dict[
+        str, tuple[int, ...] | None
+    ]  # None for a value that is no array of real numbers
     weighted: bool  # whether a row adds anything but its own log likelihood to the log density
     is_discrete: bool  # whether the labels' law draws integers
 
@@ -110,7 +118,9 @@ def examine(function: Function, data: Data, dtype: str) -> tuple[OwnFunction, Si
         except Exception as error:  # the user's code may raise anything
             errors.append(error)
         else:
-            _require_no_site_for_each_row(function, sites, form.arguments(data.X[:-1], data.y[:-1], dtype))
+            _require_no_site_for_each_row(
+                function, sites, form.arguments(data.X[:-1], data.y[:-1], dtype)
+            )
             return OwnFunction(function, sites.observed, list(sites.latent), dtype, form), sites
     if refusals := [error for error in errors if isinstance(error, InputError)]:
         raise refusals[-1]
@@ -128,7 +138,9 @@ def _forms(data: Data) -> list[Form]:
     """Floats come first, since they suit all but the functions that index with their data."""
     inputs = dict.fromkeys(["f", data.kinds[0]])
     labels = dict.fromkeys(["f", data.kinds[1], "f" if np.any(data.y % 1) else "i"])
-    return [Form(*kinds, as_numpy) for as_numpy in (False, True) for kinds in product(inputs, labels)]
+    return [
+        Form(*kinds, as_numpy) for as_numpy in (False, True) for kinds in product(inputs, labels)
+    ]
 
 
 def _trace(function: Function, arguments: Any) -> dict[str, Any]:
@@ -151,9 +163,15 @@ def _sites(function: Function, arguments: Any) -> Sites:
         point = unconstrain_fn(function, (X, y), {}, latent)
         jax.grad(lambda point: potential_energy(function, (X, y), {}, point))(point)
         values = constrain_fn(function, (X, y), {}, point, return_deterministic=True)
-        derived = {name: _shape(values[name]) for name in trace if name in values and name not in latent}
-        others = [site for name, site in samples.items() if site["is_observed"] and name != observed]
-        weighted = samples[observed]["scale"] is not None or any(site["fn"].batch_shape == y.shape for site in others)
+        derived = {
+            name: _shape(values[name]) for name in trace if name in values and name not in latent
+        }
+        others = [
+            site for name, site in samples.items() if site["is_observed"] and name != observed
+        ]
+        weighted = samples[observed]["scale"] is not None or any(
+            site["fn"].batch_shape == y.shape for site in others
+        )
         shapes = {name: np.shape(value) for name, value in latent.items()}
         found.append(Sites(observed, shapes, derived, weighted, is_discrete))
 
@@ -175,9 +193,13 @@ def _observed_site(samples: dict[str, Any], y: Any) -> str:
         )
     name, law = names[0], samples[names[0]]["fn"]
     if law.shape() not in ((), (1,), y.shape):
-        raise InputError(f"The site {name!r} must have the shape of y, {y.shape}, not {law.shape()}.")
+        raise InputError(
+            f"The site {name!r} must have the shape of y, {y.shape}, not {law.shape()}."
+        )
     if bare(law).event_shape or log_likelihoods(law, y).shape != y.shape:
-        raise InputError(f"The site {name!r} has one joint law for all rows, so no row can be predicted or left out.")
+        raise InputError(
+            f"The site {name!r} has one joint law for all rows, so no row can be predicted or left out."
+        )
     return name
 
 
@@ -187,19 +209,29 @@ def _latent_values(samples: dict[str, Any]) -> dict[str, Any]:
         raise InputError("The NumPyro model has no latent site, so there is nothing to infer.")
     for name, site in latent.items():
         if site["fn"].support.is_discrete:
-            raise InputError(f"The site {name!r} is discrete, and these samplers need gradients. Sum it out.")
+            raise InputError(
+                f"The site {name!r} is discrete, and these samplers need gradients. Sum it out."
+            )
     return {name: site["value"] for name, site in latent.items()}
 
 
 def _require_no_site_for_each_row(function: Function, sites: Sites, one_row_less: Any) -> None:
     def latent_values(arguments: Any) -> dict[str, Any]:
-        return {name: site["value"] for name, site in _trace(function, arguments).items() if name in sites.latent}
+        return {
+            name: site["value"]
+            for name, site in _trace(function, arguments).items()
+            if name in sites.latent
+        }
 
     try:
         fewer = jax.eval_shape(latent_values, one_row_less)
-    except Exception:  # it is written for exactly these rows, and `predict` will say so of any others
+    except (
+        Exception
+    ):  # it is written for exactly these rows, and `predict` will say so of any others
         return
     X, _ = one_row_less
     for name, value in fewer.items():
         if len(X) in value.shape and value.shape != sites.latent[name]:
-            raise InputError(f"The site {name!r} has a value for each row, so it cannot predict new rows. Sum it out.")
+            raise InputError(
+                f"The site {name!r} has a value for each row, so it cannot predict new rows. Sum it out."
+            )

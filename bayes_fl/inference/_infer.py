@@ -75,7 +75,9 @@ def infer(
     Returns:
         The draws, their predictions and the verdict.
     """
-    named = {name: value for name, value in locals().items() if name in Options.__dataclass_fields__}
+    named = {
+        name: value for name, value in locals().items() if name in Options.__dataclass_fields__
+    }
     path = None if checkpoint is None else Path(checkpoint)
     if path:
         require_writable(path)
@@ -89,10 +91,20 @@ def infer(
 
     def fit(chosen: Options) -> Inference:
         with apart_from_other_precision(chosen.dtype) if is_own else nullcontext():
-            sampled = SampledFunction(model, data, chosen) if is_own else _network(model, data, chosen, by_digits)
+            sampled = (
+                SampledFunction(model, data, chosen)
+                if is_own
+                else _network(model, data, chosen, by_digits)
+            )
             # About the same work at every size: a few minutes on a laptop.
-            chosen = replace(chosen, budget=chosen.budget or int(np.clip(2e12 / sampled.work, 20_000, 400_000)))
-            identity = Checkpoint(path, _identity(sampled, data, start, chosen, by_digits)) if path else None
+            chosen = replace(
+                chosen, budget=chosen.budget or int(np.clip(2e12 / sampled.work, 20_000, 400_000))
+            )
+            identity = (
+                Checkpoint(path, _identity(sampled, data, start, chosen, by_digits))
+                if path
+                else None
+            )
             return collect(sampled, data, chosen, *run(sampled, start, chosen, identity, progress))
 
     if stored or dtype is not None:
@@ -110,12 +122,16 @@ def infer(
 def _network(model: Model, data: Data, options: Options, by_digits: bool) -> Sampled:
     (n, d), k = data.X.shape, model.width
     draws = options.chains * options.max_draws
-    require_memory("This model", 8.0 * (n * (d + 2) + 4 * d * d + 6 * draws * k * (d + 3) + 400 * k * k))
+    require_memory(
+        "This model", 8.0 * (n * (d + 2) + 4 * d * d + 6 * draws * k * (d + 3) + 400 * k * k)
+    )
     scaling = for_likelihood(fit_scaling(data, by_digits), model, data)
     return SampledNetwork(model, data, scaling, options.dtype, options.probes)
 
 
-def _identity(sampled: Sampled, data: Data, start: Any, options: Options, by_digits: bool) -> dict[str, Any]:
+def _identity(
+    sampled: Sampled, data: Data, start: Any, options: Options, by_digits: bool
+) -> dict[str, Any]:
     fixed = {name: value for name, value in options.settings().items() if name not in FREE}
     # No start of `sample` has this name, so neither takes the other's checkpoint.
     begun = f"infer {start if isinstance(start, str) else 'given'}"
@@ -124,11 +140,22 @@ def _identity(sampled: Sampled, data: Data, start: Any, options: Options, by_dig
 
 
 def run(
-    sampled: Sampled, start: Any, options: Options, checkpoint: Checkpoint | None = None, progress: bool = False
+    sampled: Sampled,
+    start: Any,
+    options: Options,
+    checkpoint: Checkpoint | None = None,
+    progress: bool = False,
 ) -> tuple[RunState, Verdict, str]:
     """Start, warm up and sample. Returns the start's label too."""
-    began, (starting, warming, running) = time.monotonic(), np.random.default_rng(options.seed).spawn(3)
-    if checkpoint and load_checkpoint(checkpoint) and (stored := stored_checkpoint(checkpoint.path)):
+    began, (starting, warming, running) = (
+        time.monotonic(),
+        np.random.default_rng(options.seed).spawn(3),
+    )
+    if (
+        checkpoint
+        and load_checkpoint(checkpoint)
+        and (stored := stored_checkpoint(checkpoint.path))
+    ):
         warm, label = WarmUp.from_arrays(stored.extras), str(stored.extras["label"])
     else:
         with progress_bar(options.sampler, progress) as report:
@@ -156,21 +183,32 @@ def run(
         )
 
     state, verdict = run_in_stages(stage, sampled.watched, left)
-    return replace(state, gradients=state.gradients + warm.gradients, seconds=state.seconds + earlier), verdict, label
+    return (
+        replace(state, gradients=state.gradients + warm.gradients, seconds=state.seconds + earlier),
+        verdict,
+        label,
+    )
 
 
 def _checked_start(model: Any, start: Any) -> Any:
     """A name, or a list of values by site."""
     if isinstance(model, Model):
-        return choice("start for a Model", "search" if start is None else start, ("search", "random"))
+        return choice(
+            "start for a Model", "search" if start is None else start, ("search", "random")
+        )
     if not callable(model) or isinstance(model, type):
-        raise InputError(f"The model must be a Model, such as Model(width=8), or a NumPyro function; not {model!r}.")
+        raise InputError(
+            f"The model must be a Model, such as Model(width=8), or a NumPyro function; not {model!r}."
+        )
     if isinstance(start, Inference):
         draws = start.draws
         return [
-            {name: values[chain, -1] for name, values in draws.items()} for chain in range(len(draws["prediction"]))
+            {name: values[chain, -1] for name, values in draws.items()}
+            for chain in range(len(draws["prediction"]))
         ]
     if isinstance(start, Mapping):
         return [start]
     advice = "Or give a dict of values by site, or an earlier Inference."
-    return choice("start for a NumPyro function", "random" if start is None else start, ("random",), advice)
+    return choice(
+        "start for a NumPyro function", "random" if start is None else start, ("random",), advice
+    )

@@ -31,7 +31,9 @@ def leave_one_out(log_likelihood: np.ndarray, n: int) -> LeaveOneOut:
     if draws < _MIN_DRAWS:
         return LeaveOneOut()
     with np.errstate(all="ignore"):
-        pointwise, shapes = np.transpose([_one_row(row.astype(float)) for row in np.moveaxis(log_likelihood, 2, 0)])
+        pointwise, shapes = np.transpose(
+            [_one_row(row.astype(float)) for row in np.moveaxis(log_likelihood, 2, 0)]
+        )
     if failed := np.sum(~np.isfinite(pointwise)):
         sentence = f"there is no elpd_loo: the log likelihood of {failed:,} rows is not finite"
         return LeaveOneOut(doubts=(Finding("incomplete", sentence),))
@@ -41,7 +43,11 @@ def leave_one_out(log_likelihood: np.ndarray, n: int) -> LeaveOneOut:
     if unreliable > _TOLERATED * len(shapes) or shapes.max() > _NO_MEAN:
         sentence = f"{unreliable:,} of {len(shapes):,} rows have a Pareto shape above {limit:.2g}"
         doubts.append(Finding("pareto", f"elpd_loo may be too high: {sentence}"))
-    return LeaveOneOut(n * float(pointwise.mean()), n * float(pointwise.std() / np.sqrt(len(shapes))), tuple(doubts))
+    return LeaveOneOut(
+        n * float(pointwise.mean()),
+        n * float(pointwise.std() / np.sqrt(len(shapes))),
+        tuple(doubts),
+    )
 
 
 def _one_row(log_likelihood: np.ndarray) -> tuple[float, float]:

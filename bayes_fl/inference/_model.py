@@ -46,7 +46,9 @@ class Model:
 
     width: int = checked(whole, 1, 10**4)
     activation: ActivationLike = checked(canonical_activation, default="tanh2")
-    readouts: str | Sequence[float] | np.ndarray | None = checked(_readouts, default=None, given=("width",))
+    readouts: str | Sequence[float] | np.ndarray | None = checked(
+        _readouts, default=None, given=("width",)
+    )
     noise_var: float | None = checked(positive, default=None)
     _: KW_ONLY
     remove_linear: bool = checked(flag, default=False)
@@ -55,7 +57,9 @@ class Model:
     def __post_init__(self) -> None:
         activation_of(self)  # refuses one that cannot be used
         if likelihood_of(self).has_classes and self.readouts is not None and self.noise_var is None:
-            raise InputError("For two classes the noise is not inferred, so give noise_var with the readouts.")
+            raise InputError(
+                "For two classes the noise is not inferred, so give noise_var with the readouts."
+            )
 
 
 def likelihood_of(model: Model) -> Likelihood:
@@ -69,8 +73,14 @@ def activation_of(model: Model) -> Activation:
 def settings_of(model: Model) -> dict[str, Any]:
     """As JSON values. A user's function is known by its name and hashes of its values."""
     activation = activation_of(model)
-    own = {"fingerprint": activation.fingerprint, "values": activation.values} if activation.fingerprint else {}
-    settings = vars(model) | {"activation": activation.name, "remove_linear": bool(activation.slope)} | own
+    own = (
+        {"fingerprint": activation.fingerprint, "values": activation.values}
+        if activation.fingerprint
+        else {}
+    )
+    settings = (
+        vars(model) | {"activation": activation.name, "remove_linear": bool(activation.slope)} | own
+    )
     if likelihood_of(model) == GAUSSIAN:
         del settings["likelihood"]  # as in the checkpoints of releases that had no other
     return plain(settings)

@@ -21,7 +21,10 @@ def symmetry_moves(key: Array, prior: Prior, drawn: Unknowns) -> Unknowns:
     k, dtype, odd = prior.width, drawn.rows.dtype, prior.activation.is_odd
     # All from one call, since each adds much to the time of compilation.
     uniform = jax.random.uniform(key, (_SWEEPS + 1, 3 * k + 9), dtype, 1e-7, 1 - 1e-7)
-    slacks, kicks = jnp.log(uniform[:, : k + 1]), jax.scipy.special.logit(uniform[:, k + 1 : 2 * k + 4]) / 2
+    slacks, kicks = (
+        jnp.log(uniform[:, : k + 1]),
+        jax.scipy.special.logit(uniform[:, k + 1 : 2 * k + 4]) / 2,
+    )
     choices, places = uniform[:, 2 * k + 4 :], jnp.arange(k)
 
     def log_prior(readouts: Array, hyper: Array) -> Array:
@@ -34,14 +37,25 @@ def symmetry_moves(key: Array, prior: Prior, drawn: Unknowns) -> Unknowns:
         (units, hyper), slack, choice = state, slacks[index], choices[index]
         # Disjoint pairs of ranks, a log-uniform distance apart, trade units at once.
         distance = jnp.floor(k ** (choice[0] ** 2)).astype(places.dtype)
-        is_lower = (places + jnp.floor(2 * distance * choice[1]).astype(places.dtype)) // distance % 2 == 0
+        is_lower = (
+            places + jnp.floor(2 * distance * choice[1]).astype(places.dtype)
+        ) // distance % 2 == 0
         partner = jnp.where(is_lower, places + distance, places - distance)
         partner = jnp.where((partner >= 0) & (partner < k), partner, places)
-        gain = log_prior(drawn.readouts[units[partner]], hyper) - log_prior(drawn.readouts[units], hyper)
-        units = jnp.where(gain + gain[partner] > slack[jnp.minimum(places, partner)], units[partner], units)
+        gain = log_prior(drawn.readouts[units[partner]], hyper) - log_prior(
+            drawn.readouts[units], hyper
+        )
+        units = jnp.where(
+            gain + gain[partner] > slack[jnp.minimum(places, partner)], units[partner], units
+        )
 
-        proposed = hyper + jnp.array(_HYPER_STEPS, dtype) * _SMALLEST ** choice[2:5] * kicks[index, :3]
-        before, after = (log_hyperprior(one) + log_prior(drawn.readouts[units], one).sum() for one in (hyper, proposed))
+        proposed = (
+            hyper + jnp.array(_HYPER_STEPS, dtype) * _SMALLEST ** choice[2:5] * kicks[index, :3]
+        )
+        before, after = (
+            log_hyperprior(one) + log_prior(drawn.readouts[units], one).sum()
+            for one in (hyper, proposed)
+        )
         return units, jnp.where(after - before > slack[k], proposed, hyper)
 
     start = jnp.zeros_like(places).at[jnp.abs(drawn.ranks).astype(places.dtype) - 1].set(places)
@@ -49,7 +63,9 @@ def symmetry_moves(key: Array, prior: Prior, drawn: Unknowns) -> Unknowns:
     ranks = jnp.zeros_like(drawn.ranks).at[units].set((places + 1).astype(dtype))
     mean, sd = prior.readout_law(hyper, ranks)
     if odd:
-        ranks = jnp.where(choices[-1, :k] < jax.nn.sigmoid(2 * (drawn.readouts / sd) * (mean / sd)), ranks, -ranks)
+        ranks = jnp.where(
+            choices[-1, :k] < jax.nn.sigmoid(2 * (drawn.readouts / sd) * (mean / sd)), ranks, -ranks
+        )
     drawn = drawn._replace(ranks=ranks, hyper=hyper)
     degree = _degree(prior.activation)
     return _rescale(drawn, prior, degree, kicks[-1, :k], slacks[-1, :k]) if degree else drawn
@@ -61,10 +77,14 @@ def _rescale(drawn: Unknowns, prior: Prior, degree: int, kicks: Array, slack: Ar
     factor = jnp.exp(1.5 * kicks / jnp.sqrt(2 * d + (degree * mean / sd) ** 2))
     squares = d * jnp.sum(drawn.rows**2, axis=1) + (drawn.biases / BIAS_SD) ** 2
     gain = (d + 1 - degree) * jnp.log(factor) - (factor**2 - 1) * squares / 2
-    gain += log_normal(drawn.readouts / factor**degree, mean, sd) - log_normal(drawn.readouts, mean, sd)
+    gain += log_normal(drawn.readouts / factor**degree, mean, sd) - log_normal(
+        drawn.readouts, mean, sd
+    )
     factor = jnp.where(gain > slack, factor, 1)
     return drawn._replace(
-        rows=factor[:, None] * drawn.rows, biases=factor * drawn.biases, readouts=drawn.readouts / factor**degree
+        rows=factor[:, None] * drawn.rows,
+        biases=factor * drawn.biases,
+        readouts=drawn.readouts / factor**degree,
     )
 
 
@@ -73,4 +93,7 @@ def _degree(activation: Activation) -> int:
     z = np.linspace(-3, 3, 25)
     with jax.ensure_compile_time_eval():
         values = activation(np.concatenate([z, 1.7 * z])).reshape(2, -1)
-    return next((p for p in (1, 2, 3) if np.allclose(values[1], 1.7**p * values[0], rtol=1e-9, atol=1e-12)), 0)
+    return next(
+        (p for p in (1, 2, 3) if np.allclose(values[1], 1.7**p * values[0], rtol=1e-9, atol=1e-12)),
+        0,
+    )

@@ -14,7 +14,14 @@ from bayes_fl.inference._density import NetworkTarget
 from bayes_fl.inference._model import Model, activation_of, likelihood_of, settings_of
 from bayes_fl.inference._pointwise import fits_and_labels
 from bayes_fl.inference._prior import Prior, Unknowns, constrain, unflatten
-from bayes_fl.inference._sampled import POOLED_PROBES, Arrays, Labels, Named, probe_rows, split_records
+from bayes_fl.inference._sampled import (
+    POOLED_PROBES,
+    Arrays,
+    Labels,
+    Named,
+    probe_rows,
+    split_records,
+)
 from bayes_fl.inference._scaling import Scaling
 from bayes_fl.inference._start import complete, nothing_found, search, tamed
 from bayes_fl.likelihood import GAUSSIAN, Likelihood
@@ -52,7 +59,9 @@ def blurred_columns(X: np.ndarray, weights: np.ndarray) -> list[int]:
 
 
 class SampledNetwork:
-    def __init__(self, model: Model, data: Data, scaling: Scaling, dtype: str, probes: int = POOLED_PROBES) -> None:
+    def __init__(
+        self, model: Model, data: Data, scaling: Scaling, dtype: str, probes: int = POOLED_PROBES
+    ) -> None:
         self.probes = probe_rows(len(data.y), probes)
         self.y = data.y
         self.doubts = scaling.doubts
@@ -60,10 +69,14 @@ class SampledNetwork:
         self._model, self._data, self._scaling, self._dtype = model, data, scaling, dtype
         self._prior = Prior(activation_of(model), model.width)
         self._n, self._d = len(data.y), scaling.whitening.shape[1]
-        self._readouts = None if model.readouts is None else np.array(model.readouts) / scaling.label_scale
+        self._readouts = (
+            None if model.readouts is None else np.array(model.readouts) / scaling.label_scale
+        )
         self._likelihood = likelihood_of(model)
         self.has_discrete_labels = self._likelihood.has_classes
-        self._noise_var = model.noise_var or (_CLASS_NOISE_VAR if self._likelihood.has_classes else None)
+        self._noise_var = model.noise_var or (
+            _CLASS_NOISE_VAR if self._likelihood.has_classes else None
+        )
         self.labels: Labels = NetworkLabels(self._prior.activation, self._likelihood)
         inferred = ("noise_var",) * (self._noise_var is None) + ("beta",) * (model.readouts is None)
         self.watched: tuple[str, ...] = ("log_likelihood", *inferred)
@@ -94,7 +107,9 @@ class SampledNetwork:
             searches = [nothing_found(self._prior, X, y)]
         found = [network for networks in zip(*searches, strict=True) for network in networks]
         points = [
-            self._with_given(complete(self._prior, found[chain % len(found)], self._readouts, X, y, rng)).flat()
+            self._with_given(
+                complete(self._prior, found[chain % len(found)], self._readouts, X, y, rng)
+            ).flat()
             for chain in range(chains)
         ]
         if start != "search":
@@ -102,31 +117,46 @@ class SampledNetwork:
         where = f" in {rows.size:,} of the rows" if rows.size < self._n else ""
         counts = " and the ".join(str(len(networks[0].rows)) for networks in searches)
         if len(searches) == 1:
-            return np.array(points), f"search start: all chains began at the {counts} features found{where}"
+            return np.array(
+                points
+            ), f"search start: all chains began at the {counts} features found{where}"
         return np.array(
             points
         ), f"search start: the chains began at the {counts} features that two searches found{where}"
 
     def coordinates(self, points: np.ndarray) -> Arrays:
         points = points.reshape(-1, points.shape[-1])
-        draws = self._with_given(unflatten(points[spaced(len(points), _FISHER_DRAWS)], self._model.width))
+        draws = self._with_given(
+            unflatten(points[spaced(len(points), _FISHER_DRAWS)], self._model.width)
+        )
         X = self._scaling.inputs(self._data.X[some_rows(self._n, _FISHER_ROWS)])
-        return fit_coordinates(self._prior, draws, X, self._n, self._readouts is not None, self._likelihood)._asdict()
+        return fit_coordinates(
+            self._prior, draws, X, self._n, self._readouts is not None, self._likelihood
+        )._asdict()
 
     def target(self, coordinates: Arrays) -> NetworkTarget:
         rows = self.probes
-        arrays = self._prepare(self._data.X[rows], self._data.y[rows])[0].T, Coordinates(**coordinates)
+        arrays = (
+            self._prepare(self._data.X[rows], self._data.y[rows])[0].T,
+            Coordinates(**coordinates),
+        )
         with jax.enable_x64(self._dtype == "float64"):
-            arrays = jax.device_put(jax.tree.map(lambda array: np.asarray(array, self._dtype), arrays))
+            arrays = jax.device_put(
+                jax.tree.map(lambda array: np.asarray(array, self._dtype), arrays)
+            )
         given = self._readouts is not None, self._noise_var is not None
-        return NetworkTarget(self._prior, *given, self._blocks, arrays[0], arrays[1], self._likelihood)
+        return NetworkTarget(
+            self._prior, *given, self._blocks, arrays[0], arrays[1], self._likelihood
+        )
 
     def watch(self, records: np.ndarray) -> Draws:
         points, log_likelihood, predictions = split_records(records, len(self.probes))
         centre, scale = self._scaling.label_centre, self._scaling.label_scale
         predictions = centre + scale * predictions
         if self._likelihood.has_classes:
-            predictions = (1 + self._likelihood.mean(predictions, self._noise_var or _CLASS_NOISE_VAR)) / 2
+            predictions = (
+                1 + self._likelihood.mean(predictions, self._noise_var or _CLASS_NOISE_VAR)
+            ) / 2
         else:
             log_likelihood = log_likelihood - self._n * np.log(scale)
         return {
@@ -141,8 +171,15 @@ class SampledNetwork:
         weights, readouts = drawn.rows @ whitening.T, scale * drawn.readouts
         shown = self._hyperparameters(drawn) | {"features": self._features(drawn)}
         if self._readouts is None:
-            shown |= {"scatter": constrain(drawn.hyper)[2], "readout_size": -np.sort(-np.abs(readouts))}
-        predictor = {"weights": weights, "biases": drawn.biases - weights @ centre, "readouts": readouts}
+            shown |= {
+                "scatter": constrain(drawn.hyper)[2],
+                "readout_size": -np.sort(-np.abs(readouts)),
+            }
+        predictor = {
+            "weights": weights,
+            "biases": drawn.biases - weights @ centre,
+            "readouts": readouts,
+        }
         predictor["intercept"] = label_centre + scale * drawn.intercept
         if self._model.noise_var:
             predictor["noise_var"] = np.full(drawn.intercept.shape, self._model.noise_var)
@@ -169,7 +206,11 @@ class SampledNetwork:
         return drawn
 
     def _hyperparameters(self, drawn: Unknowns) -> Draws:
-        found = {} if self._noise_var else {"noise_var": np.exp(drawn.log_noise) * self._scaling.label_scale**2}
+        found = (
+            {}
+            if self._noise_var
+            else {"noise_var": np.exp(drawn.log_noise) * self._scaling.label_scale**2}
+        )
         return found | ({"beta": constrain(drawn.hyper)[1]} if self._readouts is None else {})
 
     def _features(self, drawn: Unknowns) -> np.ndarray:
@@ -182,7 +223,9 @@ class SampledNetwork:
             variances = output**2 @ weights - (output @ weights) ** 2
             power = variances - (output * z @ weights) ** 2
             squares = drawn.readouts[index] ** 2
-            noise_var = self._likelihood.effective_noise(np.exp(drawn.log_noise[index]), squares @ variances + 1e-12)
+            noise_var = self._likelihood.effective_noise(
+                np.exp(drawn.log_noise[index]), squares @ variances + 1e-12
+            )
             snr = self._n / self._d * squares * power / kernel.power / noise_var
             counts[index] = np.sum(kernel.evidence(snr, self._d) > 0)
         return counts

@@ -18,13 +18,18 @@ _ELEMENTS = 256  # of one array, whose R-hat is computed
 
 def observables_for(sampled: Sampled, options: Options, stretch: float) -> Observables:
     return Observables(
-        sampled.watch, sampled.watched, lambda draws: _predictions(draws, options), lambda draws: stretch
+        sampled.watch,
+        sampled.watched,
+        lambda draws: _predictions(draws, options),
+        lambda draws: stretch,
     )
 
 
 def _predictions(draws: Draws, options: Options) -> Iterator[Finding]:
     found = np.array([diagnose(series) for series in _probed(draws).values()])
-    found = found[np.isfinite(found).all(axis=1)]  # a prediction may be certain, as at x = 0 with no intercept
+    found = found[
+        np.isfinite(found).all(axis=1)
+    ]  # a prediction may be certain, as at x = 0 with no intercept
     _, _, ess, rhat, _ = found.T
     if count := int(np.sum(rhat >= options.max_rhat)):
         yield Finding(
@@ -33,7 +38,8 @@ def _predictions(draws: Draws, options: Options) -> Iterator[Finding]:
         )
     if count := int(np.sum(ess < options.min_ess)):
         yield Finding(
-            "ess", f"ESS of {count} of {PROBES} predictions is down to {ess.min():.1f}, under {options.min_ess:g}"
+            "ess",
+            f"ESS of {count} of {PROBES} predictions is down to {ess.min():.1f}, under {options.min_ess:g}",
         )
 
 
@@ -46,12 +52,16 @@ def _series(draws: Draws, watched: tuple[str, ...]) -> Draws:
 
 
 def smallest_ess(draws: Draws, watched: tuple[str, ...]) -> float:
-    return float(np.fmin.reduce([diagnose(series).ess for series in _series(draws, watched).values()]))
+    return float(
+        np.fmin.reduce([diagnose(series).ess for series in _series(draws, watched).values()])
+    )
 
 
 def modes(draws: Draws, watched: tuple[str, ...]) -> Iterator[Finding]:
     """Chains that are each steady, and yet disagree, are in different modes. More draws will seldom help them."""
-    if split := [name for name, values in _series(draws, watched).items() if _in_different_modes(values)]:
+    if split := [
+        name for name, values in _series(draws, watched).items() if _in_different_modes(values)
+    ]:
         levels = ", ".join(f"{value:.1f}" for value in draws["log_likelihood"].mean(axis=1))
         others = f" and {len(split) - 1} more" if len(split) > 1 else ""
         yield Finding(

@@ -18,7 +18,9 @@ class Options(ChainOptions):
 
     sampler: str = checked(choice, SAMPLERS, default="hmc")
     chains: int = checked(chain_count, default=4)
-    rtol: float | None = None  # a log likelihood has no natural zero, so the ESS alone sets the precision
+    rtol: float | None = (
+        None  # a log likelihood has no natural zero, so the ESS alone sets the precision
+    )
     min_ess: float = checked(positive, default=100.0)
     keep_weights: bool = True
     max_draws: int = checked(whole, 100, default=500)
@@ -31,7 +33,9 @@ class Options(ChainOptions):
         # Thinning leaves as few as half of max_draws, and an estimate of the ESS scatters.
         if self.min_ess > self.chains * self.max_draws / 4:
             needed = int(4 * self.min_ess / self.chains + 0.999)
-            raise InputError(f"An ESS of {self.min_ess:g} needs max_draws of at least {needed:,}, or more chains.")
+            raise InputError(
+                f"An ESS of {self.min_ess:g} needs max_draws of at least {needed:,}, or more chains."
+            )
 
     @property
     def stops_early(self) -> bool:
@@ -44,9 +48,15 @@ class Options(ChainOptions):
 
 def checked_options(given: dict[str, Any], stored: Mapping[str, Any] | None = None) -> Options:
     """Return the options, where one that is None has its default, or its value in a checkpoint's `stored` identity."""
-    named = {name: value for name, value in known_keys("option", given, _NAMES).items() if value is not None}
+    named = {
+        name: value
+        for name, value in known_keys("option", given, _NAMES).items()
+        if value is not None
+    }
     if stored is None:
         return Options(**named)
     kept = {name: stored[name] for name in ("chains", "dtype") if name in stored}
-    probes = POOLED_PROBES if stored.get("pooled") else PROBES  # its draws hold the predictions at so many rows
+    probes = (
+        POOLED_PROBES if stored.get("pooled") else PROBES
+    )  # its draws hold the predictions at so many rows
     return Options(**kept | named, probes=probes)

@@ -18,7 +18,14 @@ from numpyro.infer.util import constrain_fn, potential_energy, unconstrain_fn
 from bayes_fl.inference._columns import listed
 from bayes_fl.inference._curvature import Height, climb, fit_mixing, fit_scales
 from bayes_fl.inference._data import Data
-from bayes_fl.inference._function import Form, Function, OwnFunction, Sites, examine, numpyro_settings
+from bayes_fl.inference._function import (
+    Form,
+    Function,
+    OwnFunction,
+    Sites,
+    examine,
+    numpyro_settings,
+)
 from bayes_fl.inference._laws import fresh_labels, log_likelihoods, watched_predictions
 from bayes_fl.inference._options import Options
 from bayes_fl.inference._own_predictions import over_draws
@@ -49,7 +56,9 @@ class Joint:
     def sites(self, point: Array) -> dict[str, Array]:
         """The latent and the deterministic ones."""
         values = self.unravel(point)
-        return constrain_fn(self.own.function, tuple(self.arguments), {}, values, return_deterministic=True)
+        return constrain_fn(
+            self.own.function, tuple(self.arguments), {}, values, return_deterministic=True
+        )
 
     def fit(self, point: Array) -> tuple[Array, Array]:
         """The log likelihood, and the prediction at each row."""
@@ -75,7 +84,9 @@ class OwnTarget(Target):
 
     def evaluate(self, position: Array) -> tuple[Array, Array]:
         with numpyro_settings(self.joint.own.dtype):
-            return jax.value_and_grad(lambda position: self.joint.log_density(self._point(position)))(position)
+            return jax.value_and_grad(
+                lambda position: self.joint.log_density(self._point(position))
+            )(position)
 
     def record(self, position: Array) -> Array:
         with numpyro_settings(self.joint.own.dtype):
@@ -104,10 +115,14 @@ class SampledFunction:
             self._reference, unravel = ravel_pytree(self._initial(0, {}))
             places = unravel(jnp.arange(self._reference.size, dtype=self._dtype))
         if options.sampler == "mclmc" and self._reference.size < 2:
-            raise InputError("The sampler mclmc needs at least two unknowns, and this model has one. Use hmc or nuts.")
+            raise InputError(
+                "The sampler mclmc needs at least two unknowns, and this model has one. Use hmc or nuts."
+            )
         self._joint = Joint(own, unravel, arguments)
         self._derived = _storable(self._sites, options.chains * options.max_draws)
-        self._scalars = {f"site {name}": int(place.item()) for name, place in places.items() if place.size == 1}
+        self._scalars = {
+            f"site {name}": int(place.item()) for name, place in places.items() if place.size == 1
+        }
         self.watched: tuple[str, ...] = ("log_likelihood", *self._scalars)
         self.unwatched = tuple(name for name, place in places.items() if place.size > 1)
         self.axes: dict[str, tuple[str, ...]] = {}
@@ -121,7 +136,12 @@ class SampledFunction:
         own = self._joint.own
         value = self._height(np.asarray(self._reference) + 0.1).log_density
         name = getattr(own.function, "__name__", "function")
-        settings = {"function": name, "observed": own.observed, "latent": list(own.latent), "at": f"{value:.5g}"}
+        settings = {
+            "function": name,
+            "observed": own.observed,
+            "latent": list(own.latent),
+            "at": f"{value:.5g}",
+        }
         return settings if own.form == Form() else settings | {"form": own.form._asdict()}
 
     def start(self, start: Any, chains: int, rng: np.random.Generator) -> tuple[np.ndarray, str]:
@@ -129,7 +149,9 @@ class SampledFunction:
         if start == "random":
             with np.errstate(all="ignore"):
                 points = [climb(self._height, self._random_point(rng), rng) for _ in range(chains)]
-            return np.array(points), "random start: a network may hold fewer features than the data support"
+            return np.array(
+                points
+            ), "random start: a network may hold fewer features than the data support"
         given = [self._fitting(values) for values in start]
         points = [self._given_point(given[chain % len(given)], rng) for chain in range(chains)]
         return np.array(points), f"given start: all chains began at the given {', '.join(given[0])}"
@@ -140,7 +162,11 @@ class SampledFunction:
             scales = fit_scales(self._height, points, rng)
             mixing = fit_mixing(self._height, points, scales, rng)
         coordinates = {"origin": points.mean(axis=0), "scales": scales}
-        return coordinates if mixing is None else coordinates | {"mixing": mixing, "unmixing": np.linalg.inv(mixing)}
+        return (
+            coordinates
+            if mixing is None
+            else coordinates | {"mixing": mixing, "unmixing": np.linalg.inv(mixing)}
+        )
 
     def target(self, coordinates: Arrays) -> OwnTarget:
         arrays = {name: np.asarray(values, self._dtype) for name, values in coordinates.items()}
@@ -159,7 +185,9 @@ class SampledFunction:
 
     def prior(self, count: int, rng: np.random.Generator) -> Named:
         def draw(joint: Joint, seed: Array) -> dict[str, Array]:
-            trace = handlers.trace(handlers.seed(joint.own.function, jax.random.key(seed))).get_trace(*joint.arguments)
+            trace = handlers.trace(
+                handlers.seed(joint.own.function, jax.random.key(seed))
+            ).get_trace(*joint.arguments)
             return {name: site["value"] for name, site in trace.items()}
 
         try:
@@ -170,7 +198,9 @@ class SampledFunction:
     def pointwise(self, draws: Draws, rows: np.ndarray) -> Iterator[np.ndarray]:
         yield over_draws(_fit_and_label, self._joint.own, draws, self._joint.arguments, rows)
 
-    def _named(self, sites: Callable[[Joint, Array], dict[str, Array]], each: np.ndarray, shape: tuple) -> Named:
+    def _named(
+        self, sites: Callable[[Joint, Array], dict[str, Array]], each: np.ndarray, shape: tuple
+    ) -> Named:
         names = [*self._sites.latent, *self._derived]
 
         def kept(joint: Joint, one: Array) -> list[Array]:
@@ -178,7 +208,9 @@ class SampledFunction:
             return [values[name] for name in names]
 
         with numpyro_settings(self._dtype):
-            found = jax.jit(lambda joint, each: jax.lax.map(partial(kept, joint), each))(self._joint, each)
+            found = jax.jit(lambda joint, each: jax.lax.map(partial(kept, joint), each))(
+                self._joint, each
+            )
         draws = [np.asarray(values, float).reshape(*shape, *values.shape[1:]) for values in found]
         return Named(dict(zip(names, draws, strict=True)), {})
 
@@ -206,7 +238,9 @@ class SampledFunction:
                 raise InputError(f"The start of the site {name!r} is not inside its support.")
         point = self._flat(values)
         if not self._height(point).is_finite:
-            raise InputError("The model's log density or its gradient is not finite at the given start.")
+            raise InputError(
+                "The model's log density or its gradient is not finite at the given start."
+            )
         return point
 
     def _median_values(self, given: Arrays, rng: np.random.Generator) -> dict[str, Array]:
@@ -224,13 +258,19 @@ class SampledFunction:
             raise unknown("site to start from", next(iter(values), ""), shapes)
         for name, value in fitting.items():
             if value.shape != shapes[name]:
-                raise InputError(f"The site {name!r} has shape {shapes[name]}, and its start {value.shape}.")
+                raise InputError(
+                    f"The site {name!r} has shape {shapes[name]}, and its start {value.shape}."
+                )
         return fitting
 
     def _doubts(self, data: Data) -> Iterator[Finding]:
         if self._dtype == "float32" and (blurred := beyond_float32(data)):
-            yield Finding("rounding", f"float32 may blur what varies in {listed(blurred)}: use dtype float64")
-        if left_out := [repr(name) for name in self._sites.deterministic if name not in self._derived]:
+            yield Finding(
+                "rounding", f"float32 may blur what varies in {listed(blurred)}: use dtype float64"
+            )
+        if left_out := [
+            repr(name) for name in self._sites.deterministic if name not in self._derived
+        ]:
             yield Finding(
                 "incomplete",
                 f"the deterministic site {listed(left_out)} is left out of the draws, since it is too large, is "
@@ -251,19 +291,33 @@ def _fit_and_label(law: Any, arguments: Any, key: Array) -> Array:
 
 def _initial(own: OwnFunction, arguments: Any, seed: Array, given: Arrays) -> dict[str, Array]:
     """Unconstrained values: those given, and for each other site the median of a few draws from its prior."""
-    model = handlers.substitute(handlers.seed(own.function, jax.random.key(seed)), substitute_fn=init_to_median)
+    model = handlers.substitute(
+        handlers.seed(own.function, jax.random.key(seed)), substitute_fn=init_to_median
+    )
     trace = handlers.trace(handlers.substitute(model, given)).get_trace(*arguments)
-    return unconstrain_fn(own.function, tuple(arguments), {}, {name: trace[name]["value"] for name in own.latent})
+    return unconstrain_fn(
+        own.function, tuple(arguments), {}, {name: trace[name]["value"] for name in own.latent}
+    )
 
 
 def _storable(sites: Sites, draws: int) -> list[str]:
     """The deterministic sites that the result can hold. A latent one that it cannot hold is refused."""
     latent = sites.latent
-    deterministic = {name: shape for name, shape in sites.deterministic.items() if shape is not None}
-    own_axes = [f"{name}_dim_{axis}" for name, shape in (latent | deterministic).items() for axis in range(len(shape))]
+    deterministic = {
+        name: shape for name, shape in sites.deterministic.items() if shape is not None
+    }
+    own_axes = [
+        f"{name}_dim_{axis}"
+        for name, shape in (latent | deterministic).items()
+        for axis in range(len(shape))
+    ]
     taken = {*MONITORS, *_AXES, *own_axes, "", ".", ".."}
     for name in latent:
         if name in taken or not isinstance(name, str):
-            raise InputError(f"The result cannot hold a site named {name!r}, a name that it needs. Rename that site.")
-    small = [name for name, shape in deterministic.items() if draws * math.prod(shape) <= _MAX_DERIVED]
+            raise InputError(
+                f"The result cannot hold a site named {name!r}, a name that it needs. Rename that site."
+            )
+    small = [
+        name for name, shape in deterministic.items() if draws * math.prod(shape) <= _MAX_DERIVED
+    ]
     return [name for name in small if name not in taken and isinstance(name, str)]

@@ -10,7 +10,13 @@ import numpy as np
 from jax import Array
 
 from bayes_fl.inference._function import OwnFunction, apart_from_other_precision, numpyro_settings
-from bayes_fl.inference._laws import bare, centres, fresh_labels, has_unordered_classes, watched_predictions
+from bayes_fl.inference._laws import (
+    bare,
+    centres,
+    fresh_labels,
+    has_unordered_classes,
+    watched_predictions,
+)
 from bayes_fl.inference._pointwise import PREDICTING, REPEATS, thinned
 from bayes_fl.inference._sampled import probe_rows
 from bayes_fl.mcmc import Draws
@@ -23,7 +29,9 @@ _COUPLED = (
     "quantities once, outside the model."
 )
 
-Quantity = Callable[[Any, Any, Array], Array]  # of the labels' law, the model's arguments and a key; rows come last
+Quantity = Callable[
+    [Any, Any, Array], Array
+]  # of the labels' law, the model's arguments and a key; rows come last
 
 
 class Fitted(NamedTuple):
@@ -36,7 +44,9 @@ class Fitted(NamedTuple):
 
 
 @partial(jax.jit, static_argnums=(0, 1))
-def _over_draws(quantity: Quantity, own: OwnFunction, draws: Draws, arguments: Any, rows: Array) -> Array:
+def _over_draws(
+    quantity: Quantity, own: OwnFunction, draws: Draws, arguments: Any, rows: Array
+) -> Array:
     def one(draw_and_key: tuple[dict[str, Array], Array]) -> Array:
         draw, key = draw_and_key
         return quantity(own.law(draw, arguments), arguments, key)[..., rows]
@@ -45,7 +55,9 @@ def _over_draws(quantity: Quantity, own: OwnFunction, draws: Draws, arguments: A
     return jax.lax.map(one, (draws, keys))
 
 
-def over_draws(quantity: Quantity, own: OwnFunction, draws: Draws, arguments: Any, rows: np.ndarray) -> np.ndarray:
+def over_draws(
+    quantity: Quantity, own: OwnFunction, draws: Draws, arguments: Any, rows: np.ndarray
+) -> np.ndarray:
     """Of shape (draw, ..., chosen row). The model runs on all of its `arguments`, for one draw at a time."""
     flat = {name: np.concatenate(draws[name]).astype(own.dtype) for name in own.latent}
     with numpyro_settings(own.dtype):
@@ -84,12 +96,17 @@ class OwnPredictor:
 
     def mean(self, X: np.ndarray) -> np.ndarray:
         with apart_from_other_precision(self._own.dtype):
-            return np.concatenate([np.empty(0), *map(self._mean, self._checked(X, whole_law=False))])
+            return np.concatenate(
+                [np.empty(0), *map(self._mean, self._checked(X, whole_law=False))]
+            )
 
     def quantiles(self, X: np.ndarray, levels: list[float]) -> np.ndarray:
         """Of a fresh label at each row, with shape (level, row)."""
         with apart_from_other_precision(self._own.dtype):
-            parts = [np.quantile(self._evaluate(_labels, part), levels, axis=(0, 1)) for part in self._checked(X, True)]
+            parts = [
+                np.quantile(self._evaluate(_labels, part), levels, axis=(0, 1))
+                for part in self._checked(X, True)
+            ]
         return np.hstack([np.empty((len(levels), 0)), *parts])
 
     def is_the_fitted_model(self) -> bool:
@@ -98,10 +115,15 @@ class OwnPredictor:
         half = len(X) // 2
         with apart_from_other_precision(self._own.dtype):
             try:
-                together, alone = self._signature(X, y, y), self._signature(X[:half], y[:half], y[:half])
+                together, alone = (
+                    self._signature(X, y, y),
+                    self._signature(X[:half], y[:half], y[:half]),
+                )
             except InputError:  # `predict` checks it on the rows that it needs
                 return True
-        return self._agree(together[0], self._recorded) or not self._agree(together[0, :half], alone[0])
+        return self._agree(together[0], self._recorded) or not self._agree(
+            together[0, :half], alone[0]
+        )
 
     def _mean(self, part: tuple[Any, np.ndarray]) -> np.ndarray:
         """Where the law has no centre, fresh labels give their mean, or their median if it has no mean."""
@@ -109,7 +131,9 @@ class OwnPredictor:
         if np.isfinite(mean).all():
             return mean
         labels = self._evaluate(_labels, part)
-        return np.select([np.isnan(mean), np.isinf(mean)], [labels.mean((0, 1)), np.median(labels, (0, 1))], mean)
+        return np.select(
+            [np.isnan(mean), np.isinf(mean)], [labels.mean((0, 1)), np.median(labels, (0, 1))], mean
+        )
 
     def _evaluate(self, quantity: Quantity, part: tuple[Any, np.ndarray]) -> np.ndarray:
         return over_draws(quantity, self._own, self._draws, *part).astype(float)
@@ -135,20 +159,29 @@ class OwnPredictor:
     def _runs_without_labels(self, X: np.ndarray) -> bool:
         try:
             with numpyro_settings(self._own.dtype):
-                jax.eval_shape(lambda given: self._own.law(self._last, given).batch_shape, self._own.arguments(X, None))
-        except Exception:  # it reads y, so it gets stand-ins, and the checks show whether they matter
+                jax.eval_shape(
+                    lambda given: self._own.law(self._last, given).batch_shape,
+                    self._own.arguments(X, None),
+                )
+        except (
+            Exception
+        ):  # it reads y, so it gets stand-ins, and the checks show whether they matter
             return False
         return True
 
     def _is_fitted_data(self, X: np.ndarray, labels: np.ndarray) -> bool:
         rows = probe_rows(self._fitted.n, len(self._recorded))
-        if len(X) != self._fitted.n or not np.allclose(X[rows], self._fitted.probe_inputs, rtol=1e-6, atol=0):
+        if len(X) != self._fitted.n or not np.allclose(
+            X[rows], self._fitted.probe_inputs, rtol=1e-6, atol=0
+        ):
             return False
         at = labels.copy()
         at[rows] = self._fitted.probe_labels
         return self._agree(self._signature(X, labels, at)[0, rows], self._recorded)
 
-    def _require_independent(self, X: np.ndarray, y: np.ndarray | None, at: np.ndarray, whole_law: bool) -> None:
+    def _require_independent(
+        self, X: np.ndarray, y: np.ndarray | None, at: np.ndarray, whole_law: bool
+    ) -> None:
         """Put beside the probes, the rows must keep their laws, and the probes those with which they were fitted."""
         labels = np.concatenate([at, self._fitted.probe_labels])
         alone = self._signature(X, y, at)
@@ -163,7 +196,9 @@ class OwnPredictor:
         _, labels = self._own.arguments(X[:0], at)
         try:
             with numpyro_settings(self._own.dtype):
-                return np.asarray(_signature(self._own, self._last, self._own.arguments(X, y), labels), float)
+                return np.asarray(
+                    _signature(self._own, self._last, self._own.arguments(X, y), labels), float
+                )
         except Exception as error:  # the user's code may raise anything
             raise InputError(
                 f"The model cannot predict rows other than the {self._fitted.n:,} that it was fitted on. "

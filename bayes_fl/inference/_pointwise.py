@@ -24,7 +24,9 @@ REPEATS = 16  # labels from each of them, for an interval
 _ROWS, _DRAWS = 256, 64  # at once
 _OF_LABELS = ("observed_data", "posterior_predictive", "prior_predictive")
 
-Quantity = Callable[[Any, Any, Any], Any]  # of a NumPyro distribution, the labels and a key; rows on its last axis
+Quantity = Callable[
+    [Any, Any, Any], Any
+]  # of a NumPyro distribution, the labels and a key; rows on its last axis
 Pointwise = Callable[[Draws, np.ndarray], Iterator[np.ndarray]]  # as `Sampled.pointwise`
 
 
@@ -46,7 +48,9 @@ def _block(quantity: Quantity, labels: Labels, draws: Any, X: Any, y: Any, seed:
     return jax.vmap(lambda draw, key: quantity(labels(draw, X), y, key))(draws, keys)
 
 
-def _by_rows(quantity: Quantity, labels: Labels, draws: Draws, X: np.ndarray, y: np.ndarray) -> Iterator[np.ndarray]:
+def _by_rows(
+    quantity: Quantity, labels: Labels, draws: Draws, X: np.ndarray, y: np.ndarray
+) -> Iterator[np.ndarray]:
     """Arrays of shape (draw, ..., row), a few rows at a time. float64 keeps the digits of an uncentred column."""
     flat = {name: values.reshape(-1, *values.shape[2:]) for name, values in draws.items()}
     count, rng = len(next(iter(flat.values()))), np.random.default_rng(0)
@@ -54,7 +58,10 @@ def _by_rows(quantity: Quantity, labels: Labels, draws: Draws, X: np.ndarray, y:
         # Padded by repetition, so that one shape is compiled.
         batches = [
             jax.device_put(
-                {name: values[(first + np.arange(_DRAWS)) % count].astype(float) for name, values in flat.items()}
+                {
+                    name: values[(first + np.arange(_DRAWS)) % count].astype(float)
+                    for name, values in flat.items()
+                }
             )
             for first in range(0, count, _DRAWS)
         ]
@@ -62,7 +69,9 @@ def _by_rows(quantity: Quantity, labels: Labels, draws: Draws, X: np.ndarray, y:
         rows = (first + np.arange(_ROWS)) % len(X)
         data = X[rows].astype(float), y[rows].astype(float)
         with jax.enable_x64(True), jax.numpy_rank_promotion("allow"):
-            parts = [_block(quantity, labels, batch, *data, rng.integers(2**31)) for batch in batches]
+            parts = [
+                _block(quantity, labels, batch, *data, rng.integers(2**31)) for batch in batches
+            ]
         yield np.concatenate(parts)[:count, ..., : len(X) - first]
 
 
@@ -77,7 +86,9 @@ class Predictor(NamedTuple):
     draws: Draws
 
     def mean(self, X: np.ndarray) -> np.ndarray:
-        return np.concatenate([np.empty(0), *(block.mean(axis=0) for block in self._blocks(_mean, X))])
+        return np.concatenate(
+            [np.empty(0), *(block.mean(axis=0) for block in self._blocks(_mean, X))]
+        )
 
     def quantiles(self, X: np.ndarray, levels: list[float]) -> np.ndarray:
         """Of a fresh label at each row, with shape (level, row)."""
@@ -85,7 +96,9 @@ class Predictor(NamedTuple):
         return np.hstack([np.empty((len(levels), 0)), *parts])
 
     def _blocks(self, quantity: Quantity, X: np.ndarray) -> Iterator[np.ndarray]:
-        return _by_rows(quantity, self.labels, thinned(self.draws, PREDICTING)[0], X, np.zeros(len(X)))
+        return _by_rows(
+            quantity, self.labels, thinned(self.draws, PREDICTING)[0], X, np.zeros(len(X))
+        )
 
 
 def fits_and_labels(
@@ -94,11 +107,17 @@ def fits_and_labels(
     return _by_rows(_fit_and_label, labels, draws, X[rows], y[rows])
 
 
-def pointwise_groups(labels: Labels, posterior: Draws, prior: Draws, X: np.ndarray, y: np.ndarray) -> dict[str, Any]:
+def pointwise_groups(
+    labels: Labels, posterior: Draws, prior: Draws, X: np.ndarray, y: np.ndarray
+) -> dict[str, Any]:
     """ArviZ's groups that have a value for each row, under the name `y`."""
     pointwise = partial(fits_and_labels, labels, X, y)
     fits, replicates = row_datasets(pointwise, posterior, y)
-    groups = {"log_likelihood": fits, "posterior_predictive": replicates, "observed_data": observed_data(y)}
+    groups = {
+        "log_likelihood": fits,
+        "posterior_predictive": replicates,
+        "observed_data": observed_data(y),
+    }
     if prior:
         groups["prior_predictive"] = row_datasets(pointwise, prior, y)[1]
     return with_integer_labels(groups) if _draws_integers(labels, posterior, X) else groups
@@ -127,7 +146,9 @@ def observed_data(y: np.ndarray) -> xr.Dataset:
     return xr.Dataset({"y": ("row", y[rows].astype(float))}, {"row": rows})
 
 
-def row_datasets(pointwise: Pointwise, draws: Draws, y: np.ndarray) -> tuple[xr.Dataset, xr.Dataset]:
+def row_datasets(
+    pointwise: Pointwise, draws: Draws, y: np.ndarray
+) -> tuple[xr.Dataset, xr.Dataset]:
     """The log likelihood and a fresh label, for the rows of `observed_data`."""
     rows = some_rows(len(y), MAX_ROWS)
     draws, kept = thinned(draws, MAX_DRAWS)
@@ -144,4 +165,6 @@ def row_datasets(pointwise: Pointwise, draws: Draws, y: np.ndarray) -> tuple[xr.
             labels[..., first:last] = block[:, 1].reshape(chains, len(kept), -1)
         first = last
     coords = {"chain": np.arange(chains), "draw": kept, "row": rows}
-    return xr.Dataset({"y": (tuple(coords), fits)}, coords), xr.Dataset({"y": (tuple(coords), labels)}, coords)
+    return xr.Dataset({"y": (tuple(coords), fits)}, coords), xr.Dataset(
+        {"y": (tuple(coords), labels)}, coords
+    )

@@ -23,7 +23,10 @@ from bayes_fl.numerics import Array
 BIAS_SD = 0.5
 LOG_NOISE_MEAN, LOG_NOISE_SD = float(np.log(0.1)), 2.5
 _BETA_SHAPE, _BETA_RATE = 2.0, 2.0
-_SCATTERS = 0.003, 2.0  # without a floor, an exact power law would make a funnel that no step size suits
+_SCATTERS = (
+    0.003,
+    2.0,
+)  # without a floor, an exact power law would make a funnel that no step size suits
 
 
 class Unknowns(NamedTuple):
@@ -48,7 +51,13 @@ def unflatten(flat: Array, width: int) -> Unknowns:
         flat, np.cumsum([width * d, width, width, width, 3]), axis=-1
     )
     return Unknowns(
-        rows.reshape(*flat.shape[:-1], width, d), biases, readouts, ranks, hyper, last[..., 0], last[..., 1]
+        rows.reshape(*flat.shape[:-1], width, d),
+        biases,
+        readouts,
+        ranks,
+        hyper,
+        last[..., 0],
+        last[..., 1],
     )
 
 
@@ -104,7 +113,13 @@ class Prior:
 def log_hyperprior(hyper: Array) -> Array:
     """Less a constant, and with the Jacobians of `constrain`."""
     mean, log_beta, logit = hyper
-    return -(mean**2) / 2 + _BETA_SHAPE * log_beta - _BETA_RATE * jnp.exp(log_beta) + logit - 2 * jax.nn.softplus(logit)
+    return (
+        -(mean**2) / 2
+        + _BETA_SHAPE * log_beta
+        - _BETA_RATE * jnp.exp(log_beta)
+        + logit
+        - 2 * jax.nn.softplus(logit)
+    )
 
 
 def log_normal(value: Array, mean: Array, sd: Array) -> Array:

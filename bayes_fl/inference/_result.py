@@ -26,26 +26,23 @@ from bayes_fl.utils import (
     InputError,
     __version__,
     netcdf_content,
-    notebook_table,
     open_in_arviz,
-    plain,
     positive,
     read_groups,
     require_version,
-    with_interval,
     write_atomically,
 )
+from bayes_fl.verdict import Result, Verdict, with_interval
 
 FORMAT_VERSION = 1
 _HEADER = "bayes_fl_inference"
 SLASH = "%2F"  # stands for the "/" in a NumPyro site's name, which netCDF keeps for its groups
-_SHOWN = ("noise_var", "beta", "features", "elpd_loo", "converged", "predictions_converged", "label")
 
 Interval = tuple[float, float] | None
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Inference:
+class Inference(Result):
     """What `infer` returns and `Inference.load` reads. Everything is in the units of the data.
 
     An estimate is a posterior mean, and its interval is the central 90%. Both are None if the model has no such
@@ -57,10 +54,8 @@ class Inference:
         features: The number of units that are strong enough for the data to tell them from noise.
         elpd_loo: The log predictive density of each row left out in turn, summed, by ArviZ's PSIS. Higher is better.
             It is None after fewer than 32 draws.
-        converged: Whether every check passed, so that the parameters can be quoted; `reasons` lists those that did not.
         predictions_converged: Whether the chains predict alike, so that the predictions can be quoted even if the
             chains are in different modes.
-        warnings: Doubts that do not fail the verdict, and advice.
         diagnostics: R-hat and ESS of what the verdict watches, divergences, the step size, and a typical
             prediction's posterior standard deviation and standard error.
         label: The start. Quote it with the numbers.
@@ -68,10 +63,10 @@ class Inference:
         gradients: Gradient evaluations over all chains, with the warm-up and without the search.
         noise_var_interval, beta_interval, features_interval: The intervals of those three.
         elpd_loo_se: The standard error of `elpd_loo`.
-        failed_checks, warning_codes: The stable codes of the `reasons` and of the `warnings`.
         sampler: The one that ran.
         seconds: The time that it took.
         settings: The model and the options, as JSON values.
+        verdict: The findings behind `converged`, `reasons` and `warnings`.
     """
 
     noise_var: float | None
@@ -82,12 +77,7 @@ class Inference:
     features_interval: Interval
     elpd_loo: float | None
     elpd_loo_se: float | None
-    converged: bool
     predictions_converged: bool = False
-    reasons: tuple[str, ...]
-    failed_checks: tuple[str, ...] = ()
-    warnings: tuple[str, ...]
-    warning_codes: tuple[str, ...] = ()
     diagnostics: dict[str, Any]
     sampler: str
     label: str
@@ -98,36 +88,64 @@ class Inference:
     _groups: dict[str, xr.Dataset]
     _labels: Labels | OwnFunction | None
 
-    def __repr__(self) -> str:
-        return f"Inference({', '.join(f'{name}={getattr(self, name)!r}' for name in _SHOWN)})"
+    _in_repr = (
+        "noise_var",
+        "beta",
+        "features",
+        "elpd_loo",
+        "converged",
+        "predictions_converged",
+        "label",
+    )
 
     @property
     def draws(self) -> dict[str, np.ndarray]:
         """Every unknown by name, with shape (chain, draw, ...)."""
         groups = [self._groups[name] for name in ("posterior", "predictor") if name in self._groups]
-        return {str(name).replace(SLASH, "/"): group[name].to_numpy() for group in groups for name in group.data_vars}
+        return {
+            str(name).replace(SLASH, "/"): group[name].to_numpy()
+            for group in groups
+            for name in group.data_vars
+        }
 
-    def _repr_html_(self) -> str:
-        intervals = {name: getattr(self, f"{name}_interval") for name in ("noise_var", "beta", "features")}
-        lines = {name: with_interval(getattr(self, name), ends) for name, ends in intervals.items() if ends}
+    def _title(self) -> str:
+        return f"Inference by {self.sampler.upper()}"
+
+    def _lines(self) -> dict[str, str]:
+        data = self.settings["data"]
+        lines = {"data": f"{data['n']:,} rows of {data['d']:,} inputs"}
+        for number, sentence in enumerate(self.preparation, 1):
+            lines[f"preparation {number}"] = sentence
+        if classes := data.get("classes"):
+            first, second = classes
+            lines["classes"] = (
+                f"{first!r} and {second!r}; a prediction is the probability of {second!r}"
+            )
+        estimates = {
+            "noise variance": (self.noise_var, self.noise_var_interval),
+            "beta": (self.beta, self.beta_interval),
+            "features": (self.features, self.features_interval),
+        }
+        for name, (value, ends) in estimates.items():
+            if value is not None and ends:
+                lines[name] = with_interval(value, ends)
         if self.elpd_loo is not None:
-            lines["elpd_loo"] = f"{self.elpd_loo:,.1f} \u00b1 {self.elpd_loo_se:,.1f}"
-        if not self.converged:
-            lines["predictions"] = "converged" if self.predictions_converged else "NOT CONVERGED"
-        if self.preparation:
-            lines["table"] = "; ".join(self.preparation)
-        title = f"Inference by {self.sampler.upper()}, after {self.gradients:,} gradients"
-        return notebook_table(title, lines | {"start": self.label}, self.warnings, self.reasons)
-
-    def summary(self) -> dict[str, Any]:
-        """Every public attribute but the draws, as a JSON value."""
-        return plain({name: value for name, value in vars(self).items() if not name.startswith("_")})
+            lines["elpd_loo"] = f"{self.elpd_loo:,.1f} +- {self.elpd_loo_se:,.1f}"
+        lines["run"] = f"{self.sampler}, {self.gradients:,} gradients, {self.seconds:.1f} s"
+        lines["start"] = self.label
+        lines["predictions"] = "converged" if self.predictions_converged else "NOT CONVERGED"
+        if se := self.diagnostics.get("prediction_se"):
+            sd = self.diagnostics["prediction_sd"]
+            lines["predictions"] += f"; standard error {se:.2g}, posterior sd {sd:.2g}"
+        return lines
 
     @property
     def classes_(self) -> np.ndarray:
         """The two classes, sorted, if the `Model` has a likelihood for classes."""
         if not (classes := self.settings["data"].get("classes")):
-            raise AttributeError("Only a Model with the likelihood 'logistic' or 'sign' has classes.")
+            raise AttributeError(
+                "Only a Model with the likelihood 'logistic' or 'sign' has classes."
+            )
         are_alike = isinstance(classes[0], str) == isinstance(classes[1], str)
         return np.array(classes, dtype=None if are_alike else object)
 
@@ -143,7 +161,9 @@ class Inference:
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """The posterior probabilities of the two `classes_`, with shape (row, 2)."""
         if not hasattr(self, "classes_"):
-            raise InputError("predict_proba needs a Model with the likelihood 'logistic' or 'sign'. Use predict.")
+            raise InputError(
+                "predict_proba needs a Model with the likelihood 'logistic' or 'sign'. Use predict."
+            )
         second = means(self._predictor(), self._inputs(X), self._fitted().probe_inputs)
         return np.column_stack([1 - second, second])
 
@@ -173,9 +193,19 @@ class Inference:
         require_version(path, groups["posterior"].attrs.get("format_version"), FORMAT_VERSION)
         stored = json.loads(groups["posterior"].attrs[_HEADER])["summary"]
         values = {one.name: stored[one.name] for one in fields(Inference) if one.name in stored}
-        values = {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
-        values.setdefault("predictions_converged", values["converged"])  # release 0.2 had one verdict for both
-        loaded = Inference(**values, _groups=groups, _labels=_stored_labels(stored["settings"], model))
+        values = {
+            name: tuple(value) if isinstance(value, list) else value
+            for name, value in values.items()
+        }
+        values.setdefault(
+            "predictions_converged", stored["converged"]
+        )  # release 0.2 had one verdict for both
+        loaded = Inference(
+            **values,
+            verdict=Verdict.from_fields(stored),
+            _groups=groups,
+            _labels=_stored_labels(stored["settings"], model),
+        )
         if model is not None and not loaded._predicts_as_saved():
             raise InputError("The model given does not predict what the saved one did.")
         return loaded
@@ -188,14 +218,21 @@ class Inference:
         inputs = encoding.inputs(table)
         for sentence in unmet_cells(encoding, table, inputs):
             warnings.warn(sentence, stacklevel=3)
-        if isinstance(self._labels, NetworkLabels) and (blurred := blurred_columns(inputs, self.draws["weights"])):
+        if isinstance(self._labels, NetworkLabels) and (
+            blurred := blurred_columns(inputs, self.draws["weights"])
+        ):
             names = [repr(columns[index] if columns else index) for index in blurred]
-            warnings.warn(f"The fit needs more digits of column {listed(names)} than float32 holds.", stacklevel=3)
+            warnings.warn(
+                f"The fit needs more digits of column {listed(names)} than float32 holds.",
+                stacklevel=3,
+            )
         return inputs
 
     def _predictor(self) -> Predictor | OwnPredictor:
         if self._labels is None:
-            raise InputError("To predict with your own code, give the model again: Inference.load(path, model=...).")
+            raise InputError(
+                "To predict with your own code, give the model again: Inference.load(path, model=...)."
+            )
         if isinstance(self._labels, OwnFunction):
             return OwnPredictor(self._labels, self.draws, self._fitted())
         if isinstance(self._labels, NetworkLabels):
@@ -207,7 +244,11 @@ class Inference:
         labels = self._groups["observed_data"]["y"].to_numpy()
         inputs = probes["probe_inputs"].to_numpy()
         # Release 0.2 stored no labels of the probes, and its models had to run without any.
-        probe_labels = probes["probe_labels"].to_numpy() if "probe_labels" in probes else np.resize(labels, len(inputs))
+        probe_labels = (
+            probes["probe_labels"].to_numpy()
+            if "probe_labels" in probes
+            else np.resize(labels, len(inputs))
+        )
         return Fitted(self.settings["data"]["n"], labels, inputs, probe_labels)
 
     def _predicts_as_saved(self) -> bool:
@@ -225,7 +266,7 @@ class Inference:
             {
                 "format_version": FORMAT_VERSION,
                 _HEADER: json.dumps({"version": __version__, "summary": self.summary()}),
-                "verdict": "converged" if self.converged else "NOT CONVERGED: " + "; ".join(self.reasons),
+                "verdict": self._verdict_text(),
                 "predictions": "converged" if self.predictions_converged else "NOT CONVERGED",
                 "label": self.label,
             }
@@ -244,10 +285,16 @@ def _stored_labels(run: dict[str, Any], model: Any) -> Labels | OwnFunction | No
         activation = get_activation(settings["activation"], settings["remove_linear"])
         return NetworkLabels(activation, get_likelihood(saved))
     if not (callable(model) if is_own else isinstance(model, Model)):
-        raise InputError(f"The saved result is of {'a NumPyro function' if is_own else 'a Model'}, not of {model!r}.")
+        raise InputError(
+            f"The saved result is of {'a NumPyro function' if is_own else 'a Model'}, not of {model!r}."
+        )
     if not is_own:
         if model.likelihood != saved:
-            raise InputError(f"The saved result has the likelihood {saved!r}, not {model.likelihood!r}.")
+            raise InputError(
+                f"The saved result has the likelihood {saved!r}, not {model.likelihood!r}."
+            )
         return NetworkLabels(activation_of(model), likelihood_of(model))
     form = Form(**settings.get("form", {}))
-    return OwnFunction(model, settings["observed"], settings["latent"], run["options"]["dtype"], form)
+    return OwnFunction(
+        model, settings["observed"], settings["latent"], run["options"]["dtype"], form
+    )

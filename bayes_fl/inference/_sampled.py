@@ -10,10 +10,15 @@ from bayes_fl.verdict import Finding
 
 PROBES = 16  # rows of the data whose predictions must each have a good R-hat and ESS
 POOLED_PROBES = 64  # those and further ones, over which the scatter between chains is averaged
-MONITORS = {"total_log_likelihood": "log_likelihood", "prediction": "prediction"}  # in the result: as watched
+MONITORS = {
+    "total_log_likelihood": "log_likelihood",
+    "prediction": "prediction",
+}  # in the result: as watched
 
 Arrays = dict[str, np.ndarray]
-Labels = Callable[[dict[str, Any], Any], Any]  # one draw and some inputs -> the NumPyro distribution of their labels
+Labels = Callable[
+    [dict[str, Any], Any], Any
+]  # one draw and some inputs -> the NumPyro distribution of their labels
 
 
 class Named(NamedTuple):

@@ -15,7 +15,9 @@ from bayes_fl.verdict import Finding
 _WEAK = 1e-9  # of the largest variance: a direction with less may be the rounding of a column that repeats others
 _EXACT = 1e-14  # of the columns' sizes: a direction that varies by less is an exact repetition
 _PART = 0.05  # of a direction's largest weight: a column with less is not named as a part of it
-_FLOAT32_REACH = 256.0  # a column may be this many times larger than what it alone says; 16 bits are then left
+_FLOAT32_REACH = (
+    256.0  # a column may be this many times larger than what it alone says; 16 bits are then left
+)
 _EVEN_SPLIT = 0.25  # the variance of an input that is 1 in half the rows, and 0 in the others
 _COMPARED_ROWS, _COMPARED_COLUMNS = 4096, 512
 
@@ -59,11 +61,15 @@ def fit_scaling(data: Data, by_digits: bool = True) -> Scaling:
     values, vectors = np.linalg.eigh(covariance * inverse * inverse[:, None])
     kept = values > _WEAK * values[-1]
     whitening = vectors[:, kept] / np.sqrt(values[kept])
-    if kept.all():  # the symmetric root does not depend on the signs that LAPACK gives the eigenvectors
+    if (
+        kept.all()
+    ):  # the symmetric root does not depend on the signs that LAPACK gives the eigenvectors
         whitening = whitening @ vectors.T
     doubts = []
     if constant := [data.column_name(index) for index in np.flatnonzero(differs & ~varies)]:
-        doubts.append(Finding("rounding", f"left out as constant up to rounding: column {listed(constant)}"))
+        doubts.append(
+            Finding("rounding", f"left out as constant up to rounding: column {listed(constant)}")
+        )
     if by_digits and kept.sum() < varies.sum():
         finer, rounded = _above_rounding(data, centre, inverse)
         whitening = finer if finer.shape[1] > whitening.shape[1] else whitening
@@ -97,35 +103,48 @@ def for_likelihood(scaling: Scaling, model: Model, data: Data) -> Scaling:
     if likelihood == GAUSSIAN:
         return scaling
     if likelihood.has_classes:
-        return scaling._replace(label_centre=0.0, label_scale=((model.noise_var or 1) / CLASS_NOISE) ** 0.5)
+        return scaling._replace(
+            label_centre=0.0, label_scale=((model.noise_var or 1) / CLASS_NOISE) ** 0.5
+        )
     centre, scale = likelihood.label_scale(data.y.astype(float))
     return scaling._replace(label_centre=centre, label_scale=scale)
 
 
-def _above_rounding(data: Data, centre: np.ndarray, inverse: np.ndarray) -> tuple[np.ndarray, list[str]]:
+def _above_rounding(
+    data: Data, centre: np.ndarray, inverse: np.ndarray
+) -> tuple[np.ndarray, list[str]]:
     """The whitening of all directions that vary by more than rounding does, and the columns of those that do not.
 
     A covariance has lost half the digits, so this takes the singular values of the standardised columns themselves.
     """
     triangle = np.empty((0, centre.size + 1))
     for X, y in data.blocks():
-        block = np.column_stack([np.ones(len(y)), (X - centre) * inverse])  # the ones absorb the centre's rounding
+        block = np.column_stack(
+            [np.ones(len(y)), (X - centre) * inverse]
+        )  # the ones absorb the centre's rounding
         triangle = np.asarray(np.linalg.qr(np.vstack([triangle, block]), mode="r"))
     _, sds, directions = np.linalg.svd(triangle[1:, 1:] / np.sqrt(len(data.y)), full_matrices=False)
     steps = np.array([resolution(column) for column in data.X.T]) * inverse
     sizes = np.array([np.abs(column).max() for column in data.X.T]) * inverse
     is_inexact = sds > _EXACT * max(1.0, float(np.linalg.norm(sizes)))
-    kept = (sds**2 > _WEAK * sds[0] ** 2) | (is_inexact & (sds > np.linalg.norm(directions * steps, axis=1)))
+    kept = (sds**2 > _WEAK * sds[0] ** 2) | (
+        is_inexact & (sds > np.linalg.norm(directions * steps, axis=1))
+    )
     weights = np.abs(directions[is_inexact & ~kept])
     parts = np.any(weights > _PART * weights.max(axis=1, keepdims=True), axis=0)
-    return directions[kept].T / sds[kept], [data.column_name(index) for index in np.flatnonzero(parts)]
+    return directions[kept].T / sds[kept], [
+        data.column_name(index) for index in np.flatnonzero(parts)
+    ]
 
 
 def beyond_float32(data: Data) -> list[str]:
     """The columns that are so much larger than what they add to the others that float32 would blur it."""
     rows = some_rows(len(data.y), _COMPARED_ROWS)
     table = np.column_stack([data.X[rows], data.y[rows]]).astype(float)
-    names = [*(f"column {data.column_name(index)}" for index in range(data.X.shape[1])), "the target"]
+    names = [
+        *(f"column {data.column_name(index)}" for index in range(data.X.shape[1])),
+        "the target",
+    ]
     with np.errstate(all="ignore"):
         sizes = np.sqrt(np.mean(table**2, axis=0))
         gains = np.array([0.0 if is_constant(column) else 1 / column.std() for column in table.T])
@@ -136,4 +155,8 @@ def beyond_float32(data: Data) -> list[str]:
             if gains[:count].any():
                 whitening = fit_scaling(Data(table[:, :count], table[:, -1], None)).whitening
                 gains[:count] = np.maximum(gains[:count], np.linalg.norm(whitening, axis=1))
-    return [name for name, size, gain in zip(names, sizes, gains, strict=True) if not size * gain <= _FLOAT32_REACH]
+    return [
+        name
+        for name, size, gain in zip(names, sizes, gains, strict=True)
+        if not size * gain <= _FLOAT32_REACH
+    ]

@@ -17,7 +17,9 @@ _HOPELESS = 2.0  # the predictions' variance between steady chains, over that wi
 Stage = Callable[[int, RunState | None], tuple[RunState, Verdict]]
 
 
-def run_in_stages(stage: Stage, watched: tuple[str, ...], options: Options) -> tuple[RunState, Verdict]:
+def run_in_stages(
+    stage: Stage, watched: tuple[str, ...], options: Options
+) -> tuple[RunState, Verdict]:
     """Return the state and the verdict of the last stage that is worth running."""
     whole = options.budget or 1
     shorter = [int(share * whole) for share in _SHARES if share * whole >= _MIN_STAGE]
@@ -29,7 +31,9 @@ def run_in_stages(stage: Stage, watched: tuple[str, ...], options: Options) -> t
     return stage(whole, earlier)
 
 
-def _is_final(state: RunState, verdict: Verdict, watched: tuple[str, ...], options: Options) -> bool:
+def _is_final(
+    state: RunState, verdict: Verdict, watched: tuple[str, ...], options: Options
+) -> bool:
     draws = state.trace.arrays
     if sampler_failed(draws, verdict):  # a smaller step may yet mend it
         return False

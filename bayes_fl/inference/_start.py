@@ -27,7 +27,9 @@ def search(prior: Prior, X: np.ndarray, y: np.ndarray, rng: np.random.Generator)
 def tamed(y: np.ndarray, fitted: np.ndarray | float, likelihood: Likelihood) -> np.ndarray:
     """The labels with their outliers drawn in towards a fit, since the search is by least squares."""
     centre, spread = likelihood.label_scale(y - fitted)
-    return np.clip(y, fitted + centre - _KEPT_SPREADS * spread, fitted + centre + _KEPT_SPREADS * spread)
+    return np.clip(
+        y, fitted + centre - _KEPT_SPREADS * spread, fitted + centre + _KEPT_SPREADS * spread
+    )
 
 
 def nothing_found(prior: Prior, X: np.ndarray, y: np.ndarray) -> list[Network]:
@@ -35,7 +37,12 @@ def nothing_found(prior: Prior, X: np.ndarray, y: np.ndarray) -> list[Network]:
 
 
 def complete(
-    prior: Prior, found: Network, readouts: np.ndarray | None, X: np.ndarray, y: np.ndarray, rng: np.random.Generator
+    prior: Prior,
+    found: Network,
+    readouts: np.ndarray | None,
+    X: np.ndarray,
+    y: np.ndarray,
+    rng: np.random.Generator,
 ) -> Unknowns:
     """Fill the model's width with weak random units, and hand the linear term over to the rows."""
     (n, d), k, activation = X.shape, prior.width, prior.activation
@@ -57,9 +64,15 @@ def complete(
         if activation.is_odd:
             rows, readouts = rows * np.sign(readouts)[:, None], np.abs(readouts)
     else:
-        gaps = np.abs(strengths)[:, None] - np.abs(readouts) if activation.is_odd else strengths[:, None] - readouts
+        gaps = (
+            np.abs(strengths)[:, None] - np.abs(readouts)
+            if activation.is_odd
+            else strengths[:, None] - readouts
+        )
         chosen = linear_sum_assignment(gaps**2)[1]
-        rows[chosen] = known * (np.sign(strengths * readouts[chosen])[:, None] if activation.is_odd else 1)
+        rows[chosen] = known * (
+            np.sign(strengths * readouts[chosen])[:, None] if activation.is_odd else 1
+        )
 
     # The cheapest change of the rows, under the expected curvature, that fits what is linear in the residual.
     give = slope * readouts / (d * noise_var / n + kernel.curvature * readouts**2)

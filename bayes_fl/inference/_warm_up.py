@@ -35,8 +35,12 @@ class WarmUp(NamedTuple):
 
     @staticmethod
     def from_arrays(arrays: Mapping[str, np.ndarray]) -> "WarmUp":
-        coordinates = {name.removeprefix(_PREFIX): arrays[name] for name in arrays if name.startswith(_PREFIX)}
-        return WarmUp(coordinates, arrays["points"], float(arrays["stretch"]), int(arrays["gradients"]))
+        coordinates = {
+            name.removeprefix(_PREFIX): arrays[name] for name in arrays if name.startswith(_PREFIX)
+        }
+        return WarmUp(
+            coordinates, arrays["points"], float(arrays["stretch"]), int(arrays["gradients"])
+        )
 
 
 @jax.jit
@@ -65,13 +69,24 @@ def warm_up(
         share = shares.pop(0)
         report(gradients / max(total, 1), f"fitting the coordinates, {gradients:,} gradients")
         target = sampled.target(coordinates)
-        observables = Observables(sampled.watch, (), lambda draws: [_NEVER], lambda draws, fixed=stretch: fixed)  # type: ignore[misc]
+        observables = Observables(
+            sampled.watch, (), lambda draws: [_NEVER], lambda draws, fixed=stretch: fixed
+        )  # type: ignore[misc]
         stage = replace(options, budget=max(1, total * share // sum(_STAGES)))
         state, _ = run_chains(
-            target, positions(target, points, options.dtype), observables, stage, rng, stretch=stretch
+            target,
+            positions(target, points, options.dtype),
+            observables,
+            stage,
+            rng,
+            stretch=stretch,
         )
         drawn = split_records(state.trace.arrays["weights"], len(sampled.probes))[0]
-        coordinates, points, gradients = sampled.coordinates(drawn), drawn[:, -1], gradients + state.gradients
+        coordinates, points, gradients = (
+            sampled.coordinates(drawn),
+            drawn[:, -1],
+            gradients + state.gradients,
+        )
         stretch = _spread(sampled.target(coordinates), drawn, options.dtype)
 
         earlier_noise = noise

@@ -72,7 +72,11 @@ class Likelihood:
         places = np.arange(0.05, 16, 0.1)
         scale = np.sqrt(noise_var + error)
         labels, steps = scale * np.sinh(places), 0.1 * scale * np.cosh(places)
-        parts = weights * np.exp(-(labels[:, None] ** 2) / variances / 2) / np.sqrt(2 * np.pi * variances)
+        parts = (
+            weights
+            * np.exp(-(labels[:, None] ** 2) / variances / 2)
+            / np.sqrt(2 * np.pi * variances)
+        )
         density, slope = parts.sum(axis=1), labels * (parts @ (1 / variances))
         return np.full(np.shape(means), 2 * steps @ (slope**2 / np.maximum(density, 1e-300)))
 
@@ -86,6 +90,8 @@ class Likelihood:
 
     def label_error(self, means: np.ndarray, error: float, noise_var: float) -> np.ndarray:
         """The variance of E[y | f] for each of the `means`, if f is N(mean, error)."""
-        nodes, weights = quadrature(float(np.clip(np.round(0.4 * np.sqrt(noise_var / error), 2), 0.01, 0.4)), 6)
+        nodes, weights = quadrature(
+            float(np.clip(np.round(0.4 * np.sqrt(noise_var / error), 2), 0.01, 0.4)), 6
+        )
         values = self.mean(means[:, None] + np.sqrt(error) * nodes, noise_var)
         return (values - (values @ weights)[:, None]) ** 2 @ weights

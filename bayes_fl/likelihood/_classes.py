@@ -9,7 +9,9 @@ from bayes_fl.numerics import Array
 
 # A student that learns its readouts takes this noise variance, for which an output of unit size is fairly sure.
 CLASS_NOISE = 0.1
-_PLACES = np.arange(-18, 18, 0.05) + 0.025  # in widths of the boundary, or of the outputs' law if that is narrower
+_PLACES = (
+    np.arange(-18, 18, 0.05) + 0.025
+)  # in widths of the boundary, or of the outputs' law if that is narrower
 
 
 class TwoClasses(Likelihood):
@@ -19,14 +21,18 @@ class TwoClasses(Likelihood):
         """The log probability of the class 1 at f / sqrt(noise_var) = `margin`, and its slope, on JAX."""
         raise NotImplementedError
 
-    def smoothed(self, means: np.ndarray, error: float, noise_var: float) -> tuple[np.ndarray, np.ndarray]:
+    def smoothed(
+        self, means: np.ndarray, error: float, noise_var: float
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The probability of the class 1 if f is N(mean, error), and its slope in the mean."""
         from scipy.special import ndtr
 
         variances, weights = self.mixture()
         widths = np.sqrt(noise_var * variances + error)
         margins = np.asarray(means)[..., None] / widths
-        return ndtr(margins) @ weights, np.exp(-(margins**2) / 2) @ (weights / widths) / np.sqrt(2 * np.pi)
+        return ndtr(margins) @ weights, np.exp(-(margins**2) / 2) @ (weights / widths) / np.sqrt(
+            2 * np.pi
+        )
 
     def misfit(self, y: Array, f: Array, noise_var: Array) -> Misfit:
         scale = noise_var**0.5

@@ -16,7 +16,9 @@ class Logistic(TwoClasses):
         """Half its standard deviation has Kolmogorov's law (Andrews and Mallows, 1974)."""
         halves = np.exp(np.arange(-1.3, 1.4, 0.1))
         terms = np.arange(1, 30)[:, None]
-        density = np.sum((-1) ** (terms - 1) * 8 * terms**2 * halves * np.exp(-2 * (terms * halves) ** 2), axis=0)
+        density = np.sum(
+            (-1) ** (terms - 1) * 8 * terms**2 * halves * np.exp(-2 * (terms * halves) ** 2), axis=0
+        )
         weights = density * halves
         return 4 * halves**2, weights / weights.sum()
 

@@ -10,7 +10,13 @@ from bayes_fl.utils import InputError, choice
 LIKELIHOODS = ("gaussian", "student-t:NU", "sign", "logistic")
 _FIXED = {one.name: one for one in (GAUSSIAN, Sign("sign"), Logistic("logistic"))}
 _STUDENT_T = "student-t"
-_ELSEWHERE = {"probit": "sign", "logit": "logistic", "bernoulli": "logistic", "normal": "gaussian", "t": "student-t:3"}
+_ELSEWHERE = {
+    "probit": "sign",
+    "logit": "logistic",
+    "bernoulli": "logistic",
+    "normal": "gaussian",
+    "t": "student-t:3",
+}
 _MOST_DEGREES = 1e6
 
 
@@ -24,7 +30,9 @@ def get_likelihood(spec: object) -> Likelihood:
     if name == _STUDENT_T:
         return _student_t(spec, degrees)
     if colon:
-        raise InputError(f"The likelihood {name!r} takes no number, unlike {spec!r}. Its noise is set by noise_var.")
+        raise InputError(
+            f"The likelihood {name!r} takes no number, unlike {spec!r}. Its noise is set by noise_var."
+        )
     return _FIXED[name]
 
 
@@ -36,7 +44,11 @@ def _student_t(spec: str, text: str) -> StudentT:
     try:
         degrees = float(text)
     except ValueError:
-        raise InputError(f"The likelihood {spec!r} needs its degrees of freedom, as in 'student-t:2.5'.") from None
+        raise InputError(
+            f"The likelihood {spec!r} needs its degrees of freedom, as in 'student-t:2.5'."
+        ) from None
     if not 1 < degrees <= _MOST_DEGREES:
-        raise InputError(f"The degrees of freedom of {spec!r} must be above 1, so that y has a mean, and at most 1e6.")
+        raise InputError(
+            f"The degrees of freedom of {spec!r} must be above 1, so that y has a mean, and at most 1e6."
+        )
     return StudentT(f"{_STUDENT_T}:{repr(degrees).removesuffix('.0')}", degrees)

@@ -26,11 +26,15 @@ class Sign(TwoClasses):
         near, far = jnp.maximum(margin, limit), jnp.minimum(margin, limit)
         chance = jax.lax.erfc(-near / math.sqrt(2)) / 2
         near_slope = jnp.exp(-(near**2) / 2) / math.sqrt(2 * math.pi) / chance
-        far_slope = -far - 1 / (far + 2 / (far + 3 / (far + 4 / far)))  # Laplace's continued fraction
+        far_slope = -far - 1 / (
+            far + 2 / (far + 3 / (far + 4 / far))
+        )  # Laplace's continued fraction
 
         is_far = margin < limit
         logarithm = jnp.log(jnp.where(is_far, 1 / (math.sqrt(2 * math.pi) * far_slope), chance))
-        return logarithm - jnp.where(is_far, far**2 / 2, 0), jnp.where(is_far, far_slope, near_slope)
+        return logarithm - jnp.where(is_far, far**2 / 2, 0), jnp.where(
+            is_far, far_slope, near_slope
+        )
 
     def mean(self, f: np.ndarray, noise_var: float) -> np.ndarray:
         from scipy.special import erf

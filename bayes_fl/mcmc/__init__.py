@@ -17,8 +17,21 @@ if lazy_door(__name__):
     from bayes_fl.mcmc._options import SAMPLERS, ChainOptions, chain_count, precision_for
     from bayes_fl.mcmc._run import run_chains
     from bayes_fl.mcmc._schedules import BURN_IN, Assessment, InStages, Stage, smallness
-    from bayes_fl.mcmc._state import Checkpoint, CheckpointError, RunState, load_checkpoint, stored_checkpoint
+    from bayes_fl.mcmc._state import (
+        Checkpoint,
+        CheckpointError,
+        RunState,
+        load_checkpoint,
+        stored_checkpoint,
+    )
     from bayes_fl.mcmc._trace import Trace
     from bayes_fl.mcmc._tuning import Tuning, initial_tuning, length_for
-    from bayes_fl.mcmc._verdict import SIGNIFICANT, Draws, Observables, judge, sampler_faults, saturation
+    from bayes_fl.mcmc._verdict import (
+        SIGNIFICANT,
+        Draws,
+        Observables,
+        judge,
+        sampler_faults,
+        saturation,
+    )
     from bayes_fl.mcmc._walker import Walker

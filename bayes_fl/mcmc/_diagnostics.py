@@ -36,8 +36,14 @@ def diagnose(series: np.ndarray, worth: float = np.inf) -> Diagnostics:
     if not _moves(series):
         return Diagnostics(mean, np.nan, np.nan, np.nan, np.nan)
     with np.errstate(all="ignore"):
-        ess, tail = array_stats.ess(series), array_stats.ess(series, method="tail", prob=(0.05, 0.95))
-    se = max(standard_error(series), float(np.sqrt(series.var(axis=1, ddof=1).mean() / (worth * len(series)))))
+        ess, tail = (
+            array_stats.ess(series),
+            array_stats.ess(series, method="tail", prob=(0.05, 0.95)),
+        )
+    se = max(
+        standard_error(series),
+        float(np.sqrt(series.var(axis=1, ddof=1).mean() / (worth * len(series)))),
+    )
     return Diagnostics(mean, se, float(ess), rank_rhat(series), float(tail))
 
 
@@ -47,7 +53,10 @@ def pooled_worth(parts: np.ndarray) -> float:
     A short series cannot show a mode that is slower than itself, but the means of two chains differ by it. One such
     difference is too noisy to use, and those of many parts are not.
     """
-    between, within = parts.mean(axis=1).var(axis=0, ddof=1).sum(), parts.var(axis=1).mean(axis=0).sum()
+    between, within = (
+        parts.mean(axis=1).var(axis=0, ddof=1).sum(),
+        parts.var(axis=1).mean(axis=0).sum(),
+    )
     return float(within / between) if between > 0 and within > 0 else np.inf
 
 
@@ -55,13 +64,21 @@ def rank_rhat(series: np.ndarray) -> float:
     """ArviZ has no R-hat for one chain, so the two halves of a single series stand for two."""
     half = series.shape[1] // 2
     with np.errstate(all="ignore"):
-        return float(array_stats.rhat(series if len(series) > 1 else np.vstack([series[:, :half], series[:, -half:]])))
+        return float(
+            array_stats.rhat(
+                series if len(series) > 1 else np.vstack([series[:, :half], series[:, -half:]])
+            )
+        )
 
 
 def standard_error(series: np.ndarray) -> float:
     """Of the mean."""
     ess = _mean_ess(series)
-    return float(np.sqrt(series.var(ddof=1) / ess * (1 + _SHORT_RUN / ess))) if np.isfinite(ess) else np.nan
+    return (
+        float(np.sqrt(series.var(ddof=1) / ess * (1 + _SHORT_RUN / ess)))
+        if np.isfinite(ess)
+        else np.nan
+    )
 
 
 def _moves(series: np.ndarray) -> bool:
@@ -70,7 +87,11 @@ def _moves(series: np.ndarray) -> bool:
 
 def _mean_ess(series: np.ndarray) -> float:
     """An estimate above the number of draws claims an anticorrelation that we do not count on."""
-    return min(float(array_stats.ess(series, method="mean")), series.size) if _moves(series) else np.nan
+    return (
+        min(float(array_stats.ess(series, method="mean")), series.size)
+        if _moves(series)
+        else np.nan
+    )
 
 
 def trend(series: np.ndarray) -> tuple[float, float]:

@@ -46,16 +46,22 @@ def _steps(time: Array, step_size: Array) -> Array:
     return jnp.clip(jnp.round(time / step_size), 1, _MAX_STEPS).astype(jnp.int32)
 
 
-def _hmc(key: Array, jitter: Array, chain: Chain, density: Density, step: Array, length: Array) -> tuple:
+def _hmc(
+    key: Array, jitter: Array, chain: Chain, density: Density, step: Array, length: Array
+) -> tuple:
     kernel = hmc.build_kernel(integrators.mclachlan, _DIVERGENCE)
     steps = _steps(length * (0.6 + 0.8 * jitter), step)  # varied, so that no direction resonates
     state, info = kernel(key, _hmc_state(chain), density, step, _unit_mass(chain), steps)
     # BlackJAX gives the proposal's energy. After a rejection the chain is at its start, with the fresh momentum.
-    energy = jnp.where(info.is_accepted, info.energy, jnp.sum(info.momentum**2) / 2 - chain.logdensity)
+    energy = jnp.where(
+        info.is_accepted, info.energy, jnp.sum(info.momentum**2) / 2 - chain.logdensity
+    )
     return _from_hmc(chain, state, info._replace(energy=energy))
 
 
-def _nuts(key: Array, jitter: Array, chain: Chain, density: Density, step: Array, length: Array) -> tuple:
+def _nuts(
+    key: Array, jitter: Array, chain: Chain, density: Density, step: Array, length: Array
+) -> tuple:
     kernel = nuts.build_kernel(integrators.mclachlan, int(_DIVERGENCE))
     state, info = kernel(key, _hmc_state(chain), density, step, _unit_mass(chain), MAX_TREE_DEPTH)
     return _from_hmc(chain, state, info)
@@ -83,13 +89,17 @@ def _from_hmc(chain: Chain, state: hmc.HMCState, info: hmc.HMCInfo | nuts.NUTSIn
     return chain._replace(**state._asdict()), stats
 
 
-def _mclmc(key: Array, jitter: Array, chain: Chain, density: Density, step: Array, length: Array) -> tuple:
+def _mclmc(
+    key: Array, jitter: Array, chain: Chain, density: Density, step: Array, length: Array
+) -> tuple:
     kernel = mclmc.build_kernel(integrators.isokinetic_mclachlan)
     speed = chain.position.size**0.5  # MCLMC moves at unit speed, and HMC at this one
 
     def one_step(index: Array, carry: tuple) -> tuple:
         state, squares, finite = carry
-        state, info = kernel(jax.random.fold_in(key, index), state, density, 1.0, length * speed, step * speed)
+        state, info = kernel(
+            jax.random.fold_in(key, index), state, density, 1.0, length * speed, step * speed
+        )
         return state, squares + info.energy_change**2, finite & info.nonans
 
     steps = _steps(length / 3, step)
@@ -97,8 +107,14 @@ def _mclmc(key: Array, jitter: Array, chain: Chain, density: Density, step: Arra
     state, squares, finite = jax.lax.fori_loop(0, steps, one_step, start)
     error = jnp.sqrt(squares / steps)
     diverging = ~finite | ~(error < _DIVERGENCE)
-    return Chain(*state), Stats(state.logdensity, _GRADIENTS_PER_STEP * steps, diverging, energy_error=error)
+    return Chain(*state), Stats(
+        state.logdensity, _GRADIENTS_PER_STEP * steps, diverging, energy_error=error
+    )
 
 
 TRANSITIONS = {"hmc": _hmc, "nuts": _nuts, "mclmc": _mclmc}
-UNUSED_STATS = {"hmc": {"energy_error"}, "nuts": {"energy_error"}, "mclmc": {"acceptance_rate", "energy"}}
+UNUSED_STATS = {
+    "hmc": {"energy_error"},
+    "nuts": {"energy_error"},
+    "mclmc": {"acceptance_rate", "energy"},
+}

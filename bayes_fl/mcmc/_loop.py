@@ -59,11 +59,19 @@ def chunk_size(dimension: int) -> int:
 def new_chain(position: np.ndarray, dtype: Any, rng: np.random.Generator) -> Chain:
     """A chain with a random momentum, whose density is yet to be evaluated."""
     momentum = rng.standard_normal(position.shape)
-    return Chain._make([position.astype(dtype), (momentum / np.linalg.norm(momentum)).astype(dtype), None, None])
+    return Chain._make(
+        [position.astype(dtype), (momentum / np.linalg.norm(momentum)).astype(dtype), None, None]
+    )
 
 
 def advance(
-    sampler: str, target: Target, chain: Chain, pace: ArrayLike, seed: np.ndarray, jitters: np.ndarray, draws: range
+    sampler: str,
+    target: Target,
+    chain: Chain,
+    pace: ArrayLike,
+    seed: np.ndarray,
+    jitters: np.ndarray,
+    draws: range,
 ) -> tuple[Chain, Any, dict[str, np.ndarray]]:
     """The chain after the draws with these numbers, with their records and statistics.
 
@@ -87,7 +95,10 @@ def advance_together(
     """What `advance` gives for each chain, up to rounding, from one compiled call."""
     batch = jax.tree.map(lambda *parts: np.stack(parts), *chains)
     advanced = _run(_advance_batch, sampler, target, batch, paces, seeds, jitters, draws)
-    return [_unpack(sampler, len(draws), *jax.tree.map(itemgetter(index), advanced)) for index in range(len(chains))]
+    return [
+        _unpack(sampler, len(draws), *jax.tree.map(itemgetter(index), advanced))
+        for index in range(len(chains))
+    ]
 
 
 def _run(
@@ -105,7 +116,9 @@ def _run(
     # A trajectory that diverges has an energy of NaN. That is counted and judged, and is no fault to debug.
     # A GPU multiplies float32 matrices to three digits unless it is asked for more, also in a user's own model.
     with jax.debug_nans(False), jax.debug_infs(False), jax.default_matmul_precision("highest"):
-        return jax.device_get(compiled(sampler, target, chain, np.asarray(pace, dtype), seed, *span))
+        return jax.device_get(
+            compiled(sampler, target, chain, np.asarray(pace, dtype), seed, *span)
+        )
 
 
 def _unpack(
@@ -132,7 +145,9 @@ def _advance(
     density, key = log_density(target), jax.random.wrap_key_data(seed, impl="threefry2x32")
     if chain.logdensity is None:  # a move evaluates the density anyway
         unknown = jnp.zeros_like(step_size), jnp.zeros_like(chain.position)
-        chain = Chain(*chain[:2], *(unknown if target.move_gradients else target.evaluate(chain.position)))
+        chain = Chain(
+            *chain[:2], *(unknown if target.move_gradients else target.evaluate(chain.position))
+        )
 
     def one_draw(index: Array, carry: tuple) -> tuple:
         chain, buffers = carry
@@ -141,12 +156,17 @@ def _advance(
             draw_key, move_key = jax.random.split(draw_key)
             position = target.move(move_key, chain.position)
             chain = Chain(position, chain.momentum, *target.evaluate(position))
-        chain, stats = TRANSITIONS[sampler](draw_key, jitters[index], chain, density, step_size, length)
+        chain, stats = TRANSITIONS[sampler](
+            draw_key, jitters[index], chain, density, step_size, length
+        )
         stats = stats._replace(n_steps=stats.n_steps + target.move_gradients)
         kept = target.record(chain.position), jnp.array(stats, step_size.dtype)
         return chain, jax.tree.map(lambda buffer, value: buffer.at[index].set(value), buffers, kept)
 
-    shapes = jax.eval_shape(type(target).record, target, chain.position), jnp.zeros(len(Stats._fields), step_size.dtype)
+    shapes = (
+        jax.eval_shape(type(target).record, target, chain.position),
+        jnp.zeros(len(Stats._fields), step_size.dtype),
+    )
     buffers = jax.tree.map(lambda one: jnp.zeros((jitters.size, *one.shape), one.dtype), shapes)
     chain, (records, table) = jax.lax.fori_loop(0, draws, one_draw, (chain, buffers))
     return chain, records, table
@@ -157,5 +177,7 @@ _advance_one = _compiled(_advance)
 
 
 @_compiled
-def _advance_batch(sampler: str, target: Target, chains: Chain, paces: Array, seeds: Array, *shared: Array) -> Any:
+def _advance_batch(
+    sampler: str, target: Target, chains: Chain, paces: Array, seeds: Array, *shared: Array
+) -> Any:
     return jax.vmap(lambda *own: _advance(sampler, target, *own, *shared))(chains, paces, seeds)

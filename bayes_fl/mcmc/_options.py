@@ -6,7 +6,9 @@ from bayes_fl.utils import InputError, checked, choice, flag, positive, precisio
 
 SAMPLERS = ("hmc", "nuts", "mclmc")
 RTOL = 0.01
-_LEAST_SINGLE_NOISE = 1e-4  # the smallest noise variance at which float32 has been checked against float64
+_LEAST_SINGLE_NOISE = (
+    1e-4  # the smallest noise variance at which float32 has been checked against float64
+)
 
 
 def precision_for(noise_var: float, power: float) -> str:
@@ -26,8 +28,12 @@ class ChainOptions:
 
     sampler: str = checked(choice, SAMPLERS, default="hmc")
     chains: int = checked(chain_count, default=2)
-    rtol: float | None = checked(positive, default=RTOL)  # a subclass may leave the precision to the ESS alone
-    min_ess: float = checked(positive, default=20.0)  # with fewer, the standard error is itself too uncertain
+    rtol: float | None = checked(
+        positive, default=RTOL
+    )  # a subclass may leave the precision to the ESS alone
+    min_ess: float = checked(
+        positive, default=20.0
+    )  # with fewer, the standard error is itself too uncertain
     max_rhat: float = checked(positive, default=1.05)
     budget: int | None = checked(whole, default=None)
     dtype: str = checked(precision, default="float32")
@@ -47,6 +53,10 @@ class ChainOptions:
 
     def __post_init__(self) -> None:
         if self.min_ess < ChainOptions.min_ess:
-            raise InputError(f"min_ess can only be tightened: give 20 or more, not {self.min_ess:g}.")
+            raise InputError(
+                f"min_ess can only be tightened: give 20 or more, not {self.min_ess:g}."
+            )
         if not 1 < self.max_rhat <= ChainOptions.max_rhat:
-            raise InputError(f"max_rhat can only be tightened: give 1 < max_rhat <= 1.05, not {self.max_rhat:g}.")
+            raise InputError(
+                f"max_rhat can only be tightened: give 1 < max_rhat <= 1.05, not {self.max_rhat:g}."
+            )

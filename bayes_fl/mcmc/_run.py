@@ -23,7 +23,9 @@ from bayes_fl.verdict import Verdict
 CHECKPOINT_SECONDS = 20.0
 _RESERVOIR = 128  # draws a chain
 
-Start = Callable[[np.random.Generator], np.ndarray] | np.ndarray  # draws a position, or holds one for each chain
+Start = (
+    Callable[[np.random.Generator], np.ndarray] | np.ndarray
+)  # draws a position, or holds one for each chain
 
 
 def run_chains(
@@ -51,7 +53,10 @@ def run_chains(
     """
     began = saved = time.monotonic()
     schedule = schedule or UntilMixed(observables, options)
-    with jax_threads(options.chains, options.dtype) as each, progress_bar(options.sampler, progress) as report:
+    with (
+        jax_threads(options.chains, options.dtype) as each,
+        progress_bar(options.sampler, progress) as report,
+    ):
         run = _Run(target, observables, options, schedule, rng, each)
         stored = load_checkpoint(checkpoint) if checkpoint and not resumed else None
         state = resumed or stored or run.begin(start, stretch)
@@ -60,7 +65,9 @@ def run_chains(
         state.trace.capacity = schedule.capacity(state.dimension)
         earlier = state.seconds = state.seconds + starting_seconds
         if not np.isfinite([chain.logdensity for chain in state.chains]).all():
-            raise InputError(f"The log density overflows {options.dtype} at the start. Is noise_var too small?")
+            raise InputError(
+                f"The log density overflows {options.dtype} at the start. Is noise_var too small?"
+            )
         while not (run.exhausted(state) or (state.draws and schedule.is_finished(state))):
             run.step(state)
             if progress:
@@ -109,11 +116,17 @@ class _Run:
             position, momentum, *_ = new_chain(first, self._options.dtype, rng)
             return Chain(position, momentum, *jax.device_get(_evaluate(self._target, position)))
 
-        chains = self._each(chain, range(self._options.chains), self._rng.spawn(self._options.chains))
+        chains = self._each(
+            chain, range(self._options.chains), self._rng.spawn(self._options.chains)
+        )
         dimension = chains[0].position.size
         tuning = initial_tuning(self._options, dimension, stretch)
         return RunState(
-            chains, tuning, Trace(self._schedule.capacity(dimension)), Trace(_RESERVOIR), gradients=len(chains)
+            chains,
+            tuning,
+            Trace(self._schedule.capacity(dimension)),
+            Trace(_RESERVOIR),
+            gradients=len(chains),
         )
 
     def step(self, state: RunState) -> None:
@@ -147,7 +160,9 @@ class _Run:
     def _draw(self, state: RunState, numbers: range) -> tuple[np.ndarray, Draws]:
         """A CPU gives each chain a thread. An accelerator is kept busy only by all the chains as one batch."""
         # The same for every chain, so that none waits for another.
-        jitters = np.random.default_rng([*self._seeds[0], numbers[0]]).random(chunk_size(state.dimension))
+        jitters = np.random.default_rng([*self._seeds[0], numbers[0]]).random(
+            chunk_size(state.dimension)
+        )
         sampler, target = self._options.sampler, self._target
         paces = np.array([state.tuning.of_chain(index) for index in range(len(state.chains))])
 
@@ -155,7 +170,9 @@ class _Run:
             return advance(sampler, target, chain, pace, seed, jitters, numbers)
 
         if on_accelerator():
-            advanced = advance_together(sampler, target, state.chains, paces, self._seeds, jitters, numbers)
+            advanced = advance_together(
+                sampler, target, state.chains, paces, self._seeds, jitters, numbers
+            )
         else:
             advanced = self._each(run, state.chains, paces, self._seeds)
         chains, records, each = zip(*advanced, strict=True)
@@ -163,16 +180,22 @@ class _Run:
         stats = {name: np.array([one[name] for one in each]) for name in each[0]}
         return np.array(records), stats | {"step_size": np.tile(paces[:, :1], len(numbers))}
 
-    def _record(self, state: RunState, numbers: np.ndarray, records: np.ndarray, stats: Draws) -> None:
+    def _record(
+        self, state: RunState, numbers: np.ndarray, records: np.ndarray, stats: Draws
+    ) -> None:
         stored = state.reservoir.wants(numbers)
         state.reservoir.extend(numbers[stored], {"weights": records[:, stored]})
         kept = np.flatnonzero(state.trace.wants(numbers))
         if kept.size:
             parts = [records[:, half] for half in np.array_split(kept, min(2, kept.size))]
             halves = self._each(self._observables.observe, parts)
-            arrays = {name: np.concatenate([half[name] for half in halves], axis=1) for name in halves[0]}
+            arrays = {
+                name: np.concatenate([half[name] for half in halves], axis=1) for name in halves[0]
+            }
             arrays |= {name: values[:, kept] for name, values in stats.items()}
             if self._options.keep_weights:
                 arrays["weights"] = records[:, kept]
             state.trace.extend(numbers[kept], arrays)
-        state.trace.arrays["diverging"][:, -1] |= stats["diverging"].any(axis=1) & (kept.size < numbers.size)
+        state.trace.arrays["diverging"][:, -1] |= stats["diverging"].any(axis=1) & (
+            kept.size < numbers.size
+        )

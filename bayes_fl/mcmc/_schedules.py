@@ -63,13 +63,17 @@ class UntilMixed(NamedTuple):
         # A change discards every draw, which is no use once the budget cannot replace them.
         if state.tuning.warming_up or state.gradients < (self.options.budget or np.inf) / 2:
             stretch = self.observables.stretch(recent)
-            state.tuning = retune(state.tuning, self.options, state.dimension, recent, stretch, state.draws)
+            state.tuning = retune(
+                state.tuning, self.options, state.dimension, recent, stretch, state.draws
+            )
 
     def first_kept(self, state: RunState) -> int:
         return max(state.tuning.settled_at, int(BURN_IN * state.draws))
 
     def is_finished(self, state: RunState) -> bool:
-        return not any(failed_checks(state.trace.arrays, self.observables, self.options, state.dimension))
+        return not any(
+            failed_checks(state.trace.arrays, self.observables, self.options, state.dimension)
+        )
 
     def verdict(self, state: RunState) -> Verdict:
         return judge(state.trace.arrays, self.observables, self.options, state.dimension)
@@ -159,7 +163,9 @@ class InStages(NamedTuple):
         if state.draws < self._first // 2:
             return 1
         left = self._end_of_stage(state.draws + 1) - state.draws
-        return min(left, round(_LONGEST_ROUND * smallness(state.dimension)), chunk_size(state.dimension))
+        return min(
+            left, round(_LONGEST_ROUND * smallness(state.dimension)), chunk_size(state.dimension)
+        )
 
     def retune(self, state: RunState, recent: Draws) -> None:
         if state.draws > self._first // 2 and state.draws != self._end_of_stage(state.draws):
@@ -173,13 +179,18 @@ class InStages(NamedTuple):
             steps[group] = _cautious(step, before) if is_limited else step
         length = length_for(self.options.sampler, self.observables.stretch(recent))
         factors = tuple((steps / steps[0]).tolist())
-        state.tuning = Tuning(float(steps[0]), length, state.tuning.rounds + 1, state.draws, factors)
+        state.tuning = Tuning(
+            float(steps[0]), length, state.tuning.rounds + 1, state.draws, factors
+        )
 
     def first_kept(self, state: RunState) -> int:
         return state.draws // 4
 
     def is_finished(self, state: RunState) -> bool:
-        return state.draws == self._end_of_stage(state.draws) and self.assess(self.stage(state)).is_final
+        return (
+            state.draws == self._end_of_stage(state.draws)
+            and self.assess(self.stage(state)).is_final
+        )
 
     def verdict(self, state: RunState) -> Verdict:
         return self.assess(self.stage(state)).verdict

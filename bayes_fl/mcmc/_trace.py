@@ -24,14 +24,18 @@ class Trace:
         """Add the draws with these `numbers`, all of which the trace `wants`."""
         self.numbers = np.append(self.numbers, numbers)
         for name, values in arrays.items():
-            self.arrays[name] = np.concatenate([self.arrays.get(name, values[:, :0]), values], axis=1)
+            self.arrays[name] = np.concatenate(
+                [self.arrays.get(name, values[:, :0]), values], axis=1
+            )
         while self.numbers.size > self.capacity:
             self.stride *= 2
             self._keep(self.wants(self.numbers))
 
     def discard_before(self, number: int) -> None:
         """Drop the burn-in. The latest draw stays in any case, so that there is always a result."""
-        self._keep(slice(min(int(np.searchsorted(self.numbers, number)), self.numbers.size - 1), None))
+        self._keep(
+            slice(min(int(np.searchsorted(self.numbers, number)), self.numbers.size - 1), None)
+        )
 
     def _keep(self, chosen: np.ndarray | slice) -> None:
         self.numbers = self.numbers[chosen]

@@ -28,7 +28,9 @@ class Tuning(NamedTuple):
     length: float
     rounds: int = 0
     settled_at: int = 0  # the number of draws made before the last change
-    step_factors: tuple[float, ...] = ()  # of each chain, if some need a smaller step than the others
+    step_factors: tuple[
+        float, ...
+    ] = ()  # of each chain, if some need a smaller step than the others
 
     def of_chain(self, index: int) -> tuple[float, float]:
         """Its step and length. However small the step, a draw takes at most twice the steps of the others."""
@@ -54,7 +56,12 @@ def energy_variance(energy_error: np.ndarray, dimension: int) -> float:
 
 
 def retune(
-    tuning: Tuning, options: ChainOptions, dimension: int, recent: dict[str, np.ndarray], stretch: float, draws: int
+    tuning: Tuning,
+    options: ChainOptions,
+    dimension: int,
+    recent: dict[str, np.ndarray],
+    stretch: float,
+    draws: int,
 ) -> Tuning:
     """The settings for the next round, from the (chain, draw) statistics since `settled_at`."""
     tuning = tuning._replace(rounds=tuning.rounds + 1)
@@ -77,7 +84,9 @@ def retune(
     return tuning._replace(step_size=step_size, length=length, settled_at=draws)
 
 
-def corrected_step(step_size: float, options: ChainOptions, dimension: int, recent: dict[str, np.ndarray]) -> float:
+def corrected_step(
+    step_size: float, options: ChainOptions, dimension: int, recent: dict[str, np.ndarray]
+) -> float:
     """After one full correction, which suits statistics that are pooled over several chains."""
     change = step_change(options.sampler, dimension, recent, _STAGED_ACCEPTANCE)[0]
     return options.step_size or min(MAX_STEP, step_size * float(np.exp(change)))
@@ -92,7 +101,9 @@ def step_change(
         variance = energy_variance(recent["energy_error"], dimension)
         if diverged or not np.isfinite(variance):
             return -0.7, True, False
-        change = np.log(TARGET_ENERGY_VARIANCE / max(variance, 1e-30)) / 6  # the variance goes as step^6
+        change = (
+            np.log(TARGET_ENERGY_VARIANCE / max(variance, 1e-30)) / 6
+        )  # the variance goes as step^6
         bounds = variance > MAX_ENERGY_VARIANCE, variance < TARGET_ENERGY_VARIANCE / 8
     else:
         acceptance = float(np.nan_to_num(recent["acceptance_rate"]).mean())

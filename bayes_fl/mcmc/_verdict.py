@@ -15,7 +15,9 @@ _COLLAPSED_STEP = 1e-4  # of the unit scale that whitening gives
 SIGNIFICANT = 4.0  # standard errors; high, because a run is judged again after every round
 
 
-Draws = dict[str, np.ndarray]  # of shape (chain, draw, ...); with one chain if a value belongs to all at once
+Draws = dict[
+    str, np.ndarray
+]  # of shape (chain, draw, ...); with one chain if a value belongs to all at once
 
 
 class Observables(NamedTuple):
@@ -24,18 +26,24 @@ class Observables(NamedTuple):
     observe: Callable[[np.ndarray], Draws]  # from records of shape (chain, draw, ...)
     watched: tuple[str, ...]  # the series that must converge; the first is the run's result
     faults: Callable[[Draws], Iterable[Finding]] = lambda draws: ()  # further checks
-    stretch: Callable[[Draws], float] = lambda draws: 1.0  # how much wider the target is than its curvature says
-    derive: Callable[[Draws], Draws] = lambda draws: draws  # the series that are judged, if each needs all the draws
+    stretch: Callable[[Draws], float] = lambda draws: (
+        1.0
+    )  # how much wider the target is than its curvature says
+    derive: Callable[[Draws], Draws] = lambda draws: (
+        draws
+    )  # the series that are judged, if each needs all the draws
     worth: Callable[[Draws], float] = lambda draws: np.inf  # as `diagnose` takes it
 
 
 def judge(draws: Draws, observables: Observables, options: ChainOptions, dimension: int) -> Verdict:
     """Check the kept draws of a run whose positions have `dimension` coordinates."""
     failures = tuple(failed_checks(draws, observables, options, dimension))
-    return Verdict(failures, tuple(saturation(draws)))
+    return Verdict.of(failures, tuple(saturation(draws)))
 
 
-def failed_checks(draws: Draws, observables: Observables, options: ChainOptions, dimension: int) -> Iterator[Finding]:
+def failed_checks(
+    draws: Draws, observables: Observables, options: ChainOptions, dimension: int
+) -> Iterator[Finding]:
     """The cheap checks come first, since a run that goes on needs only one failure."""
     yield from sampler_faults(draws, dimension)
     if (count := draws["diverging"].shape[1]) < MIN_DRAWS:
@@ -62,12 +70,15 @@ def sampler_faults(draws: Draws, dimension: int) -> Iterator[Finding]:
     if divergences := int(draws["diverging"].sum()):
         yield Finding("divergences", f"divergences: {divergences} after warm-up")
     if (step := draws["step_size"].min()) < _COLLAPSED_STEP:
-        yield Finding("step_collapsed", f"collapsed step size: {step:.2g}; at small noise, try float64")
+        yield Finding(
+            "step_collapsed", f"collapsed step size: {step:.2g}; at small noise, try float64"
+        )
     if "energy_error" in draws:
         variance = energy_variance(draws["energy_error"], dimension)
         if not variance <= 2 * MAX_ENERGY_VARIANCE:
             yield Finding(
-                "energy_error", f"energy error: its variance is {variance:.2g} a dimension, so MCLMC may be biased"
+                "energy_error",
+                f"energy error: its variance is {variance:.2g} a dimension, so MCLMC may be biased",
             )
 
 
@@ -78,10 +89,14 @@ def _imprecision(watched: Draws, options: ChainOptions, worth: float) -> Iterato
             yield Finding("frozen", f"frozen chain: {name} does not move, so it has no R-hat")
             continue
         if found.rhat >= options.max_rhat:
-            yield Finding("rhat", f"R-hat of {name} is {found.rhat:.3f}, not under {options.max_rhat:g}")
+            yield Finding(
+                "rhat", f"R-hat of {name} is {found.rhat:.3f}, not under {options.max_rhat:g}"
+            )
         for kind, ess in (("bulk", found.ess), ("tail", found.ess_tail)):
             if ess < options.min_ess:
-                yield Finding("ess", f"{kind} ESS of {name} is {ess:.1f}, under {options.min_ess:g}")
+                yield Finding(
+                    "ess", f"{kind} ESS of {name} is {ess:.1f}, under {options.min_ess:g}"
+                )
         if options.rtol and found.se > options.rtol * abs(found.mean):
             yield Finding(
                 "standard_error",
@@ -93,4 +108,6 @@ def _drift(watched: Draws, rtol: float) -> Iterator[Finding]:
     for name, series in watched.items():
         (change, se), size = trend(series), abs(series.mean())
         if abs(change) > SIGNIFICANT * se and abs(change) > rtol * size:
-            yield Finding("drift", f"drift: {name} changed by {change / size:+.1%} over the kept draws")
+            yield Finding(
+                "drift", f"drift: {name} changed by {change / size:+.1%} over the kept draws"
+            )

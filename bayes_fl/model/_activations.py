@@ -43,9 +43,18 @@ ACTIVATIONS = tuple(_BUILT_IN)
 # Well-known names that are not ours. Many are one letter away from another function that is.
 _ELSEWHERE = (
     {"swish": "silu", "logistic": "sigmoid", "identity": "linear"}
-    | {name: f"jax.numpy:{name}" for name in ("sign", "abs", "cos", "sinh", "arcsinh", "arctan", "exp")}
-    | {name: f"jax.nn:{name}" for name in ("elu", "selu", "celu", "relu6", "leaky_relu", "mish", "softplus")}
-    | {name: f"jax.nn:{name}" for name in ("soft_sign", "hard_tanh", "hard_sigmoid", "hard_silu", "log_sigmoid")}
+    | {
+        name: f"jax.numpy:{name}"
+        for name in ("sign", "abs", "cos", "sinh", "arcsinh", "arctan", "exp")
+    }
+    | {
+        name: f"jax.nn:{name}"
+        for name in ("elu", "selu", "celu", "relu6", "leaky_relu", "mish", "softplus")
+    }
+    | {
+        name: f"jax.nn:{name}"
+        for name in ("soft_sign", "hard_tanh", "hard_sigmoid", "hard_silu", "log_sigmoid")
+    }
 )
 
 NEGLIGIBLE_TAIL = 1e-6  # the share of the nonlinear power that a Hermite series may leave out
@@ -100,7 +109,11 @@ class Activation:
         return jax.jvp(lower, (z,), (jax.numpy.ones_like(z),))[1]
 
     def require_unchanged(self) -> None:
-        if self.function is not None and self.values and examine(self.name, self.function)[1] != self.values:
+        if (
+            self.function is not None
+            and self.values
+            and examine(self.name, self.function)[1] != self.values
+        ):
             raise InputError(
                 f"The activation {self.name!r} has changed since this network or result was made, "
                 "perhaps through a global or an attribute that it reads. Restore that, or make it again."
@@ -189,7 +202,11 @@ def _named(spec: str) -> Activation:
                 f"Unknown activation {spec!r}. For {closest}, write {_ELSEWHERE[closest]!r}. "
                 f"The built-in ones are: {', '.join(_BUILT_IN)}."
             )
-    return Activation(choice("activation", spec, _BUILT_IN, "Or hermite:c1:c2:..., or your own as module:function."))
+    return Activation(
+        choice(
+            "activation", spec, _BUILT_IN, "Or hermite:c1:c2:..., or your own as module:function."
+        )
+    )
 
 
 def _own(name: str, function: Callable[[Array], Array]) -> Activation:
@@ -203,7 +220,9 @@ def _usable(activation: Activation) -> Activation:
         require_valid(activation.name, activation.function)
     c = activation.hermite
     if not np.isfinite(c).all() or np.sum(c[1:] ** 2) <= 1e-20 * np.sum(c**2):
-        raise InputError(f"The activation {activation.name!r} must be finite on [-12, 12] and not constant.")
+        raise InputError(
+            f"The activation {activation.name!r} must be finite on [-12, 12] and not constant."
+        )
     return activation
 
 
@@ -211,7 +230,9 @@ def _usable(activation: Activation) -> Activation:
 def _without_linear_part(activation: Activation) -> Activation:
     c = activation.hermite
     if np.sum(c[2:] ** 2) < 1e-12 * np.sum(c**2):
-        raise InputError(f"Nothing is left of the activation {activation.name!r} without its linear part.")
+        raise InputError(
+            f"Nothing is left of the activation {activation.name!r} without its linear part."
+        )
     return replace(activation, slope=activation.slope + (float(c[1]) if abs(c[1]) > 1e-12 else 0.0))
 
 
@@ -231,9 +252,15 @@ def coefficients_in(spec: str, counts: range) -> tuple[float, ...]:
         values = tuple(map(float, spec.split(":")[1:]))
     except ValueError:
         values = ()
-    if len(values) not in counts or not any(values) or not all(abs(value) < 1e6 for value in values):
+    if (
+        len(values) not in counts
+        or not any(values)
+        or not all(abs(value) < 1e6 for value in values)
+    ):
         count = counts[0] if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
-        raise InputError(f"{spec!r} needs {count} numbers after its name, between colons, under 1e6 and not all 0.")
+        raise InputError(
+            f"{spec!r} needs {count} numbers after its name, between colons, under 1e6 and not all 0."
+        )
     return values
 
 

@@ -17,7 +17,9 @@ from bayes_fl.model._piecewise_polynomials import cuts_of
 
 _REACH = 9.0  # standard deviations
 _U_EDGES = np.array([-_REACH, -5, -2.3, 0, 2.3, 5, _REACH])
-_V_EDGES = np.array([0, 0.2, 0.6, 1.2, 2, 3, 4.4, 6.5])  # dense near 0, where a jump gives the integrand a kink
+_V_EDGES = np.array(
+    [0, 0.2, 0.6, 1.2, 2, 3, 4.4, 6.5]
+)  # dense near 0, where a jump gives the integrand a kink
 _U_RULE = legendre.leggauss(8)
 _V_RULE = legendre.leggauss(4)
 
@@ -31,8 +33,12 @@ class Unit(NamedTuple):
     readout: float = 1.0
 
     def __call__(self, z: np.ndarray) -> np.ndarray:
-        on_monic = [value / math.sqrt(math.factorial(degree)) for degree, value in enumerate(self.removed)]
-        return self.readout * self.activation.in_blocks(self.norm * z) - hermite_e.hermeval(z, on_monic)
+        on_monic = [
+            value / math.sqrt(math.factorial(degree)) for degree, value in enumerate(self.removed)
+        ]
+        return self.readout * self.activation.in_blocks(self.norm * z) - hermite_e.hermeval(
+            z, on_monic
+        )
 
     def cuts(self) -> np.ndarray:
         """In z. The reach grows in steps, so that similar norms share one search."""
@@ -50,7 +56,11 @@ def decorrelation(first: Unit, second: Unit, gap: float, sign: float = 1.0) -> f
     v, v_weights = _rule_for_v()
     shifts = across * v[:, None]
     edges = np.hstack(
-        [np.tile(_U_EDGES, (v.size, 1)), (first.cuts() - shifts) / along, (sign * second.cuts() + shifts) / along]
+        [
+            np.tile(_U_EDGES, (v.size, 1)),
+            (first.cuts() - shifts) / along,
+            (sign * second.cuts() + shifts) / along,
+        ]
     )
     u, u_weights = _normal_rule(np.sort(np.clip(edges, -_REACH, _REACH), axis=1), _U_RULE)
     weights = v_weights[:, None] * u_weights
@@ -58,7 +68,9 @@ def decorrelation(first: Unit, second: Unit, gap: float, sign: float = 1.0) -> f
     def normalised(values: np.ndarray) -> np.ndarray:
         return values / np.sqrt(np.vdot(weights, values**2))
 
-    difference = normalised(first(along * u + shifts)) - normalised(second(sign * (along * u - shifts)))
+    difference = normalised(first(along * u + shifts)) - normalised(
+        second(sign * (along * u - shifts))
+    )
     return float(np.vdot(weights, difference**2) / 2)
 
 
@@ -67,7 +79,9 @@ def _rule_for_v() -> tuple[np.ndarray, np.ndarray]:
     return _normal_rule(np.concatenate([-_V_EDGES[:0:-1], _V_EDGES]), _V_RULE)
 
 
-def _normal_rule(edges: np.ndarray, rule: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+def _normal_rule(
+    edges: np.ndarray, rule: tuple[np.ndarray, np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
     """Nodes and weights for a standard normal variable, from a Gauss-Legendre `rule` between each two edges."""
     halves = np.diff(edges)[..., None] / 2
     nodes = edges[..., :-1, None] + halves * (1 + rule[0])

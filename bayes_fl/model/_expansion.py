@@ -27,7 +27,9 @@ class Origin(NamedTuple):
     activation: Activation
     norms: np.ndarray  # (batch, k)
     readouts: np.ndarray  # (k,)
-    series: np.ndarray  # (batch, k, degrees): as in `Expansion`, but from degree 0, and never blurred
+    series: (
+        np.ndarray
+    )  # (batch, k, degrees): as in `Expansion`, but from degree 0, and never blurred
     blur: np.ndarray  # (k,): the `cosines` of `Expansion.blurred`
     may_be_steep: bool  # False if no unit's series leaves out power that matters
 
@@ -43,7 +45,9 @@ class Origin(NamedTuple):
         """One unit's nonlinear part, and the root of its power."""
         series = self.series[member, index]
         unit = Unit(self.activation, series[:2], self.norms[member, index], self.readouts[index])
-        if self.activation.name == "relu":  # to agree with its closed form, which gives its product with itself
+        if (
+            self.activation.name == "relu"
+        ):  # to agree with its closed form, which gives its product with itself
             return unit, abs(unit.readout) * unit.norm * np.sqrt(1 / 4 - 1 / (2 * np.pi))
         return unit, float(np.linalg.norm(series[2:]))
 
@@ -79,7 +83,11 @@ class Expansion(NamedTuple):
 
 
 def expand_batch(
-    rows: np.ndarray, readouts: np.ndarray, activation: Activation, linear: np.ndarray, intercept: float
+    rows: np.ndarray,
+    readouts: np.ndarray,
+    activation: Activation,
+    linear: np.ndarray,
+    intercept: float,
 ) -> Expansion:
     """Networks with `rows` of shape (batch, k, d) and `linear` terms of shape (batch, d)."""
     norms = np.linalg.norm(rows, axis=-1)
@@ -113,7 +121,11 @@ def _may_be_steep(series: np.ndarray) -> bool:
 def expand(network: Network) -> Expansion:
     network.activation.require_unchanged()
     return expand_batch(
-        network.rows[None], network.readouts, network.activation, network.linear[None], network.intercept
+        network.rows[None],
+        network.readouts,
+        network.activation,
+        network.linear[None],
+        network.intercept,
     )
 
 
@@ -154,18 +166,27 @@ def nonlinear_inner(a: Expansion, b: Expansion) -> np.ndarray:
     power = cosine.copy()
     for degree in range(_SHORT - 2):
         power *= cosine
-        total += np.einsum("bi,bi->b", left[..., degree], np.matvec(power, right[..., degree].copy()))
+        total += np.einsum(
+            "bi,bi->b", left[..., degree], np.matvec(power, right[..., degree].copy())
+        )
     return total
 
 
-def _by_quadrature(a: Expansion, b: Expansion, member: int, i: int, j: int, by_series: float) -> float:
+def _by_quadrature(
+    a: Expansion, b: Expansion, member: int, i: int, j: int, by_series: float
+) -> float:
     """The nonlinear product of unit i of `a` and unit j of `b`."""
     assert a.origin and b.origin
-    in_a, in_b = member % len(a.series), member % len(b.series)  # a batch of one pairs with every member
+    in_a, in_b = (
+        member % len(a.series),
+        member % len(b.series),
+    )  # a batch of one pairs with every member
     first, first_size = a.origin.unit(in_a, i)
     second, second_size = b.origin.unit(in_b, j)
     sign = np.sign(a.directions[in_a, i] @ b.directions[in_b, j])
-    chord = a.directions[in_a, i] - sign * b.directions[in_b, j]  # 1 - cos would lose the digits of a small angle
+    chord = (
+        a.directions[in_a, i] - sign * b.directions[in_b, j]
+    )  # 1 - cos would lose the digits of a small angle
     blur = a.origin.blur[i] * b.origin.blur[j]
     gap = 1 - blur + blur * (chord @ chord) / 2
     if gap == 0 and first.norm == second.norm and first.activation == second.activation:

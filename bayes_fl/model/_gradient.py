@@ -39,7 +39,9 @@ class Inner(NamedTuple):
         return outputs, slopes
 
 
-def hidden_layer(activation: Callable[[Array], Array], rows: Array, x: Array) -> tuple[Array, Array]:
+def hidden_layer(
+    activation: Callable[[Array], Array], rows: Array, x: Array
+) -> tuple[Array, Array]:
     """The units' outputs and slopes on a block, each of shape (unit, sample)."""
     z = matmul(rows, x)
     return jax.jvp(activation, (z,), (jnp.ones_like(z),))
@@ -88,7 +90,9 @@ def fused_gradient(
     return total._replace(rows=readouts[:, None] * total.rows)
 
 
-def _backward(pull: Array, layers: Sequence[Array], outputs: list[Array], slopes: list[Array]) -> tuple[Array, ...]:
+def _backward(
+    pull: Array, layers: Sequence[Array], outputs: list[Array], slopes: list[Array]
+) -> tuple[Array, ...]:
     """The inner layers' gradients, from the `pull` on the arguments of the last of the `layers`."""
     gradients = []
     for index in reversed(range(len(slopes))):

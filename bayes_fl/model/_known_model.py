@@ -40,7 +40,9 @@ class KnownModel(NamedTuple):
     readouts: np.ndarray
     noise_var: float
     intercept: float = 0.0
-    linear_last: bool = False  # the last unit is linear, and stands for features that were collapsed into noise
+    linear_last: bool = (
+        False  # the last unit is linear, and stands for features that were collapsed into noise
+    )
     dropped_power: float = 0.0  # the nonlinear power of those features
     likelihood: Likelihood = GAUSSIAN
     inner: tuple[int, ...] = ()
@@ -73,7 +75,9 @@ class KnownModel(NamedTuple):
         return layer_shapes(d, self.inner, self.readouts.size)
 
     def draw_prior(self, d: int, rng: np.random.Generator) -> np.ndarray:
-        return join_layers([rng.standard_normal(shape) / np.sqrt(shape[1]) for shape in self.shapes(d)])
+        return join_layers(
+            [rng.standard_normal(shape) / np.sqrt(shape[1]) for shape in self.shapes(d)]
+        )
 
     def layers(self, weights: Array) -> list[Array]:
         return split_layers(weights, self.inner, self.readouts.size)
@@ -84,11 +88,21 @@ class KnownModel(NamedTuple):
 
     def network(self, weights: np.ndarray) -> AnyNetwork:
         *inner, rows = self.layers(weights)
-        return stacked(tuple(inner), Network(*self._parts(rows), self.intercept), self.likelihood, self.noise_var)
+        return stacked(
+            tuple(inner),
+            Network(*self._parts(rows), self.intercept),
+            self.likelihood,
+            self.noise_var,
+        )
 
     def _parts(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, Activation, np.ndarray]:
         k = self.features
-        return (rows[..., :k, :], self.readouts[:k], self.activation, self.readouts[k:] @ rows[..., k:, :])
+        return (
+            rows[..., :k, :],
+            self.readouts[:k],
+            self.activation,
+            self.readouts[k:] @ rows[..., k:, :],
+        )
 
 
 def layer_shapes(d: int, inner: Sequence[int], k: int) -> list[tuple[int, int]]:
@@ -115,7 +129,9 @@ def split_layers(weights: Array, inner: Sequence[int], k: int) -> list[Array]:
     shapes = layer_shapes(d, inner, k)
     ends = np.cumsum([units * inputs for units, inputs in shapes])
     parts = weights.__array_namespace__().split(weights, ends[:-1], axis=-1)
-    return [part.reshape(*weights.shape[:-1], *shape) for part, shape in zip(parts, shapes, strict=True)]
+    return [
+        part.reshape(*weights.shape[:-1], *shape) for part, shape in zip(parts, shapes, strict=True)
+    ]
 
 
 def centring(activation: Activation, readouts: np.ndarray, likelihood: Likelihood) -> float:

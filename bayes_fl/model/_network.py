@@ -40,10 +40,14 @@ class Network(_Weights):
     ) -> None:
         rows, readouts = np.asarray(rows, dtype=float), np.asarray(readouts, dtype=float)
         if rows.ndim != 2 or readouts.shape != rows.shape[:1]:
-            raise InputError(f"Expected rows (k, d) and readouts (k,), got {rows.shape} and {readouts.shape}.")
+            raise InputError(
+                f"Expected rows (k, d) and readouts (k,), got {rows.shape} and {readouts.shape}."
+            )
         linear = np.zeros(rows.shape[1]) if linear is None else np.asarray(linear, dtype=float)
         if linear.shape != rows.shape[1:]:
-            raise InputError(f"Expected a linear term of shape {rows.shape[1:]}, got {linear.shape}.")
+            raise InputError(
+                f"Expected a linear term of shape {rows.shape[1:]}, got {linear.shape}."
+            )
         if not all(np.isfinite(part).all() for part in (rows, readouts, linear, intercept)):
             raise InputError("A network's weights must be finite.")
         super().__init__(rows, readouts, get_activation(activation), linear, float(intercept))
@@ -55,7 +59,9 @@ class Network(_Weights):
         values = np.empty(len(X))
         for first in range(0, len(X), BLOCK):
             x = X[first : first + BLOCK].astype(float)
-            values[first : first + BLOCK] = self.activation(x @ self.rows.T) @ self.readouts + x @ self.linear
+            values[first : first + BLOCK] = (
+                self.activation(x @ self.rows.T) @ self.readouts + x @ self.linear
+            )
         return values + self.intercept
 
 

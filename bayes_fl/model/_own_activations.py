@@ -22,7 +22,9 @@ def call_own(function: Function, z: Array) -> Array:
     with jax.disable_jit(), jax.numpy_rank_promotion("allow"):
         value = jax.numpy.asarray(function(z))
     if value.shape != z.shape or value.dtype.kind == "c":
-        raise TypeError(f"it gave {value.dtype} of shape {value.shape} for real numbers of shape {z.shape}")
+        raise TypeError(
+            f"it gave {value.dtype} of shape {value.shape} for real numbers of shape {z.shape}"
+        )
     return value.astype(jax.numpy.result_type(z, float))
 
 
@@ -88,7 +90,11 @@ def require_valid(name: str, function: Function) -> None:
     for part in (z.reshape(32, 32), z[:1], z[:6].reshape(1, 2, 3), z[:1000].reshape(-1, 1)):
         found = _values_and_slopes(name, function, part)[0].ravel()
         if not np.allclose(
-            found, whole[0, : part.size], rtol=1e-5, atol=1e-6 * np.nanmax(np.abs(found), initial=0), equal_nan=True
+            found,
+            whole[0, : part.size],
+            rtol=1e-5,
+            atol=1e-6 * np.nanmax(np.abs(found), initial=0),
+            equal_nan=True,
         ):
             raise InputError(
                 f"The activation {name!r} is not elementwise: its value at a number depends on the others."
@@ -98,8 +104,13 @@ def require_valid(name: str, function: Function) -> None:
     except Exception as error:
         raise _untraceable(name, error) from error
     # Round numbers are where a formula divides by 0, and 0 itself is met in every fit.
-    for points in (np.append(np.arange(-64, 65) / 8, z), np.append(np.arange(-64, 65) / 8, z).astype(np.float32)):
-        for what, values in zip(("value", "derivative"), _values_and_slopes(name, function, points), strict=True):
+    for points in (
+        np.append(np.arange(-64, 65) / 8, z),
+        np.append(np.arange(-64, 65) / 8, z).astype(np.float32),
+    ):
+        for what, values in zip(
+            ("value", "derivative"), _values_and_slopes(name, function, points), strict=True
+        ):
             if (bad := points[~np.isfinite(values)]).size:
                 raise InputError(
                     f"The activation {name!r} must be finite, with a finite derivative, but in {points.dtype} "

@@ -37,7 +37,9 @@ def cuts_of(activation: Activation, reach: float) -> np.ndarray:
     return points[firsts[1:], 0]
 
 
-def _smooth_cells(activation: Activation, reach: float, size: float) -> tuple[np.ndarray, np.ndarray]:
+def _smooth_cells(
+    activation: Activation, reach: float, size: float
+) -> tuple[np.ndarray, np.ndarray]:
     """Points and values of shape (cell, probe), for cells that were halved until they were smooth or tiny."""
     to_coefficients = np.linalg.inv(chebyshev.chebvander(_PROBES, _PROBES.size - 1))
     starts, width = np.linspace(-reach, reach, _FIRST_CELLS, endpoint=False, retstep=True)
@@ -46,7 +48,9 @@ def _smooth_cells(activation: Activation, reach: float, size: float) -> tuple[np
         points = starts[:, None] + width * (1 + _PROBES) / 2
         values = activation.in_blocks(points)
         beyond_degree = np.abs(values @ to_coefficients[_DEGREE + 1 :].T).max(axis=1)
-        is_rough = (beyond_degree > _TOLERANCE * (size + np.abs(values).max(axis=1))) & (halvings < _HALVINGS)
+        is_rough = (beyond_degree > _TOLERANCE * (size + np.abs(values).max(axis=1))) & (
+            halvings < _HALVINGS
+        )
         found.append(np.stack([points, values])[:, ~is_rough])
         width /= 2
         starts = np.concatenate([starts[is_rough], starts[is_rough] + width])

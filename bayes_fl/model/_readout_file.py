@@ -23,14 +23,20 @@ def read_numbers(noun: str, path: str, k: int) -> tuple[float, ...]:
     limit, suffix = min(10**6 + 1000 * k, 40 * 10**6), Path(path).suffix.lower()
     content = (read_bytes if suffix == ".npy" else read_text)(f"{noun} file", path, limit)
     try:
-        return _from_npy(content, noun) if isinstance(content, bytes) else parse_readouts(content, k, noun)
+        return (
+            _from_npy(content, noun)
+            if isinstance(content, bytes)
+            else parse_readouts(content, k, noun)
+        )
     except InputError as error:
         raise InputError(f"{noun.capitalize()} file {path!r}: {error}") from None
 
 
 def _from_npy(content: bytes, noun: str) -> tuple[float, ...]:
     try:
-        values = np.atleast_1d(np.squeeze(np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)))
+        values = np.atleast_1d(
+            np.squeeze(np.lib.format.read_array(io.BytesIO(content), allow_pickle=False))
+        )
     except (ValueError, MemoryError) as error:
         raise InputError(f"NumPy cannot read it as numbers: {error}") from None
     return tuple(real(f"each {noun}", value) for value in values.tolist())
@@ -40,27 +46,42 @@ def parse_readouts(text: str, k: int | None = None, noun: str = "readout") -> tu
     """Numbers in a row, in a column, or beside their index, below any title and header."""
     lines = _named_column(plain_text(text).split("\n"), noun)
     if not (table := numbers_in(lines)):
-        raise InputError(f"it has no line of numbers alone. Put the {noun}s in one row or one column.")
+        raise InputError(
+            f"it has no line of numbers alone. Put the {noun}s in one row or one column."
+        )
     if len(table) == 1 or all(len(row) == 1 for row in table):
         values = tuple(value for row in table for value in row)
         if lines[0].strip(' "').lower() in _INDEX_NAMES and len(values) > 1 and _counts_up(values):
             raise InputError(f"it has an index, but no column of {noun}s.")
         if lines[0] == "0" and len(table) == k and "." in text:  # pandas names a column 0
             warnings.warn(
-                f"The {noun}s' first line, 0, is read as a number. If it is a header, one is missing.", stacklevel=2
+                f"The {noun}s' first line, 0, is read as a number. If it is a header, one is missing.",
+                stacklevel=2,
             )
         return values[1:] if len(table) - 1 == k and table[0] == [0] else values
     if all(len(row) == 2 for row in table) and _counts_up([row[0] for row in table]):
         return tuple(row[1] for row in table)
-    if len(table) == 2 and len(table[0]) == k and _counts_up(table[0]) and table[1][:-k] in ([], [0]):
+    if (
+        len(table) == 2
+        and len(table[0]) == k
+        and _counts_up(table[0])
+        and table[1][:-k] in ([], [0])
+    ):
         return tuple(table[1][-k:])  # one row of pandas, below the numbers of its columns
     if grouped := re.search(r"\b\d{1,3}(,\d{3}\.|\.\d{3},)\d+\b(?![.,]\d)", text):
-        raise InputError(f"{grouped[0]!r} is ambiguous. Write numbers without a separator of thousands.")
-    raise InputError(f"it has several rows and columns. Put the {noun}s in one, or name their column {noun}.")
+        raise InputError(
+            f"{grouped[0]!r} is ambiguous. Write numbers without a separator of thousands."
+        )
+    raise InputError(
+        f"it has several rows and columns. Put the {noun}s in one, or name their column {noun}."
+    )
 
 
 def _counts_up(index: Sequence[object]) -> bool:
-    return any(list(index) in (list(r), list(map(str, r))) for r in (range(len(index)), range(1, len(index) + 1)))
+    return any(
+        list(index) in (list(r), list(map(str, r)))
+        for r in (range(len(index)), range(1, len(index) + 1))
+    )
 
 
 def _named_column(lines: list[str], noun: str) -> list[str]:
@@ -82,7 +103,10 @@ def _named_column(lines: list[str], noun: str) -> list[str]:
                 and (column := _column(names, filled, noun)) is not None
             ):
                 # A semicolon keeps its meaning that commas are decimal.
-                cells = [other[column].strip() or "<empty>" if "".join(other).strip() else "" for other in body]
+                cells = [
+                    other[column].strip() or "<empty>" if "".join(other).strip() else ""
+                    for other in body
+                ]
                 while cells and cells[-1] in ("", "<empty>"):  # other columns may be longer
                     cells.pop()
                 return [""] * (number + 1) + [cell + delimiter.strip(",") for cell in cells]
@@ -97,5 +121,7 @@ def _column(names: list[str], rows: list[list[str]], noun: str) -> int | None:
         return None
     # pandas leaves its index without a name, and names a column 0.
     is_pandas = not names[0] and (names[1] == "0" or names[1][0].isalpha())
-    is_numbered = (names[0] in _INDEX_NAMES or (names[0][:1].isalpha() and names[1] == "0")) and _counts_up(index)
+    is_numbered = (
+        names[0] in _INDEX_NAMES or (names[0][:1].isalpha() and names[1] == "0")
+    ) and _counts_up(index)
     return 1 if (is_pandas and all(index)) or is_numbered else None

@@ -24,11 +24,15 @@ def canonical_readout(what: str, spec: str | Sequence[float] | np.ndarray, k: in
     """One spelling for each law; a file becomes its numbers."""
     if not isinstance(spec, str):
         if not isinstance(spec, list | tuple) and np.ndim(spec) != 1:
-            raise InputError(f"{what} must be a law such as 'power:1' or a list of numbers, not {spec!r}.")
+            raise InputError(
+                f"{what} must be a law such as 'power:1' or a list of numbers, not {spec!r}."
+            )
         values = spec if isinstance(spec, list | tuple) else np.asarray(spec).tolist()
         return tuple(real("Each readout", value) for value in values)
     name, _, rest = spec.partition(":")
-    law = choice("readout law", name, _FORMS, "Your own are file:PATH, or a list such as [1, 0.5, 0.2].")
+    law = choice(
+        "readout law", name, _FORMS, "Your own are file:PATH, or a list such as [1, 0.5, 0.2]."
+    )
     if law == "file":
         return read_numbers("readout", rest.strip(), k)
     try:
@@ -37,7 +41,9 @@ def canonical_readout(what: str, spec: str | Sequence[float] | np.ndarray, k: in
         arguments = None
     if arguments is None or len(arguments) != _FORMS[law].count(":"):
         point = ", with a decimal point" if "," in rest else ""
-        raise InputError(f"Cannot read the readout law {spec!r}. Write it like {_FORMS[law]!r}{point}.")
+        raise InputError(
+            f"Cannot read the readout law {spec!r}. Write it like {_FORMS[law]!r}{point}."
+        )
     for argument in arguments:
         if law == "linear":
             real(f"Each end of {spec!r}", argument)

@@ -63,11 +63,15 @@ class Stack:
 AnyNetwork = Network | Stack
 
 
-def stacked(inner: tuple[np.ndarray, ...], last: Network, likelihood: Likelihood, noise_var: float) -> AnyNetwork:
+def stacked(
+    inner: tuple[np.ndarray, ...], last: Network, likelihood: Likelihood, noise_var: float
+) -> AnyNetwork:
     """`last` itself if that is the same function, since its errors are exact."""
     if not inner and not likelihood.has_classes:
         return last
-    return Stack(tuple(np.asarray(rows, dtype=float) for rows in inner), last, likelihood, noise_var)
+    return Stack(
+        tuple(np.asarray(rows, dtype=float) for rows in inner), last, likelihood, noise_var
+    )
 
 
 def as_stack(network: AnyNetwork) -> Stack:

@@ -7,7 +7,12 @@ if lazy_door(__name__):
     from bayes_fl.numerics._binning import merge_in_log_bins
     from bayes_fl.numerics._blocks import Blocks, block_size, matmul, sum_over_blocks, to_blocks
     from bayes_fl.numerics._device import COMPILER_OPTIONS, accelerator_memory, on_accelerator
-    from bayes_fl.numerics._hermite import hermite_coefficients, hermite_polynomials, monic_series, quadrature
+    from bayes_fl.numerics._hermite import (
+        hermite_coefficients,
+        hermite_polynomials,
+        monic_series,
+        quadrature,
+    )
     from bayes_fl.numerics._matrix_denoising import MatrixDenoising, matrix_denoising
     from bayes_fl.numerics._normality import departure_from_normal
     from bayes_fl.numerics._threads import ThreadMap, jax_threads

@@ -3,7 +3,9 @@
 import numpy as np
 
 
-def merge_in_log_bins(values: np.ndarray, weights: np.ndarray, width: float) -> tuple[np.ndarray, np.ndarray]:
+def merge_in_log_bins(
+    values: np.ndarray, weights: np.ndarray, width: float
+) -> tuple[np.ndarray, np.ndarray]:
     """The weighted mean and the total weight in each bin of log(values), in increasing order.
 
     A weighted sum of a smooth function of the values changes by about width^2 / 24.

@@ -40,7 +40,11 @@ def block_size(cpu: int, batch: int | None = None) -> int:
 
 
 def to_blocks(
-    X: np.ndarray, y: np.ndarray, dtype: str, block: int, prepare: Callable[..., tuple] = lambda X, y: (X, y)
+    X: np.ndarray,
+    y: np.ndarray,
+    dtype: str,
+    block: int,
+    prepare: Callable[..., tuple] = lambda X, y: (X, y),
 ) -> Blocks:
     """Put the data on the device, in a shape that many values of n share so that they share a compilation.
 
@@ -53,7 +57,10 @@ def to_blocks(
     capacity = 1 if on_accelerator() else max(1, _MIN_CAPACITY_BYTES // block_bytes)
     while capacity * block < n:
         capacity *= 2
-    inputs, labels = _aligned_zeros((capacity, d, block), dtype), _aligned_zeros((capacity, block), dtype)
+    inputs, labels = (
+        _aligned_zeros((capacity, d, block), dtype),
+        _aligned_zeros((capacity, block), dtype),
+    )
     for index, first in enumerate(range(0, n, block)):
         x, labels[index, : n - first] = prepare(X[first : first + block], y[first : first + block])
         inputs[index, :, : n - first] = x.T
@@ -68,7 +75,10 @@ def _aligned_zeros(shape: tuple[int, ...], dtype: str) -> np.ndarray:
 
 
 def sum_over_blocks(
-    term: Callable[[Array, Array, Array], Total], zero: Total, data: Blocks, span: tuple[Array, Array] | None = None
+    term: Callable[[Array, Array, Array], Total],
+    zero: Total,
+    data: Blocks,
+    span: tuple[Array, Array] | None = None,
 ) -> Total:
     """The sum of `term(x, y, counted)`, where `counted` marks a block's samples in `span` (first, past the last)."""
     block = data.y.shape[1]
@@ -76,7 +86,11 @@ def sum_over_blocks(
 
     def add(index: Array, total: Total) -> Total:
         position = index * block + jnp.arange(block)
-        return jax.tree.map(jnp.add, total, term(data.X[index], data.y[index], (position >= first) & (position < end)))
+        return jax.tree.map(
+            jnp.add,
+            total,
+            term(data.X[index], data.y[index], (position >= first) & (position < end)),
+        )
 
     return jax.lax.fori_loop(first // block, (end + block - 1) // block, add, zero)
 

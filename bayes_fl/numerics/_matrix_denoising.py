@@ -33,7 +33,11 @@ class MatrixDenoising:
 
     def __init__(self, weights: np.ndarray, d: int) -> None:
         weights = weights[np.sqrt(d) * np.abs(weights) > _SMALLEST_ATOM]
-        sides = [(sign, sign * weights[sign * weights > 0]) for sign in (-1, 1) if (sign * weights > 0).any()]
+        sides = [
+            (sign, sign * weights[sign * weights > 0])
+            for sign in (-1, 1)
+            if (sign * weights > 0).any()
+        ]
         width = _BIN
         while True:
             merged = [(sign, *merge_in_log_bins(sizes, sizes**2, width)) for sign, sizes in sides]
@@ -42,7 +46,10 @@ class MatrixDenoising:
             width *= 1.2
         atoms = np.concatenate([[0.0], *(sign * np.sqrt(d) * sizes for sign, sizes, _ in merged)])
         order = np.argsort(atoms)
-        self._atoms, self._masses = atoms[order], np.concatenate([[0.0], *(masses for *_, masses in merged)])[order]
+        self._atoms, self._masses = (
+            atoms[order],
+            np.concatenate([[0.0], *(masses for *_, masses in merged)])[order],
+        )
 
     def error(self, t: float | np.ndarray) -> np.ndarray:
         """u(t), for t > 0."""
@@ -80,7 +87,10 @@ class MatrixDenoising:
         from scipy.interpolate import CubicSpline
 
         squares = self._atoms[self._atoms != 0] ** 2
-        first, last = np.log10(1e-4 / max(1, squares.max())), np.log10(np.clip(1e4 / squares.min(), 1e8, 1e14))
+        first, last = (
+            np.log10(1e-4 / max(1, squares.max())),
+            np.log10(np.clip(1e4 / squares.min(), 1e8, 1e14)),
+        )
         log_t = np.log(10) * np.linspace(first, last, round(2 * (last - first)))
         known = dict(zip(log_t, map(self._log_odds, log_t), strict=True))
         step, new = log_t[1] - log_t[0], (log_t[:-1] + log_t[1:]) / 2
@@ -103,7 +113,9 @@ class MatrixDenoising:
         masses = self._masses_at(t)
         x, dx = _nodes(*_pieces(self._atoms, masses, t))
         parts = np.array_split(np.arange(x.size), 1 + x.size * masses.size // _NUMBERS_AT_ONCE)
-        density, estimate, dz_dx = np.hstack([_trace(x[part], self._atoms, masses) for part in parts])
+        density, estimate, dz_dx = np.hstack(
+            [_trace(x[part], self._atoms, masses) for part in parts]
+        )
         weights = density * dz_dx * dx
         if t < 1:
             return -np.log(1 / (weights @ estimate**2) - 1)
@@ -140,16 +152,22 @@ def _pieces(atoms: np.ndarray, masses: np.ndarray, t: float) -> tuple[np.ndarray
     outer = np.concatenate([atoms[:1] - reach, minima[gaps], minima[gaps], atoms[-1:] + reach])
     # In the logarithm of the distance from the atom, whose band is at least sqrt(m) wide on each side.
     side, least = np.sign(outer - inner), np.sqrt(masses[np.searchsorted(atoms, inner)])
-    distance = _bisect(lambda s: f(inner + side * np.exp(s)) > 1, np.log(least), np.log(np.abs(outer - inner)), 48)
+    distance = _bisect(
+        lambda s: f(inner + side * np.exp(s)) > 1, np.log(least), np.log(np.abs(outer - inner)), 48
+    )
     edges = np.sort(inner + side * np.exp(distance))
     # K_0 varies on the scale of |x|, down to 1 / sqrt(t).
     octaves = 2.0 ** np.arange(1 + np.log2(np.abs(edges).max() * np.sqrt(t))) / np.sqrt(t)
-    cuts = np.unique(np.concatenate([edges, minima[(depths >= 1) & (depths < 4)], octaves, -octaves]))
+    cuts = np.unique(
+        np.concatenate([edges, minima[(depths >= 1) & (depths < 4)], octaves, -octaves])
+    )
     in_band = np.searchsorted(edges, (cuts[:-1] + cuts[1:]) / 2) % 2 == 1
     return cuts[:-1][in_band], cuts[1:][in_band]
 
 
-def _bisect(holds: Callable[[np.ndarray], np.ndarray], a: np.ndarray, b: np.ndarray, steps: int) -> np.ndarray:
+def _bisect(
+    holds: Callable[[np.ndarray], np.ndarray], a: np.ndarray, b: np.ndarray, steps: int
+) -> np.ndarray:
     """For each pair, the point between a and b up to which a condition holds."""
     for _ in range(steps):
         middle = (a + b) / 2
@@ -162,7 +180,9 @@ def _nodes(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Gauss-Legendre in the angle of x = low + (high - low) (1 - cos angle) / 2, which smooths square-root edges."""
     points, weights = _legendre()
     angle, half = np.pi / 2 * (points + 1), (high - low)[:, None] / 2
-    return (low[:, None] + half * (1 - np.cos(angle))).ravel(), (half * np.sin(angle) * np.pi / 2 * weights).ravel()
+    return (low[:, None] + half * (1 - np.cos(angle))).ravel(), (
+        half * np.sin(angle) * np.pi / 2 * weights
+    ).ravel()
 
 
 @lru_cache
@@ -183,4 +203,10 @@ def _trace(x: np.ndarray, atoms: np.ndarray, masses: np.ndarray) -> np.ndarray:
         height += np.maximum(f * (f - 1) / p, 0)
     q, signal = masses @ (kernel * kernel * offsets), np.where(atoms == 0, 0, masses)
     density = np.sqrt(height) / (x**2 + height) / np.pi
-    return np.array([density, 2 * x * (signal @ kernel) - (signal * atoms) @ kernel, 2 * (height * p + q**2 / p)])
+    return np.array(
+        [
+            density,
+            2 * x * (signal @ kernel) - (signal * atoms) @ kernel,
+            2 * (height * p + q**2 / p),
+        ]
+    )

@@ -15,7 +15,9 @@ def departure_from_normal(X: np.ndarray) -> str:
     (m, d), mean = x.shape, x.mean(axis=0)
     with np.errstate(all="ignore"):
         norms, small = np.sum(x * x, axis=1), x.T @ x if d < m else x @ x.T
-        off = (np.sum(small**2) - norms @ norms) / max(1, m * (m - 1)) / d - 2 * norms.mean() / d + 1
+        off = (
+            (np.sum(small**2) - norms @ norms) / max(1, m * (m - 1)) / d - 2 * norms.mean() / d + 1
+        )
         if not mean @ mean < 0.05 + (d + 20 + 8 * np.sqrt(2 * d)) / m:
             return "the training inputs are not centred"
         if not off < 0.01 + 30 / m + 1000 / m**2:

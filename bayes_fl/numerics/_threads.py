@@ -22,7 +22,11 @@ def jax_threads(tasks: int, dtype: str) -> Iterator[ThreadMap]:
 
     def call(function: Callable[..., Any], *values: Any) -> Any:
         # JAX's settings are local to a thread.
-        with jax.enable_x64(dtype == "float64"), jax.default_device(device), jax.numpy_rank_promotion(checks):
+        with (
+            jax.enable_x64(dtype == "float64"),
+            jax.default_device(device),
+            jax.numpy_rank_promotion(checks),
+        ):
             return function(*values)
 
     # BLAS's idle threads spin, and would take the cores from the compiled code.

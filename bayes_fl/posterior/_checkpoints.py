@@ -8,8 +8,18 @@ from bayes_fl.model import KnownModel
 from bayes_fl.posterior._options import Options
 from bayes_fl.teacher import Problem, has_white_inputs
 
-_FREE = ("budget", "rtol", "min_ess", "max_rhat", "pointwise")  # a run that resumes may change these
-_SHOWN_AS = {"fingerprint": "activation", "values": "activation", "inputs_fingerprint": "input file"}
+_FREE = (
+    "budget",
+    "rtol",
+    "min_ess",
+    "max_rhat",
+    "pointwise",
+)  # a run that resumes may change these
+_SHOWN_AS = {
+    "fingerprint": "activation",
+    "values": "activation",
+    "inputs_fingerprint": "input file",
+}
 
 
 def checkpoint_for(

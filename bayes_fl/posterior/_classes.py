@@ -10,7 +10,9 @@ from bayes_fl.teacher import CLASS_SCORES, class_scores, inputs_for_testing
 _DRAWS = 64  # over all chains
 
 
-def optimal_class_scores(model: KnownModel, teacher: AnyNetwork, reservoir: np.ndarray, seed: int) -> dict[str, float]:
+def optimal_class_scores(
+    model: KnownModel, teacher: AnyNetwork, reservoir: np.ndarray, seed: int
+) -> dict[str, float]:
     """Each with its standard error, on the test inputs that estimators are scored on.
 
     The mean of a few chains predicts worse than the exact one. The jackknife over the chains takes that excess off.
@@ -22,9 +24,13 @@ def optimal_class_scores(model: KnownModel, teacher: AnyNetwork, reservoir: np.n
     for X in inputs_for_testing(teacher, seed):
         with jax.enable_x64(False):
             blocks = as_blocks(X, np.dtype(np.float32))
-            f = np.array([outputs(network, blocks)[: len(X)] for network in networks]).reshape(chains, kept.size, -1)
+            f = np.array([outputs(network, blocks)[: len(X)] for network in networks]).reshape(
+                chains, kept.size, -1
+            )
         true = teacher.predict(X)
-        scores.append([list(class_scores(mean, true).values()) for mean in _means_without_each(model, f)])
+        scores.append(
+            [list(class_scores(mean, true).values()) for mean in _means_without_each(model, f)]
+        )
         sizes.append(len(X))
     whole, *parts = np.average(scores, axis=0, weights=sizes)
     pseudo_values = chains * whole - (chains - 1) * np.array(parts)

@@ -17,4 +17,11 @@ def without_tail(model: KnownModel, theory: Theory) -> KnownModel:
     dropped = float(np.sum(c[3:] ** 2) * np.sum(tail**2))
     # Under the prior, sum_tail v_i c_1 w_i is c_1 |v_tail| times a single row.
     readouts = np.append(head, c[1] * np.linalg.norm(tail))
-    return KnownModel(model.activation, readouts, model.noise_var + dropped, float(c[0] * tail.sum()), True, dropped)
+    return KnownModel(
+        model.activation,
+        readouts,
+        model.noise_var + dropped,
+        float(c[0] * tail.sum()),
+        True,
+        dropped,
+    )

@@ -37,7 +37,9 @@ def collect(
     if collapsed:
         label += f"; approximate: the last {collapsed} features collapsed into noise"
     # With swaps a feature has no row of its own, unless its overlap follows it.
-    overlaps = series["matched_overlaps" if options.swaps and options.start not in FOLLOWING else "overlaps"]
+    overlaps = series[
+        "matched_overlaps" if options.swaps and options.start not in FOLLOWING else "overlaps"
+    ]
     doubts = remarks(options, model.noise_var, overlaps, start.weighing, measured.verdict.converged)
     by_layer = measured.draws.get("layer_overlap")
     of_classes: dict[str, Any] = {}
@@ -57,7 +59,7 @@ def collect(
         matched_overlaps_se=np.asarray(series["matched_overlaps"].se),
         layer_overlaps=None if by_layer is None else by_layer.mean(axis=(0, 1), dtype=float),
         **of_classes,
-        **measured.verdict.with_doubts(*doubts).fields(),
+        verdict=measured.verdict.with_doubts(*doubts),
         mixed=measured.mixed,
         diagnostics=plain(_diagnostics(measured) | measured.diagnostics),
         sampler=options.sampler,

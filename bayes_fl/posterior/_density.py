@@ -66,20 +66,40 @@ class PosteriorTarget(Target):
                 energy, force = jax.value_and_grad(self.potential.energy)(rows)
             value -= energy
             gradients[-1] -= force
-        return value, join_layers([frame.pull_back(one) for frame, one in zip(self.frames, gradients, strict=True)])
+        return value, join_layers(
+            [frame.pull_back(one) for frame, one in zip(self.frames, gradients, strict=True)]
+        )
 
     def record(self, position: Array) -> Array:
-        return join_layers([frame.rows(one) for frame, one in zip(self.frames, self._layers(position), strict=True)])
+        return join_layers(
+            [
+                frame.rows(one)
+                for frame, one in zip(self.frames, self._layers(position), strict=True)
+            ]
+        )
 
     def position_of(self, weights: Any) -> Array:
         """The inverse of `record`."""
-        return join_layers([frame.position(one) for frame, one in zip(self.frames, self._layers(weights), strict=True)])
+        return join_layers(
+            [
+                frame.position(one)
+                for frame, one in zip(self.frames, self._layers(weights), strict=True)
+            ]
+        )
 
     def move(self, key: Array, position: Array) -> Array:
         """For one hidden layer."""
         rows = self.record(position)
         # A lone flip would change the potential, which no other move does.
-        given = self.units, rows, self.readouts, self.noise_var, self.data, self.potential is None, self.intercept
+        given = (
+            self.units,
+            rows,
+            self.readouts,
+            self.noise_var,
+            self.data,
+            self.potential is None,
+            self.intercept,
+        )
         loss = self.likelihood.loss(self.noise_var)
         moved = swap_rows(key, *given) if loss is None else swap_rows_by_passes(key, *given, loss)
         return position + self.position_of(moved - rows)
@@ -89,7 +109,12 @@ class PosteriorTarget(Target):
 
 
 def make_target(
-    model: KnownModel, X: np.ndarray, y: np.ndarray, dtype: str, swaps: bool = False, white: bool = True
+    model: KnownModel,
+    X: np.ndarray,
+    y: np.ndarray,
+    dtype: str,
+    swaps: bool = False,
+    white: bool = True,
 ) -> PosteriorTarget:
     """Unless the inputs are said to be `white`, the coordinates also undo the second moment of X."""
     return tempered_targets(model, X, y, dtype, swaps, white)(model.noise_var)

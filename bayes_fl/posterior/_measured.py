@@ -16,14 +16,26 @@ from bayes_fl.verdict import Verdict
 
 _WORKING = ("spread", "products", "pairs", "test_variance")  # series that only the estimate needs
 # The series that ArviZ finds in the group `posterior`, and summarises.
-PER_CHAIN = ("half_gibbs_error", "unweighed_half_gibbs_error", "overlap", "matched_overlap", "layer_overlap", "weights")
-_OVERLAPS = {"overlaps": "overlap", "matched_overlaps": "matched_overlap"}  # the series of each attribute
+PER_CHAIN = (
+    "half_gibbs_error",
+    "unweighed_half_gibbs_error",
+    "overlap",
+    "matched_overlap",
+    "layer_overlap",
+    "weights",
+)
+_OVERLAPS = {
+    "overlaps": "overlap",
+    "matched_overlaps": "matched_overlap",
+}  # the series of each attribute
 
 
 class Measured(NamedTuple):
     draws: Draws  # those that count, with both errors weighed
     reservoir: np.ndarray
-    series: dict[str, Diagnostics]  # of both errors, and of both kinds of overlap with an entry for each feature
+    series: dict[
+        str, Diagnostics
+    ]  # of both errors, and of both kinds of overlap with an entry for each feature
     interval: tuple[float, float]
     interval_note: str
     bounds: tuple[float, float] | None
@@ -33,7 +45,11 @@ class Measured(NamedTuple):
 
 
 def measure_long_chains(
-    state: RunState, observables: Observables, options: Options, weighing: Weighing | None, verdict: Verdict
+    state: RunState,
+    observables: Observables,
+    options: Options,
+    weighing: Weighing | None,
+    verdict: Verdict,
 ) -> Measured:
     kept = state.trace.arrays
     draws = _shown(observables.derive(kept))

@@ -38,14 +38,18 @@ def numpyro_model(
     function, hidden = get_activation(activation), jnp.asarray(X)
     mean = float(function.hermite[0])
     for number, width in enumerate(canonical_inner("inner", inner), start=1):
-        hidden = (function(hidden @ _rows(f"inner_{number}", width, hidden).T) - mean) / function.variance**0.5
+        hidden = (
+            function(hidden @ _rows(f"inner_{number}", width, hidden).T) - mean
+        ) / function.variance**0.5
     f = function(hidden @ _rows("weights", len(readouts), hidden).T) @ readouts
 
     name, _, degrees = get_likelihood(likelihood).name.partition(":")
     scale = jnp.sqrt(noise_var)
     if name in ("sign", "logistic"):
         margin = (f - mean * jnp.sum(readouts)) / scale
-        law = dist.Bernoulli(logits=log_ndtr(margin) - log_ndtr(-margin) if name == "sign" else margin)
+        law = dist.Bernoulli(
+            logits=log_ndtr(margin) - log_ndtr(-margin) if name == "sign" else margin
+        )
         y = None if y is None else (y + 1) / 2
     else:
         law = dist.StudentT(float(degrees), f, scale) if degrees else dist.Normal(f, scale)

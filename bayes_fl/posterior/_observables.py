@@ -4,7 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bayes_fl.mcmc import SIGNIFICANT, Draws, Observables, pooled_worth, rank_rhat, standard_error, trend
+from bayes_fl.mcmc import (
+    SIGNIFICANT,
+    Draws,
+    Observables,
+    pooled_worth,
+    rank_rhat,
+    standard_error,
+    trend,
+)
 from bayes_fl.model import AnyNetwork, KnownModel, Network, expand
 from bayes_fl.posterior._options import BOTH, FOLLOWING, teachers_chains
 from bayes_fl.posterior._products import ExactProducts, TestedProducts
@@ -19,7 +27,11 @@ _MANY = 10  # features
 
 
 def observables_for(
-    model: KnownModel, teacher: AnyNetwork, weighing: Weighing | None = None, start: str = "", matched: bool = True
+    model: KnownModel,
+    teacher: AnyNetwork,
+    weighing: Weighing | None = None,
+    start: str = "",
+    matched: bool = True,
 ) -> Observables:
     """`error` is one series for all chains, so it is the Gibbs error's R-hat that compares the chains.
 
@@ -70,7 +82,9 @@ def stretch_for(error: float, noise_var: float) -> float:
 
 
 class _Scorer:
-    def __init__(self, model: KnownModel, teacher: AnyNetwork, weighing: Weighing | None, start: str) -> None:
+    def __init__(
+        self, model: KnownModel, teacher: AnyNetwork, weighing: Weighing | None, start: str
+    ) -> None:
         self._model, self._teacher, self._weighing, self._start = model, teacher, weighing, start
         self._inputs = inputs_of(teacher)
         self._tested = TestedProducts(model, teacher)
@@ -87,10 +101,15 @@ class _Scorer:
         """
         observed = self._overlaps(weights)
         if self._exact:
-            chains = [self._model.expand(self._inputs.standardise(draws.astype(float))) for draws in weights]
+            chains = [
+                self._model.expand(self._inputs.standardise(draws.astype(float)))
+                for draws in weights
+            ]
             pairs, test_variance = self._exact(chains)
             if self._weighing:
-                observed["products"] = np.array([self._weighing.products(chain) for chain in chains])
+                observed["products"] = np.array(
+                    [self._weighing.products(chain) for chain in chains]
+                )
         else:
             pairs, test_variance = self._tested(weights)
         if self._start == BOTH:
@@ -111,18 +130,23 @@ class _Scorer:
         draws = weights.reshape(-1, *weights.shape[2:]).astype(float)
         *inner, last = self._model.layers(draws)
         each = [
-            layer_cosines(layers, self._teacher) for layers in zip(*inner, last[:, : self._model.features], strict=True)
+            layer_cosines(layers, self._teacher)
+            for layers in zip(*inner, last[:, : self._model.features], strict=True)
         ]
         cosine = np.array([cosines[-1] for cosines in each])
         own = np.zeros((len(draws), cosine.shape[-1]), dtype=np.float32)
         own[:, : min(cosine.shape[1:])] = np.diagonal(cosine, axis1=1, axis2=2)
         matched = np.array([match(draw) for draw in np.abs(cosine)], np.float32)
         found = {
-            "overlap": np.where((self._start in FOLLOWING) & (matched > FOUND_IN_DRAW), matched, own),
+            "overlap": np.where(
+                (self._start in FOLLOWING) & (matched > FOUND_IN_DRAW), matched, own
+            ),
             "matched_overlap": matched,
         }
         if inner:
-            found["layer_overlap"] = np.array([layer_overlaps(cosines) for cosines in each], np.float32)
+            found["layer_overlap"] = np.array(
+                [layer_overlaps(cosines) for cosines in each], np.float32
+            )
         return {name: values.reshape(*weights.shape[:2], -1) for name, values in found.items()}
 
 
@@ -140,7 +164,9 @@ def _decay(matched: np.ndarray) -> Iterator[Finding]:
 def _worth(matched: np.ndarray, readouts: np.ndarray) -> float:
     """Each learned feature has a share of the error's fluctuation, and together they show its slow modes."""
     learned = matched.mean(axis=(0, 1)) > FOUND_IN_DRAW
-    return pooled_worth((readouts**2 * matched**3)[..., learned]) if learned.sum() >= _MANY else np.inf
+    return (
+        pooled_worth((readouts**2 * matched**3)[..., learned]) if learned.sum() >= _MANY else np.inf
+    )
 
 
 def _flips(matched: np.ndarray, decided: np.ndarray) -> Iterator[Finding]:
@@ -150,11 +176,14 @@ def _flips(matched: np.ndarray, decided: np.ndarray) -> Iterator[Finding]:
     rhats = np.array([rank_rhat(matched[..., i]) for i in moved])
     if (flipping := moved[rhats > NOTABLE_RHAT]).size:
         yield Finding(
-            "flips", f"unweighed flips: R-hat of the overlap of {name_features(flipping)} is up to {rhats.max():.2f}"
+            "flips",
+            f"unweighed flips: R-hat of the overlap of {name_features(flipping)} is up to {rhats.max():.2f}",
         )
 
 
-def disagreement(error: float, half_gibbs: float, noise: float, matched: np.ndarray, d: float) -> Iterator[Finding]:
+def disagreement(
+    error: float, half_gibbs: float, noise: float, matched: np.ndarray, d: float
+) -> Iterator[Finding]:
     """The estimators agree on average over teachers; on one, to about 1/sqrt(2 k_c d) of their size.
 
     `noise` is the standard error of their difference, and `matched` holds the draws' matched overlaps.

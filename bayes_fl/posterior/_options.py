@@ -8,7 +8,13 @@ import numpy as np
 
 from bayes_fl.likelihood import canonical_likelihood
 from bayes_fl.mcmc import ChainOptions, precision_for
-from bayes_fl.model import ActivationLike, KnownModel, canonical_activation, canonical_readout, weight_count
+from bayes_fl.model import (
+    ActivationLike,
+    KnownModel,
+    canonical_activation,
+    canonical_readout,
+    weight_count,
+)
 from bayes_fl.posterior._student import STUDENT, mismatch, student_model
 from bayes_fl.tap import require_tap
 from bayes_fl.teacher import Problem, require_plain, require_white_inputs
@@ -37,7 +43,9 @@ class Options(ChainOptions):
     likelihood: str | None = checked(canonical_likelihood, default=None)
 
     def student(self, problem: Problem) -> KnownModel:
-        return student_model(problem, self.width, self.activation, self.readouts, self.noise_var, self.likelihood)
+        return student_model(
+            problem, self.width, self.activation, self.readouts, self.noise_var, self.likelihood
+        )
 
     def of_run(self) -> dict[str, Any]:
         """All but those of the student, whose names a problem has too."""
@@ -46,7 +54,9 @@ class Options(ChainOptions):
 
 def as_network(problem: Any) -> Problem:
     if not hasattr(problem, "as_network"):
-        raise InputError(f"Sampling takes a Problem, and draws its data itself; not {type(problem).__name__}.")
+        raise InputError(
+            f"Sampling takes a Problem, and draws its data itself; not {type(problem).__name__}."
+        )
     return problem.as_network()
 
 
@@ -67,7 +77,10 @@ def resolve_options(problem: Problem, given: dict[str, Any], begun: str | None =
     given = {name: value for name, value in given.items() if value is not None}
     options = Options(**given)
     if options.readouts is not None:
-        options = replace(options, readouts=canonical_readout("readouts", options.readouts, options.width or problem.k))
+        options = replace(
+            options,
+            readouts=canonical_readout("readouts", options.readouts, options.width or problem.k),
+        )
     model = options.student(problem)
     if "dtype" not in given:
         options = replace(options, dtype=precision_for(model.noise_var, model.power))
@@ -101,7 +114,9 @@ def _require_possible(problem: Problem, options: Options, is_mismatched: bool) -
     """Refuse a start or an approximation that does not apply."""
     if is_mismatched and (options.start in (BOTH, "tap", "guided") or options.collapse_tail):
         what = "collapse_tail" if options.collapse_tail else f"The start {options.start!r}"
-        raise InputError(f"{what} is for the Bayes-optimal student. A mismatched one starts at teacher or random.")
+        raise InputError(
+            f"{what} is for the Bayes-optimal student. A mismatched one starts at teacher or random."
+        )
     if options.start == "tap":
         require_tap(problem)
     if options.swaps and problem.inner:
@@ -125,14 +140,18 @@ def _require_possible(problem: Problem, options: Options, is_mismatched: bool) -
             raise InputError(f"{needs} needs the theory. {error}") from None
 
 
-def sampling_memory(d: int, k: int, n: int, settings: Mapping[str, Any], inner: Sequence[int] = ()) -> float:
+def sampling_memory(
+    d: int, k: int, n: int, settings: Mapping[str, Any], inner: Sequence[int] = ()
+) -> float:
     """Peak bytes for the data twice, the reservoir of draws, and the k x k matrices of scoring."""
     k = max(k, student_width(k, settings))
     size = np.dtype(settings.get("dtype", Options.dtype)).itemsize
     weights = weight_count(d, inner, k)
     per_chain = 300.0 * weights * size + 300.0 * sum(units**2 for units in (*inner, k))
     pointwise = 3e8 + 3000.0 * weights if settings.get("pointwise") else 0
-    chains = settings.get("chains", SHORT_CHAINS if settings.get("start") == BOTH else Options.chains)
+    chains = settings.get(
+        "chains", SHORT_CHAINS if settings.get("start") == BOTH else Options.chains
+    )
     return n * (d + 8.0) * (4 + size) + chains * per_chain + pointwise
 
 

@@ -24,7 +24,9 @@ class _Labels:
     def __call__(self, draw: dict[str, Any], X: Any) -> dist.Distribution:
         *inner, rows = split_layers(draw["rows"], self.inner, len(draw["readouts"]))
         hidden = Inner(self.units.activation, inner).forward(X.T)[0][-1]
-        return self.likelihood.law(draw["readouts"] @ self.units(rows @ hidden) + draw["intercept"], draw["noise_var"])
+        return self.likelihood.law(
+            draw["readouts"] @ self.units(rows @ hidden) + draw["intercept"], draw["noise_var"]
+        )
 
 
 def workflow_groups(
@@ -35,16 +37,28 @@ def workflow_groups(
     if model.likelihood.has_classes:
         y = (y + 1) / 2
 
-    fixed = {name: np.asarray(getattr(model, name)) for name in ("readouts", "intercept", "noise_var")}
+    fixed = {
+        name: np.asarray(getattr(model, name)) for name in ("readouts", "intercept", "noise_var")
+    }
 
     def draws(rows: np.ndarray) -> dict[str, np.ndarray]:
-        return {"rows": rows} | {name: np.broadcast_to(x, (*rows.shape[:2], *x.shape)) for name, x in fixed.items()}
+        return {"rows": rows} | {
+            name: np.broadcast_to(x, (*rows.shape[:2], *x.shape)) for name, x in fixed.items()
+        }
 
     prior = np.array([[model.draw_prior(X.shape[1], rng) for _ in range(PRIOR_DRAWS)]])
-    groups = pointwise_groups(_Labels(model.units, model.likelihood, model.inner), draws(rows), draws(prior), X, y)
+    groups = pointwise_groups(
+        _Labels(model.units, model.likelihood, model.inner), draws(rows), draws(prior), X, y
+    )
     with jax.enable_x64(True):
-        scores = observables_for(model, teacher).observe(prior.reshape(2, -1, *prior.shape[2:]))  # it takes two chains
-    coords = {"chain": [0], "draw": np.arange(PRIOR_DRAWS), "feature": np.arange(len(teacher.readouts)) + 1}
+        scores = observables_for(model, teacher).observe(
+            prior.reshape(2, -1, *prior.shape[2:])
+        )  # it takes two chains
+    coords = {
+        "chain": [0],
+        "draw": np.arange(PRIOR_DRAWS),
+        "feature": np.arange(len(teacher.readouts)) + 1,
+    }
     groups["prior"] = xr.Dataset(coords=coords)
     for name in ("half_gibbs_error", "overlap", "matched_overlap"):
         values = scores[name].reshape(1, PRIOR_DRAWS, *scores[name].shape[2:])

@@ -16,7 +16,10 @@ from bayes_fl.model import AnyNetwork, Expansion, Inner, KnownModel, Stack, Unit
 from bayes_fl.numerics import COMPILER_OPTIONS, matmul
 from bayes_fl.teacher import inputs_of
 
-_TEST_BLOCKS, _BLOCK = 16, 512  # new inputs for each draw, so that their noise averages out as the chains grow
+_TEST_BLOCKS, _BLOCK = (
+    16,
+    512,
+)  # new inputs for each draw, so that their noise averages out as the chains grow
 
 
 class Products(NamedTuple):
@@ -34,26 +37,36 @@ class ExactProducts:
         aligned = [inner(chain, self._teacher) for chain in chains]
         pairs = np.empty((len(chains), len(chains[0].mean), len(chains)))
         for a, b in combinations_with_replacement(range(len(chains)), 2):
-            pairs[a, :, b] = pairs[b, :, a] = inner(chains[a], chains[b]) - aligned[a] - aligned[b] + self._power
+            pairs[a, :, b] = pairs[b, :, a] = (
+                inner(chains[a], chains[b]) - aligned[a] - aligned[b] + self._power
+            )
         return Products(pairs)
 
 
 class TestedProducts:
     def __init__(self, model: KnownModel, teacher: AnyNetwork) -> None:
         self._model, self._teacher, self._inputs = model, teacher, inputs_of(teacher)
-        self._labels = None if self._inputs.held_out is None else teacher.predict(self._inputs.held_out)
+        self._labels = (
+            None if self._inputs.held_out is None else teacher.predict(self._inputs.held_out)
+        )
 
     def __call__(self, weights: np.ndarray) -> Products:
         """For `weights` of shape (chain, draw, ...)."""
         chains, pairs, variances = len(weights), [], []
         for draws in weights.swapaxes(0, 1):
-            residuals = self._on_new_inputs(draws) if self._labels is None else self._on_held_out(draws)
+            residuals = (
+                self._on_new_inputs(draws) if self._labels is None else self._on_held_out(draws)
+            )
             size = residuals.shape[1]
             pairs.append(residuals @ residuals.T / size)
-            errors = (residuals.sum(axis=0) ** 2 - np.sum(residuals**2, axis=0)) / (chains * (chains - 1))
+            errors = (residuals.sum(axis=0) ** 2 - np.sum(residuals**2, axis=0)) / (
+                chains * (chains - 1)
+            )
             variances.append(errors.var() / size)
         # Real inputs have no law but their held-out rows, on which the mean is exact.
-        return Products(np.stack(pairs, axis=1), np.array([variances]) if self._labels is None else None)
+        return Products(
+            np.stack(pairs, axis=1), np.array([variances]) if self._labels is None else None
+        )
 
     def _on_held_out(self, draws: np.ndarray) -> np.ndarray:
         X = np.asarray(self._inputs.held_out)
@@ -66,7 +79,8 @@ class TestedProducts:
         blocks = as_blocks(X, draws.dtype)
         networks = [as_stack(self._model.network(draw)) for draw in draws]
         means = [
-            one.likelihood.mean(outputs(one, blocks), one.noise_var) for one in (as_stack(self._teacher), *networks)
+            one.likelihood.mean(outputs(one, blocks), one.noise_var)
+            for one in (as_stack(self._teacher), *networks)
         ]
         return np.array(means[1:]) - means[0]
 
@@ -74,13 +88,20 @@ class TestedProducts:
 def as_blocks(X: np.ndarray, dtype: np.dtype) -> Array:
     """Of shape (block, input, sample), with zeros to fill the last."""
     padded = np.pad(X, ((0, -len(X) % _BLOCK), (0, 0)))
-    return jax.device_put(np.ascontiguousarray(padded.reshape(-1, _BLOCK, X.shape[1]).swapaxes(1, 2), dtype))
+    return jax.device_put(
+        np.ascontiguousarray(padded.reshape(-1, _BLOCK, X.shape[1]).swapaxes(1, 2), dtype)
+    )
 
 
 def outputs(network: Stack, blocks: Array) -> np.ndarray:
     """Its `output` on the device, in the precision of the `blocks`. The network has no linear term."""
-    arrays = jax.tree.map(lambda array: array.astype(blocks.dtype), (network.layers, network.readouts))
-    return np.asarray(_outputs(Units(network.activation), *arrays, blocks), float) + network.last.intercept
+    arrays = jax.tree.map(
+        lambda array: array.astype(blocks.dtype), (network.layers, network.readouts)
+    )
+    return (
+        np.asarray(_outputs(Units(network.activation), *arrays, blocks), float)
+        + network.last.intercept
+    )
 
 
 @partial(jax.jit, static_argnums=0, compiler_options=COMPILER_OPTIONS)

@@ -20,12 +20,16 @@ def monte_carlo_interval(error: float, se: float) -> tuple[tuple[float, float], 
     return interval_90(error, error, (se / error) ** 2) if error > 0 else (np.nan, np.nan), note
 
 
-def error_interval(error: Diagnostics, draws: Draws, weighing: Weighing | None) -> tuple[tuple[float, float], str]:
+def error_interval(
+    error: Diagnostics, draws: Draws, weighing: Weighing | None
+) -> tuple[tuple[float, float], str]:
     """The 90% interval, and what it covers."""
     if weighing is None or not error.mean > 0:
         return monte_carlo_interval(error.mean, error.se)
     judge = "TAP" if weighing.needed(draws) else "the chains' own flips"
-    return weighing.interval(draws, error.mean, error.se), "the Monte Carlo error" + _states_note(weighing, judge)
+    return weighing.interval(draws, error.mean, error.se), "the Monte Carlo error" + _states_note(
+        weighing, judge
+    )
 
 
 def two_sided_note(weighing: Weighing | None, is_apart: bool) -> str:
@@ -44,16 +48,26 @@ def _states_note(weighing: Weighing, judge: str) -> str:
 
 
 def remarks(
-    options: Options, noise_var: float, overlaps: Diagnostics, weighing: Weighing | None, converged: bool
+    options: Options,
+    noise_var: float,
+    overlaps: Diagnostics,
+    weighing: Weighing | None,
+    converged: bool,
 ) -> Iterator[Finding]:
     """`overlaps` has an entry for each feature."""
     if options.start == BOTH:
         yield from _uncertain_overlaps(np.asarray(overlaps.se))
     else:
         yield from _unmixed_overlaps(np.asarray(overlaps.rhat), weighing, converged)
-    yield from (Finding("tap_caution", f"TAP: {caution}") for caution in (weighing.cautions if weighing else ()))
+    yield from (
+        Finding("tap_caution", f"TAP: {caution}")
+        for caution in (weighing.cautions if weighing else ())
+    )
     if rounded := options.dtype == "float32" and noise_var < _FLOAT32_NOISE:
-        yield Finding("float32", f"float32 may not resolve a noise variance of {noise_var:g}: use dtype float64")
+        yield Finding(
+            "float32",
+            f"float32 may not resolve a noise variance of {noise_var:g}: use dtype float64",
+        )
     if converged or rounded:
         return
     if options.step_size is not None:
@@ -63,7 +77,8 @@ def remarks(
         )
     elif options.start == "random":
         yield Finding(
-            "random_start", "chains from random starts often stay in different modes, however large the budget"
+            "random_start",
+            "chains from random starts often stay in different modes, however large the budget",
         )
     else:
         yield Finding("budget", f"the budget of {options.budget:,} gradients ran out: raise it")
@@ -79,7 +94,9 @@ def _uncertain_overlaps(ses: np.ndarray) -> Iterator[Finding]:
         )
 
 
-def _unmixed_overlaps(rhats: np.ndarray, weighing: Weighing | None, converged: bool) -> Iterator[Finding]:
+def _unmixed_overlaps(
+    rhats: np.ndarray, weighing: Weighing | None, converged: bool
+) -> Iterator[Finding]:
     in_doubt = weighing.in_doubt if weighing else np.zeros(rhats.size, bool)
     if (flipping := np.flatnonzero(in_doubt & (rhats > NOTABLE_RHAT))).size:
         yield Finding(

@@ -11,13 +11,12 @@ from numpy.typing import ArrayLike
 from bayes_fl.model import ActivationLike, AnyNetwork, KnownModel, Network
 from bayes_fl.posterior._options import FOLLOWING
 from bayes_fl.teacher import FOUND_IN_DRAW, found_mask, has_classes, inputs_of, split_error
-from bayes_fl.utils import InputError, notebook_table, plain, with_interval, write_atomically
-
-_SHOWN = ("error", "error_se", "error_interval", "half_gibbs_error", "half_gibbs_error_se", "converged", "label")
+from bayes_fl.utils import InputError, write_atomically
+from bayes_fl.verdict import Result, interval_text, overlaps_text
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Posterior:
+class Posterior(Result):
     """What `sample` returns and `Posterior.load` reads.
 
     The half Gibbs error settles later than `error` does, and the verdict does not vouch for it. On one instance the two
@@ -41,12 +40,8 @@ class Posterior:
             has a standard error, such as `log_loss_se`.
         features_found: Features with an absolute cosine above 0.7 with a mean row in most chains. With swap
             moves or those two starts, those whose matched overlap is above 0.5.
-        converged: Whether `error_interval` can be trusted. `reasons` has a sentence for each check that failed, and
-            `failed_checks` its stable code.
         mixed: Whether the chains also pass the checks of long chains, and ArviZ shows no R-hat of `max_rhat` or more
             for any variable. Short ones seldom do. `diagnostics["not_mixed"]` says why not.
-        warnings: Doubts that do not fail the verdict, such as overlaps on which the chains disagree; and advice.
-            `warning_codes` has their codes.
         diagnostics: ArviZ's R-hat and bulk and tail ESS of the errors and of each overlap; divergences, the step
             size, and NUTS's tree depth. From the start `both`, also each chain's origin and each side's own error.
         label: The start, and any approximation. Quote it with the numbers.
@@ -57,6 +52,7 @@ class Posterior:
         collapsed_features: How many `collapse_tail` treated as noise.
         seconds: The time that it took.
         settings: The problem and the options, as JSON values.
+        verdict: The findings behind `converged`, `reasons` and `warnings`.
     """
 
     error: float
@@ -75,12 +71,7 @@ class Posterior:
     misclassification_se: float | None = None
     log_loss: float | None = None
     log_loss_se: float | None = None
-    converged: bool
     mixed: bool = False
-    reasons: tuple[str, ...]
-    failed_checks: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
-    warning_codes: tuple[str, ...] = ()
     diagnostics: dict[str, Any]
     sampler: str
     start: str
@@ -96,8 +87,15 @@ class Posterior:
     _teacher: AnyNetwork
     _workflow: dict[str, Any] = field(default_factory=dict)  # the groups that `pointwise` adds
 
-    def __repr__(self) -> str:
-        return f"Posterior({', '.join(f'{name}={getattr(self, name)!r}' for name in _SHOWN)})"
+    _in_repr = (
+        "error",
+        "error_se",
+        "error_interval",
+        "half_gibbs_error",
+        "half_gibbs_error_se",
+        "converged",
+        "label",
+    )
 
     @property
     def features_found(self) -> int:
@@ -105,32 +103,61 @@ class Posterior:
 
     @property
     def _found(self) -> np.ndarray:
-        has_own_row = not (self.settings["options"]["swaps"] or self.start in FOLLOWING or self._model.inner)
+        has_own_row = not (
+            self.settings["options"]["swaps"] or self.start in FOLLOWING or self._model.inner
+        )
         if not has_own_row:
             return self.matched_overlaps > FOUND_IN_DRAW
         means = self._reservoir[:, :, : self._model.features].mean(axis=1)
         return np.mean([found_mask(rows, self._teacher) for rows in means], axis=0) > 0.5
 
-    def _repr_html_(self) -> str:
-        lines = {
-            "error": with_interval(self.error, self.error_interval),
-            "the interval covers": self.interval_note,
-            **({"bounds": "{:.4g} to {:.4g}".format(*self.error_bounds)} if self.error_bounds else {}),
-            "half Gibbs error": f"{self.half_gibbs_error:.4g} \u00b1 {self.half_gibbs_error_se:.2g}",
-            "features found": f"{self.features_found} of {self.overlaps.size}",
-            "start": self.label,
-        }
+    def _title(self) -> str:
+        return f"Posterior by {self.sampler.upper()}"
+
+    def _lines(self) -> dict[str, str]:
+        lines = {"error": self._estimate_text("error")}
+        if not np.isnan(self.error_interval[0]):
+            lines["90% interval"] = interval_text(self.error_interval)
+            lines["which covers"] = self.interval_note
+        if sides := self.diagnostics.get("sides"):
+            errors = (f"{name} {side['error']:.4g}" for name, side in sides.items())
+            lines["each side alone"] = ", ".join(errors)
+        if self.error_bounds:
+            lines["bounds"] = interval_text(self.error_bounds)
+        lines["half Gibbs error"] = self._estimate_text("half_gibbs_error")
+        lines["overlaps"] = overlaps_text(self.overlaps)
         if self.misclassification is not None:
-            lines |= {"misclassification": f"{self.misclassification:.4g}", "log loss": f"{self.log_loss:.4g}"}
+            lines["misclassification"] = (
+                f"{self.misclassification:.4g} +- {self.misclassification_se:.2g}"
+            )
+            lines["log loss"] = f"{self.log_loss:.4g} +- {self.log_loss_se:.2g}"
         if self.layer_overlaps is not None:
-            lines["overlap of each layer"] = ", ".join(f"{overlap:.3f}" for overlap in self.layer_overlaps)
-        title = f"Posterior by {self.sampler.upper()}, after {self.gradients:,} gradients"
-        return notebook_table(title, lines, self.warnings, self.reasons)
+            lines["layer overlaps"] = overlaps_text(self.layer_overlaps)
+        lines["features found"] = str(self.features_found)
+        lines["run"] = f"{self.sampler}, {self.gradients:,} gradients, {self.seconds:.1f} s"
+        lines["start"] = self.label
+        if depth := self.diagnostics.get("tree_depth"):
+            lines["tree depth"] = (
+                f"mean {depth['mean']:.1f}, largest {depth['max']}, saturated in {depth['saturated']:.1%}"
+            )
+        return lines
+
+    def _estimate_text(self, name: str) -> str:
+        """Return one of the two errors, with the diagnostics that apply to its chains."""
+        value = f"{getattr(self, name):.5g}"
+        with_error = f"{value} +- {getattr(self, f'{name}_se'):.2g}"
+        if self.diagnostics.get("sides"):  # short chains, to which R-hat and ESS do not apply
+            return with_error
+        rhat, bulk, tail = (
+            self.diagnostics.get(kind, {}).get(name) for kind in ("rhat", "ess", "ess_tail")
+        )
+        if not (rhat and bulk and tail):
+            return value
+        return f"{with_error}  (R-hat {rhat:.3f}, bulk ESS {bulk:.0f}, tail ESS {tail:.0f})"
 
     def summary(self) -> dict[str, Any]:
-        """Every public attribute as a JSON value; NaN becomes None."""
-        public = {name: value for name, value in vars(self).items() if not name.startswith("_")}
-        return plain(public | {"features_found": self.features_found})
+        """Return the public attributes as JSON values. What is not finite becomes None."""
+        return super().summary() | {"features_found": self.features_found}
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """E[y | x] over up to 128 draws a chain. From M independent draws its error is `error` (1 + 1/M)."""
@@ -139,7 +166,9 @@ class Posterior:
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """The probabilities of the classes -1 and 1, of shape (sample, 2)."""
         if not has_classes(self._teacher):
-            raise InputError("predict_proba needs two classes, which the likelihoods sign and logistic have.")
+            raise InputError(
+                "predict_proba needs two classes, which the likelihoods sign and logistic have."
+            )
         mean = np.clip(self.predict(X), -1, 1)
         return np.column_stack([1 - mean, 1 + mean]) / 2
 
@@ -167,7 +196,10 @@ class Posterior:
 
 def error_parts(posterior: Posterior) -> dict[str, float]:
     """As the table's columns. The parts come from Hermite expansions, so only an exact error has them."""
-    if not isinstance(posterior._teacher, Network) or inputs_of(posterior._teacher).held_out is not None:
+    if (
+        not isinstance(posterior._teacher, Network)
+        or inputs_of(posterior._teacher).held_out is not None
+    ):
         return {}
     return split_error(posterior.error, posterior._found, posterior._teacher, None).columns()
 

@@ -16,7 +16,14 @@ from bayes_fl.posterior._collect import collect
 from bayes_fl.posterior._density import make_target
 from bayes_fl.posterior._measured import measure_long_chains, measure_sides
 from bayes_fl.posterior._observables import observables_for, stretch_for
-from bayes_fl.posterior._options import BOTH, Options, as_network, resolve_options, sampling_memory, teachers_chains
+from bayes_fl.posterior._options import (
+    BOTH,
+    Options,
+    as_network,
+    resolve_options,
+    sampling_memory,
+    teachers_chains,
+)
 from bayes_fl.posterior._result import Posterior
 from bayes_fl.posterior._starts import Start, planted_start, resumed_start, tap_start
 from bayes_fl.posterior._student import mismatch
@@ -90,7 +97,9 @@ def sample(
     Returns:
         The draws, the error with its interval, the overlaps and the verdict.
     """
-    named = {name: value for name, value in locals().items() if name in Options.__dataclass_fields__}
+    named = {
+        name: value for name, value in locals().items() if name in Options.__dataclass_fields__
+    }
     problem = as_network(problem)
     path = None if checkpoint is None else Path(checkpoint)
     if path:
@@ -98,13 +107,17 @@ def sample(
     stored = stored_checkpoint(path)
     if stored and dtype is None:
         named["dtype"] = stored.identity.get("dtype")
-    resolved = resolve_options(problem, named | options, str(stored.identity.get("start")) if stored else None)
+    resolved = resolve_options(
+        problem, named | options, str(stored.identity.get("start")) if stored else None
+    )
     if chains is not None and whole("chains", chains) < resolved.chains:
         warnings.warn(
-            f"Two sides need {resolved.chains} chains, so that many run. For fewer, name a start.", stacklevel=2
+            f"Two sides need {resolved.chains} chains, so that many run. For fewer, name a start.",
+            stacklevel=2,
         )
     require_memory(
-        "Sampling this problem", sampling_memory(problem.d, problem.k, problem.n, vars(resolved), problem.inner)
+        "Sampling this problem",
+        sampling_memory(problem.d, problem.k, problem.n, vars(resolved), problem.inner),
     )
     return sample_instance(problem, problem.draw(), resolved, progress, path)
 
@@ -126,9 +139,13 @@ def sample_instance(
     if stored := stored_checkpoint(checkpoint):
         start = resumed_start(stored, theory)
     start = start or new_start(problem, instance, options, progress)
-    target = make_target(model, instance.X, instance.y, options.dtype, bool(options.swaps), has_white_inputs(problem))
+    target = make_target(
+        model, instance.X, instance.y, options.dtype, bool(options.swaps), has_white_inputs(problem)
+    )
 
-    observables = observables_for(model, instance.teacher, start.weighing, str(options.start), matched=not wrong)
+    observables = observables_for(
+        model, instance.teacher, start.weighing, str(options.start), matched=not wrong
+    )
     trust, schedule = None, None
     if options.start == BOTH:
         trust = Trust(
@@ -170,7 +187,9 @@ def sample_instance(
     return replace(posterior, _workflow=groups)
 
 
-def new_start(problem: Problem, instance: Instance, options: Options, progress: bool = False) -> Start:
+def new_start(
+    problem: Problem, instance: Instance, options: Options, progress: bool = False
+) -> Start:
     theory = theory_or_none(problem)
     model = _sampled_model(problem, options, theory)
     rng = stream(problem.seed, "method")
@@ -178,7 +197,11 @@ def new_start(problem: Problem, instance: Instance, options: Options, progress: 
         return tap_start(model, instance, rng, progress)
     if options.start != BOTH:
         return planted_start(str(options.start), model, instance.teacher, theory)
-    with_tap = beside_tap(model, instance, theory, options.chains, rng, progress) if tap_applies(problem) else None
+    with_tap = (
+        beside_tap(model, instance, theory, options.chains, rng, progress)
+        if tap_applies(problem)
+        else None
+    )
     return with_tap or beside_blind(model, instance, options, has_white_inputs(problem), rng)
 
 

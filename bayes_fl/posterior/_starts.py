@@ -12,7 +12,15 @@ from bayes_fl.model import AnyNetwork, KnownModel, as_stack, join_layers
 from bayes_fl.posterior._density import PosteriorTarget
 from bayes_fl.posterior._options import BOTH
 from bayes_fl.posterior._weighing import AlwaysWeighed, Weighing, weigh
-from bayes_fl.tap import MOST_DEPARTURE, Mixture, cautions, error_budget, faults, infer_states, score_error
+from bayes_fl.tap import (
+    MOST_DEPARTURE,
+    Mixture,
+    cautions,
+    error_budget,
+    faults,
+    infer_states,
+    score_error,
+)
 from bayes_fl.teacher import Instance
 from bayes_fl.theory import Theory
 from bayes_fl.utils import progress_bar
@@ -30,7 +38,9 @@ WITH_BLIND = "two sides: chains from the teacher, and chains that never saw it"
 
 
 class Start(NamedTuple):
-    rows: Callable[[np.random.Generator], np.ndarray] | np.ndarray  # draws one chain's, or holds those of each
+    rows: (
+        Callable[[np.random.Generator], np.ndarray] | np.ndarray
+    )  # draws one chain's, or holds those of each
     label: str  # goes with a result wherever it is shown
     weighing: Weighing | None = None
     gradients: int = 0  # that it took to find the rows
@@ -58,7 +68,9 @@ class Start(NamedTuple):
         return {"start_gradients": np.array(self.gradients)} if self.gradients else {}
 
 
-def start_rows(model: KnownModel, teacher: AnyNetwork, planted: int, rng: np.random.Generator) -> np.ndarray:
+def start_rows(
+    model: KnownModel, teacher: AnyNetwork, planted: int, rng: np.random.Generator
+) -> np.ndarray:
     """A draw from the prior, but with the teacher's first `planted` features, and the inner layers that they need."""
     *inner, rows = model.layers(model.draw_prior(teacher.rows.shape[1], rng))
     *true_inner, true_rows = as_stack(teacher).layers
@@ -67,8 +79,14 @@ def start_rows(model: KnownModel, teacher: AnyNetwork, planted: int, rng: np.ran
     return join_layers([*(true_inner if planted else inner), rows])
 
 
-def planted_start(name: str, model: KnownModel, teacher: AnyNetwork, theory: Theory | None) -> Start:
-    planted = {"guided": theory.k_c if theory else 0, "teacher": len(teacher.readouts), "random": 0}[name]
+def planted_start(
+    name: str, model: KnownModel, teacher: AnyNetwork, theory: Theory | None
+) -> Start:
+    planted = {
+        "guided": theory.k_c if theory else 0,
+        "teacher": len(teacher.readouts),
+        "random": 0,
+    }[name]
     return Start(lambda rng: start_rows(model, teacher, planted, rng), _planted_label(name, theory))
 
 
@@ -84,11 +102,15 @@ class Search(NamedTuple):
     """What TAP found for the sampler."""
 
     mixture: Mixture
-    has_states: bool  # whether its states lie near the posterior's, so that chains may start in them
+    has_states: (
+        bool  # whether its states lie near the posterior's, so that chains may start in them
+    )
     weighing: Weighing | None  # None unless their weights can be trusted too
 
 
-def search_states(model: KnownModel, instance: Instance, rng: np.random.Generator, progress: bool) -> Search:
+def search_states(
+    model: KnownModel, instance: Instance, rng: np.random.Generator, progress: bool
+) -> Search:
     """Run TAP, and return as much of its result as its verdict allows."""
     teacher, X, y = instance
     n, d = X.shape
@@ -100,11 +122,15 @@ def search_states(model: KnownModel, instance: Instance, rng: np.random.Generato
             return Search(mixture, has_states=True, weighing=None)
         if any(faults(mixture, d, score_error(mixture, teacher, n)[0])):
             return Search(mixture, has_states=False, weighing=None)
-        weighing = weigh(mixture, teacher, n, [caution.sentence for caution in cautions(mixture, d)])
+        weighing = weigh(
+            mixture, teacher, n, [caution.sentence for caution in cautions(mixture, d)]
+        )
         return Search(mixture, has_states=True, weighing=weighing)
 
 
-def tap_start(model: KnownModel, instance: Instance, rng: np.random.Generator, progress: bool) -> Start:
+def tap_start(
+    model: KnownModel, instance: Instance, rng: np.random.Generator, progress: bool
+) -> Start:
     """Each chain gets a state of its own from TAP's heaviest phase."""
     mixture, _, weighing = search_states(model, instance, rng, progress)
     return Start(mixture.heaviest().draw_rows, _TAP if weighing else _FAILED_TAP, weighing)
@@ -114,13 +140,17 @@ def resumed_start(stored: Checkpoint, theory: Theory | None) -> Start:
     """The chains have their positions, and no search need run again."""
 
     def rows(rng: np.random.Generator) -> np.ndarray:
-        raise FileNotFoundError(f"The checkpoint {stored.path} was removed while it was being read.")
+        raise FileNotFoundError(
+            f"The checkpoint {stored.path} was removed while it was being read."
+        )
 
     name, extras = str(stored.identity["start"]), stored.extras
     if name == BOTH and "start_gradients" in extras:
         return Start(rows, WITH_BLIND, gradients=int(extras["start_gradients"]))
     if name == BOTH:
-        return Start(rows, WITH_TAP, AlwaysWeighed(**extras)) if extras else Start(rows, WITH_STATES)
+        return (
+            Start(rows, WITH_TAP, AlwaysWeighed(**extras)) if extras else Start(rows, WITH_STATES)
+        )
     if name == "tap":
         return Start(rows, _TAP, Weighing(**extras)) if extras else Start(rows, _FAILED_TAP)
     return Start(rows, _planted_label(name, theory))

@@ -9,7 +9,13 @@ from bayes_fl.model import ActivationLike, KnownModel, centring, get_activation,
 from bayes_fl.teacher import Problem
 from bayes_fl.utils import InputError
 
-STUDENT = ("width", "activation", "readouts", "noise_var", "likelihood")  # the options of `sample` that describe it
+STUDENT = (
+    "width",
+    "activation",
+    "readouts",
+    "noise_var",
+    "likelihood",
+)  # the options of `sample` that describe it
 
 
 def student_model(
@@ -27,7 +33,9 @@ def student_model(
         raise InputError(
             f"The likelihood {assumed.name!r} needs two classes, but the problem's is {problem.likelihood!r}."
         )
-    function = get_activation(problem.activation if activation is None else activation, problem.remove_linear)
+    function = get_activation(
+        problem.activation if activation is None else activation, problem.remove_linear
+    )
     values = _readouts(problem, width, readouts)
     return true._replace(
         activation=function,
@@ -42,7 +50,9 @@ def _readouts(problem: Problem, width: int | None, given: Any) -> np.ndarray:
     """By decreasing size, since a start pairs the units with the teacher's features in that order."""
     if isinstance(given, tuple):
         if width not in (None, len(given)):
-            raise InputError(f"{len(given)} readouts were given, but the student's width is {width}.")
+            raise InputError(
+                f"{len(given)} readouts were given, but the student's width is {width}."
+            )
         if not any(given):
             raise InputError("At least one of the student's readouts must differ from 0.")
         return np.array(sorted(given, key=lambda value: -abs(value)))
@@ -52,7 +62,9 @@ def _readouts(problem: Problem, width: int | None, given: Any) -> np.ndarray:
     if width <= problem.k:
         return own[:width]
     if not isinstance(problem.readout, str):
-        raise InputError("The teacher's readouts follow no law, so a wider student needs readouts of its own.")
+        raise InputError(
+            "The teacher's readouts follow no law, so a wider student needs readouts of its own."
+        )
     longer = readout_values(problem.readout, width)
     return longer * own[0] / longer[0]
 
@@ -66,7 +78,9 @@ def mismatch(problem: Problem, model: KnownModel) -> dict[str, Any]:
     if model.activation != right.activation:
         own = {"fingerprint": model.activation.fingerprint} if model.activation.fingerprint else {}
         found |= {"activation": model.activation.name} | own
-    if shared < model.readouts.size or not np.allclose(model.readouts, right.readouts[:shared], rtol=1e-12, atol=0):
+    if shared < model.readouts.size or not np.allclose(
+        model.readouts, right.readouts[:shared], rtol=1e-12, atol=0
+    ):
         found["readouts"] = model.readouts.tolist()
     if model.noise_var != right.noise_var:
         found["noise_var"] = model.noise_var
@@ -76,5 +90,9 @@ def mismatch(problem: Problem, model: KnownModel) -> dict[str, Any]:
 
 
 def mismatch_label(wrong: dict[str, Any]) -> str:
-    parts = ["its own readouts" if name == "readouts" else f"{name} {wrong[name]}" for name in STUDENT if name in wrong]
+    parts = [
+        "its own readouts" if name == "readouts" else f"{name} {wrong[name]}"
+        for name in STUDENT
+        if name in wrong
+    ]
     return f"not Bayes-optimal: a mismatched student with {', '.join(parts)}"

@@ -43,15 +43,25 @@ class _Move(NamedTuple):
 
 class _Proposals:
     def __init__(
-        self, key: Array, count: int, units: Units, readouts: Array, noise_var: Array, lone_flips: bool
+        self,
+        key: Array,
+        count: int,
+        units: Units,
+        readouts: Array,
+        noise_var: Array,
+        lone_flips: bool,
     ) -> None:
         self._k = k = len(readouts) - units.linear_last
         self._readouts, self._is_odd = readouts, units.activation.is_odd
         keys = jax.random.split(key, 4)
         self._first = jax.random.randint(keys[0], (count,), 0, k)
         # Mostly near ranks, whose readouts are close; the distance is log-uniform.
-        distance = jnp.floor(k ** (jax.random.uniform(keys[1], (count,)) ** 2)).astype(self._first.dtype)
-        self._alone = jax.random.uniform(keys[2], (count,)) < _FLIP_SHARE * (self._is_odd and lone_flips)
+        distance = jnp.floor(k ** (jax.random.uniform(keys[1], (count,)) ** 2)).astype(
+            self._first.dtype
+        )
+        self._alone = jax.random.uniform(keys[2], (count,)) < _FLIP_SHARE * (
+            self._is_odd and lone_flips
+        )
         self._second = jnp.where(self._alone, self._first, self._first + distance)
         self._slack = noise_var * jax.random.exponential(keys[3], (count,), readouts.dtype)
         self.unmoved = _Order(jnp.arange(len(readouts)), jnp.ones_like(readouts))
@@ -93,7 +103,9 @@ def swap_rows(
         (a, b), (change_a, change_b), least_gain, moved = proposals.move(index, order)
         shift = change_a * gram[a] + change_b * gram[b]
         gain = change_a * (pull[a] - shift[a] / 2) + change_b * (pull[b] - shift[b] / 2)
-        return jax.tree.map(lambda new, old: jnp.where(gain > least_gain, new, old), (moved, pull - shift), state)
+        return jax.tree.map(
+            lambda new, old: jnp.where(gain > least_gain, new, old), (moved, pull - shift), state
+        )
 
     return jax.lax.fori_loop(0, count, step, (proposals.unmoved, pull))[0].apply(rows)
 
@@ -119,13 +131,17 @@ def swap_rows_by_passes(
 
     def add(outputs: Array, part: tuple[Array, Array], count: Array) -> Array:
         """`part` holds some units' rows and coefficients. Only the first `count` blocks change."""
-        return jax.lax.fori_loop(0, count, lambda index, old: old.at[index].add(output_of(part, index)), outputs)
+        return jax.lax.fori_loop(
+            0, count, lambda index, old: old.at[index].add(output_of(part, index)), outputs
+        )
 
     def gain(outputs: Array, part: tuple[Array, Array], count: Array) -> Array:
         def add_block(index: Array, total: Array) -> Array:
             y, f = data.y[index], outputs[index]
             change = loss(y, f).squares - loss(y, f + output_of(part, index)).squares
-            return total + jnp.where(index * block + jnp.arange(block) < data.n, change, 0).sum() / 2
+            return (
+                total + jnp.where(index * block + jnp.arange(block) < data.n, change, 0).sum() / 2
+            )
 
         return jax.lax.fori_loop(0, count, add_block, jnp.zeros((), rows.dtype))
 
@@ -142,11 +158,15 @@ def swap_rows_by_passes(
     return jax.lax.fori_loop(0, len(rows), step, (outputs, proposals.unmoved))[1].apply(rows)
 
 
-def _moments(units: Units, rows: Array, readouts: Array, intercept: Array | float, data: Blocks) -> tuple[Array, Array]:
+def _moments(
+    units: Units, rows: Array, readouts: Array, intercept: Array | float, data: Blocks
+) -> tuple[Array, Array]:
     """H H^T and H r."""
 
     def term(x: Array, y: Array, counted: Array) -> tuple[Array, Array]:
         hidden = jnp.where(counted, hidden_layer(units, rows, x)[0], 0)
         return matmul(hidden, hidden.T), matmul(hidden, y - intercept - matmul(readouts, hidden))
 
-    return sum_over_blocks(term, (jnp.zeros((len(rows), len(rows)), rows.dtype), jnp.zeros_like(readouts)), data)
+    return sum_over_blocks(
+        term, (jnp.zeros((len(rows), len(rows)), rows.dtype), jnp.zeros_like(readouts)), data
+    )

@@ -50,9 +50,13 @@ class Estimate(NamedTuple):
     sides: Sides
     unexplained: float  # how far the disagreement of the sides reaches from the error
     lag: float  # what was added to the teacher's side, in `sides` too, for the rise that it has yet to make
-    floor: float  # the relative standard error that TAP's weights leave, however long the chains are
+    floor: (
+        float  # the relative standard error that TAP's weights leave, however long the chains are
+    )
     drift: Scatter  # the change since the stage before
-    chains: int  # the first so many give the result: all, or only the teacher's if the sides are apart
+    chains: (
+        int  # the first so many give the result: all, or only the teacher's if the sides are apart
+    )
     closing: float  # the share of the gap between the sides that the last stage closed
 
 
@@ -63,13 +67,17 @@ def estimate(stage: Stage, weighing: Weighing | None, is_blind: bool) -> Estimat
     lag = _lag(later, earlier) if weighing else 0.0
     lagging = lag_shifts(lag, len(later))
     later = later + lagging
-    earlier = earlier + lagging * (1 + 1 / _RISES_TO_COME)  # it lagged by more, by the rise since then
+    earlier = earlier + lagging * (
+        1 + 1 / _RISES_TO_COME
+    )  # it lagged by more, by the rise since then
     sides = _sides(later)
     is_apart = is_blind and _are_apart(sides, later)
     groups = [slice(first)] if is_apart else [slice(first), slice(first, None)]
     counted = first if is_apart else len(later)
 
-    values, values_before = (pseudo_values(products[:counted, :counted]) for products in (later, earlier))
+    values, values_before = (
+        pseudo_values(products[:counted, :counted]) for products in (later, earlier)
+    )
     found = scatter(*(values[group] for group in groups))
     size = abs(found.mean)
     drift = scatter(*((values - values_before)[group] / size for group in groups))
@@ -92,8 +100,12 @@ def estimate(stage: Stage, weighing: Weighing | None, is_blind: bool) -> Estimat
         states = weighing.uncertainty(stage.later, found.mean)
         lowest, highest = states.lowest, states.highest
         floor = float(np.sqrt(states.variance))
-        noise = float(np.linalg.norm([noise, _QUANTILE * floor, _QUANTILE * _LAG_ERROR * lag / size]))
-        shift = _unexplained_shift(stage.later["pairs"].mean(axis=1) + lagging, found.mean, floor, weighing)
+        noise = float(
+            np.linalg.norm([noise, _QUANTILE * floor, _QUANTILE * _LAG_ERROR * lag / size])
+        )
+        shift = _unexplained_shift(
+            stage.later["pairs"].mean(axis=1) + lagging, found.mean, floor, weighing
+        )
         below, above = max(below, -shift), max(above, shift)
 
     interval = lowest / _widening(noise, below), highest * _widening(noise, above)
@@ -144,7 +156,10 @@ def lag_shifts(lag: float, chains: int) -> np.ndarray:
 
 def _sides(products: np.ndarray) -> Sides:
     first = teachers_chains(len(products))
-    return Sides(scatter(pseudo_values(products[:first, :first])), scatter(pseudo_values(products[first:, first:])))
+    return Sides(
+        scatter(pseudo_values(products[:first, :first])),
+        scatter(pseudo_values(products[first:, first:])),
+    )
 
 
 def _are_apart(sides: Sides, products: np.ndarray) -> bool:
@@ -153,7 +168,9 @@ def _are_apart(sides: Sides, products: np.ndarray) -> bool:
     gibbs = np.diag(products)
     # Chains that each miss another feature have products as low as the optimum, but their own errors are not.
     excess = max(sides.gap, (gibbs[first:].mean() - gibbs[:first].mean()) / 2)
-    return bool(excess > _APART * abs(sides.teacher.mean) + _QUANTILE * np.sqrt(2) * sides.teacher.se)
+    return bool(
+        excess > _APART * abs(sides.teacher.mean) + _QUANTILE * np.sqrt(2) * sides.teacher.se
+    )
 
 
 def _beyond_noise(value: float, se: float) -> float:
@@ -168,7 +185,9 @@ def _reach(sides: Sides, error: float) -> np.ndarray:
     return share * np.maximum([error - low, high - error], 0)
 
 
-def _unexplained_shift(unweighed: np.ndarray, error: float, floor: float, weighing: Weighing) -> float:
+def _unexplained_shift(
+    unweighed: np.ndarray, error: float, floor: float, weighing: Weighing
+) -> float:
     """Relative to the weighed `error`, how much further the chains alone are from it than TAP's weights allow."""
     alone = scatter(pseudo_values(unweighed))
     shift = (alone.mean + weighing.other_phases[0]) / error - 1

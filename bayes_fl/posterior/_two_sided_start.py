@@ -20,7 +20,12 @@ from bayes_fl.theory import Theory
 
 
 def beside_tap(
-    model: KnownModel, instance: Instance, theory: Theory | None, chains: int, rng: np.random.Generator, progress: bool
+    model: KnownModel,
+    instance: Instance,
+    theory: Theory | None,
+    chains: int,
+    rng: np.random.Generator,
+    progress: bool,
 ) -> Start | None:
     """Return the start whose second side is in TAP's states, or None if TAP has found none that are of use."""
     mixture, has_states, weighing = search_states(model, instance, rng, progress)
@@ -34,9 +39,14 @@ def beside_tap(
     # Chains are slow to lose a feature that the data cannot support, so those that TAP and the theory both rule
     # out start from the prior. The theory's features are always there, in case TAP has missed one.
     chances = expit(score_features(mixture, instance.teacher).log_odds)
-    if theory and mixture.phases[0].variance < 2 * theory.error:  # in the theory's phase, or a better one
+    if (
+        theory and mixture.phases[0].variance < 2 * theory.error
+    ):  # in the theory's phase, or a better one
         chances[: theory.k_c] = 1
-    rows = [_planted(model, instance.teacher.rows, rng.random(chances.size) < chances, rng) for _ in range(first)]
+    rows = [
+        _planted(model, instance.teacher.rows, rng.random(chances.size) < chances, rng)
+        for _ in range(first)
+    ]
     rows += [mixture.draw_rows(rng) for _ in range(first, chains)]
     return Start(np.array(rows), WITH_TAP, AlwaysWeighed(*weighing))
 
@@ -44,7 +54,9 @@ def beside_tap(
 def beside_blind(
     model: KnownModel, instance: Instance, options: Options, white: bool, rng: np.random.Generator
 ) -> Start:
-    target_at = tempered_targets(model, instance.X, instance.y, options.dtype, bool(options.swaps), white)
+    target_at = tempered_targets(
+        model, instance.X, instance.y, options.dtype, bool(options.swaps), white
+    )
     first = teachers_chains(options.chains)
     # The driver gives its chains the children of this stream, so these take grandchildren.
     rngs = rng.spawn(1)[0].spawn(options.chains - first)
@@ -53,7 +65,9 @@ def beside_blind(
     return Start(np.array([*[true] * first, *blind]), WITH_BLIND, gradients=gradients)
 
 
-def _planted(model: KnownModel, teacher_rows: np.ndarray, held: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _planted(
+    model: KnownModel, teacher_rows: np.ndarray, held: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
     """The teacher's rows where `held`, and others from the prior, given the linear part, which the data pin."""
     rows = np.where(held[:, None], teacher_rows, model.draw_prior(teacher_rows.shape[1], rng))
     free_readouts = np.where(held, 0, model.readouts)

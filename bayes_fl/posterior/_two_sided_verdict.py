@@ -26,7 +26,9 @@ from bayes_fl.posterior._two_sided_estimate import Estimate, estimate
 from bayes_fl.posterior._weighing import Weighing
 from bayes_fl.verdict import Finding, Verdict
 
-_LARGE_D = 150  # below it one feature is a larger share of the error, and chains are longer in proportion
+_LARGE_D = (
+    150  # below it one feature is a larger share of the error, and chains are longer in proportion
+)
 _UNWEIGHED_GROWTH = 4  # the least, in first stages, if nothing weighs the states
 _MOST_GROWTH = 16  # at which a run stops with a wider interval, unless the caller asked for more
 # Without weights the chains must cross between states themselves. On a small problem they do, and it costs little.
@@ -55,12 +57,18 @@ class Trust(NamedTuple):
         imprecision = list(self._imprecision(found))
         doubts = [*(_hard_phase(found) if is_apart else ()), *imprecision, *saturation(stage.later)]
 
-        is_blind_side_moving = is_apart and (stage.growth < self._most_growth() / 2 or found.closing > _STUCK)
-        has_settled = stage.growth >= self._least_growth() and not imprecision and not is_blind_side_moving
-        is_longest = stage.growth >= max(self._most_growth(), _MOST_GROWTH * smallness(stage.dimension))
+        is_blind_side_moving = is_apart and (
+            stage.growth < self._most_growth() / 2 or found.closing > _STUCK
+        )
+        has_settled = (
+            stage.growth >= self._least_growth() and not imprecision and not is_blind_side_moving
+        )
+        is_longest = stage.growth >= max(
+            self._most_growth(), _MOST_GROWTH * smallness(stage.dimension)
+        )
         is_final = not failures and (has_settled or is_longest)
         status = f"error {found.error:.4g} in [{found.interval[0]:.4g}, {found.interval[1]:.4g}]"
-        return Assessment(Verdict(tuple(failures), tuple(doubts)), is_final, status)
+        return Assessment(Verdict.of(tuple(failures), tuple(doubts)), is_final, status)
 
     def mixing(self, stage: Stage) -> Verdict:
         """The verdict that long chains would get for these draws."""
@@ -86,19 +94,33 @@ class Trust(NamedTuple):
         yield from _frozen(counted)
         is_apart = found.chains < self.options.chains
         if stage.growth < (_UNWEIGHED_GROWTH if is_apart else 1):
-            yield Finding("too_short", "too short: the chains have had no time to forget their starts")
+            yield Finding(
+                "too_short", "too short: the chains have had no time to forget their starts"
+            )
             return
         if not np.isfinite(found.interval).all():
-            yield Finding("too_short", f"too short: the error of {found.error:.3g} is not yet told from 0")
+            yield Finding(
+                "too_short", f"too short: the error of {found.error:.3g} is not yet told from 0"
+            )
             return
         if abs(found.drift.mean) > max(_MOST_DRIFT, SIGNIFICANT * found.drift.se):
-            yield Finding("drift", f"drift: the error changed by {found.drift.mean:+.1%} in the last stage")
+            yield Finding(
+                "drift", f"drift: the error changed by {found.drift.mean:+.1%} in the last stage"
+            )
         if not is_apart and found.unexplained > _WIDEST_GAP:
             yield Finding("sides_apart", f"the sides disagree: {_both_sides(found)}")
-        gibbs = counted["half_gibbs_error"] if is_apart else self.observables.derive(counted)["half_gibbs_error"]
+        gibbs = (
+            counted["half_gibbs_error"]
+            if is_apart
+            else self.observables.derive(counted)["half_gibbs_error"]
+        )
         means = gibbs.mean(axis=1)
-        noise = np.linalg.norm([found.se, found.unexplained * found.error, means.std(ddof=1) / np.sqrt(means.size)])
-        yield from disagreement(found.error, means.mean(), float(noise), counted["matched_overlap"], self.d)
+        noise = np.linalg.norm(
+            [found.se, found.unexplained * found.error, means.std(ddof=1) / np.sqrt(means.size)]
+        )
+        yield from disagreement(
+            found.error, means.mean(), float(noise), counted["matched_overlap"], self.d
+        )
 
     def _unmet_requests(self, stage: Stage, found: Estimate) -> Iterator[Finding]:
         """A criterion that the caller has tightened must be met."""
@@ -122,7 +144,9 @@ class Trust(NamedTuple):
 
 def _noise(found: Estimate, rtol: float) -> Iterator[Finding]:
     if (relative := found.se / abs(found.error)) > rtol:
-        yield Finding("standard_error", f"standard error of error is {relative:.2%}, over {rtol:.2%}")
+        yield Finding(
+            "standard_error", f"standard error of error is {relative:.2%}, over {rtol:.2%}"
+        )
 
 
 def _both_sides(found: Estimate) -> str:
@@ -139,5 +163,8 @@ def _hard_phase(found: Estimate) -> Iterator[Finding]:
 
 def _frozen(draws: Draws) -> Iterator[Finding]:
     """A chain that rejects its proposals looks as if it had settled."""
-    if "acceptance_rate" in draws and (rate := np.nan_to_num(draws["acceptance_rate"]).mean()) < _LEAST_ACCEPTANCE:
+    if (
+        "acceptance_rate" in draws
+        and (rate := np.nan_to_num(draws["acceptance_rate"]).mean()) < _LEAST_ACCEPTANCE
+    ):
         yield Finding("frozen", f"frozen chain: only {rate:.0%} of the proposals are accepted")

@@ -44,9 +44,13 @@ class Weighing(NamedTuple):
     expected: np.ndarray  # E f H_j for the posterior mean
     aligned: np.ndarray  # and for the teacher
     in_doubt: np.ndarray  # of the teacher's features, those whose flips are accounted for
-    amplification: np.ndarray  # a change of the unexplained power changes the error by this much more, relatively
+    amplification: (
+        np.ndarray
+    )  # a change of the unexplained power changes the error by this much more, relatively
     variance: np.ndarray  # of the state part's mean, relative to the squared error
-    other_phases: np.ndarray  # what they add to the error: at TAP's weights, at least, at most; and to half Gibbs
+    other_phases: (
+        np.ndarray
+    )  # what they add to the error: at TAP's weights, at least, at most; and to half Gibbs
     cautions: np.ndarray  # TAP's own
 
     def products(self, networks: Expansion) -> np.ndarray:
@@ -57,7 +61,10 @@ class Weighing(NamedTuple):
         """The draws with both errors weighed. Those of the chains alone stay, as `unweighed_...`."""
         plain = {name: draws[name] for name in ("error", "half_gibbs_error")}
         shifts = self._shifts(draws) if self.needed(draws) else (0.0, 0.0)
-        weighed = {name: series + shift for (name, series), shift in zip(plain.items(), shifts, strict=True)}
+        weighed = {
+            name: series + shift
+            for (name, series), shift in zip(plain.items(), shifts, strict=True)
+        }
         return draws | weighed | {f"unweighed_{name}": series for name, series in plain.items()}
 
     def needed(self, draws: Draws) -> bool:
@@ -92,7 +99,9 @@ class Weighing(NamedTuple):
         """Takes the draws that `apply` returns."""
         change = (draws["error"] - draws["unweighed_error"]).mean() - self.other_phases[0]
         spread = draws["spread"].mean()
-        if self.needed(draws) and change**2 > SIGNIFICANT**2 * (self._own_variance(draws) + self.variance * spread**2):
+        if self.needed(draws) and change**2 > SIGNIFICANT**2 * (
+            self._own_variance(draws) + self.variance * spread**2
+        ):
             yield Finding(
                 "states",
                 f"the chains hold other states than TAP expects, which changes the error by {change / spread:+.0%}",
@@ -101,11 +110,17 @@ class Weighing(NamedTuple):
     def _shifts(self, draws: Draws) -> tuple[np.ndarray, np.ndarray]:
         # A draw has the same power in every state, so a flip changes only its product with the teacher.
         half_gibbs = (draws["products"] - self.expected) @ np.linalg.solve(self._gram, self.aligned)
-        return error_series(self.pair_shifts(draws)), half_gibbs + self._indirect(draws) + self.other_phases[3]
+        return error_series(self.pair_shifts(draws)), half_gibbs + self._indirect(
+            draws
+        ) + self.other_phases[3]
 
     def _indirect(self, draws: Draws) -> np.ndarray:
         gram = self._gram  # the weights count a function that several H_j share only once
-        return self.amplification * (draws["products"] - self.expected) @ np.linalg.solve(gram, np.diag(gram))
+        return (
+            self.amplification
+            * (draws["products"] - self.expected)
+            @ np.linalg.solve(gram, np.diag(gram))
+        )
 
     @property
     def _gram(self) -> np.ndarray:
@@ -120,9 +135,17 @@ class Weighing(NamedTuple):
         slopes = np.linalg.solve(
             gram, 2 * (found.mean(axis=(0, 1)) - self.aligned) - self.amplification * np.diag(gram)
         )
-        by_feature = sum((slope * standard_error(found[..., j])) ** 2 for j, slope in enumerate(slopes))
-        variance = np.maximum(standard_error(self._shifts(draws)[0]) ** 2, by_feature) + self._unvisited(draws)
-        return np.inf if np.isnan(variance) or np.ptp(self.other_phases[:3]) > np.sqrt(variance) else variance
+        by_feature = sum(
+            (slope * standard_error(found[..., j])) ** 2 for j, slope in enumerate(slopes)
+        )
+        variance = np.maximum(
+            standard_error(self._shifts(draws)[0]) ** 2, by_feature
+        ) + self._unvisited(draws)
+        return (
+            np.inf
+            if np.isnan(variance) or np.ptp(self.other_phases[:3]) > np.sqrt(variance)
+            else variance
+        )
 
     def _unvisited(self, draws: Draws) -> float:
         """The variance that a standard error misses, because a feature has seldom or never flipped."""
@@ -130,8 +153,13 @@ class Weighing(NamedTuple):
         shares = (draws["products"] - self.expected) / powers + self.held
         # A flip goes from one outer third to the other.
         sides = np.sign(np.round(1.5 * (2 * shares - 1))).transpose(2, 0, 1)
-        flips = np.array([sum(np.count_nonzero(np.diff(side[side != 0])) for side in chains) for chains in sides])
-        return float((1 + self.amplification) ** 2 * np.sum(powers**2 * self.held * (1 - self.held) / (1 + flips) ** 2))
+        flips = np.array(
+            [sum(np.count_nonzero(np.diff(side[side != 0])) for side in chains) for chains in sides]
+        )
+        return float(
+            (1 + self.amplification) ** 2
+            * np.sum(powers**2 * self.held * (1 - self.held) / (1 + flips) ** 2)
+        )
 
 
 class AlwaysWeighed(Weighing):
@@ -156,10 +184,15 @@ def weigh(mixture: Mixture, teacher: Network, n: int, cautions: list[str]) -> We
     phase, budget = mixture.phases[index], error_budget(mixture, teacher, n)
     found = phase.candidates
     # The likeliest of each group of near copies stands for it.
-    order, same = np.argsort(-found.held, kind="stable"), np.abs(found.directions @ found.directions.T) > _SAME
+    order, same = (
+        np.argsort(-found.held, kind="stable"),
+        np.abs(found.directions @ found.directions.T) > _SAME,
+    )
     leaders = np.array([j for rank, j in enumerate(order) if not same[j, order[:rank]].any()], int)
     held = np.minimum(same[leaders] @ found.held, 1)
-    undecided = (np.abs(phase.log_odds) < _DECIDED)[found.sources] & (found.sources == np.arange(found.sources.size))
+    undecided = (np.abs(phase.log_odds) < _DECIDED)[found.sources] & (
+        found.sources == np.arange(found.sources.size)
+    )
     doubtful = (np.minimum(held, 1 - held) > np.exp(-_DECIDED)) | (same[leaders] @ undecided)
     whole = mixture.expand(phase, np.ones_like(found.held)).units(leaders[doubtful])
     directions, series = whole.directions[0], whole.series[0, :, : _DEGREES - 2]

@@ -20,7 +20,9 @@ from jax import Array
 from bayes_fl.model import KnownModel
 from bayes_fl.numerics import matmul
 
-Spectrum = Any  # what `numpy.linalg.eigh` gives for the inputs' second moment; None for white inputs
+Spectrum = (
+    Any  # what `numpy.linalg.eigh` gives for the inputs' second moment; None for white inputs
+)
 
 
 class RowFrame(NamedTuple):
@@ -62,14 +64,18 @@ class InnerFrame(NamedTuple):
         return matmul(gradient, self.to_rows)
 
 
-def frames_for(model: KnownModel, n: int, d: int, spectrum: Spectrum) -> tuple[RowFrame | InnerFrame, ...]:
+def frames_for(
+    model: KnownModel, n: int, d: int, spectrum: Spectrum
+) -> tuple[RowFrame | InnerFrame, ...]:
     """One for each layer. Only the first one's inputs have the `spectrum`."""
     *shapes, (_, length) = model.shapes(d)
     slope = model.activation.mean_square_derivative
     last_information = n / model.effective_noise * slope * (model.readouts @ model.readouts)
     frames: list[RowFrame | InnerFrame] = []
     for index, (units, inputs) in enumerate(shapes):
-        information = last_information * (slope / model.activation.variance) ** (len(shapes) - index) / units
+        information = (
+            last_information * (slope / model.activation.variance) ** (len(shapes) - index) / units
+        )
         values, vectors = spectrum or (np.ones(inputs), np.eye(inputs))
         roots = np.sqrt(inputs + information * np.maximum(values, 0))
         frames.append(InnerFrame((vectors / roots) @ vectors.T, (vectors * roots) @ vectors.T))
@@ -88,7 +94,9 @@ def _row_frame(model: KnownModel, n: int, d: int, spectrum: Spectrum) -> RowFram
         to_rows = whitening(model, n, d)
         return RowFrame(to_rows, np.linalg.inv(to_rows))
     values, vectors = _curvature(model)
-    curvatures = d + n / model.effective_noise * np.outer(values, np.maximum(spectrum.eigenvalues, 0))
+    curvatures = d + n / model.effective_noise * np.outer(
+        values, np.maximum(spectrum.eigenvalues, 0)
+    )
     return RowFrame(vectors, np.linalg.inv(vectors), spectrum.eigenvectors.T, curvatures**-0.5)
 
 
@@ -97,6 +105,8 @@ def _curvature(model: KnownModel) -> tuple[np.ndarray, np.ndarray]:
     activation, v = model.activation, model.readouts
     is_feature = np.arange(v.size) < model.features
     slope = v * np.where(is_feature, activation.hermite[1], 1)
-    rest = v**2 * is_feature * max(0.0, activation.mean_square_derivative - activation.hermite[1] ** 2)
+    rest = (
+        v**2 * is_feature * max(0.0, activation.mean_square_derivative - activation.hermite[1] ** 2)
+    )
     values, vectors = np.linalg.eigh(np.outer(slope, slope) + np.diag(rest))
     return np.maximum(values, 0), vectors

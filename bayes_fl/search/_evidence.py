@@ -20,8 +20,12 @@ class Kernel:
         self.quadratic_share = float(squares[0]) / self.power
         self.is_even = bool(squares[1::2].sum() < 1e-6 * self.power)
         # Above this ratio a row freezes on whatever it is near, be it noise.
-        self.freezing = float(np.min(_OVERLAPS / ((1 - _OVERLAPS) * (powers @ (degrees * squares)))))
+        self.freezing = float(
+            np.min(_OVERLAPS / ((1 - _OVERLAPS) * (powers @ (degrees * squares))))
+        )
 
     def evidence(self, snr: np.ndarray, d: int) -> np.ndarray:
         """The log Bayes factor for a feature, against noise, of a unit whose readout has settled at `snr`."""
-        return d / 2 * np.max(snr[:, None] * self._values + _OVERLAPS + np.log1p(-_OVERLAPS), axis=1)
+        return (
+            d / 2 * np.max(snr[:, None] * self._values + _OVERLAPS + np.log1p(-_OVERLAPS), axis=1)
+        )

@@ -50,8 +50,14 @@ class Stage(NamedTuple):
 
 def average(networks: list[Network]) -> Network:
     """The network whose output is the mean of theirs."""
-    rows, readouts = np.vstack([one.rows for one in networks]), np.concatenate([one.readouts for one in networks])
-    linear, intercept = np.mean([one.linear for one in networks], axis=0), np.mean([one.intercept for one in networks])
+    rows, readouts = (
+        np.vstack([one.rows for one in networks]),
+        np.concatenate([one.readouts for one in networks]),
+    )
+    linear, intercept = (
+        np.mean([one.linear for one in networks], axis=0),
+        np.mean([one.intercept for one in networks]),
+    )
     return Network(rows, readouts / len(networks), networks[0].activation, linear, float(intercept))
 
 
@@ -59,9 +65,17 @@ class Growth:
     """For inputs and labels of unit variance. The networks have a free linear term, and units with no linear part."""
 
     def __init__(
-        self, X: np.ndarray, y: np.ndarray, activation: Activation, rng: np.random.Generator, each: ThreadMap
+        self,
+        X: np.ndarray,
+        y: np.ndarray,
+        activation: Activation,
+        rng: np.random.Generator,
+        each: ThreadMap,
     ) -> None:
-        self._slope, activation = float(activation.hermite[1]), get_activation(activation, remove_linear=True)
+        self._slope, activation = (
+            float(activation.hermite[1]),
+            get_activation(activation, remove_linear=True),
+        )
         # With an even part, a row's sign is unknown, and so is its share of the linear term.
         self._has_lead = activation.is_odd and abs(self._slope) > 1e-6
         self.haste = 2 if self._has_lead else 1  # by which searches and settling are shortened
@@ -69,8 +83,13 @@ class Growth:
         self._data, self._kernel = to_blocks(X, y, "float32", block_size(512)), Kernel(activation)
         linear = refit(X, y, np.empty((0, X.shape[1])), activation)
         self._residual = y - linear.predict(X)
-        self.chains = [NetworkChain(self._data, linear, self._residual.var(), child) for child in rng.spawn(CHAINS)]
-        self._candidates = [Candidates(activation, len(X), X.shape[1], child) for child in rng.spawn(CHAINS)]
+        self.chains = [
+            NetworkChain(self._data, linear, self._residual.var(), child)
+            for child in rng.spawn(CHAINS)
+        ]
+        self._candidates = [
+            Candidates(activation, len(X), X.shape[1], child) for child in rng.spawn(CHAINS)
+        ]
         self._known, self._linear = np.empty((0, X.shape[1])), linear.linear
         self._rng = rng
         self.work = Work(X.size)
@@ -111,7 +130,10 @@ class Growth:
         """The next draws of each chain, less the first few."""
         before = sum(chain.gradients for chain in self.chains)
         drawn = self._each(lambda chain: chain.sample(draws), self.chains)
-        self.work.add(sum(chain.gradients for chain in self.chains) - before, len(self.chains[0].network.rows) + 1)
+        self.work.add(
+            sum(chain.gradients for chain in self.chains) - before,
+            len(self.chains[0].network.rows) + 1,
+        )
         first = min(draws // 2, _BURN_IN)
         return [chain[first:] for chain in drawn]
 
@@ -125,14 +147,26 @@ class Growth:
             chain.add_tail(count)
 
     def summarise(self, draws: list[list[Network]]) -> Summary:
-        (n, d), rows = self._X.shape, np.array([[network.rows for network in chain] for chain in draws])
+        (n, d), rows = (
+            self._X.shape,
+            np.array([[network.rows for network in chain] for chain in draws]),
+        )
         strengths = np.array([self._strengths(chain) for chain in draws])
-        if self.chains[0].has_tail:  # each chain has put the tail's features in units of its own choice
+        if self.chains[
+            0
+        ].has_tail:  # each chain has put the tail's features in units of its own choice
             order, signs = self._matching(*unit_rows(rows).mean(axis=1))
             rows[1], strengths[1] = rows[1][:, order] * signs[:, None], strengths[1, order]
         first, second = unit_rows(rows).mean(axis=1)
-        snr = n / d * strengths.mean(axis=0) ** 2 / np.mean([chain.noise_var for chain in self.chains])
-        return Summary(rows.mean(axis=(0, 1)), np.sum(first * second, axis=1), self._kernel.evidence(snr, d))
+        snr = (
+            n
+            / d
+            * strengths.mean(axis=0) ** 2
+            / np.mean([chain.noise_var for chain in self.chains])
+        )
+        return Summary(
+            rows.mean(axis=(0, 1)), np.sum(first * second, axis=1), self._kernel.evidence(snr, d)
+        )
 
     def _matching(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The order and the signs that bring the `second` rows nearest to the `first`."""
@@ -155,8 +189,12 @@ class Growth:
             chain.network = only_kept(chain.network)
         self._known = unit_rows(units.rows[kept])
         means = [average([only_kept(network) for network in chain[::2]]) for chain in draws]
-        self._residual = self._y - np.mean(self._each(lambda mean: mean.predict(self._X), means), axis=0)
-        self._linear = np.mean([mean.linear - self._slope * mean.readouts @ mean.rows for mean in means], axis=0)
+        self._residual = self._y - np.mean(
+            self._each(lambda mean: mean.predict(self._X), means), axis=0
+        )
+        self._linear = np.mean(
+            [mean.linear - self._slope * mean.readouts @ mean.rows for mean in means], axis=0
+        )
         self.stages.append(Stage(self.work.passes, self.work.flops, average(means)))
         self._trusted = int(units.trusted[kept].sum())
         return self._trusted
@@ -170,7 +208,9 @@ class Growth:
         for chain, draws in zip(self.chains, self.sample(SETTLING), strict=True):
             strengths = self._strengths(draws)
             sizes, known = (np.abs(strengths), np.abs(readouts)) if odd else (strengths, readouts)
-            gaps = (sizes[:, None] - known) ** 2 - sizes[:, None] ** 2  # less the cost of dropping the unit
+            gaps = (sizes[:, None] - known) ** 2 - sizes[
+                :, None
+            ] ** 2  # less the cost of dropping the unit
             units, ranks = linear_sum_assignment(gaps)
             chosen = np.copysign(readouts[ranks], strengths[units]) if odd else readouts[ranks]
             left_over = self._kernel.power * max(0.0, readouts @ readouts - chosen @ chosen)
@@ -187,7 +227,11 @@ class Growth:
         return readouts * np.sqrt(powers / self._kernel.power)
 
     def _has_room(self, most: int) -> bool:
-        return len(self._known) < most and self._residual.var() > 2 * MIN_NOISE and not self.work.is_spent
+        return (
+            len(self._known) < most
+            and self._residual.var() > 2 * MIN_NOISE
+            and not self.work.is_spent
+        )
 
     def _try(self, proposed: np.ndarray) -> int:
         """Let these directions join the network. Counts the units that are then trusted, or 0 if none was proposed."""
@@ -219,7 +263,9 @@ class Growth:
             linear = linear - self._slope * readouts @ new
             if n / d * np.max(readouts**2) < _CLEAR * self._kernel.freezing * residual.var():
                 break
-        for chain in self.chains:  # the weaker new units would melt in the noise that the stronger ones now explain
+        for chain in (
+            self.chains
+        ):  # the weaker new units would melt in the noise that the stronger ones now explain
             chain.noise_var = max(min(chain.noise_var, residual.var()), MIN_NOISE)
         return directions[len(self._known) :][:room]
 
@@ -229,9 +275,15 @@ class Growth:
         return pooled[_distinct(pooled, len(self._known), _SAME)][:room]
 
     def _sought(
-        self, residual: np.ndarray, linear: np.ndarray, manner: Manner, rngs: list[np.random.Generator]
+        self,
+        residual: np.ndarray,
+        linear: np.ndarray,
+        manner: Manner,
+        rngs: list[np.random.Generator],
     ) -> np.ndarray:
-        each = self._each(partial(seek, self._activation, *self._to_search(residual, linear), manner), rngs)
+        each = self._each(
+            partial(seek, self._activation, *self._to_search(residual, linear), manner), rngs
+        )
         self.work.add(sum(one.rounds for one in each), SEEKERS)
         return np.vstack([one.directions for one in each])
 
@@ -240,20 +292,28 @@ class Growth:
         data, lead = self._to_search(self._residual, self._linear)
         before = sum(candidates.gradients for candidates in self._candidates)
         each = self._each(lambda candidates: candidates.search(data, lead, draws), self._candidates)
-        self.work.add(sum(candidates.gradients for candidates in self._candidates) - before, CANDIDATES)
+        self.work.add(
+            sum(candidates.gradients for candidates in self._candidates) - before, CANDIDATES
+        )
         seen = Proposals(*map(np.concatenate, zip(*each, strict=True)))
         met = np.sum(np.abs(seen.directions @ seen.directions.T) > _SAME, axis=1) > 1
         caught = (seen.persistence > _SETTLED) & (seen.excess > np.where(met, 0, _EXCESS))
-        for candidates, chosen in zip(self._candidates, caught.reshape(CHAINS, CANDIDATES), strict=True):
+        for candidates, chosen in zip(
+            self._candidates, caught.reshape(CHAINS, CANDIDATES), strict=True
+        ):
             candidates.restart(chosen)
-        directions = np.vstack([self._known, seen.directions[caught][np.argsort(-seen.excess[caught])]])
+        directions = np.vstack(
+            [self._known, seen.directions[caught][np.argsort(-seen.excess[caught])]]
+        )
         return directions[_distinct(directions, len(self._known), _SAME)]
 
     def _add(self, directions: np.ndarray) -> None:
         new = refit(self._X, self._residual, directions, self._activation, both_signs=False)
         for chain in self.chains:
             old = chain.network
-            chain.network = with_units(old, np.vstack([old.rows, new.rows]), np.append(old.readouts, new.readouts))
+            chain.network = with_units(
+                old, np.vstack([old.rows, new.rows]), np.append(old.readouts, new.readouts)
+            )
 
 
 def _distinct(directions: np.ndarray, first: int, same: float) -> list[int]:

@@ -31,14 +31,18 @@ _AT_REST = 0.05  # the length of a round's change in m
 
 
 class Manner(NamedTuple):
-    strengths: tuple[float, float]  # the range of signal-to-noise ratios, over that at which a sampled row freezes
+    strengths: tuple[
+        float, float
+    ]  # the range of signal-to-noise ratios, over that at which a sampled row freezes
     nudges: tuple[float, float]  # the range of the random field's norm
     nudged_rounds: int
     most_rounds: int
 
 
 DIRECT = Manner((1.5, 2.0), (0.1, 0.2), 6, 20)  # for features that the lead points to
-ROAMING = Manner((1.0, 1.7), (0.15, 0.4), 10, 40)  # for the last ones, which a seeker must come upon
+ROAMING = Manner(
+    (1.0, 1.7), (0.15, 0.4), 10, 40
+)  # for the last ones, which a seeker must come upon
 
 
 class Sought(NamedTuple):
@@ -47,19 +51,31 @@ class Sought(NamedTuple):
 
 
 def seek(
-    activation: Activation, residual: Blocks, lead: np.ndarray, manner: Manner, rng: np.random.Generator
+    activation: Activation,
+    residual: Blocks,
+    lead: np.ndarray,
+    manner: Manner,
+    rng: np.random.Generator,
 ) -> Sought:
     """The `residual` has unit variance, and `lead` is the expected direction of a feature for each unit of readout."""
     n, d = int(residual.n), lead.size
     snr = Kernel(activation).freezing * rng.uniform(*manner.strengths, (SEEKERS, 1))
     readouts = np.sqrt(snr * d / n)
     priors = readouts * lead
-    priors *= _LONGEST_LEAD / np.maximum(np.linalg.norm(priors, axis=1, keepdims=True), _LONGEST_LEAD)
-    nudges = rng.uniform(*manner.nudges, (SEEKERS, 1)) * unit_rows(rng.standard_normal((SEEKERS, d)))
-    blocks = 1 << math.ceil(math.log2(max(16, n / residual.y.shape[1])))  # so that many n share a compilation
+    priors *= _LONGEST_LEAD / np.maximum(
+        np.linalg.norm(priors, axis=1, keepdims=True), _LONGEST_LEAD
+    )
+    nudges = rng.uniform(*manner.nudges, (SEEKERS, 1)) * unit_rows(
+        rng.standard_normal((SEEKERS, d))
+    )
+    blocks = 1 << math.ceil(
+        math.log2(max(16, n / residual.y.shape[1]))
+    )  # so that many n share a compilation
     arrays = (np.asarray(values, np.float32) for values in (readouts, priors, nudges))
     counts = manner.nudged_rounds, manner.most_rounds
-    rounds, means, caught = map(np.asarray, _iterate(activation, blocks, residual, *arrays, *counts))
+    rounds, means, caught = map(
+        np.asarray, _iterate(activation, blocks, residual, *arrays, *counts)
+    )
     held = means[caught].astype(float)
     return Sought(unit_rows(held[np.argsort(-np.sum(held**2, axis=1))]), int(rounds))
 
@@ -82,25 +98,35 @@ def _iterate(
     def data_field(means: Array, pulls: Array) -> tuple[Array, Array]:
         overlaps = _squared_norms(means)
 
-        def add_block(index: Array, totals: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        def add_block(
+            index: Array, totals: tuple[Array, Array, Array]
+        ) -> tuple[Array, Array, Array]:
             force, stiffness, pulls = totals
             x = residual.X[index]
             weights = readouts * (index * size + jnp.arange(size) < residual.n)[None]
-            value, slope, bend = _smoothed(activation, matmul(means, x) - (1 - overlaps) * pulls[index], overlaps)
+            value, slope, bend = _smoothed(
+                activation, matmul(means, x) - (1 - overlaps) * pulls[index], overlaps
+            )
             misfit = residual.y[index][None] - weights * value
             pull = weights * slope * misfit
-            stiffness += jnp.sum((weights * slope) ** 2 - weights * bend * misfit, axis=1, keepdims=True)
+            stiffness += jnp.sum(
+                (weights * slope) ** 2 - weights * bend * misfit, axis=1, keepdims=True
+            )
             return force + matmul(pull, x.T), stiffness, pulls.at[index].set(pull)
 
         zeros = jnp.zeros_like(means), jnp.zeros_like(overlaps), pulls
-        force, stiffness, pulls = jax.lax.fori_loop(0, (residual.n + size - 1) // size, add_block, zeros)
+        force, stiffness, pulls = jax.lax.fori_loop(
+            0, (residual.n + size - 1) // size, add_block, zeros
+        )
         return force + stiffness * means, pulls
 
     def one_round(state: tuple[Array, ...]) -> tuple[Array, ...]:
         done, before, _, pulls = state
         field, pulls = data_field(before, pulls)
         field += d * (priors + nudges * (done < nudged_rounds)) / prior_variances
-        precisions = (d + jnp.sqrt(d**2 + 4 * _squared_norms(field))) / 2  # those that keep a row on the sphere
+        precisions = (
+            d + jnp.sqrt(d**2 + 4 * _squared_norms(field))
+        ) / 2  # those that keep a row on the sphere
         means = field / precisions
         resting = (_squared_norms(means) > _CAUGHT) & (_squared_norms(means - before) < _AT_REST**2)
         return done + 1, means, resting[:, 0], pulls
@@ -125,7 +151,10 @@ def _smoothed(activation: Activation, omega: Array, overlaps: Array) -> list[Arr
     }
 
     def derivative(order: int) -> Array:
-        parts = (weight * math.perm(degree, order) * polynomials[degree - order] for degree, weight in terms.items())
+        parts = (
+            weight * math.perm(degree, order) * polynomials[degree - order]
+            for degree, weight in terms.items()
+        )
         return sum(parts, jnp.zeros_like(omega))
 
     return [derivative(order) for order in range(3)]

@@ -42,35 +42,53 @@ class _NetworkTarget(Target):
 
     def evaluate(self, position: Array) -> tuple[Array, Array]:
         (weights, prior), pull = jax.vjp(self._weights_and_prior, position)
-        fit = fused_gradient(Units(self.activation, True), *weights[:2], self.data, weights[2], self.noise_var)
+        fit = fused_gradient(
+            Units(self.activation, True), *weights[:2], self.data, weights[2], self.noise_var
+        )
         forces = tuple(force / self.noise_var for force in (fit.rows, fit.readouts, fit.intercept))
         return prior - fit.squares / self.noise_var / 2, pull((forces, jnp.ones_like(prior)))[0]
 
     def record(self, position: Array) -> tuple[Array, Array]:
         rows, readouts, intercept = self._weights_and_prior(position)[0]
-        fit = fused_gradient(Units(self.activation, True), rows, readouts, self.data, intercept, self.noise_var)
+        fit = fused_gradient(
+            Units(self.activation, True), rows, readouts, self.data, intercept, self.noise_var
+        )
         return position, self.noise_var + fit.squares / self.data.n
 
     def _weights_and_prior(self, position: Array) -> tuple[tuple[Array, Array, Array], Array]:
-        weights, idle = self.origin + self.scales * position, jnp.where(self.scales > 0, 0, position)
+        weights, idle = (
+            self.origin + self.scales * position,
+            jnp.where(self.scales > 0, 0, position),
+        )
         prior = -jnp.sum(self.precisions * weights**2 + idle**2 - 1) / 2
-        prior += jnp.sum(self.pooled * (log_prior(weights[:, -1], self.spreads) + jnp.log(self.spreads.sum())))
-        intercept = weights[-1, -1] - _units_mean(self.activation, weights[:-1, :-1], weights[:-1, -1])
+        prior += jnp.sum(
+            self.pooled * (log_prior(weights[:, -1], self.spreads) + jnp.log(self.spreads.sum()))
+        )
+        intercept = weights[-1, -1] - _units_mean(
+            self.activation, weights[:-1, :-1], weights[:-1, -1]
+        )
         return (weights[:, :-1], weights[:, -1].at[-1].set(1), intercept), prior
 
 
 def _units_mean(activation: Activation, rows: AnyArray, readouts: AnyArray) -> AnyArray:
     """To first order in the rows' norms. Unless the intercept makes up for it, it ties all units stiffly together."""
     norms = ((rows**2).sum(axis=1) + 1e-12) ** 0.5
-    return (readouts * (float(activation.hermite[0]) + 2**0.5 * float(activation.hermite[2]) * (norms - 1))).sum()
+    return (
+        readouts
+        * (float(activation.hermite[0]) + 2**0.5 * float(activation.hermite[2]) * (norms - 1))
+    ).sum()
 
 
 class NetworkChain:
     """For labels of unit variance. `network` is the latest draw."""
 
-    def __init__(self, data: Blocks, network: Network, noise_var: float, rng: np.random.Generator) -> None:
+    def __init__(
+        self, data: Blocks, network: Network, noise_var: float, rng: np.random.Generator
+    ) -> None:
         self._data, self._rng = data, rng
-        self._walker = Walker("mclmc", TUNING._replace(step_size=TUNING.step_size / 2), rng, (0.05, TUNING.step_size))
+        self._walker = Walker(
+            "mclmc", TUNING._replace(step_size=TUNING.step_size / 2), rng, (0.05, TUNING.step_size)
+        )
         self._kernel = Kernel(network.activation)
         self.network, self.noise_var = network, max(noise_var, MIN_NOISE)
         self.fixed = False  # whether the readouts and the noise variance stay as they are
@@ -80,7 +98,9 @@ class NetworkChain:
         """Add random units that are all but silent. Units then move together, slowly, so draws are further apart."""
         old, d = self.network, self.network.rows.shape[1]
         rows = np.vstack([old.rows, self._rng.standard_normal((count, d)) / np.sqrt(d)])
-        readouts = np.append(old.readouts, self._resolution * self._rng.standard_normal(count) / np.sqrt(count))
+        readouts = np.append(
+            old.readouts, self._resolution * self._rng.standard_normal(count) / np.sqrt(count)
+        )
         self.network, self.has_tail = with_units(old, rows, readouts), True
         self._walker.tuning = self._walker.tuning._replace(length=_TAIL_STRETCH * TUNING.length)
 
@@ -105,20 +125,38 @@ class NetworkChain:
         (k, d), activation = network.rows.shape, network.activation
         origin, curvatures, precisions = np.zeros((3, (k // _PADDING + 1) * _PADDING, d + 1))
         origin[:k] = np.column_stack([network.rows, network.readouts])
-        origin[-1] = [*network.linear, network.intercept + _units_mean(activation, network.rows, network.readouts)]
+        origin[-1] = [
+            *network.linear,
+            network.intercept + _units_mean(activation, network.rows, network.readouts),
+        ]
         curvatures[:k, :-1] = self._kernel.curvature * network.readouts[:, None] ** 2
         # At its narrowest, the tail's prior holds a readout about as tightly as the data do.
         curvatures[:k, -1], curvatures[-1] = self._kernel.power * (1 + self.has_tail), 1
         precisions[:k, :-1], precisions[:k, -1], precisions[-1, -1] = d, self._kernel.power, 1
         # The linear term's own scale, drawn given the term, shrinks it where the teacher has none.
-        precisions[-1, :-1] = self._rng.chisquare(d) / (network.linear @ network.linear + self.noise_var / n)
-        scales = np.where(precisions > 0, np.maximum(precisions + n / self.noise_var * curvatures, 1e-30) ** -0.5, 0)
+        precisions[-1, :-1] = self._rng.chisquare(d) / (
+            network.linear @ network.linear + self.noise_var / n
+        )
+        scales = np.where(
+            precisions > 0,
+            np.maximum(precisions + n / self.noise_var * curvatures, 1e-30) ** -0.5,
+            0,
+        )
         scales[:k, -1] *= not self.fixed
         pooled = (np.arange(len(origin)) < k) & (self.has_tail and not self.fixed)
-        spreads = draw_spreads(network.readouts, self._resolution, self._rng) if pooled.any() else np.ones(2)
-        arrays = (np.asarray(x, np.float32) for x in (origin, scales, precisions, self.noise_var, pooled, spreads))
+        spreads = (
+            draw_spreads(network.readouts, self._resolution, self._rng)
+            if pooled.any()
+            else np.ones(2)
+        )
+        arrays = (
+            np.asarray(x, np.float32)
+            for x in (origin, scales, precisions, self.noise_var, pooled, spreads)
+        )
         start = np.where(scales > 0, 0, self._rng.standard_normal(origin.shape))
-        positions, misfits = self._walker.walk_from(start, _NetworkTarget(activation, self._data, *arrays), DRAWS)
+        positions, misfits = self._walker.walk_from(
+            start, _NetworkTarget(activation, self._data, *arrays), DRAWS
+        )
         if not self.fixed:
             self.noise_var = max(MIN_NOISE, float(misfits[-1]) * n / self._rng.chisquare(n))
         networks = []
@@ -133,5 +171,7 @@ class NetworkChain:
 def with_units(network: Network, rows: np.ndarray, readouts: np.ndarray) -> Network:
     """The network with other units, and the same linear term and mean."""
     activation = network.activation
-    lost = _units_mean(activation, network.rows, network.readouts) - _units_mean(activation, rows, readouts)
+    lost = _units_mean(activation, network.rows, network.readouts) - _units_mean(
+        activation, rows, readouts
+    )
     return Network(rows, readouts, activation, network.linear, network.intercept + lost)

@@ -22,4 +22,6 @@ def draw_spreads(readouts: np.ndarray, least: float, rng: np.random.Generator) -
     """The two scales given the readouts. Their prior is log-uniform from `least` to the largest readout."""
     values = np.geomspace(least, max(least, np.abs(readouts).max()), _GRID)
     pairs = np.reshape(np.meshgrid(values, values), (2, -1))
-    return pairs[:, np.argmax(log_prior(readouts[:, None], pairs).sum(axis=0) + rng.gumbel(size=_GRID**2))]
+    return pairs[
+        :, np.argmax(log_prior(readouts[:, None], pairs).sum(axis=0) + rng.gumbel(size=_GRID**2))
+    ]

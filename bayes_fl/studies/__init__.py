@@ -3,7 +3,10 @@
 from bayes_fl.utils import lazy_door
 
 if lazy_door(__name__):
-    from bayes_fl.studies.beyond_kernels import kernel_floor as kernel_floor, population_dynamics as population_dynamics
+    from bayes_fl.studies.beyond_kernels import (
+        kernel_floor as kernel_floor,
+        population_dynamics as population_dynamics,
+    )
     from bayes_fl.studies.giant_step import (
         giant_step_limits as giant_step_limits,
         spike_count as spike_count,
@@ -17,4 +20,7 @@ if lazy_door(__name__):
         subspaces as subspaces,
         weak_recovery_threshold as weak_recovery_threshold,
     )
-    from bayes_fl.studies.learning_rate import link_exponents as link_exponents, predict_online as predict_online
+    from bayes_fl.studies.learning_rate import (
+        link_exponents as link_exponents,
+        predict_online as predict_online,
+    )

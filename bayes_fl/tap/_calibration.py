@@ -12,7 +12,9 @@ WITHIN_STATES = 0.5  # over sqrt(n), relative to the error
 SMALL_D = 40  # below which that grows as 1/d
 LOG_ODDS = 1.0  # nats, for each candidate
 SHARED = 1.5  # nats, for all candidates together
-UNSEEN = 0.8  # for states that no start reached, relative to the variance between those that were found
+UNSEEN = (
+    0.8  # for states that no start reached, relative to the variance between those that were found
+)
 LEANING_ERROR = 0.5  # relative to that correction
 
 # The departures from TAP's assumptions, from about 110 teachers with seven activations and d from 24 to 80.

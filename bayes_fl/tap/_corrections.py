@@ -8,7 +8,9 @@ from bayes_fl.model import Expansion, inner
 from bayes_fl.tap._calibration import LEANING, LEANING_UNGUIDED
 from bayes_fl.tap._mixture import Mixture, Phase
 
-_FEWEST_HELD = 7.0  # the fewest features in the calibration; the correction is not extrapolated to fewer
+_FEWEST_HELD = (
+    7.0  # the fewest features in the calibration; the correction is not extrapolated to fewer
+)
 _STRAY = 0.5  # the cosine with every feature, below which a direction is none of them
 _SURE = 0.7  # the probability from which a stray direction is suspect, and wholly so at 1
 _MOST_AMPLIFIED = 3.0
@@ -45,7 +47,13 @@ def amplification(mixture: Mixture, phase: Phase) -> float:
     The rest of the error is about proportional to the residual noise, of which the error is itself a part.
     """
     noise_var = mixture.model.noise_var
-    return min((noise_var + phase.variance) / (noise_var + unlearned_power(mixture, phase)), _MOST_AMPLIFIED) - 1
+    return (
+        min(
+            (noise_var + phase.variance) / (noise_var + unlearned_power(mixture, phase)),
+            _MOST_AMPLIFIED,
+        )
+        - 1
+    )
 
 
 def _leaning(mixture: Mixture, phase: Phase) -> float:
@@ -59,7 +67,9 @@ def _leaning(mixture: Mixture, phase: Phase) -> float:
     near_threshold = min(float(held @ (1 - held)), 1.0)
     unlearned_share = unlearned_power(mixture, phase) / max(phase.variance, 1e-300)
     firmly_held = float(held @ held)
-    turned = _free_readouts(mixture, phase) * float(phase.free_mean @ phase.free_mean)  # near 1 if the sum is known
+    turned = _free_readouts(mixture, phase) * float(
+        phase.free_mean @ phase.free_mean
+    )  # near 1 if the sum is known
     guidance = float(np.clip(2 * turned, LEANING_UNGUIDED, 1))
     return LEANING * guidance * near_threshold * unlearned_share / max(firmly_held, _FEWEST_HELD)
 
@@ -79,5 +89,7 @@ def _strays(mixture: Mixture, phase: Phase, teacher: Expansion) -> float:
     def distance(mean: Expansion) -> float:
         return float((inner(mean, mean) - 2 * inner(mean, teacher))[0])
 
-    direct = distance(mixture.expand(phase)) - distance(mixture.expand(phase, found.held * (1 - suspicion)))
+    direct = distance(mixture.expand(phase)) - distance(
+        mixture.expand(phase, found.held * (1 - suspicion))
+    )
     return max(direct, 0) * (1 + amplification(mixture, phase))

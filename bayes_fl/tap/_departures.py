@@ -9,7 +9,14 @@ import numpy as np
 
 from bayes_fl.model import Activation
 from bayes_fl.numerics import quadrature
-from bayes_fl.tap._calibration import COLLECTIVE, CROWDING, LEANING_UNGUIDED, ROUGHNESS, SMOOTH_SHARE, TAILS
+from bayes_fl.tap._calibration import (
+    COLLECTIVE,
+    CROWDING,
+    LEANING_UNGUIDED,
+    ROUGHNESS,
+    SMOOTH_SHARE,
+    TAILS,
+)
 from bayes_fl.tap._corrections import amplification
 from bayes_fl.tap._mixture import Mixture, Phase
 
@@ -78,7 +85,9 @@ def _crowding(mixture: Mixture, phase: Phase) -> float:
     overlapping = squared_cosines @ firmly_held
     left_open = 1 - found.cosines**2
     learned = shares.sum()
-    return float(amplification(mixture, phase) * (shares @ (left_open * overlapping)) * learned**3 / d)
+    return float(
+        amplification(mixture, phase) * (shares @ (left_open * overlapping)) * learned**3 / d
+    )
 
 
 def _nonlinear_cumulants(activation: Activation) -> tuple[float, float]:

@@ -31,7 +31,9 @@ class Point(NamedTuple):
 
     means: np.ndarray  # (candidate, d)
     log_variances: np.ndarray  # log a_j, before the linear part narrows it to alpha_j
-    free_mean: np.ndarray  # (d,): the mean of the free rows' weighted sum, which acts as one linear unit
+    free_mean: (
+        np.ndarray
+    )  # (d,): the mean of the free rows' weighted sum, which acts as one linear unit
     intercept: float
 
 
@@ -47,7 +49,9 @@ class Moments(NamedTuple):
     cavity: float  # N, which is T less the Onsager term
 
 
-def free_entropy(target: Target, occupancy: Occupancy, coupling: float, point: Point) -> tuple[float, Point, Moments]:
+def free_entropy(
+    target: Target, occupancy: Occupancy, coupling: float, point: Point
+) -> tuple[float, Point, Moments]:
     """Phi, its gradient and the moments. `coupling` is n/(d T) at an earlier point; Phi is stationary in it."""
     spectrum, n, d = target.spectrum, target.n, point.means.shape[1]
     held, mean, square = occupancy
@@ -79,7 +83,10 @@ def free_entropy(target: Target, occupancy: Occupancy, coupling: float, point: P
     between = scatter @ (sums.norms - n * (offsets**2 + tilts**2 * q))
     unpinned = coupling * (free_variance - scatter @ (slopes**2 * q))
     short, long = np.maximum(target.wall - q / norms, 0), np.maximum(norms - _LONGEST, 0)
-    entropy = held @ (point.log_variances + 1 - norms - _STIFFNESS * short**2) - point.free_mean @ point.free_mean
+    entropy = (
+        held @ (point.log_variances + 1 - norms - _STIFFNESS * short**2)
+        - point.free_mean @ point.free_mean
+    )
     entropy += np.log(shrinkage) + shrinkage * unpinned
     misfit = sums.squares / cavity + between / total + n * np.log(total)
     value = (d * entropy - misfit - point.intercept**2) / 2 - n * held @ long**2
@@ -87,25 +94,48 @@ def free_entropy(target: Target, occupancy: Occupancy, coupling: float, point: P
     # The same steps backwards: by_x is the derivative of Phi by x.
     by_cavity, by_total = sums.squares / (2 * cavity**2), (between / total - n) / (2 * total)
     by_error, by_reaction = square * (by_total + by_cavity), -square * by_cavity
-    by_overlap, in_data, in_prior = d * _STIFFNESS * held * short, n * scatter / total, d * coupling * scatter
-    by_tilts = q * (in_data * tilts - in_prior * shrinkage * slopes) - 2 * alpha * tilts * (by_error + by_reaction)
-    by_norms = np.sum(np.array([in_data * offsets, by_tilts, by_error]) * spectrum.rates(norms), axis=0)
+    by_overlap, in_data, in_prior = (
+        d * _STIFFNESS * held * short,
+        n * scatter / total,
+        d * coupling * scatter,
+    )
+    by_tilts = q * (in_data * tilts - in_prior * shrinkage * slopes) - 2 * alpha * tilts * (
+        by_error + by_reaction
+    )
+    by_norms = np.sum(
+        np.array([in_data * offsets, by_tilts, by_error]) * spectrum.rates(norms), axis=0
+    )
     by_norms -= by_overlap * q / norms**2 + held * (d / 2 + 2 * n * long)
     explained_rate, steepness_rate = np.vecdot(squared[:2], gaussian_weights(q, derivative=True))
-    by_alpha = by_norms + sums.on_variances / cavity + by_error * (steepness - explained_rate - tilts**2)
+    by_alpha = (
+        by_norms + sums.on_variances / cavity + by_error * (steepness - explained_rate - tilts**2)
+    )
     by_alpha += by_reaction * (steepness - tilts**2 + alpha * (steepness_rate - bending))
     by_shares = -by_alpha * alpha**2 / a * pinning
     by_others = -by_shares * shares / others
     by_shrinkage = by_total * spread + d / 2 * (1 / shrinkage + unpinned)
-    by_shares += square * (by_total * shrinkage - by_shrinkage * coupling * shrinkage**2 + by_others.sum() - by_others)
+    by_shares += square * (
+        by_total * shrinkage - by_shrinkage * coupling * shrinkage**2 + by_others.sum() - by_others
+    )
     by_gains = 2 * by_shares * gains * gain_rates * a
-    by_q = by_norms + by_gains + by_overlap / norms - by_error * explained_rate + by_reaction * alpha * steepness_rate
+    by_q = (
+        by_norms
+        + by_gains
+        + by_overlap / norms
+        - by_error * explained_rate
+        + by_reaction * alpha * steepness_rate
+    )
     by_q += (in_data * tilts**2 - in_prior * shrinkage * slopes**2) / 2
     gradient = Point(
-        (sums.on_means + np.outer(spectrum.slope * mean, sums.on_linear)) / cavity + 2 * by_q[:, None] * point.means,
+        (sums.on_means + np.outer(spectrum.slope * mean, sums.on_linear)) / cavity
+        + 2 * by_q[:, None] * point.means,
         by_alpha * alpha + by_shares * shares + by_gains * a + d / 2 * held,
         np.sqrt(free_variance) * sums.on_linear / cavity - d * point.free_mean,
         target.intercept_scale * sums.on_intercept / cavity - point.intercept,
     )
     linear = (mean * slopes) @ point.means + free_part
-    return float(value), gradient, Moments(alpha, offsets, slopes, linear, free_variance, total, cavity)
+    return (
+        float(value),
+        gradient,
+        Moments(alpha, offsets, slopes, linear, free_variance, total, cavity),
+    )

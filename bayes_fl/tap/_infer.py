@@ -22,7 +22,9 @@ from bayes_fl.utils import cores
 
 # The smallest T, over the network's variance, that float32 resolves and that the activation's table resolves.
 _SINGLE, _RESOLVED = 1e-4, 1e-10
-_LARGE = 5e8  # n d k, above which a new compilation costs less than the features that stand no chance
+_LARGE = (
+    5e8  # n d k, above which a new compilation costs less than the features that stand no chance
+)
 _SLOW = 3e8  # n d k, above which the first climb outlasts a compilation on another core
 _PARTS = 4  # of the data, if they are so large
 _NUDGES = 0.6, 1.2  # the norms of the noise on a doubtful feature's further starts
@@ -55,9 +57,14 @@ def infer_states(
         count = min(count, 8 * (last // 8 + 1))
     starts = [_starts(guess, proposals[:count], rng) for guess in guesses]
     is_slow = n * d * count > _SLOW
-    with ThreadPoolExecutor(1) as pool, jax_threads(_PARTS, "float64") if is_slow else nullcontext(map) as each:
+    with (
+        ThreadPoolExecutor(1) as pool,
+        jax_threads(_PARTS, "float64") if is_slow else nullcontext(map) as each,
+    ):
         if is_slow and cores() > 1:
-            pool.submit(compile_chains, len(starts[0].rows), model.readouts.size, jax.default_device.value)
+            pool.submit(
+                compile_chains, len(starts[0].rows), model.readouts.size, jax.default_device.value
+            )
         target = make_target(solved, X, y, "float32" if lowest > _SINGLE * power else "float64")
         target = target._replace(missed=missed, parts=_PARTS if is_slow else 1, each=each)
         phases = [
@@ -79,6 +86,8 @@ def _starts(guess: Guess, proposals: np.ndarray, rng: np.random.Generator) -> St
     certainty = np.abs(guess.log_odds[:count]) / (guess.scatter[:count] + 1e-9)
     copied = np.argsort(certainty, kind="stable")[: copied_features(d, count)]
     copied, nudges = np.tile(copied, len(_NUDGES)), np.repeat(_NUDGES, copied.size)[:, None]
-    copies = unit_rows(unit_rows(proposals[copied]) + nudges * rng.standard_normal((copied.size, d)) / np.sqrt(d))
+    copies = unit_rows(
+        unit_rows(proposals[copied]) + nudges * rng.standard_normal((copied.size, d)) / np.sqrt(d)
+    )
     wanted = np.append(np.ones(count, bool), certainty[copied] < 3)
     return Starts(np.vstack([proposals, copies]), np.append(np.arange(count), copied), wanted)

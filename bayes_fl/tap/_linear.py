@@ -27,4 +27,6 @@ def linear_phase(model: KnownModel, X: np.ndarray, y: np.ndarray) -> Phase:
         linear = vectors @ (pull @ vectors / (values + ridge))
     variance = prior * (d - values.size + np.sum(ridge / (values + ridge)))
     nothing = Candidates.none(d), np.zeros((1, 0), int)
-    return Phase(*nothing, linear / (slope * (v @ v)), linear, intercept, np.full(v.size, -np.inf), variance)
+    return Phase(
+        *nothing, linear / (slope * (v @ v)), linear, intercept, np.full(v.size, -np.inf), variance
+    )

@@ -23,7 +23,9 @@ _STAY = 0.25  # the share of moves that only draw a band
 
 
 class Matchings(NamedTuple):
-    rows: np.ndarray  # (draw, chain, candidate): the row that holds it, or the number of rows for none
+    rows: (
+        np.ndarray
+    )  # (draw, chain, candidate): the row that holds it, or the number of rows for none
     bands: np.ndarray
     shares: np.ndarray  # (candidate, row + 1): how often each was drawn
     sums: Terms  # their means
@@ -45,21 +47,35 @@ class _Chain(NamedTuple):
     fields: Array  # (2, candidate): the Gram matrices times the amplitudes
 
 
-def _move(surrogate: Surrogate, proposals: _Proposals, chain: _Chain, move: tuple[Array, Array]) -> _Chain:
+def _move(
+    surrogate: Surrogate, proposals: _Proposals, chain: _Chain, move: tuple[Array, Array]
+) -> _Chain:
     (first, row), uniform = move
     nobody, none = (size - 1 for size in proposals.rows.shape)
     everyone, origin = jnp.arange(nobody + 1), chain.rows[first]
     stays, leaves = row == none, (row == origin) & (row != none)
     second = jnp.min(jnp.where((chain.rows == row) & ~stays & ~leaves, everyone, nobody))
     pair = jnp.stack([first, second])
-    rows = jnp.stack([jnp.select([stays, leaves], [origin, none], row), jnp.where(second == nobody, none, origin)])
+    rows = jnp.stack(
+        [
+            jnp.select([stays, leaves], [origin, none], row),
+            jnp.where(second == nobody, none, origin),
+        ]
+    )
     bands = jnp.sum(proposals.cumulative[pair, rows] < uniform[:2, None], axis=1)
 
-    places = jnp.tile(pair, 2), jnp.append(rows, chain.rows[pair]), jnp.append(bands, chain.bands[pair])
+    places = (
+        jnp.tile(pair, 2),
+        jnp.append(rows, chain.rows[pair]),
+        jnp.append(bands, chain.bands[pair]),
+    )
     terms = surrogate.terms(*places)
     changes, chances = terms[:, :2] - terms[:, 2:], proposals.log_chances[places]
     amplitudes, grams = changes[-2:], surrogate.grams[:, pair]
-    pairs = jnp.sum(amplitudes * chain.fields[:, pair], axis=1) + amplitudes.prod(axis=1) * grams[:, 0, second]
+    pairs = (
+        jnp.sum(amplitudes * chain.fields[:, pair], axis=1)
+        + amplitudes.prod(axis=1) * grams[:, 0, second]
+    )
     sums = Terms(*(chain.sums + changes.sum(axis=1)))
     sums = sums._replace(
         entropy=sums.entropy + chances[2:].sum() - chances[:2].sum(),
@@ -86,14 +102,20 @@ def _move(surrogate: Surrogate, proposals: _Proposals, chain: _Chain, move: tupl
 
 
 @jax.jit
-def _advance(surrogate: Surrogate, proposals: _Proposals, chains: _Chain, moves: tuple[Array, Array]) -> _Chain:
+def _advance(
+    surrogate: Surrogate, proposals: _Proposals, chains: _Chain, moves: tuple[Array, Array]
+) -> _Chain:
     def run(chain: _Chain, moves: tuple[Array, Array]) -> _Chain:
-        return jax.lax.scan(lambda chain, move: (_move(surrogate, proposals, chain, move), None), chain, moves)[0]
+        return jax.lax.scan(
+            lambda chain, move: (_move(surrogate, proposals, chain, move), None), chain, moves
+        )[0]
 
     return jax.vmap(run)(chains, moves)
 
 
-def _begin(surrogate: Surrogate, proposals: _Proposals, rows: np.ndarray, rng: np.random.Generator) -> _Chain:
+def _begin(
+    surrogate: Surrogate, proposals: _Proposals, rows: np.ndarray, rng: np.random.Generator
+) -> _Chain:
     everyone = np.arange(rows.shape[1])
     bands = np.sum(proposals.cumulative[everyone, rows] < rng.random((*rows.shape, 1)), axis=2)
     terms = surrogate.terms(everyone, rows, bands)
@@ -116,20 +138,32 @@ def draw_matchings(
     """
     count, none = profiles.log_weights.shape
     named = (1 - _UNIFORM) * softmax(profiles.log_weights / 2, axis=1) + _UNIFORM / none
-    named = np.column_stack([(1 - _STAY) * named, np.full(count, _STAY)]) * (effort / effort.sum())[:, None]
+    named = (
+        np.column_stack([(1 - _STAY) * named, np.full(count, _STAY)])
+        * (effort / effort.sum())[:, None]
+    )
     log_chances = np.pad(profiles.log_chances, ((0, 1), (0, 1), (0, 0)))
-    proposals = _Proposals(np.pad(named, ((0, 1), (0, 0))), log_chances, np.exp(log_chances[..., :-1]).cumsum(axis=2))
-    bands, grams = profiles.surrogate.bands, np.pad(profiles.surrogate.grams, ((0, 0), (0, 1), (0, 1)))
+    proposals = _Proposals(
+        np.pad(named, ((0, 1), (0, 0))), log_chances, np.exp(log_chances[..., :-1]).cumsum(axis=2)
+    )
+    bands, grams = (
+        profiles.surrogate.bands,
+        np.pad(profiles.surrogate.grams, ((0, 0), (0, 1), (0, 1))),
+    )
     nobody = np.broadcast_to(Band(*np.zeros(bands.shape[2]))._replace(own=1.0), bands[:1].shape)
     surrogate = profiles.surrogate._replace(bands=np.vstack([bands, nobody]), grams=grams)
 
     shape = draws + draws // 3, len(start), _MOVES * count
     moves = np.stack(np.divmod(rng.choice(named.size, shape, p=named.ravel()), none + 1), axis=-1)
-    drawn = [_begin(surrogate, proposals, np.pad(start, ((0, 0), (0, 1)), constant_values=none), rng)]
+    drawn = [
+        _begin(surrogate, proposals, np.pad(start, ((0, 0), (0, 1)), constant_values=none), rng)
+    ]
     with jax.enable_x64(True):
         fixed = jax.device_put((surrogate, proposals))
         for some in moves:
-            drawn.append(jax.device_get(_advance(*fixed, drawn[-1], (some, 1 - rng.random((*shape[1:], 3))))))
+            drawn.append(
+                jax.device_get(_advance(*fixed, drawn[-1], (some, 1 - rng.random((*shape[1:], 3)))))
+            )
     rows, bands, sums, _ = (np.array(part[-draws:]) for part in zip(*drawn, strict=True))
     rows, bands, sums = rows[..., :-1], bands[..., :-1], sums.reshape(-1, sums.shape[2]).T
 
@@ -143,7 +177,11 @@ def draw_matchings(
 
 def compile_chains(count: int, k: int, device: Array) -> None:
     """Draw once for a made-up problem of this shape. Another core can so compile while the means climb."""
-    arrays = np.ones((count, BANDS, len(Band._fields))), np.zeros(k + 1), np.zeros((2, count, count))
+    arrays = (
+        np.ones((count, BANDS, len(Band._fields))),
+        np.zeros(k + 1),
+        np.zeros((2, count, count)),
+    )
     surrogate = Surrogate(*arrays, *np.ones(len(Surrogate._fields) - len(arrays)))
     chances, ones = np.full((count, k, BANDS), -np.log(BANDS)), np.ones(count)
     profiles = Profiles(surrogate, np.zeros((count, k)), chances, np.ones((count, BANDS)), ones)

@@ -39,7 +39,9 @@ class MeanField:
         self._weights = model.readouts**2
         # Rows can stand in for a feature if their readouts are within about sqrt(2/d) of its own.
         sizes, slack = np.sort(np.abs(model.readouts)), np.exp(2 / np.sqrt(d))
-        near = np.searchsorted(sizes, np.abs(model.readouts) * np.array([[1 / slack], [slack]]), "right")
+        near = np.searchsorted(
+            sizes, np.abs(model.readouts) * np.array([[1 / slack], [slack]]), "right"
+        )
         self._entropy = np.log(np.maximum((near[1] - near[0]) / 2, 1))
 
     def at(self, total: float) -> Guess:
@@ -64,13 +66,17 @@ class MeanField:
 
         slopes = np.array([slope(log) for log in logs])
         heights = self._n / 2 * np.cumsum(slopes) * (logs[1] - logs[0])
-        peaks = sorted(np.flatnonzero((slopes[:-1] > 0) & (slopes[1:] <= 0)), key=lambda index: -heights[index])
+        peaks = sorted(
+            np.flatnonzero((slopes[:-1] > 0) & (slopes[1:] <= 0)), key=lambda index: -heights[index]
+        )
         kept: list[Guess] = []
         for index in peaks:
             guess = self.at(np.exp(brentq(slope, logs[index], logs[index + 1])))
             changed = [(guess.log_odds > 0) != (other.log_odds > 0) for other in kept]
             between = heights[min(index, peaks[0]) : max(index, peaks[0]) + 1]
-            apart = heights[index] - between.min() > _BARRIER and all(change.sum() > 2 for change in changed)
+            apart = heights[index] - between.min() > _BARRIER and all(
+                change.sum() > 2 for change in changed
+            )
             luck = 4 * np.linalg.norm(guess.scatter[changed[0]]) + changed[0].sum() if kept else 0
             if not kept or (apart and heights[peaks[0]] - heights[index] < luck):
                 kept.append(guess)

@@ -30,7 +30,9 @@ class Phase(NamedTuple):
     """The states near one maximum of Phi."""
 
     candidates: Candidates
-    states: np.ndarray  # (draw, candidate): in equally likely draws, the row that holds it, or k for none
+    states: (
+        np.ndarray
+    )  # (draw, candidate): in equally likely draws, the row that holds it, or k for none
     free_mean: np.ndarray  # (d,): a row that holds nothing has this mean times its readout
     linear: np.ndarray  # (d,): the linear part of the posterior mean
     intercept: float
@@ -56,7 +58,9 @@ class Mixture(NamedTuple):
         means = np.outer(v, phase.free_mean)
         variances = np.maximum(1 - np.sum(means**2, axis=1), 1e-6)
         held = rows < v.size
-        means[rows[held]] = (signs[rows[held]] * (np.sqrt(found.norms) * found.cosines)[held])[:, None]
+        means[rows[held]] = (signs[rows[held]] * (np.sqrt(found.norms) * found.cosines)[held])[
+            :, None
+        ]
         means[rows[held]] *= found.directions[held]
         variances[rows[held]] = (found.norms * (1 - found.cosines**2))[held]
         return means, variances
@@ -64,7 +68,9 @@ class Mixture(NamedTuple):
     def draw_rows(self, rng: np.random.Generator) -> np.ndarray:
         """Rows from a state that is drawn by its weight. Their linear part is the posterior's, since data pin it."""
         means, variances = self.state(rng)
-        rows = means + np.sqrt(variances / means.shape[1])[:, None] * rng.standard_normal(means.shape)
+        rows = means + np.sqrt(variances / means.shape[1])[:, None] * rng.standard_normal(
+            means.shape
+        )
         slope, v = self.model.activation.hermite[1], self.model.readouts
         if slope**2 > 0.01 * np.sum(self.model.activation.hermite[1:] ** 2):
             linear = self.weights @ [phase.linear for phase in self.phases]
@@ -80,8 +86,14 @@ class Mixture(NamedTuple):
         """A phase's posterior mean by Hermite degree: averaging over a band multiplies degree l by u^l."""
         found = phase.candidates
         readouts = (found.held if held is None else held) * found.readouts
-        full = expand(Network(np.sqrt(found.norms)[:, None] * found.directions, readouts, self.model.activation))
-        return full.blurred(found.cosines)._replace(mean=np.array([phase.intercept]), linear=phase.linear[None])
+        full = expand(
+            Network(
+                np.sqrt(found.norms)[:, None] * found.directions, readouts, self.model.activation
+            )
+        )
+        return full.blurred(found.cosines)._replace(
+            mean=np.array([phase.intercept]), linear=phase.linear[None]
+        )
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         table, values = spectrum(self.model.activation), np.zeros(len(X))
@@ -93,5 +105,7 @@ class Mixture(NamedTuple):
             for first in range(0, len(X), BLOCK):
                 x = X[first : first + BLOCK].astype(float)
                 features = (found.held * found.readouts) @ interpolate(pieces, means @ x.T)[0]
-                values[first : first + BLOCK] += weight * (features + x @ phase.linear + phase.intercept)
+                values[first : first + BLOCK] += weight * (
+                    features + x @ phase.linear + phase.intercept
+                )
         return values

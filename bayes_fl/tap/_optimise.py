@@ -30,19 +30,27 @@ class _Whitening:
     For each input coordinate, the means and the free mean have the curvature diag(c) + (n/N) gamma gamma^T.
     """
 
-    def __init__(self, target: Target, occupancy: Occupancy, point: Point, total: float, cavity: float) -> None:
+    def __init__(
+        self, target: Target, occupancy: Occupancy, point: Point, total: float, cavity: float
+    ) -> None:
         spectrum, n, d = target.spectrum, target.n, point.means.shape[1]
         held, mean, square = occupancy
         q, a = np.sum(point.means**2, axis=1) + 1e-12, np.exp(point.log_variances)
         tilts = spectrum.moments(q + a)[1]
-        steepness = np.maximum(np.sum(gaussian_weights(q) * spectrum.smooth(a).slopes ** 2, axis=1) - tilts**2, 0)
+        steepness = np.maximum(
+            np.sum(gaussian_weights(q) * spectrum.smooth(a).slopes ** 2, axis=1) - tilts**2, 0
+        )
         curvature = np.append(d * held + n / np.sqrt(total * cavity) * square * steepness, d)
         free = np.sqrt(max(target.readout_power - square.sum(), 0) * target.free_slope)
         self._scales = _inverse_root(curvature)
-        gamma = np.sqrt(n / cavity) * self._scales * np.append(mean * (spectrum.slope + tilts), free)
+        gamma = (
+            np.sqrt(n / cavity) * self._scales * np.append(mean * (spectrum.slope + tilts), free)
+        )
         root = np.sqrt(1 + gamma @ gamma)
         self._rank_one = gamma / np.sqrt(root * (1 + root))  # (I + g g^T)^(-1/2) = I - r r^T
-        self._other_scales = _inverse_root(np.append(d / 2 * held, 1 + n * target.intercept_scale**2 / cavity))
+        self._other_scales = _inverse_root(
+            np.append(d / 2 * held, 1 + n * target.intercept_scale**2 / cavity)
+        )
         self.size = (d + 1) * curvature.size
 
     def _mix(self, rows: np.ndarray) -> np.ndarray:
@@ -50,9 +58,17 @@ class _Whitening:
 
     def move(self, point: Point, vector: np.ndarray) -> Point:
         table = vector.reshape(self._scales.size, -1)
-        rows, others = self._scales[:, None] * self._mix(table[:, 1:]), self._other_scales * table[:, 0]
+        rows, others = (
+            self._scales[:, None] * self._mix(table[:, 1:]),
+            self._other_scales * table[:, 0],
+        )
         log_variances = np.clip(point.log_variances + others[:-1], *_LOG_VARIANCES)
-        return Point(point.means + rows[:-1], log_variances, point.free_mean + rows[-1], point.intercept + others[-1])
+        return Point(
+            point.means + rows[:-1],
+            log_variances,
+            point.free_mean + rows[-1],
+            point.intercept + others[-1],
+        )
 
     def pull(self, gradient: Point) -> np.ndarray:
         rows = self._mix(self._scales[:, None] * np.vstack([gradient.means, gradient.free_mean]))
@@ -66,7 +82,13 @@ def _inverse_root(curvature: np.ndarray) -> np.ndarray:
 
 
 def maximise(
-    target: Target, occupancy: Occupancy, start: Point, total: float, cavity: float, tolerance: float, budget: int
+    target: Target,
+    occupancy: Occupancy,
+    start: Point,
+    total: float,
+    cavity: float,
+    tolerance: float,
+    budget: int,
 ) -> Maximum:
     """Climb from `start` until about `tolerance` nats remain. `total` and `cavity` are guesses of T and N."""
     whitening = _Whitening(target, occupancy, start, total, cavity)

@@ -37,25 +37,45 @@ class Rays(NamedTuple):
 
 @partial(jax.jit, compiler_options=COMPILER_OPTIONS)
 def _sums(
-    data: Blocks, span: tuple, rows: Array, pieces: Array, stretches: Array, amplitudes: Array, intercept: Array
+    data: Blocks,
+    span: tuple,
+    rows: Array,
+    pieces: Array,
+    stretches: Array,
+    amplitudes: Array,
+    intercept: Array,
 ) -> tuple:
     """The first table is that of H, and the others are the nodes'. The last row is linear."""
 
     def term(x: Array, y: Array, counted: Array) -> tuple:
         z = matmul(rows[:-1], x)
         hidden = jnp.where(counted[None], interpolate(pieces[0], z)[0], 0)
-        residual = jnp.where(counted, y - intercept - matmul(rows[-1], x) - matmul(amplitudes, hidden), 0)
+        residual = jnp.where(
+            counted, y - intercept - matmul(rows[-1], x) - matmul(amplitudes, hidden), 0
+        )
 
         def node(table: tuple[Array, Array]) -> Array:
-            change = jnp.where(counted[None], interpolate(table[0], table[1][:, None] * z)[0] - hidden, 0)
-            return jnp.stack([matmul(change, residual), row_dots(change, hidden), row_dots(change, change)])
+            change = jnp.where(
+                counted[None], interpolate(table[0], table[1][:, None] * z)[0] - hidden, 0
+            )
+            return jnp.stack(
+                [matmul(change, residual), row_dots(change, hidden), row_dots(change, change)]
+            )
 
         nodes = jax.lax.map(node, (pieces[1:], stretches))
-        parts = jnp.sum(residual**2), matmul(x, residual), matmul(hidden, residual), matmul(hidden, hidden.T), nodes
+        parts = (
+            jnp.sum(residual**2),
+            matmul(x, residual),
+            matmul(hidden, residual),
+            matmul(hidden, hidden.T),
+            nodes,
+        )
         return tuple(part.astype(float) for part in parts)
 
     k, d = len(amplitudes), rows.shape[1]
-    return sum_over_blocks(term, tuple(map(jnp.zeros, [(), d, k, (k, k), (len(stretches), 3, k)])), data, span)
+    return sum_over_blocks(
+        term, tuple(map(jnp.zeros, [(), d, k, (k, k), (len(stretches), 3, k)])), data, span
+    )
 
 
 def read_rays(target: Target, occupancy: Occupancy, found: Maximum, widths: np.ndarray) -> Rays:
@@ -68,11 +88,15 @@ def read_rays(target: Target, occupancy: Occupancy, found: Maximum, widths: np.n
     q = np.sum(means**2, axis=1) + 1e-12
     norms, tilts = q + moments.variances, moments.slopes - spectrum.slope
     variances = norms * nodes * (2 - nodes)
-    tables = [spectrum.smooth(a).centred(moments.offsets, tilts) for a in (moments.variances, *variances)]
+    tables = [
+        spectrum.smooth(a).centred(moments.offsets, tilts) for a in (moments.variances, *variances)
+    ]
     power, shares = spectrum.moments(norms)[2] - moments.offsets**2 - norms * tilts**2, []
     for table, a in zip(tables[1:], variances, strict=True):
         weights = gaussian_weights(norms - a)
-        shares.append([power - np.vecdot(weights, table.values**2), a * np.vecdot(weights, table.slopes**2)])
+        shares.append(
+            [power - np.vecdot(weights, table.values**2), a * np.vecdot(weights, table.slopes**2)]
+        )
 
     arrays = (
         np.vstack([means, moments.linear]),

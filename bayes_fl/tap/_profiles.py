@@ -24,7 +24,9 @@ _AT_ONCE = 2**13  # entries of (candidate, row, band) that fit in a core's cache
 
 class Profiles(NamedTuple):
     surrogate: Surrogate
-    log_weights: np.ndarray  # (candidate, row): the gain in Phi, with the other candidates at their means
+    log_weights: (
+        np.ndarray
+    )  # (candidate, row): the gain in Phi, with the other candidates at their means
     log_chances: np.ndarray  # (candidate, row, band): of each band, in the same case
     cosines: np.ndarray  # (candidate, band): u
     norms: np.ndarray  # (candidate,): the squared norm of a row that holds it
@@ -41,8 +43,15 @@ def weigh_candidates(
     # Bands evenly spaced in log(1 - u^2), around the maximum.
     width, reach = np.minimum(moments.variances / norms, _WIDEST), np.exp(0.6 + 4 * np.sqrt(2 / d))
     widths = np.geomspace(width / reach, np.minimum(width * reach, _WIDEST), BANDS, axis=1)
-    u, rays = np.sqrt(1 - widths), read_rays(target, occupancy, found, np.column_stack([widths, width]))
-    prior = _log_prior(d, widths, norms, np.where(counted, cosines, 0)) + target.missed + np.log(target.orientations)
+    u, rays = (
+        np.sqrt(1 - widths),
+        read_rays(target, occupancy, found, np.column_stack([widths, width])),
+    )
+    prior = (
+        _log_prior(d, widths, norms, np.where(counted, cosines, 0))
+        + target.missed
+        + np.log(target.orientations)
+    )
 
     force, error = rays.on_inputs / (d * moments.cavity), rays.deficit - target.spectrum.power
     spread = moments.slopes**2 * np.exp(found.point.log_variances)
@@ -61,28 +70,52 @@ def weigh_candidates(
         on_hidden=rays.on_hidden[:, None],
         on_force=(directions @ force)[:, None],
     )
-    constants = n, d, target.noise_var, target.readout_power, target.spectrum.power, target.free_slope
+    constants = (
+        n,
+        d,
+        target.noise_var,
+        target.readout_power,
+        target.spectrum.power,
+        target.free_slope,
+    )
     surrogate = Surrogate(
         np.stack(np.broadcast_arrays(*bands), axis=-1),
         np.append(readouts, 0),
         np.array([rays.gram - np.diag(np.diag(rays.gram)), cosines]),
-        *map(np.float64, (*constants, rays.squares + 1e-300, force @ force, moments.free_variance, moments.cavity)),
+        *map(
+            np.float64,
+            (
+                *constants,
+                rays.squares + 1e-300,
+                force @ force,
+                moments.free_variance,
+                moments.cavity,
+            ),
+        ),
     )
 
     # At the maximum a candidate changes no function, but it has its share of the variances.
     every, zero = np.arange(count), Terms(*np.zeros((len(Terms._fields), count)))
-    at_maximum = zero._replace(power=np.ones(count), error=error[:, -1], reaction=rays.reaction[:, -1], spread=spread)
+    at_maximum = zero._replace(
+        power=np.ones(count), error=error[:, -1], reaction=rays.reaction[:, -1], spread=spread
+    )
     shares = np.array(at_maximum) * occupancy.square
     others = shares.sum(axis=1, keepdims=True) - shares
     without = surrogate.free_entropy(Terms(*(others + surrogate.terms(every, readouts.size, 0))))
-    log_weights, log_chances = np.empty((count, readouts.size)), np.empty((count, readouts.size, BANDS))
+    log_weights, log_chances = (
+        np.empty((count, readouts.size)),
+        np.empty((count, readouts.size, BANDS)),
+    )
     for chosen in np.array_split(every, min(count, 1 + log_chances.size // _AT_ONCE)):
         j = chosen[:, None, None]
         options = surrogate.terms(j, np.arange(readouts.size)[:, None], np.arange(BANDS))
         sums = Terms(*(others[:, j] + options))
         # A row that is already taken cannot lower the free rows' variance a second time.
         excess = np.maximum(sums.power - target.readout_power, 0)
-        gains = surrogate.free_entropy(sums._replace(error=sums.error + excess * target.spectrum.power)) - without[j]
+        gains = (
+            surrogate.free_entropy(sums._replace(error=sums.error + excess * target.spectrum.power))
+            - without[j]
+        )
         log_weights[chosen] = logsumexp(gains, axis=2)
         log_chances[chosen] = gains - log_weights[chosen, :, None]
     return Profiles(surrogate, log_weights, log_chances, u, norms)
@@ -96,7 +129,9 @@ def _log_prior(d: int, widths: np.ndarray, norms: np.ndarray, cosines: np.ndarra
     """
     u = np.sqrt(1 - widths)
     log_mass = (d - 1) / 2 * np.log(widths) - np.log(2 * u) - betaln(0.5, (d - 1) / 2)
-    log_mass += (np.log(np.log(widths[:, 1] / widths[:, 0])) + d / 2 * (np.log(norms) + 1 - norms))[:, None]
+    log_mass += (np.log(np.log(widths[:, 1] / widths[:, 0])) + d / 2 * (np.log(norms) + 1 - norms))[
+        :, None
+    ]
     log_mass[:, -1] -= np.log(2)  # the trapezoid rule
     j, other = np.nonzero(cosines > 0.5)
     near = np.minimum(cosines[j, other], 1)[:, None]

@@ -21,7 +21,10 @@ from bayes_fl.tap._target import Target
 
 _ROUNDS = 10
 _BUDGET = 80  # evaluations a round
-_DRAWS = 12, 30  # of each chain in a round, at least and at most: with more candidates, each matters less
+_DRAWS = (
+    12,
+    30,
+)  # of each chain in a round, at least and at most: with more candidates, each matters less
 _LEAST_SHARE = 0.03  # with which a doubtful candidate enters Phi, so that its mean keeps climbing
 _HOPELESS = -10.0  # log odds
 _TOLERANCE = 3e-7  # nats for each learned weight. The error falls short by about its square root.
@@ -58,7 +61,9 @@ def refine(
     for index in range(_ROUNDS):
         occupancy = _occupancy(share, active, first, second, target.readout_power)
         tolerance = _TOLERANCE * d * (1 + held.sum())
-        found = maximise(target, occupancy, point, total, cavity, tolerance * (1 if index else 1000), _BUDGET)
+        found = maximise(
+            target, occupancy, point, total, cavity, tolerance * (1 if index else 1000), _BUDGET
+        )
         profiles = weigh_candidates(target, readouts, occupancy, found, tried)
         open_to = active | (tried & (profiles.log_weights.max(axis=1) > _HOPELESS))
         effort = open_to * (0.2 + np.sqrt(held * (1 - held))) + 1e-30
@@ -66,20 +71,31 @@ def refine(
         point, rows, evaluations = found.point, matchings.rows[-1], evaluations + found.evaluations
 
         before, earlier = held * first, total
-        candidates, log_odds = _candidates(sources, found, profiles, matchings), _log_odds(profiles, matchings)
+        candidates, log_odds = (
+            _candidates(sources, found, profiles, matchings),
+            _log_odds(profiles, matchings),
+        )
         held, first, second = candidates.held, candidates.readouts, candidates.readout_squares
         total, cavity = map(float, profiles.surrogate.variances(matchings.sums)[:2])
         # A mean that the wall holds up overstates its bands, so it enters Phi with less weight.
-        overlaps, cubes = np.maximum(1 - found.moments.variances / profiles.norms, 0.01), candidates.cosines**3
+        overlaps, cubes = (
+            np.maximum(1 - found.moments.variances / profiles.norms, 0.01),
+            candidates.cosines**3,
+        )
         share = held * np.where(overlaps < target.wall, np.minimum(cubes / overlaps**1.5, 1), 1)
-        report(1 - 0.5 ** (index + 1), f"about {held.sum():.0f} features, {evaluations} evaluations")
+        report(
+            1 - 0.5 ** (index + 1), f"about {held.sum():.0f} features, {evaluations} evaluations"
+        )
 
         change = np.sum(((held * first - before) * cubes) ** 2) * target.spectrum.power / total
         unsettled = max(change, abs(np.log(total / earlier)) / 4) / _SETTLED
         fresh = field.at(total).hopeful[sources] & starts.wanted & ~tried
         if index == _ROUNDS - 1 or (index and unsettled < 1 and found.remaining < 10 * tolerance):
             break
-        active, tried = (tried & (log_odds > _HOPELESS * (1 if index else 2))) | fresh, tried | fresh
+        active, tried = (
+            (tried & (log_odds > _HOPELESS * (1 if index else 2))) | fresh,
+            tried | fresh,
+        )
 
     faults = []
     if found.remaining > 1000 * tolerance:
@@ -89,7 +105,11 @@ def refine(
     odds = np.minimum(field.at(total).log_odds, _HOPELESS)
     odds[sources[original & tried]] = log_odds[original & tried]
     free_scale = np.sqrt(found.moments.free_variance) or np.inf
-    intercept = target.intercept + target.intercept_scale * point.intercept + occupancy.mean @ found.moments.offsets
+    intercept = (
+        target.intercept
+        + target.intercept_scale * point.intercept
+        + occupancy.mean @ found.moments.offsets
+    )
     return Phase(
         candidates=candidates,
         states=matchings.rows.reshape(-1, count),
@@ -104,7 +124,9 @@ def refine(
     )
 
 
-def _occupancy(share: np.ndarray, active: np.ndarray, first: np.ndarray, second: np.ndarray, power: float) -> Occupancy:
+def _occupancy(
+    share: np.ndarray, active: np.ndarray, first: np.ndarray, second: np.ndarray, power: float
+) -> Occupancy:
     """Raise the small shares of the active candidates, as far as the free rows' readouts can pay for it."""
     extra = np.maximum(_LEAST_SHARE - share, 0) * active
     spare = max(power - share @ second, 0)
@@ -119,21 +141,34 @@ def _log_odds(profiles: Profiles, matchings: Matchings) -> np.ndarray:
     counted = logit(np.clip(held, least, 1 - least))
     open_rows = np.maximum(1 - placed.sum(axis=0) + placed, 1e-9)
     direct = logsumexp(profiles.log_weights + np.log(open_rows), axis=1)
-    return np.clip(direct, np.where(held < least, -np.inf, counted), np.where(held > 1 - least, np.inf, counted))
+    return np.clip(
+        direct,
+        np.where(held < least, -np.inf, counted),
+        np.where(held > 1 - least, np.inf, counted),
+    )
 
 
-def _candidates(sources: np.ndarray, found: Maximum, profiles: Profiles, matchings: Matchings) -> Candidates:
+def _candidates(
+    sources: np.ndarray, found: Maximum, profiles: Profiles, matchings: Matchings
+) -> Candidates:
     """Averages over the draws that hold each candidate, and one more in its best place, in case there are none.
 
     One band stands for all of a candidate's: that with their mean cubic term, which leads its function.
     """
     every, best = np.arange(sources.size), profiles.log_weights.argmax(axis=1)
     rows = np.vstack([matchings.rows.reshape(-1, sources.size), best])
-    bands = np.vstack([matchings.bands.reshape(-1, sources.size), profiles.log_chances[every, best].argmax(axis=1)])
+    bands = np.vstack(
+        [
+            matchings.bands.reshape(-1, sources.size),
+            profiles.log_chances[every, best].argmax(axis=1),
+        ]
+    )
     u, A = profiles.cosines[every, bands], profiles.surrogate.readouts[rows]
     weights = 1.0 * (rows < profiles.log_weights.shape[1])
     weights[-1] = 1e-12
-    first, second, third, cubic, square = (np.average(x, 0, weights) for x in (u, u**2, u**3, A * u**3, A**2))
+    first, second, third, cubic, square = (
+        np.average(x, 0, weights) for x in (u, u**2, u**3, A * u**3, A**2)
+    )
     return Candidates(
         sources=sources,
         directions=unit_rows(found.point.means),

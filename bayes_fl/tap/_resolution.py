@@ -9,7 +9,9 @@ from bayes_fl.numerics import quadrature
 from bayes_fl.teacher import Problem
 from bayes_fl.theory import solve_theory
 
-_HIGHEST = 50.0  # three quarters of the table's Nyquist frequency, beyond which its cubic pieces are poor
+_HIGHEST = (
+    50.0  # three quarters of the table's Nyquist frequency, beyond which its cubic pieces are poor
+)
 _STEP = 24 / 2**16
 _BINS = 64
 

@@ -1,17 +1,21 @@
 """The result of `solve_tap`."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bayes_fl.tap._mixture import Mixture
-from bayes_fl.utils import InputError, notebook_table, plain, with_interval
+from bayes_fl.utils import InputError
+from bayes_fl.verdict import Result, overlaps_text, with_interval
+
+_MARGINAL = 3  # nats: a feature with a smaller free energy gets a line of its own
+_MOST_SHOWN = 10
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Tap:
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Tap(Result):
     """What `solve_tap` returns. A draw holds a feature if some row has a cosine above 0.5 with it.
 
     Attributes:
@@ -21,9 +25,6 @@ class Tap:
             per cent above `error`.
         k_c_mean: The mean number of features that a draw holds.
         k_c: That mean, rounded. If the data leave several phases possible, it is that of the median phase.
-        converged: Whether every check passed; `reasons` lists those that did not.
-        failed_checks: The stable code of each of the `reasons`.
-        warnings: Cautions that do not fail the verdict. `warning_codes` has their codes.
         label: Where the states came from. Quote it with the numbers.
         overlaps: Each feature's mean cosine with the row that holds it, or else with its own row.
         probabilities: Each feature's probability of being held.
@@ -32,26 +33,24 @@ class Tap:
         evaluations: Of the free energy and its gradient. Each is one pass over the data.
         seconds: The time that it took.
         settings: The problem and the options, as JSON values.
+        verdict: The findings behind `converged`, `reasons` and `warnings`.
     """
 
     error: float
     error_interval: tuple[float, float]
-    predictor_error: float = field(default=np.nan, repr=False)
+    predictor_error: float = np.nan
     k_c: int
     k_c_mean: float
-    converged: bool
-    reasons: tuple[str, ...]
-    failed_checks: tuple[str, ...] = ()
-    warnings: tuple[str, ...]
-    warning_codes: tuple[str, ...] = field(default=(), repr=False)
     label: str
-    overlaps: np.ndarray = field(repr=False)
-    probabilities: np.ndarray = field(repr=False)
-    free_energies: np.ndarray = field(repr=False)
-    evaluations: int = field(repr=False)
-    seconds: float = field(repr=False)
-    settings: dict[str, Any] = field(repr=False)
-    _mixture: Mixture = field(repr=False)
+    overlaps: np.ndarray
+    probabilities: np.ndarray
+    free_energies: np.ndarray
+    evaluations: int
+    seconds: float
+    settings: dict[str, Any]
+    _mixture: Mixture
+
+    _in_repr = ("error", "error_interval", "k_c", "k_c_mean", "converged", "label")
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The posterior mean on each row of X, in float64."""
@@ -62,14 +61,24 @@ class Tap:
             raise InputError("X must hold finite numbers.")
         return self._mixture.predict(X)
 
-    def _repr_html_(self) -> str:
+    def _title(self) -> str:
+        return "The optimum by TAP"
+
+    def _lines(self) -> dict[str, str]:
+        k = self.probabilities.size
         lines = {
             "error": with_interval(self.error, self.error_interval),
-            "k_c": f"{self.k_c} of {self.probabilities.size} features; mean count {self.k_c_mean:.1f}",
-            "states": self.label,
+            "k_c": f"{self.k_c} of {k} features; mean count {self.k_c_mean:.1f}",
+            "overlaps": overlaps_text(self.overlaps),
         }
-        return notebook_table("The optimum by TAP", lines, self.warnings, self.reasons)
-
-    def summary(self) -> dict[str, Any]:
-        """Every public attribute as a JSON value."""
-        return plain({name: value for name, value in vars(self).items() if not name.startswith("_")})
+        marginal = np.flatnonzero(np.abs(self.free_energies) < _MARGINAL)
+        for index in marginal[:_MOST_SHOWN]:
+            lines[f"feature {index + 1}"] = (
+                f"learned with probability {self.probabilities[index]:.2f}; "
+                f"free energy {self.free_energies[index]:+.1f}"
+            )
+        if marginal.size > _MOST_SHOWN:
+            lines["also marginal"] = f"{marginal.size - _MOST_SHOWN} more; --json has them all"
+        lines["run"] = f"{self.evaluations:,} evaluations, {self.seconds:.1f} s"
+        lines["states"] = self.label
+        return lines

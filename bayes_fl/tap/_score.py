@@ -8,7 +8,14 @@ from scipy.special import expit, log_ndtr, logit, ndtr, softmax, stdtr
 
 from bayes_fl.model import Expansion, Network, expand, nonlinear_inner
 from bayes_fl.numerics import unit_rows
-from bayes_fl.tap._calibration import LEANING_ERROR, LOG_ODDS, SHARED, SMALL_D, UNSEEN, WITHIN_STATES
+from bayes_fl.tap._calibration import (
+    LEANING_ERROR,
+    LOG_ODDS,
+    SHARED,
+    SMALL_D,
+    UNSEEN,
+    WITHIN_STATES,
+)
 from bayes_fl.tap._corrections import Corrections, corrections
 from bayes_fl.tap._departures import Departures, departures
 from bayes_fl.tap._mixture import Mixture, Phase
@@ -40,26 +47,45 @@ class ErrorBudget(NamedTuple):
 
 def error_budget(mixture: Mixture, teacher: Network, n: int) -> ErrorBudget:
     target, means = expand(teacher), [mixture.expand(phase) for phase in mixture.phases]
-    aligned, power = [nonlinear_inner(mean, target)[0] for mean in means], nonlinear_inner(target, target)[0]
-    low = np.array([np.append(mean.mean - target.mean, mean.linear - target.linear) for mean in means])
+    aligned, power = (
+        [nonlinear_inner(mean, target)[0] for mean in means],
+        nonlinear_inner(target, target)[0],
+    )
+    low = np.array(
+        [np.append(mean.mean - target.mean, mean.linear - target.linear) for mean in means]
+    )
     gram = np.array([[nonlinear_inner(a, b)[0] for b in means] for a in means])
     gram = gram - np.add.outer(aligned, aligned) + power + low @ low.T  # of the phases' residuals
     weights = mixture.weights
     error = max(float(weights @ gram @ weights), 0.0)
-    if not mixture.phases[0].candidates.held.size:  # a linear activation, for which the mean is exact
+    if not mixture.phases[
+        0
+    ].candidates.held.size:  # a linear activation, for which the mean is exact
         return ErrorBudget(error, error, error, np.array([error]), 0.0, 0.0)
 
-    doubt = weights @ [_doubt(mixture, phase, target) for phase in mixture.phases] / max(error, 1e-15 * power) ** 2
+    doubt = (
+        weights
+        @ [_doubt(mixture, phase, target) for phase in mixture.phases]
+        / max(error, 1e-15 * power) ** 2
+    )
     within = WITHIN_STATES**2 / n
     # Two phases differ in many features, and the errors of their log odds add up.
-    counts = np.array([phase.candidates.held @ phase.candidates.cosines**6 for phase in mixture.phases])
+    counts = np.array(
+        [phase.candidates.held @ phase.candidates.cosines**6 for phase in mixture.phases]
+    )
     slack = _QUANTILE * LOG_ODDS * np.sqrt(np.ptp(counts)) + np.ptp(counts) / 2
     sums = np.array([phase.log_sum for phase in mixture.phases])
-    tilted = [softmax(sums + slack * np.array(signs)) for signs in product((-0.5, 0.5), repeat=len(sums))]
+    tilted = [
+        softmax(sums + slack * np.array(signs)) for signs in product((-0.5, 0.5), repeat=len(sums))
+    ]
     errors = np.maximum([other @ gram @ other for other in tilted], 0)
-    of_each = [corrections(mixture, phase, target, gram[i, i]) for i, phase in enumerate(mixture.phases)]
+    of_each = [
+        corrections(mixture, phase, target, gram[i, i]) for i, phase in enumerate(mixture.phases)
+    ]
     leaning, strays = (weights @ np.array(of_each)).tolist()
-    between = float(doubt + within * (SMALL_D / teacher.rows.shape[1]) ** 2 + (LEANING_ERROR * leaning) ** 2)
+    between = float(
+        doubt + within * (SMALL_D / teacher.rows.shape[1]) ** 2 + (LEANING_ERROR * leaning) ** 2
+    )
     departed = _departures(mixture, teacher)
     return ErrorBudget(
         error=error,
@@ -76,7 +102,10 @@ def error_budget(mixture: Mixture, teacher: Network, n: int) -> ErrorBudget:
 def _departures(mixture: Mixture, teacher: Network) -> Departures:
     """Return the mean over the phases of their departures from what TAP assumes."""
     features = unit_rows(teacher.rows)
-    of_each = [departures(mixture, phase, expit(_features(mixture, phase, features)[0])) for phase in mixture.phases]
+    of_each = [
+        departures(mixture, phase, expit(_features(mixture, phase, features)[0]))
+        for phase in mixture.phases
+    ]
     return Departures(*(mixture.weights @ np.array(of_each)).tolist())
 
 
@@ -92,7 +121,9 @@ def score_error(mixture: Mixture, teacher: Network, n: int) -> tuple[float, tupl
     with_strays = 1 - budget.corrections.leaning
     without = with_strays * (1 - budget.corrections.strays)
     variance = budget.between_states + budget.within_states
-    return without * budget.error, interval_90(without * budget.lowest, with_strays * budget.highest, variance)
+    return without * budget.error, interval_90(
+        without * budget.lowest, with_strays * budget.highest, variance
+    )
 
 
 def _doubt(mixture: Mixture, phase: Phase, target: Expansion) -> float:
@@ -108,7 +139,11 @@ def _doubt(mixture: Mixture, phase: Phase, target: Expansion) -> float:
     # An error that all the log odds share is amplified, since each feature that is learned helps the others.
     draws = 1.0 * (phase.states < mixture.model.readouts.size)
     together = np.cov(draws @ (2 * (held * powers - aligned)), draws.sum(axis=1))[0, 1]
-    return float(LOG_ODDS**2 * slopes @ slopes + (SHARED * together) ** 2 + (UNSEEN * variances @ powers) ** 2)
+    return float(
+        LOG_ODDS**2 * slopes @ slopes
+        + (SHARED * together) ** 2
+        + (UNSEEN * variances @ powers) ** 2
+    )
 
 
 def score_features(mixture: Mixture, teacher: Network) -> Features:
@@ -116,7 +151,9 @@ def score_features(mixture: Mixture, teacher: Network) -> Features:
     each = [_features(mixture, phase, unit_rows(teacher.rows)) for phase in mixture.phases]
     odds, overlaps = (np.array(part) for part in zip(*each, strict=True))
     sums = np.array([phase.log_sum for phase in mixture.phases])[:, None]
-    log_odds = np.subtract(*(np.logaddexp.reduce(sums - np.logaddexp(0, -sign * odds)) for sign in (1, -1)))
+    log_odds = np.subtract(
+        *(np.logaddexp.reduce(sums - np.logaddexp(0, -sign * odds)) for sign in (1, -1))
+    )
     counts = expit(odds).sum(axis=1)
     order = np.argsort(counts)
     median = counts[order[np.searchsorted(np.cumsum(mixture.weights[order]), 0.5)]]
@@ -129,7 +166,9 @@ def held_by_chance(d: int, rows: float) -> float:
     return float(1 - (1 - chance) ** max(rows, 0))
 
 
-def _features(mixture: Mixture, phase: Phase, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _features(
+    mixture: Mixture, phase: Phase, features: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     found, d = phase.candidates, features.shape[1]
     cosines = np.minimum(np.abs(found.directions @ features.T), 1)
     # A row holds one feature at most: the nearest.
@@ -146,11 +185,17 @@ def _features(mixture: Mixture, phase: Phase, features: np.ndarray) -> tuple[np.
     # Otherwise the feature's own row is free, and only the linear part draws it towards the feature.
     v = mixture.model.readouts
     drawn = np.clip(v * (features @ phase.free_mean), -1, 1)
-    z = (drawn - FOUND_IN_DRAW) / np.sqrt(np.maximum(1 - v**2 * (phase.free_mean @ phase.free_mean), 0.01) / d)
+    z = (drawn - FOUND_IN_DRAW) / np.sqrt(
+        np.maximum(1 - v**2 * (phase.free_mean @ phase.free_mean), 0.01) / d
+    )
     held = held + free * ndtr(z)
     # At small d, any free row can also pass the feature by chance.
     held = 1 - (1 - np.minimum(held, 1)) * (1 - held_by_chance(d, v.size - found.held.sum() - 1))
     counted = logit(np.clip(held, _SURE, 1 - _SURE))
     direct = np.logaddexp(phase.log_odds, log_ndtr(z) - log_ndtr(-z))
-    log_odds = np.clip(direct, np.where(held < _SURE, -np.inf, counted), np.where(held > 1 - _SURE, np.inf, counted))
+    log_odds = np.clip(
+        direct,
+        np.where(held < _SURE, -np.inf, counted),
+        np.where(held > 1 - _SURE, np.inf, counted),
+    )
     return log_odds, overlaps + free * drawn

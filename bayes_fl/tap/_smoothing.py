@@ -100,8 +100,18 @@ def interpolate(pieces: Array, z: Array) -> tuple[Array, Array, Array]:
     position = xp.clip(z / _STEP, -_SIZE // 2, _SIZE // 2 - 1)
     node = xp.floor(position)
     t = position - node
-    index = node.astype(xp.int32) + (_SIZE * xp.arange(len(z), dtype=xp.int32) + _SIZE // 2)[:, None]
+    index = (
+        node.astype(xp.int32) + (_SIZE * xp.arange(len(z), dtype=xp.int32) + _SIZE // 2)[:, None]
+    )
     table = pieces.reshape(-1, 4)
-    found = table[index] if xp is np else table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    found = (
+        table[index]
+        if xp is np
+        else table.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    )
     a, b, c, e = (found[..., power] for power in range(4))
-    return a + t * (b + t * (c + t * e)), (b + t * (2 * c + 3 * t * e)) / _STEP, (2 * c + 6 * t * e) / _STEP**2
+    return (
+        a + t * (b + t * (c + t * e)),
+        (b + t * (2 * c + 3 * t * e)) / _STEP,
+        (2 * c + 6 * t * e) / _STEP**2,
+    )

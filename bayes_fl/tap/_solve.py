@@ -32,19 +32,21 @@ def solve_tap(problem: Problem, *, progress: bool = False) -> Tap:
     # BLAS's idle threads spin, and would take the cores from the compiled code.
     with threadpool_limits(1, "blas"), progress_bar("tap", flag("progress", progress)) as report:
         teacher, X, y = problem.draw()
-        mixture = infer_states(problem.model, X, y, teacher.rows, stream(problem.seed, "method"), report)
+        mixture = infer_states(
+            problem.model, X, y, teacher.rows, stream(problem.seed, "method"), report
+        )
         error, interval = score_error(mixture, teacher, problem.n)
         features = score_features(mixture, teacher)
     probabilities = expit(features.log_odds)
     failures = *faults(mixture, problem.d, error), *departure_faults(mixture, teacher, problem.n)
-    verdict = Verdict(failures, tuple(cautions(mixture, problem.d)))
+    verdict = Verdict.of(failures, tuple(cautions(mixture, problem.d)))
     return Tap(
         error=error,
         error_interval=interval,
         predictor_error=error_budget(mixture, teacher, problem.n).error,
         k_c=features.k_c,
         k_c_mean=float(probabilities.sum()),
-        **verdict.fields(),
+        verdict=verdict,
         label=_EXACT if is_linear(problem.model.activation) else _LABEL,
         overlaps=features.overlaps,
         probabilities=probabilities,

@@ -83,7 +83,9 @@ def make_target(model: KnownModel, X: np.ndarray, y: np.ndarray, dtype: str) -> 
         readout_power=v @ v,
         free_slope=table.slope**2 + weights @ tilts**2,
         intercept=intercept,
-        intercept_scale=np.sqrt((weights @ offsets * v.sum()) ** 2 + (weights @ offsets**2) * (v @ v)),
+        intercept_scale=np.sqrt(
+            (weights @ offsets * v.sum()) ** 2 + (weights @ offsets**2) * (v @ v)
+        ),
         wall=channel(model.activation).equilibrium.onset[1],
         orientations=1 + (np.sum(model.activation.hermite[1::2] ** 2) < 1e-20 * table.power),
     )
@@ -110,7 +112,9 @@ def fused_sums(
     def term(x: Array, y: Array, counted: Array) -> Sums:
         hidden, slope, curvature = interpolate(pieces, matmul(means, x))
         hidden = jnp.where(counted[None], hidden, 0)
-        residual = jnp.where(counted, y - intercept - matmul(linear, x) - matmul(amplitudes, hidden), 0)
+        residual = jnp.where(
+            counted, y - intercept - matmul(linear, x) - matmul(amplitudes, hidden), 0
+        )
         pull = amplitudes[:, None] * residual[None] - penalties[:, None] * hidden
         parts = Sums(
             squares=jnp.sum(residual**2),

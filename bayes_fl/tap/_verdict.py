@@ -40,9 +40,12 @@ def faults(mixture: Mixture, d: int, error: float) -> Iterator[Finding]:
         return
     if d < SMALLEST_D:
         yield Finding(
-            "tap_small_d", f"d is too small: TAP is an expansion in 1/d, and needs d of at least {SMALLEST_D}"
+            "tap_small_d",
+            f"d is too small: TAP is an expansion in 1/d, and needs d of at least {SMALLEST_D}",
         )
-    yield from dict.fromkeys(Finding("tap_unsettled", fault) for phase in mixture.phases for fault in phase.faults)
+    yield from dict.fromkeys(
+        Finding("tap_unsettled", fault) for phase in mixture.phases for fault in phase.faults
+    )
     # On average over teachers, a posterior's variance equals the error of its mean (the Nishimori identity).
     variances = [phase.variance for phase in mixture.phases]
     slack = np.exp(5 * np.sqrt(2 / d))
@@ -64,14 +67,21 @@ def departure_faults(mixture: Mixture, teacher: Network, n: int) -> Iterator[Fin
 def cautions(mixture: Mixture, d: int) -> Iterator[Finding]:
     if is_linear(mixture.model.activation):
         return
-    free = mixture.model.readouts.size - mixture.weights @ [phase.candidates.held.sum() for phase in mixture.phases]
+    free = mixture.model.readouts.size - mixture.weights @ [
+        phase.candidates.held.sum() for phase in mixture.phases
+    ]
     if (by_chance := free * held_by_chance(d, free)) > 1:
         yield Finding(
             "tap_chance",
             f"d is small for this k: about {by_chance:.0f} of the features counted are held only by chance",
         )
-    possible = [phase.variance for phase, weight in zip(mixture.phases, mixture.weights, strict=True) if weight > 1e-3]
+    possible = [
+        phase.variance
+        for phase, weight in zip(mixture.phases, mixture.weights, strict=True)
+        if weight > 1e-3
+    ]
     if max(possible) > 1.1 * min(possible):
         yield Finding(
-            "tap_phases", "many features are learned at once near this n, and the data leave both phases possible"
+            "tap_phases",
+            "many features are learned at once near this n, and the data leave both phases possible",
         )

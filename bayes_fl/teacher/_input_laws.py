@@ -40,7 +40,11 @@ class InputLaw:
         """(tr C)^2 / tr C^2 for the covariance C: the number of white inputs whose averages fluctuate as much."""
         if self.held_out is not None:
             return float(np.sum(self._root**2) ** 2 / np.sum((self._root @ self._root.T) ** 2))
-        return d if self.deviations is None else float(np.sum(self.deviations**2) ** 2 / np.sum(self.deviations**4))
+        return (
+            d
+            if self.deviations is None
+            else float(np.sum(self.deviations**2) ** 2 / np.sum(self.deviations**4))
+        )
 
     @cached_property
     def _root(self) -> np.ndarray:
@@ -76,7 +80,9 @@ class StackOnInputs(Stack):
 def with_inputs(teacher: AnyNetwork, inputs: InputLaw) -> AnyNetwork:
     if inputs.is_white:
         return teacher
-    return (StackOnInputs if isinstance(teacher, Stack) else NetworkOnInputs)(**vars(teacher), inputs=inputs)
+    return (StackOnInputs if isinstance(teacher, Stack) else NetworkOnInputs)(
+        **vars(teacher), inputs=inputs
+    )
 
 
 def inputs_of(teacher: object) -> InputLaw:

@@ -9,7 +9,12 @@ from bayes_fl.teacher._real_inputs import RealInputs, read_inputs
 from bayes_fl.utils import InputError, choice, positive, require_memory
 
 WHITE = "gaussian"
-_FORMS = {WHITE: WHITE, "power": "power:0.5", "spectrum": "spectrum:eigenvalues.txt", "file": "file:rows.npy"}
+_FORMS = {
+    WHITE: WHITE,
+    "power": "power:0.5",
+    "spectrum": "spectrum:eigenvalues.txt",
+    "file": "file:rows.npy",
+}
 
 Inputs = str | tuple[float, ...]
 
@@ -22,7 +27,9 @@ def canonical_inputs(what: str, spec: object, d: int) -> Inputs:
                 f"{what} must be a law such as 'power:0.5' or a list of d eigenvalues, not {type(spec).__name__}. "
                 "For rows of your own, save them with numpy.save and give 'file:PATH'."
             )
-        return _eigenvalues(spec if isinstance(spec, list | tuple) else np.asarray(spec).tolist(), d)
+        return _eigenvalues(
+            spec if isinstance(spec, list | tuple) else np.asarray(spec).tolist(), d
+        )
     name, _, rest = (part.strip() for part in spec.partition(":"))
     law = choice("input law", name, _FORMS)
     unreadable = f"Cannot read the input law {spec!r}. Write it like {_FORMS[law]!r}"
@@ -33,7 +40,9 @@ def canonical_inputs(what: str, spec: object, d: int) -> Inputs:
     if law == "file":
         if (columns := read_inputs(rest).rows.shape[1]) != d:
             advice = " Leave out any column of labels or row numbers." * (0 < columns - d <= 2)
-            raise InputError(f"The input file {rest!r} has {columns} columns, but d is {d}.{advice}")
+            raise InputError(
+                f"The input file {rest!r} has {columns} columns, but d is {d}.{advice}"
+            )
         return f"file:{Path(rest).expanduser().resolve()}"
     try:
         exponent = float(rest or 0)
@@ -53,7 +62,11 @@ def _eigenvalues(given: list | tuple, d: int) -> Inputs:
 
 
 def real_inputs(inputs: Inputs) -> RealInputs | None:
-    return read_inputs(inputs.removeprefix("file:")) if isinstance(inputs, str) and inputs.startswith("file:") else None
+    return (
+        read_inputs(inputs.removeprefix("file:"))
+        if isinstance(inputs, str) and inputs.startswith("file:")
+        else None
+    )
 
 
 def input_variances(inputs: Inputs, d: int) -> np.ndarray | None:

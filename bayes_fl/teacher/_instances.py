@@ -12,7 +12,14 @@ from bayes_fl.teacher._input_laws import inputs_of
 from bayes_fl.teacher._stream import Batch, Stream
 from bayes_fl.utils import InputError, require_memory
 
-_STREAMS = ("teacher", "inputs", "noise", "method", "test", "inner")  # append only: the position seeds the stream
+_STREAMS = (
+    "teacher",
+    "inputs",
+    "noise",
+    "method",
+    "test",
+    "inner",
+)  # append only: the position seeds the stream
 
 
 @runtime_checkable
@@ -104,4 +111,6 @@ def _output(teacher: Any, X: np.ndarray) -> np.ndarray:
 
 def require_teacher(teacher: object) -> None:
     if not isinstance(teacher, Teacher):
-        raise InputError(f"teacher must be what problem.teacher() returns, not {type(teacher).__name__}.")
+        raise InputError(
+            f"teacher must be what problem.teacher() returns, not {type(teacher).__name__}."
+        )

@@ -16,7 +16,9 @@ from bayes_fl.teacher._instances import Teacher, require_teacher, stream
 from bayes_fl.utils import InputError, whole
 
 FOUND = 0.7  # the absolute cosine above which a unit holds a feature
-FOUND_IN_DRAW = 0.5  # the same for one posterior draw: the mean of such draws has the square root of it
+FOUND_IN_DRAW = (
+    0.5  # the same for one posterior draw: the mean of such draws has the square root of it
+)
 _TEST_SAMPLES, _TEST_BLOCK = 100_000, 10_000
 
 
@@ -51,11 +53,17 @@ def exact_error(student: AnyNetwork, teacher: AnyNetwork) -> float:
     _require_same_inputs(student.rows, teacher)
     if (inputs := inputs_of(teacher)).held_out is not None:
         return error_on(student.predict, teacher, [inputs.held_out]).value
-    return _distance(expand(inputs.on_white_inputs(student)), expand(inputs.on_white_inputs(teacher)), inner)
+    return _distance(
+        expand(inputs.on_white_inputs(student)), expand(inputs.on_white_inputs(teacher)), inner
+    )
 
 
 def monte_carlo_error(
-    predict: Callable[[np.ndarray], ArrayLike], teacher: Teacher, *, samples: int = _TEST_SAMPLES, seed: int = 0
+    predict: Callable[[np.ndarray], ArrayLike],
+    teacher: Teacher,
+    *,
+    samples: int = _TEST_SAMPLES,
+    seed: int = 0,
 ) -> Estimate:
     """The same error for any predictor, as (value, standard error), on inputs apart from all training data.
 
@@ -69,11 +77,17 @@ def monte_carlo_error(
     """
     require_teacher(teacher)
     if not callable(predict):
-        raise InputError(f"predict must be a function, such as model.predict, not {type(predict).__name__}.")
-    return error_on(predict, teacher, inputs_for_testing(teacher, seed, whole("samples", samples, 2)))
+        raise InputError(
+            f"predict must be a function, such as model.predict, not {type(predict).__name__}."
+        )
+    return error_on(
+        predict, teacher, inputs_for_testing(teacher, seed, whole("samples", samples, 2))
+    )
 
 
-def inputs_for_testing(teacher: Teacher, seed: int, samples: int = _TEST_SAMPLES) -> Iterable[np.ndarray]:
+def inputs_for_testing(
+    teacher: Teacher, seed: int, samples: int = _TEST_SAMPLES
+) -> Iterable[np.ndarray]:
     """In blocks. They are the same for every method, so that comparisons are paired."""
     if (inputs := inputs_of(teacher)).held_out is not None:
         return [inputs.held_out.copy()]  # a predictor may change its argument
@@ -82,7 +96,9 @@ def inputs_for_testing(teacher: Teacher, seed: int, samples: int = _TEST_SAMPLES
     return (inputs.draw(rng, size, teacher.rows.shape[1]) for size in sizes)
 
 
-def error_on(predict: Callable[[Any], ArrayLike], teacher: Teacher, blocks: Iterable[Any]) -> Estimate:
+def error_on(
+    predict: Callable[[Any], ArrayLike], teacher: Teacher, blocks: Iterable[Any]
+) -> Estimate:
     """The mean squared difference over these blocks of inputs."""
     predicted, true = predictions_on(predict, teacher, blocks)
     return mean_square(predicted - true)
@@ -93,15 +109,24 @@ def mean_square(differences: np.ndarray) -> Estimate:
     return Estimate(float(squares.mean()), float(squares.std(ddof=1) / np.sqrt(squares.size)))
 
 
-def predictions_on(predict: Callable[[Any], ArrayLike], teacher: Teacher, blocks: Iterable[Any]) -> np.ndarray:
+def predictions_on(
+    predict: Callable[[Any], ArrayLike], teacher: Teacher, blocks: Iterable[Any]
+) -> np.ndarray:
     """The predictions and the teacher's values, as two rows."""
     pairs = []
     for X in blocks:
-        if np.shape(X)[1:] != teacher.rows.shape[1:] or not np.isfinite(np.asarray(X, dtype=float)).all():
-            raise InputError(f"X must be finite and of shape (samples, {teacher.rows.shape[1]}); it has {np.shape(X)}.")
+        if (
+            np.shape(X)[1:] != teacher.rows.shape[1:]
+            or not np.isfinite(np.asarray(X, dtype=float)).all()
+        ):
+            raise InputError(
+                f"X must be finite and of shape (samples, {teacher.rows.shape[1]}); it has {np.shape(X)}."
+            )
         target, values = teacher.predict(np.asarray(X)), np.asarray(predict(X), dtype=float)
         if values.shape not in ((len(X),), (len(X), 1)):
-            raise InputError(f"predict must return one value a sample, but gave shape {values.shape}.")
+            raise InputError(
+                f"predict must return one value a sample, but gave shape {values.shape}."
+            )
         if not np.isfinite(values).all():
             raise InputError("predict returned values that are not finite.")
         pairs.append([values.ravel(), target])
@@ -149,7 +174,9 @@ def match(similarity: np.ndarray) -> np.ndarray:
     return matched
 
 
-def split_error(error: float, found: np.ndarray, teacher: Network, student: Network | None) -> ErrorParts:
+def split_error(
+    error: float, found: np.ndarray, teacher: Network, student: Network | None
+) -> ErrorParts:
     """Split an error on Gaussian inputs by cause. Any unit can fit degrees 0 and 1, so those count as estimation.
 
     `missed` is the nonlinear power of the features not `found`. `spurious` is what the nonlinear error
@@ -162,15 +189,21 @@ def split_error(error: float, found: np.ndarray, teacher: Network, student: Netw
     if student is not None:
         full = expand(inputs.on_white_inputs(student))
         pruned = full.units(_absolute_cosines(student.rows, teacher).max(axis=1) > FOUND)
-        spurious = _distance(full, target, nonlinear_inner) - _distance(pruned, target, nonlinear_inner)
+        spurious = _distance(full, target, nonlinear_inner) - _distance(
+            pruned, target, nonlinear_inner
+        )
     return ErrorParts(missed, error - missed - spurious, spurious)
 
 
-def _distance(a: Expansion, b: Expansion, product: Callable[[Expansion, Expansion], np.ndarray]) -> float:
+def _distance(
+    a: Expansion, b: Expansion, product: Callable[[Expansion, Expansion], np.ndarray]
+) -> float:
     with np.errstate(all="ignore"):
         distance = float((product(a, a) - 2 * product(a, b) + product(b, b))[0])
     if not np.isfinite(distance):
-        raise InputError("The network's weights are not finite, or so large that its error overflows.")
+        raise InputError(
+            "The network's weights are not finite, or so large that its error overflows."
+        )
     return max(0.0, distance)
 
 
@@ -178,7 +211,9 @@ def _absolute_cosines(rows: ArrayLike, teacher: Teacher) -> np.ndarray:
     rows = np.asarray(rows, dtype=float)
     _require_same_inputs(rows, teacher)
     if (bad := np.flatnonzero(~np.isfinite(rows).all(axis=1))).size:
-        raise InputError(f"Directions must be finite, and row {bad[0]} is not. Give a dead unit a row of zeros.")
+        raise InputError(
+            f"Directions must be finite, and row {bad[0]} is not. Give a dead unit a row of zeros."
+        )
     standardise = inputs_of(teacher).standardise
     return np.abs(unit_rows(standardise(rows)) @ unit_rows(standardise(teacher.rows)).T)
 
@@ -186,4 +221,6 @@ def _absolute_cosines(rows: ArrayLike, teacher: Teacher) -> np.ndarray:
 def _require_same_inputs(rows: np.ndarray, teacher: Teacher) -> None:
     require_teacher(teacher)
     if rows.ndim != 2 or rows.shape[1] != teacher.rows.shape[1]:
-        raise InputError(f"Rows must have shape (units, {teacher.rows.shape[1]}), not {rows.shape}.")
+        raise InputError(
+            f"Rows must have shape (units, {teacher.rows.shape[1]}), not {rows.shape}."
+        )

@@ -24,7 +24,14 @@ from bayes_fl.model import (
 from bayes_fl.numerics import BLOCK
 from bayes_fl.teacher._input_laws import InputLaw, with_inputs
 from bayes_fl.teacher._input_setting import WHITE, canonical_inputs, input_variances, real_inputs
-from bayes_fl.teacher._instances import AnyProblem, Instance, draw_layer, draw_rows, draw_samples, stream
+from bayes_fl.teacher._instances import (
+    AnyProblem,
+    Instance,
+    draw_layer,
+    draw_rows,
+    draw_samples,
+    stream,
+)
 from bayes_fl.teacher._real_inputs import RealInputs
 from bayes_fl.teacher._stream import Stream
 from bayes_fl.utils import InputError, checked, choice, flag, plain, positive, whole
@@ -78,7 +85,9 @@ class Problem:
         widens = any(units > inputs for units, inputs in layer_shapes(self.d, self.inner, self.k))
         if self.rows == "orthogonal" and widens and self.inner:
             widths = ", ".join(map(str, (self.d, *self.inner, self.k)))
-            raise InputError(f"Orthogonal rows need widths that do not grow, but d, inner and k are {widths}.")
+            raise InputError(
+                f"Orthogonal rows need widths that do not grow, but d, inner and k are {widths}."
+            )
         if self.rows == "orthogonal" and widens:
             raise InputError(f"Orthogonal rows need k <= d, but k is {self.k} and d is {self.d}.")
         if (real := self._real) and self.n > (most := most_samples(self)):
@@ -95,7 +104,12 @@ class Problem:
         likelihood = get_likelihood(self.likelihood)
         intercept = centring(activation, readouts, likelihood)
         return KnownModel(
-            activation, readouts, self.noise_var, intercept, likelihood=likelihood, inner=tuple(self.inner)
+            activation,
+            readouts,
+            self.noise_var,
+            intercept,
+            likelihood=likelihood,
+            inner=tuple(self.inner),
         )
 
     @property
@@ -116,13 +130,20 @@ class Problem:
         *shapes, last_shape = model.shapes(self.d)
         inner = tuple(draw_layer(rng, *shape, self.rows) for shape in shapes)
         last = Network(
-            draw_rows(self.seed, *last_shape, self.rows), model.readouts, model.activation, None, model.intercept
+            draw_rows(self.seed, *last_shape, self.rows),
+            model.readouts,
+            model.activation,
+            None,
+            model.intercept,
         )
         network = stacked(inner, last, model.likelihood, self.noise_var)
         if real := self._real:
-            return with_inputs(network, InputLaw(held_out=real.rows[real.split(stream(self.seed, "inputs"))[0]]))
+            return with_inputs(
+                network, InputLaw(held_out=real.rows[real.split(stream(self.seed, "inputs"))[0]])
+            )
         return with_inputs(
-            network, InputLaw(None if (variances := input_spectrum(self)) is None else np.sqrt(variances))
+            network,
+            InputLaw(None if (variances := input_spectrum(self)) is None else np.sqrt(variances)),
         )
 
     def draw(self) -> Instance:
@@ -139,7 +160,9 @@ class Problem:
         return self._samples(self.teacher(), whole("batch_size", batch_size))
 
     def _samples(self, teacher: Any, size: int) -> Stream:
-        samples = partial(draw_samples, teacher, self.n, self.noise_var, self.seed, size, self.model.likelihood)
+        samples = partial(
+            draw_samples, teacher, self.n, self.noise_var, self.seed, size, self.model.likelihood
+        )
         if (real := self._real) is None:
             return samples()
         order = real.split(stream(self.seed, "inputs"))[1]
@@ -163,7 +186,9 @@ def require_network(what: str, problem: object) -> Problem:
     if isinstance(problem, Problem):
         return problem
     if isinstance(problem, AnyProblem):
-        raise InputError(f"{what} needs a network teacher, a `Problem`. For a link, see `bayes_fl.studies`.")
+        raise InputError(
+            f"{what} needs a network teacher, a `Problem`. For a link, see `bayes_fl.studies`."
+        )
     raise InputError(f"{what} takes a Problem, not {type(problem).__name__}.")
 
 
@@ -188,18 +213,28 @@ def most_samples(problem: object) -> int:
 
 def is_plain(problem: object) -> bool:
     """Whether it has one hidden layer and Gaussian noise."""
-    return not isinstance(problem, Problem) or (problem.likelihood == GAUSSIAN.name and not problem.inner)
+    return not isinstance(problem, Problem) or (
+        problem.likelihood == GAUSSIAN.name and not problem.inner
+    )
 
 
-def require_plain(what: str, problem: Any, error: type[InputError] = InputError, advice: str = _ADVICE) -> None:
+def require_plain(
+    what: str, problem: Any, error: type[InputError] = InputError, advice: str = _ADVICE
+) -> None:
     if not is_plain(problem):
         setting = (
-            f"the inner layers {list(problem.inner)}" if problem.inner else f"the likelihood {problem.likelihood!r}"
+            f"the inner layers {list(problem.inner)}"
+            if problem.inner
+            else f"the likelihood {problem.likelihood!r}"
         )
-        raise error(f"{what} needs one hidden layer and Gaussian noise, not {setting}. {advice}".rstrip())
+        raise error(
+            f"{what} needs one hidden layer and Gaussian noise, not {setting}. {advice}".rstrip()
+        )
 
 
-def require_white_inputs(what: str, problem: Any, error: type[InputError] = InputError, advice: str = _ADVICE) -> None:
+def require_white_inputs(
+    what: str, problem: Any, error: type[InputError] = InputError, advice: str = _ADVICE
+) -> None:
     if not has_white_inputs(problem):
         name = repr(problem.inputs) if isinstance(problem.inputs, str) else "of a given spectrum"
         raise error(f"{what} needs inputs from N(0, I), not the inputs {name}. {advice}".rstrip())

@@ -38,7 +38,9 @@ def read_inputs(path: str) -> RealInputs:
     try:
         status = Path(path).expanduser().stat()
     except (OSError, ValueError, RuntimeError) as error:
-        raise InputError(f"Cannot read the input file {path!r}: {getattr(error, 'strerror', None) or error}.") from None
+        raise InputError(
+            f"Cannot read the input file {path!r}: {getattr(error, 'strerror', None) or error}."
+        ) from None
     return _read(path, (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns))
 
 
@@ -48,7 +50,9 @@ def _read(path: str, version: tuple[int, ...]) -> RealInputs:
 
     given = read_matrix("input file", path)
     if len(given) < _FEWEST_ROWS:
-        raise InputError(f"The input file {path!r} has {len(given)} rows, and needs at least {_FEWEST_ROWS}.")
+        raise InputError(
+            f"The input file {path!r} has {len(given)} rows, and needs at least {_FEWEST_ROWS}."
+        )
     if (given == given[0]).all():
         raise InputError(f"The rows of the input file {path!r} are all the same.")
     rows = np.array(given, dtype=float, order="C")

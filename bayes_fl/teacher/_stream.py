@@ -19,7 +19,12 @@ class Stream(Iterator[Batch]):
     """
 
     def __init__(
-        self, make_block: Callable[[int], Batch], generators: list[np.random.Generator], n: int, d: int, size: int
+        self,
+        make_block: Callable[[int], Batch],
+        generators: list[np.random.Generator],
+        n: int,
+        d: int,
+        size: int,
     ) -> None:
         self._make_block = make_block
         self._generators = generators
@@ -36,7 +41,9 @@ class Stream(Iterator[Batch]):
         """The next so many samples, or all that are left."""
         count = min(count, self._n - self.seen)
         if count * self._d > 10**7:  # asking the system takes longer than a small batch does
-            require_memory(f"The data for n = {count:,} and d = {self._d:,}", count * (4.0 * self._d + 24))
+            require_memory(
+                f"The data for n = {count:,} and d = {self._d:,}", count * (4.0 * self._d + 24)
+            )
         X = np.empty((count, self._d), np.float32)
         y = np.empty(count)
         filled = 0

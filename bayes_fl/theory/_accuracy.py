@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from bayes_fl.verdict import Finding
+
 EXACT = "for large d; one instance's optimum scatters about it by sqrt(2 / (k_c d))"
 QUADRATIC = (
     "approximate, since c_2 != 0: for ReLU and GeLU at d = 50 to 150, the error was from 11% below to 10% above "
@@ -21,16 +23,22 @@ CONJECTURE = (
     "a conjecture, since the readouts of this deep teacher differ: at widths of 40 and 80, the mean of sampled optima "
     "was 2 to 15% above its error"
 )
-UNSETTLED = "the iteration had not settled when it was stopped, as can happen at a transition with almost no noise"
+UNSETTLED = Finding(
+    "theory_unsettled",
+    "the iteration had not settled when it was stopped, as can happen at a transition with almost no noise",
+)
 
 _FEW_DIMENSIONS = 20
 
 
-def input_warnings(effective_dimension: float, real: bool) -> Iterator[str]:
+def input_warnings(effective_dimension: float, real: bool) -> Iterator[Finding]:
     if real:
-        yield "the theory takes the rows for Gaussian inputs of the same covariance"
+        yield Finding(
+            "theory_inputs", "the theory takes the rows for Gaussian inputs of the same covariance"
+        )
     if effective_dimension < _FEW_DIMENSIONS:
-        yield (
+        yield Finding(
+            "theory_inputs",
             f"the inputs' effective dimension, (tr C)^2 / tr C^2, is only {effective_dimension:.1f} and the theory "
-            "needs it to be large: sample the optimum to be sure"
+            "needs it to be large: sample the optimum to be sure",
         )

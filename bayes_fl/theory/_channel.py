@@ -43,7 +43,11 @@ class Branch(NamedTuple):
 
     def _further_u(self, log_snr: np.ndarray) -> np.ndarray:
         """Past the table, 1/(1 - q) and the gain grow as snr, or as its square if the activation has a jump."""
-        exponent = (self.u[-1] - self.u[-2]) / (self.log_snr[-1] - self.log_snr[-2]) if self.u.size > 1 else 1
+        exponent = (
+            (self.u[-1] - self.u[-2]) / (self.log_snr[-1] - self.log_snr[-2])
+            if self.u.size > 1
+            else 1
+        )
         return exponent * self._beyond(log_snr)
 
     def learned(self, log_snr: np.ndarray) -> np.ndarray:
@@ -54,7 +58,9 @@ class Branch(NamedTuple):
         return -np.interp(log_snr, self.log_snr, self.u, left=0) - self._further_u(log_snr)
 
     def gain(self, log_snr: np.ndarray) -> np.ndarray:
-        return np.exp(np.interp(log_snr, self.log_snr, self.log_gain, left=-np.inf) + self._further_u(log_snr))
+        return np.exp(
+            np.interp(log_snr, self.log_snr, self.log_gain, left=-np.inf) + self._further_u(log_snr)
+        )
 
     def entropy(self, log_snr: np.ndarray) -> np.ndarray:
         """Minus the cost."""
@@ -86,16 +92,22 @@ def channel(activation: Activation, spectrum: Spectrum = WHITE) -> Channel:
 
     # Resolve the two minima that are the spinodal and the threshold.
     lowest = np.clip(np.argmin(tabulate(grid)[:2], axis=1), 1, grid.size - 2)
-    grid = np.unique(np.concatenate([grid, *(np.linspace(grid[i - 1], grid[i + 1], 400)[1:-1] for i in lowest)]))
+    grid = np.unique(
+        np.concatenate([grid, *(np.linspace(grid[i - 1], grid[i + 1], 400)[1:-1] for i in lowest)])
+    )
     snr, cost_ratio, deficit, cost, h, u = tabulate(grid)
 
     def branch(i: np.ndarray) -> Branch:
-        return Branch(np.log(snr[i]), u[i], np.log(deficit[i]), np.log(h[i]), cost[i], float(squares.sum()))
+        return Branch(
+            np.log(snr[i]), u[i], np.log(deficit[i]), np.log(h[i]), cost[i], float(squares.sum())
+        )
 
     # A learned state first beats q = 0 at snr = min_q cost / g(q).
     above = np.arange(cost_ratio.argmin(), u.size)
     hull = above[_lower_hull(-deficit[above], cost[above])]
-    return Channel(branch(hull[_is_last_minimum(snr[hull])]), branch(np.flatnonzero(_is_last_minimum(snr))))
+    return Channel(
+        branch(hull[_is_last_minimum(snr[hull])]), branch(np.flatnonzero(_is_last_minimum(snr)))
+    )
 
 
 def has_quadratic_part(activation: Activation) -> bool:
@@ -117,7 +129,9 @@ def _squares_from_degree_3(activation: Activation) -> np.ndarray:
         cause = "has no nonlinear part, so it has no features to learn one by one"
     else:
         return c[3:] ** 2
-    raise NoTheoryError(f"No theory for the activation {activation.name!r}: it {cause}. Sampling still works.")
+    raise NoTheoryError(
+        f"No theory for the activation {activation.name!r}: it {cause}. Sampling still works."
+    )
 
 
 def _is_last_minimum(values: np.ndarray) -> np.ndarray:

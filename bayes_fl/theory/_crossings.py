@@ -19,7 +19,9 @@ _MAX_REFINEMENTS = 50
 _REACH = 2 * MAX_SPAN  # in log n, beyond which no feature is looked for
 
 
-def crossing_ratios(equations: QuadraticEquations, log_weights: np.ndarray, from_teacher: bool = False) -> np.ndarray:
+def crossing_ratios(
+    equations: QuadraticEquations, log_weights: np.ndarray, from_teacher: bool = False
+) -> np.ndarray:
     """n/d for each of the decreasing `log_weights`; infinite for one that is out of all reach.
 
     They are for the optimum, or for the fixed point that is reached `from_teacher`.
@@ -29,7 +31,9 @@ def crossing_ratios(equations: QuadraticEquations, log_weights: np.ndarray, from
     def level(log_ratio: float) -> float:
         at = replace(equations, n=equations.d * np.exp(log_ratio), tolerance=1e-5)
         return -np.log(
-            at.least_stable_weight(at.from_teacher()) if from_teacher else at.least_learned_weight(at.solve()[0])
+            at.least_stable_weight(at.from_teacher())
+            if from_teacher
+            else at.least_learned_weight(at.solve()[0])
         )
 
     start = float(np.log1p(equations.noise(0.0) / equations.series.quadratic))
@@ -40,7 +44,9 @@ def crossing_ratios(equations: QuadraticEquations, log_weights: np.ndarray, from
         levels[high + _STEP] = level(high + _STEP)
 
     def holds_a_crossing(low: float, high: float) -> bool:
-        return bool(np.searchsorted(targets, levels[low]) < np.searchsorted(targets, levels[high], "right"))
+        return bool(
+            np.searchsorted(targets, levels[low]) < np.searchsorted(targets, levels[high], "right")
+        )
 
     doubtful = [(-_STEP, *ends) for ends in pairwise(sorted(levels)) if holds_a_crossing(*ends)]
     for _ in range(len(doubtful) + _MAX_REFINEMENTS):
@@ -52,7 +58,9 @@ def crossing_ratios(equations: QuadraticEquations, log_weights: np.ndarray, from
         miss = abs(np.interp(levels[middle], [levels[low], levels[high]], [low, high]) - middle)
         for ends in ((low, middle), (middle, high)):
             if holds_a_crossing(*ends):
-                heapq.heappush(doubtful, (-miss - (high - low) / 50, *ends))  # a bend can cancel at the middle
+                heapq.heappush(
+                    doubtful, (-miss - (high - low) / 50, *ends)
+                )  # a bend can cancel at the middle
     log_ratios, found = np.transpose(sorted(levels.items()))
     ratios = np.exp(np.interp(targets, np.maximum.accumulate(found), log_ratios, right=np.inf))
     return np.pad(ratios, (0, log_weights.size - ratios.size), constant_values=np.inf)

@@ -56,7 +56,10 @@ class DeepEquations:
 
     def cost(self, states: States) -> np.ndarray:
         """S."""
-        sizes = [*(units * inputs for units, inputs in self.shapes[:-1]), *(self.shapes[-1][1] * self.counts)]
+        sizes = [
+            *(units * inputs for units, inputs in self.shapes[:-1]),
+            *(self.shapes[-1][1] * self.counts),
+        ]
         return _cost(states.gains) @ sizes / 2
 
     def width(self, states: States) -> np.ndarray:
@@ -109,7 +112,9 @@ class DeepEquations:
         power = _table(self.activation)[0]
         while True:
             last = states.gains[:, self.depth :]
-            repays = x[:, None] * self.weights * (power - states.errors) >= self.shapes[-1][1] * _cost(last)
+            repays = x[:, None] * self.weights * (power - states.errors) >= self.shapes[-1][
+                1
+            ] * _cost(last)
             if np.all(repays | (last == 0)):
                 break
             states = self.settle(np.hstack([states.gains[:, : self.depth], last * repays]), x)
@@ -128,7 +133,9 @@ class Landscape(NamedTuple):
 
     def solve(self, n: float, noise: Noise) -> States:
         equations = self.equations
-        free_entropies = -n / 2 * noise.entropy(equations.error(self.equilibrium)) - equations.cost(self.equilibrium)
+        free_entropies = -n / 2 * noise.entropy(equations.error(self.equilibrium)) - equations.cost(
+            self.equilibrium
+        )
         best = States(*(part[[free_entropies.argmax()]] for part in self.equilibrium))
         for _ in range(_MAX_ROUNDS):
             before = best.gains
@@ -140,7 +147,9 @@ class Landscape(NamedTuple):
     def learning_ratios(self, noise: Noise) -> np.ndarray:
         """The n/d at which each feature is learned."""
         equations, states = self.equations, self.equilibrium
-        samples = flattened_slopes(noise.entropy(equations.error(states)), 2 * equations.cost(states))
+        samples = flattened_slopes(
+            noise.entropy(equations.error(states)), 2 * equations.cost(states)
+        )
         return samples[self._first_with_each(states) - 1] / equations.shapes[0][1]
 
     def spinodal_ratios(self, noise: Noise) -> np.ndarray:
@@ -157,7 +166,9 @@ class Landscape(NamedTuple):
 
 
 @lru_cache(maxsize=16)
-def landscape(activation: Activation, widths: tuple[int, ...], readouts: tuple[float, ...], noise: float) -> Landscape:
+def landscape(
+    activation: Activation, widths: tuple[int, ...], readouts: tuple[float, ...], noise: float
+) -> Landscape:
     """For the `widths` d and then the inner ones. It reaches far enough for any `noise` that is at least this."""
     weights = np.square(readouts)
     bins = np.unique(-np.floor(np.log(np.maximum(weights, 1e-300)) / _BIN), return_inverse=True)[1]
@@ -173,7 +184,9 @@ def landscape(activation: Activation, widths: tuple[int, ...], readouts: tuple[f
     x = np.geomspace(low, high, _POINTS)
     # The first spinodal lies close to where the learned states begin, and there they change fastest.
     first = np.flatnonzero(equations.width(equations.from_teacher(x[::_SKIP])))[0] * _SKIP
-    x = np.union1d(x, np.geomspace(x[max(first - _SKIP, 0)], x[first + 2 * _SKIP], _POINTS // 5)[1:-1])
+    x = np.union1d(
+        x, np.geomspace(x[max(first - _SKIP, 0)], x[first + 2 * _SKIP], _POINTS // 5)[1:-1]
+    )
     from_teacher = equations.from_teacher(x)
     return Landscape(equations, x, equations.pruned(from_teacher, x), from_teacher)
 

@@ -17,7 +17,9 @@ from bayes_fl.theory._channel import Branch
 from bayes_fl.theory._noise import Noise
 
 _FINE = 1.001  # the ratio of an interval's ends, within which a smooth map is taken to have one root at most
-_COARSE = 1.1  # the same where the map is proportional to e, as it is for n = k d with almost no noise
+_COARSE = (
+    1.1  # the same where the map is proportional to e, as it is for n = k d with almost no noise
+)
 _PROPORTIONAL = 1e-5  # the most by which update(e) / e then differs between the ends
 
 

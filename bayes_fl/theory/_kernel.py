@@ -25,7 +25,11 @@ def kernel_at(activation: Activation, u: np.ndarray) -> tuple[np.ndarray, np.nda
     rate = log_factor(inside, 1)
     # Past the last knot the factor is a power of 1 - q: -1/2 for a jump, and otherwise 0.
     factor = np.exp(log_factor(inside) + rate * (u - inside))
-    return value - (factor - 1) * deficit, factor * (slope - rate * deficit * np.exp(u)), factor * deficit
+    return (
+        value - (factor - 1) * deficit,
+        factor * (slope - rate * deficit * np.exp(u)),
+        factor * deficit,
+    )
 
 
 @lru_cache(maxsize=32)
@@ -40,7 +44,9 @@ def _log_factor(activation: Activation) -> Any:
     # Where the series is still right, the two differ only by the error of its coefficients. A step there would be
     # taken for a slope of g.
     log_ratios -= np.interp(_SETTLED, _KNOTS, log_ratios) * np.exp(np.minimum(_SETTLED - _KNOTS, 0))
-    return CubicSpline(_KNOTS, np.where(_KNOTS > _SETTLED, log_ratios, 0), bc_type=("clamped", "natural"))
+    return CubicSpline(
+        _KNOTS, np.where(_KNOTS > _SETTLED, log_ratios, 0), bc_type=("clamped", "natural")
+    )
 
 
 def _series_at(squares: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -48,4 +54,8 @@ def _series_at(squares: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarr
     degrees = np.arange(3, 3 + squares.size)
     exponents = np.log1p(-np.exp(-u))[:, None] * degrees
     powers = np.exp(np.maximum(exponents, -600))
-    return powers @ squares, powers @ (degrees * squares) / -np.expm1(-u), -np.expm1(exponents) @ squares
+    return (
+        powers @ squares,
+        powers @ (degrees * squares) / -np.expm1(-u),
+        -np.expm1(exponents) @ squares,
+    )

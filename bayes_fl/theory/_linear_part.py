@@ -16,7 +16,12 @@ from bayes_fl.theory._spectrum import Spectrum
 
 
 def linear_cost(
-    slope: float, n_over_d: float, spectrum: Spectrum, readouts: np.ndarray, gains: np.ndarray, noise: float
+    slope: float,
+    n_over_d: float,
+    spectrum: Spectrum,
+    readouts: np.ndarray,
+    gains: np.ndarray,
+    noise: float,
 ) -> float:
     """Between 0 and `slope` squared. `gains` are the h_i, and `noise` is D + e.
 

@@ -34,7 +34,9 @@ def law_of_means(
     return deviation * nodes, weights / weights.sum()
 
 
-def _standard_masses(activation: Activation, readouts: np.ndarray, error: float, deviation: float) -> np.ndarray:
+def _standard_masses(
+    activation: Activation, readouts: np.ndarray, error: float, deviation: float
+) -> np.ndarray:
     """Of m / deviation, on the grid."""
     z, weights = quadrature(0.002, 6)
     mean, slope = activation.hermite[:2]

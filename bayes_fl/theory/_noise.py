@@ -49,7 +49,9 @@ class Noise:
 class OtherNoise(Noise):
     """A table of 1/chi(e), over the level log(1 + e/D)."""
 
-    def __init__(self, likelihood: Likelihood, noise_var: float, activation: Activation, readouts: np.ndarray) -> None:
+    def __init__(
+        self, likelihood: Likelihood, noise_var: float, activation: Activation, readouts: np.ndarray
+    ) -> None:
         from scipy.interpolate import CubicSpline
 
         super().__init__(noise_var)
@@ -101,19 +103,27 @@ class OtherNoise(Noise):
             )
 
     def _information(self, error: float) -> float:
-        means, weights = self._means(error) if self._likelihood.has_classes else (np.zeros(1), np.ones(1))
+        means, weights = (
+            self._means(error) if self._likelihood.has_classes else (np.zeros(1), np.ones(1))
+        )
         return float(weights @ self._likelihood.information(means, error, self.noise_var))
 
     def _means(self, error: float) -> tuple[np.ndarray, np.ndarray]:
-        return law_of_means(self._activation, self._readouts, error, np.sqrt(self.noise_var + error))
+        return law_of_means(
+            self._activation, self._readouts, error, np.sqrt(self.noise_var + error)
+        )
 
 
 def noise_of(model: KnownModel) -> Noise:
     if model.likelihood == GAUSSIAN:
         return Noise(model.noise_var)
-    return _tabulated(model.likelihood, model.noise_var, model.activation, tuple(model.readouts[:STRONGEST]))
+    return _tabulated(
+        model.likelihood, model.noise_var, model.activation, tuple(model.readouts[:STRONGEST])
+    )
 
 
 @lru_cache(maxsize=32)
-def _tabulated(likelihood: Likelihood, noise_var: float, activation: Activation, readouts: tuple[float, ...]) -> Noise:
+def _tabulated(
+    likelihood: Likelihood, noise_var: float, activation: Activation, readouts: tuple[float, ...]
+) -> Noise:
     return OtherNoise(likelihood, noise_var, activation, np.array(readouts))

@@ -23,7 +23,13 @@ from bayes_fl.theory._kernel import kernel_at
 from bayes_fl.theory._noise import Noise
 
 # Beyond e^30 the tables are straight lines, unless the activation has a jump.
-_LOG_GAINS = np.arange(-12, -5, 0.1), np.arange(-5, 8, 0.01), np.arange(8, 30, 0.1), np.arange(30, 90, 0.25), [200]
+_LOG_GAINS = (
+    np.arange(-12, -5, 0.1),
+    np.arange(-5, 8, 0.01),
+    np.arange(8, 30, 0.1),
+    np.arange(30, 90, 0.25),
+    [200],
+)
 _GAINS = np.exp(np.concatenate(_LOG_GAINS))
 _RANK_STEP, _SIZE_STEP = 0.005, 0.02  # of the logarithms, within which features count as one group
 _LONGEST_LEAP = 0.005  # in log a and log b, so that no fixed point is jumped over
@@ -56,7 +62,10 @@ class Groups(NamedTuple):
 
 def groups_of(readouts: np.ndarray) -> Groups:
     weights = readouts**2
-    ranks, sizes = np.log(np.arange(1, weights.size + 1)) // _RANK_STEP, np.log(weights + 1e-60) // _SIZE_STEP
+    ranks, sizes = (
+        np.log(np.arange(1, weights.size + 1)) // _RANK_STEP,
+        np.log(weights + 1e-60) // _SIZE_STEP,
+    )
     firsts = np.flatnonzero(np.diff(ranks - sizes, prepend=-np.inf))
     counts = np.diff(firsts, append=weights.size)
     return Groups(np.add.reduceat(weights, firsts) / counts, counts)
@@ -97,7 +106,11 @@ class QuadraticEquations:
         """At any gains, stationary or not. At 0 its error is the universal one."""
         from scipy.optimize import brentq
 
-        u, square, masses = self.denoising.error, self.series.quadratic, self.groups.weights * self.groups.counts
+        u, square, masses = (
+            self.denoising.error,
+            self.series.quadratic,
+            self.groups.weights * self.groups.counts,
+        )
         gaps = 1 / (1 + gains)
         errors = np.interp(gains, _GAINS, self.series.gap_error, left=self.series.power) * gaps
         tau = self.denoising.snr_for(masses @ (gains * gaps) ** 2 / (masses @ (gaps * (2 - gaps))))
@@ -111,7 +124,9 @@ class QuadraticEquations:
         error = float(rest + square * u(tau + r))
         b = self.d * float(u(tau) - u(tau + r)) / self.denoising.slope(tau)
         a = self.n / self.d / self.noise(error)
-        return State(gains, errors, error, tau, r, np.array([a, max(b, 1e-12 * self.d * r)]))  # rounding can give b = 0
+        return State(
+            gains, errors, error, tau, r, np.array([a, max(b, 1e-12 * self.d * r)])
+        )  # rounding can give b = 0
 
     def free_entropy(self, state: State) -> float:
         """F = -(n/2d) log(D + e) + sum_i (q_i + log(1 - q_i)) / 2 - (d/4) int_tau^(tau+r) (u(t) - u(tau + r)) dt."""
@@ -131,14 +146,19 @@ class QuadraticEquations:
         """The v^2 above which a feature would be learned. Where it has two stable gains, by Maxwell's construction."""
         from scipy.optimize import isotonic_regression
 
-        weights, steps = self.stationary_weights(state.fields), np.gradient(np.log1p(_GAINS) + 1 / (1 + _GAINS))
+        weights, steps = (
+            self.stationary_weights(state.fields),
+            np.gradient(np.log1p(_GAINS) + 1 / (1 + _GAINS)),
+        )
         least = np.interp(1, _GAINS, isotonic_regression(weights, weights=steps / weights).x)
         return self._between_groups(least, state)
 
     def least_stable_weight(self, state: State) -> float:
         """The v^2 above which a feature that began as learned would stay so."""
         weights = self.stationary_weights(state.fields)
-        return self._between_groups(np.interp(1, _GAINS, np.minimum.accumulate(weights[::-1])[::-1]), state)
+        return self._between_groups(
+            np.interp(1, _GAINS, np.minimum.accumulate(weights[::-1])[::-1]), state
+        )
 
     def _between_groups(self, least: float, state: State) -> float:
         """The nearest weight that parts the state's learned groups from the others."""
@@ -159,7 +179,9 @@ class QuadraticEquations:
             if (size := np.abs(change).max()) * min(rate, 1) < self.tolerance:
                 return state
             # Plain iteration cycles where the first overlap appears, and crawls near a transition.
-            rate = min(1.3 * rate, max(1, _LONGEST_LEAP / size)) if change @ before >= 0 else rate / 2
+            rate = (
+                min(1.3 * rate, max(1, _LONGEST_LEAP / size)) if change @ before >= 0 else rate / 2
+            )
             fields, before = fields * np.exp(rate * change), change
         return state._replace(settled=False)
 
@@ -179,7 +201,9 @@ class QuadraticEquations:
         while True:  # from a coarse choice of counts down to the neighbours of the best one
             counts = np.unique(np.linspace(low, high, _CANDIDATES).round().astype(int))
             for held in set(counts) - set(found):
-                state = self.iterate(self.state(np.concatenate([top.gains[:held], bottom.gains[held:]])), held)
+                state = self.iterate(
+                    self.state(np.concatenate([top.gains[:held], bottom.gains[held:]])), held
+                )
                 found[held] = self.free_entropy(state), state
             if high - low < _CANDIDATES:
                 return max(found.values(), key=lambda pair: pair[0])[1], top

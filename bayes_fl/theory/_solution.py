@@ -1,6 +1,6 @@
 """The theory's prediction for one problem."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,11 +10,12 @@ import numpy as np
 from bayes_fl.model import power_exponent
 from bayes_fl.teacher import Problem
 from bayes_fl.theory._spread import Spread
-from bayes_fl.utils import notebook_table, plain
+from bayes_fl.utils import plain
+from bayes_fl.verdict import Result, overlaps_text
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Theory:
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Theory(Result):
     """The Bayes-optimal student in the limit of large d.
 
     Attributes:
@@ -40,7 +41,7 @@ class Theory:
         approximate: Whether it may be off even at large d, for the reason that `accuracy` gives.
         accuracy: How far such predictions have been found to lie from sampled posteriors. `relative_sd` is that as a
             number.
-        warnings: Why this one may lie farther.
+        verdict: The findings behind `converged`, `reasons` and `warnings`.
     """
 
     problem: Problem
@@ -58,21 +59,23 @@ class Theory:
     k_c: int
     k_c_convention: str = "the features whose overlap is above 0"
     k_spinodal: int
-    overlaps: np.ndarray = field(repr=False)
+    overlaps: np.ndarray
     layer_overlaps: np.ndarray | None = None
-    snr: np.ndarray = field(repr=False)
+    snr: np.ndarray
     threshold: float | None = None
     threshold_overlap: float | None = None
     spinodal: float | None = None
     spinodal_overlap: float | None = None
     approximate: bool = False
     accuracy: str = ""
-    warnings: tuple[str, ...] = ()
     # These hold their own tables, since a user's activation may change later.
-    _spread: Spread = field(repr=False)
+    _spread: Spread
     # These give n/d for each nonzero readout.
     _ratios: Callable[[], np.ndarray] = field(default=lambda: np.empty(0), repr=False)
     _spinodal_ratios: Callable[[], np.ndarray] = field(default=lambda: np.empty(0), repr=False)
+
+    _in_repr = ("error", "nonlinear_error", "k_c", "k_spinodal", "approximate")
+    _shows_verdict = False
 
     @property
     def total_error(self) -> float:
@@ -114,7 +117,9 @@ class Theory:
         return self.n_thresholds
 
     def _samples(self, ratios: np.ndarray) -> np.ndarray:
-        return np.pad(self.problem.d * ratios, (0, self.problem.k - ratios.size), constant_values=np.inf)
+        return np.pad(
+            self.problem.d * ratios, (0, self.problem.k - ratios.size), constant_values=np.inf
+        )
 
     @property
     def n_star(self) -> float:
@@ -130,29 +135,68 @@ class Theory:
         beta = power_exponent(self.problem.readout)  # type: ignore[arg-type]
         return (1 / (2 * beta) - 1 if beta is not None and beta > 0.5 else None), -1.0
 
-    def _repr_html_(self) -> str:
+    def _title(self) -> str:
         problem = self.problem
+        return f"Theory at d = {problem.d:,}, k = {problem.k:,}, n = {problem.n:,}"
+
+    def _lines(self) -> dict[str, str]:
         lines = {
-            "error": f"{self.error:.4g}, of which {self.linear_error:.2g} is for the linear part",
-            "universal error": f"{self.universal_error or 0:.4g}",
-            "k_c": f"{self.k_c} of {problem.k} features; k_spinodal {self.k_spinodal}",
-            "relative sd": f"{self.relative_sd:.2g}, of one instance's optimum about the error",
-            "accuracy": self.accuracy,
+            "error": f"{self.error:.6g}",
+            "of which": f"{self.nonlinear_error:.6g} nonlinear, {self.linear_error:.3g} for learning the linear part",
+            "nonlinear error": f"{self.estimation_error:.4g} estimation, {self.unlearned_error:.4g} unlearned",
+            "universal error": f"{self.universal_error:.6g} without finding any feature",
+            "information": f"{self.mutual_information:.6g} nats, without the linear part",
+            "k_c": f"{self.k_c} of {self.problem.k} features; k_spinodal {self.k_spinodal}",
+            "k_c counts": self.k_c_convention,
+            "overlaps": overlaps_text(self.overlaps[self.overlaps > 0]),
         }
-        return notebook_table(
-            f"Theory at d = {problem.d:,}, k = {problem.k:,}, n = {problem.n:,}", lines, self.warnings
+        if self.misclassification is not None:
+            lines["misclassification"] = f"{self.misclassification:.4g}"
+            lines["log loss"] = f"{self.log_loss:.4g}"
+        if self.layer_overlaps is not None:
+            lines["layer overlaps"] = overlaps_text(self.layer_overlaps)
+        if self.threshold is not None:
+            lines["threshold"] = f"snr {self.threshold:.5g} at overlap {self.threshold_overlap:.4f}"
+            lines["spinodal"] = f"snr {self.spinodal:.5g} at overlap {self.spinodal_overlap:.4f}"
+        lines["one instance"] = (
+            f"differs from the error by a relative standard deviation of {self.relative_sd:.2g}"
         )
+        lines["accuracy"] = self.accuracy
+        return lines
+
+    def describe(self, extra: Mapping[str, str] | None = None) -> str:
+        """Return the text that the command prints, with the `extra` lines after its own.
+
+        It has the thresholds too, which take too long to solve for a notebook's table.
+        """
+        lines = {}
+        if self.k_c < self.problem.k:
+            learned = self.n_thresholds[self.k_c]
+            stable = self.n_spinodals[self.k_c]
+            lines["next feature"] = f"at n = {learned:,.0f}; stable from {stable:,.0f}"
+        lines["crossover n*"] = f"{self.n_star:,.0f}"
+        early, late = self.exponents
+        below = "" if early is None else f"{early:.3f} below n*, "
+        lines["exponents"] = f"{below}{late:.0f} above n*"
+        return super().describe(lines | dict(extra or {}))
 
     def summary(self) -> dict[str, Any]:
         """Every prediction as a JSON value; an infinite n is None."""
-        scalars = {name: value for name, value in vars(self).items() if isinstance(value, int | float | str | None)}
+        scalars = {
+            name: value
+            for name, value in vars(self).items()
+            if isinstance(value, int | float | str | None)
+        }
         return scalars | {
             "relative_sd": self.relative_sd,
             "total_error": self.total_error,
             "universal_total_error": self.universal_total_error,
             "overlaps": self.overlaps.tolist(),
             "layer_overlaps": None if self.layer_overlaps is None else self.layer_overlaps.tolist(),
-            **{name: plain(getattr(self, name)) for name in ("n_learned", "n_thresholds", "n_spinodals")},
+            **{
+                name: plain(getattr(self, name))
+                for name in ("n_learned", "n_thresholds", "n_spinodals")
+            },
             "n_star": self.n_star if np.isfinite(self.n_star) else None,
             "exponents": list(self.exponents),
             "warnings": list(self.warnings),

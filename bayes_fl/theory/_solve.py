@@ -31,6 +31,7 @@ from bayes_fl.theory._spectrum import WHITE, Spectrum, spectrum_of
 from bayes_fl.theory._spread import spread_of
 from bayes_fl.theory._transitions import learning_ratios, spinodal_ratios
 from bayes_fl.utils import InputError, positive
+from bayes_fl.verdict import Verdict
 
 _ROUGH_TOLERANCE = 1e-4  # of the solutions at other n, which only `relative_sd` uses
 
@@ -74,7 +75,9 @@ def _reaching(problem: Problem, target: float) -> Theory:
                 f"No n reaches an error of {target:g}: at the most that is possible, {most:,}, it is still {error:.3g}."
             )
         high = min(most, 4 * high)
-    return at(bisect_left(range(high), True, max(1, high // 4), key=lambda n: at(n).error <= target))
+    return at(
+        bisect_left(range(high), True, max(1, high // 4), key=lambda n: at(n).error <= target)
+    )
 
 
 def require_theory(problem: Problem) -> None:
@@ -84,7 +87,9 @@ def require_theory(problem: Problem) -> None:
         _require_deep_theory(problem)
     if has_quadratic_part(activation):
         # The prior of sum_i v_i w_i w_i^T, as other inputs see it, is not rotation invariant.
-        require_white_inputs(f"The theory for {activation.name!r}, which has c_2 != 0,", problem, NoTheoryError)
+        require_white_inputs(
+            f"The theory for {activation.name!r}, which has c_2 != 0,", problem, NoTheoryError
+        )
     else:
         channel(activation)
     noise_of(problem.model)
@@ -112,11 +117,14 @@ def _from_degree_3(problem: Problem, noise: Noise, spectrum: Spectrum) -> Theory
     equilibrium, metastable = branches = channel(problem.model.activation, spectrum)
     log_weights = _log_weights(problem)
     equations, from_teacher = (
-        Equations(branch, log_weights, problem.n / problem.d, noise) for branch in (equilibrium, metastable)
+        Equations(branch, log_weights, problem.n / problem.d, noise)
+        for branch in (equilibrium, metastable)
     )
     error = equations.optimum()
     k_c, shares = equations.width(error), equations.errors(error)
-    log_snr = np.pad(equations.log_snr(error), (0, problem.k - log_weights.size), constant_values=-np.inf)
+    log_snr = np.pad(
+        equations.log_snr(error), (0, problem.k - log_weights.size), constant_values=-np.inf
+    )
     overlaps = np.abs(np.expm1(equilibrium.log_gap(log_snr)))
     white, dimension = has_white_inputs(problem), problem.d / spectrum.mean_square
     return Theory(
@@ -143,7 +151,9 @@ def _from_degree_3(problem: Problem, noise: Noise, spectrum: Spectrum) -> Theory
         spinodal_overlap=metastable.onset[1],
         approximate=not white,
         accuracy=_accuracy.EXACT if white else _accuracy.CORRELATED,
-        warnings=() if white else tuple(_accuracy.input_warnings(dimension, has_real_inputs(problem))),
+        verdict=Verdict.of(
+            doubts=() if white else _accuracy.input_warnings(dimension, has_real_inputs(problem))
+        ),
         _ratios=partial(learning_ratios, branches, log_weights, noise),
         _spinodal_ratios=partial(spinodal_ratios, branches, log_weights, noise),
     )
@@ -152,7 +162,9 @@ def _from_degree_3(problem: Problem, noise: Noise, spectrum: Spectrum) -> Theory
 def _with_degree_2(problem: Problem, noise: Noise) -> Theory:
     activation, readouts, d = problem.model.activation, problem.readouts, problem.d
     groups = groups_of(readouts)
-    equations = QuadraticEquations(series_of(activation), matrix_denoising(readouts, d), groups, d, problem.n, noise)
+    equations = QuadraticEquations(
+        series_of(activation), matrix_denoising(readouts, d), groups, d, problem.n, noise
+    )
     best, from_teacher = equations.solve()
     universal = equations.state(np.zeros(groups.counts.size))
     # For g = 0 the universal error is known to be optimal, and the lower one of these equations is an artefact.
@@ -182,15 +194,19 @@ def _with_degree_2(problem: Problem, noise: Noise) -> Theory:
         snr=problem.n / d * readouts**2 / noise(error),
         approximate=True,
         accuracy=_accuracy.QUADRATIC if has_higher_part(activation) else _accuracy.PURELY_QUADRATIC,
-        warnings=() if best.settled else (_accuracy.UNSETTLED,),
+        verdict=Verdict.of(doubts=() if best.settled else (_accuracy.UNSETTLED,)),
         _ratios=partial(crossing_ratios, equations, _log_weights(problem)),
-        _spinodal_ratios=partial(crossing_ratios, equations, _log_weights(problem), from_teacher=True),
+        _spinodal_ratios=partial(
+            crossing_ratios, equations, _log_weights(problem), from_teacher=True
+        ),
     )
 
 
 def _with_inner_layers(problem: Problem, noise: Noise) -> Theory:
     readouts = problem.readouts
-    found = landscape(problem.model.activation, (problem.d, *problem.inner), tuple(readouts), float(noise(0.0)))
+    found = landscape(
+        problem.model.activation, (problem.d, *problem.inner), tuple(readouts), float(noise(0.0))
+    )
     equations, state = found.equations, found.solve(problem.n, noise)
     overlaps = state.gains[0] / (1 + state.gains[0])
     last = np.repeat(overlaps[equations.depth :], equations.counts)

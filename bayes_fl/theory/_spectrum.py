@@ -40,5 +40,7 @@ WHITE = Spectrum()
 def spectrum_of(variances: np.ndarray | None) -> Spectrum:
     if variances is None:
         return WHITE
-    values, shares = merge_in_log_bins(np.maximum(variances, _SMALLEST), np.ones(variances.size), _BIN)
+    values, shares = merge_in_log_bins(
+        np.maximum(variances, _SMALLEST), np.ones(variances.size), _BIN
+    )
     return Spectrum(tuple(values), tuple(shares / variances.size))

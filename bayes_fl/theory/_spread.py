@@ -16,17 +16,23 @@ from bayes_fl.numerics import quadrature
 from bayes_fl.teacher import Problem, has_real_inputs, input_spectrum
 from bayes_fl.theory._channel import has_higher_part, has_quadratic_part
 
-_FINITE_SIZE = 7.0  # over d: the relative bias in the error of features that are unlearned or loosely held
+_FINITE_SIZE = (
+    7.0  # over d: the relative bias in the error of features that are unlearned or loosely held
+)
 _LOOSE_GAP = 0.06  # the mean 1 - q from which learned features count as wholly loose
 _THRESHOLD_SHIFT = 5.0  # over d: how far a finite instance moves a transition, in log n
 _MOST_REVEALED = 0.99  # of the error, so that its logarithm is finite
-_SLOPE_STEP = 0.2  # of the differences that give an activation's slope, wide enough to smooth a jump
+_SLOPE_STEP = (
+    0.2  # of the differences that give an activation's slope, wide enough to smooth a jump
+)
 _NINETY_PER_CENT = 1.645  # standard deviations on each side
 
 # The errors of the approximations, which do not fall with d.
 _QUADRATIC = 0.06
 _CLASSES = 0.05
-_CLASSES_OF_ONE_FEATURE = 0.25  # times sum_i v_i^4, since a strong feature's slope and margin go together
+_CLASSES_OF_ONE_FEATURE = (
+    0.25  # times sum_i v_i^4, since a strong feature's slope and margin go together
+)
 _REAL_INPUTS = 0.3
 _DEEP = 0.02
 _DEEP_CONJECTURE = 0.11

@@ -21,7 +21,9 @@ from bayes_fl.theory._noise import Noise, OtherNoise
 
 _STEP = 1e-4  # in x, and so about the relative precision of the result
 MAX_SPAN = 60.0  # features this much weaker in log v^2 than the first need over 1e26 d samples
-_MOST_TERMS = 100_000  # transitions times learned features, up to which the transitions are solved exactly
+_MOST_TERMS = (
+    100_000  # transitions times learned features, up to which the transitions are solved exactly
+)
 _MAX_ROUNDS = 300
 
 
@@ -55,9 +57,13 @@ def spinodal_ratios(channel: Channel, log_weights: np.ndarray, noise: Noise) -> 
     return np.pad(ratios, (0, log_weights.size - ratios.size), constant_values=np.inf)
 
 
-def _solved_exactly(branch: Branch, log_weights: np.ndarray, noise: Noise, rough: np.ndarray) -> np.ndarray:
+def _solved_exactly(
+    branch: Branch, log_weights: np.ndarray, noise: Noise, rough: np.ndarray
+) -> np.ndarray:
     """The first transitions without the grid's error: where the states before and after each have equal F."""
-    after = np.flatnonzero(np.diff(rough, append=np.inf) > 0) + 1  # the number of features that are then learned
+    after = (
+        np.flatnonzero(np.diff(rough, append=np.inf) > 0) + 1
+    )  # the number of features that are then learned
     after = after[after * np.arange(1, after.size + 1) <= _MOST_TERMS]
     if not after.size:
         return rough
@@ -71,14 +77,18 @@ def _solved_exactly(branch: Branch, log_weights: np.ndarray, noise: Noise, rough
         for _ in range(_MAX_ROUNDS):
             log_snr = log_weights + np.log(ratios / noise(errors))[..., None]
             before = errors
-            errors = unlearned + np.sum(np.exp(log_weights + branch.log_error(log_snr)), axis=2, where=learned)
+            errors = unlearned + np.sum(
+                np.exp(log_weights + branch.log_error(log_snr)), axis=2, where=learned
+            )
             gains = np.sum(branch.entropy(log_snr), axis=2, where=learned)
             entropies = noise.entropy(errors)
             equal_at = (gains[0] - gains[1]) / (entropies[0] - entropies[1])
             ratios = np.where(np.abs(equal_at / start - 1) < 10 * _STEP, equal_at, start)
             if np.allclose(errors, before, rtol=1e-11, atol=0):
                 break
-    return np.maximum.accumulate(np.append(np.repeat(ratios, widths[1] - widths[0]), rough[after[-1] :]))
+    return np.maximum.accumulate(
+        np.append(np.repeat(ratios, widths[1] - widths[0]), rough[after[-1] :])
+    )
 
 
 def flattened_slopes(entropies: np.ndarray, costs: np.ndarray) -> np.ndarray:
@@ -94,7 +104,9 @@ def flattened_slopes(entropies: np.ndarray, costs: np.ndarray) -> np.ndarray:
 def _curve(branch: Branch, log_weights: np.ndarray, noise: Noise) -> _Curve:
     thresholds = branch.log_snr[0] - log_weights
     thresholds = thresholds[thresholds <= thresholds[0] + MAX_SPAN]
-    margin = np.log(noise(branch.power) / noise(0.0)) + 0.01  # no flat piece is longer, since 0 <= e <= g(1)
+    margin = (
+        np.log(noise(branch.power) / noise(0.0)) + 0.01
+    )  # no flat piece is longer, since 0 <= e <= g(1)
     origin = thresholds[0] - margin
     x = origin + _STEP * np.arange(int((thresholds[-1] + margin - origin) / _STEP) + 2)
 
@@ -104,7 +116,9 @@ def _curve(branch: Branch, log_weights: np.ndarray, noise: Noise) -> _Curve:
     # The unlearned features are summed apart: their snr_i spans more digits than a Fourier transform keeps.
     weights = np.bincount(places, np.exp(log_weights[: places.size]), x.size + 1)
     unlearned = branch.power * np.cumsum(weights[::-1])[::-1][1:]
-    return _Curve(middles, unlearned + _learned_sums(branch, places, x.size) * np.exp(-middles), places)
+    return _Curve(
+        middles, unlearned + _learned_sums(branch, places, x.size) * np.exp(-middles), places
+    )
 
 
 def _learned_sums(branch: Branch, places: np.ndarray, size: int) -> np.ndarray:

@@ -42,8 +42,20 @@ if lazy_door(__name__):
     )
     from bayes_fl.utils._module_files import working_folder
     from bayes_fl.utils._netcdf import netcdf_content, open_in_arviz, read_groups
-    from bayes_fl.utils._notebook import notebook_table, with_interval
-    from bayes_fl.utils._own_code import current_code, import_object, modules_named, once, unchanging_code
+    from bayes_fl.utils._own_code import (
+        current_code,
+        import_object,
+        modules_named,
+        once,
+        unchanging_code,
+    )
     from bayes_fl.utils._progress import progress_bar
-    from bayes_fl.utils._tables import as_numbers, as_table, as_text, read_arrays, read_matrix, read_table
+    from bayes_fl.utils._tables import (
+        as_numbers,
+        as_table,
+        as_text,
+        read_arrays,
+        read_matrix,
+        read_table,
+    )
     from bayes_fl.utils._version import __version__

@@ -19,7 +19,9 @@ def unknown(what: str, given: object, known: Iterable[str], otherwise: str = "")
     names = list(known)
     close = difflib.get_close_matches(str(given).lower(), names, n=1)
     hint = f"Did you mean {close[0]!r}? " if close else ""
-    return InputError(f"Unknown {what} {given!r}. {hint}Choose from: {', '.join(names)}. {otherwise}".rstrip())
+    return InputError(
+        f"Unknown {what} {given!r}. {hint}Choose from: {', '.join(names)}. {otherwise}".rstrip()
+    )
 
 
 def choice(what: str, given: object, known: Iterable[str], otherwise: str = "") -> str:
@@ -97,12 +99,18 @@ class _Checked:
 
     def __set__(self, instance: object, value: Any) -> None:
         vars(instance)[self._name] = (
-            None if value is None and self._default is None else self._convert(instance, self._name, value)
+            None
+            if value is None and self._default is None
+            else self._convert(instance, self._name, value)
         )
 
 
 def checked(
-    check: Callable[..., Any], *arguments: Any, default: Any = MISSING, given: tuple[str, ...] = (), **keywords: Any
+    check: Callable[..., Any],
+    *arguments: Any,
+    default: Any = MISSING,
+    given: tuple[str, ...] = (),
+    **keywords: Any,
 ) -> Any:
     """A dataclass field that holds `check(name, value, *arguments, **keywords)`. A default of None allows None.
 
@@ -110,6 +118,12 @@ def checked(
     """
 
     def convert(instance: object, name: str, value: Any) -> Any:
-        return check(name, value, *arguments, **keywords, **{other: getattr(instance, other) for other in given})
+        return check(
+            name,
+            value,
+            *arguments,
+            **keywords,
+            **{other: getattr(instance, other) for other in given},
+        )
 
     return _Checked(convert, default)

@@ -130,5 +130,7 @@ def _delete_entries(function: str) -> None:
     import jax
 
     with suppress(OSError):
-        for entry in Path(jax.config.values["jax_compilation_cache_dir"]).glob(f"{function}-*-cache"):
+        for entry in Path(jax.config.values["jax_compilation_cache_dir"]).glob(
+            f"{function}-*-cache"
+        ):
             entry.unlink(missing_ok=True)

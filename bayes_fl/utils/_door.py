@@ -13,7 +13,11 @@ def lazy_door(package: str) -> bool:
     So Python, type checkers and the import contracts all read one list, which also becomes `__all__`.
     """
     module = sys.modules[package]
-    listed = next(node for node in ast.parse(Path(str(module.__file__)).read_bytes()).body if isinstance(node, ast.If))
+    listed = next(
+        node
+        for node in ast.parse(Path(str(module.__file__)).read_bytes()).body
+        if isinstance(node, ast.If)
+    )
     imports = [node for node in listed.body if isinstance(node, ast.ImportFrom)]
     homes = {name.name: str(node.module) for node in imports for name in node.names}
     names = sorted(name for name in homes if not name.startswith("_"))

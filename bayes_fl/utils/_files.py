@@ -33,9 +33,13 @@ def read_text(what: str, path: str | Path, limit: int) -> str:
     from bs4 import UnicodeDammit
 
     raw = read_bytes(what, path, limit)
-    text = UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup or ""
+    text = (
+        UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup or ""
+    )
     if "\0" in text:
-        raise InputError(f"The {what} {str(path)!r} is not a text file. Save it as plain text in UTF-8.")
+        raise InputError(
+            f"The {what} {str(path)!r} is not a text file. Save it as plain text in UTF-8."
+        )
     return io.StringIO(text, newline=None).read().removesuffix("\x1a")
 
 
@@ -56,7 +60,9 @@ def replacing(path: str | Path) -> Iterator[Path]:
             os.fsync(written.fileno())
         os.replace(temporary, path)
     except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from error  # the temporary name would mean nothing
+        raise OSError(
+            error.errno, error.strerror, str(path)
+        ) from error  # the temporary name would mean nothing
     finally:
         temporary.unlink(missing_ok=True)
 

@@ -21,7 +21,9 @@ def bytes_hash(content: bytes) -> str:
 def values_hash(function: Callable[[np.ndarray], np.ndarray], *shape: int) -> str:
     """Of a function's values at fixed points, to few enough digits that all machines agree. Stored files hold it."""
     points = 4 * np.sin(np.arange(1.0, 1 + 64 * np.prod(shape))).reshape(64, *shape)
-    return bytes_hash(" ".join(f"{round(value, 10) + 0.0:.5e}" for value in function(points).ravel()).encode())
+    return bytes_hash(
+        " ".join(f"{round(value, 10) + 0.0:.5e}" for value in function(points).ravel()).encode()
+    )
 
 
 def source_hash(value: Any) -> str:

@@ -37,13 +37,22 @@ def machine_memory() -> int:
     import psutil
 
     limits = [psutil.virtual_memory().total]
-    with suppress(OSError):  # only Linux has control groups, and any group above this one may set a limit
+    with suppress(
+        OSError
+    ):  # only Linux has control groups, and any group above this one may set a limit
         for line in Path("/proc/self/cgroup").read_text().splitlines():
             _, controller, path = line.split(":", 2)
-            group, name = Path(path.lstrip("/")), {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controller)
+            group, name = (
+                Path(path.lstrip("/")),
+                {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controller),
+            )
             for folder in (group, *group.parents):
                 with suppress(OSError, ValueError):  # no such file, or "max" for no limit
-                    limits += [int(Path("/sys/fs/cgroup", controller, folder, name).read_text())] if name else []
+                    limits += (
+                        [int(Path("/sys/fs/cgroup", controller, folder, name).read_text())]
+                        if name
+                        else []
+                    )
     return min(limits)
 
 
@@ -111,7 +120,10 @@ def _process_limits() -> list[_Limit]:
 @contextmanager
 def terminating_as_ctrl_c() -> Iterator[None]:
     """SIGTERM, with which a batch system ends a job, raises KeyboardInterrupt, unless the program handles it itself."""
-    ours = threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    ours = (
+        threading.current_thread() is threading.main_thread()
+        and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    )
     if ours:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

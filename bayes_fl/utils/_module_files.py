@@ -41,14 +41,19 @@ def module_files(module: str) -> dict[str, Path]:
 
 
 def is_installed(path: Path) -> bool:
-    return path.is_relative_to(_STANDARD) or bool({"site-packages", "dist-packages"} & set(path.parts))
+    return path.is_relative_to(_STANDARD) or bool(
+        {"site-packages", "dist-packages"} & set(path.parts)
+    )
 
 
 def _locate(name: str) -> tuple[Path | None, str]:
     """The Python file that importing `name` would run now, and its package. Nothing is imported."""
     origin, folders = (None, []) if name == "__main__" else _find(name)
     path = Path(origin or getattr(sys.modules.get(name), "__file__", None) or "")
-    return path if path.suffix == ".py" and path.is_file() else None, name if folders else name.rpartition(".")[0]
+    return (
+        path if path.suffix == ".py" and path.is_file() else None,
+        name if folders else name.rpartition(".")[0],
+    )
 
 
 def _find(name: str) -> tuple[str | None, list[str]]:
@@ -75,8 +80,12 @@ def _imports(source: bytes, package: str) -> list[str]:
                     names += [alias.name for alias in node.names]
                 case ast.ImportFrom():
                     with suppress(ImportError):
-                        base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+                        base = importlib.util.resolve_name(
+                            "." * node.level + (node.module or ""), package
+                        )
                         names += [base, *(f"{base}.{alias.name}" for alias in node.names)]
-                case ast.Call(args=[ast.Constant(value=str(name)), *_]) if "import" in ast.unparse(node.func):
+                case ast.Call(args=[ast.Constant(value=str(name)), *_]) if "import" in ast.unparse(
+                    node.func
+                ):
                     names.append(name)
     return names

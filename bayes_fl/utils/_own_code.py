@@ -22,7 +22,9 @@ Hashes = dict[str, str]  # of files, by their modules' names
 _PATH = re.compile(r"\s*([^\W\d][\w.]*):[^\W\d]\w*\s*")
 _memo: ContextVar[dict[Any, Any] | None] = ContextVar("memo", default=None)
 _loaded: dict[str, Hashes] = {}  # for each module, the code that this process holds
-_first_seen: dict[str, Hashes] = {}  # that of the files of a module which the user had imported themselves
+_first_seen: dict[
+    str, Hashes
+] = {}  # that of the files of a module which the user had imported themselves
 
 
 def import_object(what: str, path: str) -> Any:
@@ -41,19 +43,26 @@ def import_object(what: str, path: str) -> Any:
             hint = " Put it in a file such as mine.py, and name it as mine:NAME."
         elif isinstance(error, ModuleNotFoundError):
             hint = f" Modules are found among the installed packages and in the working folder, {os.getcwd()}."
-        raise InputError(f"Cannot import the {what} {path!r}: {type(error).__name__}: {error}.{hint}") from error
+        raise InputError(
+            f"Cannot import the {what} {path!r}: {type(error).__name__}: {error}.{hint}"
+        ) from error
 
 
 def modules_named(value: Any) -> set[str]:
     """The modules of every `package.module:name` among some JSON values."""
     if isinstance(value, Mapping | list | tuple):
-        return set().union(*map(modules_named, value.values() if isinstance(value, Mapping) else value))
+        return set().union(
+            *map(modules_named, value.values() if isinstance(value, Mapping) else value)
+        )
     return {found[1]} if isinstance(value, str) and (found := _PATH.fullmatch(value)) else set()
 
 
 def current_code(modules: Iterable[str]) -> Hashes:
     """The hashes of these modules' files. What is imported from them next is that code."""
-    each = (once((module, "current"), partial(_refresh, module, trusted=False)) for module in sorted(modules))
+    each = (
+        once((module, "current"), partial(_refresh, module, trusted=False))
+        for module in sorted(modules)
+    )
     return {name: code for hashes in each for name, code in hashes.items()}
 
 
@@ -86,10 +95,16 @@ def _refresh(module: str, trusted: bool) -> Hashes:
     if module in _loaded or _first_seen.get(module, code) != code or _may_be_older(files):
         for name in set(files) - {"__main__"}:
             parent, _, child = name.rpartition(".")
-            if (stale := sys.modules.pop(name, None)) and getattr(sys.modules.get(parent), child, None) is stale:
-                delattr(sys.modules[parent], child)  # where `from parent import child` would find it
+            if (stale := sys.modules.pop(name, None)) and getattr(
+                sys.modules.get(parent), child, None
+            ) is stale:
+                delattr(
+                    sys.modules[parent], child
+                )  # where `from parent import child` would find it
     for path in files.values() if not is_installed(files[module]) else ():
-        with suppress(OSError):  # Python trusts its compiled copy if the size and the second of the last edit agree
+        with suppress(
+            OSError
+        ):  # Python trusts its compiled copy if the size and the second of the last edit agree
             Path(importlib.util.cache_from_source(str(path))).unlink()
     importlib.invalidate_caches()
     _loaded[module] = code
@@ -103,10 +118,12 @@ def _may_be_older(files: dict[str, Path]) -> bool:
     import psutil
 
     began = psutil.Process().create_time() - 2  # the two clocks can differ by a second or so
-    recent = {name for name, path in files.items() if name in sys.modules and path.stat().st_mtime > began} - {
-        "__main__"
-    }
-    theirs = sorted(name for name in recent.difference(*_loaded.values()) if not is_installed(files[name]))
+    recent = {
+        name for name, path in files.items() if name in sys.modules and path.stat().st_mtime > began
+    } - {"__main__"}
+    theirs = sorted(
+        name for name in recent.difference(*_loaded.values()) if not is_installed(files[name])
+    )
     if theirs and not multiprocessing.parent_process():
         warnings.warn(
             f"{', '.join(theirs)} was written after this program began, so it is loaded again from its file. "

@@ -19,7 +19,12 @@ def progress_bar(title: str, shown: bool) -> Iterator[Report]:
     if not shown:
         yield lambda fraction, status: None
     elif console.is_terminal:
-        columns = title, BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+        columns = (
+            title,
+            BarColumn(20),
+            TimeElapsedColumn(),
+            TextColumn("{task.description}", markup=False),
+        )
         with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
             task = bar.add_task("starting", total=1)
             yield lambda fraction, status: bar.update(task, completed=fraction, description=status)

@@ -33,7 +33,9 @@ def records(text: str, separator: str, first_line: int) -> Iterator[Record]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     line = first_line
     for cells in reader:
-        if separator == " " and cells and not cells[-1]:  # spaces at the end of a line separate nothing
+        if (
+            separator == " " and cells and not cells[-1]
+        ):  # spaces at the end of a line separate nothing
             cells.pop()
         yield Record(line, cells)
         line = first_line + reader.line_num
@@ -60,9 +62,13 @@ def find_separator(text: str, first_line: int, decimal: str) -> str:
     if not found and _has_one_column(text):
         return "|"
     if not found:
-        raise LayoutError(f"no separator splits both line {first_line} and a row below it into columns", _SKIP)
+        raise LayoutError(
+            f"no separator splits both line {first_line} and a row below it into columns", _SKIP
+        )
     if len(found) > 1:
-        raise LayoutError(f"its separator could be {' or '.join(map(repr, found))}", "Name it with --separator.")
+        raise LayoutError(
+            f"its separator could be {' or '.join(map(repr, found))}", "Name it with --separator."
+        )
     return found[0]
 
 
@@ -75,7 +81,9 @@ def _has_one_column(text: str) -> bool:
 def column_names(header: Record, first_row: Record, row_labels: bool) -> list[str]:
     """A name for each cell of a row. It is empty for a column that has none."""
     names = [cell.strip() for cell in header.cells]
-    if names[0] == "#" and len(names) == len(first_row.cells) + 1:  # NumPy writes its header as a comment
+    if (
+        names[0] == "#" and len(names) == len(first_row.cells) + 1
+    ):  # NumPy writes its header as a comment
         names = names[1:]
     if row_labels:
         if len(first_row.cells) <= len(names):
@@ -92,7 +100,8 @@ def misaligned(line: int, cells: int, names: int) -> LayoutError:
     cause = f"line {line} has {cells} cells, but the header names {names}"
     if cells < names:
         return LayoutError(
-            cause, f"{_SKIP} Otherwise fill in what is missing, or quote a name that holds the separator."
+            cause,
+            f"{_SKIP} Otherwise fill in what is missing, or quote a name that holds the separator.",
         )
     return LayoutError(
         cause,

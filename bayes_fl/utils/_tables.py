@@ -61,7 +61,9 @@ def read_table(
     only an empty cell is missing, so that a category may be called None. With `keep_text`, all
     cells stay text, so that one may be called 01.
     """
-    text = "".join(read_text(what, path, machine_memory() // 8).split("\n", skip_lines)[skip_lines:])
+    text = "".join(
+        read_text(what, path, machine_memory() // 8).split("\n", skip_lines)[skip_lines:]
+    )
     first_line = skip_lines + 1
     if separator and separator not in SEPARATORS.values():
         separator = SEPARATORS[choice("separator", separator.replace("\\t", "tab"), SEPARATORS)]
@@ -75,14 +77,18 @@ def read_table(
     except (ValueError, csv.Error) as error:
         reason = str(error).rpartition("error: ")[2].strip().rstrip(".")
         advice = error.advice if named and isinstance(error, LayoutError) else ""
-        raise InputError(f"Cannot read the {what} {str(path)!r} as a table: {reason}. {advice}".strip()) from error
+        raise InputError(
+            f"Cannot read the {what} {str(path)!r} as a table: {reason}. {advice}".strip()
+        ) from error
     if names is None:
         return table.dropna(how="all", axis=1).rename(columns=lambda index: index + 1)
     kept = {index: name for index, name in enumerate(names) if name}
     # A spreadsheet pads with empty columns, and pandas and R write row labels first. Neither has a name.
     for index in range(int(row_labels), table.shape[1]):
         if index not in kept and table[index].notna().any():
-            warnings.warn(f"Column {index + 1} of {str(path)!r} has no name, and is left out.", stacklevel=2)
+            warnings.warn(
+                f"Column {index + 1} of {str(path)!r} has no name, and is left out.", stacklevel=2
+            )
     return table[list(kept)].set_axis(_numbered(list(kept.values())), axis=1)
 
 
@@ -98,7 +104,9 @@ def _split_header(
         return None, text, first_line
     names = column_names(header, row, row_labels)
     if _are_values(names):
-        raise LayoutError(f"line {header.line} should name the columns, but holds numbers", "Add a line of names.")
+        raise LayoutError(
+            f"line {header.line} should name the columns, but holds numbers", "Add a line of names."
+        )
     return names, text.split("\n", row.line - first_line)[-1], row.line
 
 
@@ -129,16 +137,26 @@ def _require_decimal_points(text: str, first_line: int) -> None:
 
 
 def _read_rows(
-    text: str, first_line: int, names: list[str] | None, separator: str, decimal: str, keep_text: bool, verbatim: bool
+    text: str,
+    first_line: int,
+    names: list[str] | None,
+    separator: str,
+    decimal: str,
+    keep_text: bool,
+    verbatim: bool,
 ) -> pd.DataFrame:
     """The rows that are not blank, with columns that are numbered from 0."""
     # pandas fills a short row up and takes a long one's first cells for a label, so the cells are counted here.
-    widths = pd.Series({record.line: len(record.cells) for record in records(text, separator, first_line)})
+    widths = pd.Series(
+        {record.line: len(record.cells) for record in records(text, separator, first_line)}
+    )
     table = pd.read_csv(
         io.BytesIO(text.encode()),
         sep=separator,
         header=None,
-        names=range(max(widths.max(), len(names or ())) + 1),  # one more, for spaces at the end of a line
+        names=range(
+            max(widths.max(), len(names or ())) + 1
+        ),  # one more, for spaces at the end of a line
         decimal=decimal,
         dtype=str if keep_text else None,
         keep_default_na=not verbatim,
@@ -153,7 +171,9 @@ def _read_rows(
     return table
 
 
-def _require_aligned(table: pd.DataFrame, widths: pd.Series, names: list[str], separator: str) -> None:
+def _require_aligned(
+    table: pd.DataFrame, widths: pd.Series, names: list[str], separator: str
+) -> None:
     """Refuse a row whose cells may stand under the wrong names. A text out of place shows itself, a number does not."""
     count = max((index + 1 for index, name in enumerate(names) if name), default=1)
     for index in range(count, table.shape[1]):
@@ -190,10 +210,14 @@ def read_matrix(what: str, path: str | Path) -> np.ndarray:
             with Path(path).expanduser().open("rb") as file:
                 given = np.lib.format.read_array(file, allow_pickle=False)
         except (OSError, ValueError, MemoryError) as error:
-            raise InputError(f"Cannot read the {what} {str(path)!r} as an .npy file of numbers: {error}.") from error
+            raise InputError(
+                f"Cannot read the {what} {str(path)!r} as an .npy file of numbers: {error}."
+            ) from error
     elif suffix == ".npz":
         if "X" not in (arrays := read_arrays(what, path)):
-            raise InputError(f"{name} needs an array named X, but has {', '.join(arrays) or 'none'}.")
+            raise InputError(
+                f"{name} needs an array named X, but has {', '.join(arrays) or 'none'}."
+            )
         given = arrays["X"]
     else:
         return as_numbers(name, read_table(what, path, named=False))
@@ -209,7 +233,9 @@ def read_arrays(what: str, path: str | Path) -> dict[str, np.ndarray]:
             return dict(stored)
     except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
         reason = getattr(error, "strerror", None) or error
-        raise InputError(f"Cannot read the {what} {str(path)!r} as an .npz file of numbers: {reason}.") from error
+        raise InputError(
+            f"Cannot read the {what} {str(path)!r} as an .npz file of numbers: {reason}."
+        ) from error
 
 
 def as_table(what: str, given: Any) -> pd.DataFrame:
@@ -273,7 +299,11 @@ def as_numbers(
         block = values[first : first + _ROWS_AT_ONCE]
         if (bad := np.argwhere(np.isinf(block) if gaps else ~np.isfinite(block))).size:
             row, column = first + bad[0, 0], bad[0, 1]
-            raise fault(row, column, "a missing value" if np.isnan(values[row, column]) else "an infinite value")
+            raise fault(
+                row,
+                column,
+                "a missing value" if np.isnan(values[row, column]) else "an infinite value",
+            )
     return values
 
 
@@ -282,7 +312,9 @@ def _parsed(cells: pd.Series, decimal: str, thousands: str | None) -> pd.Series:
     text = cells.astype(str).str.strip().str.lower().replace(_TRUTH_VALUES)
     if thousands:
         mark = _SPACES if thousands == " " else re.escape(thousands)
-        grouped = text.str.fullmatch(rf"[+-]?[1-9]\d{{0,2}}({mark}\d{{3}})+({re.escape(decimal)}\d*)?", na=False)
+        grouped = text.str.fullmatch(
+            rf"[+-]?[1-9]\d{{0,2}}({mark}\d{{3}})+({re.escape(decimal)}\d*)?", na=False
+        )
         text = text.mask(grouped, text.str.replace(mark, "", regex=True))
     if decimal == ",":
         text = text.mask(text.str.contains(".", regex=False, na=False)).str.replace(",", ".")

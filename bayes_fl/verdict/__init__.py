@@ -1,4 +1,12 @@
-"""Whether a result can be quoted: the one verdict of the samplers, TAP and the measured width."""
+"""Whether a result can be quoted, and how it shows: findings, verdicts and the base of results."""
 
 from bayes_fl.verdict._checks import CHECKS, Check
-from bayes_fl.verdict._verdict import Finding, Verdict
+from bayes_fl.verdict._result import (
+    Result,
+    aligned,
+    interval_text,
+    notebook_table,
+    overlaps_text,
+    with_interval,
+)
+from bayes_fl.verdict._verdict import FAILURE, WARNING, Finding, Verdict

@@ -14,24 +14,33 @@ _SAMPLE = "Sample the posterior instead, with the method `mclmc`."
 CHECKS = {
     # Any run of chains.
     "divergences": Check(
-        "Trajectories diverged after the warm-up.", "Leave `step_size` unset, or use `dtype` float64."
+        "Trajectories diverged after the warm-up.",
+        "Leave `step_size` unset, or use `dtype` float64.",
     ),
     "step_collapsed": Check("The step size has collapsed.", "Use `dtype` float64."),
-    "energy_error": Check("MCLMC's step is so large that it may be biased.", "Leave `step_size` unset."),
+    "energy_error": Check(
+        "MCLMC's step is so large that it may be biased.", "Leave `step_size` unset."
+    ),
     "too_short": Check("The chains are too short to be judged.", _LONGER),
     "frozen": Check("A chain does not move.", "Leave `step_size` unset, or use `dtype` float64."),
     "rhat": Check("The chains differ by more than each of them varies.", _LONGER),
     "ess": Check("The chains hold too few independent draws.", _LONGER),
-    "standard_error": Check("The Monte Carlo error is larger than was asked for.", "Raise `budget` or `rtol`."),
+    "standard_error": Check(
+        "The Monte Carlo error is larger than was asked for.", "Raise `budget` or `rtol`."
+    ),
     "drift": Check("The result is still changing.", _LONGER),
-    "tree_depth": Check("NUTS was slowed by its largest tree depth.", "Use the sampler `hmc` if the run is too slow."),
+    "tree_depth": Check(
+        "NUTS was slowed by its largest tree depth.",
+        "Use the sampler `hmc` if the run is too slow.",
+    ),
     "budget": Check("The run spent its whole budget.", _LONGER),
     "fixed_step": Check("The step size was fixed.", "Leave `step_size` unset."),
     "float32": Check("The noise may be too small for float32.", "Use `dtype` float64."),
     # The posterior of a teacher's instance.
     "sides_apart": Check("Chains from the teacher and from TAP's states disagree widely.", _LONGER),
     "unsettled": Check(
-        "The interval is wider because the two sides have not yet met.", "Lower `rtol`, or raise `budget`."
+        "The interval is wider because the two sides have not yet met.",
+        "Lower `rtol`, or raise `budget`.",
     ),
     "hard_phase": Check(
         "Chains that never saw the teacher stay above those that did, so no algorithm may reach the optimum.",
@@ -40,34 +49,77 @@ CHECKS = {
     "features_moving": Check("The chains are still gaining or losing features.", _LONGER),
     "flips": Check("The chains hold different features, and nothing weighs them.", _LONGER),
     "states": Check("The chains hold other features than TAP expects.", _LONGER),
-    "estimators": Check("The two estimates of the error disagree.", "Raise `budget`, or try another `start`."),
-    "state_in_doubt": Check("A feature may or may not be learned.", "Take its probability from the method `tap`."),
-    "overlap_rhat": Check("The chains disagree on a feature's overlap.", "Raise `min_ess` before you quote it."),
+    "estimators": Check(
+        "The two estimates of the error disagree.", "Raise `budget`, or try another `start`."
+    ),
+    "state_in_doubt": Check(
+        "A feature may or may not be learned.", "Take its probability from the method `tap`."
+    ),
+    "overlap_rhat": Check(
+        "The chains disagree on a feature's overlap.", "Raise `min_ess` before you quote it."
+    ),
     "random_start": Check("Chains from the prior stay in different modes.", "Leave `start` unset."),
+    # The theory.
+    "theory_inputs": Check("The inputs are far from what the theory assumes.", _SAMPLE),
+    "theory_unsettled": Check(
+        "The theory's iteration did not settle.", "Change n a little, or raise the noise."
+    ),
     # TAP.
     "tap_small_d": Check("TAP is an expansion in 1/d, and d is small.", _SAMPLE),
     "tap_unsettled": Check("TAP did not reach a maximum of its free energy.", _SAMPLE),
     "tap_identity": Check("TAP's error is far from what its states expect.", _SAMPLE),
-    "tap_tails": Check("The unlearned features are far from the Gaussian noise that TAP takes them for.", _SAMPLE),
-    "tap_roughness": Check("The activation is too steep for TAP to weigh its weak features.", _SAMPLE),
-    "tap_collective": Check("Too many features are in doubt together for TAP to weigh them.", _SAMPLE),
+    "tap_tails": Check(
+        "The unlearned features are far from the Gaussian noise that TAP takes them for.", _SAMPLE
+    ),
+    "tap_roughness": Check(
+        "The activation is too steep for TAP to weigh its weak features.", _SAMPLE
+    ),
+    "tap_collective": Check(
+        "Too many features are in doubt together for TAP to weigh them.", _SAMPLE
+    ),
     "tap_uncalibrated": Check("TAP's interval was not calibrated for this problem.", _SAMPLE),
     "tap_chance": Check("Some features are counted only by chance.", "Raise d, or lower k."),
-    "tap_phases": Check("The data leave two phases possible.", "Quote the interval, and not the error alone."),
-    "tap_caution": Check("TAP, which weighed the chains' states, gave a warning.", "Run `tap` to see it in full."),
+    "tap_phases": Check(
+        "The data leave two phases possible.", "Quote the interval, and not the error alone."
+    ),
+    "tap_caution": Check(
+        "TAP, which weighed the chains' states, gave a warning.", "Run `tap` to see it in full."
+    ),
     # The measured width.
     "unmeasured": Check("Some marginal features were not measured.", _LONGER),
-    "count_error": Check("The count is less precise than was asked for.", "Raise `budget` or `tolerance`."),
+    "count_error": Check(
+        "The count is less precise than was asked for.", "Raise `budget` or `tolerance`."
+    ),
     "lag": Check("Dragging a feature up and dragging it down disagree.", "Raise `dwell`."),
     "count_chance": Check("Random rows would hold features by chance.", "Raise d, or lower k."),
     # `infer`.
-    "modes": Check("The chains are in different modes.", "Use the predictions, and not the parameters."),
-    "pareto": Check("The leave-one-out estimate is unreliable for some rows.", "Compare models on held-out rows."),
-    "predictions": Check("The chains do not predict alike.", "Raise `budget`, or try another `seed` or `start`."),
+    "modes": Check(
+        "The chains are in different modes.", "Use the predictions, and not the parameters."
+    ),
+    "pareto": Check(
+        "The leave-one-out estimate is unreliable for some rows.",
+        "Compare models on held-out rows.",
+    ),
+    "predictions": Check(
+        "The chains do not predict alike.", "Raise `budget`, or try another `seed` or `start`."
+    ),
     "stopped_early": Check("The parameters mix too slowly to converge within the budget.", _LONGER),
-    "site_rhat": Check("The chains disagree on an array of unknowns.", "Quote only what its symmetries leave alone."),
-    "rounding": Check("What varies in some columns is close to their rounding.", "Centre them, or give more digits."),
-    "wild_cell": Check("A value lies far from all others in its column.", "If it marks a gap, empty that cell."),
-    "loo_terms": Check("The model weighs rows in a way that `elpd_loo` ignores.", "Compare models on held-out rows."),
-    "incomplete": Check("A part of the result could not be computed or stored.", "Compute it from `draws`."),
+    "site_rhat": Check(
+        "The chains disagree on an array of unknowns.",
+        "Quote only what its symmetries leave alone.",
+    ),
+    "rounding": Check(
+        "What varies in some columns is close to their rounding.",
+        "Centre them, or give more digits.",
+    ),
+    "wild_cell": Check(
+        "A value lies far from all others in its column.", "If it marks a gap, empty that cell."
+    ),
+    "loo_terms": Check(
+        "The model weighs rows in a way that `elpd_loo` ignores.",
+        "Compare models on held-out rows.",
+    ),
+    "incomplete": Check(
+        "A part of the result could not be computed or stored.", "Compute it from `draws`."
+    ),
 }

@@ -1,20 +1,68 @@
-"""A verdict and the findings that it is made of."""
+"""A verdict, and the findings that it is made of."""
 
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any, NamedTuple
+
+from bayes_fl.verdict._checks import CHECKS
+
+FAILURE = "failure"
+WARNING = "warning"
 
 
 class Finding(NamedTuple):
-    """What one check found in one run. `CHECKS[code]` says what the check is for, and what to do about it."""
+    """What one check found in one run.
+
+    Attributes:
+        code: Names the check in `CHECKS`.
+        sentence: What it found, with this run's numbers.
+        level: `FAILURE` if the result must not be quoted, and `WARNING` for a doubt.
+    """
 
     code: str
-    sentence: str  # with this run's numbers
+    sentence: str
+    level: str = FAILURE
+
+    @property
+    def advice(self) -> str:
+        """The setting to change."""
+        return CHECKS[self.code].advice
 
 
-class Verdict(NamedTuple):
-    """The checks that failed, and the doubts that do not fail a result."""
+@dataclass(frozen=True)
+class Verdict:
+    """All the findings of one run. It has converged if none of them is a failure."""
 
-    failures: tuple[Finding, ...] = ()
-    doubts: tuple[Finding, ...] = ()
+    findings: tuple[Finding, ...] = ()
+
+    @staticmethod
+    def of(failures: Iterable[Finding] = (), doubts: Iterable[Finding] = ()) -> "Verdict":
+        """Return the verdict in which the `failures` fail the run, and the `doubts` only warn."""
+        failed = (finding._replace(level=FAILURE) for finding in failures)
+        warned = (finding._replace(level=WARNING) for finding in doubts)
+        return Verdict((*failed, *warned))
+
+    @staticmethod
+    def from_fields(stored: Mapping[str, Any]) -> "Verdict":
+        """Return the verdict whose `fields` are stored. A sentence may lack its code."""
+
+        def findings(codes: str, sentences: str) -> list[Finding]:
+            pairs = zip_longest(stored.get(codes, ()), stored.get(sentences, ()), fillvalue="")
+            return [Finding(code, sentence) for code, sentence in pairs]
+
+        return Verdict.of(
+            failures=findings("failed_checks", "reasons"),
+            doubts=findings("warning_codes", "warnings"),
+        )
+
+    @property
+    def failures(self) -> tuple[Finding, ...]:
+        return tuple(finding for finding in self.findings if finding.level == FAILURE)
+
+    @property
+    def doubts(self) -> tuple[Finding, ...]:
+        return tuple(finding for finding in self.findings if finding.level == WARNING)
 
     @property
     def converged(self) -> bool:
@@ -29,10 +77,11 @@ class Verdict(NamedTuple):
         return tuple(doubt.sentence for doubt in self.doubts)
 
     def with_doubts(self, *doubts: Finding) -> "Verdict":
-        return self._replace(doubts=(*doubts, *self.doubts))
+        """Return the same verdict with these doubts before its own."""
+        return Verdict.of(self.failures, (*doubts, *self.doubts))
 
     def fields(self) -> dict[str, Any]:
-        """As a result's attributes. Each sentence has its code at the same place."""
+        """Return it as summaries and files hold it. Each sentence has its code at the same place."""
         return {
             "converged": self.converged,
             "reasons": self.reasons,

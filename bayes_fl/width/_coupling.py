@@ -25,14 +25,18 @@ class Coupled(NamedTuple):
     def log_odds(self, own: np.ndarray) -> np.ndarray:
         """Each feature's log odds of being learned, over all states of the others."""
         fields, log_weights = self._given_t(own)
-        learned, unlearned = (logsumexp(log_weights[:, None] - np.logaddexp(0, -s * fields), axis=0) for s in (1, -1))
+        learned, unlearned = (
+            logsumexp(log_weights[:, None] - np.logaddexp(0, -s * fields), axis=0) for s in (1, -1)
+        )
         return learned - unlearned
 
     def leverage(self, own: np.ndarray) -> np.ndarray:
         """By how much the mean count is larger with each feature learned than without: 1 if they were independent."""
         fields, log_weights = self._given_t(own)
         others = expit(fields).sum(axis=1, keepdims=True) - expit(fields)
-        learned, unlearned = (softmax(log_weights[:, None] - np.logaddexp(0, -s * fields), axis=0) for s in (1, -1))
+        learned, unlearned = (
+            softmax(log_weights[:, None] - np.logaddexp(0, -s * fields), axis=0) for s in (1, -1)
+        )
         return 1 + np.sum((learned - unlearned) * others, axis=0)
 
     def draw_counts(self, own: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
@@ -46,4 +50,6 @@ class Coupled(NamedTuple):
         ends = np.log(self.n / 2 / (self.variance - np.array([0, self.powers.sum()])))
         t = np.exp(np.arange(ends[0] - 8 * spread, ends[1] + 8 * spread, spread / 2))
         fields = own + t[:, None] * self.powers
-        return fields, self.n / 2 * np.log(t) - t * self.variance + np.logaddexp(0, fields).sum(axis=1)
+        return fields, self.n / 2 * np.log(t) - t * self.variance + np.logaddexp(0, fields).sum(
+            axis=1
+        )

@@ -44,7 +44,9 @@ def measure_width(problem: Problem, *, progress: bool = False, **options: Any) -
     require_features(problem)
     if "dtype" not in options:
         chosen = replace(chosen, dtype=precision_for(problem.noise_var, problem.model.power))
-    require_memory("Measuring this width", sampling_memory(problem.d, problem.k, problem.n, asdict(chosen)))
+    require_memory(
+        "Measuring this width", sampling_memory(problem.d, problem.k, problem.n, asdict(chosen))
+    )
     with jax_threads(_CHAINS, chosen.dtype) as each, progress_bar("width", progress) as report:
         run = _Measurement(problem, chosen, each, report)
         k_lower = min(run.relax(planted=0))
@@ -52,12 +54,18 @@ def measure_width(problem: Problem, *, progress: bool = False, **options: Any) -
         found = run.drag()
     divergences = sum(walker.divergences for walker in run.walkers)
     counts = k_lower, k_upper, run.gradients, divergences
-    return conclude(problem, chosen, found, run.measurements.profiles, *counts, time.monotonic() - began)
+    return conclude(
+        problem, chosen, found, run.measurements.profiles, *counts, time.monotonic() - began
+    )
 
 
 class _Measurement:
     def __init__(
-        self, problem: Problem, options: WidthOptions, each: ThreadMap, report: Callable[[float, str], None]
+        self,
+        problem: Problem,
+        options: WidthOptions,
+        each: ThreadMap,
+        report: Callable[[float, str], None],
     ) -> None:
         self._problem, self._options, self._each, self._report = problem, options, each, report
         self._budget = options.budget_for(problem.d, problem.k, problem.n)
@@ -84,8 +92,14 @@ class _Measurement:
             rows = start_rows(self._model, self._teacher, planted, rng)
             walker.place(np.asarray(self._target.frames[0].from_rows) @ rows, self._options.dtype)
         rounds: list[list[np.ndarray]] = []
-        while len(rounds) < 16 or self.walkers[0].gradients < min(_BRACKET_GRADIENTS, self._budget / 20):
-            rounds.append(self._walk([self._flat] * _CHAINS, 4, f"{'teacher' if planted else 'random'} starts"))
+        while len(rounds) < 16 or self.walkers[0].gradients < min(
+            _BRACKET_GRADIENTS, self._budget / 20
+        ):
+            rounds.append(
+                self._walk(
+                    [self._flat] * _CHAINS, 4, f"{'teacher' if planted else 'random'} starts"
+                )
+            )
             error = np.mean([self.measurements.errors(overlaps).sum() for overlaps in rounds[-1]])
             for walker in self.walkers:
                 length = length_for(sampler, stretch_for(float(error), problem.noise_var))
@@ -94,11 +108,15 @@ class _Measurement:
         if planted:
             for chain in overlaps:
                 self.measurements.watch(chain[len(chain) // 4 :], np.ones(problem.k, bool))
-        return np.sum(overlaps[:, -overlaps.shape[1] // 8 :].mean(axis=1) > FOUND_IN_DRAW, axis=1).tolist()
+        return np.sum(
+            overlaps[:, -overlaps.shape[1] // 8 :].mean(axis=1) > FOUND_IN_DRAW, axis=1
+        ).tolist()
 
     def drag(self) -> Estimates:
         """Drag the marginal features to and fro, in the chains that `relax` left."""
-        schedules = [Schedule(self._flat, self._windows, self.measurements, self._rng) for _ in self.walkers]
+        schedules = [
+            Schedule(self._flat, self._windows, self.measurements, self._rng) for _ in self.walkers
+        ]
         passes = np.zeros(self._problem.k, dtype=int)
         found, status = self.measurements.estimates(), "dragging features"
         # However sure the free draws look, marginal features get the time of one round trip to show themselves.
@@ -107,7 +125,9 @@ class _Measurement:
         while self.gradients < self._budget and (
             least > 0 or np.linalg.norm(count_errors(found, tolerance)) > tolerance
         ):
-            overlaps = self._walk([schedule.potential() for schedule in schedules], self._options.dwell, status)
+            overlaps = self._walk(
+                [schedule.potential() for schedule in schedules], self._options.dwell, status
+            )
             for schedule, drawn in zip(schedules, overlaps, strict=True):
                 schedule.record(drawn)
             found, least = self.measurements.estimates(), least - 1
@@ -120,11 +140,15 @@ class _Measurement:
             status = f"k_c {found.probabilities.sum():.1f} +- {np.linalg.norm(count_error):.1f}"
         return found
 
-    def _walk(self, potentials: list[UmbrellaPotential], draws: int, status: str) -> list[np.ndarray]:
+    def _walk(
+        self, potentials: list[UmbrellaPotential], draws: int, status: str
+    ) -> list[np.ndarray]:
         """For each chain, each feature's overlap in each of the next draws."""
 
         def walk(walker: Walker, potential: UmbrellaPotential) -> np.ndarray:
-            return potential.overlaps(walker.walk(replace(self._target, potential=potential), draws)).astype(float)
+            return potential.overlaps(
+                walker.walk(replace(self._target, potential=potential), draws)
+            ).astype(float)
 
         self._report(self.gradients / self._budget, f"{status}, {self.gradients:,} gradients")
         return self._each(walk, self.walkers, potentials)

@@ -35,7 +35,9 @@ class Estimates(NamedTuple):
     se: np.ndarray
     lag: np.ndarray
     trips: np.ndarray
-    probabilities: np.ndarray  # of being learned; without a round trip, the share of free draws that held it
+    probabilities: (
+        np.ndarray
+    )  # of being learned; without a round trip, the share of free draws that held it
     learned_overlap: np.ndarray
     own: np.ndarray  # a_j of the measured features
     coupled: Coupled
@@ -49,8 +51,12 @@ class Measurements:
         self._weights = problem.readouts**2
         self._passes: dict[tuple[int, bool], list[Pass]] = defaultdict(list)
         self._trips: dict[int, list[RoundTrip]] = defaultdict(list)
-        self.profiles: dict[int, np.ndarray] = {}  # log probabilities on the grid, from all round trips
-        self._free = np.zeros((3, problem.k))  # draws without a potential; those that held; the sum of their overlaps
+        self.profiles: dict[
+            int, np.ndarray
+        ] = {}  # log probabilities on the grid, from all round trips
+        self._free = np.zeros(
+            (3, problem.k)
+        )  # draws without a potential; those that held; the sum of their overlaps
         self._recent = np.zeros(problem.k)
         self._watched = 0
 
@@ -74,9 +80,15 @@ class Measurements:
             up, down = pairs[-1]
             both, *each = (
                 log_odds(self._windows.log_probabilities(overlaps))
-                for overlaps in (np.hstack([up.overlaps, down.overlaps]), up.overlaps, down.overlaps)
+                for overlaps in (
+                    np.hstack([up.overlaps, down.overlaps]),
+                    up.overlaps,
+                    down.overlaps,
+                )
             )
-            self._trips[feature].append(RoundTrip(both, (each[1] - each[0]) / 2, (up.others + down.others) / 2))
+            self._trips[feature].append(
+                RoundTrip(both, (each[1] - each[0]) / 2, (up.others + down.others) / 2)
+            )
             everything = np.hstack([one.overlaps for pair in pairs for one in pair])
             self.profiles[feature] = self._windows.log_probabilities(everything)
 
@@ -87,15 +99,29 @@ class Measurements:
         trips, errors = np.zeros(k, dtype=int), self._recent.copy()
         probabilities, learned_overlap = self._free[1:] / np.maximum(self._free[:2], 1)
         for j in measured:
-            errors[j], learned = self._weights[j] * np.array(state_means(self.profiles[j], self._deficit))
-            powers[j], learned_overlap[j] = errors[j] - learned, state_means(self.profiles[j], GRID)[1]
+            errors[j], learned = self._weights[j] * np.array(
+                state_means(self.profiles[j], self._deficit)
+            )
+            powers[j], learned_overlap[j] = (
+                errors[j] - learned,
+                state_means(self.profiles[j], GRID)[1],
+            )
             values, lags, others = np.transpose(self._trips[j])
             values = values - shared_gain(n, noise_var + others + errors[j], powers[j])
-            own[j], squares[j], lag[j], trips[j] = values.mean(), values.var() * values.size, lags.mean(), values.size
+            own[j], squares[j], lag[j], trips[j] = (
+                values.mean(),
+                values.var() * values.size,
+                lags.mean(),
+                values.size,
+            )
         coupled = Coupled(n, noise_var + errors.sum(), powers[measured])
         odds[measured] = coupled.log_odds(own[measured])
         probabilities[measured] = expit(odds[measured])
         repeats = trips[measured] - 1
         pooled = (_UNKNOWN_SCATTER**2 + squares[measured].sum()) / (1 + repeats.sum())
-        se[measured] = np.sqrt((_POOLED * pooled + squares[measured]) / (_POOLED + repeats) / trips[measured])
-        return Estimates(odds, se, lag, trips, probabilities, learned_overlap, own[measured], coupled)
+        se[measured] = np.sqrt(
+            (_POOLED * pooled + squares[measured]) / (_POOLED + repeats) / trips[measured]
+        )
+        return Estimates(
+            odds, se, lag, trips, probabilities, learned_overlap, own[measured], coupled
+        )

@@ -19,12 +19,16 @@ class WidthOptions:
     dtype: str = checked(precision, default="float32")
 
     def budget_for(self, d: int, k: int, n: int) -> int:
-        return self.budget or int(np.clip(1e13 / (n * d * k), 60_000, 300_000) * max(1, self.dwell / 16))
+        return self.budget or int(
+            np.clip(1e13 / (n * d * k), 60_000, 300_000) * max(1, self.dwell / 16)
+        )
 
 
 def require_features(problem: Problem) -> None:
     squares = require_network("Measuring the width", problem).model.activation.hermite ** 2
     if squares[2:].sum() < 1e-12 * squares.sum():
-        raise InputError(f"The activation {problem.model.activation.name!r} is linear, so it has no features to count.")
+        raise InputError(
+            f"The activation {problem.model.activation.name!r} is linear, so it has no features to count."
+        )
     require_plain("Measuring the width", problem)
     require_white_inputs("Measuring the width", problem)

@@ -12,7 +12,9 @@ class UmbrellaPotential(NamedTuple):
     """The energy sum_j stiffness_j (overlap_j - centre_j)^2 / 2."""
 
     features: Array  # (k, d), at unit norm
-    orientations: Array  # (2, row, feature): 1 where a row can stand for the feature; for its negative
+    orientations: (
+        Array  # (2, row, feature): 1 where a row can stand for the feature; for its negative
+    )
     stiffness: Array
     centres: Array
 
@@ -20,7 +22,12 @@ class UmbrellaPotential(NamedTuple):
         """Each feature's largest cosine with any row, smoothed to a 16-norm. It does not depend on the rows' order."""
         xp = rows.__array_namespace__()
         cosines = rows @ self.features.T / xp.sqrt(xp.sum(rows * rows, axis=-1, keepdims=True))
-        powers = xp.where(cosines > 0, self.orientations[0], self.orientations[1]) * 4 * cosines * cosines
+        powers = (
+            xp.where(cosines > 0, self.orientations[0], self.orientations[1])
+            * 4
+            * cosines
+            * cosines
+        )
         for _ in range(3):
             powers = powers * powers
         return (xp.sum(powers, axis=-2) + 1e-20) ** (1 / 16) / 2

@@ -1,15 +1,14 @@
 """The result of a measurement of the width, and its verdict."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 from scipy import stats
 
 from bayes_fl.teacher import FOUND_IN_DRAW, Problem, stream
-from bayes_fl.utils import notebook_table, plain, with_interval
-from bayes_fl.verdict import Finding, Verdict
+from bayes_fl.verdict import Finding, Result, Verdict, with_interval
 from bayes_fl.width._measurements import Estimates
 from bayes_fl.width._options import WidthOptions
 from bayes_fl.width._schedule import count_errors
@@ -20,8 +19,8 @@ _REPLICAS, _DRAWS = 400, 25
 _COARSE = 4  # bins of the estimator in one bin of a reported profile
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Width:
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Width(Result):
     """What `measure_width` returns. A draw holds a feature if some row has a cosine above 0.5 with it.
 
     Any row may hold any feature, so k_c is only a count, and the learned features need not be the strongest. Its
@@ -40,11 +39,10 @@ class Width:
         lags: Half the gap between the estimates from dragging it up and down, in nats. Their mean cancels it
             to first order. `lag` is the mean over the marginal features.
         profiles: For each measured feature, counted from 1, its free energy at each of `profile_overlaps`.
-        converged: Whether every check passed; `reasons` lists those that did not, and `failed_checks` their codes.
-        warnings: Cautions that do not fail the verdict. `warning_codes` has their codes.
         gradients: Gradient evaluations over all chains.
         seconds: The time that it took.
         settings: The problem and the options, as JSON values.
+        verdict: The findings behind `converged`, `reasons` and `warnings`.
     """
 
     k_c: int
@@ -54,32 +52,37 @@ class Width:
     k_lower: int
     k_upper: int
     lag: float
-    converged: bool
-    reasons: tuple[str, ...]
-    failed_checks: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = field(default=(), repr=False)
-    warning_codes: tuple[str, ...] = field(default=(), repr=False)
-    probabilities: np.ndarray = field(repr=False)
-    free_energies: np.ndarray = field(repr=False)
-    free_energies_se: np.ndarray = field(repr=False)
-    lags: np.ndarray = field(repr=False)
-    profile_overlaps: np.ndarray = field(repr=False)
-    profiles: dict[int, np.ndarray] = field(repr=False)
-    gradients: int = field(repr=False)
-    seconds: float = field(repr=False)
-    settings: dict[str, Any] = field(repr=False)
+    probabilities: np.ndarray
+    free_energies: np.ndarray
+    free_energies_se: np.ndarray
+    lags: np.ndarray
+    profile_overlaps: np.ndarray
+    profiles: dict[int, np.ndarray]
+    gradients: int
+    seconds: float
+    settings: dict[str, Any]
 
-    def _repr_html_(self) -> str:
+    _in_repr = ("k_c", "k_c_interval", "k_c_mean", "k_c_se", "k_lower", "k_upper", "converged")
+
+    def _title(self) -> str:
+        return "The measured width"
+
+    def _lines(self) -> dict[str, str]:
         lines = {
             "k_c": with_interval(self.k_c, self.k_c_interval),
-            "mean count": f"{self.k_c_mean:.1f} \u00b1 {self.k_c_se:.1f} of {self.probabilities.size} features",
+            "mean count": f"{self.k_c_mean:.1f} +- {self.k_c_se:.1f}",
             "bracket": f"{self.k_lower} from random starts, {self.k_upper} from teacher starts",
         }
-        return notebook_table("The measured width", lines, reasons=self.reasons)
-
-    def summary(self) -> dict[str, Any]:
-        """Every attribute as a JSON value; NaN becomes None."""
-        return plain(vars(self))
+        for feature in self.profiles:
+            index = feature - 1
+            lines[f"feature {feature}"] = (
+                f"learned with probability {self.probabilities[index]:.2f}; free energy "
+                f"{self.free_energies[index]:+.1f} +- {self.free_energies_se[index]:.1f}"
+            )
+        lines["run"] = (
+            f"{self.gradients:,} gradients, {self.seconds:.0f} s, lag {self.lag:.1f} nats"
+        )
+        return lines
 
 
 def conclude(
@@ -95,9 +98,15 @@ def conclude(
 ) -> Width:
     count_error, measured = count_errors(found, options.tolerance), found.trips > 0
     counts = _draw_counts(found, count_error, stream(problem.seed, "test"))
-    low, median, high = (int(value) for value in np.quantile(counts, [0.05, 0.5, 0.95], method="inverted_cdf"))
-    lag = float(np.average(found.lag[measured], weights=count_error[measured])) if count_error[measured].any() else 0.0
-    verdict = Verdict(tuple(_faults(problem, options, found, lag, divergences)))
+    low, median, high = (
+        int(value) for value in np.quantile(counts, [0.05, 0.5, 0.95], method="inverted_cdf")
+    )
+    lag = (
+        float(np.average(found.lag[measured], weights=count_error[measured]))
+        if count_error[measured].any()
+        else 0.0
+    )
+    verdict = Verdict.of(tuple(_faults(problem, options, found, lag, divergences)))
     return Width(
         k_c=median,
         k_c_interval=(low, high),
@@ -106,13 +115,15 @@ def conclude(
         k_lower=k_lower,
         k_upper=k_upper,
         lag=lag,
-        **verdict.fields(),
+        verdict=verdict,
         probabilities=found.probabilities,
         free_energies=-found.log_odds,
         free_energies_se=found.se,
         lags=found.lag,
         profile_overlaps=GRID.reshape(-1, _COARSE).mean(axis=1),
-        profiles={int(feature) + 1: _free_energy(profiles[feature]) for feature in sorted(profiles)},
+        profiles={
+            int(feature) + 1: _free_energy(profiles[feature]) for feature in sorted(profiles)
+        },
         gradients=gradients,
         seconds=seconds,
         settings={"problem": problem.settings(), "options": asdict(options)},
@@ -141,20 +152,27 @@ def _faults(
 ) -> Iterator[Finding]:
     count_error = count_errors(found, options.tolerance)
     if pending := int(np.sum(count_error[found.trips == 0])):
-        yield Finding("unmeasured", f"{pending} marginal feature(s) were not measured; raise the budget")
+        yield Finding(
+            "unmeasured", f"{pending} marginal feature(s) were not measured; raise the budget"
+        )
     elif (se := np.linalg.norm(count_error)) > options.tolerance:
         yield Finding(
-            "count_error", f"the count's standard error is {se:.2f}, over {options.tolerance:g}; raise the budget"
+            "count_error",
+            f"the count's standard error is {se:.2f}, over {options.tolerance:g}; raise the budget",
         )
     if lag > _MAX_LAG:
         enough = 1.4 * options.dwell * (lag / _MAX_LAG) ** 2  # the lag falls about as dwell^(-1/2)
         yield Finding(
-            "lag", f"lag: dragging up and down differ by twice {lag:.1f} nats; raise dwell to about {enough:.0f}"
+            "lag",
+            f"lag: dragging up and down differ by twice {lag:.1f} nats; raise dwell to about {enough:.0f}",
         )
     if divergences:
         yield Finding("divergences", f"divergences: {divergences}; at small noise, try float64")
-    chance = problem.k * -np.expm1(problem.k * np.log1p(-stats.beta.sf(FOUND_IN_DRAW**2, 0.5, (problem.d - 1) / 2) / 2))
+    chance = problem.k * -np.expm1(
+        problem.k * np.log1p(-stats.beta.sf(FOUND_IN_DRAW**2, 0.5, (problem.d - 1) / 2) / 2)
+    )
     if chance > 0.5 and found.probabilities.min() < 0.95:
         yield Finding(
-            "count_chance", f"d is too small to count features: random rows would hold {chance:.1f} by chance"
+            "count_chance",
+            f"d is too small to count features: random rows would hold {chance:.1f} by chance",
         )

@@ -29,7 +29,9 @@ def count_errors(found: Estimates, tolerance: float) -> np.ndarray:
     loose = (1 - found.learned_overlap > _FIRMER * (1 - reference)) & (found.learned_overlap < 0.97)
     candidate = held & (loose | (found.probabilities < 1 - rare))
     count_error = np.where(
-        measured, expit(found.log_odds[:, None] + found.se[:, None] * _NORMAL).std(axis=1), candidate
+        measured,
+        expit(found.log_odds[:, None] + found.se[:, None] * _NORMAL).std(axis=1),
+        candidate,
     )
     count_error[measured] *= found.coupled.leverage(found.own)
     return count_error
@@ -39,7 +41,11 @@ class Schedule:
     """The potentials of one chain. `phases` run up through the windows and down again."""
 
     def __init__(
-        self, flat: UmbrellaPotential, windows: Windows, measurements: Measurements, rng: np.random.Generator
+        self,
+        flat: UmbrellaPotential,
+        windows: Windows,
+        measurements: Measurements,
+        rng: np.random.Generator,
     ) -> None:
         self._flat, self._windows, self._measurements = flat, windows, measurements
         k, self._count = len(flat.centres), len(windows.centres)
@@ -56,7 +62,9 @@ class Schedule:
         stiffness = np.zeros_like(self._flat.stiffness)
         stiffness[self.dragged] = self._windows.stiffness
         window = np.minimum(self._phases, 2 * self._count - 1 - self._phases)
-        return self._flat._replace(stiffness=stiffness, centres=self._windows.centres[window].astype(stiffness.dtype))
+        return self._flat._replace(
+            stiffness=stiffness, centres=self._windows.centres[window].astype(stiffness.dtype)
+        )
 
     def record(self, overlaps: np.ndarray) -> None:
         """Note the draws made under `potential`, and move to the next window."""
@@ -68,9 +76,13 @@ class Schedule:
             if len(visited) == self._count:
                 upward = bool(self._phases[feature])
                 draws, others = zip(*visited[:: 1 if upward else -1], strict=True)
-                self._measurements.add(feature, upward, Pass(np.array(draws), float(np.mean(others))))
+                self._measurements.add(
+                    feature, upward, Pass(np.array(draws), float(np.mean(others)))
+                )
 
-    def choose(self, overlaps: np.ndarray, found: Estimates, urgency: np.ndarray, passes: np.ndarray) -> None:
+    def choose(
+        self, overlaps: np.ndarray, found: Estimates, urgency: np.ndarray, passes: np.ndarray
+    ) -> None:
         """Let features join and leave. `passes` counts those begun, up less down, over all chains."""
         held, favoured = overlaps[-1] > FOUND_IN_DRAW, found.probabilities > 0.5
         misplaced = (np.abs(found.log_odds) > 2) & (held != favoured)
@@ -79,11 +91,15 @@ class Schedule:
         for feature in np.flatnonzero(self._phases % self._count == 0).tolist():
             at_top = bool(self._phases[feature])
             if self._passes.pop(feature, None) is None:
-                stays = feature in wanted and held[feature] == at_top and len(self._passes) < self._room
+                stays = (
+                    feature in wanted and held[feature] == at_top and len(self._passes) < self._room
+                )
             elif found.trips[feature]:
                 stays = feature in wanted or favoured[feature] != at_top
             else:  # the first round trip must be completed
-                stays = feature in wanted or (passes[feature] > 0 if at_top else passes[feature] < 0)
+                stays = feature in wanted or (
+                    passes[feature] > 0 if at_top else passes[feature] < 0
+                )
             if stays:
                 self._passes[feature] = []
                 passes[feature] += -1 if at_top else 1

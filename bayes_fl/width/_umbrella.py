@@ -20,7 +20,9 @@ class Windows:
     """Potentials whose centres lie about one standard deviation apart, from chance to nearly 1."""
 
     def __init__(self, d: int) -> None:
-        self.stiffness = 6.0 * max(d, 40)  # the profile's curvature grows with d, and this must exceed it
+        self.stiffness = 6.0 * max(
+            d, 40
+        )  # the profile's curvature grows with d, and this must exceed it
         self.centres = np.linspace(0.1, 0.95, int(np.ceil(0.85 * np.sqrt(self.stiffness))) + 1)
         self._energies = self.stiffness * (GRID - self.centres[:, None]) ** 2 / 2
 
@@ -42,7 +44,9 @@ class Windows:
             occupancy = shares @ weights
             if np.abs(occupancy - 1).max() < 1e-5:
                 break
-            step = np.linalg.solve(np.diag(occupancy + 1e-6) - (shares * weights) @ shares.T, 1 - occupancy)
+            step = np.linalg.solve(
+                np.diag(occupancy + 1e-6) - (shares * weights) @ shares.T, 1 - occupancy
+            )
             while loss(free + step) > loss(free) and np.abs(step).max() > 1e-9:
                 step /= 2
             free = free + step
@@ -53,7 +57,9 @@ class Windows:
 
 def log_odds(log_probabilities: np.ndarray) -> float:
     """log P(learned) - log P(unlearned)."""
-    learned, unlearned = (np.logaddexp.reduce(log_probabilities[side]) for side in (LEARNED, ~LEARNED))
+    learned, unlearned = (
+        np.logaddexp.reduce(log_probabilities[side]) for side in (LEARNED, ~LEARNED)
+    )
     return float(np.clip(learned - unlearned, -_CERTAIN, _CERTAIN))
 
 

@@ -17,9 +17,12 @@ if TYPE_CHECKING:
 
 
 def tasks(
-    name: Annotated[str | None, typer.Argument(help="One task, with the reference of each instance.")] = None,
+    name: Annotated[
+        str | None, typer.Argument(help="One task, with the reference of each instance.")
+    ] = None,
     export: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write each instance's X, y and X_test as NAME-SEED.npz.")
+        Path | None,
+        typer.Option(metavar="DIR", help="Write each instance's X, y and X_test as NAME-SEED.npz."),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -30,14 +33,24 @@ def tasks(
     chosen = find_tasks(name)
     values = {"suite": SUITE, "tasks": [task.summary() for task in chosen]}
     if not export:
-        return emit(as_json, values, "\n\n".join(_describe(task, with_instances=bool(name)) for task in chosen))
+        return emit(
+            as_json,
+            values,
+            "\n\n".join(_describe(task, with_instances=bool(name)) for task in chosen),
+        )
     files = export_tasks(export, name)
     advice = "For each, save predictions on its X_test as NAME-SEED.npy, and give their folder to `bayes-fl score`."
-    emit(as_json, values | {"files": list(map(str, files))}, f"Wrote {len(files)} files to {export}. {advice}")
+    emit(
+        as_json,
+        values | {"files": list(map(str, files))},
+        f"Wrote {len(files)} files to {export}. {advice}",
+    )
 
 
 def score(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Holds NAME-SEED.npy, the predictions on X_test.")],
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="Holds NAME-SEED.npy, the predictions on X_test.")
+    ],
     as_json: Json = False,
 ) -> None:
     """Score predictions on the benchmark: how many times the optimal error they have."""
@@ -50,7 +63,8 @@ def benchmark(
     method: Annotated[str, typer.Argument(help="A baseline's name, or package.module:Class.")],
     out: Annotated[Path, typer.Option(help="The run's folder. Running again resumes it.")],
     names: Annotated[
-        list[str] | None, typer.Option("--task", metavar="NAME", help="Only this task; may be repeated.")
+        list[str] | None,
+        typer.Option("--task", metavar="NAME", help="Only this task; may be repeated."),
     ] = None,
     settings: MethodSettings = None,
     label: Annotated[str | None, typer.Option(help="The method's name on the leaderboard.")] = None,
@@ -64,7 +78,14 @@ def benchmark(
     given = parsed_settings(settings)
     with resumable_cells():
         scored = run_benchmark(
-            method, out, tasks=names, settings=given, label=label, jobs=jobs, scheduler=scheduler, progress=True
+            method,
+            out,
+            tasks=names,
+            settings=given,
+            label=label,
+            jobs=jobs,
+            scheduler=scheduler,
+            progress=True,
         )
     _emit_score(as_json, scored)
     if scored.failed:
@@ -74,15 +95,24 @@ def benchmark(
 
 def leaderboard(
     folders: Annotated[
-        list[Path] | None, typer.Argument(metavar="[DIR]...", help="Your predictions, or runs of `benchmark`.")
+        list[Path] | None,
+        typer.Argument(metavar="[DIR]...", help="Your predictions, or runs of `benchmark`."),
     ] = None,
     form: Annotated[
-        str | None, typer.Option("--format", help="markdown, latex, html or csv. Default: by the suffix of --out.")
+        str | None,
+        typer.Option(
+            "--format", help="markdown, latex, html or csv. Default: by the suffix of --out."
+        ),
     ] = None,
     compare: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Pair all with this method. Default: yours, or the leader.")
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Pair all with this method. Default: yours, or the leader."
+        ),
     ] = None,
-    out: Annotated[Path | None, typer.Option(help="Write the tables or the page to this file.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="Write the tables or the page to this file.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Rank your methods among our baselines."""
@@ -114,12 +144,25 @@ def _describe(task: "Task", with_instances: bool) -> str:
     settings = ", ".join(f"{name} = {value}" for name, value in task.problem.items())
     lines = [f"{task.name}, version {task.version}: {task.purpose}", f"  {settings}"]
     if not with_instances:
-        error, features = (np.mean([one[name] for one in references.values()]) for name in ("error", "features"))
-        return "\n".join([*lines, f"  On average the optimum is {error:.4g}, with {features:.1f} features learned."])
+        error, features = (
+            np.mean([one[name] for one in references.values()]) for name in ("error", "features")
+        )
+        return "\n".join(
+            [
+                *lines,
+                f"  On average the optimum is {error:.4g}, with {features:.1f} features learned.",
+            ]
+        )
     for seed, one in references.items():
-        numbers = "{:.4g}, 90% interval {:.4g} to {:.4g}".format(one["error"], *one["error_interval"])
-        bounds = "; bounds {:.4g} to {:.4g}".format(*one["error_bounds"]) if one["error_bounds"] else ""
-        lines.append(f"  seed {seed}: optimum {numbers}{bounds}; {one['features']:.1f} features learned")
+        numbers = "{:.4g}, 90% interval {:.4g} to {:.4g}".format(
+            one["error"], *one["error_interval"]
+        )
+        bounds = (
+            "; bounds {:.4g} to {:.4g}".format(*one["error_bounds"]) if one["error_bounds"] else ""
+        )
+        lines.append(
+            f"  seed {seed}: optimum {numbers}{bounds}; {one['features']:.1f} features learned"
+        )
     first = references[task.seeds[0]]
     lines.append(f"  Found by {first['method']}, with bayes-fl {first['versions']['bayes-fl']}.")
     return "\n".join([*lines, f"  Conditional on {first['conditional_on']}."])

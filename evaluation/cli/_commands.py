@@ -25,12 +25,9 @@ from bayes_fl.utils import (
 )
 from evaluation.cli._benchmark import benchmark, leaderboard, score, tasks
 from evaluation.cli._display import (
+    beside_theory,
     describe_fit,
     describe_plan,
-    describe_posterior,
-    describe_tap,
-    describe_theory,
-    describe_width,
 )
 from evaluation.cli._export import export
 from evaluation.cli._flags import (
@@ -45,12 +42,22 @@ from evaluation.cli._flags import (
 )
 from evaluation.cli._infer import infer
 from evaluation.cli._merge import merge
-from evaluation.cli._output import Json, emit, emit_result, print_any_text, resumable, resumable_cells
+from evaluation.cli._output import (
+    Json,
+    emit,
+    emit_result,
+    print_any_text,
+    resumable,
+    resumable_cells,
+)
 from evaluation.cli._table import table
 from evaluation.config import parse_toml
 
 app = typer.Typer(
-    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown"
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
 )
 _MOST_MESSAGES = 10
 _STUDENT = "A mismatched student (by default, each setting is the teacher's)"
@@ -81,14 +88,21 @@ class _KeepsCompiledCode(TyperCommand):
 @takes_problem
 def theory(
     problem: Problem,
-    target_error: Annotated[str | None, number("In place of --n: find the least n with this error.")] = None,
+    target_error: Annotated[
+        str | None, number("In place of --n: find the least n with this error.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Predict the Bayes-optimal error, k_c and the overlaps, or the samples that an error needs."""
     target = parsed(target_error=target_error)
     solved = bayes_fl.solve_theory(problem, **target)
     needed = {"n": solved.problem.n} | target if target else {}
-    emit(as_json, needed | solved.summary(), describe_theory(solved, **target))
+    lines = {}
+    if target:
+        lines["samples needed"] = (
+            f"n = {solved.problem.n:,}, for an error of {target['target_error']:g}"
+        )
+    emit(as_json, needed | solved.summary(), solved.describe(lines))
 
 
 @app.command(cls=_KeepsCompiledCode)
@@ -96,7 +110,7 @@ def theory(
 def tap(problem: Problem, as_json: Json = False) -> None:
     """Find this instance's optimal error and k_c without sampling."""
     solved = bayes_fl.solve_tap(problem, progress=True)
-    emit_result(as_json, solved, describe_tap(solved, theory_or_none(problem)))
+    emit_result(as_json, solved, beside_theory(solved, theory_or_none(problem)))
 
 
 @app.command(cls=_KeepsCompiledCode)
@@ -105,43 +119,90 @@ def sample(
     problem: Problem,
     sampler: Annotated[str, typer.Option(help="hmc, nuts or mclmc (the fastest).")] = "hmc",
     start: Annotated[
-        str | None, typer.Option(help="both (default), or for a few long chains tap, guided, teacher or random.")
+        str | None,
+        typer.Option(
+            help="both (default), or for a few long chains tap, guided, teacher or random."
+        ),
     ] = None,
-    out: Annotated[Path | None, typer.Option(help="Save the posterior here, as netCDF for ArviZ.")] = None,
-    chains: Annotated[str | None, number("Number of chains. From two sides 8 by default, and at least 6.")] = None,
-    rtol: Annotated[str | None, number("Relative standard error to aim for. Default 0.01 to 0.025.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="Save the posterior here, as netCDF for ArviZ.")
+    ] = None,
+    chains: Annotated[
+        str | None, number("Number of chains. From two sides 8 by default, and at least 6.")
+    ] = None,
+    rtol: Annotated[
+        str | None, number("Relative standard error to aim for. Default 0.01 to 0.025.")
+    ] = None,
     min_ess: Annotated[str | None, number("Run on to this bulk and tail ESS (20 or more).")] = None,
     max_rhat: Annotated[str | None, number("Run on to this R-hat (1.05 or less).")] = None,
     budget: Annotated[
         str | None, number("Most gradients, over all chains. Default 20,000 to 400,000, by size.")
     ] = None,
     step_size: Annotated[str | None, number("Fix the step size instead of tuning it.")] = None,
-    dtype: Annotated[str | None, typer.Option(help="float32 or float64. Default: by the noise.")] = None,
-    swaps: Annotated[
-        bool | None, typer.Option(help="Exact moves that swap rows. Default: from both, tap or random.")
+    dtype: Annotated[
+        str | None, typer.Option(help="float32 or float64. Default: by the noise.")
     ] = None,
-    collapse_tail: Annotated[bool, typer.Option("--collapse-tail", help="Approximate weak features by noise.")] = False,
-    keep_weights: Annotated[bool, typer.Option("--keep-weights", help="Save every recorded draw's weights.")] = False,
-    pointwise: Annotated[bool, typer.Option("--pointwise", help="Save the groups for az.loo and az.compare.")] = False,
-    checkpoint: Annotated[Path | None, typer.Option(help="Save progress to this file, and resume from it.")] = None,
+    swaps: Annotated[
+        bool | None,
+        typer.Option(help="Exact moves that swap rows. Default: from both, tap or random."),
+    ] = None,
+    collapse_tail: Annotated[
+        bool, typer.Option("--collapse-tail", help="Approximate weak features by noise.")
+    ] = False,
+    keep_weights: Annotated[
+        bool, typer.Option("--keep-weights", help="Save every recorded draw's weights.")
+    ] = False,
+    pointwise: Annotated[
+        bool, typer.Option("--pointwise", help="Save the groups for az.loo and az.compare.")
+    ] = False,
+    checkpoint: Annotated[
+        Path | None, typer.Option(help="Save progress to this file, and resume from it.")
+    ] = None,
     student_width: Annotated[str | None, number("Its number of units.", panel=_STUDENT)] = None,
-    student_activation: Annotated[str | None, typer.Option(help="As --activation.", rich_help_panel=_STUDENT)] = None,
-    student_readouts: Annotated[str | None, typer.Option(help="A law or a list.", rich_help_panel=_STUDENT)] = None,
-    student_noise_var: Annotated[str | None, number("The noise variance that it assumes.", panel=_STUDENT)] = None,
-    student_likelihood: Annotated[str | None, typer.Option(help="As --likelihood.", rich_help_panel=_STUDENT)] = None,
+    student_activation: Annotated[
+        str | None, typer.Option(help="As --activation.", rich_help_panel=_STUDENT)
+    ] = None,
+    student_readouts: Annotated[
+        str | None, typer.Option(help="A law or a list.", rich_help_panel=_STUDENT)
+    ] = None,
+    student_noise_var: Annotated[
+        str | None, number("The noise variance that it assumes.", panel=_STUDENT)
+    ] = None,
+    student_likelihood: Annotated[
+        str | None, typer.Option(help="As --likelihood.", rich_help_panel=_STUDENT)
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Sample the posterior until the interval for its error can be trusted."""
-    options = parsed(chains=chains, rtol=rtol, min_ess=min_ess, max_rhat=max_rhat, budget=budget, step_size=step_size)
-    options.update(sampler=sampler, start=start, dtype=dtype, collapse_tail=collapse_tail, keep_weights=keep_weights)
+    options = parsed(
+        chains=chains,
+        rtol=rtol,
+        min_ess=min_ess,
+        max_rhat=max_rhat,
+        budget=budget,
+        step_size=step_size,
+    )
+    options.update(
+        sampler=sampler,
+        start=start,
+        dtype=dtype,
+        collapse_tail=collapse_tail,
+        keep_weights=keep_weights,
+    )
     options |= parsed(width=student_width, noise_var=student_noise_var)
-    options.update(activation=student_activation, readouts=parsed_readouts(student_readouts), pointwise=pointwise)
+    options.update(
+        activation=student_activation,
+        readouts=parsed_readouts(student_readouts),
+        pointwise=pointwise,
+    )
     options.update(likelihood=student_likelihood)
     if out:
         require_writable(out)
     with resumable(checkpoint):
-        posterior = bayes_fl.sample(problem, progress=True, checkpoint=checkpoint, swaps=swaps, **options)
-    emit_result(as_json, posterior, describe_posterior(posterior, theory_or_none(problem)))
+        posterior = bayes_fl.sample(
+            problem, progress=True, checkpoint=checkpoint, swaps=swaps, **options
+        )
+    emit_result(as_json, posterior, beside_theory(posterior, theory_or_none(problem)))
     if out:
         posterior.save(out)
 
@@ -150,17 +211,27 @@ def sample(
 @takes_problem
 def width(
     problem: Problem,
-    tolerance: Annotated[str | None, number("Stop at this standard error of the mean count. Default 0.4.")] = None,
-    budget: Annotated[str | None, number("Most gradients, over all chains. Default 60,000 to 300,000.")] = None,
-    dwell: Annotated[str | None, number("Draws in each window. Default 16; dense readouts need about 64.")] = None,
+    tolerance: Annotated[
+        str | None, number("Stop at this standard error of the mean count. Default 0.4.")
+    ] = None,
+    budget: Annotated[
+        str | None, number("Most gradients, over all chains. Default 60,000 to 300,000.")
+    ] = None,
+    dwell: Annotated[
+        str | None, number("Draws in each window. Default 16; dense readouts need about 64.")
+    ] = None,
     sampler: Annotated[str, typer.Option(help="mclmc or hmc.")] = "mclmc",
-    dtype: Annotated[str | None, typer.Option(help="float32 or float64. Default: by the noise.")] = None,
+    dtype: Annotated[
+        str | None, typer.Option(help="float32 or float64. Default: by the noise.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Measure k_c from free energies, with no use of the theory."""
-    options = parsed(tolerance=tolerance, budget=budget, dwell=dwell) | ({"dtype": dtype} if dtype else {})
+    options = parsed(tolerance=tolerance, budget=budget, dwell=dwell) | (
+        {"dtype": dtype} if dtype else {}
+    )
     found = bayes_fl.measure_width(problem, progress=True, sampler=sampler, **options)
-    emit_result(as_json, found, describe_width(found, theory_or_none(problem)))
+    emit_result(as_json, found, beside_theory(found, theory_or_none(problem)))
 
 
 app.command(cls=_KeepsCompiledCode)(infer)
@@ -184,8 +255,12 @@ def fit(
     problem: AnyProblem,
     method: str,
     settings: MethodSettings = None,
-    optimum: Annotated[str, typer.Option(help="What the ratio divides by: auto, theory, tap or sampled.")] = "auto",
-    reference: Annotated[bool, typer.Option(help="Compute this instance's own optimum, by TAP or by sampling.")] = True,
+    optimum: Annotated[
+        str, typer.Option(help="What the ratio divides by: auto, theory, tap or sampled.")
+    ] = "auto",
+    reference: Annotated[
+        bool, typer.Option(help="Compute this instance's own optimum, by TAP or by sampling.")
+    ] = True,
     checkpoint: Annotated[
         Path | None, typer.Option(help="Save an online pass to this file, and resume from it.")
     ] = None,
@@ -196,8 +271,13 @@ def fit(
     from evaluation.sweep import fit_one
 
     given = parsed_settings(settings)
-    with redirect_stdout(sys.stderr), resumable(checkpoint) if checkpoint or given.get("online") else nullcontext():
-        row = fit_one(problem, method, given, choice("optimum", optimum, OPTIMA), reference, checkpoint)
+    with (
+        redirect_stdout(sys.stderr),
+        resumable(checkpoint) if checkpoint or given.get("online") else nullcontext(),
+    ):
+        row = fit_one(
+            problem, method, given, choice("optimum", optimum, OPTIMA), reference, checkpoint
+        )
     if row["status"] != "ok":
         if ":" in method:  # the fault is likely in the user's own code
             print(row["traceback"], file=sys.stderr)
@@ -208,15 +288,26 @@ def fit(
 
 @app.command()
 def run(
-    config: Annotated[str, typer.Argument(metavar="PRESET|FILE.toml", help="See `bayes-fl presets`.")],
+    config: Annotated[
+        str, typer.Argument(metavar="PRESET|FILE.toml", help="See `bayes-fl presets`.")
+    ],
     out: Annotated[
-        Path | None, typer.Option(help="The run's folder; required, unless it is a dry run. Running again resumes it.")
+        Path | None,
+        typer.Option(
+            help="The run's folder; required, unless it is a dry run. Running again resumes it."
+        ),
     ] = None,
-    scale: Annotated[str | None, typer.Option(help="Apply one of the config's scales, such as `paper`.")] = None,
+    scale: Annotated[
+        str | None, typer.Option(help="Apply one of the config's scales, such as `paper`.")
+    ] = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
-    shard: Annotated[str | None, typer.Option(metavar="I/N", help="Compute only part I of N, counting from 1.")] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the cells with estimated time and memory.")] = False,
+    shard: Annotated[
+        str | None, typer.Option(metavar="I/N", help="Compute only part I of N, counting from 1.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="List the cells with estimated time and memory.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Run a preset or a config into results.csv, figures and report.html."""
@@ -250,13 +341,18 @@ def report(folder: Annotated[Path, typer.Argument(metavar="DIR")], as_json: Json
     from evaluation.store import load_results
 
     path, rows = write_report(folder), load_results(folder)
-    counts = {status: int((rows["status"] == status).sum()) for status in ("ok", "failed", "pending")}
+    counts = {
+        status: int((rows["status"] == status).sum()) for status in ("ok", "failed", "pending")
+    }
     counts["unconverged"] = int(rows["converged"].eq(False).sum())
     flagged = rows.assign(instance=instance_names(rows))[rows["message"].notna()]
     for row in flagged.head(_MOST_MESSAGES).itertuples():
         print(f"{row.label} at {row.instance}: {row.message}", file=sys.stderr)
     if len(flagged) > _MOST_MESSAGES:
-        print(f"And {len(flagged) - _MOST_MESSAGES} more, in the column `message` of results.csv.", file=sys.stderr)
+        print(
+            f"And {len(flagged) - _MOST_MESSAGES} more, in the column `message` of results.csv.",
+            file=sys.stderr,
+        )
     if counts["failed"]:
         print("The report has the tracebacks.", file=sys.stderr)
     text = ", ".join(f"{count} {name}" for name, count in counts.items() if count)
@@ -273,7 +369,9 @@ app.command()(leaderboard)
 
 @app.command()
 def presets(
-    name: Annotated[str | None, typer.Argument(help="Print this preset's TOML, to copy and edit.")] = None,
+    name: Annotated[
+        str | None, typer.Argument(help="Print this preset's TOML, to copy and edit.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """List the presets."""
@@ -298,5 +396,8 @@ def main() -> None:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
     except OSError as error:
-        print(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}", file=sys.stderr)
+        print(
+            f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}",
+            file=sys.stderr,
+        )
         sys.exit(1)

@@ -18,7 +18,9 @@ FORMAT_VERSION = 1
 
 @takes_problem
 def export(
-    problem: Problem, out: Annotated[Path, typer.Option(help="The .npz file to write.")], as_json: Json = False
+    problem: Problem,
+    out: Annotated[Path, typer.Option(help="The .npz file to write.")],
+    as_json: Json = False,
 ) -> None:
     """Write an instance's X and y, and its teacher's rows and readouts, as NumPy arrays."""
     if out.suffix.lower() != ".npz":
@@ -32,7 +34,10 @@ def export(
     if stack.likelihood.has_classes:
         scalars["intercept"] = stack.last.intercept
     if stack.inner:
-        scalars |= {"inner_mean": teacher.activation.hermite[0], "inner_sd": np.sqrt(teacher.activation.variance)}
+        scalars |= {
+            "inner_mean": teacher.activation.hermite[0],
+            "inner_sd": np.sqrt(teacher.activation.variance),
+        }
     with replacing(out) as temporary, temporary.open("wb") as file:
         np.savez(
             file,

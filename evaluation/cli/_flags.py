@@ -16,10 +16,15 @@ from bayes_fl.utils import InputError
 from evaluation.config import parse_value
 
 MethodSettings = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A setting of the method; may be repeated.")
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="A setting of the method; may be repeated."),
 ]
-Jobs = Annotated[int | None, typer.Option(help="Worker processes. Default: what cores and memory allow.")]
-Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")]
+Jobs = Annotated[
+    int | None, typer.Option(help="Worker processes. Default: what cores and memory allow.")
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")
+]
 
 
 def number(text: str | None, *names: str, panel: str | None = None) -> Any:
@@ -57,9 +62,15 @@ _NUMBERS = {
     "n_over_kd": "n/(kd), in place of --n.",
     "seed": "Sets the teacher, the data and the method's randomness. Default 0.",
 }
-_FLAGS = {name: (_flag(None, text, "--" + name.replace("_", "-")), None) for name, text in _NUMBERS.items()} | {
+_FLAGS = {
+    name: (_flag(None, text, "--" + name.replace("_", "-")), None)
+    for name, text in _NUMBERS.items()
+} | {
     "activation": (
-        _flag(str, f"{', '.join(ACTIVATIONS)}, hermite:c1:c2:..., or package.module:function. Default tanh2."),
+        _flag(
+            str,
+            f"{', '.join(ACTIVATIONS)}, hermite:c1:c2:..., or package.module:function. Default tanh2.",
+        ),
         None,
     ),
     "remove_linear": (_flag(bool, "Remove the activation's linear part.", "--remove-linear"), None),
@@ -71,7 +82,10 @@ _FLAGS = {name: (_flag(None, text, "--" + name.replace("_", "-")), None) for nam
         ),
         None,
     ),
-    "rows": (_flag(str, "The law of the teacher's rows: gaussian, sphere (default) or orthogonal."), None),
+    "rows": (
+        _flag(str, "The law of the teacher's rows: gaussian, sphere (default) or orthogonal."),
+        None,
+    ),
     "inputs": (
         _flag(
             str,
@@ -79,8 +93,16 @@ _FLAGS = {name: (_flag(None, text, "--" + name.replace("_", "-")), None) for nam
         ),
         None,
     ),
-    "likelihood": (_flag(str, f"The law of a label: {', '.join(LIKELIHOODS)}. Default gaussian."), None),
-    "inner": (_flag(str, "The widths of hidden layers before the k features, as in 50,50. Default: none."), None),
+    "likelihood": (
+        _flag(str, f"The law of a label: {', '.join(LIKELIHOODS)}. Default gaussian."),
+        None,
+    ),
+    "inner": (
+        _flag(
+            str, "The widths of hidden layers before the k features, as in 50,50. Default: none."
+        ),
+        None,
+    ),
 }
 _LINK = f"An index teacher in place of the network: {', '.join(LINKS)}, or an activation. Needs no --k or --noise-var."
 
@@ -104,7 +126,11 @@ def _require_sizes(given: set[str]) -> None:
 
 def takes_problem(command: Callable[..., None]) -> Callable[..., None]:
     """Replace a command's parameter `problem` by the problem flags, with --link if it takes any problem."""
-    flags = _FLAGS | ({"link": (_flag(str, _LINK), None)} if command.__annotations__["problem"] == AnyProblem else {})
+    flags = _FLAGS | (
+        {"link": (_flag(str, _LINK), None)}
+        if command.__annotations__["problem"] == AnyProblem
+        else {}
+    )
 
     @functools.wraps(command)
     def wrapper(**given: Any) -> None:
@@ -114,17 +140,24 @@ def takes_problem(command: Callable[..., None]) -> Callable[..., None]:
         if given.get("target_error") is not None:  # the command finds n itself
             sizes = [name for name in settings if name.partition("_over_")[0] == "n"]
             if any(settings[name] is not None for name in sizes):
-                warnings.warn("--target-error finds n, so the n that you gave is not used.", stacklevel=1)
+                warnings.warn(
+                    "--target-error finds n, so the n that you gave is not used.", stacklevel=1
+                )
             settings |= dict.fromkeys(sizes) | {"n": "1"}
         _require_sizes({name for name, value in settings.items() if value is not None})
         for name in ("readout", "inputs"):
             if (settings[name] or "").lstrip().startswith("["):
                 settings[name] = parse_value(settings[name])
-        command(problem=make_problem(settings | parsed(**{name: settings[name] for name in _NUMBERS})), **given)
+        command(
+            problem=make_problem(settings | parsed(**{name: settings[name] for name in _NUMBERS})),
+            **given,
+        )
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "problem"]
     added = [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
+        inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, annotation=annotation, default=default
+        )
         for name, (annotation, default) in flags.items()
     ]
     wrapper.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]

@@ -10,13 +10,19 @@ from evaluation.cli._output import Json, emit
 
 
 def merge(
-    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="The runs' folders, which are only read.")],
+    folders: Annotated[
+        list[Path], typer.Argument(metavar="DIR...", help="The runs' folders, which are only read.")
+    ],
     out: Annotated[Path, typer.Option(help="A new folder.")],
     optimum: Annotated[
-        str | None, typer.Option(help="What ratios divide by, if the runs differ: auto, theory, tap or sampled.")
+        str | None,
+        typer.Option(
+            help="What ratios divide by, if the runs differ: auto, theory, tap or sampled."
+        ),
     ] = None,
     keep_first: Annotated[
-        bool, typer.Option("--keep-first", help="Of results that conflict, keep the earliest folder's.")
+        bool,
+        typer.Option("--keep-first", help="Of results that conflict, keep the earliest folder's."),
     ] = False,
     as_json: Json = False,
 ) -> None:
@@ -28,6 +34,8 @@ def merge(
 
     counts = merge_folders(folders, out, optimum and choice("optimum", optimum, OPTIMA), keep_first)
     path = write_report(out)
-    text = f"Merged {counts['cells']} cells, of which {counts['shared']} were in more than one folder"
+    text = (
+        f"Merged {counts['cells']} cells, of which {counts['shared']} were in more than one folder"
+    )
     text += f" and {counts['conflicts']} conflicted" if counts["conflicts"] else ""
     emit(as_json, counts | {"report": str(path)}, f"{text}. Report: {path}")

@@ -12,16 +12,24 @@ from evaluation.cli._output import Json, emit, format_of
 def table(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")],
     form: Annotated[
-        str | None, typer.Option("--format", help="markdown, latex (with booktabs) or csv. Default: by --out's suffix.")
+        str | None,
+        typer.Option(
+            "--format", help="markdown, latex (with booktabs) or csv. Default: by --out's suffix."
+        ),
     ] = None,
     columns: Annotated[
         list[str] | None,
         typer.Option(
-            "--column", metavar="NAME", help="A column of results.csv; may be repeated. Default error, ratio."
+            "--column",
+            metavar="NAME",
+            help="A column of results.csv; may be repeated. Default error, ratio.",
         ),
     ] = None,
     compare: Annotated[
-        str | None, typer.Option(metavar="LABEL", help="Add the first column's paired difference from this method.")
+        str | None,
+        typer.Option(
+            metavar="LABEL", help="Add the first column's paired difference from this method."
+        ),
     ] = None,
     out: Annotated[Path | None, typer.Option(help="Write the table to this file.")] = None,
     as_json: Json = False,
@@ -36,4 +44,8 @@ def table(
     if out:
         require_writable(out)
         write_atomically(out, text)
-    emit(as_json, {"rows": plain(summary.to_dict("records")), "text": text}, f"Wrote {out}." if out else text[:-1])
+    emit(
+        as_json,
+        {"rows": plain(summary.to_dict("records")), "text": text},
+        f"Wrote {out}." if out else text[:-1],
+    )

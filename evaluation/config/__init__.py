@@ -3,7 +3,14 @@
 from bayes_fl.utils import lazy_door
 
 if lazy_door(__name__):
-    from evaluation.config._cells import Cell, Entry, expand, load_current_code, make_entry, sources_of
+    from evaluation.config._cells import (
+        Cell,
+        Entry,
+        expand,
+        load_current_code,
+        make_entry,
+        sources_of,
+    )
     from evaluation.config._config import OPTIMA, Config, Source, load_config, presets
     from evaluation.config._optimum import optimum_entries
     from evaluation.config._sizes import make_problem, overridden, problem_from

@@ -65,9 +65,15 @@ class Entry(NamedTuple):
 
 def sources_of(problem: AnyProblem, method: str, settings: Settings) -> dict[str, str]:
     family, path = family_of(vars(problem)), lookup(method).path
-    modules = modules_named([path, settings, registry().scores]) | {family.problem.__module__, type(family).__module__}
+    modules = modules_named([path, settings, registry().scores]) | {
+        family.problem.__module__,
+        type(family).__module__,
+    }
     # A registered name can be pointed at another class of the same file.
-    others = {"the class": current_code(modules_named(path)) and path, "the function": family.function_values(problem)}
+    others = {
+        "the class": current_code(modules_named(path)) and path,
+        "the function": family.function_values(problem),
+    }
     return current_code(modules) | {name: str(value) for name, value in others.items() if value}
 
 
@@ -95,11 +101,15 @@ def expand(config: Config) -> list[Entry]:
         )
     load_current_code(named)
     methods = [_method(given, config) for given in config.methods]
-    count = sum(_size(method.problem) * len(method.seeds) * _size(method.grid) for method in methods)
+    count = sum(
+        _size(method.problem) * len(method.seeds) * _size(method.grid) for method in methods
+    )
     if count > MAX_CELLS:
         raise InputError(f"The grid has {count:,} cells, and a run is limited to {MAX_CELLS:,}.")
     by_problem: dict[str, tuple[AnyProblem, list[_Method]]] = {}
-    built: dict[str, tuple[str, AnyProblem]] = {}  # so that a readout file is read once, whatever the methods
+    built: dict[
+        str, tuple[str, AnyProblem]
+    ] = {}  # so that a readout file is read once, whatever the methods
     for method in methods:
         for point in _grid(method.problem):
             if own := [key for key, value in point.items() if callable(value)]:
@@ -141,7 +151,10 @@ def make_entry(
     rule = width.strip().lower().replace("-", "_") if isinstance(width, str) else ""
 
     def name(keys: list[str]) -> str:
-        parts = [f"{key}={rule if key == 'width' and rule else resolved.get(key, settings[key])}" for key in keys]
+        parts = [
+            f"{key}={rule if key == 'width' and rule else resolved.get(key, settings[key])}"
+            for key in keys
+        ]
         return " ".join([label or method.rpartition(":")[2], *parts])
 
     keys = sorted(settings if shown is None else shown)
@@ -157,17 +170,29 @@ def make_entry(
 
 
 def _method(given: dict[str, Any], config: Config) -> _Method:
-    own = {key.lower(): value for key, value in given.items() if key.lower() in ("name", "label", "problem", "seeds")}
+    own = {
+        key.lower(): value
+        for key, value in given.items()
+        if key.lower() in ("name", "label", "problem", "seeds")
+    }
     if "name" not in own:
-        raise InputError(f'Each [[methods]] table needs a name, as in name = "adam". One has only {list(given)}.')
+        raise InputError(
+            f'Each [[methods]] table needs a name, as in name = "adam". One has only {list(given)}.'
+        )
     name, label = method_name(own["name"]), own.get("label")
     if not isinstance(label, str | None):
         raise InputError(f"A label must be text, not {label!r}.")
     if misplaced := [
-        key for key in given if key.lower() in ("figures", "title", "description", "optimum") and ":" not in name
+        key
+        for key in given
+        if key.lower() in ("figures", "title", "description", "optimum") and ":" not in name
     ]:
-        raise InputError(f"{misplaced[0]} is under [[methods]]. Top-level keys go above the first table.")
-    grid = spell_settings(lookup(name), {key: value for key, value in given.items() if key.lower() not in own})
+        raise InputError(
+            f"{misplaced[0]} is under [[methods]]. Top-level keys go above the first table."
+        )
+    grid = spell_settings(
+        lookup(name), {key: value for key, value in given.items() if key.lower() not in own}
+    )
     return _Method(
         name,
         label,
@@ -193,7 +218,8 @@ def _values(key: str, value: Any) -> list[Any]:
     if not value:
         raise InputError(f"{key} is an empty list.")
     is_one = isinstance(
-        value[0], numbers.Real if key in ("readout", "readouts", "inputs") else str if key == "tell" else ()
+        value[0],
+        numbers.Real if key in ("readout", "readouts", "inputs") else str if key == "tell" else (),
     )
     return [value] if is_one else list(value)
 

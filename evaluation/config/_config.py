@@ -62,7 +62,12 @@ def presets() -> dict[str, str]:
 
 def _names_preset(source: Source) -> bool:
     """A name without a suffix or a folder is a preset's, unless there is a file of that name."""
-    return not (isinstance(source, Mapping) or (path := Path(source)).suffix or len(path.parts) > 1 or path.is_file())
+    return not (
+        isinstance(source, Mapping)
+        or (path := Path(source)).suffix
+        or len(path.parts) > 1
+        or path.is_file()
+    )
 
 
 def load_config(source: Source, scale: str | None = None) -> Config:
@@ -72,10 +77,14 @@ def load_config(source: Source, scale: str | None = None) -> Config:
     if _names_preset(source):
         return build_config(parse_toml(presets()[choice("preset", source, presets())]), scale)
     if (path / "run.json").exists():
-        raise InputError(f"{path} is a run's folder. To resume it, give its preset or config again, with --out {path}.")
+        raise InputError(
+            f"{path} is a run's folder. To resume it, give its preset or config again, with --out {path}."
+        )
     text = read_text("config", path, _MAX_BYTES)
     try:
-        return build_config(parse_toml(text, list(Config.model_fields)), scale, path.expanduser().parent)
+        return build_config(
+            parse_toml(text, list(Config.model_fields)), scale, path.expanduser().parent
+        )
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -84,11 +93,16 @@ def build_config(raw: Mapping[str, Any], scale: str | None = None, folder: Path 
     """Files of readouts and of inputs are found relative to `folder`."""
     require_shallow(raw)
     settings = _section(raw, [*Config.model_fields, "scale"])
-    scales = {str(name).lower(): values for name, values in _table("scale", settings.pop("scale", {})).items()}
+    scales = {
+        str(name).lower(): values
+        for name, values in _table("scale", settings.pop("scale", {})).items()
+    }
     if scale is not None and scale.lower() != "default":
         chosen = scales[choice("scale", scale, ["default", *scales])]
         changes = _section(_table("scale", chosen), list(Config.model_fields))
-        settings |= changes | {"problem": overridden(settings.get("problem", {}), changes.get("problem", {}))}
+        settings |= changes | {
+            "problem": overridden(settings.get("problem", {}), changes.get("problem", {}))
+        }
     if isinstance(settings.get("methods"), dict):  # [methods] for [[methods]]
         settings["methods"] = [settings["methods"]]
     if "problem" in settings:
@@ -101,9 +115,13 @@ def build_config(raw: Mapping[str, Any], scale: str | None = None, folder: Path 
         first = error.errors()[0]
         if "error" in first.get("ctx", {}):
             raise InputError(str(first["ctx"]["error"])) from None
-        place = " ".join(f"no. {part + 1}" if isinstance(part, int) else part for part in first["loc"])
+        place = " ".join(
+            f"no. {part + 1}" if isinstance(part, int) else part for part in first["loc"]
+        )
         raise InputError(
-            f"The config lacks {place}." if first["type"] == "missing" else f"{place}: {first['msg']}."
+            f"The config lacks {place}."
+            if first["type"] == "missing"
+            else f"{place}: {first['msg']}."
         ) from None
 
 
@@ -116,9 +134,13 @@ def _section(raw: Mapping[str, Any], known: list[str]) -> dict[str, Any]:
         problem = _table("problem", settings["problem"])
         for key in problem:
             if str(key).lower() in ("seed", "seeds"):
-                raise InputError("Seeds go above [problem], as a count or a list: seeds = 4 or seeds = [7].")
+                raise InputError(
+                    "Seeds go above [problem], as a count or a list: seeds = 4 or seeds = [7]."
+                )
             if str(key).lower() in ("alpha", "gamma", "delta"):
-                raise InputError(f"Papers use {key} for different ratios. {unknown('size', key, problem_keys())}")
+                raise InputError(
+                    f"Papers use {key} for different ratios. {unknown('size', key, problem_keys())}"
+                )
         settings["problem"] = known_keys("problem key", problem, problem_keys())
     return settings
 
@@ -135,7 +157,10 @@ def _with_own_problem(method: Any, folder: Path) -> Any:
 
 
 def _anchored(problem: dict[str, Any], folder: Path) -> dict[str, Any]:
-    return {key: _anchor(value, folder) if key in ("readout", "inputs") else value for key, value in problem.items()}
+    return {
+        key: _anchor(value, folder) if key in ("readout", "inputs") else value
+        for key, value in problem.items()
+    }
 
 
 def _table(name: str, value: object) -> Mapping[str, Any]:

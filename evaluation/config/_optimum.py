@@ -15,7 +15,9 @@ from evaluation.suite import instance_with
 _LIMIT = Cost(seconds=7200.0, memory=8e9)
 # One pass holds no data set and is quick, so its optimum must be cheap too.
 _LIMIT_BESIDE_A_PASS = Cost(seconds=300.0, memory=2e9)
-_UNWEIGHED_LENGTH = 4  # `auto` samples only where TAP cannot weigh the states, and chains are then this much longer
+_UNWEIGHED_LENGTH = (
+    4  # `auto` samples only where TAP cannot weigh the states, and chains are then this much longer
+)
 
 
 def optimum_entries(
@@ -36,7 +38,9 @@ def optimum_entries(
     for cells in instances.values():
         instance = cells[0].problem
         if optimum == "benchmark" and instance_with(instance) is None:
-            raise InputError("The optimum `benchmark` is only for the problems and seeds that `bayes-fl tasks` lists.")
+            raise InputError(
+                "The optimum `benchmark` is only for the problems and seeds that `bayes-fl tasks` lists."
+            )
         if optimum == "sampled" and any(map(_samples_optimum, cells)):
             continue
         if (problem := digest(instance | {"seed": None})) not in by_problem:
@@ -45,7 +49,11 @@ def optimum_entries(
             entry._replace(cell=replace(entry.cell, problem=instance, for_optimum=True))
             for entry in by_problem[problem]
         ]
-        needed = _until_one_serves(candidates, cells, gave_no_optimum) if optimum == "auto" else candidates
+        needed = (
+            _until_one_serves(candidates, cells, gave_no_optimum)
+            if optimum == "auto"
+            else candidates
+        )
         own_keys = {cell.key for cell in cells}
         added += [entry for entry in needed if entry.cell.key not in own_keys]
     return added
@@ -55,7 +63,9 @@ def _candidates(problem: AnyProblem, optimum: str) -> list[Entry]:
     """Return an entry for each method that could give this optimum, the quickest first."""
     family = family_of(vars(problem))
     if optimum == "theory" and family.theory(problem) is None:
-        raise InputError("The optimum `theory` was asked for, but a problem has none. Use `auto` or `sampled`.")
+        raise InputError(
+            "The optimum `theory` was asked for, but a problem has none. Use `auto` or `sampled`."
+        )
     methods = {"auto": family.optimum_methods(problem), "tap": ["tap"], "sampled": ["mclmc"]}
     try:
         return [make_entry(problem, method, {}) for method in methods.get(optimum, [])]

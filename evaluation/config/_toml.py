@@ -24,7 +24,9 @@ def parse_toml(text: str, keys: Sequence[str] = ()) -> dict[str, Any]:
     with suppress(ValueError, RecursionError):
         return tomllib.loads(text)
     lines = _BOOLEAN.sub(lambda found: found[0].lower(), text.translate(_TYPOGRAPHY)).split("\n")
-    title = next((number for number, line in enumerate(lines) if _is_setting(line, keys)), len(lines))
+    title = next(
+        (number for number, line in enumerate(lines) if _is_setting(line, keys)), len(lines)
+    )
     try:
         return tomllib.loads("\n" * title + "\n".join(lines[title:]))
     except (ValueError, RecursionError) as error:
@@ -50,14 +52,18 @@ def _is_setting(line: str, keys: Sequence[str]) -> bool:
     """A line that begins like a key may be a mistyped setting, which must not vanish as a title."""
     content = line.partition("#")[0].lower()
     first_word = "".join(re.findall(r"\w+", content)[:1])
-    return bool(re.search(r"=|^\s*\[", content) or difflib.get_close_matches(first_word, keys, cutoff=0.75))
+    return bool(
+        re.search(r"=|^\s*\[", content) or difflib.get_close_matches(first_word, keys, cutoff=0.75)
+    )
 
 
 def parse_value(text: str) -> Any:
     """The value in a command line's KEY=VALUE: a TOML value, or else the text itself."""
     text = text.strip()
     if re.fullmatch(r"[+-]?\d+,\d+", text):
-        raise InputError(f"The comma in {text!r} is ambiguous: write 0.01 for a decimal and 20000 for thousands.")
+        raise InputError(
+            f"The comma in {text!r} is ambiguous: write 0.01 for a decimal and 20000 for thousands."
+        )
     try:
         return parse_toml(f"value = {'0' if text.startswith('.') else ''}{text}")["value"]
     except InputError:

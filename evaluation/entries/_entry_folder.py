@@ -22,7 +22,9 @@ def score_predictions(folder: str | Path) -> Score:
     """
     first, *others = open_submissions(folder)
     if others:
-        raise InputError(f"{folder} holds {1 + len(others)} methods. Compare them with `bayes-fl leaderboard`.")
+        raise InputError(
+            f"{folder} holds {1 + len(others)} methods. Compare them with `bayes-fl leaderboard`."
+        )
     return score_submission(first)
 
 

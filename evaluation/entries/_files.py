@@ -25,7 +25,9 @@ class _About(BaseModel):
     name: str | None = None
     told: str | list[str] | None = None
     hardware: str | None = None
-    seconds: dict[str, Annotated[float, Field(ge=0, allow_inf_nan=False)]] = {}  # by the name of the instance
+    seconds: dict[
+        str, Annotated[float, Field(ge=0, allow_inf_nan=False)]
+    ] = {}  # by the name of the instance
 
 
 def export_tasks(folder: str | Path, tasks: str | Iterable[str] | None = None) -> list[Path]:
@@ -42,7 +44,14 @@ def export_tasks(folder: str | Path, tasks: str | Iterable[str] | None = None) -
             require_writable(path)
             X, y, X_test, _ = instance.draw()
             with replacing(path) as temporary, temporary.open("wb") as file:
-                np.savez(file, allow_pickle=False, X=X, y=y, X_test=X_test, format_version=_FORMAT_VERSION)
+                np.savez(
+                    file,
+                    allow_pickle=False,
+                    X=X,
+                    y=y,
+                    X_test=X_test,
+                    format_version=_FORMAT_VERSION,
+                )
             files.append(path)
     return files
 
@@ -69,7 +78,9 @@ def _path(folder: Path, instance: TaskInstance) -> Path:
 
 
 def _add(submission: Submission, instance: TaskInstance, path: Path, seconds: float | None) -> None:
-    drawn = instance.draw()  # a fingerprint that does not match is no fault of the file's, and stops everything
+    drawn = (
+        instance.draw()
+    )  # a fingerprint that does not match is no fault of the file's, and stops everything
     try:
         assessed = instance.assess(_read_array(path), drawn)
     except InputError as error:
@@ -90,7 +101,9 @@ def _read_array(path: Path) -> np.ndarray:
 
 
 def _absent(folder: Path, task: Task) -> Iterator[str]:
-    absent = [path.name for instance in task.instances if not (path := _path(folder, instance)).exists()]
+    absent = [
+        path.name for instance in task.instances if not (path := _path(folder, instance)).exists()
+    ]
     if absent:
         yield f"The task {task.name} lacks {', '.join(absent)}."
 
@@ -103,7 +116,9 @@ def _read_about(path: Path, names: list[str]) -> _About:
     except ValidationError as error:
         first = error.errors()[0]
         place = "".join(f"{part}: " for part in first["loc"][:2])
-        raise InputError(f"{path}: {place}{first['msg']}. Its keys are {', '.join(_About.model_fields)}.") from None
+        raise InputError(
+            f"{path}: {place}{first['msg']}. Its keys are {', '.join(_About.model_fields)}."
+        ) from None
     if wrong := [name for name in about.seconds if name not in names]:
         raise InputError(f"{path}: seconds: {unknown('instance', wrong[0], names)}")
     return about

@@ -34,7 +34,9 @@ class Leaderboard:
         return self.text()
 
 
-def leaderboard(folders: str | Path | Iterable[str | Path] = (), *, compare: str | None = None) -> Leaderboard:
+def leaderboard(
+    folders: str | Path | Iterable[str | Path] = (), *, compare: str | None = None
+) -> Leaderboard:
     """Rank the methods in these folders, of predictions or of `benchmark`, among our baselines.
 
     Args:
@@ -91,7 +93,9 @@ def _rank(score: Score, scores: list[Score]) -> int | None:
 
 def _paired(score: Score, rival: Score) -> dict[str, Any] | None:
     """Its error over the rival's, on the tasks that both have. The optimum and each instance's luck cancel."""
-    own, other = ({task["name"]: np.array(task["errors"]) for task in one.tasks} for one in (score, rival))
+    own, other = (
+        {task["name"]: np.array(task["errors"]) for task in one.tasks} for one in (score, rival)
+    )
     shared = [name for name in own if name in other]
     if not shared:
         return None

@@ -24,7 +24,9 @@ class GeometricMean(NamedTuple):
         return float(np.exp(self.log - reach)), float(np.exp(self.log + reach))
 
 
-def over_instances(errors: np.ndarray, divisors: np.ndarray, known: np.ndarray | float = 0.0) -> GeometricMean:
+def over_instances(
+    errors: np.ndarray, divisors: np.ndarray, known: np.ndarray | float = 0.0
+) -> GeometricMean:
     """The scatter of the ratios holds every source of noise, the method's own luck included.
 
     So few instances can scatter too little by chance. The variance is therefore at least what the `known` relative

@@ -34,7 +34,9 @@ def _submission(label: str, cells: list[tuple[TaskInstance, Row]]) -> Submission
     results = {}
     for row in finished:
         test = row["test"]
-        results[test["instance"]] = Result(test["error"], test["se"], row["seconds"], test.get("wrong_scale"))
+        results[test["instance"]] = Result(
+            test["error"], test["se"], row["seconds"], test.get("wrong_scale")
+        )
     failures = defaultdict(list)
     for instance, row in cells:
         if row["status"] == "failed":
@@ -42,9 +44,15 @@ def _submission(label: str, cells: list[tuple[TaskInstance, Row]]) -> Submission
     faults = [f"It failed on {', '.join(names)}. {message}" for message, names in failures.items()]
     first = cells[0][1]
     settings = {"method": first["method"]} | json.loads(first["settings"])
-    return Submission(label, _told(finished), results, faults, settings, failed=sum(map(len, failures.values())))
+    return Submission(
+        label, _told(finished), results, faults, settings, failed=sum(map(len, failures.values()))
+    )
 
 
 def _told(rows: list[Row]) -> str | None:
     """A width that was given as `k` or `k_c` is knowledge of the teacher too."""
-    return join_told(text for row in rows for text in (row["told"], row["width_rule"])) if rows else None
+    return (
+        join_told(text for row in rows for text in (row["told"], row["width_rule"]))
+        if rows
+        else None
+    )

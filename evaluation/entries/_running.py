@@ -15,7 +15,12 @@ from evaluation.store import Store
 from evaluation.suite import SUITE, Task, tasks as find_tasks
 from evaluation.sweep import execute, make_plan, require_own_folder
 
-_OURS = ("name", "label", "problem", "seeds")  # the keys of a config's method that are not its settings
+_OURS = (
+    "name",
+    "label",
+    "problem",
+    "seeds",
+)  # the keys of a config's method that are not its settings
 
 
 def benchmark(
@@ -48,14 +53,18 @@ def benchmark(
     method, chosen = method_name(method), find_tasks(tasks)
     load_current_code([method, dict(settings or {})])
     settings = _checked(method, dict(settings or {}))
-    refusals = {task.name: refusal for task in find_tasks() if (refusal := _refusal(method, settings, task))}
+    refusals = {
+        task.name: refusal for task in find_tasks() if (refusal := _refusal(method, settings, task))
+    }
     if all(task.name in refusals for task in chosen):
         raise InputError(refusals[chosen[0].name])
     instances = [instance for task in chosen for instance in task.instances]
     for instance in instances:
         instance.draw()  # checks its fingerprints
 
-    label = label or " ".join([method.rpartition(":")[2], *(f"{key}={value}" for key, value in settings.items())])
+    label = label or " ".join(
+        [method.rpartition(":")[2], *(f"{key}={value}" for key, value in settings.items())]
+    )
     accepted = [task for task in find_tasks() if task.name not in refusals]
     store = Store(out)
     plan = make_plan(_config(method, settings, label, accepted), store, None, jobs, scheduler, None)
@@ -70,15 +79,21 @@ def benchmark(
     write_report(out)
 
     (submission,) = read_run(store.folder)
-    submission.faults += [f"It refuses {task.name}. {refusals[task.name]}" for task in chosen if task.name in refusals]
+    submission.faults += [
+        f"It refuses {task.name}. {refusals[task.name]}" for task in chosen if task.name in refusals
+    ]
     return score_submission(submission)
 
 
 def _checked(method: str, settings: Settings) -> Settings:
     if not lookup(method).learns:
-        raise InputError(f"{method} is given the whole problem. The benchmark is for methods that learn from X and y.")
+        raise InputError(
+            f"{method} is given the whole problem. The benchmark is for methods that learn from X and y."
+        )
     if taken := [key for key in settings if key.lower() in _OURS]:
-        raise InputError(f"{taken[0]} cannot be a method's setting. The tasks fix the problems and the seeds.")
+        raise InputError(
+            f"{taken[0]} cannot be a method's setting. The tasks fix the problems and the seeds."
+        )
     return spell_settings(lookup(method), settings)
 
 
@@ -92,12 +107,17 @@ def _refusal(method: str, settings: Settings, task: Task) -> str | None:
 
 def _config(method: str, settings: Settings, label: str, tasks: list[Task]) -> dict[str, Any]:
     """It lists every task, so that the folder keeps those of earlier calls."""
-    single = {key: [list(value)] if isinstance(value, list | tuple) else value for key, value in settings.items()}
+    single = {
+        key: [list(value)] if isinstance(value, list | tuple) else value
+        for key, value in settings.items()
+    }
     shared = {"name": method, "label": label} | single
     return {
         "title": f"{label} on the benchmark bayes-fl {SUITE}",
         "optimum": "benchmark",
         "figures": [],
         "problem": {},
-        "methods": [shared | {"problem": task.problem, "seeds": list(task.seeds)} for task in tasks],
+        "methods": [
+            shared | {"problem": task.problem, "seeds": list(task.seeds)} for task in tasks
+        ],
     }

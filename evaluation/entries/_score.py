@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_fl.utils import notebook_table, plain, with_interval
+from bayes_fl.utils import plain
+from bayes_fl.verdict import notebook_table, with_interval
 from evaluation.entries._means import GeometricMean, over_instances, over_tasks
 from evaluation.entries._submission import Submission
 from evaluation.store import stored_reference
@@ -16,7 +17,18 @@ from evaluation.suite import SUITE, WRONG_SCALES, Task, tasks
 _LEAST_TASK_RATIO = 0.9
 _LEAST_INSTANCE_RATIO = 0.75
 _NO_SKILL = 1.3  # times the error of the best constant
-_SUMMARY = "name", "told", "score", "score_interval", "suspicious", "seconds", "tasks", "missing", "failed", "warnings"
+_SUMMARY = (
+    "name",
+    "told",
+    "score",
+    "score_interval",
+    "suspicious",
+    "seconds",
+    "tasks",
+    "missing",
+    "failed",
+    "warnings",
+)
 
 
 class TaskScore(NamedTuple):
@@ -29,7 +41,9 @@ class TaskScore(NamedTuple):
 
     @property
     def is_suspicious(self) -> bool:
-        return bool(self.mean.value < _LEAST_TASK_RATIO or self.ratios.min() < _LEAST_INSTANCE_RATIO)
+        return bool(
+            self.mean.value < _LEAST_TASK_RATIO or self.ratios.min() < _LEAST_INSTANCE_RATIO
+        )
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -91,12 +105,17 @@ class Score:
         return f"Score(name={self.name!r}, score={self.score}, missing={self.missing})"
 
     def _repr_html_(self) -> str:
-        lines = {name: with_interval(task.mean.value, task.mean.interval) for name, task in self._tasks.items()}
+        lines = {
+            name: with_interval(task.mean.value, task.mean.interval)
+            for name, task in self._tasks.items()
+        }
         if self.missing:
             lines["missing"] = ", ".join(self.missing)
         else:
             lines["score"] = with_interval(self._overall.value, self._overall.interval)
-        return notebook_table(f"{self.name}: times the optimum on bayes-fl {SUITE}", lines, self.warnings)
+        return notebook_table(
+            f"{self.name}: times the optimum on bayes-fl {SUITE}", lines, self.warnings
+        )
 
 
 def score_submission(submission: Submission) -> Score:
@@ -133,7 +152,9 @@ def _score_task(task: Task, submission: Submission) -> TaskScore:
 def _wrong_scales(submission: Submission) -> Iterator[str]:
     """Yield a sentence for each wrong scale, which names the instances that have it."""
     names = {instance.key: instance.name for task in tasks() for instance in task.instances}
-    scales = {names[key]: result.wrong_scale for key, result in submission.results.items() if key in names}
+    scales = {
+        names[key]: result.wrong_scale for key, result in submission.results.items() if key in names
+    }
     for scale, description in WRONG_SCALES.items():
         if affected := [name for name in scales if scales[name] == scale]:
             yield f"The predictions for {', '.join(affected)} {description}."
@@ -146,7 +167,9 @@ def _doubts(scored: TaskScore) -> Iterator[str]:
             "one instance. No method beats the optimum by so much, so the teacher or its seed has reached this one."
         )
     pairs = zip(scored.task.instances, scored.errors, strict=True)
-    if useless := [one.name for one, error in pairs if error > _NO_SKILL * one.reference["constant_error"]]:
+    if useless := [
+        one.name for one, error in pairs if error > _NO_SKILL * one.reference["constant_error"]
+    ]:
         yield (
             f"The predictions for {', '.join(useless)} are worse than a constant. Check that they are for that "
             "instance's X_test, in its order, and on the scale of y."

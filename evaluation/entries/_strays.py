@@ -24,7 +24,9 @@ def strays(folder: Path, names: list[str]) -> Iterator[str]:
             yield f"{path.name} is not scored, since no instance has that file. {hint}"
         elif absent and path.suffix.lower() in _ARCHIVES:
             yield f"{path.name} is not scored, since it is an archive. Unpack it."
-    below = {path.parent for pattern in _BELOW for path in folder.glob(pattern) if path.name in absent}
+    below = {
+        path.parent for pattern in _BELOW for path in folder.glob(pattern) if path.name in absent
+    }
     for subfolder in sorted(below):
         yield f"The predictions in the subfolder {subfolder} are not scored. Give that folder, or move them up."
 

@@ -40,7 +40,9 @@ def render_leaderboard(rows: list[Row], rival: str, form: str) -> str:
     standings, by_task = _standings(rows, rival), _by_task(rows)
     if form == "html":
         page = template("leaderboard.html.jinja")
-        return page.render(suite=SUITE, rows=rows, rival=rival, standings=standings, by_task=by_task, tasks=tasks())
+        return page.render(
+            suite=SUITE, rows=rows, rival=rival, standings=standings, by_task=by_task, tasks=tasks()
+        )
     if form == "latex":
         return "\n".join(plain_tabular(pd.DataFrame(columns)) for columns in (standings, by_task))
     numbers = {*standings, *by_task} - {"method", "told"}
@@ -85,7 +87,10 @@ def _standings(rows: list[Row], rival: str) -> Columns:
 
 def _by_task(rows: list[Row]) -> Columns:
     ratios = [{task["name"]: _digits(task["ratio"]) for task in row["tasks"]} for row in rows]
-    columns = {task.name.replace("-", " "): [own.get(task.name, _NONE) for own in ratios] for task in tasks()}
+    columns = {
+        task.name.replace("-", " "): [own.get(task.name, _NONE) for own in ratios]
+        for task in tasks()
+    }
     return {"method": list(map(_name, rows))} | columns
 
 

@@ -30,7 +30,9 @@ def merge_folders(
         )
     try:
         out.resolve().parent.mkdir(parents=True, exist_ok=True)
-        require_writable(out.resolve().with_name(".merge"))  # on Windows, tempfile retries a denied folder for hours
+        require_writable(
+            out.resolve().with_name(".merge")
+        )  # on Windows, tempfile retries a denied folder for hours
         scratch = tempfile.TemporaryDirectory(prefix=f".{out.name}.", dir=out.resolve().parent)
     except OSError as error:
         raise InputError(f"Cannot write to the folder {str(out)!r}: {error.strerror}.") from error
@@ -44,10 +46,14 @@ def merge_folders(
 
 
 def _require_new(out: Path, stores: list[Store]) -> None:
-    if inside := [store.folder for store in stores if out.resolve().is_relative_to(store.folder.resolve())]:
+    if inside := [
+        store.folder for store in stores if out.resolve().is_relative_to(store.folder.resolve())
+    ]:
         raise InputError(f"--out must lie outside {inside[0]}, which a merge leaves as it is.")
     if out.exists() and (not out.is_dir() or any(out.iterdir()) or out.resolve() == Path.cwd()):
-        raise InputError(f"{out} already exists. Give --out a new folder; to add to a run, merge that run too.")
+        raise InputError(
+            f"{out} already exists. Give --out a new folder; to add to a run, merge that run too."
+        )
 
 
 def _planned(manifest: Manifest) -> dict[str, Manifest]:
@@ -62,7 +68,10 @@ def _copies(stores: list[Store], manifest: Manifest) -> dict[str, list[Copy]]:
             if record := store.record(key):
                 found.setdefault(key, []).append(Copy(store, record))
     planned = _planned(manifest)
-    return {key: ranked(key, copies, planned.get(key, {}).get("sources")) for key, copies in found.items()}
+    return {
+        key: ranked(key, copies, planned.get(key, {}).get("sources"))
+        for key, copies in found.items()
+    }
 
 
 def _conflicts(copies: dict[str, list[Copy]], manifest: Manifest) -> list[str]:
@@ -79,7 +88,9 @@ def _conflicts(copies: dict[str, list[Copy]], manifest: Manifest) -> list[str]:
     return list(texts.values())
 
 
-def _write(merged: Store, manifest: Manifest, copies: dict[str, list[Copy]], stores: list[Store]) -> None:
+def _write(
+    merged: Store, manifest: Manifest, copies: dict[str, list[Copy]], stores: list[Store]
+) -> None:
     def copy(source: Path, target: Path) -> None:
         target.parent.mkdir(exist_ok=True)
         shutil.copyfile(source, target)
@@ -88,13 +99,20 @@ def _write(merged: Store, manifest: Manifest, copies: dict[str, list[Copy]], sto
     shown = {row["key"] for row in manifest["rows"]}
     for key, (kept, *_) in copies.items():
         source = kept.store.record_path(key, for_optimum=True)
-        copy(source, merged.record_path(key, for_optimum=source.parent.name == "optima" and key not in shown))
+        copy(
+            source,
+            merged.record_path(
+                key, for_optimum=source.parent.name == "optima" and key not in shown
+            ),
+        )
         if (posterior := kept.store.posterior_path(key)).is_file():
             copy(posterior, merged.posterior_path(key))
     finished = {key for key, (kept, *_) in copies.items() if kept.record["status"] == "ok"}
     for path in (path for store in stores for path in store.folder.glob("outdated/*")):
         copy(path, merged.folder / "outdated" / path.name)
     checkpoints = [path for store in stores for path in store.folder.glob("checkpoints/*.npz")]
-    for path in sorted(checkpoints, key=lambda path: path.stat().st_size):  # the longest chain comes last, and stays
+    for path in sorted(
+        checkpoints, key=lambda path: path.stat().st_size
+    ):  # the longest chain comes last, and stays
         if path.stem not in finished:
             copy(path, merged.folder / "checkpoints" / path.name)

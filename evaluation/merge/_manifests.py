@@ -18,13 +18,19 @@ def joined_manifest(manifests: dict[str, Manifest], optimum: str | None) -> Mani
     _require_one_meaning_of_each_label(manifests)
     first, every = next(iter(manifests.values())), list(manifests.values())
     rows = list({(row["label"], row["key"]): row for one in every for row in one["rows"]}.values())
-    families = {family: rank for rank, family in enumerate(dict.fromkeys(row["family"] for row in rows))}
+    families = {
+        family: rank for rank, family in enumerate(dict.fromkeys(row["family"] for row in rows))
+    }
     shown = {row["key"] for row in rows}
     rule = optimum or first["config"]["optimum"]
     joined = {
         "config": _config([one["config"] for one in every]) | {"optimum": rule},
         "rows": sorted(rows, key=lambda row: (families[row["family"]], row["problem"]["n"])),
-        "optima": list({row["key"]: row for one in every for row in one["optima"] if row["key"] not in shown}.values()),
+        "optima": list(
+            {
+                row["key"]: row for one in every for row in one["optima"] if row["key"] not in shown
+            }.values()
+        ),
         "merged_from": list(manifests),
     }
     return joined | {"theory": _theories(joined, every)}
@@ -35,7 +41,11 @@ def _require_one_meaning_of_each_label(manifests: dict[str, Manifest]) -> None:
     seen: dict[str, tuple[str, dict[str, Any]]] = {}
     for name, manifest in manifests.items():
         for row in manifest["rows"]:
-            problem = {key: value for key, value in row["problem"].items() if key not in ("seed", *FINGERPRINTS)}
+            problem = {
+                key: value
+                for key, value in row["problem"].items()
+                if key not in ("seed", *FINGERPRINTS)
+            }
             other_name, other = seen.setdefault(digest([row["label"], problem]), (name, row))
             if (row["method"], row["settings"]) != (other["method"], other["settings"]):
                 raise InputError(
@@ -45,7 +55,11 @@ def _require_one_meaning_of_each_label(manifests: dict[str, Manifest]) -> None:
                 )
             # Release 0.1 recorded no sources.
             edited = "sources" in row and "sources" in other and row["sources"] != other["sources"]
-            if edited or row["family"] != other["family"] or row.get("code", "") != other.get("code", ""):
+            if (
+                edited
+                or row["family"] != other["family"]
+                or row.get("code", "") != other.get("code", "")
+            ):
                 raise InputError(
                     f"{other_name} and {name} ran {row['label']!r} with different versions of your code or of the "
                     "inputs' file. Run one of them again with the other's version."
@@ -58,7 +72,8 @@ def _config(configs: list[dict[str, Any]]) -> dict[str, Any]:
     for config in configs:
         for given in config["methods"]:
             method = {
-                key.lower() if key.lower() in ("problem", "seeds") else key: value for key, value in given.items()
+                key.lower() if key.lower() in ("problem", "seeds") else key: value
+                for key, value in given.items()
             }
             problem = overridden(config["problem"], method.get("problem", {}))
             methods.append({"seeds": config["seeds"]} | method | {"problem": problem})
@@ -75,7 +90,9 @@ def _config(configs: list[dict[str, Any]]) -> dict[str, Any]:
             del method["seeds"]
     return {
         "title": " + ".join(dict.fromkeys(config["title"] for config in configs)),
-        "description": " ".join(dict.fromkeys(filter(None, (config["description"] for config in configs)))),
+        "description": " ".join(
+            dict.fromkeys(filter(None, (config["description"] for config in configs)))
+        ),
         "seeds": seeds,
         "figures": list(dict.fromkeys(name for config in configs for name in config["figures"])),
         "problem": shared,

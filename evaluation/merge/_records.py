@@ -30,7 +30,10 @@ def ranked(key: str, copies: list[Copy], sources: dict[str, str] | None) -> list
 
 def conflict(key: str, kept: Copy, other: Copy, sources: dict[str, str] | None) -> str:
     """How two finished records of one cell disagree; empty if they do not."""
-    if any(copy.record["status"] != "ok" or copy.store.record(key, sources) is None for copy in (kept, other)):
+    if any(
+        copy.record["status"] != "ok" or copy.store.record(key, sources) is None
+        for copy in (kept, other)
+    ):
         return ""
     if kept.revision != other.revision:
         return ""
@@ -38,15 +41,21 @@ def conflict(key: str, kept: Copy, other: Copy, sources: dict[str, str] | None) 
     if first.get("error") is None or second.get("error") is None:
         return "" if _close(first, second) else "different results"
     # Chains amplify rounding, so an optimum repeats only to within its interval.
-    lows, highs = zip(*(result.get("error_interval") or (None, None) for result in (first, second)), strict=True)
-    if _close(first["error"], second["error"]) or (None not in lows + highs and max(lows) <= min(highs)):
+    lows, highs = zip(
+        *(result.get("error_interval") or (None, None) for result in (first, second)), strict=True
+    )
+    if _close(first["error"], second["error"]) or (
+        None not in lows + highs and max(lows) <= min(highs)
+    ):
         return ""
     return f"the errors {first['error']:.6g} and {second['error']:.6g}"
 
 
 def _close(first: Any, second: Any) -> bool:
     if isinstance(first, dict) and isinstance(second, dict):
-        return all(_close(first[name], second[name]) for name in first.keys() & second.keys() - {"seconds"})
+        return all(
+            _close(first[name], second[name]) for name in first.keys() & second.keys() - {"seconds"}
+        )
     if isinstance(first, list) and isinstance(second, list):
         return len(first) == len(second) and all(map(_close, first, second))
     if isinstance(first, float) and isinstance(second, float):

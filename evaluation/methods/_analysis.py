@@ -33,12 +33,16 @@ class Analysis(Method):
         return inspect.signature(self._class).parameters
 
     def resolve(self, given: Settings, problem: Any) -> Settings:
-        own = resolve_settings(self.name, canonical(given), problem, lambda own, _: self._class(**own).check(problem))
+        own = resolve_settings(
+            self.name, canonical(given), problem, lambda own, _: self._class(**own).check(problem)
+        )
         chosen = self._class.chosen_for(problem) if hasattr(self._class, "chosen_for") else {}
         return chosen | own
 
     def cost(self, d: int, k: int, n: int, settings: Settings) -> Cost:
         return self._class(**settings).cost(d, k, n)
 
-    def compute(self, problem: Any, settings: Settings, checkpoint: Path | None, progress: bool) -> dict[str, Any]:
+    def compute(
+        self, problem: Any, settings: Settings, checkpoint: Path | None, progress: bool
+    ) -> dict[str, Any]:
         return plain(self._class(**settings).solve(problem))

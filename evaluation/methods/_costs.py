@@ -10,8 +10,12 @@ from bayes_fl.numerics import BLOCK
 from evaluation.registry import Cost, Settings
 
 FLOPS = 6e10  # of one core on these products, in float32
-CALL_NUMBERS = 2**20  # in the inputs of one call of partial_fit, for an estimator that makes its own batches
-_UNIT_BYTES = 32.0 * BLOCK  # of an inner unit's values on a block of samples, in four arrays of float64
+CALL_NUMBERS = (
+    2**20
+)  # in the inputs of one call of partial_fit, for an estimator that makes its own batches
+_UNIT_BYTES = (
+    32.0 * BLOCK
+)  # of an inner unit's values on a block of samples, in four arrays of float64
 
 
 CostModel = Callable[[int, int, int, Settings], Cost]
@@ -19,7 +23,10 @@ CostModel = Callable[[int, int, int, Settings], Cost]
 
 def fit_cost(d: int, k: int, n: int, flops: float, copies: float, more_bytes: float = 0.0) -> Cost:
     """Drawing the data, holding so many `copies` of it, and scoring."""
-    return Cost(0.05 + (flops + 500.0 * n * d) / FLOPS, copies * 4.0 * n * d + more_bytes + 32.0 * k * (k + d))
+    return Cost(
+        0.05 + (flops + 500.0 * n * d) / FLOPS,
+        copies * 4.0 * n * d + more_bytes + 32.0 * k * (k + d),
+    )
 
 
 def moments_cost(count: int) -> CostModel:
@@ -49,7 +56,9 @@ def pass_cost(d: int, k: int, n: int, width: int, inner: Sequence[int]) -> Cost:
     """Return the cost of one pass by a student with these layers. The memory does not grow with n."""
     units = k + width + sum(inner)
     weights = d * k + weight_count(d, inner, width)
-    seconds = 2 + n * (1e-8 * (d + units) + 1e-10 * weights)  # drawing a sample, and learning from it
+    seconds = 2 + n * (
+        1e-8 * (d + units) + 1e-10 * weights
+    )  # drawing a sample, and learning from it
     memory = 40.0 * CALL_NUMBERS + 100.0 * (weights + (k + width) ** 2) + _UNIT_BYTES * sum(inner)
     return Cost(seconds, memory)
 

@@ -73,12 +73,16 @@ class Estimator(Method):
         try:
             return inspect.signature(factory).parameters
         except (TypeError, ValueError):
-            raise InputError(f"The method {self.name!r} must be a class with fit and predict.") from None
+            raise InputError(
+                f"The method {self.name!r} must be a class with fit and predict."
+            ) from None
 
     def parameters(self) -> Mapping[str, inspect.Parameter]:
         """Those of the class, `tune`, `online`, and for a user's class also `tell`."""
         return (
-            {"tune": _TUNE, "online": _ONLINE} | ({} if self._is_baseline else {"tell": _TELL}) | dict(self._parameters)
+            {"tune": _TUNE, "online": _ONLINE}
+            | ({} if self._is_baseline else {"tell": _TELL})
+            | dict(self._parameters)
         )
 
     def is_online(self, settings: Settings) -> bool:
@@ -88,7 +92,9 @@ class Estimator(Method):
     @property
     def _takes_online(self) -> bool:
         takes_any = any(one.kind is one.VAR_KEYWORD for one in self._parameters.values())
-        return "online" not in self._parameters and (hasattr(self._class, "partial_fit") or not takes_any)
+        return "online" not in self._parameters and (
+            hasattr(self._class, "partial_fit") or not takes_any
+        )
 
     def _split(self, settings: Settings) -> tuple[Any, Settings]:
         """The space that `tune` gives, true for the class's own, and the other settings. A class's own `tune` stays."""
@@ -159,8 +165,13 @@ class Estimator(Method):
         if self.plain_teacher:
             require_plain("it", problem, advice="")
         estimator = self.build(settings, problem)
-        if _needs_classes(estimator) and not get_likelihood(known.get("likelihood", "gaussian")).has_classes:
-            raise InputError("it is a classifier, and needs a problem with the likelihood sign or logistic.")
+        if (
+            _needs_classes(estimator)
+            and not get_likelihood(known.get("likelihood", "gaussian")).has_classes
+        ):
+            raise InputError(
+                "it is a classifier, and needs a problem with the likelihood sign or logistic."
+            )
         if self._is_baseline and not online and problem.n < MIN_SAMPLES:
             raise InputError(f"it needs at least {MIN_SAMPLES} samples, and n is {problem.n}.")
         if online:
@@ -176,7 +187,9 @@ class Estimator(Method):
         if self.is_online(settings):
             return pass_cost(d, k, n, *student_layers(self._class, fixed, k))
         if space:
-            return tuned_cost(space, self._extends(settings), lambda more: self.cost_model(d, k, n, fixed | more))
+            return tuned_cost(
+                space, self._extends(settings), lambda more: self.cost_model(d, k, n, fixed | more)
+            )
         return self.cost_model(d, k, n, fixed)
 
     def code(self) -> str:
@@ -190,8 +203,12 @@ class Estimator(Method):
         """What the class or the setting `tell` asks for, of what the problem knows. Other settings come first."""
         known, parameters = family_of(vars(problem)).known(problem), self._parameters
         takes_any = any(one.kind is one.VAR_KEYWORD for one in parameters.values())
-        wanted = {*getattr(self._class, "told_settings", ()), *self.needs} & set(known) & set(parameters)
-        if wanted & {"link", "readouts"} and "noise_var" in parameters:  # without it, neither fixes the labels' law
+        wanted = (
+            {*getattr(self._class, "told_settings", ()), *self.needs} & set(known) & set(parameters)
+        )
+        if (
+            wanted & {"link", "readouts"} and "noise_var" in parameters
+        ):  # without it, neither fixes the labels' law
             wanted.add("noise_var")
         if self.own_activation and "link" in known:
             wanted.discard("activation")
@@ -202,26 +219,36 @@ class Estimator(Method):
             wanted.add(name := choice("thing to tell", name, known))
             if name not in parameters and not takes_any:
                 raise InputError(f"it has no setting {name} through which to be told.")
-        return {name: value for name, value in known.items() if name in wanted and name not in settings}
+        return {
+            name: value for name, value in known.items() if name in wanted and name not in settings
+        }
 
     def build(self, settings: Settings, problem: Any) -> Any:
         """Unless the settings say otherwise, it is seeded by the problem."""
         seed, parameters = _seed(problem), self._parameters
-        own = {name: value for name, value in settings.items() if name != "tell" or name in parameters}
+        own = {
+            name: value for name, value in settings.items() if name != "tell" or name in parameters
+        }
         return self._class(
-            **({"random_state": seed} if "random_state" in parameters else {}) | self.told(settings, problem) | own
+            **({"random_state": seed} if "random_state" in parameters else {})
+            | self.told(settings, problem)
+            | own
         )
 
     def _notes(self, settings: Settings, problem: Any, X: np.ndarray) -> Iterator[str]:
         yield from filter(None, [self.note])
         untold = set(self._parameters) - {*self.told(settings, problem), *settings}
         if not hasattr(self._class, "told_settings") and "tell" not in settings:
-            for name in (name for name in family_of(vars(problem)).known(problem) if name in untold):
+            for name in (
+                name for name in family_of(vars(problem)).known(problem) if name in untold
+            ):
                 yield f"keeps its default {name}, not the problem's (see the setting tell)"
         if has_white_inputs(problem) and (departure := departure_from_normal(X)):
             yield f"scored on inputs from N(0, I), but {departure}"
 
-    def compute(self, problem: Any, settings: Settings, checkpoint: Path | None, progress: bool) -> dict[str, Any]:
+    def compute(
+        self, problem: Any, settings: Settings, checkpoint: Path | None, progress: bool
+    ) -> dict[str, Any]:
         if self.is_online(settings):
             return self._compute_pass(problem, settings, checkpoint, progress)
         teacher, X, y = problem.draw()
@@ -233,8 +260,12 @@ class Estimator(Method):
         space = tuning.own_space(self.build(fixed, problem)) if space is True else space
         notes = list(self._notes(fixed | space, problem, X))
         extend = self._extends(settings)
-        tuned = tuning.tune_built(lambda more: self.build(fixed | more, problem), space, X, y, _seed(problem), extend)
-        return with_tuning(self._row(tuned.estimator, fixed | tuned.chosen, notes, teacher, problem), tuned)
+        tuned = tuning.tune_built(
+            lambda more: self.build(fixed | more, problem), space, X, y, _seed(problem), extend
+        )
+        return with_tuning(
+            self._row(tuned.estimator, fixed | tuned.chosen, notes, teacher, problem), tuned
+        )
 
     def _compute_pass(
         self, problem: Any, settings: Settings, checkpoint: Path | None, progress: bool
@@ -246,7 +277,9 @@ class Estimator(Method):
         notes = list(self._notes(fixed, problem, first_inputs))
         return self._row(estimator, fixed, notes, problem.teacher(), problem) | found
 
-    def _row(self, estimator: Any, settings: Settings, notes: list[str], teacher: Any, problem: Any) -> dict[str, Any]:
+    def _row(
+        self, estimator: Any, settings: Settings, notes: list[str], teacher: Any, problem: Any
+    ) -> dict[str, Any]:
         scores = score(estimator, teacher, seed=problem.seed)
         scores |= family_of(vars(problem)).score_estimator(estimator, teacher, problem)
         for path in registry().scores:
@@ -279,7 +312,9 @@ def method_name(given: object) -> str:
     if not isinstance(given, str):
         raise InputError(f'Each method needs one name, as in name = "adam", not {given!r}.')
     return (
-        given.strip() if ":" in given else choice("method", given, registry().methods, "Or your own as module:Class.")
+        given.strip()
+        if ":" in given
+        else choice("method", given, registry().methods, "Or your own as module:Class.")
     )
 
 

@@ -55,7 +55,9 @@ def _chances(estimator: Any, X: Any) -> np.ndarray | None:
 def _chance_of_last(chances: np.ndarray) -> np.ndarray:
     """Return the last class's probability, which may be the only column."""
     if chances.shape[1] > 2:
-        raise InputError(f"predict_proba must have a column for each of two classes, not {chances.shape[1]:,}.")
+        raise InputError(
+            f"predict_proba must have a column for each of two classes, not {chances.shape[1]:,}."
+        )
     if not np.all(np.abs(chances - 0.5) <= 0.5 + _ROUNDING):
         raise InputError("predict_proba returned values that are not between 0 and 1.")
     return chances[:, -1]

@@ -17,7 +17,9 @@ from evaluation.methods._pass_file import PassFile, Progress
 from evaluation.methods._score import pass_scores
 from evaluation.registry import Settings, family_of
 
-_USUAL_BATCH = 256  # and the first point of a curve, so that our estimators' first call can set their scales
+_USUAL_BATCH = (
+    256  # and the first point of a curve, so that our estimators' first call can set their scales
+)
 _SPACING = 1.12  # of the curve's points in n
 _SAVE_EVERY = 20.0  # seconds
 _FOR_MANY_PASSES = ("epochs", "validation_fraction", "patience", "shuffle")
@@ -27,7 +29,9 @@ def check_online(estimator: Any, settings: Settings, problem: Any) -> None:
     if not (hasattr(estimator, "partial_fit") and hasattr(estimator, "predict")):
         raise InputError("online needs the methods partial_fit and predict.")
     if not hasattr(problem, "stream"):
-        raise InputError(f"online needs a problem with a stream, which {type(problem).__name__} lacks.")
+        raise InputError(
+            f"online needs a problem with a stream, which {type(problem).__name__} lacks."
+        )
     if not _is_ours(estimator):
         return
     if idle := [name for name in _FOR_MANY_PASSES if name in settings]:
@@ -43,7 +47,9 @@ def student_layers(factory: Any, settings: Settings, k: int) -> tuple[int, tuple
     return width if isinstance(width, int) else k, inner
 
 
-def run_pass(estimator: Any, problem: Any, file: PassFile, shown: bool) -> tuple[Any, dict[str, Any]]:
+def run_pass(
+    estimator: Any, problem: Any, file: PassFile, shown: bool
+) -> tuple[Any, dict[str, Any]]:
     """The trained estimator, which may have come from the checkpoint, and the row's `curve`, details and seconds."""
     teacher, samples = problem.teacher(), problem.stream(problem.n)
     batch = _batch_size(estimator)
@@ -63,15 +69,25 @@ def run_pass(estimator: Any, problem: Any, file: PassFile, shown: bool) -> tuple
                 if samples.seen == stop:
                     points.append(_point(estimator, teacher, problem, stop, calls))
                 if (now := time.perf_counter()) - saved > _SAVE_EVERY:
-                    file.save(estimator, Progress(samples.position, calls, points, now - began), problem.n)
+                    file.save(
+                        estimator, Progress(samples.position, calls, points, now - began), problem.n
+                    )
                     saved = time.perf_counter()
                 error = f", error {points[-1]['error']:.3g}" if points else ""
-                report(samples.seen / problem.n, f"{samples.seen:,} of {problem.n:,} samples{error}")
-    curve = {name: [point[name] for point in points] for name in points[-1] if all(name in point for point in points)}
+                report(
+                    samples.seen / problem.n, f"{samples.seen:,} of {problem.n:,} samples{error}"
+                )
+    curve = {
+        name: [point[name] for point in points]
+        for name in points[-1]
+        if all(name in point for point in points)
+    }
     found = {"curve": curve | _optimum(problem, curve["n"]), "seconds": time.perf_counter() - began}
     if "overlaps" in curve:
         readouts = getattr(teacher, "readouts", None)
-        found["details"] = plain({"emergence": emergence(curve["n"], curve["overlaps"]), "readouts": readouts})
+        found["details"] = plain(
+            {"emergence": emergence(curve["n"], curve["overlaps"]), "readouts": readouts}
+        )
     return estimator, found
 
 
@@ -96,7 +112,11 @@ def _is_ours(estimator: Any) -> bool:
 
 
 def _batch_size(estimator: Any) -> int:
-    size = estimator._pass_protocol().batch_size if _is_ours(estimator) else getattr(estimator, "batch_size", None)
+    size = (
+        estimator._pass_protocol().batch_size
+        if _is_ours(estimator)
+        else getattr(estimator, "batch_size", None)
+    )
     return size if isinstance(size, int) and size > 0 else _USUAL_BATCH
 
 
@@ -129,4 +149,7 @@ def _optimum(problem: Any, sizes: list[int]) -> dict[str, list[Any]]:
     if family.theory(problem) is None:
         return {}
     theories: list[Any] = [family.theory(replace(problem, n=n)) for n in sizes]
-    return {"optimum": [theory.error for theory in theories], "k_c": [theory.k_c for theory in theories]}
+    return {
+        "optimum": [theory.error for theory in theories],
+        "k_c": [theory.k_c for theory in theories],
+    }

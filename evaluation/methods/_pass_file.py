@@ -10,7 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_fl.utils import InputError, current_code, digest, modules_named, replacing, require_version
+from bayes_fl.utils import (
+    InputError,
+    current_code,
+    digest,
+    modules_named,
+    replacing,
+    require_version,
+)
 from evaluation.registry import Settings
 
 FORMAT_VERSION = 1
@@ -35,7 +42,9 @@ class PassFile:
     def of(path: Path | None, problem: Settings, method: str, settings: Settings) -> "PassFile":
         run = [problem, method, settings]
         marked_run = [problem, method, settings | {"bayes_fl_revision": 2}]
-        return PassFile(path, digest(run), digest(current_code(modules_named(run))), digest(marked_run))
+        return PassFile(
+            path, digest(run), digest(current_code(modules_named(run))), digest(marked_run)
+        )
 
     def _is_of_this_run(self, header: dict[str, Any]) -> bool:
         return header.get("run") in (self.run, self.marked_run)
@@ -43,7 +52,9 @@ class PassFile:
     def require_own(self) -> None:
         """Refuse a file that a user named, and that a pass would write over."""
         if self.path and self.path.exists() and not self._is_of_this_run(_header(self.path)):
-            raise InputError(f"{self.path} is not a checkpoint of this pass. Delete it or choose another name.")
+            raise InputError(
+                f"{self.path} is not a checkpoint of this pass. Delete it or choose another name."
+            )
 
     def load(self, estimator: Any, d: int) -> tuple[Any, Progress]:
         """If the file is absent, damaged or from other code, the pass begins with this new estimator."""
@@ -62,13 +73,21 @@ class PassFile:
         """A failure is only a warning, since the pass itself is unharmed."""
         if self.path is None or progress.position is None:
             return
-        header = {"format_version": FORMAT_VERSION, "run": self.run, "code": self.code, "progress": progress._asdict()}
+        header = {
+            "format_version": FORMAT_VERSION,
+            "run": self.run,
+            "code": self.code,
+            "progress": progress._asdict(),
+        }
         try:
             arrays = _arrays_of(estimator) | {"share": progress.position["seen"] / n}
             with replacing(self.path) as temporary, temporary.open("wb") as file:
                 np.savez(file, allow_pickle=False, header=json.dumps(header), **arrays)
         except (OSError, pickle.PicklingError, AttributeError, TypeError) as error:
-            warnings.warn(f"Cannot write the checkpoint {self.path}, so this pass cannot resume: {error}", stacklevel=2)
+            warnings.warn(
+                f"Cannot write the checkpoint {self.path}, so this pass cannot resume: {error}",
+                stacklevel=2,
+            )
 
 
 def share_of_pass(path: Path) -> float | None:

@@ -8,7 +8,13 @@ from bayes_fl.tap import tap_applies
 from bayes_fl.teacher import Problem
 from bayes_fl.theory import Theory, theory_or_none
 from evaluation.methods._analysis import Analysis
-from evaluation.methods._costs import bayesian_student_cost, mini_batch_cost, moments_cost, tensor_cost, wide_ridge_cost
+from evaluation.methods._costs import (
+    bayesian_student_cost,
+    mini_batch_cost,
+    moments_cost,
+    tensor_cost,
+    wide_ridge_cost,
+)
 from evaluation.methods._estimator import Estimator
 from evaluation.methods._mean_label import mean_label
 from evaluation.methods._sampler import Sampler
@@ -20,7 +26,9 @@ _NO_READOUTS = "a link has no readouts to tell the student. Use bayesian-student
 
 class _NetworkFamily(ProblemFamily):
     def known(self, problem: Problem) -> Settings:
-        known = {name: getattr(problem.model, name) for name in ("activation", "readouts", "noise_var")}
+        known = {
+            name: getattr(problem.model, name) for name in ("activation", "readouts", "noise_var")
+        }
         if problem.likelihood != GAUSSIAN.name:
             known["likelihood"] = problem.likelihood
         return known | ({"inner": problem.inner} if problem.inner else {})
@@ -45,7 +53,10 @@ class _NetworkFamily(ProblemFamily):
 
 def register(registry: Registry) -> None:
     registry.add_family(_NetworkFamily(Problem, "readout"))
-    on_cpu, on_device = partial(Estimator, dtype="float64", on_device=False), partial(Estimator, dtype="float32")
+    on_cpu, on_device = (
+        partial(Estimator, dtype="float64", on_device=False),
+        partial(Estimator, dtype="float32"),
+    )
     student = partial(on_device, path="baselines:BayesianStudent", cost_model=bayesian_student_cost)
     gradient = partial(on_device, cost_model=mini_batch_cost, tuned_by_default=True, revision=2)
     for method in (
@@ -58,10 +69,17 @@ def register(registry: Registry) -> None:
         gradient("sgd", "baselines:SGD"),
         gradient("adam", "baselines:Adam"),
         gradient("optax", "baselines:Optax"),
-        on_cpu("spectral", "baselines:Spectral", moments_cost(40), dtype="float32", white_inputs=True),
+        on_cpu(
+            "spectral", "baselines:Spectral", moments_cost(40), dtype="float32", white_inputs=True
+        ),
         on_cpu("tensor", "baselines:Tensor", tensor_cost, dtype="float32", white_inputs=True),
         on_cpu(
-            "gamp-rie", "baselines:GAMPRIE", moments_cost(120), dtype="float32", white_inputs=True, plain_teacher=True
+            "gamp-rie",
+            "baselines:GAMPRIE",
+            moments_cost(120),
+            dtype="float32",
+            white_inputs=True,
+            plain_teacher=True,
         ),
         student(
             "bayesian-student",
@@ -71,7 +89,14 @@ def register(registry: Registry) -> None:
         ),
         student("bayesian-student-blind", note="told only the activation"),
         Analysis("theory", f"{__package__}._theory:TheoryAnalysis", revision=2),
-        Analysis("tap", f"{__package__}._tap:TapAnalysis", "float32", on_device=True, predicts=True, revision=2),
+        Analysis(
+            "tap",
+            f"{__package__}._tap:TapAnalysis",
+            "float32",
+            on_device=True,
+            predicts=True,
+            revision=2,
+        ),
         Analysis("width", f"{__package__}._width:WidthAnalysis", "float32", on_device=True),
     ):
         registry.add_method(method)

@@ -7,7 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bayes_fl.posterior import BOTH, STUDENT, Options, as_network, resolve_options, sampling_memory, student_width
+from bayes_fl.posterior import (
+    BOTH,
+    STUDENT,
+    Options,
+    as_network,
+    resolve_options,
+    sampling_memory,
+    student_width,
+)
 from bayes_fl.tap import tap_cost
 from bayes_fl.utils import plain
 from evaluation.methods._costs import FLOPS
@@ -25,11 +33,20 @@ class Sampler(Method):
     revision = 2
 
     def parameters(self) -> Mapping[str, inspect.Parameter]:
-        return {name: value for name, value in inspect.signature(Options).parameters.items() if name != "sampler"}
+        return {
+            name: value
+            for name, value in inspect.signature(Options).parameters.items()
+            if name != "sampler"
+        }
 
     def resolve(self, given: Settings, problem: Any) -> Settings:
-        network, student = as_network(problem), {name: given[name] for name in STUDENT if name in given}
-        given = given | resolve_settings(self.name, student, network, lambda settings, problem: None)
+        network, student = (
+            as_network(problem),
+            {name: given[name] for name in STUDENT if name in given},
+        )
+        given = given | resolve_settings(
+            self.name, student, network, lambda settings, problem: None
+        )
         resolved = plain(vars(resolve_options(network, given | {"sampler": self.name})))
         chosen = ["start"] if resolved["dtype"] == self.dtype else ["start", "dtype"]
         return {name: resolved[name] for name in (*chosen, *given)}
@@ -41,16 +58,24 @@ class Sampler(Method):
         return Cost(3 + seconds + flops / FLOPS, max(memory, sampling_memory(d, k, n, settings)))
 
     def samples_optimum(self, settings: Settings) -> bool:
-        return settings["start"] != "random" and not any(map(settings.get, ("collapse_tail", *STUDENT)))
+        return settings["start"] != "random" and not any(
+            map(settings.get, ("collapse_tail", *STUDENT))
+        )
 
-    def compute(self, problem: Any, settings: Settings, checkpoint: Path | None, progress: bool) -> dict[str, Any]:
+    def compute(
+        self, problem: Any, settings: Settings, checkpoint: Path | None, progress: bool
+    ) -> dict[str, Any]:
         from bayes_fl.mcmc import CheckpointError
         from bayes_fl.posterior import error_parts, file_content, sample
 
         def run() -> Any:
-            with warnings.catch_warnings():  # a full disk is reported once, by whoever stores the cells
+            with (
+                warnings.catch_warnings()
+            ):  # a full disk is reported once, by whoever stores the cells
                 warnings.filterwarnings("ignore", "Cannot write the checkpoint")
-                return sample(problem, sampler=self.name, checkpoint=checkpoint, progress=progress, **settings)
+                return sample(
+                    problem, sampler=self.name, checkpoint=checkpoint, progress=progress, **settings
+                )
 
         try:
             posterior = run()
@@ -58,9 +83,17 @@ class Sampler(Method):
             # The file is the harness's own, and a chain that starts again makes the same draws.
             Path(str(checkpoint)).unlink()
             posterior = run()
-        scores = {name: value for name, value in posterior.summary().items() if name not in ("settings", "label")}
+        scores = {
+            name: value
+            for name, value in posterior.summary().items()
+            if name not in ("settings", "label")
+        }
         scores |= error_parts(posterior) | family_of(vars(problem)).score_posterior(scores)
-        left_out = [] if posterior.start in (BOTH, "tap") else [f"the interval covers {posterior.interval_note}"]
+        left_out = (
+            []
+            if posterior.start in (BOTH, "tap")
+            else [f"the interval covers {posterior.interval_note}"]
+        )
         wrong = posterior.settings.get("student", {})
         network = as_network(problem)
         told = [name for name in family_of(vars(network)).known(network) if name not in wrong]

@@ -33,7 +33,9 @@ from bayes_fl.utils import InputError, plain
 from evaluation.methods._mean_label import mean_label
 
 
-def score(estimator: Any, teacher: Any, *, seed: int = 0, X: ArrayLike | None = None) -> dict[str, Any]:
+def score(
+    estimator: Any, teacher: Any, *, seed: int = 0, X: ArrayLike | None = None
+) -> dict[str, Any]:
     """The error of a fitted estimator and, if it has directions, its features and the error's parts.
 
     The error is for the inputs of the teacher's problem, whatever the estimator was fitted on: exact if both are
@@ -55,28 +57,38 @@ def score(estimator: Any, teacher: Any, *, seed: int = 0, X: ArrayLike | None = 
     has_chances = has_classes(teacher) and hasattr(estimator, "predict_proba")
     if not (has_chances or hasattr(estimator, "predict")):
         hint = " Does its fit return self?" if estimator is None else ""
-        raise InputError(f"The estimator needs a method predict, which {type(estimator).__name__} lacks.{hint}")
+        raise InputError(
+            f"The estimator needs a method predict, which {type(estimator).__name__} lacks.{hint}"
+        )
     network, rows = network_of(estimator), directions_of(estimator, teacher)
     if rows is None and (given := getattr(estimator, "components_", None)) is not None:
         expected = f"(units, {teacher.rows.shape[1]})"
         warnings.warn(
-            f"Features are not counted: components_ has shape {np.shape(given)}, not {expected}.", stacklevel=2
+            f"Features are not counted: components_ has shape {np.shape(given)}, not {expected}.",
+            stacklevel=2,
         )
     inputs = inputs_of(teacher)
     if X is None and inputs.is_white and (departure := getattr(estimator, "input_departure_", "")):
         advice = "For the error on their own law, give held-out inputs as X."
-        warnings.warn(f"This score is for inputs from N(0, I), but {departure}. {advice}", stacklevel=2)
+        warnings.warn(
+            f"This score is for inputs from N(0, I), but {departure}. {advice}", stacklevel=2
+        )
     is_exact = X is None and isinstance(teacher, Network) and inputs.held_out is None
     scores = _error(estimator, teacher, seed, X)
     if rows is not None and _is_deep(teacher):
         scores |= _layer_scores(network, rows, teacher)
     elif rows is not None:
         found = found_mask(rows, teacher)
-        scores |= {"features_found": int(found.sum()), "matched_overlaps": matched_overlaps(rows, teacher).tolist()}
+        scores |= {
+            "features_found": int(found.sum()),
+            "matched_overlaps": matched_overlaps(rows, teacher).tolist(),
+        }
         if is_exact:
             shallow = network if isinstance(network, Network) else None
             scores |= split_error(scores["error"], found, teacher, shallow).columns()
-    if hasattr(estimator, "snapshots_") and (not network or (X is None and isinstance(teacher, AnyNetwork))):
+    if hasattr(estimator, "snapshots_") and (
+        not network or (X is None and isinstance(teacher, AnyNetwork))
+    ):
         scores |= _curve(estimator, teacher, seed, X)
     return scores
 
@@ -103,7 +115,10 @@ def _layer_scores(network: AnyNetwork | None, rows: np.ndarray, teacher: Stack) 
     scores: dict[str, Any] = {"layer_overlaps": layer_overlaps(cosines)}
     if len(cosines) == len(teacher.layers):
         last = np.abs(cosines[-1])
-        scores |= {"features_found": int(np.sum(last.max(axis=0) > FOUND)), "matched_overlaps": match(last).tolist()}
+        scores |= {
+            "features_found": int(np.sum(last.max(axis=0) > FOUND)),
+            "matched_overlaps": match(last).tolist(),
+        }
     return scores
 
 
@@ -115,17 +130,28 @@ def _curve(estimator: Any, teacher: Teacher, seed: int, X: ArrayLike | None) -> 
         return {}
     if not all(hasattr(model, "predict") for model in models):
         return {}
-    if X is None and isinstance(teacher, Stack):  # a curve needs fewer test inputs than a result does
+    if X is None and isinstance(
+        teacher, Stack
+    ):  # a curve needs fewer test inputs than a result does
         X = next(iter(inputs_for_testing(teacher, seed)))
     errors = [_error(model, teacher, seed, X)["error"] for model in models]
-    curve, rows = {"epoch": plain(epochs), "error": errors}, [directions_of(model, teacher) for model in models]
+    curve, rows = (
+        {"epoch": plain(epochs), "error": errors},
+        [directions_of(model, teacher) for model in models],
+    )
     if all(one is not None for one in rows) and not _is_deep(teacher):
         curve["features_found"] = [features_found(np.asarray(one), teacher) for one in rows]
     # Only the mean squared error can stand beside the test error.
-    names = ["train_loss", "flops"] if getattr(estimator, "history_is_squared_error", True) else ["flops"]
+    names = (
+        ["train_loss", "flops"]
+        if getattr(estimator, "history_is_squared_error", True)
+        else ["flops"]
+    )
     if isinstance(history := getattr(estimator, "history_", None), Mapping) and "epoch" in history:
         curve |= {
-            name: np.interp(epochs, history["epoch"], history[name]).tolist() for name in names if name in history
+            name: np.interp(epochs, history["epoch"], history[name]).tolist()
+            for name in names
+            if name in history
         }
     return {"curve": curve}
 
@@ -147,7 +173,11 @@ def _error(estimator: Any, teacher: Teacher, seed: int, X: ArrayLike | None) -> 
     if X is not None:
         return _tested(estimator, teacher, [X])
     network = network_of(estimator)
-    if isinstance(teacher, Network) and inputs_of(teacher).held_out is None and isinstance(network, Network):
+    if (
+        isinstance(teacher, Network)
+        and inputs_of(teacher).held_out is None
+        and isinstance(network, Network)
+    ):
         return {"error": exact_error(network, teacher), "error_se": 0.0}
     if hasattr(teacher, "distance") and hasattr(estimator, "functions_"):
         errors = [teacher.distance(function) for function in estimator.functions_]
@@ -159,4 +189,6 @@ def _error(estimator: Any, teacher: Teacher, seed: int, X: ArrayLike | None) -> 
 def _tested(estimator: Any, teacher: Teacher, blocks: Iterable[Any]) -> dict[str, Any]:
     predicted, true = predictions_on(partial(mean_label, estimator, teacher), teacher, blocks)
     error, se = mean_square(predicted - true)
-    return {"error": error, "error_se": se} | (class_scores(predicted, true) if has_classes(teacher) else {})
+    return {"error": error, "error_se": se} | (
+        class_scores(predicted, true) if has_classes(teacher) else {}
+    )

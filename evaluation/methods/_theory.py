@@ -27,7 +27,13 @@ class TheoryAnalysis:
         return {
             "error": theory.error,
             "error_se": 0.0,
-            **{name: getattr(theory, name) for name in ("overlaps", "layer_overlaps", *CLASS_SCORES)},
-            "note": "; ".join(["the theory is approximate here"] * theory.approximate + [*theory.warnings]) or None,
+            **{
+                name: getattr(theory, name)
+                for name in ("overlaps", "layer_overlaps", *CLASS_SCORES)
+            },
+            "note": "; ".join(
+                ["the theory is approximate here"] * theory.approximate + [*theory.warnings]
+            )
+            or None,
             "details": {name: getattr(theory, name) for name in _DETAILS},
         }

@@ -36,7 +36,15 @@ class WidthAnalysis(WidthOptions):
         found = bayes_fl.measure_width(problem, **self._given()).summary()
         columns = {
             name: found[name]
-            for name in ("k_c_mean", "k_lower", "k_upper", "converged", "reasons", "failed_checks", "gradients")
+            for name in (
+                "k_c_mean",
+                "k_lower",
+                "k_upper",
+                "converged",
+                "reasons",
+                "failed_checks",
+                "gradients",
+            )
         }
         low, high = found["k_c_interval"]
         return columns | {

@@ -22,7 +22,9 @@ class Method(Protocol):
     name: str
     path: str  # its code, as `package.module:name`
     predicts: bool  # whether its row has an error, so that `bayes-fl fit` takes it
-    learns: bool = False  # whether it sees nothing of the teacher but X and y, so that the benchmark takes it
+    learns: bool = (
+        False  # whether it sees nothing of the teacher but X and y, so that the benchmark takes it
+    )
     dtype: str | None  # None if unknown, as is then the device
     on_device: bool  # whether it runs on JAX's device, and not always on the CPU
     revision: int = 1  # raised whenever the same settings come to give another result
@@ -47,7 +49,9 @@ class Method(Protocol):
         """For a user's class, a hash of its file, which enters the cell's key. Otherwise empty."""
         return ""
 
-    def compute(self, problem: Any, settings: Settings, checkpoint: Path | None, progress: bool) -> dict[str, Any]:
+    def compute(
+        self, problem: Any, settings: Settings, checkpoint: Path | None, progress: bool
+    ) -> dict[str, Any]:
         """The row's values as JSON, and under `posterior` the bytes of a file to store with them."""
 
 

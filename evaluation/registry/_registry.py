@@ -58,7 +58,9 @@ class Registry:
 
 def _add(what: str, table: dict[str, Any], name: str, value: Any) -> None:
     if not re.fullmatch(r"[a-z0-9_-]+", name):
-        raise InputError(f"The name of a {what} has only lower-case letters, digits, - and _, unlike {name!r}.")
+        raise InputError(
+            f"The name of a {what} has only lower-case letters, digits, - and _, unlike {name!r}."
+        )
     if name.replace("_", "-") in (other.replace("_", "-") for other in table):
         raise InputError(f"The {what} {name!r} is already registered.")
     table[name] = value
@@ -67,12 +69,18 @@ def _add(what: str, table: dict[str, Any], name: str, value: Any) -> None:
 @cache
 def registry() -> Registry:
     found = Registry()
-    for entry in (*(EntryPoint(name, f"{name}:register", _GROUP) for name in _BUILT_IN), *entry_points(group=_GROUP)):
+    for entry in (
+        *(EntryPoint(name, f"{name}:register", _GROUP) for name in _BUILT_IN),
+        *entry_points(group=_GROUP),
+    ):
         try:
             import_object("plugin", entry.value)(found)
             found.modules.add(entry.module)
         except Exception as error:  # one broken package must not take the rest with it
-            warnings.warn(f"The bayes-fl plugin {entry.name!r} failed: {type(error).__name__}: {error}", stacklevel=2)
+            warnings.warn(
+                f"The bayes-fl plugin {entry.name!r} failed: {type(error).__name__}: {error}",
+                stacklevel=2,
+            )
     return found
 
 

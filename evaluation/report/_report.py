@@ -32,7 +32,11 @@ def write_report(folder: str | Path) -> Path:
         rows = build_rows(manifest, store.record, with_optima=True)
         same_config = written is not None and written[0] == json.dumps(manifest["config"])
         # Whoever finishes the pending cells will write again.
-        if written and same_config and (written[1] == _statuses(rows) or "pending" in _statuses(rows)):
+        if (
+            written
+            and same_config
+            and (written[1] == _statuses(rows) or "pending" in _statuses(rows))
+        ):
             return store.folder / "report.html"
         _write(store.folder, manifest, rows)
         written = json.dumps(manifest["config"]), _statuses(rows)
@@ -48,10 +52,16 @@ def _write(folder: Path, manifest: dict[str, Any], rows: list[dict[str, Any]]) -
     with matplotlib.rc_context(REPORT_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         results = Results(table, manifest)
-        figures = [figure for name in manifest["config"]["figures"] if (figure := shown_figure(name, results))]
+        figures = [
+            figure
+            for name in manifest["config"]["figures"]
+            if (figure := shown_figure(name, results))
+        ]
     config, latex = config_text(manifest), _latex(table)
     # What has no content now may have been left by an earlier config.
-    files: dict[str, str | bytes | None] = {file: None for name in registry().figures for file in file_names(name)}
+    files: dict[str, str | bytes | None] = {
+        file: None for name in registry().figures for file in file_names(name)
+    }
     files |= {file: content for figure in figures for file, content in figure.files.items()}
     files |= {_CONFIG: config, _LATEX: latex}
     for file, content in files.items():
@@ -59,11 +69,17 @@ def _write(folder: Path, manifest: dict[str, Any], rows: list[dict[str, Any]]) -
             (folder / file).unlink(missing_ok=True)
         else:
             write_atomically(folder / file, content)
-    write_atomically(folder / "report.html", page(folder, manifest, rows, figures, config_text=config, latex=latex))
+    write_atomically(
+        folder / "report.html",
+        page(folder, manifest, rows, figures, config_text=config, latex=latex),
+    )
 
 
 def _latex(table: pd.DataFrame) -> str | None:
     """None if there is nothing to tabulate, or more than any paper holds."""
-    if table[list(USUAL_COLUMNS)].isna().all(axis=None) or table.groupby(["family", "n", "label"]).ngroups > MAX_LINES:
+    if (
+        table[list(USUAL_COLUMNS)].isna().all(axis=None)
+        or table.groupby(["family", "n", "label"]).ngroups > MAX_LINES
+    ):
         return None
     return render(means(table), "latex")

@@ -6,7 +6,14 @@ from pathlib import Path
 import pandas as pd
 
 from evaluation.store._store import Store
-from evaluation.store._table import ARRAYS, COLUMNS, PROBLEM_COLUMNS, build_rows, own_columns, to_frame
+from evaluation.store._table import (
+    ARRAYS,
+    COLUMNS,
+    PROBLEM_COLUMNS,
+    build_rows,
+    own_columns,
+    to_frame,
+)
 
 _RESULTS = (
     "error",
@@ -62,7 +69,9 @@ class ResultsTable(pd.DataFrame):
         if not (self.columns.is_unique and set(COLUMNS) <= set(self.columns)):
             return None
         varying = [name for name in PROBLEM_COLUMNS if self[name].nunique() > 1]
-        found = [name for name in (*_RESULTS, "features_found", "converged") if self[name].notna().any()]
+        found = [
+            name for name in (*_RESULTS, "features_found", "converged") if self[name].notna().any()
+        ]
         added = [name for name in self.columns if name not in (*COLUMNS, *ARRAYS)]
         status = ["status"] if (self["status"] != "ok").any() else []
         return pd.DataFrame(self)[["label", *varying, "n", "seed", *status, *found, *added]]

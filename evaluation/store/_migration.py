@@ -24,7 +24,8 @@ def current_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
     config = manifest["config"] | {"optimum": manifest["config"].get("optimum") or "auto"}
     examples = {row["family"]: row["problem"] for row in manifest["rows"]}
     theories = {
-        family: theory and _current_theory(theory, examples[family]) for family, theory in manifest["theory"].items()
+        family: theory and _current_theory(theory, examples[family])
+        for family, theory in manifest["theory"].items()
     }
     return {"optima": []} | manifest | {"config": config, "theory": theories}
 
@@ -48,7 +49,9 @@ def _current_theory(theory: Predictions, problem: dict[str, Any]) -> Predictions
         if is_self_contained(problem):
             sizes = sorted(map(int, theory["points"]))
             return predictions(problem_from(problem), sizes, drawn="curve" in theory)
-        points = {n: point | {"total_error": point["error"]} for n, point in theory["points"].items()}
+        points = {
+            n: point | {"total_error": point["error"]} for n, point in theory["points"].items()
+        }
         theory = theory | {"points": points, "approximate": True}
         if "curve" in theory:
             theory["curve"] = theory["curve"] | {"total_error": theory["curve"]["error"]}

@@ -23,8 +23,14 @@ def load_posterior(folder: str | Path, row: Any, *, activation: Any = None) -> "
 
     values = _values(row)
     if values["optimum_kind"] == "sampled" and values["status"] != "ok":
-        raise InputError(f"The cell of {values['label']} has no posterior, since its status is {values['status']}.")
-    files = [values[name] for name in ("posterior_file", "reference_posterior_file") if isinstance(values[name], str)]
+        raise InputError(
+            f"The cell of {values['label']} has no posterior, since its status is {values['status']}."
+        )
+    files = [
+        values[name]
+        for name in ("posterior_file", "reference_posterior_file")
+        if isinstance(values[name], str)
+    ]
     if not files:
         raise InputError(
             f"{values['label']} is no sampler, and its instance has no converged sampled optimum. "
@@ -32,7 +38,9 @@ def load_posterior(folder: str | Path, row: Any, *, activation: Any = None) -> "
         )
     path = Path(folder, files[0])
     if not path.is_file():
-        raise InputError(f"{path} is missing. Give the folder that the row is from. Running again restores the file.")
+        raise InputError(
+            f"{path} is missing. Give the folder that the row is from. Running again restores the file."
+        )
     return Posterior.load(path, activation=activation)
 
 
@@ -46,4 +54,6 @@ def _values(row: Any) -> dict[str, Any]:
     try:
         return {name: row[name] if hasattr(row, "keys") else getattr(row, name) for name in _NEEDED}
     except (KeyError, AttributeError):
-        raise InputError("Give a row of `load_results` with all its columns, as in table.iloc[0].") from None
+        raise InputError(
+            "Give a row of `load_results` with all its columns, as in table.iloc[0]."
+        ) from None

@@ -40,12 +40,24 @@ def _add_to_instance(rows: list[Row], n: int, theory: dict[str, Any] | None, rul
         point = theory["points"][str(n)]
         universal = point.get("universal_total_error")
         for row in rows:
-            row.update(k_c=point["k_c"], k_spinodal=point.get("k_spinodal"), universal_total_error=universal)
+            row.update(
+                k_c=point["k_c"],
+                k_spinodal=point.get("k_spinodal"),
+                universal_total_error=universal,
+            )
         references.append(theory_reference(theory, n))
-    used = next((one for kind in _ORDER.get(rule, (rule,)) for one in references if one.kind == kind), None)
+    used = next(
+        (one for kind in _ORDER.get(rule, (rule,)) for one in references if one.kind == kind), None
+    )
     is_theory = used is not None and used.kind == "theory"
-    lost = [row for row in rows if row["for_optimum"] and not may_serve(row)] if used is None or is_theory else []
-    is_out_of_reach = used is None and not any(row["optimum_kind"] or row["for_optimum"] for row in rows)
+    lost = (
+        [row for row in rows if row["for_optimum"] and not may_serve(row)]
+        if used is None or is_theory
+        else []
+    )
+    is_out_of_reach = used is None and not any(
+        row["optimum_kind"] or row["for_optimum"] for row in rows
+    )
     for row in rows:
         if used:
             _name_reference(row, used)
@@ -53,9 +65,17 @@ def _add_to_instance(rows: list[Row], n: int, theory: dict[str, Any] | None, rul
             continue
         for other in lost:
             if other is not row:
-                _warn(row, "no_optimum", f"{other['method']} gave no optimum ({other['message'] or other['status']})")
+                _warn(
+                    row,
+                    "no_optimum",
+                    f"{other['method']} gave no optimum ({other['message'] or other['status']})",
+                )
         if is_out_of_reach and row.get("readout"):  # a study's problem may have no optimum at all
-            _warn(row, "no_optimum", 'there is no theory, and the optimum is sampled only with optimum = "sampled"')
+            _warn(
+                row,
+                "no_optimum",
+                'there is no theory, and the optimum is sampled only with optimum = "sampled"',
+            )
         if is_theory and is_approximate:
             _warn(row, "approximate_theory", "its optimum is a theory that is approximate here")
         if used:
@@ -81,7 +101,12 @@ def _name_reference(row: Row, reference: Reference) -> None:
         reference_key=reference.key,
         reference_posterior_file=reference.posterior_file,
     )
-    row.update({f"reference_{name}": value for name, value in zip(CLASS_SCORES, reference.class_scores, strict=True)})
+    row.update(
+        {
+            f"reference_{name}": value
+            for name, value in zip(CLASS_SCORES, reference.class_scores, strict=True)
+        }
+    )
 
 
 def _divide(row: Row, reference: Reference) -> None:
@@ -93,7 +118,12 @@ def _divide(row: Row, reference: Reference) -> None:
     for caution in reference.cautions:
         _warn(row, "optimum_warning", f"its optimum has a warning: {caution}")
     # Two measurements of the optimum may share their doubts, so their ratio gets no interval.
-    if row["optimum_kind"] is None and reference.interval and reference.interval[0] > 0 and row["error"] > 0:
+    if (
+        row["optimum_kind"] is None
+        and reference.interval
+        and reference.interval[0] > 0
+        and row["error"] > 0
+    ):
         low, high = reference.interval
         own = Z_90 * (row["error_se"] or 0.0) / row["error"]
         below = math.hypot(own, math.log(high / reference.error))
@@ -113,7 +143,9 @@ def _split_gap(row: Row, reference: Reference) -> None:
             row[f"excess_{part}"] = row[f"error_{part}"] - unavoidable
 
 
-def _warn_of_disagreements(rows: list[Row], references: list[Reference], used: Reference | None) -> None:
+def _warn_of_disagreements(
+    rows: list[Row], references: list[Reference], used: Reference | None
+) -> None:
     """The measurements that disagree are warned, and so is every algorithm that is divided by one of them."""
     measured = [reference for reference in references if reference.kind != "theory"]
     pairs = [pair for pair in combinations(measured, 2) if pair[0].disagrees_with(pair[1])]

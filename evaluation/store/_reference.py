@@ -63,10 +63,21 @@ class Start(NamedTuple):
 
 
 _STARTS = {
-    "both": Start("two-sided start", "the states that the chains reached from their two sides", 0, True),
-    "tap": Start("TAP start", "the states that TAP finds from the teacher's features, and its weights", 1, True),
-    "guided": Start("guided: conditional on the theory's k_c", "the theory's k_c, with which the chains began"),
-    "teacher": Start("teacher start", "the states that the chains reached from the teacher's features"),
+    "both": Start(
+        "two-sided start", "the states that the chains reached from their two sides", 0, True
+    ),
+    "tap": Start(
+        "TAP start",
+        "the states that TAP finds from the teacher's features, and its weights",
+        1,
+        True,
+    ),
+    "guided": Start(
+        "guided: conditional on the theory's k_c", "the theory's k_c, with which the chains began"
+    ),
+    "teacher": Start(
+        "teacher start", "the states that the chains reached from the teacher's features"
+    ),
     "random": Start("random start", "the states that the chains reached from the prior"),
 }
 _TAP = "an expansion in 1/d, and the states that TAP finds from the teacher's features"
@@ -76,7 +87,9 @@ def start_named(name: object) -> Start | None:
     """None for a row without chains."""
     if not isinstance(name, str):
         return None
-    return _STARTS.get(name) or Start(f"start {name}", f"the states that the chains reached from the start {name}")
+    return _STARTS.get(name) or Start(
+        f"start {name}", f"the states that the chains reached from the start {name}"
+    )
 
 
 def optimum_kind(row: Row) -> str | None:
@@ -86,7 +99,9 @@ def optimum_kind(row: Row) -> str | None:
     """
     if row["method"] in ("tap", "theory"):
         return row["method"]
-    is_judged = row["converged"] is not None or row["status"] != "ok"  # a user's estimator may have a `start` too
+    is_judged = (
+        row["converged"] is not None or row["status"] != "ok"
+    )  # a user's estimator may have a `start` too
     is_sampler = start_named(row["start"]) is not None and is_judged
     return "sampled" if is_sampler and row["start"] != "random" and not row["mismatched"] else None
 
@@ -111,8 +126,12 @@ def _measured(row: Row) -> Reference:
     # A sampler's warnings are about its overlaps and its cost. Those of TAP are about its error.
     cautions = [] if start else list(row["warnings"] or ())
     cautions += [remark.sentence for remark in row["remarks"] if remark.code == "outdated"]
-    if any(remark.code == "hard_phase" for remark in row["remarks"]):  # otherwise the interval spans both sides
-        cautions.append(f"it is only known to lie from {row['error_bounds_low']:.4g} to {row['error_bounds_high']:.4g}")
+    if any(
+        remark.code == "hard_phase" for remark in row["remarks"]
+    ):  # otherwise the interval spans both sides
+        cautions.append(
+            f"it is only known to lie from {row['error_bounds_low']:.4g} to {row['error_bounds_high']:.4g}"
+        )
     return Reference(
         error=row["error"],
         interval=None if low is None else (low, high),

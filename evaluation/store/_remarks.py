@@ -19,7 +19,8 @@ _CHECKS = {
         "them to TAP.",
     ),
     "optimum_warning": Check(
-        "The optimum that a ratio divides by has a warning.", "Follow the advice for that warning, or change `optimum`."
+        "The optimum that a ratio divides by has a warning.",
+        "Follow the advice for that warning, or change `optimum`.",
     ),
     "outdated": Check(
         "A result is outdated, since its method has been corrected since it was stored.",
@@ -50,7 +51,10 @@ def check_of(code: str) -> Check:
     """A folder may come from an earlier or a later version, so any code has an answer."""
     if not code:
         return _UNCODED
-    unknown = Check(f"The check {code} is unknown to this version of bayes-fl.", "Each remark says what was found.")
+    unknown = Check(
+        f"The check {code} is unknown to this version of bayes-fl.",
+        "Each remark says what was found.",
+    )
     return CHECKS.get(code) or _CHECKS.get(code, unknown)
 
 
@@ -60,7 +64,9 @@ def stored_remarks(result: dict[str, Any]) -> list[Remark]:
         return [Remark(level, code or default, sentence) for sentence, code in pairs if sentence]
 
     usual_warning = "tuning_edge" if result.get("tuned") else ""  # the only one that tuning gives
-    return paired(FAILURE, "reasons", "failed_checks") + paired(WARNING, "warnings", "warning_codes", usual_warning)
+    return paired(FAILURE, "reasons", "failed_checks") + paired(
+        WARNING, "warnings", "warning_codes", usual_warning
+    )
 
 
 def without_warnings(note: str | None, warnings: list[str] | None) -> str:

@@ -55,7 +55,11 @@ def open_results(source: str | Path | pd.DataFrame) -> tuple[pd.DataFrame, dict[
             continue
         sizes = sorted(set(rows["n"].tolist()))
         theories[family] = theory_over(problem, sizes, True, [known] if known else [])
-        if theories[family] is None and rows["k_c"].notna().any() and not is_self_contained(problem):
+        if (
+            theories[family] is None
+            and rows["k_c"].notna().any()
+            and not is_self_contained(problem)
+        ):
             warnings.warn(
                 "The theory is left out: it needs your own activation, readouts or inputs, and this table does not "
                 "carry it. Give the run's folder, and join runs with `bayes-fl merge`.",
@@ -85,7 +89,8 @@ def _completed(given: pd.DataFrame) -> pd.DataFrame:
         raise InputError(f"Two different methods have the label {twice['label'].iloc[0]!r}.")
     rule = table["label"].str.extract(_WIDTH, expand=False)
     table = table.assign(
-        series=table["label"].str.replace(_WIDTH, "", regex=True), width_rule=rule.where(rule.isin(["k", "k_c"]), "")
+        series=table["label"].str.replace(_WIDTH, "", regex=True),
+        width_rule=rule.where(rule.isin(["k", "k_c"]), ""),
     )
     table.attrs["has_details"] = "details" in given
     return table

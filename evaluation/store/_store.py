@@ -20,7 +20,9 @@ class Outcome(NamedTuple):
 
 def is_no_optimum(record: dict[str, Any] | None) -> bool:
     """Return whether the cell of this record has run, and has failed or not converged."""
-    return record is not None and (record["status"] != "ok" or record["result"].get("converged") is False)
+    return record is not None and (
+        record["status"] != "ok" or record["result"].get("converged") is False
+    )
 
 
 class Store:
@@ -47,7 +49,9 @@ class Store:
         try:
             self._write(self.folder / "run.json", manifest)
         except OSError as error:
-            raise InputError(f"Cannot write to the folder {str(self.folder)!r}: {error.strerror}.") from error
+            raise InputError(
+                f"Cannot write to the folder {str(self.folder)!r}: {error.strerror}."
+            ) from error
 
     def manifest(self) -> dict[str, Any]:
         manifest = self._read(self.folder / "run.json")
@@ -61,7 +65,9 @@ class Store:
     def save(self, cell: Cell, outcome: Outcome) -> None:
         """The record goes last: a cell is finished once its record exists."""
         record = outcome.record | {"posterior_bytes": len(outcome.posterior or b"")}
-        if (earlier := self.record(cell.key)) and is_of_earlier_release(earlier.get("cell", {}), cell):
+        if (earlier := self.record(cell.key)) and is_of_earlier_release(
+            earlier.get("cell", {}), cell
+        ):
             revision = revision_of(earlier.get("cell", {}))
             self._set_aside(self.posterior_path(cell.key), revision)
             self._set_aside(self.record_path(cell.key, for_optimum=True), revision)
@@ -69,7 +75,9 @@ class Store:
             if outcome.posterior is not None:
                 write_atomically(self.posterior_path(cell.key), outcome.posterior)
         except OSError:  # its numbers may still fit; the size keeps the cell unfinished
-            self._write(self.record_path(cell.key, cell.for_optimum), record | {"posterior_bytes": -1})
+            self._write(
+                self.record_path(cell.key, cell.for_optimum), record | {"posterior_bytes": -1}
+            )
             raise
         self._write(self.record_path(cell.key, cell.for_optimum), record)
         if record["status"] == "ok":
@@ -77,10 +85,16 @@ class Store:
 
     def record(self, key: str, sources: dict[str, str] | None = None) -> dict[str, Any] | None:
         """The cell's record, or None if it is absent, damaged, or from other code than `sources`."""
-        record = self._read(self.record_path(key)) or self._read(self.record_path(key, for_optimum=True))
+        record = self._read(self.record_path(key)) or self._read(
+            self.record_path(key, for_optimum=True)
+        )
         if not record or "status" not in record:
             return None
-        return record if sources is None or record.get("cell", {}).get("sources", sources) == sources else None
+        return (
+            record
+            if sources is None or record.get("cell", {}).get("sources", sources) == sources
+            else None
+        )
 
     def is_finished(self, cell: Cell) -> bool:
         """Whether the cell succeeded with today's code, and its posterior file, if it has one, is whole."""
@@ -96,7 +110,9 @@ class Store:
         if (record := self.record(cell.key)) is None:
             return None
         stored = record.get("cell", {})
-        is_current = revision_of(stored) == cell.revision and stored.get("sources", {}) == cell.sources
+        is_current = (
+            revision_of(stored) == cell.revision and stored.get("sources", {}) == cell.sources
+        )
         return record if is_current else None
 
     def _set_aside(self, path: Path, revision: int) -> None:
@@ -112,7 +128,13 @@ class Store:
 
     def keys_on_disk(self) -> list[str]:
         """Those of earlier configs included."""
-        return sorted({path.stem for part in ("cells", "optima") for path in self.folder.glob(f"{part}/*.json")})
+        return sorted(
+            {
+                path.stem
+                for part in ("cells", "optima")
+                for path in self.folder.glob(f"{part}/*.json")
+            }
+        )
 
     def record_path(self, key: str, for_optimum: bool = False) -> Path:
         """Apart for a cell without a row, unless an earlier config gave it one."""
@@ -121,7 +143,9 @@ class Store:
 
     @staticmethod
     def _write(path: Path, content: dict[str, Any]) -> None:
-        write_atomically(path, json.dumps({"format_version": FORMAT_VERSION} | content, default=str))
+        write_atomically(
+            path, json.dumps({"format_version": FORMAT_VERSION} | content, default=str)
+        )
 
     @staticmethod
     def _read(path: Path) -> dict[str, Any] | None:

@@ -30,14 +30,60 @@ LATER_COLUMNS = [
     "k_spinodal",
 ]
 COLUMNS = [
-    *("method", "label", "d", "k", "n", "noise_var", "activation", "remove_linear", "readout", "rows", "link", "seed"),
-    *("inputs", "status", "error", "error_se", "reference_error", "reference_kind", "ratio", "features_found", "k_c"),
-    *("width", "mean_matched_overlap", *(f"{kind}_{part}" for kind in ("error", "excess") for part in ERROR_PARTS)),
+    *(
+        "method",
+        "label",
+        "d",
+        "k",
+        "n",
+        "noise_var",
+        "activation",
+        "remove_linear",
+        "readout",
+        "rows",
+        "link",
+        "seed",
+    ),
+    *(
+        "inputs",
+        "status",
+        "error",
+        "error_se",
+        "reference_error",
+        "reference_kind",
+        "ratio",
+        "features_found",
+        "k_c",
+    ),
+    *(
+        "width",
+        "mean_matched_overlap",
+        *(f"{kind}_{part}" for kind in ("error", "excess") for part in ERROR_PARTS),
+    ),
     *("universal_total_error", "gap_specialisation", "gap_rest"),
     *("squared_overlap", "first_hit", *_MEASURED_WIDTH),
     *("k_c_mean", "error_interval_low", "error_interval_high"),
-    *("half_gibbs_error", "half_gibbs_error_se", "start", "converged", "gradients", "seconds", "compile_seconds"),
-    *("told", "note", "message", "settings", "tuned", "posterior_file", "key", "family", "approximate", "mismatched"),
+    *(
+        "half_gibbs_error",
+        "half_gibbs_error_se",
+        "start",
+        "converged",
+        "gradients",
+        "seconds",
+        "compile_seconds",
+    ),
+    *(
+        "told",
+        "note",
+        "message",
+        "settings",
+        "tuned",
+        "posterior_file",
+        "key",
+        "family",
+        "approximate",
+        "mismatched",
+    ),
     *LATER_COLUMNS,
 ]
 PROBLEM_COLUMNS = (
@@ -54,15 +100,35 @@ PROBLEM_COLUMNS = (
     "inner",
 )
 ARRAYS = ["overlaps", "matched_overlaps", "curve", "details", "layer_overlaps"]
-_INTERNAL = ["series", "width_rule", "traceback", "versions", "device", "warnings", "remarks", "stated", "for_optimum"]
+_INTERNAL = [
+    "series",
+    "width_rule",
+    "traceback",
+    "versions",
+    "device",
+    "warnings",
+    "remarks",
+    "stated",
+    "for_optimum",
+]
 _INTERNAL += ["test", "stored_optimum"]  # on an instance of the benchmark
 # A problem has a link or the four others. Empty text, unlike None, survives grouping.
 ABSENT = {"activation": "", "remove_linear": False, "readout": "", "rows": "", "link": ""}
 ABSENT |= {"likelihood": "gaussian", "inner": ""}
 FINGERPRINTS = ("fingerprint", "inputs_fingerprint")
-_WHOLE = ("features_found", "k_c", "k_spinodal", "width", "gradients", "first_hit", *_MEASURED_WIDTH)
+_WHOLE = (
+    "features_found",
+    "k_c",
+    "k_spinodal",
+    "width",
+    "gradients",
+    "first_hit",
+    *_MEASURED_WIDTH,
+)
 _REAL = [
-    name for name in COLUMNS if re.search("error|excess|gap|ratio|overlap|seconds|mean|misclassification|loss", name)
+    name
+    for name in COLUMNS
+    if re.search("error|excess|gap|ratio|overlap|seconds|mean|misclassification|loss", name)
 ]
 _REAL += _REFERENCE_INTERVAL
 
@@ -73,7 +139,9 @@ def own_columns(table: "pd.DataFrame") -> list[str]:
 
 
 def build_rows(
-    manifest: dict[str, Any], record_of: Callable[[str, Any], dict[str, Any] | None], with_optima: bool = False
+    manifest: dict[str, Any],
+    record_of: Callable[[str, Any], dict[str, Any] | None],
+    with_optima: bool = False,
 ) -> list[dict[str, Any]]:
     """`with_optima` adds the cells that were computed only `for_optimum`, and so are not in results.csv."""
     rows = []
@@ -90,8 +158,15 @@ def _row(planned: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
     known = {name: settings.get(name) for name in ("start", "width")} | record | result | planned
     known |= ABSENT | {"inputs": "gaussian"} | planned["problem"]
     row = {name: known.get(name) for name in (*COLUMNS, *ARRAYS, *_INTERNAL)}
-    own = {name: value for name, value in planned["problem"].items() if name not in (*row, *FINGERPRINTS)}
-    row |= {name: json.dumps(value) if isinstance(value, list | dict) else value for name, value in own.items()}
+    own = {
+        name: value
+        for name, value in planned["problem"].items()
+        if name not in (*row, *FINGERPRINTS)
+    }
+    row |= {
+        name: json.dumps(value) if isinstance(value, list | dict) else value
+        for name, value in own.items()
+    }
     row["settings"] = json.dumps(settings, sort_keys=True)
     if not isinstance(row["width"], int):
         row["width"] = None
@@ -101,10 +176,15 @@ def _row(planned: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
         row["inputs"] = f"spectrum:{digest(row['inputs'])[:8]}"
     if isinstance(row["inner"], list):
         row["inner"] = str(row["inner"])
-    row["error_interval_low"], row["error_interval_high"] = result.get("error_interval") or (None, None)
+    row["error_interval_low"], row["error_interval_high"] = result.get("error_interval") or (
+        None,
+        None,
+    )
     row["error_bounds_low"], row["error_bounds_high"] = result.get("error_bounds") or (None, None)
     row["remarks"] = stored_remarks(result)
-    failed_checks = dict.fromkeys(remark.code for remark in row["remarks"] if remark.level == FAILURE)
+    failed_checks = dict.fromkeys(
+        remark.code for remark in row["remarks"] if remark.level == FAILURE
+    )
     row["failed_checks"] = ", ".join(failed_checks) or None
     if row["matched_overlaps"]:
         row["mean_matched_overlap"] = sum(row["matched_overlaps"]) / len(row["matched_overlaps"])
@@ -119,7 +199,10 @@ def _row(planned: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
         row["note"] = "; ".join(filter(None, [row["note"], sentence]))
     if record.get("posterior_bytes", 0) > 0:
         row["posterior_file"] = Store("").posterior_path(row["key"]).as_posix()
-    return row | {"approximate": bool(result.get("collapsed_features")), "optimum_kind": optimum_kind(row)}
+    return row | {
+        "approximate": bool(result.get("collapsed_features")),
+        "optimum_kind": optimum_kind(row),
+    }
 
 
 def _is_outdated(record: dict[str, Any]) -> bool:
@@ -149,7 +232,9 @@ def csv_text(table: "pd.DataFrame") -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe. A negative decimal is no formula."""
 
     def inert(value: Any) -> Any:
-        risky = isinstance(value, str) and (value.lstrip()[:1] in tuple("=+-@") or value[:1] in tuple("\t\r"))
+        risky = isinstance(value, str) and (
+            value.lstrip()[:1] in tuple("=+-@") or value[:1] in tuple("\t\r")
+        )
         return f"'{value}" if risky and not re.fullmatch(r"-\d+\.\d+", value) else value
 
     text = table.select_dtypes(exclude=["number", "bool"]).columns

@@ -24,26 +24,47 @@ def predictions(problem: Any, sizes: list[int], drawn: bool) -> Predictions | No
     if (theory := family.theory(problem)) is None:
         return None
 
-    further = [name for name in (*CLASS_SCORES, "layer_overlaps") if getattr(theory, name, None) is not None]
+    further = [
+        name
+        for name in (*CLASS_SCORES, "layer_overlaps")
+        if getattr(theory, name, None) is not None
+    ]
 
     def at(n: float) -> Theory:
         return family.theory(replace(problem, n=max(1, round(n))))  # type: ignore[return-value]
 
     def point(solved: Theory) -> dict[str, Any]:
-        names = ("total_error", "relative_sd", "universal_total_error", "estimation_error", "unlearned_error", "k_c")
+        names = (
+            "total_error",
+            "relative_sd",
+            "universal_total_error",
+            "estimation_error",
+            "unlearned_error",
+            "k_c",
+        )
         scalars = {name: plain(getattr(solved, name)) for name in (*names, "k_spinodal", *further)}
-        return scalars | {"overlaps": solved.overlaps[:_MAX_OVERLAPS].round(5).tolist() if drawn else []}
+        return scalars | {
+            "overlaps": solved.overlaps[:_MAX_OVERLAPS].round(5).tolist() if drawn else []
+        }
 
-    found: Predictions = {"points": {str(n): point(at(n)) for n in sizes}, "exponents": theory.exponents}
+    found: Predictions = {
+        "points": {str(n): point(at(n)) for n in sizes},
+        "exponents": theory.exponents,
+    }
     found["approximate"] = theory.approximate
     if drawn:
         low, high = _span(sizes)
         curve = [at(n) for n in np.geomspace(low, min(most_samples(problem), high), _CURVE_POINTS)]
         names = ("total_error", "universal_total_error", "k_c", "k_spinodal")
-        columns = {name: [plain(getattr(solved, name)) for solved in curve] for name in (*names, *further)}
+        columns = {
+            name: [plain(getattr(solved, name)) for solved in curve] for name in (*names, *further)
+        }
         found["curve"] = columns | {"n": [solved.problem.n for solved in curve]}
         found["n_star"] = min(theory.n_star, 1e300)
-        found |= {name: plain(getattr(theory, name)[:_MAX_OVERLAPS]) for name in ("n_thresholds", "n_spinodals")}
+        found |= {
+            name: plain(getattr(theory, name)[:_MAX_OVERLAPS])
+            for name in ("n_thresholds", "n_spinodals")
+        }
     return found
 
 
@@ -89,12 +110,18 @@ def _joined(stored: list[Predictions]) -> Predictions:
     """The curve has a gap wherever no run had computed it."""
     joined = {name: value for theory in stored for name, value in theory.items()}
     joined["points"] = {n: point for theory in stored for n, point in theory["points"].items()}
-    if curves := sorted((theory["curve"] for theory in stored if "curve" in theory), key=lambda curve: curve["n"][0]):
+    if curves := sorted(
+        (theory["curve"] for theory in stored if "curve" in theory), key=lambda curve: curve["n"][0]
+    ):
         names = [name for name in curves[0] if all(name in curve for curve in curves)]
         points: list[dict[str, Any]] = []
         for curve in curves:
             end = points[-1]["n"] if points else 0
             points += [dict.fromkeys(names) | {"n": end}] * (0 < end < curve["n"][0])
-            points += [{name: curve[name][i] for name in names} for i, n in enumerate(curve["n"]) if n > end]
+            points += [
+                {name: curve[name][i] for name in names}
+                for i, n in enumerate(curve["n"])
+                if n > end
+            ]
         joined["curve"] = {name: [point[name] for point in points] for name in names}
     return joined

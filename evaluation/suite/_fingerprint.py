@@ -20,7 +20,9 @@ def fingerprint(values: np.ndarray) -> list[float]:
     table = values.reshape(len(values), -1)
     across = _turns(table.shape[1], np.sqrt(2))
     blocks = [table[first : first + _ROWS_AT_ONCE] for first in range(0, len(table), _ROWS_AT_ONCE)]
-    row_sums = np.concatenate([block @ across.real + 1j * (block @ across.imag) for block in blocks])
+    row_sums = np.concatenate(
+        [block @ across.real + 1j * (block @ across.imag) for block in blocks]
+    )
     norm = np.sqrt(sum(np.sum(np.square(block, dtype=float)) for block in blocks))
     total = _turns(len(table), _GOLDEN) @ row_sums / norm
     return [round(float(part), 9) for part in (total.real, total.imag, norm / np.sqrt(table.size))]

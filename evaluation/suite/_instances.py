@@ -23,12 +23,18 @@ class Drawn(NamedTuple):
         values = np.asarray(predictions)
         size = len(self.targets)
         if values.dtype.kind not in "fiu":
-            raise InputError(f"The predictions must be real numbers, not of the type {values.dtype}.")
+            raise InputError(
+                f"The predictions must be real numbers, not of the type {values.dtype}."
+            )
         if values.shape not in ((size,), (size, 1)):
-            raise InputError(f"The predictions have the shape {values.shape}, but X_test has {size:,} rows.")
+            raise InputError(
+                f"The predictions have the shape {values.shape}, but X_test has {size:,} rows."
+            )
         values = values.ravel().astype(float)
         if (bad := np.flatnonzero(~np.isfinite(values))).size:
-            raise InputError(f"The predictions are not finite in {bad.size:,} row(s), first at index {bad[0]}.")
+            raise InputError(
+                f"The predictions are not finite in {bad.size:,} row(s), first at index {bad[0]}."
+            )
         with np.errstate(over="ignore", invalid="ignore"):
             squares = (values - self.targets) ** 2
             error, se = squares.mean(), squares.std(ddof=1) / np.sqrt(size)
@@ -57,7 +63,9 @@ class TaskInstance:
 
     def draw_unchecked(self) -> Drawn:
         teacher, X, y = self.problem.draw()
-        X_test = inputs_of(teacher).draw(stream(self.problem.seed, "test"), self.test_size, self.problem.d)
+        X_test = inputs_of(teacher).draw(
+            stream(self.problem.seed, "test"), self.test_size, self.problem.d
+        )
         return Drawn(X, y, X_test, teacher.predict(X_test))
 
     def draw(self) -> Drawn:

@@ -19,5 +19,8 @@ def read_stored(path: Path) -> dict[str, Any]:
 
 def write_stored(path: Path, entries: dict[str, Any]) -> None:
     """One entry to a line, so that a change shows as one."""
-    lines = ",\n".join(f" {json.dumps(name)}: {json.dumps(entry, allow_nan=False)}" for name, entry in entries.items())
+    lines = ",\n".join(
+        f" {json.dumps(name)}: {json.dumps(entry, allow_nan=False)}"
+        for name, entry in entries.items()
+    )
     write_atomically(path, f'{{"format_version": {_FORMAT_VERSION}, "entries": {{\n{lines}\n}}}}\n')

@@ -48,7 +48,9 @@ class Task:
         return vars(self) | {"seeds": list(self.seeds), "references": references}
 
     def _instance(self, seed: int) -> TaskInstance:
-        instance = TaskInstance(self.name, self.version, Problem(**self.problem, seed=seed), self.test_size, {})
+        instance = TaskInstance(
+            self.name, self.version, Problem(**self.problem, seed=seed), self.test_size, {}
+        )
         return replace(instance, reference=deepcopy(_references().get(instance.key, {})))
 
 
@@ -66,7 +68,9 @@ def instance_with(settings: dict[str, Any]) -> TaskInstance | None:
 
 
 def _task(given: dict[str, Any]) -> Task:
-    return Task(**deepcopy(given), seeds=tuple(_DEFINITION["seeds"]), test_size=_DEFINITION["test_size"])
+    return Task(
+        **deepcopy(given), seeds=tuple(_DEFINITION["seeds"]), test_size=_DEFINITION["test_size"]
+    )
 
 
 @cache
@@ -76,4 +80,8 @@ def _references() -> dict[str, Any]:
 
 @cache
 def _by_settings() -> dict[str, TaskInstance]:
-    return {digest(instance.problem.settings()): instance for task in tasks() for instance in task.instances}
+    return {
+        digest(instance.problem.settings()): instance
+        for task in tasks()
+        for instance in task.instances
+    }

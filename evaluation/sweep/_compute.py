@@ -13,7 +13,13 @@ from pathlib import Path
 
 import bayes_fl
 from bayes_fl.teacher import AnyProblem
-from bayes_fl.utils import InputError, is_data_free, keeping_compiled_code, unchanging_code, working_folder
+from bayes_fl.utils import (
+    InputError,
+    is_data_free,
+    keeping_compiled_code,
+    unchanging_code,
+    working_folder,
+)
 from evaluation.config import Cell, load_current_code, problem_from, sources_of
 from evaluation.methods import lookup
 from evaluation.registry import family_of, registry
@@ -30,8 +36,13 @@ def versions() -> dict[str, str]:
 
 
 def failure(cell: Cell, error: BaseException) -> Outcome:
-    message, details = f"{type(error).__name__}: {error}", "".join(traceback.format_exception(error))
-    return Outcome({"cell": asdict(cell), "status": "failed", "message": message, "traceback": details})
+    message, details = (
+        f"{type(error).__name__}: {error}",
+        "".join(traceback.format_exception(error)),
+    )
+    return Outcome(
+        {"cell": asdict(cell), "status": "failed", "message": message, "traceback": details}
+    )
 
 
 def compute(cell: Cell, checkpoint: Path | None = None, progress: bool = False) -> Outcome:
@@ -48,7 +59,10 @@ def compute(cell: Cell, checkpoint: Path | None = None, progress: bool = False) 
                 _confirmed(cell)
             posterior = result.pop("posterior", None)
             json.dumps(result, allow_nan=False)
-            outcome = Outcome({"cell": asdict(cell), "status": "ok", "result": result} | _arithmetic(cell), posterior)
+            outcome = Outcome(
+                {"cell": asdict(cell), "status": "ok", "result": result} | _arithmetic(cell),
+                posterior,
+            )
         except (Exception, SystemExit) as error:
             outcome = failure(cell, error)
     elapsed = time.perf_counter() - began - checking

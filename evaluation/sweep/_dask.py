@@ -15,23 +15,31 @@ from evaluation.sweep._compute import failure
 from evaluation.sweep._workers import Workers
 
 _CONNECT_SECONDS = 10
-_workers: dict[tuple[str, int], Workers] = defaultdict(Workers)  # on a Dask worker, by run and thread
+_workers: dict[tuple[str, int], Workers] = defaultdict(
+    Workers
+)  # on a Dask worker, by run and thread
 
 
 def execute_on_dask(cells: list[Cell], address: str) -> Generator[tuple[Cell, Outcome], None, None]:
     try:
         from distributed import Client, as_completed
     except ImportError:
-        raise InputError("--scheduler needs Dask. In the bayes-fl folder, run: pip install '.[cluster]'") from None
+        raise InputError(
+            "--scheduler needs Dask. In the bayes-fl folder, run: pip install '.[cluster]'"
+        ) from None
     try:
-        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False, direct_to_workers=False)
+        client = Client(
+            address, timeout=_CONNECT_SECONDS, set_as_default=False, direct_to_workers=False
+        )
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach a Dask scheduler at {address!r}: {error}") from None
     run = uuid.uuid4().hex
     with client:
         try:
             pending = {
-                client.submit(_compute_apart, cell, run, __version__, pure=False, priority=-rank): cell
+                client.submit(
+                    _compute_apart, cell, run, __version__, pure=False, priority=-rank
+                ): cell
                 for rank, cell in enumerate(cells)
             }
             for future in as_completed(list(pending), loop=client.loop):
@@ -50,8 +58,12 @@ def execute_on_dask(cells: list[Cell], address: str) -> Generator[tuple[Cell, Ou
 def _compute_apart(cell: Cell, run: str, release: str) -> Outcome:
     """In a process of this run's own, so that it has today's code and one thread, and a crash harms no other cell."""
     if release != __version__:
-        raise InputError(f"This Dask worker has bayes-fl {__version__}, and the run needs {release}.")
-    multiprocessing.current_process().daemon = False  # as a daemon, Dask's worker could not start one
+        raise InputError(
+            f"This Dask worker has bayes-fl {__version__}, and the run needs {release}."
+        )
+    multiprocessing.current_process().daemon = (
+        False  # as a daemon, Dask's worker could not start one
+    )
     return next(_workers[run, threading.get_ident()].compute([cell], 1, lambda _: None))[1]
 
 

@@ -29,7 +29,9 @@ def fit_one(
     if checkpoint:
         _require_checkpoint(checkpoint, entries[0].cell)
     if not reference and optimum in ("tap", "sampled"):
-        raise InputError(f"--optimum {optimum} needs the computation that --no-reference turns off.")
+        raise InputError(
+            f"--optimum {optimum} needs the computation that --no-reference turns off."
+        )
     own = entries[0].cell
     records: dict[str, dict[str, Any]] = {}
 
@@ -39,20 +41,30 @@ def fit_one(
             return []
         return optimum_entries(entries, optimum, lambda cell: is_no_optimum(records.get(cell.key)))
 
-    require_memory(f"{method} at this size", max(entry.cell.cost.memory for entry in entries + optima()))
+    require_memory(
+        f"{method} at this size", max(entry.cell.cost.memory for entry in entries + optima())
+    )
     records[own.key] = record = compute(own, checkpoint, progress=True).record
-    is_own_optimum = optimum == "auto" and lookup(method).samples_optimum(own.settings) and not is_no_optimum(record)
+    is_own_optimum = (
+        optimum == "auto"
+        and lookup(method).samples_optimum(own.settings)
+        and not is_no_optimum(record)
+    )
     if record["status"] == "ok" and not is_own_optimum:
         while missing := [entry.cell for entry in optima() if entry.cell.key not in records]:
             records[missing[0].key] = compute(missing[0], progress=True).record
         entries += optima()
-    row = build_rows(build_manifest({"optimum": optimum}, entries, curves=False), lambda key, _: records.get(key))[0]
+    row = build_rows(
+        build_manifest({"optimum": optimum}, entries, curves=False), lambda key, _: records.get(key)
+    )[0]
     return {name: row[name] for name in COLUMNS + ARRAYS + ["traceback"] * (row["status"] != "ok")}
 
 
 def _require_checkpoint(path: Path, cell: Cell) -> None:
     method = lookup(cell.method)
     if not method.is_online(cell.settings):
-        raise InputError("--checkpoint is for one pass, with --set online=true. For chains, `bayes-fl sample` has one.")
+        raise InputError(
+            "--checkpoint is for one pass, with --set online=true. For chains, `bayes-fl sample` has one."
+        )
     require_writable(path)
     PassFile.of(path, cell.problem, method.path, cell.settings).require_own()

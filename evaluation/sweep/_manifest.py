@@ -20,11 +20,17 @@ def _stored(problem: dict[str, Any]) -> dict[str, Any]:
     if (instance := instance_with(problem)) is None:
         return {}
     names = "error", "error_interval", "conditional_on", *CLASS_SCORES
-    return {"stored_optimum": {name: value for name, value in instance.reference.items() if name in names}}
+    return {
+        "stored_optimum": {
+            name: value for name, value in instance.reference.items() if name in names
+        }
+    }
 
 
 @unchanging_code()
-def build_manifest(config: dict[str, Any], entries: list[Entry], curves: bool = True) -> dict[str, Any]:
+def build_manifest(
+    config: dict[str, Any], entries: list[Entry], curves: bool = True
+) -> dict[str, Any]:
     rows = []
     sizes: dict[str, set[int]] = {}
     examples: dict[str, dict[str, Any]] = {}
@@ -36,7 +42,9 @@ def build_manifest(config: dict[str, Any], entries: list[Entry], curves: bool = 
         row = {"key": entry.cell.key, "family": family} | names | asdict(entry.cell)
         rows.append(row | _stored(entry.cell.problem))
     theories = {
-        family: predictions(problem_from(examples[family]), sorted(ns), curves and rank < MAX_PANELS)
+        family: predictions(
+            problem_from(examples[family]), sorted(ns), curves and rank < MAX_PANELS
+        )
         for rank, (family, ns) in enumerate(sizes.items())
     }
     shown, optima = ([row for row in rows if row["for_optimum"] == kind] for kind in (False, True))

@@ -38,7 +38,12 @@ class Plan(NamedTuple):
 
 @unchanging_code()
 def make_plan(
-    source: Source, store: Store | None, scale: str | None, jobs: int | None, scheduler: str | None, shard: str | None
+    source: Source,
+    store: Store | None,
+    scale: str | None,
+    jobs: int | None,
+    scheduler: str | None,
+    shard: str | None,
 ) -> Plan:
     """Refuses settings that cannot work, and writes nothing."""
     share_accelerator()  # a user's own function is tried out here, which starts JAX
@@ -50,7 +55,9 @@ def make_plan(
     entries = expand(config)
     entries += optimum_entries(entries, config.optimum)
     unique = {entry.cell.key: entry.cell for entry in entries}
-    cells = sorted(unique.values(), key=lambda cell: (-cell.cost.seconds, cell.key))[part - 1 :: parts]
+    cells = sorted(unique.values(), key=lambda cell: (-cell.cost.seconds, cell.key))[
+        part - 1 :: parts
+    ]
     missing = [cell for cell in cells if store is None or not store.is_finished(cell)]
     plan = Plan(config, entries, cells, missing, most_jobs)
     return with_fallbacks(plan, store) if store else plan

@@ -97,7 +97,8 @@ def _execute_round(plan: Plan, store: Store, scheduler: str | None, progress: bo
         errors = [error for cell, outcome in unsaved if (error := _save(store, cell, outcome))]
     others = f" {len(errors) - 1} more could not be stored." if len(errors) > 1 else ""
     return Executed(
-        tally.failed, f"{errors[0]}.{others} Stored cells are safe, and running again resumes." if errors else ""
+        tally.failed,
+        f"{errors[0]}.{others} Stored cells are safe, and running again resumes." if errors else "",
     )
 
 
@@ -105,7 +106,10 @@ def _warn_of_lost_optimum(cell: Cell, outcome: Outcome) -> None:
     """It has no row to say so."""
     if cell.for_optimum and outcome.record["status"] != "ok":
         where = f"n = {cell.problem['n']}, seed {cell.problem['seed']}"
-        warnings.warn(f"The optimum by {cell.method} at {where} failed: {outcome.record['message']}", stacklevel=4)
+        warnings.warn(
+            f"The optimum by {cell.method} at {where} failed: {outcome.record['message']}",
+            stacklevel=4,
+        )
 
 
 def require_own_folder(plan: Plan, store: Store) -> None:

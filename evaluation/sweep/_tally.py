@@ -31,12 +31,18 @@ class Tally:
         elapsed = time.monotonic() - self._began
         left = timedelta(seconds=round(elapsed * max(0, self._total - self._spent) / self._spent))
         held = f", {unsaved} waiting for disk space" if unsaved else ""
-        self._status = f"{self._done}/{self._cells} done, {self.failed} failed{held}, about {left} left"
+        self._status = (
+            f"{self._done}/{self._cells} done, {self.failed} failed{held}, about {left} left"
+        )
         self._report(self._spent / self._total, self._status)
 
     def watch(self, running: list[Cell]) -> None:
         """A long pass moves the bar by its checkpoints."""
-        shares = [(cell, share) for cell in running if (share := share_of_pass(self._store.checkpoint_path(cell)))]
+        shares = [
+            (cell, share)
+            for cell in running
+            if (share := share_of_pass(self._store.checkpoint_path(cell)))
+        ]
         if shares:
             spent = self._spent + sum(share * cell.cost.seconds for cell, share in shares)
             passes = ", ".join(f"{share:.0%}" for _, share in shares[:4])

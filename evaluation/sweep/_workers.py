@@ -20,9 +20,17 @@ from evaluation.store import Outcome
 from evaluation.sweep._compute import compute, failure
 
 _DIED = "The worker process died twice on this cell: it crashed or ran out of memory."
-_STILLBORN = 'A worker process could not start. In a script, call run() under `if __name__ == "__main__":`.'
+_STILLBORN = (
+    'A worker process could not start. In a script, call run() under `if __name__ == "__main__":`.'
+)
 # Rounding depends on the number of threads, so a cell always has one. The last variable is for Apple's Accelerate.
-_THREADS = (POOL_SIZE, "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+_THREADS = (
+    POOL_SIZE,
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+)
 _starting = threading.Lock()
 
 Watch = Callable[[list[Cell]], None]
@@ -32,13 +40,19 @@ class Workers:
     """Each worker is a pool of its own, because one crash fails everything that a pool holds."""
 
     def __init__(self) -> None:
-        self._context = multiprocessing.get_context("spawn")  # a process forked after JAX has run hangs
+        self._context = multiprocessing.get_context(
+            "spawn"
+        )  # a process forked after JAX has run hangs
         self._lifeline, self._held = self._context.Pipe(duplex=False)
         self._idle: list[ProcessPoolExecutor] = []
         self._running: dict[Future[Outcome], tuple[Cell, ProcessPoolExecutor]] = {}
 
     def compute(
-        self, cells: list[Cell], jobs: int, checkpoint: Callable[[Cell], Path | None], watch: Watch | None = None
+        self,
+        cells: list[Cell],
+        jobs: int,
+        checkpoint: Callable[[Cell], Path | None],
+        watch: Watch | None = None,
     ) -> Generator[tuple[Cell, Outcome], None, None]:
         """Yield the cells as they finish. Meanwhile `watch` is told now and then which are running."""
         waiting, retried = deque(cells), set()

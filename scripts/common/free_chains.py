@@ -30,7 +30,9 @@ _SPARSE = Problem(d=50, k=25, n=5000, noise_var=0.01, readout="power:1", rows="o
 FAMILIES = {
     "sparse": Family(_SPARSE, "guided", 80_000),
     "dense": Family(
-        replace(_SPARSE, n=2625, noise_var=0.04, readout="power:0.3", remove_linear=True), "guided", 160_000
+        replace(_SPARSE, n=2625, noise_var=0.04, readout="power:0.3", remove_linear=True),
+        "guided",
+        160_000,
     ),
     "few": Family(replace(_SPARSE, d=80, k=40, n=3000), "guided", 80_000),
     "relu": Family(replace(_SPARSE, n=2500, activation="relu", rows="sphere"), "teacher", 60_000),
@@ -57,7 +59,11 @@ OTHER_FAMILIES = {
 }
 _ALL_FAMILIES = FAMILIES | OTHER_FAMILIES
 REPORTED_SEEDS = range(40, 48)  # those from 100 are for tuning
-_FAMILIES_IN_TUNING = "erf", "dense at 30", "dense at 40"  # these seeds of theirs helped to fit TAP's crowding
+_FAMILIES_IN_TUNING = (
+    "erf",
+    "dense at 30",
+    "dense at 40",
+)  # these seeds of theirs helped to fit TAP's crowding
 
 
 def reported_seeds(family: str) -> range:
@@ -93,7 +99,11 @@ def _stored() -> dict[str, Any]:
 
 
 def _run(problem: Problem, family: Family) -> dict[str, Any]:
-    options: dict[str, Any] = _CHAINS | {"start": family.start, "budget": family.budget, "swaps": not problem.inner}
+    options: dict[str, Any] = _CHAINS | {
+        "start": family.start,
+        "budget": family.budget,
+        "swaps": not problem.inner,
+    }
     posterior = sample(problem, **options)
     held = posterior.to_arviz().posterior["matched_overlap"].values > FOUND_IN_DRAW
     return {

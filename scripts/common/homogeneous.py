@@ -27,7 +27,9 @@ class Homogeneous:
 
     def partial_fit(self, X: np.ndarray, y: np.ndarray) -> Self:
         if not hasattr(self, "weights_"):
-            directions = unit_rows(np.random.default_rng(self.random_state).standard_normal((self.width, X.shape[1])))
+            directions = unit_rows(
+                np.random.default_rng(self.random_state).standard_normal((self.width, X.shape[1]))
+            )
             self.weights_ = (np.sqrt(self.start) * directions).astype("float32")
             self.steps_, self.flops_ = 0, 0.0
         steps = len(y) // _STEP

@@ -8,7 +8,15 @@ import jax
 from bayes_fl import Problem, sample, solve_tap
 
 # The setting of the HMC runs of Nguyen and Barbier (arXiv:2605.10395).
-PAPER = Problem(d=200, k=100, n=60_000, noise_var=0.04, readout="power:0.3", remove_linear=True, rows="orthogonal")
+PAPER = Problem(
+    d=200,
+    k=100,
+    n=60_000,
+    noise_var=0.04,
+    readout="power:0.3",
+    remove_linear=True,
+    rows="orthogonal",
+)
 SPARSE = replace(PAPER, n=80_000, noise_var=0.01, readout="power:1", remove_linear=False)
 DENSE = replace(PAPER, n=42_000)
 

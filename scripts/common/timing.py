@@ -23,13 +23,17 @@ COMMAND = [str(Path(sys.executable).with_name("bayes-fl"))]
 
 
 def describe_machine() -> str:
-    fields = dict(re.findall(r"(?m)^(model name|cpu MHz)\s*: (.*)", Path("/proc/cpuinfo").read_text()))
+    fields = dict(
+        re.findall(r"(?m)^(model name|cpu MHz)\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    )
     processor = re.sub(r"\(R\)| Processor", "", fields["model name"])
     host = f"{cores()} core{'s' * (cores() > 1)} of {processor} at {float(fields['cpu MHz']) / 1000:.1f} GHz"
     return f"{jax.devices()[0].device_kind} and {host}" if on_accelerator() else host
 
 
-def interleaved(tasks: Mapping[str, Callable[[], object]], rounds: int = 9, level: float = 0.5) -> dict[str, float]:
+def interleaved(
+    tasks: Mapping[str, Callable[[], object]], rounds: int = 9, level: float = 0.5
+) -> dict[str, float]:
     """Each task's seconds: by default the median, and at `level` 0 the best.
 
     They take turns, so that a change in load hits all alike.
@@ -47,7 +51,10 @@ def interleaved(tasks: Mapping[str, Callable[[], object]], rounds: int = 9, leve
 def products(n: int, d: int, k: int, repeats: int = 1) -> Callable[[], None]:
     """A gradient's two float32 matrix products in NumPy. At the paper's size their time is one *unit*."""
     rng = np.random.default_rng(0)
-    X, rows = rng.standard_normal((n, d), dtype=np.float32), rng.standard_normal((k, d), dtype=np.float32)
+    X, rows = (
+        rng.standard_normal((n, d), dtype=np.float32),
+        rng.standard_normal((k, d), dtype=np.float32),
+    )
     hidden = np.empty((n, k), np.float32)
 
     def multiply() -> None:
@@ -59,7 +66,12 @@ def products(n: int, d: int, k: int, repeats: int = 1) -> Callable[[], None]:
 
 
 def unit_seconds() -> float:
-    return interleaved({"unit": products(PAPER.n, PAPER.d, PAPER.k, repeats=4)}, rounds=5, level=0)["unit"] / 4
+    return (
+        interleaved({"unit": products(PAPER.n, PAPER.d, PAPER.k, repeats=4)}, rounds=5, level=0)[
+            "unit"
+        ]
+        / 4
+    )
 
 
 def flags(problem: Problem) -> list[str]:
@@ -79,7 +91,9 @@ def timed_command(command: list[str]) -> Timed:
     with tempfile.TemporaryDirectory() as empty, tempfile.TemporaryFile() as errors:
         environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": empty}
         began = time.perf_counter()
-        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, env=environment) as process:
+        with subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=errors, env=environment
+        ) as process:
             assert process.stdout
             output = process.stdout.read()
             _, status, usage = os.wait4(process.pid, 0)

@@ -2,7 +2,16 @@
 
 SECTIONS = {
     "The optimum": (
-        *("quickstart", "published", "intervals", "default_optimum", "tap_constants", "theory", "width", "excess"),
+        *(
+            "quickstart",
+            "published",
+            "intervals",
+            "default_optimum",
+            "tap_constants",
+            "theory",
+            "width",
+            "excess",
+        ),
         *("likelihoods", "depth"),
     ),
     "Algorithms": (

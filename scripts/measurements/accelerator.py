@@ -62,7 +62,9 @@ def gradient_error(d: int, k: int, n: int) -> float:
     exact = (residuals[:, None] * (1 - hidden**2) * readouts).T @ X
 
     compiled = jax.jit(fused_gradient, static_argnums=0, compiler_options=COMPILER_OPTIONS)
-    found = compiled(jax.numpy.tanh, rows, readouts, to_blocks(X, y, "float32", block_size(512))).rows
+    found = compiled(
+        jax.numpy.tanh, rows, readouts, to_blocks(X, y, "float32", block_size(512))
+    ).rows
     return float(np.linalg.norm(np.asarray(found) - exact) / np.linalg.norm(exact))
 
 
@@ -113,7 +115,15 @@ def measure(cache: Cache) -> Figures:
     unconverged = sum(not one.get("converged", True) for each in runs.values() for one in each)
     targets = [
         Target("Unconverged runs", unconverged, at_most=0),
-        Target("The relative error of the GPU's gradient at d = 200 and 1,000, against float64", rounding, 1e-5),
-        Target("The difference between the errors that MCLMC finds in two processes on the GPU", difference, 0),
+        Target(
+            "The relative error of the GPU's gradient at d = 200 and 1,000, against float64",
+            rounding,
+            1e-5,
+        ),
+        Target(
+            "The difference between the errors that MCLMC finds in two processes on the GPU",
+            difference,
+            0,
+        ),
     ]
     return Figures([Table([row_of(*job, each) for job, each in runs.items()])], targets)

@@ -13,4 +13,6 @@ def measure(cache: Cache) -> Figures:
     samplers = cache.sweep(preset("activations")).query("method == 'mclmc'")
     cache.publish("error", "activations")
     unconverged = samplers["converged"].eq(False).sum()
-    return Figures(targets=[Target(f"Unconverged runs among the sampler's {len(samplers)}", unconverged, 0)])
+    return Figures(
+        targets=[Target(f"Unconverged runs among the sampler's {len(samplers)}", unconverged, 0)]
+    )

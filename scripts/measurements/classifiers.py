@@ -23,9 +23,15 @@ from scripts.cache import Cache
 from scripts.figures import Figures, Table, count, mean
 
 RIVALS = {
-    "logistic regression": (LogisticRegression(), {"logisticregression__C": np.geomspace(1e-3, 1e3, 13)}),
+    "logistic regression": (
+        LogisticRegression(),
+        {"logisticregression__C": np.geomspace(1e-3, 1e3, 13)},
+    ),
     # With Adam, a last batch of one row gets the whole penalty, which ruins some folds of so small a table.
-    "perceptron": (MLPClassifier(solver="lbfgs", random_state=0), {"mlpclassifier__alpha": [0.01, 0.1, 1, 3, 10]}),
+    "perceptron": (
+        MLPClassifier(solver="lbfgs", random_state=0),
+        {"mlpclassifier__alpha": [0.01, 0.1, 1, 3, 10]},
+    ),
 }
 
 
@@ -35,8 +41,12 @@ def load(name: str) -> tuple[pd.DataFrame, pd.Series]:
     from sklego.datasets import load_hearts
 
     table = load_hearts(as_frame=True)
-    table = table[table["thal"].isin(["normal", "fixed", "reversible"])]  # two rows have a stray number there
-    return pd.get_dummies(table.drop(columns="target"), dtype=float, drop_first=True), table["target"]
+    table = table[
+        table["thal"].isin(["normal", "fixed", "reversible"])
+    ]  # two rows have a stray number there
+    return pd.get_dummies(table.drop(columns="target"), dtype=float, drop_first=True), table[
+        "target"
+    ]
 
 
 def forecast(method: str, X: pd.DataFrame, y: pd.Series, test: pd.DataFrame) -> dict[str, Any]:
@@ -46,8 +56,13 @@ def forecast(method: str, X: pd.DataFrame, y: pd.Series, test: pd.DataFrame) -> 
         fit = infer(Model(4, likelihood="logistic"), X, y)
     else:
         estimator, grid = RIVALS[method]
-        fit = GridSearchCV(make_pipeline(StandardScaler(), estimator), grid, scoring="neg_log_loss", cv=3).fit(X, y)
-    chances, converged = fit.predict_proba(test)[:, 1].tolist(), getattr(fit, "predictions_converged", None)
+        fit = GridSearchCV(
+            make_pipeline(StandardScaler(), estimator), grid, scoring="neg_log_loss", cv=3
+        ).fit(X, y)
+    chances, converged = (
+        fit.predict_proba(test)[:, 1].tolist(),
+        getattr(fit, "predictions_converged", None),
+    )
     return {"chances": chances, "converged": converged}
 
 
@@ -60,8 +75,12 @@ def spiegelhalter(y: np.ndarray, chances: np.ndarray) -> float:
 def cross_validate(name: str, method: str) -> dict[str, list[Any]]:
     X, y = load(name)
     folds = list(StratifiedKFold(3, shuffle=True, random_state=0).split(X, y))
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the perceptron keeps its 200 steps
-        fits = [forecast(method, X.iloc[train], y.iloc[train], X.iloc[test]) for train, test in folds]
+    with warnings.catch_warnings(
+        action="ignore", category=ConvergenceWarning
+    ):  # the perceptron keeps its 200 steps
+        fits = [
+            forecast(method, X.iloc[train], y.iloc[train], X.iloc[test]) for train, test in folds
+        ]
     return {
         "true": [label for _, test in folds for label in y.iloc[test]],
         "chances": [chance for fit in fits for chance in fit["chances"]],

@@ -28,5 +28,8 @@ def measure(cache: Cache) -> Figures:
     shared = {"d": 20, "k": 5, "n": 1000, "noise_var": 0.01}
     table = cache.sweep({"seeds": [10, 11], "figures": [], "problem": shared, "methods": methods})
     ratios = {label: mean(rows["ratio"]) for label, rows in table.groupby("label")}
-    rows = [{"family": family} | {way: ratios[f"{family}: {way}"] for way in _SETTINGS} for family in _FAMILIES]
+    rows = [
+        {"family": family} | {way: ratios[f"{family}: {way}"] for way in _SETTINGS}
+        for family in _FAMILIES
+    ]
     return Figures([Table(rows)])

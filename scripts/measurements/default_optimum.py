@@ -66,7 +66,15 @@ def summarise(name: str, teachers: pd.DataFrame) -> Row:
 
 
 def measure(cache: Cache) -> Figures:
-    table = pd.DataFrame(compare(cache, family, seed) for family in OTHER_FAMILIES for seed in reported_seeds(family))
-    rows = [summarise(str(family), teachers) for family, teachers in table.groupby("family", sort=False)]
-    share = Target("The share of teachers that the default optimum covers", table["covered"].mean(), at_least=0.85)
+    table = pd.DataFrame(
+        compare(cache, family, seed) for family in OTHER_FAMILIES for seed in reported_seeds(family)
+    )
+    rows = [
+        summarise(str(family), teachers) for family, teachers in table.groupby("family", sort=False)
+    ]
+    share = Target(
+        "The share of teachers that the default optimum covers",
+        table["covered"].mean(),
+        at_least=0.85,
+    )
     return Figures([Table([*rows, summarise("all", table)])], [share])

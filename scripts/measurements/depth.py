@@ -14,7 +14,11 @@ from scripts.figures import Figures, Table, count, mean
 
 _BASE = replace(SPARSE, k=20, remove_linear=True, rows="gaussian")
 _POWER = 0.103124  # of tanh(2z) without its linear part, which is the unit of the published errors
-_PUBLISHED = {(2, 5.333): [0.06573, 0.00081 / 3], (2, 8): [0.03455, 0.00046 / 3], (3, 10): [0.04657, 0.00042 / 3]}
+_PUBLISHED = {
+    (2, 5.333): [0.06573, 0.00081 / 3],
+    (2, 8): [0.03455, 0.00046 / 3],
+    (3, 10): [0.04657, 0.00042 / 3],
+}
 
 
 def measure(cache: Cache) -> Figures:
@@ -22,7 +26,9 @@ def measure(cache: Cache) -> Figures:
     for (layers, alpha), theirs in _PUBLISHED.items():
         problem = replace(_BASE, d=50, k=50, inner=[50] * (layers - 1), n=round(alpha * 50**2))
         problem = replace(problem, noise_var=_POWER / 10, readout="constant")
-        runs = pd.DataFrame(cache(by_mclmc, one, start="teacher", budget=4000) for one in teachers(problem, 4))
+        runs = pd.DataFrame(
+            cache(by_mclmc, one, start="teacher", budget=4000) for one in teachers(problem, 4)
+        )
         published.append(
             {
                 "L, n/d^2": f"{layers}, {alpha}",
@@ -35,7 +41,8 @@ def measure(cache: Cache) -> Figures:
     for d, n in ((40, 6000), (40, 20_000), (80, 20_000)):
         theory = solve_theory(problem := replace(_BASE, d=d, inner=[d], n=n))
         runs = pd.DataFrame(
-            cache(by_mclmc, one, start="teacher", rtol=0.02, budget=4000) for one in teachers(problem, 4)
+            cache(by_mclmc, one, start="teacher", rtol=0.02, budget=4000)
+            for one in teachers(problem, 4)
         )
         conjectured.append(
             {

@@ -14,10 +14,21 @@ from scripts.cache import Cache
 from scripts.figures import Figures, Table, exponents, without_settings
 
 _WIDTHS = [4, 8, 16, 32, 64, 128]
-_PROBLEM = {"d": 32, "k": 32, "n": 4_096_000, "noise_var": 1e-4, "activation": "he4", "rows": "orthogonal"}
+_PROBLEM = {
+    "d": 32,
+    "k": 32,
+    "n": 4_096_000,
+    "noise_var": 1e-4,
+    "activation": "he4",
+    "rows": "orthogonal",
+}
 # The rates were chosen on a smaller teacher with the seed 100.
 _METHODS = [
-    {"name": "scripts.common.homogeneous:Homogeneous", "label": "Homogeneous", "learning_rate": 0.002},
+    {
+        "name": "scripts.common.homogeneous:Homogeneous",
+        "label": "Homogeneous",
+        "learning_rate": 0.002,
+    },
     {"name": "adam", "label": "Adam", "learning_rate": 0.001},
 ]
 _BETA = 1.0
@@ -36,8 +47,12 @@ def measure(cache: Cache) -> Figures:
     cache.sweep({"problem": problem, "methods": methods, "seeds": 5, "figures": figures})
     cache.publish("emergence", "emergence")
     laws = pd.concat(map(cache.table_of, figures)).fillna({"against": "1/v"})
-    laws = laws.assign(method=without_settings(laws["method"]), predicted=laws["against"].map(_PREDICTED))
-    rows = exponents(laws[["method", "against", "predicted", "exponent", "95% low", "95% high", "from", "to"]])
+    laws = laws.assign(
+        method=without_settings(laws["method"]), predicted=laws["against"].map(_PREDICTED)
+    )
+    rows = exponents(
+        laws[["method", "against", "predicted", "exponent", "95% low", "95% high", "from", "to"]]
+    )
     for row, emerged in zip(rows, laws["emerged"], strict=True):
         row |= {"holds over": f"{emerged} features"} if isinstance(emerged, str) else {}
     return Figures([Table(sorted(rows, key=lambda row: row["method"], reverse=True))])

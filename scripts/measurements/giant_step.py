@@ -12,5 +12,8 @@ from scripts.figures import Figures, Row, Table, mean
 def measure(cache: Cache) -> Figures:
     table = cache.sweep(preset("giant-step")).query("method == 'giant-step'")
     steps = table["settings"].map(lambda settings: str(json.loads(settings)["exponent"]))
-    errors: Row = {step: mean(table.loc[steps == step, "error"]) for step in ("none", "0", "0.2", "0.3", "0.45")}
+    errors: Row = {
+        step: mean(table.loc[steps == step, "error"])
+        for step in ("none", "0", "0.2", "0.3", "0.45")
+    }
     return Figures([Table([{"exponent": "Error"} | errors])])

@@ -29,7 +29,11 @@ def fused(problem: Problem) -> Callable[[], object]:
 
 def autodiff(problem: Problem) -> Callable[[], object]:
     teacher, X, y = problem.draw()
-    known = {"readouts": teacher.readouts, "activation": teacher.activation, "noise_var": problem.noise_var}
+    known = {
+        "readouts": teacher.readouts,
+        "activation": teacher.activation,
+        "noise_var": problem.noise_var,
+    }
 
     def density(rows: jax.Array, X: jax.Array, y: jax.Array) -> jax.Array:
         return log_density(numpyro_model, (X, y), known, {"weights": rows})[0]
@@ -40,7 +44,9 @@ def autodiff(problem: Problem) -> Callable[[], object]:
 
 def units() -> dict[str, float]:
     tasks = {"ours": fused(PAPER), "autodiff": autodiff(PAPER)}
-    tasks |= {f"`{name}`": fused(replace(PAPER, likelihood=name)) for name in ("student-t:3", "logistic")}
+    tasks |= {
+        f"`{name}`": fused(replace(PAPER, likelihood=name)) for name in ("student-t:3", "logistic")
+    }
     tasks["deep"] = fused(replace(PAPER, d=100, n=25_000, inner=[100, 100]))
     seconds = interleaved(tasks | {"unit": products(PAPER.n, PAPER.d, PAPER.k)}, rounds=15)
     return {name: seconds[name] / seconds["unit"] for name in tasks}

@@ -42,17 +42,33 @@ def last_draws(result: Inference) -> list[dict[str, Any]]:
     for chain in range(2):
         draw = {name: values[chain, -1] for name, values in result.draws.items()}
         order, signs = np.argsort(-np.abs(draw["readouts"])), np.sign(draw["readouts"])
-        units = {name: (signs * draw[name].T).T[order] for name in ("weights", "biases", "readouts")}
-        starts.append(units | {name: draw[name] for name in ("beta", "scatter", "intercept", "noise_var")})
+        units = {
+            name: (signs * draw[name].T).T[order] for name in ("weights", "biases", "readouts")
+        }
+        starts.append(
+            units | {name: draw[name] for name in ("beta", "scatter", "intercept", "noise_var")}
+        )
     return [start | {"mean": np.array(1.0)} for start in starts]
 
 
-def stock_nuts(result: Inference, X: np.ndarray, y: np.ndarray, warmup: int, draws: int) -> tuple[Draws, dict]:
+def stock_nuts(
+    result: Inference, X: np.ndarray, y: np.ndarray, warmup: int, draws: int
+) -> tuple[Draws, dict]:
     """Its draws, and what they cost. It has NumPyro's default settings."""
-    model, data = partial(hierarchy, width=result.settings["model"]["width"]), (X.astype("f"), y.astype("f"))
-    starts = [unconstrain_fn(model, data, {}, jax.device_put(start)) for start in last_draws(result)]
-    chains, cost = [], dict.fromkeys(("seconds", "warm-up seconds", "gradients after it", "divergences"), 0.0)
-    mcmc = MCMC(NUTS(model), num_warmup=warmup, num_samples=draws, progress_bar=False, jit_model_args=True)
+    model, data = (
+        partial(hierarchy, width=result.settings["model"]["width"]),
+        (X.astype("f"), y.astype("f")),
+    )
+    starts = [
+        unconstrain_fn(model, data, {}, jax.device_put(start)) for start in last_draws(result)
+    ]
+    chains, cost = (
+        [],
+        dict.fromkeys(("seconds", "warm-up seconds", "gradients after it", "divergences"), 0.0),
+    )
+    mcmc = MCMC(
+        NUTS(model), num_warmup=warmup, num_samples=draws, progress_bar=False, jit_model_args=True
+    )
     for chain, start in enumerate(starts):
         began, keys = time.process_time(), jax.random.split(jax.random.key(chain))
         mcmc.warmup(keys[0], *data, init_params=start)

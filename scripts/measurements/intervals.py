@@ -26,7 +26,15 @@ from scripts.common.free_chains import FAMILIES, REPORTED_SEEDS, free_chains, pr
 from scripts.figures import Figures, Table, count
 
 # Of each family.
-_TEACHERS = {"mclmc": 8, "hmc": 4, "nuts": 4, "tap": 8, "one-side": 8, "teacher-only": 8, "one-draw": 8}
+_TEACHERS = {
+    "mclmc": 8,
+    "hmc": 4,
+    "nuts": 4,
+    "tap": 8,
+    "one-side": 8,
+    "teacher-only": 8,
+    "one-draw": 8,
+}
 
 
 @lru_cache
@@ -44,7 +52,12 @@ def run(problem: Problem, method: str) -> dict[str, Any]:
         side = np.split(np.asarray(start.rows), 2)[0]
         start = start._replace(rows=np.concatenate([side, side]))
     if method == "teacher-only":
-        start = Start(np.array([problem.teacher().rows] * options.chains), "the teacher alone", None, start.gradients)
+        start = Start(
+            np.array([problem.teacher().rows] * options.chains),
+            "the teacher alone",
+            None,
+            start.gradients,
+        )
     if method == "one-draw":
         options = replace(options, budget=1)
     return sample_instance(problem, problem.draw(), options, start=start).summary()
@@ -68,7 +81,8 @@ def measure(cache: Cache) -> Figures:
         for index, seed in enumerate(REPORTED_SEEDS)
         for family in FAMILIES
         for method, teachers in _TEACHERS.items()
-        if index < teachers and (method not in ("tap", "teacher-only") or tap_applies(problem_of(family, seed)))
+        if index < teachers
+        and (method not in ("tap", "teacher-only") or tap_applies(problem_of(family, seed)))
     )
     rows = {
         method: {
@@ -83,7 +97,5 @@ def measure(cache: Cache) -> Figures:
         for method, own in table.groupby("method", sort=False)
     }
     mclmc, tap = (rows[method]["covered"] for method in ("mclmc", "tap"))
-    headline = (
-        f"The sampler's 90% intervals covered the error of very long chains for {mclmc} teachers, and TAP's for {tap}."
-    )
+    headline = f"The sampler's 90% intervals covered the error of very long chains for {mclmc} teachers, and TAP's for {tap}."
     return Figures([Table(list(rows.values()))], headline=headline)

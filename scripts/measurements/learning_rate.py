@@ -13,5 +13,9 @@ def measure(cache: Cache) -> Figures:
     online, with_trial = config["methods"][:2]
     methods = [online, with_trial | {"trial_rate": [1e-3, 0.01, 0.1]}]
     cache.sweep(config | {"methods": methods, "figures": ["hits-by-rate"]})
-    table = cache.table_of("hits-by-rate")[["rule", "trial_rate", "arrived", "median samples", "predicted"]]
-    return Figures([Table(table.astype(str).rename(columns={"trial_rate": "trial rate"}).to_dict("records"))])
+    table = cache.table_of("hits-by-rate")[
+        ["rule", "trial_rate", "arrived", "median samples", "predicted"]
+    ]
+    return Figures(
+        [Table(table.astype(str).rename(columns={"trial_rate": "trial rate"}).to_dict("records"))]
+    )

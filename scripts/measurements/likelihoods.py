@@ -25,7 +25,9 @@ def measure(cache: Cache) -> Figures:
             {
                 "likelihood": f"`{name}`",
                 "error over the theory's": mean(runs["error"] / theory.error),
-                "the same for the log loss": mean(runs["log_loss"] / theory.log_loss) if theory.log_loss else None,
+                "the same for the log loss": mean(runs["log_loss"] / theory.log_loss)
+                if theory.log_loss
+                else None,
                 "features found": runs["features_found"].mean(),
                 "k_c": theory.k_c,
                 "converged": count(runs["converged"]),

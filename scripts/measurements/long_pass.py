@@ -19,11 +19,17 @@ def time_both() -> dict[str, float]:
     for _ in _PROBLEM.stream(20_480):
         pass
     drawing = time.perf_counter() - began
-    _, seconds, peak = timed_command([*COMMAND, "fit", "adam", *flags(_PROBLEM), "--set=online=true", "--json"])
+    _, seconds, peak = timed_command(
+        [*COMMAND, "fit", "adam", *flags(_PROBLEM), "--set=online=true", "--json"]
+    )
     return {"drawing": drawing, "pass": seconds, "peak": peak}
 
 
 def measure(cache: Cache) -> Figures:
     run = cache(time_both)
-    speed = Target("Its speed over that of drawing the samples alone", run["drawing"] / run["pass"], at_least=0.5)
+    speed = Target(
+        "Its speed over that of drawing the samples alone",
+        run["drawing"] / run["pass"],
+        at_least=0.5,
+    )
     return Figures(targets=[Target("Peak memory in GB", run["peak"] / 1e9, 1), speed])

@@ -15,7 +15,8 @@ def measure(cache: Cache) -> Figures:
     longest = table[(table["n"] == 6000) & table["settings"].str.contains('"epochs": 500')]
     names = without_settings(longest["label"])
     rows = [
-        {"ratio for": f"`{activation}`"} | {name: mean(own["ratio"]) for name, own in part.groupby(names, sort=False)}
+        {"ratio for": f"`{activation}`"}
+        | {name: mean(own["ratio"]) for name, own in part.groupby(names, sort=False)}
         for activation, part in longest.groupby("activation", sort=False)
     ]
     return Figures([Table(rows)])

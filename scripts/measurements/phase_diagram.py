@@ -14,7 +14,15 @@ def measure(cache: Cache) -> Figures:
     config = preset("phase-diagram")
     table = cache.sweep(config)
     cache.publish("phase-diagram", "phase-diagram")
-    densest = table[(table["readout"] == table["readout"].iloc[0]) & table["n"].isin(config["problem"]["n"][1::2])]
-    densest = densest.assign(found=densest["k_c_mean"].fillna(densest["features_found"].astype(float)))
+    densest = table[
+        (table["readout"] == table["readout"].iloc[0])
+        & table["n"].isin(config["problem"]["n"][1::2])
+    ]
+    densest = densest.assign(
+        found=densest["k_c_mean"].fillna(densest["features_found"].astype(float))
+    )
     theory = means_by(densest.assign(label="The theory's k_c"), "k_c")
-    return Figures([Table(theory + means_by(densest, "found"))], [Target("Core-minutes", cache.seconds / 60, 20)])
+    return Figures(
+        [Table(theory + means_by(densest, "found"))],
+        [Target("Core-minutes", cache.seconds / 60, 20)],
+    )

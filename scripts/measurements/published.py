@@ -10,7 +10,14 @@ from scripts.cache import Cache
 from scripts.common.problems import PAPER, by_mclmc
 from scripts.figures import Figures, Table
 
-_PUBLISHED = {6000: 0.1027, 30_000: 0.0763, 42_000: 0.0615, 54_000: 0.0407, 66_000: 0.02105, 120_000: 0.00850}
+_PUBLISHED = {
+    6000: 0.1027,
+    30_000: 0.0763,
+    42_000: 0.0615,
+    54_000: 0.0407,
+    66_000: 0.02105,
+    120_000: 0.00850,
+}
 
 
 def measure(cache: Cache) -> Figures:

@@ -13,6 +13,10 @@ def measure(cache: Cache) -> Figures:
     cache.publish("error", "quickstart")
     samplers = table.query("optimum_kind == 'sampled'")
     unconverged = Target(
-        f"Unconverged runs among the samplers' {len(samplers)}", samplers["converged"].eq(False).sum(), 0
+        f"Unconverged runs among the samplers' {len(samplers)}",
+        samplers["converged"].eq(False).sum(),
+        0,
     )
-    return Figures([Table(means_by(table[table["optimum_kind"].isna()], "ratio", "method"))], [unconverged])
+    return Figures(
+        [Table(means_by(table[table["optimum_kind"].isna()], "ratio", "method"))], [unconverged]
+    )

@@ -23,7 +23,9 @@ from bayes_fl import Model, infer
 from scripts.cache import Cache
 from scripts.figures import Figures, Table, count, mean
 
-Forecast = tuple[np.ndarray, np.ndarray, np.ndarray]  # predictions, and the ends of their 90% intervals
+Forecast = tuple[
+    np.ndarray, np.ndarray, np.ndarray
+]  # predictions, and the ends of their 90% intervals
 
 
 def load(name: str) -> tuple[pd.DataFrame, pd.Series]:
@@ -36,7 +38,9 @@ def load(name: str) -> tuple[pd.DataFrame, pd.Series]:
 
 
 def scaled(estimator: Any) -> Any:
-    return TransformedTargetRegressor(make_pipeline(StandardScaler(), estimator), transformer=StandardScaler())
+    return TransformedTargetRegressor(
+        make_pipeline(StandardScaler(), estimator), transformer=StandardScaler()
+    )
 
 
 def classical(method: str, X: pd.DataFrame, y: pd.Series, test: pd.DataFrame) -> Forecast:
@@ -46,7 +50,11 @@ def classical(method: str, X: pd.DataFrame, y: pd.Series, test: pd.DataFrame) ->
         model = scaled(RidgeCV(np.geomspace(1e-3, 1e4, 29))).fit(X, y)
     else:
         grid = {"regressor__mlpregressor__alpha": [0.01, 0.1, 1, 10]}
-        model = GridSearchCV(scaled(MLPRegressor(random_state=0)), grid, cv=folds).fit(X, y).best_estimator_
+        model = (
+            GridSearchCV(scaled(MLPRegressor(random_state=0)), grid, cv=folds)
+            .fit(X, y)
+            .best_estimator_
+        )
     low, high = np.quantile(y - cross_val_predict(model, X, y, cv=folds), [0.05, 0.95])
     return (mean := model.predict(test)), mean + low, mean + high
 
@@ -60,7 +68,9 @@ def cross_validate(name: str, method: str) -> dict[str, Any]:
             found[:, test] = result.predict(X.iloc[test]), *result.predict_interval(X.iloc[test])
             verdicts.append((result.converged, result.predictions_converged))
         else:
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # it keeps its 200 epochs
+            with warnings.catch_warnings(
+                action="ignore", category=ConvergenceWarning
+            ):  # it keeps its 200 epochs
                 found[:, test] = classical(method, X.iloc[train], y.iloc[train], X.iloc[test])
     predicted, low, high = found
     return {
@@ -73,7 +83,10 @@ def cross_validate(name: str, method: str) -> dict[str, Any]:
 def measure(cache: Cache) -> Figures:
     rows = []
     for name in ("diabetes", "abalone"):
-        runs = {method: cache(cross_validate, name, method) for method in ("`infer`", "ridge", "perceptron")}
+        runs = {
+            method: cache(cross_validate, name, method)
+            for method in ("`infer`", "ridge", "perceptron")
+        }
         for method, run in runs.items():
             excess = np.subtract(run["squares"], runs["`infer`"]["squares"])
             rows.append(
@@ -82,7 +95,9 @@ def measure(cache: Cache) -> Figures:
                     "mean squared error": np.mean(run["squares"]),
                     "less `infer`'s": mean(excess) if excess.any() else None,
                     "90% intervals cover": f"{run['covered']:.1%}",
-                    "parameters, predictions converged": ", ".join(map(count, np.transpose(run["verdicts"]))),
+                    "parameters, predictions converged": ", ".join(
+                        map(count, np.transpose(run["verdicts"]))
+                    ),
                 }
             )
     return Figures([Table(rows)])

@@ -9,6 +9,9 @@ from scripts.figures import Figures, Table, exponents
 
 
 def measure(cache: Cache) -> Figures:
-    methods = [{"name": "mclmc", "label": "MCLMC"}, {"name": "adam", "label": "Adam", "width": "k_c", "tune": False}]
+    methods = [
+        {"name": "mclmc", "label": "MCLMC"},
+        {"name": "adam", "label": "Adam", "width": "k_c", "tune": False},
+    ]
     cache.sweep(preset("scaling") | {"methods": methods, "figures": ["scaling"]})
     return Figures([Table(exponents(cache.table_of("scaling")))])

@@ -30,8 +30,12 @@ def fit_all(problem: Problem) -> dict[str, float]:
     with warnings.catch_warnings(action="ignore"):
         tuned = baselines.tune(baselines.Adam(50, **told), X, y, seed=problem.seed).estimator
     fitted = student, tuned, baselines.Adam(50, **told).fit(X, y)
-    errors = {name: exact_error(one.network_, teacher) for name, one in zip(_METHODS, fitted, strict=True)}
-    return errors | {"false": student.recommended_width_ - features_found(student.components_, teacher)}
+    errors = {
+        name: exact_error(one.network_, teacher) for name, one in zip(_METHODS, fitted, strict=True)
+    }
+    return errors | {
+        "false": student.recommended_width_ - features_found(student.components_, teacher)
+    }
 
 
 def measure(cache: Cache) -> Figures:
@@ -39,12 +43,18 @@ def measure(cache: Cache) -> Figures:
     for name, problem in _CASES.items():
         optima = pd.DataFrame(cache(by_mclmc, one) for one in teachers(problem, 3))
         errors = pd.DataFrame(cache(fit_all, one) for one in teachers(problem, 3))
-        rows.append({"teacher": name} | {method: mean(errors[method] / optima["error"]) for method in _METHODS})
+        rows.append(
+            {"teacher": name}
+            | {method: mean(errors[method] / optima["error"]) for method in _METHODS}
+        )
         false += errors["false"].sum()
         unconverged += sum(~optima["converged"])
     student, adam = (span([row[method][0] for row in rows], ".2f") for method in _METHODS[:2])
     return Figures(
         [Table(rows)],
-        [Target("Trusted features that are false", false, 0), Target("Optima that did not converge", unconverged, 0)],
+        [
+            Target("Trusted features that are false", false, 0),
+            Target("Optima that did not converge", unconverged, 0),
+        ],
         f"At d = 50 our Bayesian student has {student} times the optimal error, and a tuned Adam {adam} times.",
     )

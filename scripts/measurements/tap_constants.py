@@ -69,10 +69,16 @@ def fit(table: np.ndarray) -> tuple[float, float, float]:
 
 def measure(cache: Cache) -> Figures:
     teachers = [(family, seed) for family in _FAMILIES for seed in REPORTED_SEEDS]
-    table = np.array([[cache(residuals, *teacher, float(missed)) for missed in _TRIED] for teacher in teachers])
+    table = np.array(
+        [[cache(residuals, *teacher, float(missed)) for missed in _TRIED] for teacher in teachers]
+    )
     rng = np.random.default_rng(0)
     ses = np.std([fit(rng.choice(table, len(table))) for _ in range(_RESAMPLES)], axis=0)
-    in_use = {"Nats added to a candidate": MISSED, "Share for leaning rows": LEANING, "Factor on the interval": 1.0}
+    in_use = {
+        "Nats added to a candidate": MISSED,
+        "Share for leaning rows": LEANING,
+        "Factor on the interval": 1.0,
+    }
     rows = [
         {"constant": name, "in use": f"{used:g}", "fitted again": [value, se]}
         for (name, used), value, se in zip(in_use.items(), fit(table), ses, strict=True)

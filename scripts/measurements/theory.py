@@ -31,8 +31,12 @@ def compare(cache: Cache, name: str, problem: Problem) -> Row:
         "n": problem.n,
         "theory over sampled error": mean(theory.error / runs["error"]),
         "k_c": theory.k_c,
-        "sampled count": np.mean([np.sum(np.array(one) > FOUND_IN_DRAW) for one in runs["matched_overlaps"]]),
-        "failed a check": count([bool(set(codes) - {"standard_error"}) for codes in runs["failed_checks"]]),
+        "sampled count": np.mean(
+            [np.sum(np.array(one) > FOUND_IN_DRAW) for one in runs["matched_overlaps"]]
+        ),
+        "failed a check": count(
+            [bool(set(codes) - {"standard_error"}) for codes in runs["failed_checks"]]
+        ),
     }
 
 
@@ -43,9 +47,12 @@ def measure(cache: Cache) -> Figures:
         for n in (625, 2500, 10_000)
     ]
     rows += [
-        compare(cache, f"Inputs `{law}`", replace(_BASE, inputs=law)) for law in ("gaussian", "power:0.5", "power:1")
+        compare(cache, f"Inputs `{law}`", replace(_BASE, inputs=law))
+        for law in ("gaussian", "power:0.5", "power:1")
     ]
     with chdir(cache.folder):
         np.save("digits.npy", load_digits().data)
-        rows.append(compare(cache, "Digits", replace(_BASE, d=64, k=32, n=1393, inputs="file:digits.npy")))
+        rows.append(
+            compare(cache, "Digits", replace(_BASE, d=64, k=32, n=1393, inputs="file:digits.npy"))
+        )
     return Figures([Table(rows)])

@@ -28,10 +28,15 @@ def fit_all(problem: Problem) -> dict[str, Any]:
         return exact_error(fitted.network_, teacher)
 
     with warnings.catch_warnings(action="ignore"):
-        within, extended = (baselines.tune(adam, X, y, seed=problem.seed, extend=one) for one in (False, True))
+        within, extended = (
+            baselines.tune(adam, X, y, seed=problem.seed, extend=one) for one in (False, True)
+        )
     last_fit = extended.estimator.protocol_.epochs / within.estimator.protocol_.epochs
     return {
-        "grid": [error(clone(adam).set_params(**one).fit(X, y)) for one in ParameterGrid(adam.search_space())],
+        "grid": [
+            error(clone(adam).set_params(**one).fit(X, y))
+            for one in ParameterGrid(adam.search_space())
+        ],
         "default": error(adam.fit(X, y)),
         "within the space": error(within.estimator),
         "extended": error(extended.estimator),
@@ -43,10 +48,15 @@ def fit_all(problem: Problem) -> dict[str, Any]:
 def measure(cache: Cache) -> Figures:
     rows = []
     for activation in ("tanh2", "relu", "gelu"):
-        runs = pd.DataFrame(cache(fit_all, replace(_BASE, activation=activation, seed=seed)) for seed in range(20, 26))
+        runs = pd.DataFrame(
+            cache(fit_all, replace(_BASE, activation=activation, seed=seed))
+            for seed in range(20, 26)
+        )
         grid = pd.DataFrame(runs["grid"].tolist())
         best = grid[grid.mean().idxmin()]
-        ratios = {name: mean(runs[name] / best) for name in ("default", "within the space", "extended")}
+        ratios = {
+            name: mean(runs[name] / best) for name in ("default", "within the space", "extended")
+        }
         cost = {"its cost in fits": runs["fits"].mean(), "left at an edge": count(runs["at edge"])}
         rows.append({"activation": f"`{activation}`"} | ratios | cost)
     return Figures([Table(rows)])

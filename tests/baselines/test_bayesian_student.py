@@ -6,10 +6,20 @@ from scipy import stats
 from sklearn.base import clone
 
 from baselines import Adam, BayesianStudent
-from bayes_fl import InputError, Problem, exact_error, features_found, matched_overlaps, sample, solve_theory
+from bayes_fl import (
+    InputError,
+    Problem,
+    exact_error,
+    features_found,
+    matched_overlaps,
+    sample,
+    solve_theory,
+)
 from bayes_fl.search._tail import draw_spreads
 
-PROBLEM = Problem(d=30, k=8, n=3000, noise_var=0.01, readout=[1, -0.7, 0.5, 0.4, 0.3, 0.005, 0.005, 0.005])
+PROBLEM = Problem(
+    d=30, k=8, n=3000, noise_var=0.01, readout=[1, -0.7, 0.5, 0.4, 0.3, 0.005, 0.005, 0.005]
+)
 TEACHER, X, Y = PROBLEM.draw()
 MODES = {"blind": {}, "told": {"readouts": PROBLEM.readouts, "noise_var": 0.01}}
 
@@ -45,7 +55,11 @@ def test_a_budget_ends_the_search_and_returns_the_best_so_far():
     whole, cut, least = (BayesianStudent(budget=budget).fit(X, Y) for budget in (None, 600, 1))
     passes = [fitted.history_["epoch"][-1] for fitted in (whole, cut, least)]
     assert passes[0] > 2 * passes[1] and passes[2] < passes[1] < 1.25 * 600
-    assert cut.recommended_width_ == features_found(cut.components_, TEACHER) > least.recommended_width_
+    assert (
+        cut.recommended_width_
+        == features_found(cut.components_, TEACHER)
+        > least.recommended_width_
+    )
     assert exact_error(cut.network_, TEACHER) < exact_error(least.network_, TEACHER) < Y.var()
     assert cut.snapshots_[0][0] == whole.snapshots_[0][0] and cut.snapshots_[-1][1] is cut.network_
     assert np.all(np.diff(whole.history_["flops"]) > 0)
@@ -58,20 +72,30 @@ def test_shuffled_labels_give_no_feature(student):
 
 @pytest.mark.slow
 def test_an_activation_with_an_even_part():
-    teacher, X, y = Problem(d=30, k=3, n=3000, noise_var=0.01, activation="gelu", readout=[1, -0.8, 0.6]).draw()
+    teacher, X, y = Problem(
+        d=30, k=3, n=3000, noise_var=0.01, activation="gelu", readout=[1, -0.8, 0.6]
+    ).draw()
     fitted = BayesianStudent(activation="gelu").fit(X, y)
-    assert features_found(fitted.components_, teacher) == 3 and exact_error(fitted.network_, teacher) < 0.002
+    assert (
+        features_found(fitted.components_, teacher) == 3
+        and exact_error(fitted.network_, teacher) < 0.002
+    )
 
 
 @pytest.mark.parametrize("mode", ["blind", pytest.param("told", marks=pytest.mark.slow)])
 def test_the_tail_learns_the_quadratic_part_of_features_too_weak_to_find(mode):
     """Without it, they count as noise. The optimum of one instance scatters by sqrt(2 / (k d)) around the theory's."""
     problem = Problem(d=20, k=10, n=600, noise_var=0.02, activation="gelu", readout="power:0.5")
-    (teacher, X, y), told = problem.draw(), {"readouts": problem.readouts, "noise_var": 0.02} if mode == "told" else {}
+    (teacher, X, y), told = (
+        problem.draw(),
+        {"readouts": problem.readouts, "noise_var": 0.02} if mode == "told" else {},
+    )
     student = BayesianStudent(activation="gelu", patience=0, draws=24, **told)
     error = exact_error(student.fit(X, y).network_, teacher)
     assert error < solve_theory(problem).total_error * (1 + 3 * np.sqrt(2 / 200))
-    matched = matched_overlaps(student.components_, teacher)  # one to one: at d = 20 a row can be near two features
+    matched = matched_overlaps(
+        student.components_, teacher
+    )  # one to one: at d = 20 a row can be near two features
     assert student.recommended_width_ == np.sum(matched > 0.7) > 0
     assert error < exact_error(student.set_params(tail=0).fit(X, y).network_, teacher)
 
@@ -79,9 +103,14 @@ def test_the_tail_learns_the_quadratic_part_of_features_too_weak_to_find(mode):
 def test_the_scales_of_the_tails_prior_are_recovered():
     """A side's probability is its share of the scales. The log of a Cauchy scale has the variance 2 / count."""
     rng, spreads = np.random.default_rng(0), np.array([0.01, 0.03])
-    readouts = np.abs(rng.standard_cauchy(1000)) * rng.choice(spreads * [-1, 1], 1000, p=[0.25, 0.75])
+    readouts = np.abs(rng.standard_cauchy(1000)) * rng.choice(
+        spreads * [-1, 1], 1000, p=[0.25, 0.75]
+    )
     step = np.log(np.abs(readouts).max() / 0.003) / 39
-    assert np.abs(np.log(draw_spreads(readouts, 0.003, rng) / spreads)).max() < 4 * np.sqrt(2 / 250) + step / 2
+    assert (
+        np.abs(np.log(draw_spreads(readouts, 0.003, rng) / spreads)).max()
+        < 4 * np.sqrt(2 / 250) + step / 2
+    )
 
 
 @pytest.mark.parametrize(

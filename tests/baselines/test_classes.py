@@ -42,7 +42,9 @@ def test_the_names_of_the_classes_do_not_change_the_fit(labels):
     assert fitted.score(X, labels) == np.mean(np.sign(signed.network_.predict(X)) == Y)
 
 
-@pytest.mark.parametrize(("kind", "likelihood"), [(Adam, "logistic"), (SGD, "sign"), (Optax, "logistic")])
+@pytest.mark.parametrize(
+    ("kind", "likelihood"), [(Adam, "logistic"), (SGD, "sign"), (Optax, "logistic")]
+)
 def test_it_classifies_better_than_a_linear_model(kind, likelihood):
     fitted = kind(4, likelihood=likelihood, epochs=100).fit(X, NAMES)
     chances = fitted.predict_proba(FRESH)[:, 1]
@@ -77,7 +79,9 @@ def test_scikit_learn_checks(estimator, check):
 @any_labels
 def test_a_stream_may_begin_with_one_class(labels):
     named, signed = clone(MODEL), clone(MODEL)
-    named.partial_fit(X[:1], labels[:1], classes=np.unique(labels)[::-1]).partial_fit(X[1:], labels[1:])
+    named.partial_fit(X[:1], labels[:1], classes=np.unique(labels)[::-1]).partial_fit(
+        X[1:], labels[1:]
+    )
     signed.partial_fit(X[:1], Y[:1]).partial_fit(X[1:], Y[1:])
     np.testing.assert_array_equal(named.predict_proba(X), signed.predict_proba(X))
 
@@ -122,7 +126,9 @@ def test_other_forms_of_a_classifier_are_scored_alike():
     fitted = LogisticRegression().fit(X, Y > 0)
     assert error(Wrapped(fitted)) == error(Wrapped(fitted, 1)) == error(fitted)
     assert error(RidgeClassifier().fit(X, NAMES)) == error(RidgeClassifier().fit(X, Y))
-    assert error(LogisticRegression().fit(X, Y < 0)) > 1  # numbers have an order, so this one is wrong
+    assert (
+        error(LogisticRegression().fit(X, Y < 0)) > 1
+    )  # numbers have an order, so this one is wrong
     with pytest.raises(InputError, match="the model has 3"):
         error(LogisticRegression().fit(X, np.arange(2000) % 3))
 

@@ -27,7 +27,13 @@ SETTINGS = {
     "Tensor": {},
     "GAMPRIE": {"activation": "relu"},
     "BayesianStudent": {"patience": 0, "draws": 16},
-    "GradientDescent": {"width": 6, "activation": "tanh2", "learning_rate": 0.3, "steps": 100, "standardize": True},
+    "GradientDescent": {
+        "width": 6,
+        "activation": "tanh2",
+        "learning_rate": 0.3,
+        "steps": 100,
+        "standardize": True,
+    },
     "SphericalSGD": {"learning_rate": 0.02, "standardize": True},
     "GiantStep": {"width": 40, "standardize": True},
     "MeanField": {"width": 32, "steps": 100, "standardize": True},
@@ -38,9 +44,13 @@ EVEN_ONLY = ("MeanField", "HarmonicRidge")
 NO_NETWORK = ("KernelRidge", "GAMP", *EVEN_ONLY)
 DETERMINISTIC = ("Ridge", "Spectral", "Tensor", "GAMPRIE", "SphericalSGD", "GAMP", "HarmonicRidge")
 SLOW_TO_CHECK = ("BayesianStudent", "Optax")
-REGISTERED = {name: method for name, method in registry().methods.items() if isinstance(method, Estimator)}
+REGISTERED = {
+    name: method for name, method in registry().methods.items() if isinstance(method, Estimator)
+}
 QUICK = [
-    getattr(baselines, name)(**SETTINGS[name]) for name in baselines.__all__ if name not in ("DivergenceError", "tune")
+    getattr(baselines, name)(**SETTINGS[name])
+    for name in baselines.__all__
+    if name not in ("DivergenceError", "tune")
 ]
 
 
@@ -59,7 +69,9 @@ def test_every_registered_method_is_here():
 
 
 @pytest.mark.filterwarnings("ignore:The columns of X")
-@parametrize_with_checks([estimator for estimator in QUICK if named(estimator) not in SLOW_TO_CHECK])
+@parametrize_with_checks(
+    [estimator for estimator in QUICK if named(estimator) not in SLOW_TO_CHECK]
+)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -81,9 +93,13 @@ def test_a_clone_and_a_pickle_predict_the_same(estimator):
     assert fitted.components_.shape[1] == 10
 
 
-@pytest.mark.parametrize("estimator", [one for one in QUICK if named(one) not in DETERMINISTIC], ids=named)
+@pytest.mark.parametrize(
+    "estimator", [one for one in QUICK if named(one) not in DETERMINISTIC], ids=named
+)
 def test_another_seed_gives_another_fit(estimator):
-    first, second = (clone(estimator).set_params(random_state=seed).fit(X, Y).predict(X) for seed in (1, 2))
+    first, second = (
+        clone(estimator).set_params(random_state=seed).fit(X, Y).predict(X) for seed in (1, 2)
+    )
     assert not np.allclose(first, second)
 
 
@@ -93,11 +109,15 @@ def test_it_learns_in_any_units(estimator):
     is_even = named(estimator) in EVEN_ONLY
     teacher, inputs, labels = EVEN if is_even else (TEACHER, X, Y)
     fitted = clone(estimator).fit(100 * inputs, 50 + 1000 * labels)
-    error = monte_carlo_error(lambda x: (fitted.predict(100 * x) - 50) / 1000, teacher, samples=5000).value
+    error = monte_carlo_error(
+        lambda x: (fitted.predict(100 * x) - 50) / 1000, teacher, samples=5000
+    ).value
     assert error < labels.var() / 3
 
 
-@pytest.mark.parametrize("estimator", [one for one in QUICK if named(one) not in NO_NETWORK], ids=named)
+@pytest.mark.parametrize(
+    "estimator", [one for one in QUICK if named(one) not in NO_NETWORK], ids=named
+)
 def test_its_network_is_what_it_predicts_with(estimator):
     fitted = clone(estimator).fit(X, Y)
     value, se = monte_carlo_error(fitted.predict, TEACHER, samples=20_000)
@@ -134,11 +154,16 @@ def leak(method, settings, problem, monkeypatch):
     fit's correlation with them is then a matter of chance; the rows of 40 more teachers show how large it gets.
     """
     (own, X, y), fitted = problem.draw(), []
-    basis = np.linalg.qr(np.vstack([own.rows, np.random.default_rng(5).standard_normal((problem.k, problem.d))]).T)[0].T
+    basis = np.linalg.qr(
+        np.vstack([own.rows, np.random.default_rng(5).standard_normal((problem.k, problem.d))]).T
+    )[0].T
     other = replace(own, rows=basis[problem.k :])
-    monkeypatch.setattr(type(problem), "draw", lambda _: Instance(own, X, y - own.predict(X) + other.predict(X)))
     monkeypatch.setattr(
-        "evaluation.methods._estimator.score", lambda estimator, *_, **__: fitted.append(estimator) or {}
+        type(problem), "draw", lambda _: Instance(own, X, y - own.predict(X) + other.predict(X))
+    )
+    monkeypatch.setattr(
+        "evaluation.methods._estimator.score",
+        lambda estimator, *_, **__: fitted.append(estimator) or {},
     )
     method.compute(problem, settings, None, False)
     rng = np.random.default_rng(6)
@@ -155,7 +180,10 @@ def leak(method, settings, problem, monkeypatch):
 
 @pytest.mark.parametrize("name", REGISTERED)
 def test_no_registered_estimator_knows_the_teacher(name, monkeypatch):
-    class_name, problem = REGISTERED[name].path.partition(":")[2], Problem(d=100, k=2, n=1500, noise_var=0.01)
+    class_name, problem = (
+        REGISTERED[name].path.partition(":")[2],
+        Problem(d=100, k=2, n=1500, noise_var=0.01),
+    )
     if class_name in EVEN_ONLY:
         problem = IndexProblem(d=40, n=1500, link="gegenbauer:0.6:0.45")
     assert leak(REGISTERED[name], SETTINGS[class_name], problem, monkeypatch) < 4
@@ -171,4 +199,12 @@ class Cheat(baselines.Ridge):
 
 def test_a_cheating_estimator_is_caught(monkeypatch):
     monkeypatch.setattr(baselines, "Cheat", Cheat, raising=False)
-    assert leak(Estimator("cheat", "baselines:Cheat"), {}, Problem(d=100, k=2, n=1500, noise_var=0.01), monkeypatch) > 4
+    assert (
+        leak(
+            Estimator("cheat", "baselines:Cheat"),
+            {},
+            Problem(d=100, k=2, n=1500, noise_var=0.01),
+            monkeypatch,
+        )
+        > 4
+    )

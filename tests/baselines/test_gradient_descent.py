@@ -67,12 +67,19 @@ def test_full_batch_sgd_with_decay_and_a_schedule_equals_plain_sgd(start):
         "normalize_rows": "never",
     }
     fitted = SGD(5, protocol="paper", epochs=30, batch_size="full", **settings).fit(X, Y)
-    rows, _ = plain_training(optax.sgd(optax.cosine_decay_schedule(0.2, 30)), tuple(start[:2]), 1, 30, decay=0.01)
+    rows, _ = plain_training(
+        optax.sgd(optax.cosine_decay_schedule(0.2, 30)), tuple(start[:2]), 1, 30, decay=0.01
+    )
     np.testing.assert_allclose(fitted.network_.rows, rows, atol=1e-5)
 
 
 def test_first_layer_only_on_the_sphere():
-    settings = {"train_readouts": False, "normalize_rows": "step", "standardize": False, "schedule": "linear"}
+    settings = {
+        "train_readouts": False,
+        "normalize_rows": "step",
+        "standardize": False,
+        "schedule": "linear",
+    }
     fitted = Adam(16, epochs=30, batch_size=50, **settings).fit(X, Y)
     np.testing.assert_array_equal(fitted.network_.readouts, 0.25)
     np.testing.assert_allclose(np.linalg.norm(fitted.network_.rows, axis=1), 1, atol=1e-6)
@@ -80,15 +87,24 @@ def test_first_layer_only_on_the_sphere():
 
 
 def test_early_stopping_keeps_the_best_epoch():
-    settings = {"adaptive_decay": 0, "schedule": "constant", "validation_fraction": 0.3, "shuffle": False}
+    settings = {
+        "adaptive_decay": 0,
+        "schedule": "constant",
+        "validation_fraction": 0.3,
+        "shuffle": False,
+    }
     fitted = Adam(40, epochs=5000, patience=25, **settings).fit(X[:100], Y[:100])
     held = fitted.history_["validation_loss"]
     assert len(held) == fitted.best_epoch_ + 25 < 5000
     assert fitted.best_epoch_ == held.argmin() + 1
-    assert np.mean((fitted.predict(X[70:100]) - Y[70:100]) ** 2) == pytest.approx(held.min(), rel=1e-4)
+    assert np.mean((fitted.predict(X[70:100]) - Y[70:100]) ** 2) == pytest.approx(
+        held.min(), rel=1e-4
+    )
 
 
-@pytest.mark.parametrize(("student", "activation"), [(Adam, "tanh2"), (SGD, "tanh2"), (Adam, "relu"), (SGD, "he3")])
+@pytest.mark.parametrize(
+    ("student", "activation"), [(Adam, "tanh2"), (SGD, "tanh2"), (Adam, "relu"), (SGD, "he3")]
+)
 def test_defaults_come_near_the_optimum_on_an_easy_problem(student, activation):
     """Spare units avoid local minima. Once every feature is learned, the optimal error is k d noise_var / n."""
     teacher, X, y = replace(PROBLEM, activation=activation).draw()
@@ -137,7 +153,9 @@ def test_momentum_and_decay_relate_to_optaxs_as_the_docstring_says(start):
         "normalize_rows": "never",
         "readout_init": "equal",
     }
-    fitted = SGD(5, learning_rate=0.001 / (1 - 0.5), momentum=0.5, weight_decay=0.1, **settings).fit(X, Y)
+    fitted = SGD(
+        5, learning_rate=0.001 / (1 - 0.5), momentum=0.5, weight_decay=0.1, **settings
+    ).fit(X, Y)
     optimizer = optax.chain(optax.add_decayed_weights(2 * 0.1), optax.sgd(0.001, momentum=0.5))
     rows, _ = plain_training(optimizer, tuple(start[:2]), 1, 300)
     # Our mean is corrected for its start at 0, which is worth about one step of the 300.

@@ -10,7 +10,13 @@ from baselines import Adam, Optax
 from bayes_fl import InputError, Problem, exact_error
 
 TEACHER, X, Y = Problem(d=10, k=3, n=1500, noise_var=0.01).draw()
-PLAIN = {"protocol": "paper", "normalize_rows": "never", "row_init": "sphere", "readout_init": "equal", "epochs": 8}
+PLAIN = {
+    "protocol": "paper",
+    "normalize_rows": "never",
+    "row_init": "sphere",
+    "readout_init": "equal",
+    "epochs": 8,
+}
 SCHEDULE = optax.cosine_decay_schedule(0.02, 8 * 3)
 
 
@@ -43,7 +49,10 @@ def by_autodiff(optimizer, batches=3):
             {"optimizer": "Muon", "options": {"beta": 0.8}, "learning_rate": 0.02},
             optax.contrib.muon(SCHEDULE, beta=0.8),
         ),
-        ({"optimizer": optax.adamw(0.02, weight_decay=1.0)}, optax.adamw(SCHEDULE, weight_decay=1.0)),
+        (
+            {"optimizer": optax.adamw(0.02, weight_decay=1.0)},
+            optax.adamw(SCHEDULE, weight_decay=1.0),
+        ),
     ],
     ids=["a name", "an object"],
 )
@@ -55,7 +64,9 @@ def test_it_equals_a_plain_optax_loop(settings, reference):
 @pytest.mark.slow
 def test_a_line_search_gets_the_batchs_loss():
     fitted = Optax(5, optimizer=optax.lbfgs(), batch_size="full", **PLAIN).fit(X, Y)
-    np.testing.assert_allclose(fitted.network_.rows, by_autodiff(optax.lbfgs(), batches=1), atol=1e-3)
+    np.testing.assert_allclose(
+        fitted.network_.rows, by_autodiff(optax.lbfgs(), batches=1), atol=1e-3
+    )
 
 
 def test_optaxs_adam_is_ours_and_another_rate_does_not_compile(compilations):
@@ -63,17 +74,22 @@ def test_optaxs_adam_is_ours_and_another_rate_does_not_compile(compilations):
     compilations.clear()
     theirs = Optax(6, optimizer="optax:adam", epochs=20).fit(X, Y)
     assert not compilations
-    np.testing.assert_allclose(theirs.predict(X), Adam(6, epochs=20).fit(X, Y).predict(X), atol=1e-4)
+    np.testing.assert_allclose(
+        theirs.predict(X), Adam(6, epochs=20).fit(X, Y).predict(X), atol=1e-4
+    )
 
 
 def test_an_optimisers_own_decay_leaves_fixed_readouts_alone():
     settings = {"options": {"weight_decay": 1.0}, "train_readouts": False, "standardize": False}
-    np.testing.assert_array_equal(Optax(4, optimizer="lion", epochs=5, **settings).fit(X, Y).network_.readouts, 0.5)
+    np.testing.assert_array_equal(
+        Optax(4, optimizer="lion", epochs=5, **settings).fit(X, Y).network_.readouts, 0.5
+    )
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "name", ["sgd", "adafactor", "lbfgs", "polyak_sgd", "prodigy", "dog", "sm3", "schedule_free_adamw"]
+    "name",
+    ["sgd", "adafactor", "lbfgs", "polyak_sgd", "prodigy", "dog", "sm3", "schedule_free_adamw"],
 )
 def test_optimisers_of_other_kinds_learn_the_teacher_at_their_default_rate(name):
     """A linear fit leaves about a sixth of the labels' variance."""
@@ -108,11 +124,20 @@ def test_patience_with_nothing_held_out_gives_a_warning():
         ({"optimizer": "lyon"}, "Did you mean 'lion'"),
         ({"optimizer": 3}, "must be a name"),
         ({"optimizer": lambda learning_rate: None}, "returned NoneType"),
-        ({"optimizer": optax.contrib.hutchinson_estimator_diag_hessian}, "cannot take a step.*obj_fn"),
+        (
+            {"optimizer": optax.contrib.hutchinson_estimator_diag_hessian},
+            "cannot take a step.*obj_fn",
+        ),
         ({"optimizer": "rprop", "schedule": "cosine"}, "schedule 'cosine' would have no effect"),
-        ({"optimizer": lambda learning_rate: optax.sgd(0.1), "learning_rate": 1}, "learning_rate would have no effect"),
+        (
+            {"optimizer": lambda learning_rate: optax.sgd(0.1), "learning_rate": 1},
+            "learning_rate would have no effect",
+        ),
         ({"optimizer": "sgd", "options": {"nesterov": True}}, "nesterov has no effect"),
-        ({"optimizer": optax.contrib.schedule_free_sgd(), "schedule": "linear"}, "lose track of its average"),
+        (
+            {"optimizer": optax.contrib.schedule_free_sgd(), "schedule": "linear"},
+            "lose track of its average",
+        ),
         ({"options": {"beta": 1}}, "Unknown option 'beta'"),
         ({"options": {"learning_rate": 1}}, "as the setting learning_rate"),
         ({"options": 0.9}, "must be a table"),

@@ -28,7 +28,9 @@ BEGINNINGS = {
 def fed(model, inputs, labels, size):
     """Return the model after calls with `size` samples, which are in units far from 1."""
     for first in range(0, len(labels), size):
-        model.partial_fit(1e3 * inputs[first : first + size], 300 + 0.01 * labels[first : first + size])
+        model.partial_fit(
+            1e3 * inputs[first : first + size], 300 + 0.01 * labels[first : first + size]
+        )
     return model
 
 

@@ -24,13 +24,19 @@ def test_a_small_space_is_searched_as_by_scikit_learns_grid():
     split = ShuffleSplit(1, test_size=0.2, random_state=3)
     grid = GridSearchCV(model, space, cv=split, scoring="neg_mean_squared_error").fit(X, Y)
     tuning = tune(model, X, Y, space, seed=3)
-    assert tuning.chosen == grid.best_params_ == {"ridge__alpha": 100}  # the prior's own ratio of noise to signal
-    np.testing.assert_allclose([trial["loss"] for trial in tuning.trials], -grid.cv_results_["mean_test_score"])
+    assert (
+        tuning.chosen == grid.best_params_ == {"ridge__alpha": 100}
+    )  # the prior's own ratio of noise to signal
+    np.testing.assert_allclose(
+        [trial["loss"] for trial in tuning.trials], -grid.cv_results_["mean_test_score"]
+    )
     np.testing.assert_allclose(tuning.estimator.predict(X), grid.predict(X))
     assert not tuning.warnings and not hasattr(model[-1], "coef_")
 
 
-FRAME = pd.DataFrame({"size": X[:, 0], "town": np.where(Y > 0, "north", "south")}, index=np.arange(200)[::-1])
+FRAME = pd.DataFrame(
+    {"size": X[:, 0], "town": np.where(Y > 0, "north", "south")}, index=np.arange(200)[::-1]
+)
 BY_NAME = make_column_transformer((StandardScaler(), ["size"]), (OneHotEncoder(), ["town"]))
 PENALTIES = [1, 100, 1e4]
 
@@ -39,21 +45,40 @@ PENALTIES = [1, 100, 1e4]
 @pytest.mark.parametrize(
     ("model", "space", "inputs", "labels"),
     [
-        (make_pipeline(BY_NAME, Ridge()), {"ridge__alpha": PENALTIES}, FRAME, pd.Series(Y, FRAME.index)),
-        (make_pipeline(CountVectorizer(), Ridge()), {"ridge__alpha": PENALTIES}, list(FRAME["town"]), list(Y)),
+        (
+            make_pipeline(BY_NAME, Ridge()),
+            {"ridge__alpha": PENALTIES},
+            FRAME,
+            pd.Series(Y, FRAME.index),
+        ),
+        (
+            make_pipeline(CountVectorizer(), Ridge()),
+            {"ridge__alpha": PENALTIES},
+            list(FRAME["town"]),
+            list(Y),
+        ),
         (Ridge(), {"alpha": PENALTIES}, sparse.coo_matrix(X * (X > 1)), Y),
         (Ridge(), {"alpha": PENALTIES}, X.tolist(), np.column_stack([Y, X[:, 0]])),
         (KernelRidge(kernel="precomputed"), {"alpha": PENALTIES}, X @ X.T, Y),
-        (Pipeline([("last", LinearRegression())]), {"last": [Ridge(), Lasso()], "last__alpha": [0.1, 100]}, X, Y),
+        (
+            Pipeline([("last", LinearRegression())]),
+            {"last": [Ridge(), Lasso()], "last__alpha": [0.1, 100]},
+            X,
+            Y,
+        ),
     ],
     ids=["a DataFrame", "texts", "a sparse matrix", "two labels", "a kernel", "steps as values"],
 )
 def test_it_takes_what_scikit_learns_grid_takes(model, space, inputs, labels):
     split = ShuffleSplit(1, test_size=0.2, random_state=0)
-    grid = GridSearchCV(model, space, cv=split, scoring="neg_mean_squared_error").fit(inputs, labels)
+    grid = GridSearchCV(model, space, cv=split, scoring="neg_mean_squared_error").fit(
+        inputs, labels
+    )
     tuning = tune(model, inputs, labels, space)
     assert tuning.chosen == grid.best_params_
-    np.testing.assert_allclose([trial["loss"] for trial in tuning.trials], -grid.cv_results_["mean_test_score"])
+    np.testing.assert_allclose(
+        [trial["loss"] for trial in tuning.trials], -grid.cv_results_["mean_test_score"]
+    )
     np.testing.assert_allclose(tuning.estimator.predict(inputs), grid.predict(inputs))
 
 
@@ -75,7 +100,9 @@ def test_labels_that_give_no_loss_are_refused(labels):
         tune(Ridge(), X, labels, {"alpha": PENALTIES})
 
 
-@pytest.mark.parametrize(("values", "edge"), [([0.01, 0.1, 1], "largest"), ([100, 1e5, 1e6], "smallest")])
+@pytest.mark.parametrize(
+    ("values", "edge"), [([0.01, 0.1, 1], "largest"), ([100, 1e5, 1e6], "smallest")]
+)
 def test_a_choice_at_the_edge_warns(values, edge):
     with pytest.warns(UserWarning, match=f"alpha.*{edge}"):
         tune(Ridge(), X, Y, {"alpha": values})
@@ -85,7 +112,9 @@ def test_a_choice_at_the_edge_warns(values, edge):
 def test_an_extended_grid_finds_what_the_wide_grid_does(values):
     tuning = tune(Ridge(), X, Y, {"alpha": values}, seed=3, extend=True)
     split = ShuffleSplit(1, test_size=0.2, random_state=3)
-    wide = GridSearchCV(Ridge(), {"alpha": np.logspace(-1, 5, 7)}, cv=split, scoring="neg_mean_squared_error")
+    wide = GridSearchCV(
+        Ridge(), {"alpha": np.logspace(-1, 5, 7)}, cv=split, scoring="neg_mean_squared_error"
+    )
     assert tuning.chosen == wide.fit(X, Y).best_params_
     assert not tuning.warnings
 
@@ -121,10 +150,16 @@ def test_adam_that_is_too_slow_for_its_epochs_is_trained_longer_unless_they_were
     teacher, X, y = Problem(d=10, k=3, n=500, noise_var=0.01).draw()
     slow = Adam(6, learning_rate=1e-4, adaptive_decay=0.03)
     longer, given = (
-        tune(one, X, y, {"momentum": [0.9]}, extend=True) for one in (slow, clone(slow).set_params(epochs=500))
+        tune(one, X, y, {"momentum": [0.9]}, extend=True)
+        for one in (slow, clone(slow).set_params(epochs=500))
     )
-    assert longer.chosen["epochs"] == longer.estimator.protocol_.epochs > 500 and "epochs" not in given.chosen
-    assert exact_error(longer.estimator.network_, teacher) < exact_error(given.estimator.network_, teacher)
+    assert (
+        longer.chosen["epochs"] == longer.estimator.protocol_.epochs > 500
+        and "epochs" not in given.chosen
+    )
+    assert exact_error(longer.estimator.network_, teacher) < exact_error(
+        given.estimator.network_, teacher
+    )
 
 
 @pytest.mark.parametrize("count", [1, 6, 7, 9, 18, 27, 100, 243])
@@ -154,23 +189,38 @@ def test_any_space_costs_at_most_six_fits_and_no_trial_is_scored_on_its_own_samp
 def test_it_beats_the_default_for_relu_by_three_standard_errors():
     gains = []
     for seed in range(8):
-        problem = Problem(d=30, k=10, n=1800, noise_var=0.01, activation="relu", readout="power:0.5", seed=seed)
+        problem = Problem(
+            d=30, k=10, n=1800, noise_var=0.01, activation="relu", readout="power:0.5", seed=seed
+        )
         (teacher, X, y), default = problem.draw(), Adam(activation="relu")
         tuned = tune(default, X, y).estimator
-        gains.append(np.log(exact_error(default.fit(X, y).network_, teacher) / exact_error(tuned.network_, teacher)))
+        gains.append(
+            np.log(
+                exact_error(default.fit(X, y).network_, teacher)
+                / exact_error(tuned.network_, teacher)
+            )
+        )
     assert np.mean(gains) > 3 * stats.sem(gains)
 
 
 @pytest.mark.filterwarnings("ignore:Widen")
 def test_trials_of_adam_are_short_and_the_last_fit_is_whole(monkeypatch):
     fits, resumed, fit, fit_from = [], [], Adam.fit, Adam.fit_from
-    monkeypatch.setattr(Adam, "fit", lambda self, X, y: fits.append((self.epochs, len(X))) or fit(self, X, y))
-    monkeypatch.setattr(Adam, "fit_from", lambda *given: resumed.append(given[:2]) or fit_from(*given))
+    monkeypatch.setattr(
+        Adam, "fit", lambda self, X, y: fits.append((self.epochs, len(X))) or fit(self, X, y)
+    )
+    monkeypatch.setattr(
+        Adam, "fit_from", lambda *given: resumed.append(given[:2]) or fit_from(*given)
+    )
     tune(Adam(6, epochs=90), *Problem(d=10, k=3, n=1500, noise_var=0.01).draw()[1:], extend=False)
     assert [samples for _, samples in fits] == [1200] * (20 + 7 + 3) + [1500] and fits[-1][0] == 90
-    assert sum(epochs * samples for epochs, samples in fits) < 6.2 * 90 * 1500  # each fit rounds up to a whole epoch
+    assert (
+        sum(epochs * samples for epochs, samples in fits) < 6.2 * 90 * 1500
+    )  # each fit rounds up to a whole epoch
     assert len(resumed) == 7 + 3 + 1
-    assert all(new.get_params() | {"epochs": old.epochs} == old.get_params() for new, old in resumed)
+    assert all(
+        new.get_params() | {"epochs": old.epochs} == old.get_params() for new, old in resumed
+    )
 
 
 def test_a_fit_goes_on_from_an_earlier_one_in_any_units_and_revives_its_silent_units():
@@ -179,7 +229,9 @@ def test_a_fit_goes_on_from_an_earlier_one_in_any_units_and_revives_its_silent_u
     earlier = Adam(6, epochs=20).fit(X[:1200], y[:1200])
     earlier.network_.rows[0] = earlier.network_.readouts[0] = 0
     still = Adam(6, epochs=1, learning_rate=1e-12)
-    np.testing.assert_allclose(still.fit_from(earlier, X, y).predict(X), earlier.predict(X), atol=1e-3)
+    np.testing.assert_allclose(
+        still.fit_from(earlier, X, y).predict(X), earlier.predict(X), atol=1e-3
+    )
     assert np.linalg.norm(still.network_.rows[0]) == pytest.approx(1 / np.sqrt(np.mean(X**2)))
     assert still.fit(X, y).predict(X).std() < 1e-3
     with pytest.raises(InputError, match="rows of shape"):
@@ -201,7 +253,8 @@ def test_a_winner_that_diverges_on_all_samples_yields_to_the_runner_up():
 
     space = {"alpha": [0.01, 100, 300, 1e6]}
     winner, second, *_ = (
-        trial["settings"]["alpha"] for trial in sorted(tune(Ridge(), X, Y, space).trials, key=lambda one: one["loss"])
+        trial["settings"]["alpha"]
+        for trial in sorted(tune(Ridge(), X, Y, space).trials, key=lambda one: one["loss"])
     )
     tuning = tune(Fragile(), X, Y, space)
     assert tuning.chosen == {"alpha": second}

@@ -17,7 +17,9 @@ def instances(*names):
 
 def distance(result, instance):
     """From the reference, in standard errors of the difference. An interval counts only up to `WIDEST`."""
-    own, of_reference = np.ptp(np.log([result.error_interval, instance.reference["error_interval"]]), axis=1)
+    own, of_reference = np.ptp(
+        np.log([result.error_interval, instance.reference["error_interval"]]), axis=1
+    )
     widths = min(own, 2 * WIDEST), of_reference
     return np.log(result.error / instance.reference["error"]) / (np.linalg.norm(widths) / 3.29)
 
@@ -39,7 +41,10 @@ def test_the_sampler_finds_the_error():
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("solve", "names"),
-    [(solve_tap, WITH_TAP), (lambda problem: sample(problem, sampler="mclmc"), [*WITH_TAP, "relu", "correlated"])],
+    [
+        (solve_tap, WITH_TAP),
+        (lambda problem: sample(problem, sampler="mclmc"), [*WITH_TAP, "relu", "correlated"]),
+    ],
     ids=["tap", "mclmc"],
 )
 def test_the_intervals_cover(solve, names):

@@ -15,12 +15,26 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enfo
 
 def limited(flag, *command, cwd):
     script = f'ulimit {flag} 4000000; exec "$@"'
-    return subprocess.run(["bash", "-c", script, "bash", *command], cwd=cwd, capture_output=True, text=True)
+    return subprocess.run(
+        ["bash", "-c", script, "bash", *command], cwd=cwd, capture_output=True, text=True
+    )
 
 
 @pytest.mark.parametrize("flag", ["-v", "-d"])
 def test_the_limit_is_named_and_a_smaller_problem_runs(flag, executable, tmp_path):
-    export = [executable, "export", "--d", "1100", "--k", "5", "--noise-var", "1", "--out", "data.npz", "--n"]
+    export = [
+        executable,
+        "export",
+        "--d",
+        "1100",
+        "--k",
+        "5",
+        "--noise-var",
+        "1",
+        "--out",
+        "data.npz",
+        "--n",
+    ]
     refused = limited(flag, *export, "1e6", cwd=tmp_path)
     assert refused.returncode == 2
     (line,) = refused.stderr.splitlines()

@@ -10,9 +10,16 @@ PROBLEM = ["--d", "20", "--k", "4", "--n", "1.5e3", "--noise-var", "0.05"]
 
 
 def test_theory(cli):
-    flags = "--d 200 --k-over-d 0.5 --n-over-d2 2 --noise-var .01 --activation TANH2 --readout power:1"
+    flags = (
+        "--d 200 --k-over-d 0.5 --n-over-d2 2 --noise-var .01 --activation TANH2 --readout power:1"
+    )
     result = json.loads(cli("theory", *flags.split(), "--json").out)
-    assert (result["k_c"], result["k_spinodal"], len(result["overlaps"]), round(result["threshold"], 3)) == (
+    assert (
+        result["k_c"],
+        result["k_spinodal"],
+        len(result["overlaps"]),
+        round(result["threshold"], 3),
+    ) == (
         31,
         33,
         100,
@@ -29,14 +36,25 @@ def test_help_and_theory_load_no_heavy_library(command, arguments):
 
 
 def test_importing_changes_no_jax_setting():
-    code = "import jax; before = dict(jax.config.values); import bayes_fl, baselines; bayes_fl.sample"
-    subprocess.run([sys.executable, "-c", f"{code}; assert jax.config.values == before"], check=True)
+    code = (
+        "import jax; before = dict(jax.config.values); import bayes_fl, baselines; bayes_fl.sample"
+    )
+    subprocess.run(
+        [sys.executable, "-c", f"{code}; assert jax.config.values == before"], check=True
+    )
 
 
 def test_sample(cli, tmp_path):
     output = cli("sample", *PROBLEM, "--rtol", "0.03", "--out", tmp_path / "a.nc", "--json")
     result = json.loads(output.out)
-    assert {"error", "error_se", "half_gibbs_error", "overlaps", "matched_overlaps", "gradients"} <= set(result)
+    assert {
+        "error",
+        "error_se",
+        "half_gibbs_error",
+        "overlaps",
+        "matched_overlaps",
+        "gradients",
+    } <= set(result)
     assert (result["start"], result["converged"]) == ("both", True)
     assert {"mixed", "error_bounds", "failed_checks"} <= set(result)
     assert result["error_interval"][0] < result["error"] < result["error_interval"][1]
@@ -46,7 +64,11 @@ def test_sample(cli, tmp_path):
 
 def test_an_unconverged_run_is_marked_in_the_terminal(cli):
     text = cli("sample", *PROBLEM, "--budget", "100", "--start", "guided").out
-    assert "NOT CONVERGED" in text and "too short" in text and "conditional on the theory's k_c" in text
+    assert (
+        "NOT CONVERGED" in text
+        and "too short" in text
+        and "conditional on the theory's k_c" in text
+    )
 
 
 def test_fit_divides_by_the_theory_or_a_sampled_error_or_nothing(cli):
@@ -55,12 +77,15 @@ def test_fit_divides_by_the_theory_or_a_sampled_error_or_nothing(cli):
     result = json.loads(cli("fit", "adam", *PROBLEM, *settings, "--json").out)
     assert (result["ratio"], result["width"]) == (result["error"] / optimum, 6)
     assert result["features_found"] >= 2
-    assert sum(result[f"excess_{part}"] for part in ("missed", "estimation", "spurious")) == pytest.approx(
-        result["error"] - optimum
-    )
+    assert sum(
+        result[f"excess_{part}"] for part in ("missed", "estimation", "spurious")
+    ) == pytest.approx(result["error"] - optimum)
     relu = [*PROBLEM, "--activation", "relu"]
     assert "(sampled)" in cli("fit", "ridge", *relu).out
-    assert json.loads(cli("fit", "ridge", *relu, "--no-reference", "--json").out)["reference_kind"] == "theory"
+    assert (
+        json.loads(cli("fit", "ridge", *relu, "--no-reference", "--json").out)["reference_kind"]
+        == "theory"
+    )
 
 
 def test_tap_and_the_ratio_to_it(cli):
@@ -83,7 +108,9 @@ def test_divergence_is_no_number(cli):
 
 
 def test_a_dry_run_lists_cells_and_writes_nothing(cli, tmp_path):
-    listed = json.loads(cli("run", "quickstart", "--dry-run", "--out", tmp_path / "out", "--json").out)
+    listed = json.loads(
+        cli("run", "quickstart", "--dry-run", "--out", tmp_path / "out", "--json").out
+    )
     assert listed["to_compute"] == len(listed["cells"]) == 46
     assert all(cell["seconds"] > 0 and cell["memory"] > 0 for cell in listed["cells"])
     assert not (tmp_path / "out").exists()

@@ -49,7 +49,9 @@ def method(monkeypatch):
         ({"tell": True, "noise_var": 3}, "readouts", []),
     ],
 )
-def test_a_users_estimator_is_told_what_it_asks_for_and_the_row_says_so(method, settings, told, untold):
+def test_a_users_estimator_is_told_what_it_asks_for_and_the_row_says_so(
+    method, settings, told, untold
+):
     built, row = method.build(settings, PROBLEM), method.compute(PROBLEM, settings, None, False)
     assert built.noise_var == settings.get("noise_var", 0.05 if "noise_var" in told else None)
     assert (built.readouts is not None) == ("readouts" in told)
@@ -57,7 +59,10 @@ def test_a_users_estimator_is_told_what_it_asks_for_and_the_row_says_so(method, 
 
 
 def test_a_class_can_ask_for_itself_and_nobody_is_told_the_rows(method, monkeypatch):
-    for asked, message in (("rows", "Unknown thing to tell"), ("activation", "no setting activation")):
+    for asked, message in (
+        ("rows", "Unknown thing to tell"),
+        ("activation", "no setting activation"),
+    ):
         with pytest.raises(InputError, match=message):
             method.resolve({"tell": asked}, PROBLEM)
     (entry,) = expand(
@@ -78,15 +83,24 @@ def test_with_no_feature_learned_the_linear_cost_is_that_of_bayesian_ridge_regre
     """Marchenko and Pastur's law holds closely at d = 300."""
     problem = Problem(d=300, k=50, n=n, noise_var=noise_var, readout="constant", activation="erf")
     theory, X, power = solve_theory(problem), problem.draw().X.astype(float), 4 / (3 * np.pi)
-    variances = 1 / (300 / power + np.linalg.eigvalsh(X.T @ X) / (noise_var + theory.nonlinear_error))
-    assert theory.k_c == 0 and theory.total_error - theory.nonlinear_error == pytest.approx(variances.sum(), rel=0.01)
+    variances = 1 / (
+        300 / power + np.linalg.eigvalsh(X.T @ X) / (noise_var + theory.nonlinear_error)
+    )
+    assert theory.k_c == 0 and theory.total_error - theory.nonlinear_error == pytest.approx(
+        variances.sum(), rel=0.01
+    )
     assert theory.linear_error < power
 
 
 def test_the_linear_cost_at_large_n():
-    tail, whole = (solve_theory(Problem(d=100, k=k, n=10**7, noise_var=0.01, readout="power:1")) for k in (10**5, 5))
+    tail, whole = (
+        solve_theory(Problem(d=100, k=k, n=10**7, noise_var=0.01, readout="power:1"))
+        for k in (10**5, 5)
+    )
     assert 0.5 < tail.linear_error / ((0.01 + tail.nonlinear_error) * 1e-5) < 1
-    assert whole.total_error == pytest.approx(5 * 100 * 0.01 / 1e7, rel=1e-3)  # each weight costs noise_var / n
+    assert whole.total_error == pytest.approx(
+        5 * 100 * 0.01 / 1e7, rel=1e-3
+    )  # each weight costs noise_var / n
     assert solve_theory(replace(PROBLEM, remove_linear=True)).linear_error == 0
 
 
@@ -107,7 +121,9 @@ def test_a_score_is_for_the_inputs_that_the_user_means(law):
         score(model, teacher)
     with warnings.catch_warnings(action="error"):
         scores = score(model, teacher, X=held_out)
-    assert scores["error"] == pytest.approx(np.mean((model.predict(held_out) - teacher.predict(held_out)) ** 2))
+    assert scores["error"] == pytest.approx(
+        np.mean((model.predict(held_out) - teacher.predict(held_out)) ** 2)
+    )
     assert "error_missed" not in scores
 
 
@@ -120,7 +136,9 @@ def test_normal_inputs_raise_no_alarm(shape):
 def test_an_offset_leaves_the_kernel_alone():
     _, X, y = PROBLEM.draw()
     offset, X = 1e8 * np.arange(10), X.astype(float)
-    plain, shifted = (baselines.KernelRidge().fit(X[:300] + s, y[:300]).predict(X[300:] + s) for s in (0, offset))
+    plain, shifted = (
+        baselines.KernelRidge().fit(X[:300] + s, y[:300]).predict(X[300:] + s) for s in (0, offset)
+    )
     np.testing.assert_allclose(shifted, plain, atol=1e-4)
 
 
@@ -140,13 +158,21 @@ def test_a_summary_row_owns_up_to_mixed_seeds_and_optima():
         converged=pd.array([None] * 3, "boolean"),
     )
     (row,) = ratio_table(table).to_dict("records")
-    assert row["flags"] == "optimum and ratio over only 2 of 3 seeds" and row["from"] == "tap (1), sampled (1)"
+    assert (
+        row["flags"] == "optimum and ratio over only 2 of 3 seeds"
+        and row["from"] == "tap (1), sampled (1)"
+    )
 
 
 def test_a_folder_has_the_figures_of_one_config(tmp_path):
-    config = {"problem": {"d": 5, "k": 2, "n": 50, "noise_var": 0.1}, "methods": [{"name": "ridge"}]}
+    config = {
+        "problem": {"d": 5, "k": 2, "n": 50, "noise_var": 0.1},
+        "methods": [{"name": "ridge"}],
+    }
     run(config | {"figures": ["error", "error-split"]}, tmp_path, jobs=1)
-    first = make_plan(config | {"figures": ["error", "error-split"]}, Store(tmp_path), None, 1, None, None)
+    first = make_plan(
+        config | {"figures": ["error", "error-split"]}, Store(tmp_path), None, 1, None, None
+    )
     require_own_folder(first, Store(tmp_path))
     (tmp_path / "figures/mine.png").touch()
     run(config | {"figures": ["error", "widths"]}, tmp_path, jobs=1)
@@ -169,7 +195,10 @@ def test_each_choice_of_optimum(tmp_path):
         {"name": "mclmc", "budget": 20, "seeds": [1]},
     ]
     config = {"seeds": 3, "figures": [], "problem": problem, "methods": methods}
-    tables = {rule: run(config | {"optimum": rule}, tmp_path, jobs=1) for rule in ("auto", "tap", "theory", "sampled")}
+    tables = {
+        rule: run(config | {"optimum": rule}, tmp_path, jobs=1)
+        for rule in ("auto", "tap", "theory", "sampled")
+    }
     ridge = {rule: table.query("method == 'ridge'") for rule, table in tables.items()}
     assert {rule: rows["reference_kind"].fillna("").tolist() for rule, rows in ridge.items()} == {
         "auto": ["sampled", "tap", "tap"],
@@ -177,20 +206,36 @@ def test_each_choice_of_optimum(tmp_path):
         "theory": ["theory"] * 3,
         "sampled": ["sampled", "", "sampled"],
     }
-    assert all(len(table) == 5 for table in tables.values()) and len(list(tmp_path.glob("cells/*"))) == 5
+    assert (
+        all(len(table) == 5 for table in tables.values())
+        and len(list(tmp_path.glob("cells/*"))) == 5
+    )
     expected = [solve_tap(Problem(**problem, seed=seed)).error for seed in range(3)]
     np.testing.assert_allclose(ridge["tap"]["reference_error"], expected, rtol=1e-3)
-    np.testing.assert_allclose(ridge["theory"]["reference_error"], solve_theory(Problem(**problem)).total_error)
+    np.testing.assert_allclose(
+        ridge["theory"]["reference_error"], solve_theory(Problem(**problem)).total_error
+    )
     for rows in (ridge["auto"], ridge["theory"]):
-        np.testing.assert_allclose(rows.filter(like="excess_").sum(axis=1), rows["error"] - rows["reference_error"])
+        np.testing.assert_allclose(
+            rows.filter(like="excess_").sum(axis=1), rows["error"] - rows["reference_error"]
+        )
 
 
 @pytest.mark.parametrize(
     ("optimum", "activation", "message"),
-    [("tap", "relu", "c_2 = 0"), ("theory", "linear", "has none"), ("best", "relu", "Unknown optimum")],
+    [
+        ("tap", "relu", "c_2 = 0"),
+        ("theory", "linear", "has none"),
+        ("best", "relu", "Unknown optimum"),
+    ],
 )
-def test_an_optimum_that_does_not_exist_is_refused_before_any_work(optimum, activation, message, tmp_path):
+def test_an_optimum_that_does_not_exist_is_refused_before_any_work(
+    optimum, activation, message, tmp_path
+):
     problem = {"d": 30, "k": 2, "n": 50, "noise_var": 0.1, "activation": activation}
     with pytest.raises(InputError, match=message):
-        run({"optimum": optimum, "problem": problem, "methods": [{"name": "ridge"}]}, tmp_path / "out")
+        run(
+            {"optimum": optimum, "problem": problem, "methods": [{"name": "ridge"}]},
+            tmp_path / "out",
+        )
     assert not (tmp_path / "out").exists()

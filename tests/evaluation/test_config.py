@@ -52,13 +52,20 @@ def test_lists_make_a_grid():
         lambda text: "My sweep, December 2026\n# a comment\n\n" + text.replace("\n", "  # why\n\n"),
         lambda text: "Experiment 3: widths\n" + text,
         str.upper,
-        lambda text: text.replace("[5000, 20000]", "[2e4, 5_000]").replace("10,", "1e1,").replace(":1", ":1.0"),
+        lambda text: (
+            text.replace("[5000, 20000]", "[2e4, 5_000]")
+            .replace("10,", "1e1,")
+            .replace(":1", ":1.0")
+        ),
         lambda text: text.replace('"tanh2"', "\u201ctanh2\u201d").replace("false", "False"),
-        lambda text: text.replace("k = 50", "k_over_d = 0.5").replace("n = [5000, 20000]", "n_over_d2 = [0.5, 2]"),
+        lambda text: text.replace("k = 50", "k_over_d = 0.5").replace(
+            "n = [5000, 20000]", "n_over_d2 = [0.5, 2]"
+        ),
         lambda text: text.replace("n = [5000, 20000]", "n_over_kd = [1, 4]"),
         lambda text: text.replace("n = [5000, 20000]", "n_over_d = [50, 200]"),
         lambda text: (
-            text.replace('[[methods]]\nname = "hmc"', "") + '[[methods]]\nname = "hmc"\nstart = "both"\nlabel = "hmc"'
+            text.replace('[[methods]]\nname = "hmc"', "")
+            + '[[methods]]\nname = "hmc"\nstart = "both"\nlabel = "hmc"'
         ),
     ],
 )
@@ -69,13 +76,16 @@ def test_every_spelling_gives_the_same_cells(change, tmp_path):
 
 def test_spellings_of_a_setting_share_a_cell():
     first, second = (
-        entries(CONFIG + text) for text in ('epochs = 2e3\nprotocol = "Paper"', 'protocol = "paper"\nepochs = 2000')
+        entries(CONFIG + text)
+        for text in ('epochs = 2e3\nprotocol = "Paper"', 'protocol = "paper"\nepochs = 2000')
     )
     assert keys(first) == keys(second)
 
 
 def test_a_readout_file_is_beside_its_config_and_keyed_by_content(tmp_path):
-    (tmp_path / "a.toml").write_text(CONFIG.replace("k = 50", "k = 2").replace("power:1", "file:v.txt"))
+    (tmp_path / "a.toml").write_text(
+        CONFIG.replace("k = 50", "k = 2").replace("power:1", "file:v.txt")
+    )
     found = []
     for content in ("2 1", "2\n1\n", "3 1"):
         (tmp_path / "v.txt").write_text(content)
@@ -134,9 +144,30 @@ def valid_or_refused(build):
 
 
 words = st.sampled_from(
-    ["k_c", "k", "adam", "hmc", "ridge", "relu", "he3", "power:1", "exp:0", "file:", "a:b", "", "paper"]
+    [
+        "k_c",
+        "k",
+        "adam",
+        "hmc",
+        "ridge",
+        "relu",
+        "he3",
+        "power:1",
+        "exp:0",
+        "file:",
+        "a:b",
+        "",
+        "paper",
+    ]
 )
-scalars = words | st.integers(-2, 40) | st.sampled_from([10**30, 10**400]) | st.floats() | st.booleans() | st.dates()
+scalars = (
+    words
+    | st.integers(-2, 40)
+    | st.sampled_from([10**30, 10**400])
+    | st.floats()
+    | st.booleans()
+    | st.dates()
+)
 values = (
     scalars
     | st.lists(scalars | st.lists(scalars, max_size=2), max_size=3)
@@ -157,16 +188,22 @@ def test_any_problem_value(key, value):
 
 @given(
     st.sampled_from(["adam", "hmc", "tensor"]),
-    st.sampled_from(["name", "label", "width", "batch_size", "activation", "budget", "dtype", "margin"]),
+    st.sampled_from(
+        ["name", "label", "width", "batch_size", "activation", "budget", "dtype", "margin"]
+    ),
     values,
 )
 def test_any_method_value(name, key, value):
-    valid_or_refused(lambda: build_config(parse_toml(CONFIG) | {"methods": [{"name": name, key: value}]}))
+    valid_or_refused(
+        lambda: build_config(parse_toml(CONFIG) | {"methods": [{"name": name, key: value}]})
+    )
 
 
 @given(st.integers(0, len(CONFIG)), st.integers(0, 12), st.text(max_size=3))
 def test_any_slip_of_the_keyboard(place, removed, typed):
-    valid_or_refused(lambda: build_config(parse_toml(CONFIG[:place] + typed + CONFIG[place + removed :])))
+    valid_or_refused(
+        lambda: build_config(parse_toml(CONFIG[:place] + typed + CONFIG[place + removed :]))
+    )
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,9 @@ class Talker(Ridge):
 @pytest.fixture
 def narrow(executable, tmp_path):
     def run(*words):
-        done = subprocess.run([executable, *words], env=os.environ | NARROW, cwd=tmp_path, capture_output=True)
+        done = subprocess.run(
+            [executable, *words], env=os.environ | NARROW, cwd=tmp_path, capture_output=True
+        )
         assert done.returncode == 0, done.stderr
         return done.stdout.decode("utf-8")
 
@@ -77,7 +79,10 @@ def test_a_denied_folder_is_tried_once(monkeypatch, tmp_path):
 
     require_writable(tmp_path / "out.nc")
     assert not list(tmp_path.iterdir())
-    with monkeypatch.context() as patch, pytest.raises(InputError, match=r"out\.nc: Access is denied"):
+    with (
+        monkeypatch.context() as patch,
+        pytest.raises(InputError, match=r"out\.nc: Access is denied"),
+    ):
         patch.setattr(os, "open", deny)
         require_writable(tmp_path / "out.nc")
     assert attempts == [tmp_path]

@@ -51,13 +51,18 @@ def computed(monkeypatch):
         result = {"error": {"ridge": 4.0, "tap": 1.0, "mclmc": 2.0}[cell.method], "error_se": 0.0}
         if cell.method != "ridge":
             converged = cell.method == "mclmc" or cell.problem["seed"] % 2 == 0
-            result |= {"converged": converged, "reasons": [] if converged else ["rough"], "error_interval": [0.5, 3]}
+            result |= {
+                "converged": converged,
+                "reasons": [] if converged else ["rough"],
+                "error_interval": [0.5, 3],
+            }
         stored = {"method": cell.method, "revision": cell.revision, "sources": cell.sources}
         return Outcome({"cell": stored, "status": "ok", "result": result})
 
     monkeypatch.setattr("evaluation.sweep._fit.compute", compute)
     monkeypatch.setattr(
-        "evaluation.sweep._sweep.execute_locally", lambda missing, *_: ((cell, compute(cell)) for cell in missing)
+        "evaluation.sweep._sweep.execute_locally",
+        lambda missing, *_: ((cell, compute(cell)) for cell in missing),
     )
     return cells
 
@@ -65,20 +70,26 @@ def computed(monkeypatch):
 def test_a_sampler_stands_in_where_tap_fails_and_only_there(computed, tmp_path):
     for _ in range(2):
         table = evaluation.run(config(RIDGE, seeds=2), tmp_path)
-        assert table["reference_kind"].tolist() == ["tap", "sampled"] and table["ratio"].tolist() == [4, 2]
+        assert table["reference_kind"].tolist() == ["tap", "sampled"] and table[
+            "ratio"
+        ].tolist() == [4, 2]
     assert sorted(computed) == [("mclmc", 1), ("ridge", 0), ("ridge", 1), ("tap", 0), ("tap", 1)]
     assert "Not converged" not in (tmp_path / "report.html").read_text()
 
 
 def test_a_stand_in_that_the_folder_already_holds_is_used(computed, tmp_path):
     evaluation.run(config(RIDGE, seeds=[1]) | {"optimum": "sampled"}, tmp_path)
-    assert evaluation.run(config(RIDGE, seeds=[1]), tmp_path)["reference_kind"].tolist() == ["sampled"]
+    assert evaluation.run(config(RIDGE, seeds=[1]), tmp_path)["reference_kind"].tolist() == [
+        "sampled"
+    ]
     assert computed.count(("mclmc", 1)) == 1
 
 
 def test_a_ratio_that_is_out_of_reach_says_how_to_get_it(computed, tmp_path, monkeypatch):
     monkeypatch.setattr("evaluation.config._optimum._LIMIT", Cost(0, 0))
-    (row,) = evaluation.run(config(RIDGE, activation="relu", inputs="power:1"), tmp_path).itertuples()
+    (row,) = evaluation.run(
+        config(RIDGE, activation="relu", inputs="power:1"), tmp_path
+    ).itertuples()
     assert pd.isna(row.ratio) and 'optimum = "sampled"' in row.note
 
 
@@ -90,14 +101,20 @@ def test_fit_has_the_same_rule(computed):
 def test_shards_in_one_folder_compute_each_stand_in_once(computed, tmp_path):
     store = Store(tmp_path)
     for part in (1, 2, 3):
-        execute(make_plan(config(RIDGE, seeds=4), store, None, 1, None, f"{part}/3"), store, None, False)
+        execute(
+            make_plan(config(RIDGE, seeds=4), store, None, 1, None, f"{part}/3"), store, None, False
+        )
     assert len(computed) == len(set(computed)) == 10
     assert evaluation.load_results(tmp_path)["reference_kind"].tolist() == ["tap", "sampled"] * 2
 
 
 def test_a_ratio_to_the_theory_carries_its_error_however_many_seeds_agree(computed, tmp_path):
-    table = evaluation.run(config(RIDGE, seeds=16, activation="relu") | {"optimum": "theory"}, tmp_path)
+    table = evaluation.run(
+        config(RIDGE, seeds=16, activation="relu") | {"optimum": "theory"}, tmp_path
+    )
     sd = solve_theory(Problem(**SIZES, activation="relu")).relative_sd
-    np.testing.assert_allclose(np.log(table["ratio_interval_high"] / table["ratio"]), 1.645 * sd, rtol=1e-3)
+    np.testing.assert_allclose(
+        np.log(table["ratio_interval_high"] / table["ratio"]), 1.645 * sd, rtol=1e-3
+    )
     mean, se = estimate(table, "ratio")
     assert sd > 0.1 and se / mean == pytest.approx(sd, rel=0.1)

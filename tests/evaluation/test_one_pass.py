@@ -32,7 +32,9 @@ def test_a_point_of_the_curve_is_the_result_of_a_pass_that_ends_there(row):
     curve = row["curve"]
     shorter = fit_one(replace(PROBLEM, n=curve["n"][-5]), "adam", ONLINE, "auto", False)
     assert shorter["error"] == curve["error"][-5] > curve["error"][-1] == row["error"]
-    assert curve["optimum"][-5] == pytest.approx(solve_theory(replace(PROBLEM, n=curve["n"][-5])).total_error)
+    assert curve["optimum"][-5] == pytest.approx(
+        solve_theory(replace(PROBLEM, n=curve["n"][-5])).total_error
+    )
     assert np.all(np.greater(curve["error"], curve["optimum"]))
     assert curve["steps"] == [-(-n // 256) for n in curve["n"]]
 
@@ -43,7 +45,13 @@ def test_a_pass_never_draws_the_data_set(monkeypatch, row):
 
 
 def test_a_users_estimator_gets_what_a_plain_loop_gives_it():
-    found = fit_one(PROBLEM, "sklearn.linear_model:SGDRegressor", {"online": True, "random_state": 1}, "auto", False)
+    found = fit_one(
+        PROBLEM,
+        "sklearn.linear_model:SGDRegressor",
+        {"online": True, "random_state": 1},
+        "auto",
+        False,
+    )
     plain = SGDRegressor(random_state=1)
     for X, y in PROBLEM.stream(256):
         plain.partial_fit(X, y)
@@ -52,7 +60,10 @@ def test_a_users_estimator_gets_what_a_plain_loop_gives_it():
 
 @pytest.mark.parametrize(
     ("name", "settings"),
-    [("adam", ONLINE | {"schedule": "cosine"}), ("sklearn.linear_model:SGDRegressor", {"online": True})],
+    [
+        ("adam", ONLINE | {"schedule": "cosine"}),
+        ("sklearn.linear_model:SGDRegressor", {"online": True}),
+    ],
 )
 def test_an_interrupted_pass_resumes_to_the_same_curve(name, settings, monkeypatch, tmp_path):
     method, point, reached, limit = lookup(name), _online._point, [], 10_000
@@ -76,7 +87,9 @@ def test_an_interrupted_pass_resumes_to_the_same_curve(name, settings, monkeypat
 def test_a_file_that_is_no_checkpoint_of_this_pass_is_not_written_over(command, tmp_path):
     (tmp_path / "notes").write_text("mine")
     flags = "--d 5 --k 2 --n 1000 --noise-var 0.1 --set online=true --checkpoint notes"
-    assert "not a checkpoint" in command("fit", "adam", *flags.split(), cwd=tmp_path, status=2).stderr
+    assert (
+        "not a checkpoint" in command("fit", "adam", *flags.split(), cwd=tmp_path, status=2).stderr
+    )
     assert (tmp_path / "notes").read_text() == "mine"
 
 
@@ -98,18 +111,34 @@ def test_bad_input(name, settings, message):
 def test_partial_fit_is_sgd_as_written_by_hand():
     """Only the start is taken from the estimator: a step at a rate of next to 0 shows it."""
     (X, y), rate = next(PROBLEM.stream(2048)), 0.05
-    plain = {"momentum": 0, "weight_decay": 0, "normalize_rows": "never", "standardize": False, "readout_init": "equal"}
-    start = SGD(4, activation="tanh", learning_rate=1e-30, **plain).partial_fit(X[:256], y[:256]).network_
+    plain = {
+        "momentum": 0,
+        "weight_decay": 0,
+        "normalize_rows": "never",
+        "standardize": False,
+        "readout_init": "equal",
+    }
+    start = (
+        SGD(4, activation="tanh", learning_rate=1e-30, **plain)
+        .partial_fit(X[:256], y[:256])
+        .network_
+    )
     rows, readouts = start.rows, start.readouts
     for inputs, labels in zip(X.reshape(8, 256, -1), y.reshape(8, 256), strict=True):
         hidden = np.tanh(inputs @ rows.T)
         pulls = 2 * rate * (labels - hidden @ readouts) / 256
-        rows, readouts = rows + (pulls[:, None] * readouts * (1 - hidden**2)).T @ inputs, readouts + pulls @ hidden
+        rows, readouts = (
+            rows + (pulls[:, None] * readouts * (1 - hidden**2)).T @ inputs,
+            readouts + pulls @ hidden,
+        )
     fitted = SGD(4, activation="tanh", learning_rate=rate, **plain)
     fitted.partial_fit(X[:512], y[:512]).partial_fit(X[512:], y[512:])
     np.testing.assert_allclose(fitted.network_.rows, rows, atol=1e-5)
     np.testing.assert_allclose(fitted.network_.readouts, readouts, atol=1e-5)
-    assert np.abs(rows - start.rows).max() > 0.01 and (fitted.samples_seen_, fitted.steps_) == (2048, 8)
+    assert np.abs(rows - start.rows).max() > 0.01 and (fitted.samples_seen_, fitted.steps_) == (
+        2048,
+        8,
+    )
 
 
 def test_adam_keeps_its_moments_and_its_schedule_from_call_to_call():
@@ -136,14 +165,19 @@ def test_the_intervals_of_an_exponent_cover_it_and_its_range_leaves_out_the_plat
         laws.append(power_law(pd.DataFrame(errors, x)))
     laws = pd.DataFrame(laws)
     assert laws["from"].between(50, 101).all() and laws["to"].between(0.99e5, 2e5).all()
-    assert ((laws["95% low"] < -0.7) & (laws["95% high"] > -0.7)).mean() > 0.95 - 3 * np.sqrt(0.95 * 0.05 / 200)
+    assert ((laws["95% low"] < -0.7) & (laws["95% high"] > -0.7)).mean() > 0.95 - 3 * np.sqrt(
+        0.95 * 0.05 / 200
+    )
     assert power_law(pd.DataFrame(np.ones((25, 2)), x)) is None
 
 
 def test_the_frontier_of_students_that_each_stop_at_their_width():
     """A student of width m has the error 1/n until n = m, for the work m n: so the frontier is its power -1/2."""
     n = np.geomspace(1, 1e4, 81)
-    curves = [{"flops": width * n, "error": 1 / np.minimum(n, width)} for width in np.geomspace(1, 1e4, 41)]
+    curves = [
+        {"flops": width * n, "error": 1 / np.minimum(n, width)}
+        for width in np.geomspace(1, 1e4, 41)
+    ]
     least = frontier(pd.DataFrame({"curve": curves, "seed": 0}))[0]
     np.testing.assert_allclose(least, least.index**-0.5, rtol=1e4 ** (1 / 40) - 1)
 
@@ -157,8 +191,17 @@ def test_where_a_count_crosses_a_level():
 def test_the_figures_show_the_runs_own_numbers(tmp_path):
     figures = ["one-pass", "frontier", "emergence", "phase-diagram"]
     problem = {"d": 10, "k": 3, "n": 30_000, "noise_var": 0.01, "readout": ["power:0.5", "power:1"]}
-    methods = [{"name": "adam", "online": True, "width": [1, 6]}, {"name": "tensor", "problem": {"n": [300, 3000]}}]
-    config = {"problem": problem, "methods": methods, "seeds": 2, "figures": figures, "optimum": "theory"}
+    methods = [
+        {"name": "adam", "online": True, "width": [1, 6]},
+        {"name": "tensor", "problem": {"n": [300, 3000]}},
+    ]
+    config = {
+        "problem": problem,
+        "methods": methods,
+        "seeds": 2,
+        "figures": figures,
+        "optimum": "theory",
+    }
     table = evaluation.run(config, tmp_path, jobs=1)
     assert (tmp_path / "report.html").read_text().count("<img") == 4
 
@@ -169,7 +212,9 @@ def test_the_figures_show_the_runs_own_numbers(tmp_path):
 
     thresholds = drawn("phase-diagram", 2, "threshold").query("panel == 2")
     for exponent, n in zip(thresholds["y"], thresholds["x"], strict=True):
-        before, after = (replace(PROBLEM, readout=f"power:{exponent}", n=round(n) + step) for step in (-1, 1))
+        before, after = (
+            replace(PROBLEM, readout=f"power:{exponent}", n=round(n) + step) for step in (-1, 1)
+        )
         assert solve_theory(before).k_c < 2 <= solve_theory(after).k_c
     wide = table.query("width == 6 and readout == 'power:1'")
     assert json.loads(wide["settings"].iloc[0])["online"]
@@ -178,7 +223,9 @@ def test_the_figures_show_the_runs_own_numbers(tmp_path):
 
 
 @pytest.mark.parametrize("online", [True, False])
-@pytest.mark.parametrize(("inner", "floats"), [([10**5, 10**5], 3 * 10**10), ([10**5], 2 * 1024 * 10**5)])
+@pytest.mark.parametrize(
+    ("inner", "floats"), [([10**5, 10**5], 3 * 10**10), ([10**5], 2 * 1024 * 10**5)]
+)
 def test_the_memory_counts_the_inner_layers(online, inner, floats):
     """Adam holds each weight with two moments, and a prediction holds each unit's values on 1,024 samples."""
     cost = lookup("adam").cost(2, 1, 1000, {"online": online, "inner": inner, "width": 1})

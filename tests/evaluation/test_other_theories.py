@@ -15,13 +15,23 @@ RELU = {"d": 12, "k": 3, "n": [100, 3000], "noise_var": 0.01, "activation": "rel
 
 def test_the_gap_is_split_at_the_universal_error(tmp_path):
     methods = [{"name": "ridge"}, {"name": "gamp-rie"}, {"name": "spectral"}]
-    table = run({"problem": RELU, "methods": methods, "figures": [], "optimum": "theory"}, tmp_path, jobs=1)
+    table = run(
+        {"problem": RELU, "methods": methods, "figures": [], "optimum": "theory"}, tmp_path, jobs=1
+    )
     np.testing.assert_allclose(
         table["gap_specialisation"] + table["gap_rest"], table["error"] - table["reference_error"]
     )
-    theory, late = solve_theory(Problem(**RELU | {"n": 3000})), table.query("n == 3000").set_index("method")
-    assert late["gap_specialisation"]["ridge"] == pytest.approx(theory.universal_total_error - theory.total_error)
-    assert late["gap_rest"]["spectral"] == 0 and late["gap_rest"]["gamp-rie"] < late["gap_rest"]["ridge"] / 10
+    theory, late = (
+        solve_theory(Problem(**RELU | {"n": 3000})),
+        table.query("n == 3000").set_index("method"),
+    )
+    assert late["gap_specialisation"]["ridge"] == pytest.approx(
+        theory.universal_total_error - theory.total_error
+    )
+    assert (
+        late["gap_rest"]["spectral"] == 0
+        and late["gap_rest"]["gamp-rie"] < late["gap_rest"]["ridge"] / 10
+    )
 
 
 def test_a_sweep_over_input_laws(tmp_path):
@@ -38,7 +48,11 @@ def test_a_sweep_over_input_laws(tmp_path):
     assert [law.partition(":")[0] for law in table["inputs"]] == ["gaussian", "spectrum", "file"]
     assert table["note"].str.contains("approximate", na=False).tolist() == [False, True, True]
     assert table["ratio"].notna().all() and (tmp_path / "out/figures/spectra.png").exists()
-    assert table["error_missed"].notna().tolist() == (table["error_se"] == 0).tolist() == [True, True, False]
+    assert (
+        table["error_missed"].notna().tolist()
+        == (table["error_se"] == 0).tolist()
+        == [True, True, False]
+    )
     cell = expand(load_config(config))[-1].cell
     teacher, X, y = problem_from(cell.problem).draw()
     held_out = teacher.inputs.held_out
@@ -53,6 +67,9 @@ def test_a_sweep_over_input_laws(tmp_path):
 
 @pytest.mark.parametrize("method", ["tensor", "spectral", "gamp-rie", "tap", "width"])
 def test_a_method_that_needs_white_inputs_is_refused_before_any_work(method):
-    config = {"problem": RELU | {"activation": "tanh", "inputs": [*range(12)]}, "methods": [{"name": method}]}
+    config = {
+        "problem": RELU | {"activation": "tanh", "inputs": [*range(12)]},
+        "methods": [{"name": method}],
+    }
     with pytest.raises(InputError, match=rf"Method {method}: .* needs inputs from N\(0, I\)"):
         expand(load_config(config))

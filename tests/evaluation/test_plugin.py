@@ -87,16 +87,31 @@ def install(folder, code):
 
 def test_a_report_has_them_all_and_opens_without_the_package(command, tmp_path):
     command(
-        "run", "sparse", "--out", out := tmp_path / "out", "--jobs", 1, PYTHONPATH=install(tmp_path / "site", PLUGIN)
+        "run",
+        "sparse",
+        "--out",
+        out := tmp_path / "out",
+        "--jobs",
+        1,
+        PYTHONPATH=install(tmp_path / "site", PLUGIN),
     )
     table, report = pd.read_csv(out / "results.csv"), (out / "report.html").read_text()
     zero, ridge = (table[table["label"] == label] for label in ("zero", "ridge"))
     assert zero["support"].tolist() == ridge["support"].tolist() == [2, 5]
     assert (abs(zero["error"] - 1) < 4 * zero["error_se"]).all()
-    assert (abs(ridge["error"] * 1000 / 0.1 - 11) < 4 * (2 * 11) ** 0.5).all()  # 11 coefficients, of noise_var / n each
+    assert (
+        abs(ridge["error"] * 1000 / 0.1 - 11) < 4 * (2 * 11) ** 0.5
+    ).all()  # 11 coefficients, of noise_var / n each
     assert table.query("label == 'network'")["ratio"].notna().all() and zero["ratio"].isna().all()
-    assert "Error against support" in report and "<th>support</th>" in report and report.count("<img") == 2
-    assert pd.read_csv(out / "figures/support.csv").query("series == 'zero'")["x"].tolist() == [2, 5]
+    assert (
+        "Error against support" in report
+        and "<th>support</th>" in report
+        and report.count("<img") == 2
+    )
+    assert pd.read_csv(out / "figures/support.csv").query("series == 'zero'")["x"].tolist() == [
+        2,
+        5,
+    ]
     assert "5 ok" in command("report", out).stdout
 
 

@@ -27,12 +27,19 @@ def shrink(problem):
     for key in set(problem) & set(SIZES):
         problem[key] = SIZES[key] if isinstance(problem[key], list) else SIZES[key][0]
     problem |= {"k": 3} if "k" in problem else {}
-    problem |= {key: problem[key][:2] for key in ("readout", "inputs") if isinstance(problem.get(key), list)}
-    problem |= {"activation": problem["activation"][-1]} if isinstance(problem.get("activation"), list) else {}
+    problem |= {
+        key: problem[key][:2] for key in ("readout", "inputs") if isinstance(problem.get(key), list)
+    }
+    problem |= (
+        {"activation": problem["activation"][-1]}
+        if isinstance(problem.get("activation"), list)
+        else {}
+    )
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name not in QUICK)) for name in presets()]
+    "name",
+    [pytest.param(name, marks=[pytest.mark.slow] * (name not in QUICK)) for name in presets()],
 )
 def test_a_tiny_version(name, tmp_path):
     config = parse_toml(presets()[name]) | {"seeds": 1}
@@ -49,9 +56,13 @@ def test_a_tiny_version(name, tmp_path):
         method |= {"width": ["k", 2]} if isinstance(method.get("width"), list) else {}
     table = run(config, tmp_path, jobs=1)
     assert (table["status"] == "ok").all(), table["message"].dropna().tolist()
-    assert (tmp_path / "report.html").read_text().count("<img") == len(config.get("figures", range(5)))
+    assert (tmp_path / "report.html").read_text().count("<img") == len(
+        config.get("figures", range(5))
+    )
 
 
-@pytest.mark.parametrize("name", [name for name, text in presets().items() if "[scale.paper]" in text])
+@pytest.mark.parametrize(
+    "name", [name for name, text in presets().items() if "[scale.paper]" in text]
+)
 def test_the_papers_scale_is_a_valid_config(name):
     assert {entry.cell.problem["d"] for entry in expand(load_config(name, "paper"))} == {200}

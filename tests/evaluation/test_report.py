@@ -37,7 +37,13 @@ def out(tmp_path_factory):
         "title": SCRIPT,
         "seeds": 2,
         "figures": list(registry().figures),
-        "problem": {"d": 10, "k": 3, "n": [200, 800], "noise_var": 0.05, "activation": ["tanh2", "gelu"]},
+        "problem": {
+            "d": 10,
+            "k": 3,
+            "n": [200, 800],
+            "noise_var": 0.05,
+            "activation": ["tanh2", "gelu"],
+        },
         "methods": [
             {"name": "mclmc", "rtol": 0.05},
             {"name": "mclmc", "budget": 30, "start": "guided", "label": "short"},
@@ -89,23 +95,39 @@ def page_of(folder):
 
 def test_every_link_resolves_and_the_page_needs_none_to_be_shown(out):
     page = page_of(out)
-    assert all(tag["src"].startswith("data:") for tag in page.select("[src]")) and not page.select("link, script")
+    assert all(tag["src"].startswith("data:") for tag in page.select("[src]")) and not page.select(
+        "link, script"
+    )
     targets = {tag["href"] for tag in page.select("[href]") if not tag["href"].startswith("data:")}
     anchors = {target for target in targets if target.startswith("#")}
     assert anchors <= {f"#{tag['id']}" for tag in page.select("[id]")}
     saved = {f"figures/{name}.{kind}" for name in FIGURES for kind in ("pdf", "png", "csv")}
     saved |= {"tables/results.tex", "results.csv", "reproduce.toml"}
-    saved |= {path for name in ("scaling", "frontier") for path in (f"figures/{name}.table.csv", f"tables/{name}.tex")}
+    saved |= {
+        path
+        for name in ("scaling", "frontier")
+        for path in (f"figures/{name}.table.csv", f"tables/{name}.tex")
+    }
     saved |= set(load_results(out)["posterior_file"].dropna())
-    on_disk = {path.relative_to(out).as_posix() for path in out.rglob("*") if path.is_file() and path.suffix != ".json"}
+    on_disk = {
+        path.relative_to(out).as_posix()
+        for path in out.rglob("*")
+        if path.is_file() and path.suffix != ".json"
+    }
     assert targets - anchors == saved == on_disk - {"report.html"}
-    assert len(page.select("img")) == len(FIGURES) and "jaxlib" in page.text and "(oracle)" in page.text
+    assert (
+        len(page.select("img")) == len(FIGURES)
+        and "jaxlib" in page.text
+        and "(oracle)" in page.text
+    )
 
 
 def test_an_interval_of_exponents_is_two_numeric_columns(out):
     exponents = pd.read_csv(out / "figures/scaling.table.csv").dropna(subset="95% low")
     assert (exponents["95% low"] < 0).any() and (exponents["95% low"] < exponents["95% high"]).all()
-    np.testing.assert_allclose(exponents[["95% low", "95% high"]].mean(axis=1), exponents["exponent"])
+    np.testing.assert_allclose(
+        exponents[["95% low", "95% high"]].mean(axis=1), exponents["exponent"]
+    )
 
 
 def test_an_unconverged_cell_is_named_by_what_the_run_varies(out, cli, tmp_path):
@@ -122,7 +144,10 @@ def test_an_unconverged_cell_is_named_by_what_the_run_varies(out, cli, tmp_path)
 
 def test_a_row_leads_to_its_own_posterior_or_to_that_of_its_optimum(out):
     table = load_results(out).query("n == 800 and seed == 1 and activation == 'gelu'")
-    ridge, short = table.query("method == 'ridge'"), next(table.query("label == 'short'").itertuples())
+    ridge, short = (
+        table.query("method == 'ridge'"),
+        next(table.query("label == 'short'").itertuples()),
+    )
     assert load_posterior(out, ridge).error == ridge["reference_error"].item()
     assert load_posterior(out, short).error == short.error != short.reference_error
 
@@ -130,28 +155,41 @@ def test_a_row_leads_to_its_own_posterior_or_to_that_of_its_optimum(out):
 def test_unconverged_and_guided_runs_are_marked_in_table_and_figure(out):
     short = pd.read_csv(out / "results.csv").query("label == 'short'")
     assert not short["converged"].any() and short["message"].str.startswith("NOT CONVERGED").all()
-    assert short.query("activation == 'tanh2'")["note"].str.contains("conditional on the theory's k_c").all()
+    assert (
+        short.query("activation == 'tanh2'")["note"]
+        .str.contains("conditional on the theory's k_c")
+        .all()
+    )
     assert "2 NOT CONVERGED" in (out / "report.html").read_text()
     legend = legend_of(out)
-    assert "not converged" in legend and "short (guided: conditional on the theory's $k_c$)" in legend
+    assert (
+        "not converged" in legend and "short (guided: conditional on the theory's $k_c$)" in legend
+    )
 
 
 def test_the_report_opens_with_the_problem_and_each_gap(out):
     page = page_of(out)
     assert (
-        "teacher network with k = 3 hidden units and the activation tanh2 or gelu" in page.select_one("#problem").text
+        "teacher network with k = 3 hidden units and the activation tanh2 or gelu"
+        in page.select_one("#problem").text
     )
     finding = page.select_one("#found .finding")
-    ridge = pd.read_csv(out / "results.csv").query("method == 'ridge' and n == 800 and activation == 'tanh2'")["ratio"]
+    ridge = pd.read_csv(out / "results.csv").query(
+        "method == 'ridge' and n == 800 and activation == 'tanh2'"
+    )["ratio"]
     mean, se = map(float, finding.find("th", string=FORMULA).find_next("td").text.split(" \u00b1 "))
     assert mean == pytest.approx(ridge.mean(), abs=0.2 * se) and se > 0.8 * ridge.sem()
-    assert "At n = 800" in finding.text and "k_c, is" in finding.text and "mclmc" not in finding.text
+    assert (
+        "At n = 800" in finding.text and "k_c, is" in finding.text and "mclmc" not in finding.text
+    )
 
 
 def test_figures_that_compare_algorithms_leave_out_the_optimums_own_ratio(out):
     for name, column in (("ratio", "series"), ("error-split", "y")):
         names = pd.read_csv(out / f"figures/{name}.csv")[column].dropna().astype(str)
-        assert names.str.contains(FORMULA, regex=False).any() and not names.str.contains("mclmc").any()
+        assert (
+            names.str.contains(FORMULA, regex=False).any() and not names.str.contains("mclmc").any()
+        )
 
 
 def test_the_saved_numbers_of_bars_heat_maps_and_matched_overlaps(out):
@@ -163,9 +201,13 @@ def test_the_saved_numbers_of_bars_heat_maps_and_matched_overlaps(out):
     assert len(bars) == 3 and bars["x"].sum() == pytest.approx(
         rows["error"].mean() / rows["reference_error"].mean() - 1
     )
-    cell = heat[heat["title"].str.endswith(f"): {FORMULA}") & (heat["x"] == 800) & (heat["y"] == "tanh2")]
+    cell = heat[
+        heat["title"].str.endswith(f"): {FORMULA}") & (heat["x"] == 800) & (heat["y"] == "tanh2")
+    ]
     assert cell["value"].item() == pytest.approx(rows["ratio"].mean())
-    points = overlaps[(overlaps["title"] == f"tanh2, {FORMULA}") & (overlaps["series"] == "n = 800")]
+    points = overlaps[
+        (overlaps["title"] == f"tanh2, {FORMULA}") & (overlaps["series"] == "n = 800")
+    ]
     assert set(points["y_label"]) == {"matched overlap"}
     np.testing.assert_allclose(points["y"], np.mean(rows["matched_overlaps"].tolist(), axis=0))
 
@@ -174,15 +216,23 @@ def test_exponent_intervals_cover_when_a_seeds_points_are_correlated():
     rng, n, covered = np.random.default_rng(0), np.tile([1e3, 1e4, 1e5], 4), []
     for _ in range(300):
         error = n ** (-0.5 + np.repeat(0.05 * rng.standard_normal(4), 3))
-        slope, margin = fit_exponent(pd.DataFrame({"n": n, "error": error, "seed": np.repeat(range(4), 3)}))
+        slope, margin = fit_exponent(
+            pd.DataFrame({"n": n, "error": error, "seed": np.repeat(range(4), 3)})
+        )
         covered.append(abs(slope + 0.5) < margin)
     assert abs(np.mean(covered) - 0.95) < 4 * np.sqrt(0.95 * 0.05 / 300)
 
 
 def test_a_figure_marks_means_over_fewer_seeds(out, tmp_path):
-    folder, table = shutil.copytree(out, tmp_path / "run"), pd.read_csv(out / "results.csv").query("seed == 1")
+    folder, table = (
+        shutil.copytree(out, tmp_path / "run"),
+        pd.read_csv(out / "results.csv").query("seed == 1"),
+    )
     for key in table.query("(method == 'ridge' and n == 800) or label == 'short'")["key"]:
         (folder / f"cells/{key}.json").unlink()
     whole, thinned = legend_of(out), legend_of(folder)
-    assert "fewer seeds" in thinned and "short (guided: conditional on the theory's $k_c$), 1 seed" in thinned
+    assert (
+        "fewer seeds" in thinned
+        and "short (guided: conditional on the theory's $k_c$), 1 seed" in thinned
+    )
     assert not [text for text in whole if "seed" in text]

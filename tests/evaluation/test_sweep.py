@@ -30,7 +30,10 @@ noise_var = 0.05
 """
 LOGGED = '[[methods]]\nname = "mine:Logged"\npause = 0.1\n'
 CONFIG = PROBLEM + LOGGED
-FULL = CONFIG + '[[methods]]\nname = "mclmc"\nstart = "guided"\nbudget = 200\n[[methods]]\nname = "adam"\nepochs = 3\n'
+FULL = (
+    CONFIG
+    + '[[methods]]\nname = "mclmc"\nstart = "guided"\nbudget = 200\n[[methods]]\nname = "adam"\nepochs = 3\n'
+)
 SMALL = PROBLEM.replace("seeds = 3", "seeds = 1").replace("[700, 900, 1100, 1300]", "100")
 RUN = ("run", "config.toml", "--out", "out")
 
@@ -51,7 +54,10 @@ def numbers(out):
 
 def stamps(out):
     """Identifies each record's last write."""
-    return {path.name: (path.stat().st_ino, path.stat().st_mtime_ns) for path in out.glob("cells/*.json")}
+    return {
+        path.name: (path.stat().st_ino, path.stat().st_mtime_ns)
+        for path in out.glob("cells/*.json")
+    }
 
 
 def fits(folder):
@@ -70,7 +76,9 @@ def started(arguments, folder):
     # A shell's background job ignores SIGINT, and children inherit that. A handler gives them the default instead.
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        process = subprocess.Popen(arguments, cwd=folder, start_new_session=True, stderr=subprocess.PIPE, text=True)
+        process = subprocess.Popen(
+            arguments, cwd=folder, start_new_session=True, stderr=subprocess.PIPE, text=True
+        )
     finally:
         signal.signal(signal.SIGINT, previous)
     try:
@@ -109,7 +117,9 @@ def test_two_jobs(folder, command, assert_undisturbed):
     command(*RUN, "--jobs", 2, cwd=folder)
     assert_undisturbed(36)
     record = json.loads(next((folder / "out/cells").glob("*.json")).read_text())
-    assert {"format_version", "versions", "dtype", "device", "seconds", "compile_seconds"} <= set(record)
+    assert {"format_version", "versions", "dtype", "device", "seconds", "compile_seconds"} <= set(
+        record
+    )
     assert len(list((folder / "out/posteriors").glob("*.nc"))) == 12
     assert not list(folder.glob("out/checkpoints/*"))
 
@@ -128,7 +138,12 @@ def test_two_concurrent_shards(folder, executable, assert_undisturbed):
 @pytest.mark.slow
 def test_dask_with_a_killed_worker(folder, assert_undisturbed):
     def python(module, *arguments):
-        return [sys.executable, "-c", f"{LOOPBACK_ONLY}\nfrom {module} import main; main()", *arguments]
+        return [
+            sys.executable,
+            "-c",
+            f"{LOOPBACK_ONLY}\nfrom {module} import main; main()",
+            *arguments,
+        ]
 
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -152,15 +167,28 @@ def test_dask_with_a_killed_worker(folder, assert_undisturbed):
 
         # The one worker that is left has run mine.py. It outlives a cell that crashes, and takes up an edit.
         (folder / "die").touch()
-        (folder / "mine.py").write_text((folder / "mine.py").read_text().replace("X @ self.slope", "0 * X[:, 0] + 50"))
+        (folder / "mine.py").write_text(
+            (folder / "mine.py").read_text().replace("X @ self.slope", "0 * X[:, 0] + 50")
+        )
         (folder / "config.toml").write_text(SMALL + LOGGED + 'fault = ["die", ""]')
         with started(python("evaluation.cli", *RUN, "--scheduler", address), folder) as again:
             assert again.wait(300) == 1
-        table, (left,) = load_results(folder / "out"), (one for one in (first, second) if one.pid != victim)
-        assert table["status"].tolist() == ["failed", "ok"] and table["error"][1] == pytest.approx(2500, rel=0.01)
+        table, (left,) = (
+            load_results(folder / "out"),
+            (one for one in (first, second) if one.pid != victim),
+        )
+        assert table["status"].tolist() == ["failed", "ok"] and table["error"][1] == pytest.approx(
+            2500, rel=0.01
+        )
         assert left.poll() is None
         wait_until(
-            lambda: not any("spawn_main" in str(one.cmdline()) for one in psutil.Process(left.pid).children()), 30
+            lambda: (
+                not any(
+                    "spawn_main" in str(one.cmdline())
+                    for one in psutil.Process(left.pid).children()
+                )
+            ),
+            30,
         )
 
 
@@ -192,14 +220,21 @@ def is_alive(process):
     return False
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)]
+)
 @pytest.mark.slow
 def test_ctrl_c_and_the_end_of_a_batch_job(number, folder, command, executable, assert_undisturbed):
     with started([executable, *RUN, "--jobs", "1"], folder) as process:
         wait_until(lambda: len(fits(folder)) > 2)
         os.killpg(process.pid, number)
         message = process.communicate(timeout=60)[1]
-    assert process.returncode == 130 and "resumes" in message and "Traceback" not in message and "leaked" not in message
+    assert (
+        process.returncode == 130
+        and "resumes" in message
+        and "Traceback" not in message
+        and "leaked" not in message
+    )
     finished, before = stamps(folder / "out"), len(fits(folder))
     command(*RUN, cwd=folder)
     assert len(fits(folder)) - before == 12 - len(finished) < 12
@@ -223,7 +258,11 @@ def test_failures_are_shown_stop_nothing_and_are_retried(folder, command):
     assert "told to <fail>" in command(*RUN, "--jobs", 1, cwd=folder, status=1).stderr
     assert pd.read_csv(folder / "out/results.csv")["status"].tolist() == ["ok", "failed", "failed"]
     report = (folder / "out/report.html").read_text()
-    assert "Traceback (most recent call last)" in report and "told to &lt;fail&gt;" in report and "died twice" in report
+    assert (
+        "Traceback (most recent call last)" in report
+        and "told to &lt;fail&gt;" in report
+        and "died twice" in report
+    )
     for fault in ("raise", "die", "fits.log"):
         (folder / fault).unlink()
     command(*RUN, "--jobs", 1, cwd=folder)
@@ -257,7 +296,12 @@ def test_a_sweep_continues_a_chain_from_its_checkpoint(folder, command):
     (folder / "config.toml").write_text(config + '[[methods]]\nname = "mclmc"\nbudget = 50')
     key = json.loads(command(*RUN, "--dry-run", "--json", cwd=folder).stdout)["cells"][0]["key"]
     checkpoint = folder / f"out/checkpoints/{key}.npz"
-    earlier = sample(Problem(d=40, k=20, n=700, noise_var=0.05), sampler="mclmc", budget=300, checkpoint=checkpoint)
+    earlier = sample(
+        Problem(d=40, k=20, n=700, noise_var=0.05),
+        sampler="mclmc",
+        budget=300,
+        checkpoint=checkpoint,
+    )
     command(*RUN, cwd=folder)
     row = load_results(folder / "out").iloc[0]
     assert row["gradients"] == earlier.gradients and row["seconds"] >= earlier.seconds
@@ -325,11 +369,18 @@ if __name__ == "__main__":
     assert os.environ["PJRT_NPROC"] == "3" and "VECLIB_MAXIMUM_THREADS" not in os.environ
 """
     (tmp_path / "script.py").write_text(code)
-    subprocess.run([sys.executable, "script.py"], cwd=tmp_path, env=os.environ | {"PJRT_NPROC": "3"}, check=True)
+    subprocess.run(
+        [sys.executable, "script.py"],
+        cwd=tmp_path,
+        env=os.environ | {"PJRT_NPROC": "3"},
+        check=True,
+    )
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(sys.platform != "linux", reason="a limit on the size of files stands in for the full disk")
+@pytest.mark.skipif(
+    sys.platform != "linux", reason="a limit on the size of files stands in for the full disk"
+)
 def test_a_full_disk_gives_one_message_and_keeps_every_number(folder, command, executable):
     (folder / "config.toml").write_text(
         SMALL + '[[methods]]\nname = "mclmc"\nbudget = [100, 200]\n[[methods]]\nname = "ridge"'
@@ -350,5 +401,7 @@ def test_a_full_disk_gives_one_message_and_keeps_every_number(folder, command, e
 def test_a_users_files_do_not_shadow_our_packages(folder, command):
     for name in ("evaluation", "baselines"):
         (folder / f"{name}.py").write_text("raise SystemExit('shadowed')")
-    (folder / "config.toml").write_text(CONFIG.replace("seeds = 3", "seeds = 1") + '[[methods]]\nname = "ridge"')
+    (folder / "config.toml").write_text(
+        CONFIG.replace("seeds = 3", "seeds = 1") + '[[methods]]\nname = "ridge"'
+    )
     assert "8 ok" in command(*RUN, "--jobs", 1, cwd=folder).stdout

@@ -24,7 +24,11 @@ RIDGE = "sklearn.linear_model:Ridge"
 
 
 def cells(*methods):
-    return expand(load_config({"problem": {"d": 10, "k": 3, "n": 400, "noise_var": 0.01}, "methods": list(methods)}))
+    return expand(
+        load_config(
+            {"problem": {"d": 10, "k": 3, "n": 400, "noise_var": 0.01}, "methods": list(methods)}
+        )
+    )
 
 
 @pytest.mark.parametrize("name", ["adam", "sgd", "optax"])
@@ -67,7 +71,10 @@ def test_too_few_samples_to_hold_some_out_are_not_tuned():
 
 def test_the_row_records_the_choice_and_is_that_of_a_fit_with_it():
     row = fit_one(PROBLEM, RIDGE, {"tune": {"Alpha": [1e5, 1e3, 1e4]}}, "theory", False)
-    assert json.loads(row["tuned"]) == {"alpha": 1000} and "alpha, 1000, is the smallest" in row["note"]
+    assert (
+        json.loads(row["tuned"]) == {"alpha": 1000}
+        and "alpha, 1000, is the smallest" in row["note"]
+    )
     assert len(row["details"]["trials"]) == 3
     untuned = fit_one(PROBLEM, RIDGE, {"alpha": 1000}, "theory", False)
     assert (untuned["error"], untuned["tuned"]) == (row["error"], None)
@@ -81,14 +88,20 @@ def test_a_table_is_extended_on_request():
 def test_a_tuned_curve_owes_the_work_of_the_search():
     fixed = {"epochs": 9, "validation_fraction": 0}
     plain = fit_one(PROBLEM, "adam", fixed | {"tune": False}, "theory", False)
-    tuned = fit_one(PROBLEM, "adam", fixed | {"tune": {"learning_rate": [0.01, 0.1]}}, "theory", False)
+    tuned = fit_one(
+        PROBLEM, "adam", fixed | {"tune": {"learning_rate": [0.01, 0.1]}}, "theory", False
+    )
     assert tuned["curve"]["flops"][-1] == pytest.approx((2 * 0.8 + 1) * plain["curve"]["flops"][-1])
 
 
 def test_the_choice_does_not_depend_on_the_teacher(monkeypatch):
     """Against a silent teacher, the largest penalty would have the least error."""
     (teacher, X, y), settings = PROBLEM.draw(), {"tune": {"alpha": [1, 1e6]}}
-    monkeypatch.setattr(Problem, "draw", lambda _: Instance(replace(teacher, readouts=1e-6 * teacher.readouts), X, y))
+    monkeypatch.setattr(
+        Problem,
+        "draw",
+        lambda _: Instance(replace(teacher, readouts=1e-6 * teacher.readouts), X, y),
+    )
     assert lookup(RIDGE).compute(PROBLEM, settings, None, False)["tuned"] == '{"alpha": 1}'
 
 
@@ -109,10 +122,16 @@ def test_a_class_that_has_only_fit_and_predict(monkeypatch):
 
 
 def test_keys_and_costs():
-    plain, off, on, table = cells({"name": "adam"}, {"name": "adam", "tune": [False, True, {"width": ["k", 3.0, 2e1]}]})
+    plain, off, on, table = cells(
+        {"name": "adam"}, {"name": "adam", "tune": [False, True, {"width": ["k", 3.0, 2e1]}]}
+    )
     assert plain.cell.key == on.cell.key != off.cell.key
     assert table.cell.settings == {"tune": {"width": [3, 20]}}
-    assert on.cell.cost.seconds / 2 == table.cell.cost.seconds == pytest.approx(6 * off.cell.cost.seconds)
+    assert (
+        on.cell.cost.seconds / 2
+        == table.cell.cost.seconds
+        == pytest.approx(6 * off.cell.cost.seconds)
+    )
 
 
 @pytest.mark.parametrize(
@@ -146,7 +165,9 @@ def test_any_snapshot_that_predicts_is_scored():
     curve = evaluation.score(model, teacher)["curve"]
     assert curve["epoch"] == [0, 1] and curve["features_found"] == [1, 2]
     # The square of a tanh varies by less than its mean, and there are 100,000 test inputs.
-    assert curve["error"] == pytest.approx([exact_error(one, teacher) for one in networks], rel=4 / 100_000**0.5)
+    assert curve["error"] == pytest.approx(
+        [exact_error(one, teacher) for one in networks], rel=4 / 100_000**0.5
+    )
 
 
 @pytest.mark.slow
@@ -165,5 +186,8 @@ def test_the_pytorch_recipe(tmp_path):
 @pytest.mark.slow
 def test_a_revised_cell_is_computed_at_the_optimisers_own_rate():
     settings = {"optimizer": "dowg", "width": 6, "epochs": 20}
-    unset, given = (fit_one(PROBLEM, "optax", settings | more, "theory", False) for more in ({}, {"learning_rate": 1}))
+    unset, given = (
+        fit_one(PROBLEM, "optax", settings | more, "theory", False)
+        for more in ({}, {"learning_rate": 1})
+    )
     assert unset["status"] == "ok" and unset["error"] == given["error"]

@@ -12,12 +12,24 @@ INDEX, NETWORK = {"d": 10, "n": 50, "link": "product"}, {"d": 10, "k": 2, "n": 5
 
 
 def cells(problem, *methods):
-    return [entry.cell for entry in expand(build_config({"problem": problem, "methods": list(methods)}))]
+    return [
+        entry.cell for entry in expand(build_config({"problem": problem, "methods": list(methods)}))
+    ]
 
 
 def test_a_method_may_have_its_own_problem_and_seeds():
-    found = cells(INDEX, {"name": "spectral"}, {"name": "ridge", "Seeds": [4, 7], "Problem": {"N_over_d": [2, 3]}})
-    expected = [("spectral", 50, 0), ("ridge", 20, 4), ("ridge", 20, 7), ("ridge", 30, 4), ("ridge", 30, 7)]
+    found = cells(
+        INDEX,
+        {"name": "spectral"},
+        {"name": "ridge", "Seeds": [4, 7], "Problem": {"N_over_d": [2, 3]}},
+    )
+    expected = [
+        ("spectral", 50, 0),
+        ("ridge", 20, 4),
+        ("ridge", 20, 7),
+        ("ridge", 30, 4),
+        ("ridge", 30, 7),
+    ]
     assert [(cell.method, cell.problem["n"], cell.problem["seed"]) for cell in found] == expected
 
 
@@ -48,4 +60,7 @@ def test_only_one_mode_of_the_student_is_told_the_readouts():
 
 def test_a_link_and_a_network_replace_each_other():
     assert cells(NETWORK, {"name": "ridge", "problem": {"link": "he3"}})[0].problem["k"] == 1
-    assert "link" not in cells(INDEX, {"name": "ridge", "problem": {"k": 3, "noise_var": 1}})[0].problem
+    assert (
+        "link"
+        not in cells(INDEX, {"name": "ridge", "problem": {"k": 3, "noise_var": 1}})[0].problem
+    )

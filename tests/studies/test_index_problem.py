@@ -39,10 +39,14 @@ def test_a_stream_and_a_network_give_the_same_instance():
 
 def test_zonal_functions_against_scipy_and_monte_carlo():
     t, rng = np.linspace(-1, 1, 9), np.random.default_rng(0)
-    np.testing.assert_allclose(gegenbauer(t, 20), [eval_gegenbauer(k, 9, t) / eval_gegenbauer(k, 9, 1) for k in (2, 4)])
+    np.testing.assert_allclose(
+        gegenbauer(t, 20), [eval_gegenbauer(k, 9, t) / eval_gegenbauer(k, 9, 1) for k in (2, 4)]
+    )
     assert list(harmonics(20)) == [209, 8645]
     teacher = IndexProblem(d=5, n=1, link="gegenbauer:0.6:0.45").teacher()
-    student = Zonal(unit_rows(teacher.rows + rng.standard_normal((4, 5)) / 3), rng.random((2, 4)) / 2, 0.3)
+    student = Zonal(
+        unit_rows(teacher.rows + rng.standard_normal((4, 5)) / 3), rng.random((2, 4)) / 2, 0.3
+    )
     value, se = monte_carlo_error(student.predict, teacher)
     assert abs(teacher.distance(student) - value) < 4 * se
 

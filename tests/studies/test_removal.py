@@ -23,7 +23,9 @@ def without(studies, folder):
         shutil.copy(ROOT / name, folder)
     for name in (DOOR, "baselines/__init__.py", "evaluation/registry/_registry.py"):
         for study in studies:
-            text, count = re.subn(rf".*studies\.{study}( import \([^)]*\))?.*\n", "", (folder / name).read_text())
+            text, count = re.subn(
+                rf".*studies\.{study}( import \([^)]*\))?.*\n", "", (folder / name).read_text()
+            )
             assert count == 1
             (folder / name).write_text(text)
     with (folder / DOOR).open("a") as door:
@@ -33,8 +35,16 @@ def without(studies, folder):
 
 @pytest.mark.parametrize("study", STUDIES)
 def test_no_other_file_names_it(study):
-    files = [path for name in ("bayes_fl", "baselines", "evaluation", "tests") for path in (ROOT / name).rglob("*.py")]
-    naming = {path.name for path in files if study not in path.parts and f"studies.{study}" in path.read_text()}
+    files = [
+        path
+        for name in ("bayes_fl", "baselines", "evaluation", "tests")
+        for path in (ROOT / name).rglob("*.py")
+    ]
+    naming = {
+        path.name
+        for path in files
+        if study not in path.parts and f"studies.{study}" in path.read_text()
+    }
     assert naming == {"__init__.py", "_registry.py"}
 
 
@@ -42,7 +52,10 @@ def test_no_other_file_names_it(study):
     ("studies", "tests"),
     [
         pytest.param(STUDIES[:1], INTERFACE, id="interface"),
-        *(pytest.param([study], ["tests/studies", *INTERFACE], id=study, marks=pytest.mark.slow) for study in STUDIES),
+        *(
+            pytest.param([study], ["tests/studies", *INTERFACE], id=study, marks=pytest.mark.slow)
+            for study in STUDIES
+        ),
         pytest.param(STUDIES, [], id="all", marks=pytest.mark.slow),
     ],
 )

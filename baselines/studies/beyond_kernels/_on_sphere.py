@@ -42,7 +42,11 @@ class _OnSphere(Baseline):
         if X.shape[1] < 2:
             raise InputError("A sphere needs at least 2 dimensions, but X has 1 feature(s).")
         # Labels are scaled to a variance of 1/2, which the default neuron can reach.
-        centre, size = (y.mean(), np.sqrt(2) * y.std() or 1.0) if flag("standardize", self.standardize) else (0, 1)
+        centre, size = (
+            (y.mean(), np.sqrt(2) * y.std() or 1.0)
+            if flag("standardize", self.standardize)
+            else (0, 1)
+        )
         path = self._solve(unit_rows(X.astype(float)), (y - centre) / size, rng)
         self.functions_ = [Zonal(one.rows, size * one.weights, float(centre)) for one in path]
         self.components_ = path[-1].rows if len(path) > 1 else np.empty((0, X.shape[1]))
@@ -52,7 +56,9 @@ class _OnSphere(Baseline):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.regressor_tags.poor_score = True  # an even function cannot fit scikit-learn's linear example
+        tags.regressor_tags.poor_score = (
+            True  # an even function cannot fit scikit-learn's linear example
+        )
         return tags
 
 
@@ -89,8 +95,13 @@ class MeanField(_OnSphere):
     def _solve(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> list[Zonal]:
         own, width, d = self.check_settings(), int(self.width), X.shape[1]
         activation = Activation("quartic", _Quartic(d, *(own * np.sqrt(harmonics(d))).tolist()))
-        start = Network(unit_rows(rng.standard_normal((width, d))), np.full(width, 1 / width), activation)
-        stops = [0, *np.unique(np.geomspace(1, int(self.steps), _SNAPSHOTS).round().astype(int)).tolist()]
+        start = Network(
+            unit_rows(rng.standard_normal((width, d))), np.full(width, 1 / width), activation
+        )
+        stops = [
+            0,
+            *np.unique(np.geomspace(1, int(self.steps), _SNAPSHOTS).round().astype(int)).tolist(),
+        ]
         self.times_ = self.learning_rate * np.array(stops)
         path = descend(X, y, start, self.learning_rate * width, stops, on_sphere=True)[0]
         return [Zonal(unit_rows(rows), np.outer(own, start.readouts)) for rows in path]
@@ -121,7 +132,9 @@ class HarmonicRidge(_OnSphere):
     def _solve(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> list[Zonal]:
         weights, (n, d) = self.check_settings(), X.shape
         require_memory(f"The kernel matrix of {n:,} samples", 16.0 * n * n)
-        kernel = np.vstack([_Quartic(d, *weights)(X[first : first + BLOCK] @ X.T) for first in range(0, n, BLOCK)])
+        kernel = np.vstack(
+            [_Quartic(d, *weights)(X[first : first + BLOCK] @ X.T) for first in range(0, n, BLOCK)]
+        )
         kernel.flat[:: n + 1] += self.noise_var + 1e-8 * weights.sum()
         dual = solve(kernel.T, y, assume_a="sym", overwrite_a=True)
         return [Zonal(X, np.outer(weights / np.sqrt(harmonics(d)), dual))]

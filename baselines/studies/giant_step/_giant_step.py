@@ -60,14 +60,20 @@ class GiantStep(Baseline):
         (X, fresh), (y, labels) = (np.split(part, [len(y) // 2]) for part in scales.apply(X, y))
 
         def network(rows: np.ndarray, readouts: np.ndarray) -> Network:
-            return Network(rows, readouts, activation, intercept=-activation.hermite[0] * readouts.sum())
+            return Network(
+                rows, readouts, activation, intercept=-activation.hermite[0] * readouts.sum()
+            )
 
         def features(rows: np.ndarray) -> np.ndarray:
             return (activation(fresh @ rows.T) - activation.hermite[0]) / np.sqrt(len(labels))
 
         # The readouts a ~ N(0, 1 / width) enter the output as a / sqrt(width), and the gradient as a.
-        start = network(unit_rows(rng.standard_normal((width, X.shape[1]))), rng.standard_normal(width) / width)
-        rate = 0 if self.exponent in _NO_STEP else len(y) ** float(self.exponent or 0) * np.sqrt(width)
+        start = network(
+            unit_rows(rng.standard_normal((width, X.shape[1]))), rng.standard_normal(width) / width
+        )
+        rate = (
+            0 if self.exponent in _NO_STEP else len(y) ** float(self.exponent or 0) * np.sqrt(width)
+        )
         rows = descend(X, y, start, rate, [1])[0][0]
         before, after, target = features(start.rows), features(rows), labels / np.sqrt(len(labels))
         left, values, right = np.linalg.svd(after, full_matrices=False)
@@ -78,8 +84,12 @@ class GiantStep(Baseline):
             "singular_values": values,
             "bulk_edge": edge,
             "spikes": np.sum(values > _OUTLYING * edge),
-            "alignments": [np.sum((power @ left[:, : i + 1]) ** 2) for i, power in enumerate(powers.T)],
-            "train_loss": (np.sum((target - after @ readouts) ** 2) + self.ridge * readouts @ readouts)
+            "alignments": [
+                np.sum((power @ left[:, : i + 1]) ** 2) for i, power in enumerate(powers.T)
+            ],
+            "train_loss": (
+                np.sum((target - after @ readouts) ** 2) + self.ridge * readouts @ readouts
+            )
             * scales.labels**2,
         }
         self.network_ = scales.restore(network(rows, readouts))

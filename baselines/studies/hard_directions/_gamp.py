@@ -48,9 +48,14 @@ class GAMP(Baseline):
         self.scales_ = matched_scales(X, y, link, self.noise_var) if self.standardize else Scales()
         X, y = self.scales_.apply(X, y)
         if not self.noise_var and y.min() < -1e-6:
-            raise InputError(f"Noiseless phase retrieval cannot give the label {y.min():.3g}. Give noise_var.")
+            raise InputError(
+                f"Noiseless phase retrieval cannot give the label {y.min():.3g}. Give noise_var."
+            )
         known = candidates(link, self.noise_var, y)
-        estimate, variance = np.sqrt(_START) * optimal_directions(X, y, link, self.noise_var)[0][0], 1 - _START
+        estimate, variance = (
+            np.sqrt(_START) * optimal_directions(X, y, link, self.noise_var)[0][0],
+            1 - _START,
+        )
         # The spectral method cannot tell w from -w, and a link that is not even can.
         estimate *= np.copysign(1, known.denoise(np.zeros(n), 1.0)[0] @ (X @ estimate))
         scores, step = np.zeros(n), resolution(link, self.noise_var, "GAMP")
@@ -72,4 +77,6 @@ class GAMP(Baseline):
     def _predict(self, X: np.ndarray) -> np.ndarray:
         nodes, weights = quadrature(0.4, 6)
         z = (X @ self.coef_)[:, None] + np.sqrt(self.variance_) * nodes
-        return get_link(self.link)(z[..., None]) @ weights * self.scales_.labels + self.scales_.centre
+        return (
+            get_link(self.link)(z[..., None]) @ weights * self.scales_.labels + self.scales_.centre
+        )

@@ -72,14 +72,22 @@ class GradientDescent(Baseline):
         return get_activation(self.activation), huber_threshold(self.loss, self.huber), init
 
     def _fit(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
-        (activation, huber, init), width, steps = self.check_settings(), int(self.width), int(self.steps)
+        (activation, huber, init), width, steps = (
+            self.check_settings(),
+            int(self.width),
+            int(self.steps),
+        )
         scales = unit_scales(X, y, self.standardize)
         rows = unit_rows(rng.standard_normal((width, X.shape[1])))
         if init == "spectral":
-            matched = matched_scales(X, y, self.link, self.noise_var) if self.standardize else scales
+            matched = (
+                matched_scales(X, y, self.link, self.noise_var) if self.standardize else scales
+            )
             found = optimal_directions(*matched.apply(X, y), self.link, self.noise_var)[0]
             repeats = np.arange(width)[:, None] >= 2 * len(found)
-            rows = unit_rows(np.resize(np.vstack([found, -found]), rows.shape) + _JITTER * repeats * rows)
+            rows = unit_rows(
+                np.resize(np.vstack([found, -found]), rows.shape) + _JITTER * repeats * rows
+            )
 
         def network(rows: np.ndarray) -> Network:
             return Network(rows, np.full(width, 1 / width), activation)
@@ -87,13 +95,23 @@ class GradientDescent(Baseline):
         X, scaled = scales.apply(X, y)
         stops = _spaced(steps, _SNAPSHOTS)
         loss: Any = Huber(np.float32(huber)) if np.isfinite(huber) else None
-        path, losses = descend(X, scaled, network(self.init_norm * rows), self.learning_rate * width, stops, loss=loss)
+        path, losses = descend(
+            X, scaled, network(self.init_norm * rows), self.learning_rate * width, stops, loss=loss
+        )
         last = huber_loss(network(path[-1]).predict(X) - scaled, huber)[0].mean()
-        self.history_ = {"epoch": np.arange(steps + 1), "train_loss": np.append(losses, last) * scales.labels**2}
-        self.snapshots_ = [(step, scales.restore(network(rows))) for step, rows in zip(stops, path, strict=True)]
-        chosen = np.unique(np.linspace(0, len(stops) - 1, _HESSIANS if self.eigenpairs else 0).astype(int))
+        self.history_ = {
+            "epoch": np.arange(steps + 1),
+            "train_loss": np.append(losses, last) * scales.labels**2,
+        }
+        self.snapshots_ = [
+            (step, scales.restore(network(rows))) for step, rows in zip(stops, path, strict=True)
+        ]
+        chosen = np.unique(
+            np.linspace(0, len(stops) - 1, _HESSIANS if self.eigenpairs else 0).astype(int)
+        )
         self.hessians_ = [
-            (stops[i], *lowest_eigenpairs(network(path[i]), X, scaled, huber, int(self.eigenpairs))) for i in chosen
+            (stops[i], *lowest_eigenpairs(network(path[i]), X, scaled, huber, int(self.eigenpairs)))
+            for i in chosen
         ]
         self.network_, self.huber_ = self.snapshots_[-1][1], huber * scales.labels
         self.components_ = unit_rows(path[-1])

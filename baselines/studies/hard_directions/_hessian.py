@@ -12,8 +12,12 @@ def lowest_eigenpairs(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Eigenvalues in increasing order, and eigenvectors of shape (count, units, d)."""
     shape, z = network.rows.shape, network.rows @ X.T
-    _, first, second = huber_loss(network.readouts @ network.activation(z) + network.intercept - y, huber)
-    slopes, bends = (network.readouts[:, None] * network.activation.derivative(z, order) for order in (1, 2))
+    _, first, second = huber_loss(
+        network.readouts @ network.activation(z) + network.intercept - y, huber
+    )
+    slopes, bends = (
+        network.readouts[:, None] * network.activation.derivative(z, order) for order in (1, 2)
+    )
 
     def product(vector: np.ndarray) -> np.ndarray:
         change = vector.reshape(shape).astype(X.dtype) @ X.T
@@ -21,14 +25,20 @@ def lowest_eigenpairs(
         return (force.astype(X.dtype) @ X).ravel().astype(float) / len(y)
 
     size = network.rows.size
-    if not product(np.ones(size)).any():  # a kinked activation, with every residual past the threshold
+    if not product(
+        np.ones(size)
+    ).any():  # a kinked activation, with every residual past the threshold
         values, vectors = np.zeros(min(count, size)), np.eye(size, min(count, size))
     elif count >= size - 1:  # too small for Lanczos
         values, vectors = np.linalg.eigh([product(column) for column in np.eye(size)])
     else:
         start = np.random.default_rng(0).standard_normal(size)
         values, vectors = eigsh(
-            LinearOperator((size, size), product, dtype=float), count, which="SA", v0=start, tol=1e-3
+            LinearOperator((size, size), product, dtype=float),
+            count,
+            which="SA",
+            v0=start,
+            tol=1e-3,
         )
     order = np.argsort(values)[:count]
     return values[order], vectors.T[order].reshape(-1, *shape)

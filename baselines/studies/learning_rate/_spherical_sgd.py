@@ -24,7 +24,15 @@ _READOUT_SAMPLES = 256  # the fewest that the readout is fitted to, once there a
 
 
 @partial(jax.jit, static_argnames=("rule", "activation"))
-def _walk(rule: str, activation: Activation, row: Array, X: Array, y: Array, step: Array, trial_rate: Array) -> Array:
+def _walk(
+    rule: str,
+    activation: Activation,
+    row: Array,
+    X: Array,
+    y: Array,
+    step: Array,
+    trial_rate: Array,
+) -> Array:
     def one_sample(row: Array, sample: tuple[Array, Array]) -> tuple[Array, Array]:
         x, label = sample
         z = jnp.sum(row * x)
@@ -85,7 +93,9 @@ class SphericalSGD(Baseline):
         X, y = np.asarray(X, dtype=float), np.asarray(y, dtype=float)
         if first:
             self.input_departure_ = departure_from_normal(np.asarray(X))
-            self._fit(X, y, np.random.default_rng(check_random_state(self.random_state).randint(2**31)))
+            self._fit(
+                X, y, np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+            )
         else:
             if self.standardize:
                 self._revise_scales(X, y)
@@ -93,7 +103,9 @@ class SphericalSGD(Baseline):
         return self
 
     def _fit(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
-        row = np.asarray(rng.standard_normal(X.shape[1]) if self.init is None else self.init, dtype=float)
+        row = np.asarray(
+            rng.standard_normal(X.shape[1]) if self.init is None else self.init, dtype=float
+        )
         if row.shape != X.shape[1:] or not 0 < row @ row < np.inf:
             raise InputError(f"init must be {X.shape[1]} finite numbers, not all 0.")
         self.scales_ = unit_scales(X, y, self.standardize)
@@ -111,10 +123,16 @@ class SphericalSGD(Baseline):
         step, path = self.learning_rate or 0.05 / (row.size * activation.mean_square_derivative), []
         for first in range(0, len(y), _CHUNK):
             # Padding has the label 0, and so does not move w.
-            inputs, labels, count = np.zeros((_CHUNK, row.size)), np.zeros(_CHUNK), min(_CHUNK, len(y) - first)
+            inputs, labels, count = (
+                np.zeros((_CHUNK, row.size)),
+                np.zeros(_CHUNK),
+                min(_CHUNK, len(y) - first),
+            )
             inputs[:count], labels[:count] = X[first : first + count], y[first : first + count]
             with jax.enable_x64(True):  # steps of 1e-6 would drown in float32's rounding
-                walked = _walk(rule, activation, row, inputs, labels, float(step), float(self.trial_rate))
+                walked = _walk(
+                    rule, activation, row, inputs, labels, float(step), float(self.trial_rate)
+                )
             rows = np.asarray(walked)[:count]
             row = rows[-1]
             path += [rows] * self.keep_path
@@ -123,7 +141,9 @@ class SphericalSGD(Baseline):
                 f"A step of SphericalSGD overflowed. Lower trial_rate from {self.trial_rate:g}, or scale y."
             )
         readout, intercept = self._fitted_readout(activation(X @ row), given_labels)
-        self.network_ = self.scales_.restore(Network(row[None], [readout], activation, intercept=intercept))
+        self.network_ = self.scales_.restore(
+            Network(row[None], [readout], activation, intercept=intercept)
+        )
         self.path_ = np.vstack([np.empty((0, row.size)), *path])
         self.components_ = row[None].copy()
 

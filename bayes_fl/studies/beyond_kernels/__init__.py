@@ -1,3 +1,8 @@
 """Predictions on the sphere, after Mahankali, HaoChen, Dong, Glasgow and Ma (arXiv:2306.16361)."""
 
-from bayes_fl.studies.beyond_kernels._population import NEURON, kernel_floor, population_dynamics, zonal_coefficients
+from bayes_fl.studies.beyond_kernels._population import (
+    NEURON,
+    kernel_floor,
+    population_dynamics,
+    zonal_coefficients,
+)

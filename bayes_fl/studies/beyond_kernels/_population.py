@@ -49,7 +49,9 @@ def kernel_floor(link: LinkLike, n: int, d: int) -> float:
     return float(zonal_coefficients("The link", link) ** 2 @ missing)
 
 
-def population_dynamics(link: LinkLike, d: int, time: float = 60.0, *, neuron: str = NEURON) -> Population:
+def population_dynamics(
+    link: LinkLike, d: int, time: float = 60.0, *, neuron: str = NEURON
+) -> Population:
     """The limit of `baselines.MeanField` for many samples and neurons and a small learning rate.
 
     It also gives the times at which the first plateau and the fast fall end.
@@ -67,7 +69,10 @@ def population_dynamics(link: LinkLike, d: int, time: float = 60.0, *, neuron: s
         return own * np.mean(gegenbauer(w, size), axis=1) - target
 
     def velocity(_: float, w: np.ndarray) -> np.ndarray:
-        slopes = 2 * size / (size - 1) + 0 * w, 4 * (size + 2) * ((size + 4) * w**2 - 3) / (size**2 - 1)
+        slopes = (
+            2 * size / (size - 1) + 0 * w,
+            4 * (size + 2) * ((size + 4) * w**2 - 3) / (size**2 - 1),
+        )
         return -(1 - w**2) * w * (own * gaps(w) @ slopes)
 
     start = np.sqrt(betaincinv(0.5, (size - 1) / 2, (np.arange(_PARTICLES) + 0.5) / _PARTICLES))
@@ -76,7 +81,9 @@ def population_dynamics(link: LinkLike, d: int, time: float = 60.0, *, neuron: s
         lambda _, w: np.prod(gaps(w)[target != 0]),
     ]
     times = np.linspace(0, positive("time", time), 601)
-    solved = solve_ivp(velocity, (0, time), start, t_eval=times, events=events, rtol=1e-8, atol=1e-12)
+    solved = solve_ivp(
+        velocity, (0, time), start, t_eval=times, events=events, rtol=1e-8, atol=1e-12
+    )
     path = np.transpose([gaps(w) for w in solved.y.T])
     plateau_end, fall_end = (float(found[0]) if found.size else None for found in solved.t_events)
     return Population(times, path, np.sum(path**2, axis=0), plateau_end, fall_end)

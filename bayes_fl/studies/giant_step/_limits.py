@@ -54,7 +54,9 @@ def spike_count(exponent: float, activation: ActivationLike = GiantStepSettings.
         activation: A built-in name, a `package.module:function` path or a JAX function.
     """
     if positive("exponent", exponent, or_zero=True) >= 0.5:
-        raise InputError(f"The spikes can be counted only for an exponent below 0.5, not {exponent!r}.")
+        raise InputError(
+            f"The spikes can be counted only for an exponent below 0.5, not {exponent!r}."
+        )
     c = get_activation(activation).hermite
     present = np.flatnonzero(np.abs(c[1:]) > 1e-6 * np.linalg.norm(c)) + 1
     return sum(spike_threshold(int(degree)) < exponent for degree in present) if 1 in present else 0
@@ -83,13 +85,26 @@ def giant_step_limits(
         noise_var: The variance of the Gaussian label noise.
         intercept: Whether the readouts are fitted with an intercept.
     """
-    n, d, width, ridge = whole("n", n), whole("d", d), whole("width", width), positive("ridge", ridge)
+    n, d, width, ridge = (
+        whole("n", n),
+        whole("d", d),
+        whole("width", width),
+        positive("ridge", ridge),
+    )
     teacher, c = single_index(link, "The giant step"), get_activation(activation).hermite
     t = hermite_coefficients(lambda z: teacher(z[..., None]), np.ones(()), 0.004) ** 2
     if t[0] > 1e-9 * t.sum() or t[1] < 1e-9 * t.sum() or c[1] ** 2 < 1e-9 * c @ c:
-        raise InputError("The limits need a link of mean 0, and a linear part in both the link and the activation.")
-    linear, rest, power = c[1] ** 2, c[2:] @ c[2:], t.sum() + positive("noise_var", noise_var, or_zero=True)
-    quadratic = t[2] * (c[2] ** 2 > 1e-12 * c @ c)  # what a second spike can fit, if the activation gives one
+        raise InputError(
+            "The limits need a link of mean 0, and a linear part in both the link and the activation."
+        )
+    linear, rest, power = (
+        c[1] ** 2,
+        c[2:] @ c[2:],
+        t.sum() + positive("noise_var", noise_var, or_zero=True),
+    )
+    quadratic = t[2] * (
+        c[2] ** 2 > 1e-12 * c @ c
+    )  # what a second spike can fit, if the activation gives one
     alignment = t[1] / (t[1] + power * d / n)
 
     def losses(ridge: float) -> tuple[np.ndarray, float]:
@@ -97,17 +112,30 @@ def giant_step_limits(
             def second(q1: float) -> float:
                 return q1 / (1 + K * linear * q1 * n / d)
 
-            q1 = brentq(lambda q1: q1 * (1 + K * rest) + K * linear * second(q1) - 1, 0, 1, xtol=1e-300)
+            q1 = brentq(
+                lambda q1: q1 * (1 + K * rest) + K * linear * second(q1) - 1, 0, 1, xtol=1e-300
+            )
             return q1, second(q1)
 
         most = width / n / ridge
         q1, q2 = traces(
-            brentq(lambda K: K * (ridge + np.dot((rest, linear), traces(K))) - width / n, 0, most, xtol=1e-300)
+            brentq(
+                lambda K: K * (ridge + np.dot((rest, linear), traces(K))) - width / n,
+                0,
+                most,
+                xtol=1e-300,
+            )
         )
         # Without an intercept the second spike is u^2, which holds only 2/3 of the power of He_2(u).
-        gains = 0, t[1] * alignment * q2, (1 if flag("intercept", intercept) else 2 / 3) * quadratic * alignment**2 * q1
+        gains = (
+            0,
+            t[1] * alignment * q2,
+            (1 if flag("intercept", intercept) else 2 / 3) * quadratic * alignment**2 * q1,
+        )
         return t[1] * q2 + (power - t[1]) * q1 - np.cumsum(gains), q1
 
     train, q1 = losses(ridge)
     slope = (losses(ridge * 1.0001)[0] - losses(ridge * 0.9999)[0]) / 0.0002
-    return GiantStepLimits(float(alignment), train, (train - slope) / q1**2 - noise_var, float(t[2:].sum()))
+    return GiantStepLimits(
+        float(alignment), train, (train - slope) / q1**2 - noise_var, float(t[2:].sum())
+    )

@@ -29,7 +29,9 @@ class Candidates(NamedTuple):
         weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
         weights /= weights.sum(axis=-1, keepdims=True)
         shift = np.vecdot(weights, gaps)
-        return shift / variance, (np.vecdot(weights, (gaps - shift[..., None]) ** 2) / variance - 1) / variance
+        return shift / variance, (
+            np.vecdot(weights, (gaps - shift[..., None]) ** 2) / variance - 1
+        ) / variance
 
 
 def resolution(spec: LinkLike, noise_var: float, what: str) -> float:
@@ -41,7 +43,9 @@ def resolution(spec: LinkLike, noise_var: float, what: str) -> float:
     slope = np.sqrt(weights @ np.gradient(link(nodes[:, None]), nodes) ** 2)
     if (step := np.sqrt(noise_var) / (4 * slope)) < _FINEST:
         least = (4 * slope * _FINEST) ** 2
-        raise InputError(f"{what} needs noiseless phase retrieval, or for this link a noise_var above {least:.1g}.")
+        raise InputError(
+            f"{what} needs noiseless phase retrieval, or for this link a noise_var above {least:.1g}."
+        )
     return min(0.06, float(step))
 
 
@@ -52,6 +56,8 @@ def candidates(link: Link, noise_var: float, y: np.ndarray) -> Candidates:
     nodes = quadrature(step, REACH)[0]
     require_memory(f"The denoiser for {len(y):,} labels at this noise", 40.0 * len(y) * nodes.size)
     log_weights = -((y[:, None] - link(nodes[:, None])) ** 2) / (2 * noise_var)
-    count = np.sum(log_weights > log_weights.max(axis=1, keepdims=True) - _IMPLAUSIBLE, axis=1).max()
+    count = np.sum(
+        log_weights > log_weights.max(axis=1, keepdims=True) - _IMPLAUSIBLE, axis=1
+    ).max()
     kept = np.argsort(-log_weights, axis=1)[:, :count]
     return Candidates(nodes[kept], np.take_along_axis(log_weights, kept, axis=1))

@@ -31,7 +31,9 @@ class Huber(NamedTuple):
 
 
 def huber_threshold(loss: str, huber: float) -> float:
-    return positive("huber", huber) if choice("loss", loss, ("huber", "square")) == "huber" else np.inf
+    return (
+        positive("huber", huber) if choice("loss", loss, ("huber", "square")) == "huber" else np.inf
+    )
 
 
 def huber_loss(residual: np.ndarray, threshold: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

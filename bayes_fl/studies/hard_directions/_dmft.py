@@ -17,7 +17,11 @@ from scipy.linalg import solve_triangular
 from scipy.special import ndtri
 
 from bayes_fl.model import ActivationLike, get_activation
-from bayes_fl.studies.hard_directions._descent_settings import DescentSettings, huber_loss, huber_threshold
+from bayes_fl.studies.hard_directions._descent_settings import (
+    DescentSettings,
+    huber_loss,
+    huber_threshold,
+)
 from bayes_fl.studies.hard_directions._spectrum import lowest_eigenpair
 from bayes_fl.studies.hard_directions._subspaces import subspaces
 from bayes_fl.studies.links import Link, LinkLike, single_index
@@ -76,31 +80,45 @@ def descent_dynamics(
         paths: Of the effective process, over which it averages.
         seed: Determines them.
     """
-    delta, rate, norm = map(positive, ("delta", "learning_rate", "init_norm"), (delta, learning_rate, init_norm))
+    delta, rate, norm = map(
+        positive, ("delta", "learning_rate", "init_norm"), (delta, learning_rate, init_norm)
+    )
     count, paths = whole("steps", steps, 0, 5000) + 1, whole("paths", paths, 100)
-    student, threshold, link = get_activation(activation), huber_threshold(loss, huber), hard_link(link)
+    student, threshold, link = (
+        get_activation(activation),
+        huber_threshold(loss, huber),
+        hard_link(link),
+    )
     require_memory("DMFT with so many paths and steps", 20.0 * paths * count)
     rng = np.random.default_rng(whole("seed", seed, 0))
     z = ndtri((np.arange(paths) + 0.5) / paths)
-    y = link(z[:, None]) + np.sqrt(positive("noise_var", noise_var, or_zero=True)) * rng.standard_normal(paths)
+    y = link(z[:, None]) + np.sqrt(
+        positive("noise_var", noise_var, or_zero=True)
+    ) * rng.standard_normal(paths)
     f, white, g = np.zeros((count, paths)), *np.zeros((2, count, paths), np.float32)
     response, moments, factor = np.zeros((3, count + 1, count + 1))
     decay, growth, table = np.ones(count + 1), np.ones(count + 1), []
     averages = np.array([np.ones(paths), z**2], np.float32).T / paths
     for t in range(count):
         past = response[: t + 1, :t]
-        covariance = decay[t] * decay[: t + 1] * norm**2 + rate**2 / delta * past @ (moments[:t, :t] @ past[t])
+        covariance = decay[t] * decay[: t + 1] * norm**2 + rate**2 / delta * past @ (
+            moments[:t, :t] @ past[t]
+        )
         factor[t, :t] = solve_triangular(factor[:t, :t], covariance[:t], lower=True)
         factor[t, t] = np.sqrt(max(covariance[t] - factor[t] @ factor[t], 0) + 1e-8)
         white[t] = rng.standard_normal(paths)
         u = np.float32(factor[t, : t + 1]) @ white[: t + 1] - rate / delta * past[t] @ f[:t]
         if not np.abs(u).max() < 1e6:
-            raise InputError(f"Gradient descent diverges by step {t}. Lower learning_rate from {rate:g}.")
+            raise InputError(
+                f"Gradient descent diverges by step {t}. Lower learning_rate from {rate:g}."
+            )
         value, first, second = huber_loss(student(u) - y, threshold)
         slope = student.derivative(u)
         f[t], g[t] = first * slope, second * slope**2 + first * student.derivative(u, 2)
         moments[t, : t + 1] = moments[: t + 1, t] = f[: t + 1] @ f[t] / paths
-        table.append([np.sqrt(covariance[t]), value.mean(), *lowest_eigenpair(z**2, g[t], delta), growth[t]])
+        table.append(
+            [np.sqrt(covariance[t]), value.mean(), *lowest_eigenpair(z**2, g[t], delta), growth[t]]
+        )
         memory, along_teacher = (_sensitivities(g[: t + 1], -rate / delta * response) @ averages).T
         response[t + 1], response[t + 1, t] = response[t] - rate * memory @ response[: t + 1], 1
         decay[t + 1] = decay[t] - rate * memory @ decay[: t + 1]

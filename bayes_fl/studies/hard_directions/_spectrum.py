@@ -24,12 +24,16 @@ class Eigenpair(NamedTuple):
     squared_overlap: float
 
 
-def lowest_eigenpair(squares: ArrayLike, g: ArrayLike, delta: float, weights: ArrayLike | None = None) -> Eigenpair:
+def lowest_eigenpair(
+    squares: ArrayLike, g: ArrayLike, delta: float, weights: ArrayLike | None = None
+) -> Eigenpair:
     """The limit at n/d = `delta`, from samples of z^2 and g whose joint law is even in z."""
     squares, g = np.asarray(squares, dtype=float), np.asarray(g, dtype=float)
     scaled = np.ones(g.shape) if weights is None else np.asarray(weights, dtype=float)
     if g.shape != squares.shape or not np.isfinite(g).all():
-        raise InputError("The preprocessing, or the loss's curvature, must be one finite number for each label.")
+        raise InputError(
+            "The preprocessing, or the loss's curvature, must be one finite number for each label."
+        )
     scaled = scaled * positive("delta", delta) / scaled.sum()
     tilted = scaled * (1 - squares)
 
@@ -47,7 +51,9 @@ def lowest_eigenpair(squares: ArrayLike, g: ArrayLike, delta: float, weights: Ar
         return Eigenpair(edge, margin, edge, 0.0)
     a = brentq(lambda a: tilted @ p(a) - 1, 0, a, xtol=1e-300, rtol=1e-9)
     gap = 1 - scaled @ p(a) ** 2
-    return Eigenpair(edge, margin, eigenvalue(a), float(gap / (gap + scaled @ (squares * p(a) ** 2))))
+    return Eigenpair(
+        edge, margin, eigenvalue(a), float(gap / (gap + scaled @ (squares * p(a) ** 2)))
+    )
 
 
 def spectral_overlap(
@@ -78,9 +84,17 @@ def spectral_overlap(
     axes = np.linalg.eigh(np.tensordot(mixture, excess, 1))[1]
     rotated = axes.T @ law.second @ axes
     if law.weights @ np.sum((rotated * (1 - np.eye(k))) ** 2, axis=(1, 2)) > 0.01:
-        raise InputError("The spectral overlap is known only if the matrices E[z z^T | y] share their eigenvectors.")
+        raise InputError(
+            "The spectral overlap is known only if the matrices E[z z^T | y] share their eigenvectors."
+        )
     overlaps = []
     for moment in np.diagonal(rotated, axis1=1, axis2=2).T:
-        values = 1 - 1 / np.maximum(moment, LEAST_MOMENT) if preprocessing is None else preprocessing(law.labels)
-        overlaps.append(lowest_eigenpair(moment, -np.asarray(values), delta, law.weights).squared_overlap)
+        values = (
+            1 - 1 / np.maximum(moment, LEAST_MOMENT)
+            if preprocessing is None
+            else preprocessing(law.labels)
+        )
+        overlaps.append(
+            lowest_eigenpair(moment, -np.asarray(values), delta, law.weights).squared_overlap
+        )
     return np.sort(overlaps)[::-1]

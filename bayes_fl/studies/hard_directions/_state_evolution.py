@@ -67,18 +67,26 @@ class StateEvolution:
     def gamp_overlap(self, delta: float) -> float:
         """The squared overlap that GAMP reaches."""
         unstable = self._curve >= positive("delta", delta)
-        return self._fixed_point(delta, int(unstable.argmax()) if unstable.any() else unstable.size - 1)
+        return self._fixed_point(
+            delta, int(unstable.argmax()) if unstable.any() else unstable.size - 1
+        )
 
     def optimal_overlap(self, delta: float) -> float:
         """That of the best estimator, which is also the mean absolute cosine of a posterior draw."""
         if self._noiseless and delta > self._curve[-1]:
             return 1.0
         rate = positive("delta", delta) * self._information - self._overlaps
-        return self._fixed_point(delta, int(cumulative_trapezoid(rate, self._depths, initial=0).argmax()))
+        return self._fixed_point(
+            delta, int(cumulative_trapezoid(rate, self._depths, initial=0).argmax())
+        )
 
     def _fixed_point(self, delta: float, index: int) -> float:
         if index == self._depths.size - 1:  # beyond the grid, V falls as 1 / delta
-            return 1.0 if self._noiseless else float(1 - np.exp(-self._depths[-1]) * self._curve[-1] / delta)
+            return (
+                1.0
+                if self._noiseless
+                else float(1 - np.exp(-self._depths[-1]) * self._curve[-1] / delta)
+            )
         return float(self._overlaps[index]) if index else 0.0
 
 
@@ -92,7 +100,10 @@ def state_evolution(link: LinkLike = "phase-retrieval", noise_var: float = 0.0) 
         noise_var: The variance of the Gaussian label noise.
     """
     step = resolution(link, noise_var, "State evolution")
-    (z, z_weights), (xi, xi_weights) = quadrature(0.1 if step else 0.004, 6), quadrature(0.7 if step else 0.1, 5.6)
+    (z, z_weights), (xi, xi_weights) = (
+        quadrature(0.1 if step else 0.004, 6),
+        quadrature(0.7 if step else 0.1, 5.6),
+    )
     noise, noise_weights = quadrature(0.8, 4.8) if step else (np.zeros(1), np.ones(1))
     labels = np.add.outer(get_link(link)(z[:, None]), np.sqrt(noise_var) * noise)
     weights = np.outer(z_weights, noise_weights)
@@ -105,6 +116,8 @@ def state_evolution(link: LinkLike = "phase-retrieval", noise_var: float = 0.0) 
         return float(variance * xi_weights @ shifts**2 @ weights[kept])
 
     depths = np.geomspace(1e-4, -2 * np.log(step) if step else _EXACT, 40 if step else 80)
-    spline = CubicSpline(np.log(depths), np.log(np.maximum([information(depth) for depth in depths], 1e-300)))
+    spline = CubicSpline(
+        np.log(depths), np.log(np.maximum([information(depth) for depth in depths], 1e-300))
+    )
     fine = np.geomspace(depths[0], depths[-1], 20_000)
     return StateEvolution(fine, np.exp(spline(np.log(fine))), not step)

@@ -48,5 +48,7 @@ def weak_recovery_threshold(link: LinkLike, noise_var: float = 0.0) -> float:
         return 0.0
     excess = law.second - np.eye(k := law.first.shape[1])
     # The map B -> E[G B G]. It is positive, so its top eigenvector is a symmetric matrix.
-    top = np.linalg.eigvalsh(np.einsum("b,bij,bkl->ikjl", law.weights, excess, excess).reshape(k * k, -1))[-1]
+    top = np.linalg.eigvalsh(
+        np.einsum("b,bij,bkl->ikjl", law.weights, excess, excess).reshape(k * k, -1)
+    )[-1]
     return float(1 / top) if top > 10 * NEGLIGIBLE else np.inf

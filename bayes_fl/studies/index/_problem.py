@@ -40,7 +40,8 @@ class IndexProblem:
     d: int = checked(whole, 2, 10**9)
     n: int = checked(whole, 1, 10**18)
     link: LinkLike = checked(
-        lambda _, spec: get_link(spec).name if isinstance(spec, str) else spec, default="phase-retrieval"
+        lambda _, spec: get_link(spec).name if isinstance(spec, str) else spec,
+        default="phase-retrieval",
     )
     noise_var: float = checked(positive, or_zero=True, default=0.0)
     seed: int = checked(whole, 0, 2**63 - 1, default=0)
@@ -79,6 +80,10 @@ class IndexProblem:
     def as_network(self) -> Problem:
         """The same instance as a network of one unit, whose posterior can be sampled."""
         if (activation := get_link(self.link).activation) is None or not self.noise_var:
-            raise InputError("Sampling needs label noise and a link that is an activation, such as phase-retrieval.")
+            raise InputError(
+                "Sampling needs label noise and a link that is an activation, such as phase-retrieval."
+            )
         shared: Any = {name: getattr(self, name) for name in ("d", "n", "noise_var", "seed")}
-        return Problem(k=1, activation=activation.name, readout="constant", rows="orthogonal", **shared)
+        return Problem(
+            k=1, activation=activation.name, readout="constant", rows="orthogonal", **shared
+        )

@@ -5,7 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_fl.numerics import hermite_polynomials, quadrature
-from bayes_fl.studies.links import NEGLIGIBLE, LinkLike, bin_labels, get_link, index_nodes, single_index
+from bayes_fl.studies.links import (
+    NEGLIGIBLE,
+    LinkLike,
+    bin_labels,
+    get_link,
+    index_nodes,
+    single_index,
+)
 
 _MAX_EXPONENT = 12
 
@@ -31,7 +38,10 @@ def link_exponents(link: LinkLike) -> Exponents:
     y, basis = single_index(link, "An exponent")(z), hermite_polynomials(z[:, 0], _MAX_EXPONENT)[1:]
     mass, _, means = bin_labels(y, weights, basis, 0.0, np.linspace(0, 1, 41)[1:-1])
     nodes, wide = quadrature(0.001)  # high degrees need the far tails
-    f, weighted = get_link(link)(nodes[:, None]), hermite_polynomials(nodes, _MAX_EXPONENT)[1:] * wide
+    f, weighted = (
+        get_link(link)(nodes[:, None]),
+        hermite_polynomials(nodes, _MAX_EXPONENT)[1:] * wide,
+    )
 
     def least(present: np.ndarray) -> int | None:
         return int(present.argmax()) + 1 if present.any() else None

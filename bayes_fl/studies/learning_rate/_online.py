@@ -28,7 +28,9 @@ class OnlinePrediction:
     mu: np.ndarray  # mu_1 to mu_8
     learning_rate: float
     samples: float  # until the drift alone takes m to 1/2; infinite if it never does
-    crossover: float | None  # the trial rate at which terms of a lower degree match the drift of online SGD
+    crossover: (
+        float | None
+    )  # the trial rate at which terms of a lower degree match the drift of online SGD
     scaling: float  # min over mu_i > 0 of d^max(i-1, 1) / mu_i^2: the sample count's order, up to logarithms
 
 
@@ -58,15 +60,25 @@ def predict_online(
         depth: The student's layers. Above 2, the update is our own reading of the paper's extension.
         noise_var: The variance of the Gaussian label noise.
     """
-    teacher, d, rule = single_index(link, "Spherical SGD"), whole("d", d, 5), choice("rule", rule, RULES)
+    teacher, d, rule = (
+        single_index(link, "Spherical SGD"),
+        whole("d", d, 5),
+        choice("rule", rule, RULES),
+    )
     if (activation := activation or teacher.activation) is None:
         raise InputError(f"The link {teacher.name!r} is not an activation, so give the student's.")
-    student, trial_rate, start = get_activation(activation), positive("trial_rate", trial_rate, or_zero=True), d**-0.5
+    student, trial_rate, start = (
+        get_activation(activation),
+        positive("trial_rate", trial_rate, or_zero=True),
+        d**-0.5,
+    )
     if whole("depth", depth, 2, 6) > 2 and rule == "reuse":
         raise InputError("A depth above 2 is for the rules online and alternating.")
     nodes, weights = quadrature(0.08)
     noise, noise_weights = (
-        quadrature(0.8, 5.6) if positive("noise_var", noise_var, or_zero=True) else (np.zeros(1), np.ones(1))
+        quadrature(0.8, 5.6)
+        if positive("noise_var", noise_var, or_zero=True)
+        else (np.zeros(1), np.ones(1))
     )
     y = teacher(nodes[:, None])[:, None, None] + np.sqrt(noise_var) * noise
 
@@ -79,7 +91,10 @@ def predict_online(
 
     def coefficients(trial_rate: float) -> np.ndarray:
         """mu_i / (i-1)!, with what is only rounding set to 0."""
-        basis, values = hermite_polynomials(nodes, _DEGREES.size) * weights, psi(nodes, trial_rate) @ noise_weights
+        basis, values = (
+            hermite_polynomials(nodes, _DEGREES.size) * weights,
+            psi(nodes, trial_rate) @ noise_weights,
+        )
         terms, sizes = (
             np.einsum("ia,ab,ib->i", f(basis[1:]), f(values), f(basis[:-1]), optimize=True)
             for f in (np.positive, np.abs)
@@ -106,8 +121,16 @@ def predict_online(
     def excess(log_rate: float) -> float:
         return coefficients(np.exp(log_rate))[:lead] @ start ** np.arange(lead) - terms[lead]
 
-    crossing = next((high for high in range(-18, 4, 3) if excess(high) > 0), None) if terms[lead] > 0 else None
-    crossover = None if crossing is None else float(np.exp(brentq(excess, -60, crossing, xtol=1e-6)))
+    crossing = (
+        next((high for high in range(-18, 4, 3) if excess(high) > 0), None)
+        if terms[lead] > 0
+        else None
+    )
+    crossover = (
+        None if crossing is None else float(np.exp(brentq(excess, -60, crossing, xtol=1e-6)))
+    )
     mu = coefficients(trial_rate) * factorial(_DEGREES - 1)
-    scaling = np.min(float(d) ** np.maximum(_DEGREES - 1, 1)[mu > 0] / mu[mu > 0] ** 2, initial=np.inf)
+    scaling = np.min(
+        float(d) ** np.maximum(_DEGREES - 1, 1)[mu > 0] / mu[mu > 0] ** 2, initial=np.inf
+    )
     return OnlinePrediction(mu, float(learning_rate), float(samples), crossover, float(scaling))

@@ -9,7 +9,9 @@ from bayes_fl.numerics import Array
 RULES = ("online", "alternating", "reuse")
 
 
-def update_size(rule: str, activation: Activation, y: Array, z: Array, trial_rate: Array, depth: int = 2) -> Array:
+def update_size(
+    rule: str, activation: Activation, y: Array, z: Array, trial_rate: Array, depth: int = 2
+) -> Array:
     """psi, for the label y and z = w . x.
 
     `trial_rate` is the size of the trial step: that of the readouts for `alternating`, and that of w times |P x|^2

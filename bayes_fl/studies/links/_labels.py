@@ -10,8 +10,12 @@ from bayes_fl.numerics import quadrature
 from bayes_fl.studies.links._links import Link, LinkLike, get_link
 from bayes_fl.utils import positive
 
-_LEVELS = ndtr(np.linspace(-5, 5, 401))  # the bins are finest in the tails, where the labels spread out
-LEAST_MOMENT = 1e-3  # the optimal preprocessing, 1 - 1 / E[z^2 | y], is clipped where that is smaller
+_LEVELS = ndtr(
+    np.linspace(-5, 5, 401)
+)  # the bins are finest in the tails, where the labels spread out
+LEAST_MOMENT = (
+    1e-3  # the optimal preprocessing, 1 - 1 / E[z^2 | y], is clipped where that is smaller
+)
 HIT = 0.5  # the overlap that counts as arrival
 NEGLIGIBLE = 1e-4  # of E (E[f | y])^2 for f of unit variance; binning leaves less than this
 
@@ -52,8 +56,12 @@ def bin_labels(
     sums = sums[:, sums[0] > 0]
     if noise_var:
         centres, sd = sums[1] / sums[0], np.sqrt(noise_var)
-        marks = np.sort(np.add.outer(centres[:: 1 + len(centres) // 60], sd * np.linspace(-5, 5, 41)), axis=None)[::3]
-        gaps = (np.concatenate([[-np.inf], np.union1d(marks, edges), [np.inf]]) - centres[:, None]) / sd
+        marks = np.sort(
+            np.add.outer(centres[:: 1 + len(centres) // 60], sd * np.linspace(-5, 5, 41)), axis=None
+        )[::3]
+        gaps = (
+            np.concatenate([[-np.inf], np.union1d(marks, edges), [np.inf]]) - centres[:, None]
+        ) / sd
         pull = -sd * sums[0] @ np.diff(np.exp(-(gaps**2) / 2)) / np.sqrt(2 * np.pi)
         sums = sums @ np.diff(ndtr(gaps))
         sums[1] += pull

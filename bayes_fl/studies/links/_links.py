@@ -23,8 +23,12 @@ LINKS = ("phase-retrieval", *_MULTI_INDEX)
 class Link:
     name: str
     k: int = 1
-    function: Callable[..., np.ndarray] | None = field(default=None, compare=False)  # None on the sphere
-    activation: Activation | None = None  # the same function, if the teacher is a network of one unit
+    function: Callable[..., np.ndarray] | None = field(
+        default=None, compare=False
+    )  # None on the sphere
+    activation: Activation | None = (
+        None  # the same function, if the teacher is a network of one unit
+    )
     zonal: tuple[float, ...] | None = None  # h_2 and h_4 of a link on the sphere
     fingerprint: str | None = None  # of a user's function, which can change under its name
     values: str = ""  # a finer hash of the same, which caches go by
@@ -32,7 +36,9 @@ class Link:
     def __call__(self, z: np.ndarray) -> np.ndarray:
         """The noiseless labels for `z` of shape (..., k)."""
         if self.function is None:
-            raise InputError(f"The link {self.name!r} lives on the sphere, and this needs a link of Gaussian indices.")
+            raise InputError(
+                f"The link {self.name!r} lives on the sphere, and this needs a link of Gaussian indices."
+            )
         return np.asarray(self.function(*np.moveaxis(z, -1, 0)), dtype=float)
 
     def __repr__(self) -> str:
@@ -68,29 +74,45 @@ def _named(spec: str) -> Link:
     if spec.partition(":")[0].strip().lower() == "gegenbauer":
         values = coefficients_in(spec, range(2, 3))
         return Link(f"gegenbauer:{spell(values)}", zonal=values)
-    name = spec if ":" in spec else choice("link", spec, [*LINKS, *ACTIVATIONS], "Or your own as module:function.")
+    name = (
+        spec
+        if ":" in spec
+        else choice("link", spec, [*LINKS, *ACTIVATIONS], "Or your own as module:function.")
+    )
     if name in _MULTI_INDEX:
         return Link(name, 2, _MULTI_INDEX[name])
     activation = get_activation("square" if name == "phase-retrieval" else name)
-    return Link("phase-retrieval" if activation.name == "square" else activation.name, 1, activation, activation)
+    return Link(
+        "phase-retrieval" if activation.name == "square" else activation.name,
+        1,
+        activation,
+        activation,
+    )
 
 
 def _custom(name: str, function: Callable[..., np.ndarray]) -> Link:
     """A user's NumPy function has one argument without a default for each index."""
     try:
         k = getattr(function, "nin", None) or sum(
-            parameter.default is parameter.empty for parameter in inspect.signature(function).parameters.values()
+            parameter.default is parameter.empty
+            for parameter in inspect.signature(function).parameters.values()
         )
         link = Link(name, k, function)
         z = 3 * np.random.default_rng(0).standard_normal((1000, k))
         labels, few = link(z), link(z[:3])
     except Exception as error:
-        raise InputError(f"The link {name!r} must take one NumPy array for each index: {error}") from error
+        raise InputError(
+            f"The link {name!r} must take one NumPy array for each index: {error}"
+        ) from error
     if k > MAX_INDICES:
         raise InputError(f"A link is limited to {MAX_INDICES} indices, and {name!r} has {k}.")
     if labels.shape != (1000,) or not np.isfinite(labels).all() or np.ptp(labels) == 0:
-        raise InputError(f"The link {name!r} must give one finite label a sample, and not always the same.")
+        raise InputError(
+            f"The link {name!r} must give one finite label a sample, and not always the same."
+        )
     if not np.allclose(few, labels[:3], atol=1e-6 * np.abs(labels).max()):
-        raise InputError(f"The link {name!r} is not elementwise: a sample's label depends on the others, or on chance.")
+        raise InputError(
+            f"The link {name!r} is not elementwise: a sample's label depends on the others, or on chance."
+        )
     with np.errstate(all="ignore"):
         return replace(link, fingerprint=values_hash(link, k), values=fine_hash(link(probes(k))))

@@ -20,7 +20,10 @@ def gegenbauer(t: Array, d: float) -> tuple[Array, Array]:
 
 def harmonics(d: int) -> np.ndarray:
     """N_2 and N_4."""
-    return np.array([comb(d + degree - 1, degree) - comb(d + degree - 3, degree - 2) for degree in (2, 4)], float)
+    return np.array(
+        [comb(d + degree - 1, degree) - comb(d + degree - 3, degree - 2) for degree in (2, 4)],
+        float,
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,10 +42,15 @@ class Zonal:
         """E (f - other)^2."""
         gap = Zonal(np.vstack([self.rows, other.rows]), np.hstack([self.weights, -other.weights]))
         return (
-            float(np.maximum(0.0, np.sum(gap.weights * gap._sums(gap.rows)))) + (self.intercept - other.intercept) ** 2
+            float(np.maximum(0.0, np.sum(gap.weights * gap._sums(gap.rows))))
+            + (self.intercept - other.intercept) ** 2
         )
 
     def _sums(self, points: np.ndarray) -> np.ndarray:
         """sum_j weights[l, j] P_l(rows[j] . point), for each degree and point."""
-        blocks = (points[first : first + BLOCK] @ self.rows.T for first in range(0, len(points), BLOCK))
-        return np.hstack([np.matvec(np.array(gegenbauer(t, points.shape[1])), self.weights) for t in blocks])
+        blocks = (
+            points[first : first + BLOCK] @ self.rows.T for first in range(0, len(points), BLOCK)
+        )
+        return np.hstack(
+            [np.matvec(np.array(gegenbauer(t, points.shape[1])), self.weights) for t in blocks]
+        )

@@ -15,7 +15,14 @@ if lazy_door(__name__):
         slots,
         spread_out,
     )
-    from evaluation.report.drawing._curves import POWER_LAWS, mean_slope, on_grid, plot_band, power_law, with_curve
+    from evaluation.report.drawing._curves import (
+        POWER_LAWS,
+        mean_slope,
+        on_grid,
+        plot_band,
+        power_law,
+        with_curve,
+    )
     from evaluation.report.drawing._layout import Layout, set_title
     from evaluation.report.drawing._plot import draw, plot
     from evaluation.report.drawing._read_back import numbers

@@ -38,7 +38,14 @@ class Drawing(NamedTuple):
 
 
 def plot_means(
-    ax: Axes, rows: pd.DataFrame, x: str, y: str, label: str, by: str | None = None, slot: int = 0, **style: Any
+    ax: Axes,
+    rows: pd.DataFrame,
+    x: str,
+    y: str,
+    label: str,
+    by: str | None = None,
+    slot: int = 0,
+    **style: Any,
 ) -> None:
     """Means over seeds at each x, or each `by`, with standard errors, drawn so many `slot`s to the right.
 
@@ -48,10 +55,15 @@ def plot_means(
     place, mean = grouped[x].first(), grouped[y].mean()
     se = pd.Series([estimate(part, y).se for _, part in grouped], mean.index, float)
     if y == "error":
-        se = se.fillna(grouped["error_se"].mean())  # one seed: the Monte Carlo error is all that is known
+        se = se.fillna(
+            grouped["error_se"].mean()
+        )  # one seed: the Monte Carlo error is all that is known
     is_optimum = bool(rows["optimum_kind"].notna().any())
     # Hollow markers and caps that are wider than they are leave a short bar in view.
-    usual: dict[str, Any] = {"fillstyle": "none", "capsize": rcParams["errorbar.capsize"] or marker_size(0.7)}
+    usual: dict[str, Any] = {
+        "fillstyle": "none",
+        "capsize": rcParams["errorbar.capsize"] or marker_size(0.7),
+    }
     usual |= {"linestyle": "none" if is_optimum else "-", "zorder": 4 if is_optimum else 3}
     drawn = ax.errorbar(place, mean, se.fillna(0), label=label, **usual | style).get_children()
     if (fewer := grouped[y].count() < grouped.size().max()).any():
@@ -65,14 +77,24 @@ def plot_means(
 def cross_out(ax: Axes, points: pd.Series) -> list[Any]:
     if points.empty:
         return []
-    return ax.plot(points.index, points, "x", color=ink(), markersize=marker_size(1.8), zorder=5, label=NOT_CONVERGED)
+    return ax.plot(
+        points.index,
+        points,
+        "x",
+        color=ink(),
+        markersize=marker_size(1.8),
+        zorder=5,
+        label=NOT_CONVERGED,
+    )
 
 
 def shift(ax: Axes, artists: list[Any], slot: int) -> None:
     """Only on the page: their data, and so the figure's saved numbers, stay as they are."""
     figure: Any = ax.figure
     for artist in artists if slot else ():
-        artist.set_transform(offset_copy(ax.transData, figure, x=slot * marker_size(_STEP), units="points"))
+        artist.set_transform(
+            offset_copy(ax.transData, figure, x=slot * marker_size(_STEP), units="points")
+        )
 
 
 def slots(ax: Axes, rows: pd.DataFrame, y: str, x: str = "n", log: bool = True) -> dict[str, int]:
@@ -80,7 +102,9 @@ def slots(ax: Axes, rows: pd.DataFrame, y: str, x: str = "n", log: bool = True) 
     if rows.empty:
         return {}
     means = rows.astype({y: float}).groupby(["name", x], sort=False)[y].mean().unstack(sort=False)
-    values = pd.Series([*means.to_numpy().ravel(), *ax.dataLim.intervaly])  # with what the axes already show
+    values = pd.Series(
+        [*means.to_numpy().ravel(), *ax.dataLim.intervaly]
+    )  # with what the axes already show
     heights = means
     if log:
         heights, values = np.log(means.where(means > 0)), np.log(values[values > 0])
@@ -88,7 +112,11 @@ def slots(ax: Axes, rows: pd.DataFrame, y: str, x: str = "n", log: bool = True) 
     reach = _TOUCHING * (values.max() - values.min())
     taken: dict[str, int] = {}
     for name, own in heights.iterrows():
-        touched = {slot for other, slot in taken.items() if ((heights.loc[other] - own).abs() <= reach).any()}
+        touched = {
+            slot
+            for other, slot in taken.items()
+            if ((heights.loc[other] - own).abs() <= reach).any()
+        }
         taken[str(name)] = next((slot for slot in _SLOTS if slot not in touched), 0)
     return taken
 
@@ -105,4 +133,7 @@ def share_range(axes: list[Axes]) -> None:
 def spread_out(values: Any, most: int) -> list[Any]:
     """Up to `most` of the distinct values, evenly chosen, in order."""
     ordered = sorted(set(values))
-    return [ordered[index] for index in np.unique(np.linspace(0, len(ordered) - 1, most).round().astype(int))]
+    return [
+        ordered[index]
+        for index in np.unique(np.linspace(0, len(ordered) - 1, most).round().astype(int))
+    ]

@@ -29,7 +29,10 @@ def on_grid(rows: pd.DataFrame, x: str, y: str = "error", grid: Any = None) -> p
     """A column for each row, named by its seed, interpolated in logarithms. By default over the x that all reach."""
     curves = [pd.DataFrame({x: curve[x], y: curve[y]}, dtype=float) for curve in rows["curve"]]
     if grid is None:
-        low, high = max(curve[x].iloc[0] for curve in curves), min(curve[x].iloc[-1] for curve in curves)
+        low, high = (
+            max(curve[x].iloc[0] for curve in curves),
+            min(curve[x].iloc[-1] for curve in curves),
+        )
         is_shared = all(curve[x].equals(curves[0][x]) for curve in curves)
         grid = curves[0][x].to_numpy() if is_shared else np.geomspace(low, high, _GRID_POINTS)
 
@@ -37,14 +40,18 @@ def on_grid(rows: pd.DataFrame, x: str, y: str = "error", grid: Any = None) -> p
         logarithms = np.log(curve.clip(lower=1e-300))
         return np.exp(np.interp(np.log(grid), logarithms[x], logarithms[y], left=np.nan))
 
-    return pd.DataFrame(np.column_stack([values(curve) for curve in curves]), grid, rows["seed"].to_numpy())
+    return pd.DataFrame(
+        np.column_stack([values(curve) for curve in curves]), grid, rows["seed"].to_numpy()
+    )
 
 
 def plot_band(ax: Axes, seeds: pd.DataFrame, label: str, color: Any, **style: Any) -> None:
     """The mean over seeds, in a band of its standard error."""
     mean, se = seeds.mean(axis=1), seeds.sem(axis=1).fillna(0)
     ax.plot(mean, color=color, label=label, **style)
-    ax.fill_between(mean.index, mean - se, mean + se, color=color, alpha=0.2, linewidth=0, label=f"_{label}")
+    ax.fill_between(
+        mean.index, mean - se, mean + se, color=color, alpha=0.2, linewidth=0, label=f"_{label}"
+    )
 
 
 def power_law(seeds: pd.DataFrame) -> dict[str, float] | None:
@@ -62,7 +69,11 @@ def mean_slope(slopes: Any) -> dict[str, float]:
     """From one slope for each seed, since the points of a run are not independent."""
     slopes = pd.Series(slopes, dtype=float)
     margin = slopes.sem() * stats.t.ppf(0.975, len(slopes) - 1)
-    return {"exponent": slopes.mean(), "95% low": slopes.mean() - margin, "95% high": slopes.mean() + margin}
+    return {
+        "exponent": slopes.mean(),
+        "95% low": slopes.mean() - margin,
+        "95% high": slopes.mean() + margin,
+    }
 
 
 def _best_window(log_x: np.ndarray, log_y: np.ndarray) -> slice | None:

@@ -21,12 +21,16 @@ _HANDLE = 7  # letters that an entry's symbol and padding take
 class Layout:
     """The axes of one figure: those that were `given`, or else those of a figure from `make`."""
 
-    def __init__(self, given: list[Axes] | None = None, make: Callable[..., Figure] = Figure) -> None:
+    def __init__(
+        self, given: list[Axes] | None = None, make: Callable[..., Figure] = Figure
+    ) -> None:
         self.given, self._make = given, make
         self.axes: list[Axes] = []
         self._theirs = {id(artist) for ax in given or () for artist in labelled(ax)}
 
-    def new_figure(self, count: int, columns: int | None = None, height: float = 1.0) -> tuple[Any, list[Axes]]:
+    def new_figure(
+        self, count: int, columns: int | None = None, height: float = 1.0
+    ) -> tuple[Any, list[Axes]]:
         if self.given is not None:
             if len(self.given) != count:
                 raise InputError(
@@ -54,7 +58,9 @@ class Layout:
                     artist.set_label(f"_{label}")
                 seen.add(label)
                 entries.setdefault(label, artist)
-        return dict(sorted(entries.items(), key=lambda entry: entry[0] in (NOT_CONVERGED, FEWER_SEEDS)))
+        return dict(
+            sorted(entries.items(), key=lambda entry: entry[0] in (NOT_CONVERGED, FEWER_SEEDS))
+        )
 
     def add_legend(self, entries: dict[str, Any]) -> None:
         """Inside the first of the user's axes, or below a figure of ours, which grows to hold it."""
@@ -64,14 +70,20 @@ class Layout:
         figure: Any = first.figure
         room = letters_across(first if self.given else figure, rcParams["legend.fontsize"])
         labels = [wrapped(label, room - _HANDLE) for label in list(entries)[:_MAX_ENTRIES]]
-        title = f"the first {_MAX_ENTRIES} of {len(entries)}" if len(entries) > _MAX_ENTRIES else None
+        title = (
+            f"the first {_MAX_ENTRIES} of {len(entries)}" if len(entries) > _MAX_ENTRIES else None
+        )
         if self.given:
             first.legend(handles, labels, title=title)
             return
         longest = max(len(line) for label in labels for line in label.split("\n"))
         columns = max(1, min(4, room // (longest + _HANDLE)))
-        legend = figure.legend(handles, labels, title=title, loc="outside lower center", ncols=columns, frameon=False)
-        figure.set_figheight(figure.get_figheight() + legend.get_window_extent().height / figure.dpi)
+        legend = figure.legend(
+            handles, labels, title=title, loc="outside lower center", ncols=columns, frameon=False
+        )
+        figure.set_figheight(
+            figure.get_figheight() + legend.get_window_extent().height / figure.dpi
+        )
 
 
 def labelled(ax: Axes) -> Iterator[Any]:

@@ -21,7 +21,9 @@ from evaluation.store import MAX_PANELS, open_results
 _RANKS: WeakKeyDictionary[Any, dict[str, int]] = WeakKeyDictionary()
 
 
-def plot(source: str | Path | pd.DataFrame, figure: str = "error", ax: Any = None, *, legend: bool = True) -> Any:
+def plot(
+    source: str | Path | pd.DataFrame, figure: str = "error", ax: Any = None, *, legend: bool = True
+) -> Any:
     """Draw one of a run's figures in the current Matplotlib style, and return its axes, or a list if it has several.
 
     Args:
@@ -34,15 +36,24 @@ def plot(source: str | Path | pd.DataFrame, figure: str = "error", ax: Any = Non
     name = choice("figure", figure, registry().figures)
     given: Any = None if ax is None else list(np.ravel(np.array(ax, object)))
     if given is not None and not (given and all(isinstance(one, Axes) for one in given)):
-        raise InputError(f"ax must be a Matplotlib Axes or a sequence of them, not {type(ax).__name__}.")
+        raise InputError(
+            f"ax must be a Matplotlib Axes or a sequence of them, not {type(ax).__name__}."
+        )
     table, manifest = open_results(source)
     if (count := table["family"].nunique()) > MAX_PANELS:
-        warnings.warn(f"Panels show the first {MAX_PANELS} of {count} problems. Select rows for others.", stacklevel=2)
-    ranks = _RANKS.setdefault(given[0].figure.figure, {}) if given else {}  # the second .figure leaves a subfigure
+        warnings.warn(
+            f"Panels show the first {MAX_PANELS} of {count} problems. Select rows for others.",
+            stacklevel=2,
+        )
+    ranks = (
+        _RANKS.setdefault(given[0].figure.figure, {}) if given else {}
+    )  # the second .figure leaves a subfigure
     results, layout = Results(table, manifest, ranks), Layout(given, _pyplot_figure)
     if (drawing := draw(name, results, layout, legend)) is None:
         hint = (
-            "" if table.attrs.get("has_details", True) else " Give the folder: results.csv has no overlaps or curves."
+            ""
+            if table.attrs.get("has_details", True)
+            else " Give the folder: results.csv has no overlaps or curves."
         )
         raise InputError(f"No finished row has anything for the figure {name!r}.{hint}")
     if given and not layout.axes:

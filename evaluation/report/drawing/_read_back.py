@@ -23,9 +23,16 @@ def numbers(figure: Figure) -> pd.DataFrame:
         for artist, points in _series(ax):
             # A label that begins with an underscore only stays out of the legend, unless Matplotlib made it up.
             label = str(artist.get_label())
-            series = "" if label.startswith(("_child", "_container", "_nolegend")) else label.removeprefix("_")
+            series = (
+                ""
+                if label.startswith(("_child", "_container", "_nolegend"))
+                else label.removeprefix("_")
+            )
             texts = {name: as_typed(text) for name, text in (names | {"series": series}).items()}
-            rows += [texts | {"panel": panel} | point for point in points.dropna(how="all").to_dict("records")]
+            rows += [
+                texts | {"panel": panel} | point
+                for point in points.dropna(how="all").to_dict("records")
+            ]
     return pd.DataFrame(rows, columns=_COLUMNS).dropna(subset=["y", "x"], how="all")
 
 
@@ -33,13 +40,21 @@ def _series(ax: Axes) -> Iterator[tuple[Any, pd.DataFrame]]:
     for container in ax.containers:
         if isinstance(container, ErrorbarContainer):
             points = _points(ax, container.lines[0])
-            yield container, points.merge(_ends(container.lines[2][0]), "left", "x") if container.has_yerr else points
+            yield (
+                container,
+                points.merge(_ends(container.lines[2][0]), "left", "x")
+                if container.has_yerr
+                else points,
+            )
         elif isinstance(container, BarContainer):
             across = container.orientation == "horizontal"
             places = [bar.get_center()[int(across)] for bar in container]
             names = _tick_names(ax.yaxis if across else ax.xaxis, places)
             values = container.datavalues
-            yield container, pd.DataFrame({"x": values, "y": names} if across else {"x": names, "y": values})
+            yield (
+                container,
+                pd.DataFrame({"x": values, "y": names} if across else {"x": names, "y": values}),
+            )
     parts = {id(part) for container in ax.containers for part in container.get_children()}
     for line in (line for line in ax.lines if id(line) not in parts):
         yield line, _points(ax, line)
@@ -65,7 +80,11 @@ def _points(ax: Axes, line: Any) -> pd.DataFrame:
 
 def _ends(collection: Any) -> pd.DataFrame:
     corners = np.vstack([np.empty((0, 2)), *(path.vertices for path in collection.get_paths())])
-    return pd.DataFrame(corners, columns=["x", "y"]).groupby("x", as_index=False)["y"].agg(low="min", high="max")
+    return (
+        pd.DataFrame(corners, columns=["x", "y"])
+        .groupby("x", as_index=False)["y"]
+        .agg(low="min", high="max")
+    )
 
 
 def _tick_names(axis: Any, places: Any) -> list[str]:

@@ -28,12 +28,23 @@ class Results:
     `ranks` numbers the names that already have a colour, and gains the others.
     """
 
-    def __init__(self, table: pd.DataFrame, manifest: dict[str, Any], ranks: dict[str, int] | None = None) -> None:
-        seeds = table[table["error"].notna() & (table["optimum_kind"] != "theory")].groupby("label")["seed"].nunique()
-        fewer = {label: f", {count} seed{'s' * (count > 1)}" for label, count in seeds.items() if count < seeds.max()}
+    def __init__(
+        self, table: pd.DataFrame, manifest: dict[str, Any], ranks: dict[str, int] | None = None
+    ) -> None:
+        seeds = (
+            table[table["error"].notna() & (table["optimum_kind"] != "theory")]
+            .groupby("label")["seed"]
+            .nunique()
+        )
+        fewer = {
+            label: f", {count} seed{'s' * (count > 1)}"
+            for label, count in seeds.items()
+            if count < seeds.max()
+        }
         names = zip(display_names(table, for_figure=True), table["label"], strict=True)
         table = table.assign(
-            name=[name + fewer.get(label, "") for name, label in names], series=table["series"].map(literal)
+            name=[name + fewer.get(label, "") for name, label in names],
+            series=table["series"].map(literal),
         )
         self._ranks = {} if ranks is None else ranks
         for name in table["name"].unique():
@@ -69,23 +80,31 @@ class Results:
 
     def style(self, name: str) -> dict[str, Any]:
         """A method looks the same in every figure."""
-        return nth_style(self._ranks.setdefault(name, len(self._ranks))) | {"markersize": marker_size(1)}
+        return nth_style(self._ranks.setdefault(name, len(self._ranks))) | {
+            "markersize": marker_size(1)
+        }
 
     def group_style(self, name: str) -> dict[str, Any]:
         """For a figure whose curves are not the run's methods, so that they too begin with the first colours."""
         return nth_style(self._groups.setdefault(name, len(self._groups)))
 
-    def new_figure(self, count: int = 1, columns: int | None = None, height: float = 1.0) -> tuple[Figure, list[Axes]]:
+    def new_figure(
+        self, count: int = 1, columns: int | None = None, height: float = 1.0
+    ) -> tuple[Figure, list[Axes]]:
         """A figure with so many panels, each `height` times the usual, or the axes that `plot` was given."""
         return self.layout.new_figure(count, columns, height)
 
-    def panels(self, families: list[Panel], **shape: Any) -> tuple[Figure, Iterator[tuple[Axes, Panel]]]:
+    def panels(
+        self, families: list[Panel], **shape: Any
+    ) -> tuple[Figure, Iterator[tuple[Axes, Panel]]]:
         figure, axes = self.new_figure(len(families), **shape)
         for ax, family in zip(axes, families, strict=True):
             set_title(ax, family.title)
         return figure, zip(axes, families, strict=True)
 
-    def shareable_panels(self, families: list[Panel]) -> tuple[Figure, Iterator[tuple[Axes, Panel]]]:
+    def shareable_panels(
+        self, families: list[Panel]
+    ) -> tuple[Figure, Iterator[tuple[Axes, Panel]]]:
         """As `panels`, except that the problems share an axes if `plot` was given only one, now or before."""
         given = self.layout.given
         if given is None:

@@ -15,7 +15,9 @@ from evaluation.report.wording import problem_title
 from evaluation.store import PROBLEM_COLUMNS, own_columns
 
 COMMON = "common"  # the gid of an artist that holds for every problem
-_ORIGIN = "bayes_fl_origin"  # an attribute of an artist, so that it goes when the user clears the axes
+_ORIGIN = (
+    "bayes_fl_origin"  # an attribute of an artist, so that it goes when the user clears the axes
+)
 
 
 class _Origin(NamedTuple):
@@ -41,7 +43,9 @@ def drawing_problem(ax: Axes, rows: pd.DataFrame) -> Iterator[None]:
 
 
 def _origins(ax: Axes) -> list[tuple[Any, _Origin]]:
-    return [(artist, getattr(artist, _ORIGIN)) for artist in labelled(ax) if hasattr(artist, _ORIGIN)]
+    return [
+        (artist, getattr(artist, _ORIGIN)) for artist in labelled(ax) if hasattr(artist, _ORIGIN)
+    ]
 
 
 def _is_common(artist: Any) -> bool:
@@ -59,5 +63,7 @@ def _tell_apart(ax: Axes, problems: list[dict[str, Any]]) -> None:
         if isinstance(artist, Line2D):  # an error bar's caps have a colour of their own
             artist.set_markeredgecolor(nth_colour(origin.rank))
         if not origin.label.startswith("_"):
-            title = problem_title(pd.Series(origin.problem).reindex(varying, fill_value=""), varying)
+            title = problem_title(
+                pd.Series(origin.problem).reindex(varying, fill_value=""), varying
+            )
             artist.set_label(f"{title}: {origin.label}" if title else origin.label)

@@ -55,7 +55,9 @@ def marker_size(factor: float) -> float:
 
 def nth_colour(rank: int) -> str:
     """The style's colours in turn, and when they run out, others that are far from them."""
-    colours = _extended(tuple(map(to_hex, rcParams["axes.prop_cycle"].by_key().get("color", _PALETTE))))
+    colours = _extended(
+        tuple(map(to_hex, rcParams["axes.prop_cycle"].by_key().get("color", _PALETTE)))
+    )
     return colours[rank % len(colours)]
 
 
@@ -66,7 +68,9 @@ def nth_style(rank: int) -> dict[str, Any]:
 @cache
 def _extended(given: tuple[str, ...]) -> list[str]:
     grid = np.array(list(product(np.linspace(0.15, 0.8, 6), repeat=3)))
-    candidates = grid[(luminance(grid) > 0.2) & (luminance(grid) < 0.7)]  # visible on white and on black
+    candidates = grid[
+        (luminance(grid) > 0.2) & (luminance(grid) < 0.7)
+    ]  # visible on white and on black
     chosen = [to_rgb(colour) for colour in dict.fromkeys(given)]
     for _ in candidates:
         distances = np.linalg.norm(candidates[:, None] - np.array(chosen), axis=2).min(axis=1)

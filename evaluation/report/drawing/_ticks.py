@@ -36,7 +36,11 @@ class _RoundTicks(LogLocator):
     def tick_values(self, vmin: float, vmax: float) -> Any:
         low, high = sorted((vmin, vmax))
         if 0 < high < _NEARLY_LINEAR * low:
-            ticks = np.asarray(MaxNLocator(4 if self._name == "x" else 8, steps=(1, 2, 5, 10)).tick_values(low, high))
+            ticks = np.asarray(
+                MaxNLocator(4 if self._name == "x" else 8, steps=(1, 2, 5, 10)).tick_values(
+                    low, high
+                )
+            )
             return ticks[ticks > 0]
         for span, multiples in _MULTIPLES[self._name].items():
             if high < span * low:
@@ -57,7 +61,11 @@ class _SizeTicks(_RoundTicks):
         if len(wanted) > 1:
             wanted.insert(1, wanted.pop())  # both ends come first
         else:
-            wanted += [tick for tick in super().tick_values(low, high) if low <= tick <= high and tick % 1 == 0]
+            wanted += [
+                tick
+                for tick in super().tick_values(low, high)
+                if low <= tick <= high and tick % 1 == 0
+            ]
         ax: Any = self.axis.axes  # type: ignore[union-attr]
         letters_per_decade = letters_across(ax, rcParams["xtick.labelsize"]) / np.log10(high / low)
 

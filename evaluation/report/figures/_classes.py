@@ -35,10 +35,14 @@ def draw(results: Results) -> Drawing | None:
 
 def _plot_score(ax: Axes, family: Panel, column: str, results: Results) -> None:
     if family.theory:
-        ax.plot("n", column, data=family.theory["curve"], color=ink(), label="Bayes-optimal (theory)")
+        ax.plot(
+            "n", column, data=family.theory["curve"], color=ink(), label="Bayes-optimal (theory)"
+        )
     slot = slots(ax, family.rows, column)
     for name, rows in family.rows.groupby("name", sort=False):
-        plot_means(ax, rows, "n", column, str(name), slot=slot[str(name)], **results.style(str(name)))
+        plot_means(
+            ax, rows, "n", column, str(name), slot=slot[str(name)], **results.style(str(name))
+        )
     set_title(ax, family.title)
     ax.set(xlabel=SAMPLES, ylabel=_AXES[column])
     size_axis(ax, family.rows["n"])

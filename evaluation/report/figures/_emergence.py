@@ -28,7 +28,9 @@ _FEWEST = 3  # that must emerge in a run for it to have a slope
 
 def draw(results: Results) -> Drawing | None:
     rows = widest(with_curve(results.rows, "n", "overlaps"))
-    rows = rows[np.array([bool((details or {}).get("readouts")) for details in rows["details"]], bool)]
+    rows = rows[
+        np.array([bool((details or {}).get("readouts")) for details in rows["details"]], bool)
+    ]
     if not (families := results.split(rows, "name")):
         return None
     figure, axes = results.new_figure(2 * len(families), columns=2)
@@ -41,13 +43,17 @@ def draw(results: Results) -> Drawing | None:
         "seed, the n from which it stays above 0.7. The exponent of that n in 1/v is a mean over seeds with its 95% "
         "interval. Features that never emerge are left out, which lowers it if they are many."
     )
-    return Drawing(figure, "Features emerge one by one", caption, pd.DataFrame(map(_exponent, families)))
+    return Drawing(
+        figure, "Features emerge one by one", caption, pd.DataFrame(map(_exponent, families))
+    )
 
 
 def emergence_times(rows: pd.DataFrame) -> pd.DataFrame:
     """A row for each seed and feature, with 1/|v| as `weakness`, and `n`, which is NaN if it never emerged."""
     runs = (
-        pd.DataFrame({"seed": seed, "readout": details["readouts"], "n": details["emergence"]}, dtype=float)
+        pd.DataFrame(
+            {"seed": seed, "readout": details["readouts"], "n": details["emergence"]}, dtype=float
+        )
         for seed, details in zip(rows["seed"], rows["details"], strict=True)
     )
     times = pd.concat(runs).query("readout != 0")
@@ -67,15 +73,30 @@ def _plot_times(ax: Axes, times: pd.DataFrame) -> None:
     ax.set(xlabel="$1/v_i$", ylabel="$n$ at which it emerges")
     if (times := times.dropna()).empty:
         return
-    ax.plot(times["weakness"], times["n"], "o", color=nth_colour(0), fillstyle="none", label="one feature of one seed")
+    ax.plot(
+        times["weakness"],
+        times["n"],
+        "o",
+        color=nth_colour(0),
+        fillstyle="none",
+        label="one feature of one seed",
+    )
     ends = np.array([times["weakness"].min(), times["weakness"].max()])
-    ax.plot(ends, ends * (times["n"] / times["weakness"]).median(), "--", color=ink(), label="proportional to $1/v_i$")
+    ax.plot(
+        ends,
+        ends * (times["n"] / times["weakness"]).median(),
+        "--",
+        color=ink(),
+        label="proportional to $1/v_i$",
+    )
     log_axes(ax, "xy")
 
 
 def _exponent(family: Panel) -> dict[str, Any]:
     times = emergence_times(family.rows)
-    runs = [run for _, run in times.dropna().groupby("seed") if run["weakness"].nunique() >= _FEWEST]
+    runs = [
+        run for _, run in times.dropna().groupby("seed") if run["weakness"].nunique() >= _FEWEST
+    ]
     slopes = [np.polyfit(np.log(run["weakness"]), np.log(run["n"]), 1)[0] for run in runs]
     emerged = f"{times['n'].count()} of {len(times)}"
     return {"method": as_typed(family.title), "emerged": emerged} | mean_slope(slopes)

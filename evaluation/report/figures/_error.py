@@ -32,13 +32,17 @@ def draw(results: Results) -> Drawing | None:
     figure, each = results.shareable_panels(families)
     for ax, family in each:
         plot_errors(ax, family, results)
-        if family.theory and any((curve := family.theory["curve"]).get("universal_total_error", ())):
+        if family.theory and any(
+            (curve := family.theory["curve"]).get("universal_total_error", ())
+        ):
             ax.plot(curve["n"], curve["universal_total_error"], "--", color=ink(), label=_UNIVERSAL)
             log_axes(ax, "y")
     caption = "Mean over seeds with its standard error; with one seed, the Monte Carlo error. Label noise is left out."
     if any(family.theory for family in families):
         caption += " Each small step in the theory's curve is a feature being learned."
-    if any(family.theory and "universal_total_error" in family.theory["curve"] for family in families):
+    if any(
+        family.theory and "universal_total_error" in family.theory["curve"] for family in families
+    ):
         caption += " The universal error is the least that is possible without finding any feature."
     if any(family.theory and family.theory.get("approximate") for family in families):
         caption += (
@@ -47,7 +51,10 @@ def draw(results: Results) -> Drawing | None:
         )
     if results.rows[["error_interval_low", "reference_interval_low"]].notna().any(axis=None):
         caption += " A pale bar is the mean of the instances' 90% intervals."
-        starts = map(start_named, results.rows.loc[results.rows["error_interval_low"].notna(), "start"].unique())
+        starts = map(
+            start_named,
+            results.rows.loc[results.rows["error_interval_low"].notna(), "start"].unique(),
+        )
         if names := [start.name for start in starts if start and not start.covers_states]:
             caption += f" For some chains ({'; '.join(names)}) it leaves out any state that they did not visit."
     return Drawing(figure, "Error against n", caption + SHIFTED)
@@ -55,7 +62,13 @@ def draw(results: Results) -> Drawing | None:
 
 def plot_errors(ax: Axes, family: Panel, results: Results) -> None:
     if family.theory:
-        ax.plot("n", "total_error", data=family.theory["curve"], color=ink(), label="Bayes-optimal (theory)")
+        ax.plot(
+            "n",
+            "total_error",
+            data=family.theory["curve"],
+            color=ink(),
+            label="Bayes-optimal (theory)",
+        )
     optimum = _unshown_optimum(family.rows)
     slot = slots(ax, pd.concat([optimum, family.rows]) if len(optimum) else family.rows, "error")
     for name, rows in family.rows.groupby("name", sort=False):
@@ -68,7 +81,9 @@ def plot_errors(ax: Axes, family: Panel, results: Results) -> None:
     log_axes(ax, "y")
 
 
-def _plot_with_interval(ax: Axes, rows: pd.DataFrame, name: str, slot: int, style: dict[str, Any]) -> None:
+def _plot_with_interval(
+    ax: Axes, rows: pd.DataFrame, name: str, slot: int, style: dict[str, Any]
+) -> None:
     plot_means(ax, rows, "n", "error", name, slot=slot, **style)
     if rows["error_interval_low"].notna().any():
         low, high = (rows.groupby("n")[f"error_interval_{end}"].mean() for end in ("low", "high"))

@@ -30,7 +30,9 @@ def draw(results: Results) -> Drawing | None:
         return None
     figure, each = results.panels(families)
     for ax, family in each:
-        named: set[float] = set()  # a width is named once, since the curves of all methods end close together
+        named: set[float] = (
+            set()
+        )  # a width is named once, since the curves of all methods end close together
         for series, rows in family.rows.groupby("series", sort=False):
             colour = results.group_style(str(series))["color"]
             if rows["name"].nunique() > 1:
@@ -45,12 +47,19 @@ def draw(results: Results) -> Drawing | None:
         "that of the matrix products, and for a tuned method includes the search."
     )
     table = pd.DataFrame([row for family in families for row in _exponents(family)])
-    return Drawing(figure, "The compute frontier", caption + POWER_LAWS, table if len(table) else None)
+    return Drawing(
+        figure, "The compute frontier", caption + POWER_LAWS, table if len(table) else None
+    )
 
 
 def frontier(rows: pd.DataFrame) -> pd.DataFrame:
     """For each seed, the least error so far over its rows."""
-    first = pd.Series([curve["flops"][0] for curve in rows["curve"]]).groupby(rows["seed"].to_numpy()).min().max()
+    first = (
+        pd.Series([curve["flops"][0] for curve in rows["curve"]])
+        .groupby(rows["seed"].to_numpy())
+        .min()
+        .max()
+    )
     grid = np.geomspace(first, max(curve["flops"][-1] for curve in rows["curve"]), _GRID_POINTS)
     return on_grid(rows, "flops", grid=grid).cummin().T.groupby(level=0).min().T
 
@@ -63,7 +72,9 @@ def _plot_members(ax: Axes, rows: pd.DataFrame, colour: Any, named: set[float]) 
             named.add(width)
             end = mean.index[-1], mean.iloc[-1]
             offset: dict[str, Any] = {"xytext": (2, 0), "textcoords": "offset points"}
-            ax.annotate(f"{width:.0f}", end, color=colour, fontsize="x-small", va="center", **offset)
+            ax.annotate(
+                f"{width:.0f}", end, color=colour, fontsize="x-small", va="center", **offset
+            )
 
 
 def _exponents(family: Panel) -> Iterator[dict[str, Any]]:
@@ -71,7 +82,9 @@ def _exponents(family: Panel) -> Iterator[dict[str, Any]]:
     for series, rows in family.rows.groupby("series", sort=False):
         if rows["width"].nunique() < 2:
             continue
-        last_errors = rows.astype({"error": float}).pivot_table("error", "width", "seed", aggfunc="min")
+        last_errors = rows.astype({"error": float}).pivot_table(
+            "error", "width", "seed", aggfunc="min"
+        )
         for against, seeds in (("operations", frontier(rows)), ("width", last_errors)):
             if law := power_law(seeds):
                 yield problem | {"method": as_typed(str(series)), "against": against} | law

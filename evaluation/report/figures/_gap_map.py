@@ -29,7 +29,10 @@ def draw(results: Results) -> Drawing | None:
 
     tap = rows[rows["optimum_kind"] == "tap"]
     others = rows[~rows["optimum_kind"].isin(["tap", "theory"])]
-    features, ratios = Normalize(0, rows["k"].max()), LogNorm(1, np.nanmax([2, rows["ratio"].max()]))
+    features, ratios = (
+        Normalize(0, rows["k"].max()),
+        LogNorm(1, np.nanmax([2, rows["ratio"].max()])),
+    )
     optimum = rows.drop_duplicates(["family", "n", "seed"]).assign(converged=True)
     maps = [
         (optimum, "k_c", "$k_c$ (theory)", features, "{:.0f}"),
@@ -56,7 +59,9 @@ def draw(results: Results) -> Drawing | None:
     return Drawing(figure, "Optimal against algorithmic", caption)
 
 
-def _heat_map(ax: Axes, rows: pd.DataFrame, column: str, title: str, norm: Normalize, text: str) -> None:
+def _heat_map(
+    ax: Axes, rows: pd.DataFrame, column: str, title: str, norm: Normalize, text: str
+) -> None:
     grouped = rows.astype({column: float}).groupby(["place", "n"])
     means = grouped[column].mean().unstack()
     unconverged = grouped["converged"].min().eq(False).fillna(False).unstack(fill_value=False)
@@ -64,14 +69,21 @@ def _heat_map(ax: Axes, rows: pd.DataFrame, column: str, title: str, norm: Norma
     set_title(ax, title)
     if means.isna().all(axis=None):
         return
-    colours = {"reference_error": "cividis", "ratio": "magma_r", "excess": "RdBu_r"}.get(column, "viridis")
+    colours = {"reference_error": "cividis", "ratio": "magma_r", "excess": "RdBu_r"}.get(
+        column, "viridis"
+    )
     image = ax.imshow(means, origin="lower", aspect="auto", cmap=colours, norm=norm)
     ax.set_xticks(
-        range(means.shape[1]), [f"{n:,}" for n in means.columns], fontsize="small", rotation=45 * (means.shape[1] > 6)
+        range(means.shape[1]),
+        [f"{n:,}" for n in means.columns],
+        fontsize="small",
+        rotation=45 * (means.shape[1] > 6),
     )
     ax.set_yticks(range(means.shape[0]), [str(place) for place in means.index], fontsize="small")
     ax.grid(False)
-    for (i, j), value in np.ndenumerate(means.to_numpy() if means.size <= 150 else np.empty((0, 0))):
+    for (i, j), value in np.ndenumerate(
+        means.to_numpy() if means.size <= 150 else np.empty((0, 0))
+    ):
         if np.isfinite(value):
             dark = luminance(image.cmap(norm(value))[:3]) < 0.5
             mark = " x" * bool(unconverged.iloc[i, j]) + "*" * bool(incomplete.iloc[i, j])

@@ -22,7 +22,11 @@ def draw(results: Results) -> Drawing | None:
         return None
     depths = [int(family.rows["layer_overlaps"].map(len).max()) for family in families]
     figure, axes = results.new_figure(sum(depths), columns=max(depths))
-    places = [(family, layer) for family, depth in zip(families, depths, strict=True) for layer in range(depth)]
+    places = [
+        (family, layer)
+        for family, depth in zip(families, depths, strict=True)
+        for layer in range(depth)
+    ]
     for ax, (family, layer) in zip(axes, places, strict=True):
         _plot_layer(ax, family, layer, results)
     caption = (
@@ -38,10 +42,14 @@ def _plot_layer(ax: Axes, family: Panel, layer: int, results: Results) -> None:
         curve = family.theory["curve"]
         overlaps = [np.nan if point is None else point[layer] for point in curve["layer_overlaps"]]
         ax.plot(curve["n"], overlaps, color=ink(), label="Bayes-optimal (theory)")
-    rows = family.rows.assign(overlap=family.rows["layer_overlaps"].str[layer]).dropna(subset="overlap")
+    rows = family.rows.assign(overlap=family.rows["layer_overlaps"].str[layer]).dropna(
+        subset="overlap"
+    )
     slot = slots(ax, rows, "overlap", log=False)
     for name, own in rows.groupby("name", sort=False):
-        plot_means(ax, own, "n", "overlap", str(name), slot=slot[str(name)], **results.style(str(name)))
+        plot_means(
+            ax, own, "n", "overlap", str(name), slot=slot[str(name)], **results.style(str(name))
+        )
     set_title(ax, ", ".join(filter(None, [family.title, f"layer {layer + 1}"])))
     ax.set(xlabel=SAMPLES, ylabel="mean matched overlap")
     size_axis(ax, family.rows["n"])

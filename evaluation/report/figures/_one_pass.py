@@ -26,7 +26,9 @@ SEEN = "samples seen $n$"
 
 
 def draw(results: Results) -> Drawing | None:
-    families = [_widest(family) for family in results.families(with_curve(results.rows, "n", "steps"))]
+    families = [
+        _widest(family) for family in results.families(with_curve(results.rows, "n", "steps"))
+    ]
     if not families:
         return None
     figure, axes = results.new_figure(2 * len(families), columns=2)
@@ -35,7 +37,12 @@ def draw(results: Results) -> Drawing | None:
         for x, xlabel in (("n", SEEN), ("steps", "steps")):
             set_title(ax := next(panels), family.title)
             for name, rows in family.rows.groupby("name", sort=False):
-                plot_band(ax, on_grid(rows, x), str(name), results.group_style(rows["series"].iloc[0])["color"])
+                plot_band(
+                    ax,
+                    on_grid(rows, x),
+                    str(name),
+                    results.group_style(rows["series"].iloc[0])["color"],
+                )
             if x == "n" and (optimum := _optimum(family.rows)) is not None:
                 ax.plot(optimum, color=ink(), label="Bayes-optimal (theory)")
             ax.set(xlabel=xlabel, ylabel=ERROR)
@@ -45,7 +52,9 @@ def draw(results: Results) -> Drawing | None:
         "the largest is shown. The optimum is that of a learner that keeps all n samples."
     )
     table = pd.DataFrame([row for family in families for row in _exponents(family)])
-    return Drawing(figure, "One pass over the data", caption + POWER_LAWS, table if len(table) else None)
+    return Drawing(
+        figure, "One pass over the data", caption + POWER_LAWS, table if len(table) else None
+    )
 
 
 def widest(rows: pd.DataFrame) -> pd.DataFrame:

@@ -24,7 +24,9 @@ from evaluation.report.wording import optimum_name
 def draw(results: Results) -> Drawing | None:
     rows = results.rows.dropna(subset=["ratio", "features_found"])
     rows = rows.assign(
-        epochs=pd.to_numeric([json.loads(settings).get("epochs") for settings in rows["settings"]], errors="coerce"),
+        epochs=pd.to_numeric(
+            [json.loads(settings).get("epochs") for settings in rows["settings"]], errors="coerce"
+        ),
         name=[re.sub(r",? \S*epochs ?= ?[\d,]*\d", "", name) for name in rows["name"]],
     )
     if not (families := results.families(rows.dropna(subset="epochs"))):
@@ -39,7 +41,10 @@ def draw(results: Results) -> Drawing | None:
             "n": (rows[rows["epochs"] == rows.groupby("name")["epochs"].transform("max")], SAMPLES),
             "epochs": (rows[rows["n"] == n], f"passes over the data, at $n$ = {n:,}"),
         }
-        scores = {"ratio": f"error / optimum ({optimum_name(rows)})", "features_found": "features found"}
+        scores = {
+            "ratio": f"error / optimum ({optimum_name(rows)})",
+            "features_found": "features found",
+        }
         for x, (shown, xlabel) in views.items():
             for y, ylabel in scores.items():
                 set_title(ax := next(panels), title)
@@ -47,7 +52,12 @@ def draw(results: Results) -> Drawing | None:
                 for name, part in shown.groupby("name", sort=False):
                     plot_means(ax, part, x, y, str(name), slot=slot[str(name)], **styles[name])
                 if y == "features_found" and theory:
-                    ax.plot(shown.groupby(x)["k_c"].first().astype(float), ":_", color=ink(), label="$k_c$ (theory)")
+                    ax.plot(
+                        shown.groupby(x)["k_c"].first().astype(float),
+                        ":_",
+                        color=ink(),
+                        label="$k_c$ (theory)",
+                    )
                 ax.set(xlabel=xlabel, ylabel=ylabel)
                 size_axis(ax, shown[x])
                 if y == "ratio":

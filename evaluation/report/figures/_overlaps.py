@@ -13,7 +13,9 @@ from evaluation.store import start_named
 def draw(results: Results) -> Drawing | None:
     rows = results.rows[results.rows["link"] == ""]
     rows = rows.assign(matched=np.array([_is_permuted(row) for row in rows.itertuples()], bool))
-    rows = rows.assign(shown=rows["overlaps"].where(~rows["matched"], rows["matched_overlaps"])).dropna(subset="shown")
+    rows = rows.assign(
+        shown=rows["overlaps"].where(~rows["matched"], rows["matched_overlaps"])
+    ).dropna(subset="shown")
     if not (families := results.split(rows, "name")):
         return None
     figure, each = results.panels(families)
@@ -27,15 +29,29 @@ def draw(results: Results) -> Drawing | None:
             overlaps = pd.DataFrame(runs["shown"].tolist()).rename(columns=lambda index: index + 1)
             mean, se, label = overlaps.mean(), overlaps.sem().fillna(0), f"$n$ = {n:,}"
             unconverged = not runs["converged"].all()
-            style: dict[str, Any] = {"color": colour, "markersize": marker_size(0.7), "fillstyle": "none"}
-            ax.errorbar(mean.index, mean, se, fmt="x" if unconverged else "o", label=f"_{label}", **style)
+            style: dict[str, Any] = {
+                "color": colour,
+                "markersize": marker_size(0.7),
+                "fillstyle": "none",
+            }
+            ax.errorbar(
+                mean.index, mean, se, fmt="x" if unconverged else "o", label=f"_{label}", **style
+            )
             ax.plot([], [], "o-", label=label, **style)
             if unconverged:
                 cross_out(ax, pd.Series([np.nan]))  # for the legend
             if family.theory:
                 # A draw has the overlap q, and the posterior mean, which is the best estimate, has its square root.
-                predicted = np.array(family.theory["points"][str(n)]["overlaps"]) ** (0.5 if is_estimate else 1)
-                ax.step(np.arange(predicted.size) + 1, predicted, where="mid", color=colour, label=f"_{label} (theory)")
+                predicted = np.array(family.theory["points"][str(n)]["overlaps"]) ** (
+                    0.5 if is_estimate else 1
+                )
+                ax.step(
+                    np.arange(predicted.size) + 1,
+                    predicted,
+                    where="mid",
+                    color=colour,
+                    label=f"_{label} (theory)",
+                )
         ax.set(xlabel="feature $i$", ylabel="matched overlap" if matched else "overlap $q_i$")
         ax.locator_params("x", integer=True)
         ax.update_datalim([(1, 0), (1, 1)])
@@ -56,4 +72,6 @@ def _is_permuted(row: Any) -> bool:
     start = start_named(row.start)
     if start is None:
         return not isinstance(row.overlaps, list)
-    return row.start == "random" or (not start.covers_states and bool(json.loads(row.settings).get("swaps")))
+    return row.start == "random" or (
+        not start.covers_states and bool(json.loads(row.settings).get("swaps"))
+    )

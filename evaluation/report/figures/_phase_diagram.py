@@ -20,18 +20,24 @@ _REGIONS = {
 
 def draw(results: Results) -> Drawing | None:
     diagrams = _diagrams(results)
-    panels = [(title, families, rank) for title, families in diagrams.items() for rank in _ranks(families)]
+    panels = [
+        (title, families, rank) for title, families in diagrams.items() for rank in _ranks(families)
+    ]
     if not panels:
         return None
     figure, axes = results.new_figure(len(panels), height=1.15)
     for ax, (title, families, rank) in zip(axes, panels, strict=True):
-        counts = pd.concat([_counts(family).assign(exponent=exponent) for exponent, family in families.items()])
+        counts = pd.concat(
+            [_counts(family).assign(exponent=exponent) for exponent, family in families.items()]
+        )
         limits = _limits(counts, families, rank)
         _plot_regions(ax, families, rank, limits)
         for name, own in counts.groupby("name", sort=False):
             _plot_boundary(ax, own, rank, str(name), results.style(str(own["style"].iloc[0])))
         set_title(ax, ", ".join(filter(None, [title, f"feature {rank}"])))
-        ax.set(xlabel=SAMPLES, ylabel=r"readout exponent $\beta$", xlim=limits, yticks=list(families))
+        ax.set(
+            xlabel=SAMPLES, ylabel=r"readout exponent $\beta$", xlim=limits, yticks=list(families)
+        )
         log_axes(ax, "x")
     caption = (
         "The optimum learns a feature to the right of the solid line, its threshold. Between the dashed spinodal and "
@@ -52,7 +58,11 @@ def _diagrams(results: Results) -> dict[str, dict[float, Panel]]:
         if str(first["readout"]).startswith("power:") and "n_thresholds" in (family.theory or {}):
             exponent = float(first["readout"].removeprefix("power:"))
             diagrams.setdefault(problem_title(first, others), {})[exponent] = family
-    return {title: dict(sorted(families.items())) for title, families in diagrams.items() if len(families) > 1}
+    return {
+        title: dict(sorted(families.items()))
+        for title, families in diagrams.items()
+        if len(families) > 1
+    }
 
 
 def _ranks(families: dict[float, Panel]) -> list[int]:
@@ -67,19 +77,31 @@ def _counts(family: Panel) -> pd.DataFrame:
         name = {"name": row["name"], "style": row["name"]}
         curve = row["curve"] if isinstance(row["curve"], dict) else {}
         if pd.notna(row["k_c_mean"]):
-            counts.append(name | {"name": f"$k_c$ measured by {row['name']}", "n": row["n"], "count": row["k_c_mean"]})
+            counts.append(
+                name
+                | {
+                    "name": f"$k_c$ measured by {row['name']}",
+                    "n": row["n"],
+                    "count": row["k_c_mean"],
+                }
+            )
         elif "steps" in curve and "features_found" in curve:
             counts += [
-                name | {"n": n, "count": one} for n, one in zip(curve["n"], curve["features_found"], strict=True)
+                name | {"n": n, "count": one}
+                for n, one in zip(curve["n"], curve["features_found"], strict=True)
             ]
         elif pd.notna(row["features_found"]):
             counts.append(name | {"n": row["n"], "count": row["features_found"]})
-    return pd.DataFrame(counts, columns=["name", "style", "n", "count"]).astype({"n": float, "count": float})
+    return pd.DataFrame(counts, columns=["name", "style", "n", "count"]).astype(
+        {"n": float, "count": float}
+    )
 
 
 def _transitions(families: dict[float, Panel], name: str, rank: int) -> np.ndarray:
     """A transition that is out of all reach is stored as null."""
-    return np.array([(family.theory or {})[name][rank - 1] or np.inf for family in families.values()], float)
+    return np.array(
+        [(family.theory or {})[name][rank - 1] or np.inf for family in families.values()], float
+    )
 
 
 def _limits(counts: pd.DataFrame, families: dict[float, Panel], rank: int) -> tuple[float, float]:
@@ -88,7 +110,9 @@ def _limits(counts: pd.DataFrame, families: dict[float, Panel], rank: int) -> tu
     return low / _MARGIN, max(sizes.max(), counts["n"].max()) * _MARGIN
 
 
-def _plot_regions(ax: Axes, families: dict[float, Panel], rank: int, limits: tuple[float, float]) -> None:
+def _plot_regions(
+    ax: Axes, families: dict[float, Panel], rank: int, limits: tuple[float, float]
+) -> None:
     exponents, far = list(families), 1e3 * limits[1]
     spinodals = np.minimum(_transitions(families, "n_spinodals", rank), far)
     thresholds = np.minimum(_transitions(families, "n_thresholds", rank), far)
@@ -99,9 +123,13 @@ def _plot_regions(ax: Axes, families: dict[float, Panel], rank: int, limits: tup
     ax.plot(spinodals, exponents, "--", color=ink(), label="spinodal")
 
 
-def _plot_boundary(ax: Axes, counts: pd.DataFrame, rank: int, name: str, style: dict[str, Any]) -> None:
+def _plot_boundary(
+    ax: Axes, counts: pd.DataFrame, rank: int, name: str, style: dict[str, Any]
+) -> None:
     means = counts.groupby(["exponent", "n"])["count"].mean()
-    crossings = {exponent: crossing(own.droplevel(0), rank - 0.5) for exponent, own in means.groupby(level=0)}
+    crossings = {
+        exponent: crossing(own.droplevel(0), rank - 0.5) for exponent, own in means.groupby(level=0)
+    }
     places = pd.DataFrame.from_dict(crossings, orient="index", columns=["n", "side"])
     ax.plot(places["n"].where(places["side"] == ""), places.index, label=name, **style)
     for side, beyond in places[places["side"] != ""].groupby("side"):

@@ -20,7 +20,11 @@ def draw(results: Results) -> Drawing | None:
     rows = results.rows.dropna(subset="ratio")
     rows = rows[(rows["optimum_kind"] != "theory") | (rows["reference_kind"] != "theory")]
     # A sampler against a sampled optimum is a check of the optimum, which the report tabulates apart.
-    is_check = (rows["optimum_kind"] == rows["reference_kind"]).groupby([rows["family"], rows["name"]]).transform("any")
+    is_check = (
+        (rows["optimum_kind"] == rows["reference_kind"])
+        .groupby([rows["family"], rows["name"]])
+        .transform("any")
+    )
     compared = rows[~is_check]
     if not (families := results.families(compared if len(compared) else rows)):
         return None
@@ -30,7 +34,9 @@ def draw(results: Results) -> Drawing | None:
         ax.axhline(1, color=ink(), label=f"the optimum ({optimum})", gid=COMMON)
         slot = slots(ax, family.rows, "ratio")
         for name, part in family.rows.groupby("name", sort=False):
-            plot_means(ax, part, "n", "ratio", str(name), slot=slot[str(name)], **results.style(str(name)))
+            plot_means(
+                ax, part, "n", "ratio", str(name), slot=slot[str(name)], **results.style(str(name))
+            )
         ax.set(xlabel=SAMPLES, ylabel=r"ratio to the optimum $e/e_\mathrm{opt}$")
         size_axis(ax, family.rows["n"])
         log_axes(ax, "y")

@@ -3,7 +3,17 @@
 from evaluation.registry import Registry
 
 _NAMES = (
-    *("error", "ratio", "overlaps", "effective-width", "error-split", "widths", "training", "scaling", "gap-map"),
+    *(
+        "error",
+        "ratio",
+        "overlaps",
+        "effective-width",
+        "error-split",
+        "widths",
+        "training",
+        "scaling",
+        "gap-map",
+    ),
     *("specialisation", "spectra", "optimisers", "classes", "layers"),
     *("one-pass", "frontier", "emergence", "phase-diagram"),
 )

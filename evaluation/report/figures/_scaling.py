@@ -7,19 +7,36 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from evaluation.report.drawing import ERROR, SHIFTED, Drawing, Panel, Results, ink, log_axes, marker_size, plot_means
+from evaluation.report.drawing import (
+    ERROR,
+    SHIFTED,
+    Drawing,
+    Panel,
+    Results,
+    ink,
+    log_axes,
+    marker_size,
+    plot_means,
+)
 from evaluation.report.figures._error import plot_errors
 from evaluation.report.wording import as_typed
 
 
 def draw(results: Results) -> Drawing | None:
-    families = [_summarised(family) for family in results.families(results.rows.dropna(subset="error"))]
+    families = [
+        _summarised(family) for family in results.families(results.rows.dropna(subset="error"))
+    ]
     if not families:
         return None
     figure, each = results.shareable_panels(families)
     for ax, family in each:
         plot_errors(ax, family, results)
-        if family.theory and family.theory["curve"]["n"][0] < family.theory["n_star"] < family.theory["curve"]["n"][-1]:
+        if (
+            family.theory
+            and family.theory["curve"]["n"][0]
+            < family.theory["n_star"]
+            < family.theory["curve"]["n"][-1]
+        ):
             ax.axvline(family.theory["n_star"], color=ink(), linestyle=":", label="crossover $n^*$")
     caption = (
         "The oracle width has the lowest mean test error at each n, which no real method could choose. Exponents "
@@ -49,7 +66,13 @@ def draw_collapse(results: Results) -> Drawing | None:
             label="Bayes-optimal (theory)",
         )
         ends = np.array([load.min(), load.max()])
-        ax.plot(ends, first["noise_var"] * ends, "--", color=ink(), label=r"noise variance $\times\,k_c\,d/n$")
+        ax.plot(
+            ends,
+            first["noise_var"] * ends,
+            "--",
+            color=ink(),
+            label=r"noise variance $\times\,k_c\,d/n$",
+        )
         for name, rows in family.rows.groupby("name", sort=False):
             rows = rows.assign(load=rows["k_c"] * rows["d"] / rows["n"])
             plot_means(ax, rows, "load", "error", str(name), by="n", **results.style(str(name)))
@@ -72,7 +95,10 @@ def _summarised(family: Panel) -> Panel:
         unique = rows.drop_duplicates("key")
         mean = unique.groupby(["n", "width"])["error"].transform("mean")
         best = unique[mean == mean.groupby(unique["n"]).transform("min")]
-        parts += [rows[rows["width_rule"] != ""], best.assign(name=f"{series}, best width (oracle)")]
+        parts += [
+            rows[rows["width_rule"] != ""],
+            best.assign(name=f"{series}, best width (oracle)"),
+        ]
     return family._replace(rows=pd.concat(parts))
 
 
@@ -95,7 +121,8 @@ def _exponents(family: Panel) -> Iterator[dict[str, Any]]:
                 slope, margin = fit_exponent(part)
                 yield ({"problem": as_typed(family.title)} if family.title else {}) | {
                     "regime": regime,
-                    "method": as_typed(str(name)) + ("" if part["converged"].dropna().all() else ", NOT CONVERGED"),
+                    "method": as_typed(str(name))
+                    + ("" if part["converged"].dropna().all() else ", NOT CONVERGED"),
                     "exponent": slope,
                     "95% low": slope - margin,
                     "95% high": slope + margin,
@@ -107,5 +134,7 @@ def fit_exponent(points: pd.DataFrame) -> tuple[float, float]:
     """The mean slope and half its 95% interval. One seed's points share data, so each seed gives one slope."""
     points = points[points["error"] > 0]
     runs = [run for _, run in points.groupby("seed") if run["n"].nunique() > 1]
-    slopes = pd.Series([np.polyfit(np.log(run["n"]), np.log(run["error"]), 1)[0] for run in runs], dtype=float)
+    slopes = pd.Series(
+        [np.polyfit(np.log(run["n"]), np.log(run["error"]), 1)[0] for run in runs], dtype=float
+    )
     return float(slopes.mean()), float(slopes.sem() * stats.t.ppf(0.975, len(slopes) - 1))

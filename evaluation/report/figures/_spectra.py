@@ -2,7 +2,16 @@
 
 from matplotlib.ticker import MaxNLocator
 
-from evaluation.report.drawing import ERROR, SAMPLES, Drawing, Results, log_axes, plot_means, shades, size_axis
+from evaluation.report.drawing import (
+    ERROR,
+    SAMPLES,
+    Drawing,
+    Results,
+    log_axes,
+    plot_means,
+    shades,
+    size_axis,
+)
 
 
 def draw(results: Results) -> Drawing | None:
@@ -14,12 +23,27 @@ def draw(results: Results) -> Drawing | None:
         widths.plot([], [], color=colour, label=family.title)
         if family.theory:
             curve = family.theory["curve"]
-            errors.plot(curve["n"], curve["total_error"], color=colour, label=f"_{family.title} (theory)")
-            widths.step(curve["n"], curve["k_c"], where="mid", color=colour, label=f"_{family.title} (theory)")
+            errors.plot(
+                curve["n"], curve["total_error"], color=colour, label=f"_{family.title} (theory)"
+            )
+            widths.step(
+                curve["n"],
+                curve["k_c"],
+                where="mid",
+                color=colour,
+                label=f"_{family.title} (theory)",
+            )
         for name, rows in family.rows.dropna(subset="error").groupby("name", sort=False):
             marker = results.style(str(name))["marker"]
             plot_means(
-                errors, rows, "n", "error", f"_{family.title}, {name}", color=colour, marker=marker, linestyle="none"
+                errors,
+                rows,
+                "n",
+                "error",
+                f"_{family.title}, {name}",
+                color=colour,
+                marker=marker,
+                linestyle="none",
             )
             widths.plot([], [], marker, color="grey", fillstyle="none", label=name)
     errors.set(xlabel=SAMPLES, ylabel=ERROR)

@@ -21,11 +21,20 @@ def draw(results: Results) -> Drawing | None:
         narrow = min(widths, key=lambda width: abs(width - (first["k_c"] if family.theory else 0)))
         for width in sorted({narrow, max(widths)}):
             colour = nth_colour(ranks.setdefault(width, len(ranks)))
-            curves = pd.concat(map(pd.DataFrame, rows.loc[rows["width"] == width, "curve"])).groupby("epoch")
+            curves = pd.concat(
+                map(pd.DataFrame, rows.loc[rows["width"] == width, "curve"])
+            ).groupby("epoch")
             mean, se = curves.mean(), curves.sem().fillna(0)
             ax.plot(mean["error"] + first["noise_var"], color=colour, label=f"width {width}, test")
             band = (mean["error"] + first["noise_var"] + sign * se["error"] for sign in (-1, 1))
-            ax.fill_between(mean.index, *band, color=colour, alpha=0.2, linewidth=0, label=f"_width {width}, test")
+            ax.fill_between(
+                mean.index,
+                *band,
+                color=colour,
+                alpha=0.2,
+                linewidth=0,
+                label=f"_width {width}, test",
+            )
             ax.plot(mean["train_loss"], "--", color=colour, label=f"width {width}, training")
         if rows["reference_error"].notna().all():
             optimum = rows["reference_error"].mean() + first["noise_var"]

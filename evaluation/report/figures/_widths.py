@@ -42,10 +42,17 @@ def draw(results: Results) -> Drawing | None:
                     label=f"_$n$ = {n:,} (theory)",
                 )
                 ax.plot(
-                    [], [], "*:", color=ink(), markersize=marker_size(2), label="$k_c$ and the optimal error (theory)"
+                    [],
+                    [],
+                    "*:",
+                    color=ink(),
+                    markersize=marker_size(2),
+                    label="$k_c$ and the optimal error (theory)",
                 )
         ax.set(xlabel="student width", ylabel=ERROR)
         ax.locator_params("x", integer=True)
         log_axes(ax, "y")
     share_range(results.layout.axes)
-    return Drawing(figure, "Error against student width", "Mean over seeds with its standard error.")
+    return Drawing(
+        figure, "Error against student width", "Mean over seeds with its standard error."
+    )

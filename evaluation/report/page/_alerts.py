@@ -3,7 +3,14 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from evaluation.report.page._remarks import Group, Row, advice_for, by_label, cells_of, remarked_rows
+from evaluation.report.page._remarks import (
+    Group,
+    Row,
+    advice_for,
+    by_label,
+    cells_of,
+    remarked_rows,
+)
 from evaluation.report.wording import PENDING, counted, first_few, listed, places, quoted
 from evaluation.store import FAILURE, WARNING
 
@@ -42,9 +49,15 @@ def _unconverged(rows: list[Row], varying: list[str]) -> Iterator[Alert]:
     for label, own in by_label(unconverged).items():
         sentences = [f"At {first_few(places(own, varying))}.", _effect_on_ratios(own)]
         if not all(row["for_optimum"] for row in own):
-            sentences.append("Its own means there include these runs, so do not quote them. Figures cross them out.")
-        codes = dict.fromkeys(remark.code for row in own for remark in row["remarks"] if remark.level == FAILURE)
-        advice = " ".join(dict.fromkeys(part for code in codes for part in _sentences(advice_for(code, own))))
+            sentences.append(
+                "Its own means there include these runs, so do not quote them. Figures cross them out."
+            )
+        codes = dict.fromkeys(
+            remark.code for row in own for remark in row["remarks"] if remark.level == FAILURE
+        )
+        advice = " ".join(
+            dict.fromkeys(part for code in codes for part in _sentences(advice_for(code, own)))
+        )
         if any(row["for_optimum"] and row["optimum_kind"] == "sampled" for row in own):
             advice += " The run added this sampler itself, so first list it in the config's `[[methods]]`."
         title = f"Not converged: {label}, in {_share(own, rows)}"
@@ -65,7 +78,11 @@ def _effect_on_ratios(rows: list[Row]) -> str:
     if not any(row["optimum_kind"] for row in rows):
         return ""
     labels = dict.fromkeys(row["reference_label"] for row in rows)
-    used = ["the theory" if label == "theory" else quoted(label) for label in labels if isinstance(label, str)]
+    used = [
+        "the theory" if label == "theory" else quoted(label)
+        for label in labels
+        if isinstance(label, str)
+    ]
     outcomes = [f"use {listed(used, 'or')}"] if used else []
     if len(used) < len(labels):
         outcomes.append("are empty")
@@ -81,7 +98,9 @@ def _pending(rows: list[Row], varying: list[str]) -> Iterator[Alert]:
         text = f"They are {first_few(cells_of(own, varying))}. Means are over the finished seeds."
         if any(row["optimum_kind"] for row in own):
             text += " Some measure the optimum, so finished cells' ratios may still change."
-        yield Alert(PENDING, title, text, "The command that began the run continues it.", "reproducing")
+        yield Alert(
+            PENDING, title, text, "The command that began the run continues it.", "reproducing"
+        )
 
 
 def _warnings(rows: list[Row], groups: list[Group], varying: list[str]) -> Iterator[Alert]:
@@ -92,10 +111,15 @@ def _warnings(rows: list[Row], groups: list[Group], varying: list[str]) -> Itera
             continue
         remarked = remarked_rows(own, WARNING, group.code)
         if len(remarked) <= _MOST_QUOTED or group.code == "optima_disagree":
-            sentences = [f"{first_few(cells_of(some, varying))}: {sentence}" for sentence, some in remarked.items()]
+            sentences = [
+                f"{first_few(cells_of(some, varying))}: {sentence}"
+                for sentence, some in remarked.items()
+            ]
             text = f"For {first_few(sentences)}."
         else:
-            shares = [f"{quoted(label)} in {_share(some, rows)}" for label, some in by_label(own).items()]
+            shares = [
+                f"{quoted(label)} in {_share(some, rows)}" for label, some in by_label(own).items()
+            ]
             text = f"It concerns {first_few(shares)}. For example, {next(iter(remarked))}."
         yield Alert(WARNING, f"Warning: {group.meaning}", text, group.advice, group.anchor)
 

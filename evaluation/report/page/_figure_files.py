@@ -57,7 +57,9 @@ def shown_figure(name: str, results: Results) -> Shown | None:
     if name not in registry().figures or (drawing := draw(name, results, layout)) is None:
         return None
     figure = drawing.figure
-    if engine := figure.get_layout_engine():  # once, since that is most of the time that saving takes
+    if (
+        engine := figure.get_layout_engine()
+    ):  # once, since that is most of the time that saving takes
         engine.execute(figure)
         figure.set_layout_engine(None)
     pdf, png = io.BytesIO(), io.BytesIO()
@@ -96,9 +98,13 @@ def _legend_columns(figure: Any) -> list[Bbox]:
     columns: dict[int, list[Bbox]] = {}
     for legend in figure.legends:
         for text in legend.get_texts():
-            symbol = (legend.handlelength + legend.handletextpad) * text.get_fontsize() * figure.dpi / 72
+            symbol = (
+                (legend.handlelength + legend.handletextpad) * text.get_fontsize() * figure.dpi / 72
+            )
             box = text.get_window_extent()
-            columns.setdefault(round(box.x0), []).append(Bbox.from_extents(box.x0 - symbol, box.y0, box.x1, box.y1))
+            columns.setdefault(round(box.x0), []).append(
+                Bbox.from_extents(box.x0 - symbol, box.y0, box.x1, box.y1)
+            )
     return [Bbox.union(boxes) for boxes in columns.values()]
 
 

@@ -31,8 +31,16 @@ class Measure(NamedTuple):
 
 
 MEASURES = (
-    Measure("ratio", "times the optimum", "came closest to the optimum", "{} times the optimal error"),
-    Measure("squared_overlap", "squared overlap", "came closest to the teacher", "a squared overlap of {}", -1),
+    Measure(
+        "ratio", "times the optimum", "came closest to the optimum", "{} times the optimal error"
+    ),
+    Measure(
+        "squared_overlap",
+        "squared overlap",
+        "came closest to the teacher",
+        "a squared overlap of {}",
+        -1,
+    ),
     Measure("error", "error", "did best", "an error of {}"),
 )
 
@@ -53,13 +61,17 @@ def findings(table: pd.DataFrame, varying: list[str]) -> list[Finding]:
         comparison, ranking = _compare(rows[rows["optimum_kind"].isna()])
         finished = rows[rows["status"] == "ok"]
         if sentences := [*comparison, *_optimum(finished), *_widths(finished)]:
-            found.append(Finding(problem_name(rows.iloc[0], varying), sentences[0], sentences[1:], ranking))
+            found.append(
+                Finding(problem_name(rows.iloc[0], varying), sentences[0], sentences[1:], ranking)
+            )
     return found
 
 
 def measure_of(rows: pd.DataFrame) -> Measure | None:
     """The first of those that the most methods have."""
-    counts = {measure: rows.loc[rows[measure.column].notna(), "label"].nunique() for measure in MEASURES}
+    counts = {
+        measure: rows.loc[rows[measure.column].notna(), "label"].nunique() for measure in MEASURES
+    }
     return max(counts, key=counts.__getitem__) if any(counts.values()) else None
 
 
@@ -68,7 +80,10 @@ def _compare(rows: pd.DataFrame) -> tuple[list[str], Sheet | None]:
     measure = measure_of(rows.dropna(subset="error"))
     if measure is None:
         return [], None
-    by_size = {n: _on_shared_seeds(part, measure) for n, part in rows.dropna(subset=measure.column).groupby("n")}
+    by_size = {
+        n: _on_shared_seeds(part, measure)
+        for n, part in rows.dropna(subset=measure.column).groupby("n")
+    }
     # The largest n that the most algorithms share, if possible on two seeds or more.
     n = max(by_size, key=lambda n: (by_size[n].shape[1], len(by_size[n].dropna()) > 1, n))
     values = by_size[n]
@@ -83,7 +98,9 @@ def _compare(rows: pd.DataFrame) -> tuple[list[str], Sheet | None]:
         sentences += _other_sizes(by_size, best.name, set(values))
     else:
         sentences = [f"At n = {n:,}, {quoted(best.name)} has {having}."]
-    if absent := [quoted(name) for name in rows.dropna(subset="error")["name"].unique() if name not in values]:
+    if absent := [
+        quoted(name) for name in rows.dropna(subset="error")["name"].unique() if name not in values
+    ]:
         sentences.append(f"Without a result at that size, and so left out: {first_few(absent)}.")
     return sentences, ranking
 
@@ -131,11 +148,20 @@ def _runner_up(values: pd.DataFrame, text: str) -> str:
 
 def _other_sizes(by_size: dict[int, pd.DataFrame], best: str, compared: set[str]) -> list[str]:
     """Only sizes at which the same algorithms were run count."""
-    leaders = pd.Series({n: values.columns[0] for n, values in by_size.items() if set(values) == compared})
+    leaders = pd.Series(
+        {n: values.columns[0] for n, values in by_size.items() if set(values) == compared}
+    )
     others = leaders[leaders != best]
     if others.empty:
-        return ["The lead is the same at every other size that they share."] if len(leaders) > 1 else []
-    leads = [f"{quoted(name)} at {sizes_text(part.index)}" for name, part in others.groupby(others, sort=False)]
+        return (
+            ["The lead is the same at every other size that they share."]
+            if len(leaders) > 1
+            else []
+        )
+    leads = [
+        f"{quoted(name)} at {sizes_text(part.index)}"
+        for name, part in others.groupby(others, sort=False)
+    ]
     return [f"At other sizes the lead goes to {first_few(leads)}."]
 
 
@@ -159,4 +185,6 @@ def _widths(rows: pd.DataFrame) -> Iterator[str]:
 
 def _from_to(rows: pd.DataFrame, column: str) -> str:
     means = rows.drop_duplicates(INSTANCE).groupby("n")[column].mean().dropna()
-    return " and ".join(f"{with_error(means[n])} at n = {n:,}" for n in sorted({means.index[0], means.index[-1]}))
+    return " and ".join(
+        f"{with_error(means[n])} at n = {n:,}" for n in sorted({means.index[0], means.index[-1]})
+    )

@@ -17,10 +17,16 @@ _SETTINGS = {
 
 def opening(table: pd.DataFrame) -> list[str]:
     rows = _with_data(table)
-    noise = "without noise" if (rows["noise_var"] == 0).all() else f"with noise of variance {span(rows['noise_var'])}"
+    noise = (
+        "without noise"
+        if (rows["noise_var"] == 0).all()
+        else f"with noise of variance {span(rows['noise_var'])}"
+    )
     if (rows["likelihood"] != "gaussian").any():
         laws = listed(rows["likelihood"].unique(), "or")
-        noise = f"by the likelihood {laws}, whose noise has the squared scale {span(rows['noise_var'])}"
+        noise = (
+            f"by the likelihood {laws}, whose noise has the squared scale {span(rows['noise_var'])}"
+        )
     problem = (
         f"{listed(_teachers(rows), 'or')} labels random inputs of dimension d = {span(rows['d'])}, {noise}, and a "
         f"method must learn the teacher's function from n = {span(rows['n'])} of these samples."
@@ -32,7 +38,10 @@ def settings(table: pd.DataFrame) -> dict[str, str]:
     """The rest of the problem, which the opening leaves out."""
     rows = _with_data(table)
     names = _SETTINGS | {name: name for name in own_columns(table)}
-    values = {title: [str(value) for value in rows[name].unique() if value != ""] for name, title in names.items()}
+    values = {
+        title: [str(value) for value in rows[name].unique() if value != ""]
+        for name, title in names.items()
+    }
     if rows["remove_linear"].any():
         removed = rows["remove_linear"].unique()
         values["The activation's linear part"] = ["removed" if flag else "kept" for flag in removed]
@@ -42,8 +51,12 @@ def settings(table: pd.DataFrame) -> dict[str, str]:
 
 def _with_data(table: pd.DataFrame) -> pd.DataFrame:
     """A study's predictions draw no data, so their n may be a mere placeholder."""
-    is_prediction = (table["status"] == "ok") & table[_RESULTS].isna().all(axis=1) & table["converged"].isna()
-    is_prediction &= table["details"].map(lambda details: isinstance(details, dict) and "samples" not in details)
+    is_prediction = (
+        (table["status"] == "ok") & table[_RESULTS].isna().all(axis=1) & table["converged"].isna()
+    )
+    is_prediction &= table["details"].map(
+        lambda details: isinstance(details, dict) and "samples" not in details
+    )
     return table if is_prediction.all() else table[~is_prediction]
 
 
@@ -68,9 +81,7 @@ def _optimum(table: pd.DataFrame) -> str:
         return "This run measures how that learning goes, and not its error, so it has no optimum to compare with."
     error = "The method's error is its mean squared distance from that function on new inputs"
     if table["misclassification"].notna().any():
-        error = (
-            "The method's error is its mean squared distance from the mean label on new inputs, for classes -1 and 1"
-        )
+        error = "The method's error is its mean squared distance from the mean label on new inputs, for classes -1 and 1"
     used = set(table.loc[table["status"] == "ok", "reference_kind"])
     ways = [kind.how for name, kind in KINDS.items() if name in used]
     if not ways:

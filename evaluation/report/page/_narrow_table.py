@@ -43,4 +43,8 @@ class Sheet(NamedTuple):
 
     @property
     def has_own_flags(self) -> bool:
-        return any(set(line.flags) - set(block.shared_flags) for block in self.blocks for line in block.lines)
+        return any(
+            set(line.flags) - set(block.shared_flags)
+            for block in self.blocks
+            for line in block.lines
+        )

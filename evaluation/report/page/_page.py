@@ -19,7 +19,13 @@ from evaluation.report.wording import display_names, listed, quoted, varying_col
 from evaluation.store import MAX_PANELS, to_frame
 
 
-def page(folder: Path, manifest: dict[str, Any], rows: list[Row], figures: list[Shown], **texts: str | None) -> str:
+def page(
+    folder: Path,
+    manifest: dict[str, Any],
+    rows: list[Row],
+    figures: list[Shown],
+    **texts: str | None,
+) -> str:
     """`rows` include the cells that were computed only for the optimum. `texts` are those of the files it links to."""
     whole = _named(to_frame(rows))
     table = whole[~whole["for_optimum"]]
@@ -43,7 +49,9 @@ def page(folder: Path, manifest: dict[str, Any], rows: list[Row], figures: list[
         hidden_families=max(0, table["family"].nunique() - MAX_PANELS),
         alerts=alerts(rows, groups, varying),
         figures=figures,
-        undrawn=[name for name in config["figures"] if name not in {figure.name for figure in figures}],
+        undrawn=[
+            name for name in config["figures"] if name not in {figure.name for figure in figures}
+        ],
         algorithms=algorithm_sheets(table, varying),
         optima=optimum_sheets(whole, varying, theory_error),
         conditions=_conditions(table),
@@ -64,15 +72,21 @@ def _named(table: pd.DataFrame) -> pd.DataFrame:
     """Until it has finished, a mismatched student's cell passes for a measurement of the optimum."""
     algorithms = table.loc[table["optimum_kind"].isna(), "label"]
     is_mistaken = table["label"].isin(algorithms) & (table["status"] != "ok")
-    return table.assign(name=display_names(table), optimum_kind=table["optimum_kind"].mask(is_mistaken))
+    return table.assign(
+        name=display_names(table), optimum_kind=table["optimum_kind"].mask(is_mistaken)
+    )
 
 
 def _conditions(table: pd.DataFrame) -> list[tuple[str, str]]:
     """Each optimum that a ratio divides by, and what it is conditional on."""
-    used = table.dropna(subset="ratio").groupby(["reference_kind", "reference_condition"], sort=False)
+    used = table.dropna(subset="ratio").groupby(
+        ["reference_kind", "reference_condition"], sort=False
+    )
     return [
         (
-            "The theory" if kind == "theory" else f"The optimum by {listed(map(quoted, labels.unique()), 'or')}",
+            "The theory"
+            if kind == "theory"
+            else f"The optimum by {listed(map(quoted, labels.unique()), 'or')}",
             condition,
         )
         for (kind, condition), labels in used["reference_label"]
@@ -85,4 +99,6 @@ def _has_posterior(folder: Path, row: Row) -> bool:
 
 def _environments(rows: list[Row]) -> list[str]:
     found = [row["versions"] | {"device": row["device"]} for row in rows if row["versions"]]
-    return sorted({", ".join(f"{name} {value}" for name, value in own.items() if value) for own in found})
+    return sorted(
+        {", ".join(f"{name} {value}" for name, value in own.items() if value) for own in found}
+    )

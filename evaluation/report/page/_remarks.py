@@ -36,10 +36,19 @@ class Group(NamedTuple):
 def remark_groups(rows: list[Row], varying: list[str]) -> list[Group]:
     """Failures come first."""
     groups = []
-    for level, code in dict.fromkeys((remark.level, remark.code) for row in rows for remark in row["remarks"]):
-        concerned = [row for row in rows if any(remark[:2] == (level, code) for remark in row["remarks"])]
-        said = [Said(cells_of(own, varying), text) for text, own in remarked_rows(concerned, level, code).items()]
-        groups.append(Group(level, code, check_of(code).meaning, advice_for(code, concerned), concerned, said))
+    for level, code in dict.fromkeys(
+        (remark.level, remark.code) for row in rows for remark in row["remarks"]
+    ):
+        concerned = [
+            row for row in rows if any(remark[:2] == (level, code) for remark in row["remarks"])
+        ]
+        said = [
+            Said(cells_of(own, varying), text)
+            for text, own in remarked_rows(concerned, level, code).items()
+        ]
+        groups.append(
+            Group(level, code, check_of(code).meaning, advice_for(code, concerned), concerned, said)
+        )
     return sorted(groups, key=lambda group: group.level != FAILURE)
 
 

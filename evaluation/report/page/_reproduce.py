@@ -24,15 +24,24 @@ def config_text(manifest: dict[str, Any]) -> str | None:
 
 def own_code(manifest: dict[str, Any]) -> list[str]:
     """What the config names of the user's code, as `module:name`, and of their data."""
-    named = (leaf for row in manifest["rows"] for leaf in _leaves([row["method"], row["problem"], row["settings"]]))
+    named = (
+        leaf
+        for row in manifest["rows"]
+        for leaf in _leaves([row["method"], row["problem"], row["settings"]])
+    )
     pattern = re.compile(r"file:.*|[\w.]+:[^\W\d][\w.]*")
-    return list(dict.fromkeys(text for text in named if isinstance(text, str) and pattern.fullmatch(text)))
+    return list(
+        dict.fromkeys(text for text in named if isinstance(text, str) and pattern.fullmatch(text))
+    )
 
 
 def _holds_anywhere(manifest: dict[str, Any]) -> bool:
     """Whether the config, as it was stored, means the same in a new folder."""
     config, settings = manifest["config"], [row["settings"] for row in manifest["rows"]]
-    methods = [{key: value for key, value in method.items() if key.lower() != "label"} for method in config["methods"]]
+    methods = [
+        {key: value for key, value in method.items() if key.lower() != "label"}
+        for method in config["methods"]
+    ]
     for leaf in _leaves([config["problem"], methods]):
         if leaf is None or (isinstance(leaf, str) and _NOT_AS_TYPED.match(leaf)):
             return False
@@ -62,11 +71,15 @@ def _spelled_out(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 def _method(row: dict[str, Any], sizes: list[int], seeds: list[int]) -> dict[str, Any]:
     def as_one_value(settings: dict[str, Any]) -> dict[str, Any]:
-        return {name: [value] if isinstance(value, list) else value for name, value in settings.items()}
+        return {
+            name: [value] if isinstance(value, list) else value for name, value in settings.items()
+        }
 
     kept = {name: value for name, value in row["problem"].items() if value is not None}
     problem = tomlkit.inline_table()
-    problem.update(as_one_value({name: kept[name] for name in kept if name not in ("seed", *FINGERPRINTS)}))
+    problem.update(
+        as_one_value({name: kept[name] for name in kept if name not in ("seed", *FINGERPRINTS)})
+    )
     problem["n"] = sizes
     names = {"name": row["method"], "label": row["label"], "seeds": seeds, "problem": problem}
     return names | as_one_value(current_settings(row))

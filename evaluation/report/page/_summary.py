@@ -36,13 +36,17 @@ def algorithm_sheets(table: pd.DataFrame, varying: list[str]) -> list[Sheet]:
     return _sheets(rows, varying, "algorithm", _algorithms)
 
 
-def optimum_sheets(table: pd.DataFrame, varying: list[str], theory_error: Callable[[str, int], Any]) -> list[Sheet]:
+def optimum_sheets(
+    table: pd.DataFrame, varying: list[str], theory_error: Callable[[str, int], Any]
+) -> list[Sheet]:
     """The same for the optimum. `table` also has the cells that were computed only for it."""
 
     def block(rows: pd.DataFrame, family: pd.DataFrame) -> Block:
         first = rows.iloc[0]
         measured = rows[rows["optimum_kind"].notna() & (rows["optimum_kind"] != "theory")]
-        lines = [_measurement(str(name), part) for name, part in measured.groupby("name", sort=False)]
+        lines = [
+            _measurement(str(name), part) for name, part in measured.groupby("name", sort=False)
+        ]
         if (error := theory_error(first["family"], first["n"])) is not None:
             lines.append(_theory(error, rows))
         return Block(f"n = {first['n']:,}", lines)
@@ -51,7 +55,10 @@ def optimum_sheets(table: pd.DataFrame, varying: list[str], theory_error: Callab
 
 
 def _sheets(
-    table: pd.DataFrame, varying: list[str], subject: str, block: Callable[[pd.DataFrame, pd.DataFrame], Block]
+    table: pd.DataFrame,
+    varying: list[str],
+    subject: str,
+    block: Callable[[pd.DataFrame, pd.DataFrame], Block],
 ) -> list[Sheet]:
     sheets, room = [], MAX_LINES
     for _, family in table.groupby("family", sort=False):
@@ -150,5 +157,8 @@ def _all_numbers(groups: Any, keys: list[str]) -> Iterator[dict[str, str]]:
         }
         marks = flag_text(flags(rows))
         if marks or any(numbers.values()):
-            names = {key: f"{value:,}" if key == "n" else str(value) for key, value in zip(keys, place, strict=True)}
+            names = {
+                key: f"{value:,}" if key == "n" else str(value)
+                for key, value in zip(keys, place, strict=True)
+            }
             yield names | numbers | {"seeds": str(len(finished)), "flags": marks}

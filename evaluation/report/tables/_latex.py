@@ -20,7 +20,11 @@ class _Size(NamedTuple):
     gap: int  # between two columns
 
 
-_SIZES = (_Size(r"\normalsize", 1, 12), _Size(r"\small", 0.925, 8), _Size(r"\footnotesize", 0.85, 6))
+_SIZES = (
+    _Size(r"\normalsize", 1, 12),
+    _Size(r"\small", 0.925, 8),
+    _Size(r"\footnotesize", 0.85, 6),
+)
 
 
 class Section(NamedTuple):
@@ -35,7 +39,9 @@ def paper_tabular(heads: list[str], sections: list[Section], footer: str) -> str
     marks = _marks([remark for section in sections for remark in section.remarks])
     numbers = [heads[1:], *(cells for section in sections for cells in section.cells)]
     widths = [max(map(_width, column)) for column in zip(*numbers, strict=True)]
-    longest = _LETTER + max(_width(name) for section in sections for name in [heads[0], *section.names])
+    longest = _LETTER + max(
+        _width(name) for section in sections for name in [heads[0], *section.names]
+    )
     for size in _SIZES:
         taken = size.scale * sum(widths) + size.gap * len(widths)
         needed = size.scale * longest
@@ -54,15 +60,29 @@ def paper_tabular(heads: list[str], sections: list[Section], footer: str) -> str
         lines += [r"\midrule", across(section.heading)]
         for name, cells, remark in zip(section.names, section.cells, section.remarks, strict=True):
             mark = rf"\textsuperscript{{{marks[remark]}}}" if remark else ""
-            lines.append(_row([rf"\raggedright {for_latex(name)}{mark}" if cells else for_latex(name) + mark, *cells]))
-    notes = [footer, *(rf"\textsuperscript{{{mark}}}{for_latex(remark)}." for remark, mark in marks.items())]
+            lines.append(
+                _row(
+                    [
+                        rf"\raggedright {for_latex(name)}{mark}"
+                        if cells
+                        else for_latex(name) + mark,
+                        *cells,
+                    ]
+                )
+            )
+    notes = [
+        footer,
+        *(rf"\textsuperscript{{{mark}}}{for_latex(remark)}." for remark, mark in marks.items()),
+    ]
     lines += [r"\bottomrule", *(across(rf"\footnotesize {note}") for note in notes)]
     return _tabular(f"p{{{int(first)}pt}}" + "r" * len(widths), lines, size)
 
 
 def plain_tabular(table: pd.DataFrame) -> str:
     """A table of text. If it is too wide, the type shrinks, and then its headings and its widest column wrap."""
-    head, *body = ([for_latex(str(text)) for text in row] for row in [table.columns, *table.to_numpy()])
+    head, *body = (
+        [for_latex(str(text)) for text in row] for row in [table.columns, *table.to_numpy()]
+    )
     columns = list(zip(head, *body, strict=True))
     natural = [max(map(_width, column)) for column in columns]
     size = next((size for size in _SIZES if _total(natural, size) <= _PAGE), _SIZES[-1])
@@ -88,7 +108,9 @@ def _total(widths: list[float], size: _Size) -> float:
 
 def _marks(remarks: list[str]) -> dict[str, str]:
     distinct = list(dict.fromkeys(filter(None, remarks)))
-    letters = ascii_lowercase if len(distinct) <= len(ascii_lowercase) else range(1, len(distinct) + 1)
+    letters = (
+        ascii_lowercase if len(distinct) <= len(ascii_lowercase) else range(1, len(distinct) + 1)
+    )
     return {remark: str(letter) for remark, letter in zip(distinct, letters, strict=False)}
 
 
@@ -103,13 +125,19 @@ def _width(text: str) -> float:
 
 def _row(cells: list[str]) -> str:
     line = " & ".join(cells)
-    guard = "{}" if line.lstrip().startswith("*") else ""  # the row above would take the star as its own
+    guard = (
+        "{}" if line.lstrip().startswith("*") else ""
+    )  # the row above would take the star as its own
     return guard + line + r" \\"
 
 
 def _tabular(columns: str, lines: list[str], size: _Size) -> str:
-    lines = [re.sub(r"\s*[\r\n]\s*", " ", line) for line in lines]  # a blank line in a cell is an error
-    text = "\n".join([rf"\begin{{tabular}}{{@{{}}{columns}@{{}}}}", r"\toprule", *lines, r"\end{tabular}"])
+    lines = [
+        re.sub(r"\s*[\r\n]\s*", " ", line) for line in lines
+    ]  # a blank line in a cell is an error
+    text = "\n".join(
+        [rf"\begin{{tabular}}{{@{{}}{columns}@{{}}}}", r"\toprule", *lines, r"\end{tabular}"]
+    )
     if size != _SIZES[0]:
         text = rf"{{{size.command}\setlength{{\tabcolsep}}{{{size.gap // 2}pt}}{text}}}"
     return text + "\n"

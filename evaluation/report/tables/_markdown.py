@@ -13,7 +13,9 @@ from evaluation.report.wording import for_markdown
 
 def markdown_table(columns: Mapping[str, Sequence[str]], numbers: Container[str]) -> str:
     """`columns` are by their headings, and those among `numbers` are aligned to the right."""
-    heads = [Column(_cell(head), justify="right" if head in numbers else "left") for head in columns]
+    heads = [
+        Column(_cell(head), justify="right" if head in numbers else "left") for head in columns
+    ]
     grid = Table(*heads, box=box.MARKDOWN)
     for row in zip(*columns.values(), strict=True):
         grid.add_row(*(_cell(text) for text in row))

@@ -31,17 +31,23 @@ USUAL_COLUMNS = ("error", "ratio", "squared_overlap", "k_c_measured")
 _NO_RESULTS = ("d", "k", "n", "noise_var", "seed")
 _SYMBOLS = {"k_c": "$k_c$", "k_c_measured": "measured $k_c$"}
 _SE = "_sem"  # the standard error of a mean over seeds; `error_se` is a column of results.csv
-_CARRIED = "ratio_optimum_se"  # the standard error that the optimum's intervals give to a mean ratio
+_CARRIED = (
+    "ratio_optimum_se"  # the standard error that the optimum's intervals give to a mean ratio
+)
 # These describe the optimum of all the instances at a problem and n, and so are the same for each method there.
 _OPTIMUM, _OPTIMUM_SE, _OPTIMUM_KIND = "optimum_error", "optimum_error_se", "optimum_from"
 
 
-def means(table: pd.DataFrame, columns: Sequence[str] = (), compare: str | None = None) -> pd.DataFrame:
+def means(
+    table: pd.DataFrame, columns: Sequence[str] = (), compare: str | None = None
+) -> pd.DataFrame:
     """A row for each method on each problem. `compare` adds the first column's paired difference from that method."""
     columns = _checked_columns(table, columns)
     problem = [*varying_columns(table), "n"]
     table = table.astype(dict.fromkeys(columns, float)).assign(ok=table["status"] == "ok")
-    table = table.iloc[table["family"].factorize()[0].argsort(kind="stable")]  # each problem's rows together
+    table = table.iloc[
+        table["family"].factorize()[0].argsort(kind="stable")
+    ]  # each problem's rows together
     if compare is not None:
         table = table.assign(difference=table[columns[0]] - _paired(table, compare, columns[0]))
         columns.append("difference")
@@ -55,7 +61,10 @@ def means(table: pd.DataFrame, columns: Sequence[str] = (), compare: str | None 
     if compare is not None:
         summary["lower"] = grouped["difference"].agg(lambda values: (values < 0).sum()).astype(int)
         summary["pairs"] = grouped["difference"].count()
-    summary |= {"seeds": grouped["ok"].sum(), "remarks": [flag_text(flags(rows, columns)) for rows in groups]}
+    summary |= {
+        "seeds": grouped["ok"].sum(),
+        "remarks": [flag_text(flags(rows, columns)) for rows in groups],
+    }
     if "ratio" not in columns:
         return pd.DataFrame(summary).reset_index()
     summary[_CARRIED] = [carried_se(rows, "ratio") for rows in groups]
@@ -70,7 +79,9 @@ def _checked_columns(table: pd.DataFrame, asked: Sequence[str]) -> list[str]:
         raise InputError(f"No finished cell of this run has a value for {empty[0]}.")
     columns = columns or [name for name in USUAL_COLUMNS if table[name].notna().any()]
     if not columns:
-        raise InputError("No finished cell has an error, an overlap or a measured k_c. Choose a column with --column.")
+        raise InputError(
+            "No finished cell has an error, an overlap or a measured k_c. Choose a column with --column."
+        )
     return columns
 
 
@@ -80,18 +91,29 @@ def _optima(table: pd.DataFrame, problem: list[str]) -> pd.DataFrame:
         mean, se = optimum_of(rows)
         kinds = optimum_words(rows[rows["ok"]].drop_duplicates(INSTANCE))
         found.append([*place, mean, se, kinds])
-    return pd.DataFrame(found, columns=[*problem, _OPTIMUM, _OPTIMUM_SE, _OPTIMUM_KIND]).astype(table[problem].dtypes)
+    return pd.DataFrame(found, columns=[*problem, _OPTIMUM, _OPTIMUM_SE, _OPTIMUM_KIND]).astype(
+        table[problem].dtypes
+    )
 
 
 def _paired(table: pd.DataFrame, compare: str, column: str) -> pd.Series:
     """For each row, the chosen method's value on the same instance; missing in that method's own rows."""
     labels = list(table["label"].unique())
-    found = [compare] if compare in labels else list(table.loc[table["method"] == compare, "label"].unique())
+    found = (
+        [compare]
+        if compare in labels
+        else list(table.loc[table["method"] == compare, "label"].unique())
+    )
     if not found:
         raise unknown("label", compare, labels)
     if len(found) > 1:
-        raise InputError(f"The method {compare} has several labels. Compare with one of: {', '.join(found)}.")
-    is_chosen, instance = table["label"] == found[0], [table[name] for name in ("family", "n", "seed")]
+        raise InputError(
+            f"The method {compare} has several labels. Compare with one of: {', '.join(found)}."
+        )
+    is_chosen, instance = (
+        table["label"] == found[0],
+        [table[name] for name in ("family", "n", "seed")],
+    )
     return table[column].where(is_chosen).groupby(instance).transform("first").mask(is_chosen)
 
 
@@ -103,7 +125,10 @@ def render(summary: pd.DataFrame, form: str) -> str:
 
 
 def _markdown(summary: pd.DataFrame) -> str:
-    names = {name: [_as_name(name, value) for value in summary[name]] for name in [*_problem(summary), "method"]}
+    names = {
+        name: [_as_name(name, value) for value in summary[name]]
+        for name in [*_problem(summary), "method"]
+    }
     numbers = _numbers(summary, latex=False)
     words = {}
     if "ratio" in summary:
@@ -115,7 +140,8 @@ def _markdown(summary: pd.DataFrame) -> str:
     heads = {name: name if name.startswith("k_c") else name.replace("_", " ") for name in columns}
     numeric = [*numbers, *(name for name in names if summary[name].dtype.kind in "if")]
     return markdown_table(
-        {heads[name]: texts for name, texts in columns.items()}, [heads.get(name, "") for name in numeric]
+        {heads[name]: texts for name, texts in columns.items()},
+        [heads.get(name, "") for name in numeric],
     )
 
 
@@ -129,10 +155,16 @@ def _latex(summary: pd.DataFrame) -> str:
     for _, rows in summary.groupby(_problem(summary), sort=False):
         names = [_as_name("method", name) for name in rows["method"]]
         cells = numbers.loc[rows.index].to_numpy().tolist()
-        sections.append(Section(_heading(rows.iloc[0], _problem(summary)), names, cells, rows["remarks"].tolist()))
+        sections.append(
+            Section(
+                _heading(rows.iloc[0], _problem(summary)), names, cells, rows["remarks"].tolist()
+            )
+        )
     heads = [_SYMBOLS.get(name) or for_latex(name.replace("_", " ")) for name in numbers]
     count = "the seeds" if len(seeds) > 1 else "1 seed" if seeds == {1} else f"{seeds.pop()} seeds"
-    return paper_tabular(["method", *heads], sections, rf"Means over {count}, $\pm$ their standard errors.")
+    return paper_tabular(
+        ["method", *heads], sections, rf"Means over {count}, $\pm$ their standard errors."
+    )
 
 
 def _heading(row: pd.Series, problem: list[str]) -> str:

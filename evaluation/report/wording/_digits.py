@@ -15,8 +15,13 @@ def with_error(mean: float, se: float = 0.0, latex: bool = False) -> str:
     shift = 0 if -5 <= power < 7 else power
     alone = 0 if float(mean).is_integer() and not shift else 2 - power
     decimals = -math.floor(math.log10(se / 3)) if se else alone
-    parts = [f"{round(value, decimals) / 10.0**shift:z.{max(0, decimals + shift)}f}" for value in (mean, se)]
+    parts = [
+        f"{round(value, decimals) / 10.0**shift:z.{max(0, decimals + shift)}f}"
+        for value in (mean, se)
+    ]
     text = (r" \pm " if latex else " \u00b1 ").join(parts[: 1 + bool(se)])
     if shift:
-        text = (f"({text})" if se else text) + (rf" \times 10^{{{shift}}}" if latex else f"e{shift}")
+        text = (f"({text})" if se else text) + (
+            rf" \times 10^{{{shift}}}" if latex else f"e{shift}"
+        )
     return f"${text}$" if latex else text

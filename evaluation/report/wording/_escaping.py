@@ -7,8 +7,18 @@ _UNSEEN = "\u200b"  # Matplotlib leaves a label out of its legend if an undersco
 _FORMULA = re.compile(r"(?<!\\)\$(.*?)\$")
 _LATEX = str.maketrans(
     {sign: f"\\{sign}" for sign in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}"}  # a row's `\\` would read on into a [
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "|": r"\textbar{}",
+    }
+    | {
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "[": "{[}",
+        "]": "{]}",
+    }  # a row's `\\` would read on into a [
 )
 # An underscore within a word, and an ampersand that begins no entity, mean nothing in CommonMark.
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|~$]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)")
@@ -43,5 +53,10 @@ def wrapped(label: str, width: int) -> str:
     """At most four lines. They break only at spaces, which our formulas therefore lack."""
     label = re.sub(r"([^\s$\\{}]{57})[^\s$\\{}]{4,}", r"\1...", label)
     return textwrap.fill(
-        label, max(width, 12), break_long_words=False, break_on_hyphens=False, max_lines=4, placeholder=" ..."
+        label,
+        max(width, 12),
+        break_long_words=False,
+        break_on_hyphens=False,
+        max_lines=4,
+        placeholder=" ...",
     )

@@ -54,4 +54,6 @@ def is_own_optimum(rows: pd.DataFrame) -> bool:
     """Whether these rows are divided only by themselves, so that their ratio says nothing."""
     divided = rows.dropna(subset="ratio")
     is_theory = (divided["optimum_kind"] == "theory") & (divided["reference_kind"] == "theory")
-    return len(divided) > 0 and bool((is_theory | (divided["key"] == divided["reference_key"])).all())
+    return len(divided) > 0 and bool(
+        (is_theory | (divided["key"] == divided["reference_key"])).all()
+    )

@@ -9,7 +9,11 @@ import pandas as pd
 from evaluation.store import FAILURE, WARNING
 
 PENDING = "pending"
-_PARTIAL = {"ratio": "optimum and ratio", "features_found": "features", "squared_overlap": "overlap"}
+_PARTIAL = {
+    "ratio": "optimum and ratio",
+    "features_found": "features",
+    "squared_overlap": "overlap",
+}
 _OF_THE_METHOD = {
     "outdated": "outdated",
     "tuning_edge": "tuned to the edge of the grid",
@@ -41,7 +45,12 @@ def flags(rows: pd.DataFrame, columns: Iterable[str] = _PARTIAL) -> list[Flag]:
     for column in columns:
         count = rows[column].notna().to_numpy()[finished].sum()
         if 0 < count < statuses["ok"]:
-            found.append(Flag(WARNING, f"{_PARTIAL.get(column, column)} over only {count} of {statuses['ok']} seeds"))
+            found.append(
+                Flag(
+                    WARNING,
+                    f"{_PARTIAL.get(column, column)} over only {count} of {statuses['ok']} seeds",
+                )
+            )
     return found
 
 
@@ -56,6 +65,10 @@ def _warnings(rows: pd.DataFrame, with_ratio: bool) -> Counter[Flag]:
     for remarks in rows["remarks"]:
         if any(remark.level == FAILURE for remark in remarks):
             continue
-        codes = [remark.code for remark in remarks if with_ratio or remark.code not in _OF_THE_RATIO]
-        counts.update(list(dict.fromkeys(Flag(WARNING, words.get(code, "with a warning")) for code in codes)))
+        codes = [
+            remark.code for remark in remarks if with_ratio or remark.code not in _OF_THE_RATIO
+        ]
+        counts.update(
+            list(dict.fromkeys(Flag(WARNING, words.get(code, "with a warning")) for code in codes))
+        )
     return counts

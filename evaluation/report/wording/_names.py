@@ -25,13 +25,17 @@ _TITLES = {
 
 def optimum_name(rows: pd.DataFrame) -> str:
     """Which optima these rows' ratios divide by."""
-    return " or ".join(kind.name for key, kind in KINDS.items() if (rows["reference_kind"] == key).any())
+    return " or ".join(
+        kind.name for key, kind in KINDS.items() if (rows["reference_kind"] == key).any()
+    )
 
 
 def optimum_sources(rows: pd.DataFrame) -> str:
     """The same, with a count for each if they differ."""
     counts = rows.loc[rows["status"] == "ok", "reference_kind"].value_counts()
-    return ", ".join(f"{kind} ({count})" if len(counts) > 1 else str(kind) for kind, count in counts.items())
+    return ", ".join(
+        f"{kind} ({count})" if len(counts) > 1 else str(kind) for kind, count in counts.items()
+    )
 
 
 def optimum_words(rows: pd.DataFrame) -> str:
@@ -39,11 +43,16 @@ def optimum_words(rows: pd.DataFrame) -> str:
     counts = rows.loc[rows["status"] == "ok", "reference_kind"].value_counts()
     if len(counts) < 2:
         return optimum_name(rows[rows["status"] == "ok"])
-    return ", ".join(f"{KINDS[kind].name} for {count}" for kind, count in counts.items()) + " of the seeds"
+    return (
+        ", ".join(f"{KINDS[kind].name} for {count}" for kind, count in counts.items())
+        + " of the seeds"
+    )
 
 
 def varying_columns(table: pd.DataFrame) -> list[str]:
-    return [column for column in (*PROBLEM_COLUMNS, *own_columns(table)) if table[column].nunique() > 1]
+    return [
+        column for column in (*PROBLEM_COLUMNS, *own_columns(table)) if table[column].nunique() > 1
+    ]
 
 
 def instance_names(table: pd.DataFrame) -> list[str]:
@@ -55,8 +64,12 @@ def instance_names(table: pd.DataFrame) -> list[str]:
 
 def problem_name(row: Any, columns: Sequence[str]) -> str:
     """The row's values in these columns, as plain text."""
-    values = {column: row.get(column) for column in columns}  # a problem of another family lacks some
-    return ", ".join(f"{column} = {value}" for column, value in values.items() if pd.notna(value) and value != "")
+    values = {
+        column: row.get(column) for column in columns
+    }  # a problem of another family lacks some
+    return ", ".join(
+        f"{column} = {value}" for column, value in values.items() if pd.notna(value) and value != ""
+    )
 
 
 def problem_title(row: pd.Series, columns: list[str]) -> str:
@@ -72,12 +85,16 @@ def problem_title(row: pd.Series, columns: list[str]) -> str:
             return rf"$\beta={text.removeprefix('power:')}$"
         return _TITLES[column].format(text) if column in _TITLES else f"{literal(column)} = {text}"
 
-    return ", ".join(part(column, row[column]) for column in columns if row[column] != "" or column == "inner")
+    return ", ".join(
+        part(column, row[column]) for column in columns if row[column] != "" or column == "inner"
+    )
 
 
 def display_names(table: pd.DataFrame, for_figure: bool = False) -> list[str]:
     """Labels with what must be said wherever a result is shown: a chain's start, and any approximation."""
-    collapsed, mismatched = (set(table.loc[table[mark].eq(True), "label"]) for mark in ("approximate", "mismatched"))
+    collapsed, mismatched = (
+        set(table.loc[table[mark].eq(True), "label"]) for mark in ("approximate", "mismatched")
+    )
 
     def name(label: str, start_name: object, kind: object) -> str:
         start = start_named(start_name)
@@ -90,10 +107,16 @@ def display_names(table: pd.DataFrame, for_figure: bool = False) -> list[str]:
         note = "; ".join(filter(None, notes))
         if for_figure:  # the harness wrote that width into the label
             parts = re.split(r"(?<= width=)(k_c|k)(?= |$)", label)
-            label = "".join(f"${part}$" if index % 2 else literal(part) for index, part in enumerate(parts))
+            label = "".join(
+                f"${part}$" if index % 2 else literal(part) for index, part in enumerate(parts)
+            )
             note = literal(note).replace("k_c", "$k_c$")
         return f"{label} ({note})" if note else label
 
     # A user's estimator may have a setting `start` too, but it has no verdict.
-    has_chains = table["converged"].notna() | (table["optimum_kind"] == "sampled") | (table["start"] == "random")
+    has_chains = (
+        table["converged"].notna()
+        | (table["optimum_kind"] == "sampled")
+        | (table["start"] == "random")
+    )
     return list(map(name, table["label"], table["start"].where(has_chains), table["optimum_kind"]))

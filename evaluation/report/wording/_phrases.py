@@ -50,7 +50,10 @@ def places(rows: Iterable[Mapping[str, Any]], varying: Sequence[str]) -> list[st
     sizes = defaultdict(list)
     for (problem, n), own in seeds.items():
         sizes[problem, seeds_text(own)].append(n)
-    return [", ".join(filter(None, [sizes_text(own), problem, text])) for (problem, text), own in sizes.items()]
+    return [
+        ", ".join(filter(None, [sizes_text(own), problem, text]))
+        for (problem, text), own in sizes.items()
+    ]
 
 
 def first_few(texts: Sequence[str]) -> str:

@@ -4,7 +4,17 @@ import numpy as np
 import pandas as pd
 
 from bayes_fl.studies.beyond_kernels import kernel_floor
-from evaluation.report import ERROR, SHIFTED, Drawing, Results, ink, log_axes, marker_size, plot_errors, shades
+from evaluation.report import (
+    ERROR,
+    SHIFTED,
+    Drawing,
+    Results,
+    ink,
+    log_axes,
+    marker_size,
+    plot_errors,
+    shades,
+)
 
 
 def draw(results: Results) -> Drawing | None:
@@ -14,7 +24,10 @@ def draw(results: Results) -> Drawing | None:
         return None
     figure, each = results.panels(families)
     for ax, family in each:
-        first, sizes = family.rows.iloc[0], np.geomspace(family.rows["n"].min(), family.rows["n"].max()).round()
+        first, sizes = (
+            family.rows.iloc[0],
+            np.geomspace(family.rows["n"].min(), family.rows["n"].max()).round(),
+        )
         floor = [kernel_floor(first["link"], n, first["d"]) for n in sizes]
         ax.plot(sizes, floor, color=ink(), label="floor for every inner-product kernel")
         plot_errors(ax, family, results)
@@ -33,13 +46,21 @@ def draw_phases(results: Results) -> Drawing | None:
         errors.plot(found["times"], found["errors"], color=colour, label=f"$d$ = {row.d:,}")
         times = [time for time in ends if time is not None]
         errors.plot(
-            times, np.interp(times, found["times"], found["errors"]), "|", color=colour, markersize=marker_size(2.4)
+            times,
+            np.interp(times, found["times"], found["errors"]),
+            "|",
+            color=colour,
+            markersize=marker_size(2.4),
         )
         for gap, line, degree in zip(found["gaps"], ("-", "--"), (2, 4), strict=True):
-            gaps.plot(found["times"], gap, line, color=colour, label=f"_$d$ = {row.d:,}, degree {degree}")
+            gaps.plot(
+                found["times"], gap, line, color=colour, label=f"_$d$ = {row.d:,}, degree {degree}"
+            )
         alike = networks[networks["family"] == row.family]
         if len(alike):
-            curves = pd.concat(map(pd.DataFrame, alike.loc[alike["n"] == alike["n"].max(), "curve"]))
+            curves = pd.concat(
+                map(pd.DataFrame, alike.loc[alike["n"] == alike["n"].max(), "curve"])
+            )
             mean = curves[curves["time"] <= found["times"][-1]].groupby("time")["error"].mean()
             errors.plot(
                 mean,

@@ -6,10 +6,17 @@ from evaluation.studies.index import NEEDS_LINK
 
 
 def register(registry: Registry) -> None:
-    registry.add_method(Estimator("mean-field", "baselines:MeanField", full_batch_cost, dtype="float32"))
+    registry.add_method(
+        Estimator("mean-field", "baselines:MeanField", full_batch_cost, dtype="float32")
+    )
     registry.add_method(
         Estimator(
-            "harmonic-ridge", "baselines:HarmonicRidge", _cost, dtype="float64", on_device=False, needs=NEEDS_LINK
+            "harmonic-ridge",
+            "baselines:HarmonicRidge",
+            _cost,
+            dtype="float64",
+            on_device=False,
+            needs=NEEDS_LINK,
         )
     )
     registry.add_method(Analysis("population", f"{__package__}._theory:Population"))

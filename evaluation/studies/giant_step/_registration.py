@@ -5,7 +5,9 @@ from evaluation.registry import Cost, Registry, Settings
 
 
 def register(registry: Registry) -> None:
-    registry.add_method(Estimator("giant-step", "baselines:GiantStep", _cost, dtype="float32", own_activation=True))
+    registry.add_method(
+        Estimator("giant-step", "baselines:GiantStep", _cost, dtype="float32", own_activation=True)
+    )
     registry.add_method(Analysis("giant-step-theory", f"{__package__}._theory:GiantStepTheory"))
     registry.add_figure("giant-step", f"{__package__}._figures:draw")
     registry.add_figure("spikes", f"{__package__}._figures:draw_spikes")

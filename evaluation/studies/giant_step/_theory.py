@@ -16,7 +16,9 @@ class GiantStepTheory(Prediction, GiantStepSettings):
 
     def predict(self, problem: IndexProblem) -> dict[str, Any]:
         sizes = problem.n // 2, problem.d
-        limits = giant_step_limits(problem.link, *sizes, noise_var=problem.noise_var, **asdict(self))
+        limits = giant_step_limits(
+            problem.link, *sizes, noise_var=problem.noise_var, **asdict(self)
+        )
         exponents = np.arange(0, 0.46, 0.001)
         spikes = [spike_count(exponent, self.activation) for exponent in exponents]
         return vars(limits) | {"exponents": exponents, "spikes": spikes}

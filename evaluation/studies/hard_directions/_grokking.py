@@ -7,7 +7,16 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from bayes_fl.studies.hard_directions import DescentSettings
-from evaluation.report import Drawing, Results, ink, literal, log_axes, marker_size, nth_colour, set_title
+from evaluation.report import (
+    Drawing,
+    Results,
+    ink,
+    literal,
+    log_axes,
+    marker_size,
+    nth_colour,
+    set_title,
+)
 from evaluation.studies.index import by_link, plot_arrivals, shared_settings
 
 _MOST = 4  # runs shown
@@ -25,22 +34,41 @@ def draw(results: Results) -> Drawing | None:
     for column, run in enumerate(runs):
         losses, overlaps, spectrum = axes[column :: len(runs)]
         steps = np.array(run.curve["epoch"]) + 1
-        losses.plot(steps, run.curve["train_loss"], "--", color=nth_colour(0), label="training loss")
+        losses.plot(
+            steps, run.curve["train_loss"], "--", color=nth_colour(0), label="training loss"
+        )
         losses.plot(steps, run.curve["test_loss"], color=nth_colour(0), label="test loss")
         for index, series in enumerate(np.transpose(run.curve["overlaps"])):
-            overlaps.plot(steps, series, color=nth_colour(2 + index), label=f"overlap with direction {index + 1}")
+            overlaps.plot(
+                steps,
+                series,
+                color=nth_colour(2 + index),
+                label=f"overlap with direction {index + 1}",
+            )
         _plot_spectrum(spectrum, run.curve["hessian"])
         theories = results.of("dmft")
         alike = (theories["link"] == run.link) & (theories["noise_var"] == run.noise_var)
         alike &= shared_settings(theories, _MODEL) == run.model
-        for theory in theories.loc[alike & (theories["n"] / theories["d"] == run.n / run.d), "details"].head(1):
-            for ax, name, line in ((losses, "loss", "-"), (spectrum, "eigenvalue", "-"), (spectrum, "edge", ":")):
+        for theory in theories.loc[
+            alike & (theories["n"] / theories["d"] == run.n / run.d), "details"
+        ].head(1):
+            for ax, name, line in (
+                (losses, "loss", "-"),
+                (spectrum, "eigenvalue", "-"),
+                (spectrum, "edge", ":"),
+            ):
                 label = "the bulk's edge (DMFT)" if name == "edge" else "DMFT, which never escapes"
-                ax.plot(np.arange(len(theory[name])) + 1, theory[name], line, color=ink(), label=label)
+                ax.plot(
+                    np.arange(len(theory[name])) + 1, theory[name], line, color=ink(), label=label
+                )
         set_title(losses, f"{literal(run.link)}, $d$ = {run.d}, $n/d$ = {run.n / run.d:g}")
         overlaps.set_ylim(0, 1.02)
         for ax, name in ((losses, "loss"), (overlaps, "overlap"), (spectrum, "lowest eigenvalues")):
-            ax.set(ylabel=name, xlabel="step $t+1$" if ax is spectrum else "", xlim=(0.9, 1.1 * steps[-1]))
+            ax.set(
+                ylabel=name,
+                xlabel="step $t+1$" if ax is spectrum else "",
+                xlim=(0.9, 1.1 * steps[-1]),
+            )
             log_axes(ax, "x")
     caption = (
         "One run a column, that of the first seed. The training loss falls at once, and the test loss only when "
@@ -51,7 +79,10 @@ def draw(results: Results) -> Drawing | None:
 
 def _plot_spectrum(ax: Axes, hessians: list[dict[str, Any]]) -> None:
     points = pd.concat(map(pd.DataFrame, hessians))
-    for aligned, colour, label in ((False, "grey", "eigenvalue"), (True, nth_colour(1), "its squared overlap $>0.15$")):
+    for aligned, colour, label in (
+        (False, "grey", "eigenvalue"),
+        (True, nth_colour(1), "its squared overlap $>0.15$"),
+    ):
         chosen = points[(points["alignments"] > 0.15) == aligned]
         ax.plot(
             chosen["epoch"] + 1,

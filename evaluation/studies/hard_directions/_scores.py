@@ -16,7 +16,10 @@ _TEST_SAMPLES = 20_000
 
 
 def score_descent(estimator: Any, teacher: Teacher, problem: Any) -> dict[str, Any]:
-    if not (hasattr(estimator, "hessians_") and hasattr(problem, "link")) or few_directions(estimator, teacher) is None:
+    if (
+        not (hasattr(estimator, "hessians_") and hasattr(problem, "link"))
+        or few_directions(estimator, teacher) is None
+    ):
         return {}
     steps, networks = zip(*estimator.snapshots_, strict=True)
     overlaps = np.array([span_overlaps(network.rows, teacher) for network in networks])
@@ -24,10 +27,17 @@ def score_descent(estimator: Any, teacher: Teacher, problem: Any) -> dict[str, A
     curve = {
         "epoch": steps,
         "train_loss": estimator.history_["train_loss"][list(steps)],
-        "test_loss": [_test_loss(one, teacher, estimator.huber_, problem.noise_var, problem.seed) for one in networks],
+        "test_loss": [
+            _test_loss(one, teacher, estimator.huber_, problem.noise_var, problem.seed)
+            for one in networks
+        ],
         "overlaps": overlaps,
         "hessian": [
-            {"epoch": step, "eigenvalues": values, "alignments": np.sum((vectors @ teacher.rows.T) ** 2, axis=(1, 2))}
+            {
+                "epoch": step,
+                "eigenvalues": values,
+                "alignments": np.sum((vectors @ teacher.rows.T) ** 2, axis=(1, 2)),
+            }
             for step, values, vectors in estimator.hessians_
         ],
     }
@@ -41,9 +51,13 @@ def _test_loss(network: Network, teacher: Any, huber: float, noise_var: float, s
     if isinstance(teacher, Zonal):  # on the sphere, |x| matters too
         basis = np.eye(len(basis))
     X = rng.standard_normal((_TEST_SAMPLES, basis.shape[1]))
-    student = Network(network.rows @ basis, network.readouts, network.activation, None, network.intercept)
+    student = Network(
+        network.rows @ basis, network.readouts, network.activation, None, network.intercept
+    )
     reduced: Any = {"linear": None} if isinstance(teacher, Network) else {}
     labels = replace(teacher, rows=teacher.rows @ basis, **reduced).predict(X)
     return float(
-        huber_loss(student.predict(X) - labels - np.sqrt(noise_var) * rng.standard_normal(len(X)), huber)[0].mean()
+        huber_loss(
+            student.predict(X) - labels - np.sqrt(noise_var) * rng.standard_normal(len(X)), huber
+        )[0].mean()
     )

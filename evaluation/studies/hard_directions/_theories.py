@@ -71,7 +71,11 @@ class Dmft(Prediction, DescentSettings):
         return Cost(1 + 1e-8 * self.paths * self.steps**2)
 
     def _settings(self, problem: IndexProblem) -> dict[str, Any]:
-        return asdict(self) | {"link": problem.link, "noise_var": problem.noise_var, "seed": problem.seed}
+        return asdict(self) | {
+            "link": problem.link,
+            "noise_var": problem.noise_var,
+            "seed": problem.seed,
+        }
 
     def predict(self, problem: IndexProblem) -> dict[str, Any]:
         return vars(descent_dynamics(problem.n / problem.d, **self._settings(problem)))

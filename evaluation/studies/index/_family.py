@@ -19,10 +19,16 @@ class _IndexFamily(ProblemFamily):
     def function_values(self, problem: IndexProblem) -> str:
         return get_link(problem.link).values
 
-    def score_estimator(self, estimator: Any, teacher: Teacher, problem: IndexProblem) -> dict[str, Any]:
+    def score_estimator(
+        self, estimator: Any, teacher: Teacher, problem: IndexProblem
+    ) -> dict[str, Any]:
         """`squared_overlap` is the share of the teacher's subspace in the span of the student's directions."""
         rows = few_directions(estimator, teacher)
-        return {} if rows is None else {"squared_overlap": float(np.mean(span_overlaps(rows, teacher) ** 2))}
+        return (
+            {}
+            if rows is None
+            else {"squared_overlap": float(np.mean(span_overlaps(rows, teacher) ** 2))}
+        )
 
     def score_posterior(self, summary: dict[str, Any]) -> dict[str, Any]:
         """A draw's absolute cosine is the best estimator's squared one."""
@@ -43,4 +49,8 @@ def span_overlaps(rows: np.ndarray, teacher: Teacher) -> np.ndarray:
     """The cosine of each of the teacher's directions with the span of `rows`."""
     from scipy.linalg import orth
 
-    return np.linalg.norm(teacher.rows @ orth(rows.T), axis=1) if len(rows) else np.zeros(len(teacher.rows))
+    return (
+        np.linalg.norm(teacher.rows @ orth(rows.T), axis=1)
+        if len(rows)
+        else np.zeros(len(teacher.rows))
+    )

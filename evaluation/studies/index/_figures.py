@@ -31,8 +31,14 @@ def setting(rows: pd.DataFrame, name: str, default: Any = None) -> pd.Series:
 
 def shared_settings(rows: pd.DataFrame, defaults: dict[str, Any]) -> pd.Series:
     """The values of these settings as text, by which a run and a prediction can be matched."""
-    given = ({name: json.loads(text).get(name, usual) for name, usual in defaults.items()} for text in rows["settings"])
-    texts = [", ".join(f"{name}={value}".removesuffix(".0") for name, value in own.items()) for own in given]
+    given = (
+        {name: json.loads(text).get(name, usual) for name, usual in defaults.items()}
+        for text in rows["settings"]
+    )
+    texts = [
+        ", ".join(f"{name}={value}".removesuffix(".0") for name, value in own.items())
+        for own in given
+    ]
     return pd.Series(texts, rows.index, dtype=str)
 
 

@@ -18,7 +18,11 @@ _PROBES = np.linspace(0.1, 4, 9)[:, None]
 
 
 def _learning_rate(what: str, given: object) -> str | float:
-    return choice(what, given, ("matched", "scaled")) if isinstance(given, str) else positive(what, given)
+    return (
+        choice(what, given, ("matched", "scaled"))
+        if isinstance(given, str)
+        else positive(what, given)
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,9 +31,13 @@ class FirstHit:
     trial_rate: float = checked(positive, or_zero=True, default=0.0)
     # `matched` to the noise; `scaled`, 0.002 max(d^(-3/2), trial_rate / d); or a number
     learning_rate: str | float = checked(_learning_rate, default="matched")
-    patience: float | None = checked(positive, default=None)  # give up after this many times the predicted samples
+    patience: float | None = checked(
+        positive, default=None
+    )  # give up after this many times the predicted samples
     go_on: bool = checked(flag, default=False)  # to the end, to see whether the overlap stays
-    control: bool = checked(flag, default=False)  # labels from another sample, so that any hit is by chance
+    control: bool = checked(
+        flag, default=False
+    )  # labels from another sample, so that any hit is by chance
 
     def check(self, problem: Any) -> None:
         if get_link(index_problem(problem).link).activation is None or problem.d < 5:
@@ -44,13 +52,24 @@ class FirstHit:
         if self.rule == "online" and self.trial_rate:  # it takes no trial step
             return replace(self, trial_rate=0.0).solve(problem)
         d, link, target = problem.d, get_link(problem.link), problem.teacher().rows[0]
-        rules: dict[Any, Any] = {"matched": None, "scaled": 0.002 * max(d**-1.5, self.trial_rate / d)}
+        rules: dict[Any, Any] = {
+            "matched": None,
+            "scaled": 0.002 * max(d**-1.5, self.trial_rate / d),
+        }
         step = rules.get(self.learning_rate, self.learning_rate)
-        theory = predict_online(link, d, self.rule, self.trial_rate, learning_rate=step, noise_var=problem.noise_var)
+        theory = predict_online(
+            link, d, self.rule, self.trial_rate, learning_rate=step, noise_var=problem.noise_var
+        )
         across = stream(problem.seed, "method").standard_normal(d)
-        init = target / np.sqrt(d) + np.sqrt(1 - 1 / d) * unit_rows(across - (across @ target) * target)
+        init = target / np.sqrt(d) + np.sqrt(1 - 1 / d) * unit_rows(
+            across - (across @ target) * target
+        )
         student = SphericalSGD(
-            self.rule, trial_rate=self.trial_rate, learning_rate=theory.learning_rate, init=init, keep_path=True
+            self.rule,
+            trial_rate=self.trial_rate,
+            learning_rate=theory.learning_rate,
+            init=init,
+            keep_path=True,
         )
         student.set_params(activation=link.activation)
         limit, seen, hit = min(problem.n, (self.patience or np.inf) * theory.samples), 0, None
@@ -67,5 +86,7 @@ class FirstHit:
             "first_hit": hit if hit and hit <= limit else None,
             "squared_overlap": overlaps[-1] ** 2 if self.go_on else None,
             "note": "starts at an overlap of d^(-1/2) with the teacher",
-            "details": vars(self) | vars(theory) | {"learning_rate_setting": self.learning_rate, "limit": limit},
+            "details": vars(self)
+            | vars(theory)
+            | {"learning_rate_setting": self.learning_rate, "limit": limit},
         }

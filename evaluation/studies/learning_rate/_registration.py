@@ -5,7 +5,9 @@ from evaluation.registry import Registry
 
 
 def register(registry: Registry) -> None:
-    registry.add_method(Estimator("spherical-sgd", "baselines:SphericalSGD", dtype="float64", revision=2))
+    registry.add_method(
+        Estimator("spherical-sgd", "baselines:SphericalSGD", dtype="float64", revision=2)
+    )
     registry.add_method(Analysis("first-hit", f"{__package__}._first_hit:FirstHit", on_device=True))
     registry.add_figure("hits-by-rate", f"{__package__}._figures:draw_by_rate")
     registry.add_figure("hits-by-dimension", f"{__package__}._figures:draw_by_dimension")

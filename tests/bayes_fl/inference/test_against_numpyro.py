@@ -36,14 +36,19 @@ def support_sum_and_mask(X, y=None):
     mean = level + (X - MEANS) @ slopes()
     numpyro.deterministic("total", mean.sum())
     numpyro.deterministic("prediction", mean)
-    with numpyro.plate("rows", len(X)), numpyro.handlers.mask(mask=True if y is None else y != -100):
+    with (
+        numpyro.plate("rows", len(X)),
+        numpyro.handlers.mask(mask=True if y is None else y != -100),
+    ):
         numpyro.sample("y", dist.Normal(mean, 3.0), obs=y)
 
 
 def uncentred(X, y=None):
     level = numpyro.sample("level", dist.Normal(0, 1000))
     sigma = numpyro.sample("sigma", dist.HalfCauchy(10))
-    numpyro.sample("y", dist.Normal(numpyro.deterministic("mu", level + X @ slopes(100)), sigma), obs=y)
+    numpyro.sample(
+        "y", dist.Normal(numpyro.deterministic("mu", level + X @ slopes(100)), sigma), obs=y
+    )
 
 
 def centres_its_inputs(X, y=None):
@@ -53,7 +58,9 @@ def centres_its_inputs(X, y=None):
 
 def robust(X, y=None):
     df = numpyro.sample("df", dist.Gamma(2, 0.1))
-    numpyro.sample("y", dist.StudentT(df, X @ slopes(), numpyro.sample("scale", dist.HalfNormal(1))), obs=y)
+    numpyro.sample(
+        "y", dist.StudentT(df, X @ slopes(), numpyro.sample("scale", dist.HalfNormal(1))), obs=y
+    )
 
 
 def cauchy(X, y=None):
@@ -61,16 +68,22 @@ def cauchy(X, y=None):
 
 
 def logistic(X, y=None):
-    numpyro.sample("y", dist.Bernoulli(logits=numpyro.sample("bias", dist.Normal()) + X @ slopes(5)), obs=y)
+    numpyro.sample(
+        "y", dist.Bernoulli(logits=numpyro.sample("bias", dist.Normal()) + X @ slopes(5)), obs=y
+    )
 
 
 def counts(X, y=None):
     rate = jnp.exp(numpyro.sample("level", dist.Normal(0, 100)) + X @ slopes(100))
-    numpyro.sample("y", dist.NegativeBinomial2(rate, numpyro.sample("shape", dist.Gamma(2, 0.5))), obs=y)
+    numpyro.sample(
+        "y", dist.NegativeBinomial2(rate, numpyro.sample("shape", dist.Gamma(2, 0.5))), obs=y
+    )
 
 
 def ordered(X, y=None):
-    cuts = dist.TransformedDistribution(dist.Normal(0, 2).expand([2]), dist.transforms.OrderedTransform())
+    cuts = dist.TransformedDistribution(
+        dist.Normal(0, 2).expand([2]), dist.transforms.OrderedTransform()
+    )
     numpyro.sample("y", dist.OrderedLogistic(X @ slopes(), numpyro.sample("cuts", cuts)), obs=y)
 
 
@@ -85,7 +98,9 @@ def groups_counted_by_numpy(X, y=None):
     spread = numpyro.sample("spread", dist.HalfNormal(1))
     with numpyro.plate("groups", max(6, len(np.unique(group)))):
         effect = numpyro.sample("effect", dist.Normal(0, spread))
-    numpyro.sample("y", dist.Normal(effect[group] + numpyro.sample("slope", dist.Normal()) * X[:, 0], 1), obs=y)
+    numpyro.sample(
+        "y", dist.Normal(effect[group] + numpyro.sample("slope", dist.Normal()) * X[:, 0], 1), obs=y
+    )
 
 
 def prior_from_labels(X, y=None):
@@ -116,7 +131,10 @@ def saturating_curve(X, y=None):
 
 DOSES = np.exp(X)
 CASES = {
-    support_sum_and_mask: (AGES, np.where(np.arange(N + NEW) % 9, 78 + 10 * SIGNAL + 3 * NOISE, -100)),
+    support_sum_and_mask: (
+        AGES,
+        np.where(np.arange(N + NEW) % 9, 78 + 10 * SIGNAL + 3 * NOISE, -100),
+    ),
     uncentred: (AGES, 1700 + 100 * SIGNAL + 30 * NOISE),
     centres_its_inputs: (AGES, SIGNAL + 0.3 * NOISE),
     robust: (X, SIGNAL + 0.3 * RNG.standard_t(3, N + NEW)),
@@ -130,7 +148,10 @@ CASES = {
     no_formula_for_the_mean: (X, np.exp(SIGNAL + 0.5 * NOISE)),
     simplex_and_flat_prior: (X, X @ [2, 1] + 0.5 * NOISE),
     ignores_its_inputs: (X, RNG.poisson(40, N + NEW)),
-    saturating_curve: (DOSES, 200 * DOSES[:, 0] / (0.7 + DOSES[:, 0]) * RNG.gamma(50, 1 / 50, N + NEW)),
+    saturating_curve: (
+        DOSES,
+        200 * DOSES[:, 0] / (0.7 + DOSES[:, 0]) * RNG.gamma(50, 1 / 50, N + NEW),
+    ),
 }
 QUICK = support_sum_and_mask
 
@@ -149,7 +170,9 @@ def loo_error(each_row):
 
 def arviz_loo(draws, each_row):
     axes = ("chain", "draw", "row")
-    counted = each_row[..., each_row.any(axis=(0, 1))]  # ArviZ 1.x cannot smooth a masked row's weights
+    counted = each_row[
+        ..., each_row.any(axis=(0, 1))
+    ]  # ArviZ 1.x cannot smooth a masked row's weights
     first = next(iter(draws.values())).reshape(*each_row.shape[:2], -1)
     coords = {"chain": [0], "draw": np.arange(each_row.shape[1])}
     groups = {
@@ -180,14 +203,17 @@ def stock_labels(model, draws, inputs, labels):
     given = labels if model is prior_from_labels else None
 
     def predict(draws):
-        return Predictive(free, draws, return_sites=["y"], parallel=True)(jax.random.key(1), inputs, given)["y"]
+        return Predictive(free, draws, return_sites=["y"], parallel=True)(
+            jax.random.key(1), inputs, given
+        )["y"]
 
     found = jax.jit(predict)(repeated)
     return np.asarray(found, float).reshape(-1, REPEATS, len(inputs))
 
 
 @pytest.mark.parametrize(
-    "model", [pytest.param(model, marks=() if model is QUICK else pytest.mark.slow) for model in CASES]
+    "model",
+    [pytest.param(model, marks=() if model is QUICK else pytest.mark.slow) for model in CASES],
 )
 def test_it_agrees_with_stock_numpyro(model, tmp_path):
     all_inputs, all_labels = CASES[model]
@@ -201,7 +227,10 @@ def test_it_agrees_with_stock_numpyro(model, tmp_path):
         if name == "prediction":  # the result has its own of that name
             assert "site 'prediction' is left out" in " ".join(fit.warnings)
             continue
-        (ours, our_se), (theirs, their_se) = means_and_errors(fit.draws[name]), means_and_errors(values[None])
+        (ours, our_se), (theirs, their_se) = (
+            means_and_errors(fit.draws[name]),
+            means_and_errors(values[None]),
+        )
         gaps[name] = (ours - theirs) / np.hypot(our_se, their_se)
 
     se = np.hypot(loo_error(each_row), loo_error(fit.to_arviz().log_likelihood["y"].to_numpy()))
@@ -211,7 +240,9 @@ def test_it_agrees_with_stock_numpyro(model, tmp_path):
     loaded = Inference.load(tmp_path / "fit.nc", model=model)
     new = inputs if model is centres_its_inputs else all_inputs[N:]
     if model in (centres_its_inputs, classes):
-        with pytest.raises(InputError, match="no mean" if model is classes else "depends on the other rows"):
+        with pytest.raises(
+            InputError, match="no mean" if model is classes else "depends on the other rows"
+        ):
             loaded.predict(all_inputs[N:])
     if model is not classes:
         fresh = stock_labels(model, draws, new, labels[:NEW])
@@ -221,5 +252,7 @@ def test_it_agrees_with_stock_numpyro(model, tmp_path):
         gaps["predictions"] = (loaded.predict(new) - theirs) / np.hypot(our_se, their_se)
 
     worst = {name: round(float(np.abs(gap).max()), 1) for name, gap in gaps.items()}
-    print(f"{fit.settings['model']['function']}: {fit.gradients:,} gradients; gaps in standard errors {worst}")
+    print(
+        f"{fit.settings['model']['function']}: {fit.gradients:,} gradients; gaps in standard errors {worst}"
+    )
     assert all(gap < 4 for gap in worst.values()), worst

@@ -11,7 +11,7 @@ from bayes_fl.inference._agreement import agreement, predictions_converged
 from bayes_fl.inference._options import checked_options
 from bayes_fl.verdict import Finding, Verdict
 
-NOT_MIXED = Verdict((Finding("rhat", "R-hat of beta is 2"),))
+NOT_MIXED = Verdict.of((Finding("rhat", "R-hat of beta is 2"),))
 X = np.random.default_rng(0).standard_normal((100, 1))
 Y = X[:, 0] + 0.1 * np.random.default_rng(1).standard_normal(100)
 
@@ -34,13 +34,17 @@ def test_each_check_of_the_predictions_can_fail():
     assert not passes(log_likelihood=10 * one_apart)
     assert not passes(diverging=0.05)
     assert not passes(shape=(4, 20))
-    assert not passes(prediction=2 * (np.arange(64) % 2)[:, None, None], shape=(64, 40))  # more chains weigh no modes
+    assert not passes(
+        prediction=2 * (np.arange(64) % 2)[:, None, None], shape=(64, 40)
+    )  # more chains weigh no modes
 
 
 def test_the_standard_error_holds_what_one_chain_cannot_show():
     """Each chain has an offset of its own, and the true mean is 0. Every probe is an independent trial."""
     rng, probes = np.random.default_rng(0), 4000
-    series = signal.lfilter([1], [1, -0.9], rng.normal(size=(4, 100, probes)), axis=1) + rng.normal(size=(4, 1, probes))
+    series = signal.lfilter([1], [1, -0.9], rng.normal(size=(4, 100, probes)), axis=1) + rng.normal(
+        size=(4, 1, probes)
+    )
     ratio = np.mean(series.mean(axis=(0, 1)) ** 2) / agreement(series).standard_error ** 2
     assert ratio == pytest.approx(1, abs=4 * np.sqrt((2 + 2 / 3) / probes))
 
@@ -82,9 +86,14 @@ def test_a_run_in_different_modes_stops_and_says_whether_it_predicts(model, alik
     assert fit.failed_checks[0] == "modes" and ("predictions" in fit.failed_checks) != alike
     assert fit.gradients < fit.settings["options"]["budget"] / 4
     exact = X[:5, 0] * (X[:, 0] @ Y) / (X[:, 0] @ X[:, 0])
-    assert np.allclose(fit.predict(X[:5]), exact, atol=4 * fit.diagnostics["prediction_sd"] / 10) == alike
+    assert (
+        np.allclose(fit.predict(X[:5]), exact, atol=4 * fit.diagnostics["prediction_sd"] / 10)
+        == alike
+    )
     fit.save(tmp_path / "fit.nc")
     assert Inference.load(tmp_path / "fit.nc").predictions_converged == alike
     if alike:
-        longer = infer(model, X, Y, min_ess=101, budget=fit.gradients + 20_000, checkpoint=tmp_path / "run.npz")
+        longer = infer(
+            model, X, Y, min_ess=101, budget=fit.gradients + 20_000, checkpoint=tmp_path / "run.npz"
+        )
         assert longer.gradients >= fit.gradients + 20_000 and longer.predictions_converged

@@ -26,7 +26,9 @@ from bayes_fl.model import get_activation
 D, K, N = 2, 3, 20
 RANKS = 8
 RUNS = 160
-UNSCALED = Scaling(np.zeros(D), np.eye(D), 0.0, 1.0)  # a prior that is scaled to the labels cannot also draw them
+UNSCALED = Scaling(
+    np.zeros(D), np.eye(D), 0.0, 1.0
+)  # a prior that is scaled to the labels cannot also draw them
 
 
 @pytest.fixture
@@ -41,8 +43,14 @@ def test_the_density_is_numpyros(model):
     """Less a constant, with the Jacobian of the coordinates by finite differences. Its gradient is checked likewise."""
     rng = np.random.default_rng(0)
     X, y = rng.standard_normal((N, D)), rng.standard_normal(N)
-    sampled, prior = SampledNetwork(Model(K), Data(X, y, None), UNSCALED, "float64"), Prior(get_activation("tanh2"), K)
-    target, points = sampled.target(sampled.coordinates(prior.draw(4, D, rng).flat())), prior.draw(3, D, rng).flat()
+    sampled, prior = (
+        SampledNetwork(Model(K), Data(X, y, None), UNSCALED, "float64"),
+        Prior(get_activation("tanh2"), K),
+    )
+    target, points = (
+        sampled.target(sampled.coordinates(prior.draw(4, D, rng).flat())),
+        prior.draw(3, D, rng).flat(),
+    )
     steps = 1e-6 * np.eye(points.shape[1])
 
     @jax.jit
@@ -65,7 +73,10 @@ def test_the_density_is_numpyros(model):
             np.testing.assert_allclose(
                 gradient, [(a[0] - b[0]) / 2e-6 for a, b in zip(up, down, strict=True)], 1e-4, 1e-4
             )
-            ends = [[np.hstack([*map(np.ravel, sites(one[2]).values())]) for one in side] for side in (up, down)]
+            ends = [
+                [np.hstack([*map(np.ravel, sites(one[2]).values())]) for one in side]
+                for side in (up, down)
+            ]
             volume = np.log(np.linalg.svdvals(np.subtract(*ends) / 2e-6)).sum()
             gaps.append(value - joint(sites(point)) - volume)
     assert np.ptp(gaps) < 1e-4
@@ -78,20 +89,40 @@ def test_the_moves_keep_the_function_and_the_prior(activation):
     before, fresh = prior.draw(count, D, rng), prior.draw(count, D, rng)
 
     def moves(key, drawn):
-        return jax.lax.fori_loop(0, 4, lambda i, one: symmetry_moves(jax.random.fold_in(key, i), prior, one), drawn)
+        return jax.lax.fori_loop(
+            0, 4, lambda i, one: symmetry_moves(jax.random.fold_in(key, i), prior, one), drawn
+        )
 
-    after = jax.device_get(jax.jit(jax.vmap(moves))(jax.random.split(jax.random.key(0), count), before))
+    after = jax.device_get(
+        jax.jit(jax.vmap(moves))(jax.random.split(jax.random.key(0), count), before)
+    )
 
     def output(drawn):
-        return np.sum(drawn.readouts * prior.activation(drawn.rows @ np.array([0.3, -1]) + drawn.biases), axis=1)
+        return np.sum(
+            drawn.readouts * prior.activation(drawn.rows @ np.array([0.3, -1]) + drawn.biases),
+            axis=1,
+        )
 
     def statistics(drawn):
         mean, sd = prior.readout_law(drawn.hyper, drawn.ranks)
-        return *drawn.hyper.T, np.sum(((drawn.readouts - mean) / sd) ** 2, axis=1), np.sum(drawn.rows**2, axis=(1, 2))
+        return (
+            *drawn.hyper.T,
+            np.sum(((drawn.readouts - mean) / sd) ** 2, axis=1),
+            np.sum(drawn.rows**2, axis=(1, 2)),
+        )
 
     np.testing.assert_allclose(output(after), output(before), atol=1e-4)
-    assert np.mean(after.ranks != before.ranks) > 0.1 and np.mean(after.hyper != np.float32(before.hyper)) > 0.9
-    assert min(stats.ks_2samp(*pair).pvalue for pair in zip(statistics(after), statistics(fresh), strict=True)) > 1e-3
+    assert (
+        np.mean(after.ranks != before.ranks) > 0.1
+        and np.mean(after.hyper != np.float32(before.hyper)) > 0.9
+    )
+    assert (
+        min(
+            stats.ks_2samp(*pair).pvalue
+            for pair in zip(statistics(after), statistics(fresh), strict=True)
+        )
+        > 1e-3
+    )
 
 
 def calibration(model, **wrong):
@@ -118,9 +149,13 @@ def calibration(model, **wrong):
     counts = [np.bincount(column, minlength=RANKS) for column in np.transpose(ranks)]
     uniform = stats.chisquare(counts, axis=1).pvalue
     central = stats.ttest_1samp(shares_below, 0.5).pvalue
-    print(f"{wrong}: ranks of noise_var and beta {counts}, p {uniform}; {passed} of {RUNS} runs converged")
+    print(
+        f"{wrong}: ranks of noise_var and beta {counts}, p {uniform}; {passed} of {RUNS} runs converged"
+    )
     print(f"mean share of draws below the truth {np.mean(shares_below, axis=0)}, p {central}")
-    print(f"mean posterior sd of their logarithms {np.mean(narrowing, axis=0)}, against the prior's 2.5 and 0.80")
+    print(
+        f"mean posterior sd of their logarithms {np.mean(narrowing, axis=0)}, against the prior's 2.5 and 0.80"
+    )
     return uniform, central
 
 
@@ -146,8 +181,13 @@ def in_any_order(X, y, *, width):
 
     readouts = numpyro.handlers.trace(hierarchy).get_trace(X, y, width=width)["readouts"]
     log_prior, value = readouts["fn"].log_prob, readouts["value"]
-    orders, signs = np.array([*permutations(range(width))]), np.array([*product((1, -1), repeat=width)])
-    numpyro.factor("images", jax.nn.logsumexp(log_prior(signs[:, None] * value[orders])) - log_prior(value))
+    orders, signs = (
+        np.array([*permutations(range(width))]),
+        np.array([*product((1, -1), repeat=width)]),
+    )
+    numpyro.factor(
+        "images", jax.nn.logsumexp(log_prior(signs[:, None] * value[orders])) - log_prior(value)
+    )
 
 
 @pytest.mark.slow
@@ -163,7 +203,10 @@ def test_it_agrees_with_stock_nuts(sampler, model, monkeypatch):
     reference, cost = stock_nuts(result, X, y, 500, 2000)
     assert cost["divergences"] < 0.01 * reference["beta"].size
     found = gaps(invariants(result.draws, X, y), invariants(reference, X, y))
-    print(result.reasons, f"largest of {len(found)} differences: {np.abs([*found.values()]).max():.1f} standard errors")
+    print(
+        result.reasons,
+        f"largest of {len(found)} differences: {np.abs([*found.values()]).max():.1f} standard errors",
+    )
     assert np.abs([*found.values()]).max() < 4
 
 
@@ -172,11 +215,18 @@ def test_a_linear_model_with_everything_given_has_its_gaussian_posterior():
     rng = np.random.default_rng(0)
     X = rng.standard_normal((12, 2)) @ [[1, 0.9], [0, 30]] + [5, -100]
     y = 40 + 3 * X[:, 0] + 2 * rng.standard_normal(12)
-    result = infer(Model(2, "linear", readouts=[1.5, -2], noise_var=9), X, y, min_ess=200, max_draws=2000)
+    result = infer(
+        Model(2, "linear", readouts=[1.5, -2], noise_var=9), X, y, min_ess=200, max_draws=2000
+    )
     centred = X - X.mean(axis=0)
-    kernel = 2.5**2 * (centred @ np.linalg.solve(np.cov(X.T, bias=True), centred.T) / 2 + 0.25) + y.var()
+    kernel = (
+        2.5**2 * (centred @ np.linalg.solve(np.cov(X.T, bias=True), centred.T) / 2 + 0.25) + y.var()
+    )
     gain = kernel @ np.linalg.inv(kernel + 9 * np.eye(12))
-    slopes, offsets = (np.einsum("u,cdu...->cd...", [1.5, -2], result.draws[name]) for name in ("weights", "biases"))
+    slopes, offsets = (
+        np.einsum("u,cdu...->cd...", [1.5, -2], result.draws[name])
+        for name in ("weights", "biases")
+    )
     outputs = slopes @ X.T + (offsets + result.draws["intercept"])[..., None]
     standard = (outputs - y.mean() - gain @ (y - y.mean())) / np.sqrt(9 * np.diag(gain))
     for series in np.moveaxis(standard, 2, 0):

@@ -23,7 +23,8 @@ def said(findings):
 
 
 @pytest.mark.parametrize(
-    ("start", "difference"), [(START, np.round(150 * B)), (1e9 * (START + A), 1e7 * B), (Y, 1e-9 * B)]
+    ("start", "difference"),
+    [(START, np.round(150 * B)), (1e9 * (START + A), 1e7 * B), (Y, 1e-9 * B)],
 )
 def test_a_small_difference_of_large_columns_is_kept(start, difference):
     data = table(B + A, start=start, end=start + difference, again=start)
@@ -31,26 +32,40 @@ def test_a_small_difference_of_large_columns_is_kept(start, difference):
     white = scaling.inputs(data.X)
     np.testing.assert_allclose(white.T @ white / 300, np.eye(3), atol=1e-4)
     assert np.var(B - white @ (white.T @ B) / 300) < 1e-4 and not scaling.doubts
-    assert fit_scaling(data, by_digits=False).whitening.shape[1] == 2  # as a stored checkpoint needs it
+    assert (
+        fit_scaling(data, by_digits=False).whitening.shape[1] == 2
+    )  # as a stored checkpoint needs it
 
 
 @pytest.mark.parametrize(
-    "rounded", [lambda x: x.astype(np.float32), lambda x: x.round(6), lambda x: [float(f"{v:.7g}") for v in x]]
+    "rounded",
+    [
+        lambda x: x.astype(np.float32),
+        lambda x: x.round(6),
+        lambda x: [float(f"{v:.7g}") for v in x],
+    ],
 )
 def test_the_rounding_of_a_repeated_column_is_left_out_by_name(rounded):
     scaling = fit_scaling(table(celsius=rounded(10 * B), fahrenheit=rounded(18 * B + 32)))
-    assert scaling.whitening.shape[1] == 2 and "columns 'celsius', 'fahrenheit' repeat" in said(scaling.doubts)
+    assert scaling.whitening.shape[1] == 2 and "columns 'celsius', 'fahrenheit' repeat" in said(
+        scaling.doubts
+    )
 
 
 @pytest.mark.parametrize(
-    ("one", "other"), [(0.3, 0.1 + 0.2), (0.3, float(np.float32(0.3))), (0.0, 0.1 + 0.2 - 0.3), (1e9, 1e9 + 1e-6)]
+    ("one", "other"),
+    [(0.3, 0.1 + 0.2), (0.3, float(np.float32(0.3))), (0.0, 0.1 + 0.2 - 0.3), (1e9, 1e9 + 1e-6)],
 )
 def test_a_column_that_is_constant_up_to_rounding_has_no_effect(one, other):
     scaling = fit_scaling(table(c=np.where(SOMETIMES, one, other)))
-    assert not scaling.whitening[1].any() and "constant up to rounding: column 'c'" in said(scaling.doubts)
+    assert not scaling.whitening[1].any() and "constant up to rounding: column 'c'" in said(
+        scaling.doubts
+    )
 
 
-@pytest.mark.parametrize("column", [1e9 + B, 1e9 + SOMETIMES, 1e-20 * B, np.where(SOMETIMES, 1e-19, 3e-19)])
+@pytest.mark.parametrize(
+    "column", [1e9 + B, 1e9 + SOMETIMES, 1e-20 * B, np.where(SOMETIMES, 1e-19, 3e-19)]
+)
 def test_a_column_that_varies_little_still_counts(column):
     assert fit_scaling(table(c=column)).whitening.shape[1] == 2
 
@@ -62,11 +77,15 @@ def test_wild_cells_are_named_and_ordinary_columns_are_not():
     with_totals = checked_data(np.append(A, A.sum()), np.append(Y, Y.sum()))
     assert "row of totals" in said(suspect_cells(with_totals))
     rare = (np.arange(300) == 5).astype(float)
-    assert not said(suspect_cells(table(rare=rare, skewed=RNG.exponential(size=300), year=2020 + SOMETIMES)))
+    assert not said(
+        suspect_cells(table(rare=rare, skewed=RNG.exponential(size=300), year=2020 + SOMETIMES))
+    )
 
 
 def test_what_float32_cannot_hold_is_named():
-    assert "varies in column 'time'" in said(suspect_cells(table(time=(1.7e9 + 300 * B).astype(np.float32))))
+    assert "varies in column 'time'" in said(
+        suspect_cells(table(time=(1.7e9 + 300 * B).astype(np.float32)))
+    )
     assert beyond_float32(table(170 + 10 * Y, age=50 + 10 * B, one=np.ones(300))) == []
     assert beyond_float32(table(1e6 + Y, time=1.7e9 + 300 * B)) == ["column 'time'", "the target"]
     duration = np.round(20 * B)

@@ -14,7 +14,9 @@ from bayes_fl.inference._scaling import fit_scaling
 from evaluation.cli._commands import app
 
 TEXT = "size,âge,price\n1.5,2,30.25\n2,3,41\n-3e2,1,12\n4,0,7\n5,9,8\n"
-TABLE = pd.DataFrame({"size": [1.5, 2, -300, 4, 5], "âge": [2.0, 3, 1, 0, 9], "price": [30.25, 41, 12, 7, 8]})
+TABLE = pd.DataFrame(
+    {"size": [1.5, 2, -300, 4, 5], "âge": [2.0, 3, 1, 0, 9], "price": [30.25, 41, 12, 7, 8]}
+)
 X, Y = TABLE.drop(columns="price"), TABLE["price"]
 
 
@@ -44,8 +46,16 @@ def test_a_table_reads_the_same_however_it_was_saved(content, decimal, skipped, 
     ("text", "flags", "message"),
     [
         (TEXT.replace("2,3,41", "2,3,"), "--target price", "at least 5 rows with a label"),
-        (TEXT.replace("4,0", "big,0"), "--target price", "'big', which is not a number, in column 'size', line 5"),
-        (TEXT.replace(",", ";").replace(".", ","), "--target price", "'1,5', with an ambiguous comma.*--decimal"),
+        (
+            TEXT.replace("4,0", "big,0"),
+            "--target price",
+            "'big', which is not a number, in column 'size', line 5",
+        ),
+        (
+            TEXT.replace(",", ";").replace(".", ","),
+            "--target price",
+            "'1,5', with an ambiguous comma.*--decimal",
+        ),
         (TEXT, "--target prize", "Did you mean 'price'"),
         (TEXT, "", "--target. Choose from: size, âge, price"),
         (TEXT, "--target price --drop colour", "Unknown column 'colour'"),
@@ -83,19 +93,40 @@ def test_infer_names_what_is_wrong(inputs, labels, message):
 
 
 def test_scaling_whitens_and_drops_what_repeats():
-    raw = np.random.default_rng(0).standard_normal((5000, 3)) @ [[1e-6, 1, 0], [0, 1, 5e4], [0, 0.1, 1e4]] + [1, 1e6, 0]
-    data = checked_data(np.column_stack([raw, np.full(5000, 0.1), raw[:, 1] - raw[:, 2]]), raw[:, 1] * 3)
+    raw = np.random.default_rng(0).standard_normal((5000, 3)) @ [
+        [1e-6, 1, 0],
+        [0, 1, 5e4],
+        [0, 0.1, 1e4],
+    ] + [1, 1e6, 0]
+    data = checked_data(
+        np.column_stack([raw, np.full(5000, 0.1), raw[:, 1] - raw[:, 2]]), raw[:, 1] * 3
+    )
     white = fit_scaling(data).inputs(data.X)
     np.testing.assert_allclose(white.T @ white / 5000, np.eye(3), atol=1e-6)
 
 
 def test_an_exported_instance_is_the_problems(tmp_path):
-    flags = ["--d", "4", "--k", "2", "--n", "2000", "--noise-var", "0.04", "--remove-linear", "--seed", "3"]
+    flags = [
+        "--d",
+        "4",
+        "--k",
+        "2",
+        "--n",
+        "2000",
+        "--noise-var",
+        "0.04",
+        "--remove-linear",
+        "--seed",
+        "3",
+    ]
     command("export", *flags, "--out", path := tmp_path / "a.npz")
     stored = dict(np.load(path))
     z = stored["X"] @ stored["rows"].T
     noise = stored["y"] - (np.tanh(2 * z) - stored["slope"] * z) @ stored["readouts"]
-    assert np.mean(noise**2) == pytest.approx(0.04, rel=4 * (2 / 2000) ** 0.5) and stored["format_version"] == 1
+    assert (
+        np.mean(noise**2) == pytest.approx(0.04, rel=4 * (2 / 2000) ** 0.5)
+        and stored["format_version"] == 1
+    )
     drawn = Problem(**json.loads(stored["problem"].item())).draw()
     for read, expected in zip(read_data(path, None, (), ".", 0), drawn[1:], strict=True):
         np.testing.assert_array_equal(read, expected)

@@ -82,7 +82,9 @@ def test_each_mark_of_a_gap_reads_as_nan(mark, tmp_path):
     np.testing.assert_array_equal(found.X, expected.X)
     np.testing.assert_array_equal(found.y, Y[2:])
     assert "pain=None" in found.columns
-    assert next(found.preparation()) == "the label is missing in 2 of the 120 rows, which are left out"
+    assert (
+        next(found.preparation()) == "the label is missing in 2 of the 120 rows, which are left out"
+    )
 
 
 @pytest.mark.parametrize("mark", ["", "NA", "?", "#N/A"])

@@ -29,7 +29,9 @@ matplotlib.use("Agg")
 
 def in_units(X):
     mixing = np.triu(np.ones((6, 6))) * [1e-3, 1, 10, 100, 1e3, 1e4]
-    return pd.DataFrame(X.astype(float) @ mixing + [5, 2020, 0, -1e4, 1e7, 3], columns=list("abcdef"))
+    return pd.DataFrame(
+        X.astype(float) @ mixing + [5, 2020, 0, -1e4, 1e7, 3], columns=list("abcdef")
+    )
 
 
 @pytest.fixture(scope="module")
@@ -49,12 +51,21 @@ def test_results_are_in_the_users_units(fit):
     assert abs(fit.noise_var - 25) < 4 * fit.draws["noise_var"].std() < 10
     test = in_units(ALL_X[600:])
     error = np.mean(
-        (fit.predict(test.iloc[:, ::-1].assign(other="text")) - 1e6 - 50 * TEACHER.predict(ALL_X[600:])) ** 2
+        (
+            fit.predict(test.iloc[:, ::-1].assign(other="text"))
+            - 1e6
+            - 50 * TEACHER.predict(ALL_X[600:])
+        )
+        ** 2
     )
-    assert error < 25 / 600 * stats.chi2.isf(1e-3, 25)  # that of least squares with the model's 25 weights
+    assert error < 25 / 600 * stats.chi2.isf(
+        1e-3, 25
+    )  # that of least squares with the model's 25 weights
     low, high = fit.predict_interval(test, 0.8)
     covered = np.mean((low < 1e6 + 50 * ALL_Y[600:]) & (1e6 + 50 * ALL_Y[600:] < high))
-    assert covered == pytest.approx(0.8, abs=4 * np.hypot(0.4 / 2000**0.5, 0.45 / 1200**0.5))  # test rows; noise_var
+    assert covered == pytest.approx(
+        0.8, abs=4 * np.hypot(0.4 / 2000**0.5, 0.45 / 1200**0.5)
+    )  # test rows; noise_var
     with pytest.raises(InputError, match="lacks the column 'c'"):
         fit.predict(test.drop(columns="c"))
     with pytest.warns(UserWarning, match="more digits of column 'b'"):
@@ -67,17 +78,23 @@ def test_arviz_has_every_group_and_agrees_on_loo(fit, saved):
     means = np.einsum("cdu,cdur->cdr", draws["readouts"], hidden) + draws["intercept"][..., None]
     law = stats.norm(means, np.sqrt(draws["noise_var"])[..., None])
     np.testing.assert_allclose(data.log_likelihood["y"], law.logpdf(1e6 + 50 * Y), rtol=1e-5)
-    np.testing.assert_allclose(data.log_likelihood["y"].sum("row"), draws["total_log_likelihood"], atol=0.05)
+    np.testing.assert_allclose(
+        data.log_likelihood["y"].sum("row"), draws["total_log_likelihood"], atol=0.05
+    )
     assert stats.kstest(law.cdf(data.posterior_predictive["y"]).ravel(), "uniform").pvalue > 1e-3
     assert stats.kstest(np.ravel(data.prior["beta"]), stats.gamma(2, scale=0.5).cdf).pvalue > 1e-3
     loo = az.loo(data)
-    assert (loo.elpd_loo if az.__version__.startswith("0.") else loo.elpd) == pytest.approx(fit.elpd_loo, abs=1)
+    assert (loo.elpd_loo if az.__version__.startswith("0.") else loo.elpd) == pytest.approx(
+        fit.elpd_loo, abs=1
+    )
     assert (az.plot_ppc if az.__version__.startswith("0.") else az.plot_ppc_dist)(data) is not None
 
 
 @pytest.mark.slow
 def test_arviz_ranks_narrow_models_last(fit):
-    fits = {f"width {width}": infer(Model(width), in_units(X), 1e6 + 50 * Y) for width in (1, 2, 6)} | {"width 3": fit}
+    fits = {
+        f"width {width}": infer(Model(width), in_units(X), 1e6 + 50 * Y) for width in (1, 2, 6)
+    } | {"width 3": fit}
     ranking = az.compare({name: one.to_arviz() for name, one in fits.items()})
     print(ranking.to_string(), *fits.values(), sep="\n")
     assert ranking.index.tolist()[2:] == ["width 2", "width 1"]
@@ -106,7 +123,11 @@ def test_the_command_resumes_and_its_groups_are_bounded(tmp_path, monkeypatch):
         line = f"infer a.csv --target price --drop town --width 3 --checkpoint a.npz --out a.nc {flags}"
         return CliRunner().invoke(app, line, catch_exceptions=False)
 
-    assert re.search("NOT CONVERGED.*budget of 3,000 gradients ran out", command("--budget 3000").stdout, re.DOTALL)
+    assert re.search(
+        "NOT CONVERGED.*budget of 3,000 gradients ran out",
+        command("--budget 3000").stdout,
+        re.DOTALL,
+    )
     monkeypatch.delattr("bayes_fl.inference._infer.warm_up")
     done = command("--budget 9000 --json")
     result, data = json.loads(done.stdout), az.from_netcdf("a.nc")
@@ -121,12 +142,17 @@ def test_only_steady_chains_that_disagree_are_in_different_modes():
     rng = np.random.default_rng(0)
 
     def found(shift):
-        draws = {"log_likelihood": rng.normal(size=(2, 200)) + shift, "prediction": rng.normal(size=(2, 200, 16))}
+        draws = {
+            "log_likelihood": rng.normal(size=(2, 200)) + shift,
+            "prediction": rng.normal(size=(2, 200, 16)),
+        }
         return [found.sentence for found in modes(draws, ("log_likelihood",))]
 
     assert "disagree on log_likelihood" in found([[0], [5]])[0]
     assert not found(0) and not found(np.add.outer([0, 5], np.linspace(0, 9, 200)))
-    slow = signal.lfilter([1], [1, -0.9], rng.normal(size=(30, 2, 150)))[..., 100:]  # one mode, and short chains
+    slow = signal.lfilter([1], [1, -0.9], rng.normal(size=(30, 2, 150)))[
+        ..., 100:
+    ]  # one mode, and short chains
     assert not any(map(_in_different_modes, slow))
 
 
@@ -165,12 +191,18 @@ def test_a_numpyro_regression_has_its_gaussian_posterior(sampler, tmp_path):
         (lambda X: dist.Normal(), False, "one site with obs=y"),
         (lambda X: dist.Bernoulli(0.5), True, "'a' is discrete"),
         (lambda X: dist.Normal(X[:, 0]), True, "a value for each row"),
-        (lambda X: dist.Normal(float(numpyro.sample("b", dist.Normal()))), True, "must run under jax.jit"),
+        (
+            lambda X: dist.Normal(float(numpyro.sample("b", dist.Normal()))),
+            True,
+            "must run under jax.jit",
+        ),
     ],
 )
 def test_a_numpyro_model_that_cannot_work_is_refused(latent, observed, message):
     def model(X, y=None):
-        numpyro.sample("y", dist.Normal(numpyro.sample("a", latent(X)) * X[:, 0]), obs=y if observed else None)
+        numpyro.sample(
+            "y", dist.Normal(numpyro.sample("a", latent(X)) * X[:, 0]), obs=y if observed else None
+        )
 
     with pytest.raises(InputError, match=message):
         infer(model, X, Y)

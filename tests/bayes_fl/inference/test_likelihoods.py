@@ -29,7 +29,9 @@ def test_the_probabilities_are_near_the_teachers_and_follow_the_names(fit):
     # For a regular model, twice the excess log loss times n has the law of chi-square, with a degree for each unknown.
     excess = stats.entropy(np.column_stack([1 - true, true]), chances, axis=1).mean()
     assert 2 * 500 * excess < stats.chi2.isf(1e-3, 2 * (4 + 2) + 1)
-    np.testing.assert_array_equal(fit.predict(100 + 7 * X[HELD_OUT]), fit.classes_[chances.argmax(axis=1)])
+    np.testing.assert_array_equal(
+        fit.predict(100 + 7 * X[HELD_OUT]), fit.classes_[chances.argmax(axis=1)]
+    )
 
 
 @pytest.mark.slow
@@ -81,8 +83,17 @@ def test_other_labels_are_refused(labels, message):
 @pytest.mark.slow
 def test_the_command_reads_named_classes(tmp_path):
     table = pd.DataFrame(100 + 7 * X[TRAINING], columns=list("abcd"))
-    table.assign(state=np.where(SIGNS[TRAINING] > 0, "None", "Mild")).to_csv(tmp_path / "table.csv", index=False)
-    arguments = ["infer", str(tmp_path / "table.csv"), "--target", "state", "--width=2", f"--out={tmp_path}/f.nc"]
+    table.assign(state=np.where(SIGNS[TRAINING] > 0, "None", "Mild")).to_csv(
+        tmp_path / "table.csv", index=False
+    )
+    arguments = [
+        "infer",
+        str(tmp_path / "table.csv"),
+        "--target",
+        "state",
+        "--width=2",
+        f"--out={tmp_path}/f.nc",
+    ]
     refused = CliRunner().invoke(app, arguments)
     assert refused.exit_code and "--likelihood logistic" in str(refused.exception) + refused.output
     assert CliRunner().invoke(app, [*arguments, "--likelihood", "logistic"]).exit_code == 0
@@ -95,6 +106,10 @@ def test_outliers_do_not_move_a_robust_fit():
     y[:500:50] = 1e4
     robust = infer(Model(2, likelihood="student-t:3"), X[TRAINING], y[TRAINING])
     error = np.mean((robust.predict(X[HELD_OUT]) - teacher.predict(X[HELD_OUT])) ** 2)
-    assert robust.predictions_converged and 500 * error / (1.5 * 0.01) < stats.chi2.isf(1e-3, 2 * (4 + 2) + 1)
+    assert robust.predictions_converged and 500 * error / (1.5 * 0.01) < stats.chi2.isf(
+        1e-3, 2 * (4 + 2) + 1
+    )
     low, high = robust.predict_interval(X[HELD_OUT], 0.9)
-    assert abs(np.mean((low < y[HELD_OUT]) & (y[HELD_OUT] < high)) - 0.9) < 4 * np.sqrt(0.09 / 500 + 0.09 / 3000)
+    assert abs(np.mean((low < y[HELD_OUT]) & (y[HELD_OUT] < high)) - 0.9) < 4 * np.sqrt(
+        0.09 / 500 + 0.09 / 3000
+    )

@@ -36,9 +36,21 @@ def plain(slope, x, y):
     [
         (regression(plain, "draw"), {}, "a site named 'draw'"),
         (regression(plain), {"sampler": "mclmc"}, "mclmc needs at least two unknowns"),
-        (regression(lambda slope, x, y: dist.MultivariateNormal(slope * x, np.eye(40))), {}, "one joint law"),
-        (regression(lambda slope, x, y: dist.Normal(slope * x[:, None])), {}, "must have the shape of y"),
-        (regression(lambda slope, x, y: dist.LogNormal(slope * x)), {}, "inside the support of the site 'y'"),
+        (
+            regression(lambda slope, x, y: dist.MultivariateNormal(slope * x, np.eye(40))),
+            {},
+            "one joint law",
+        ),
+        (
+            regression(lambda slope, x, y: dist.Normal(slope * x[:, None])),
+            {},
+            "must have the shape of y",
+        ),
+        (
+            regression(lambda slope, x, y: dist.LogNormal(slope * x)),
+            {},
+            "inside the support of the site 'y'",
+        ),
     ],
 )
 def test_it_is_refused_before_it_starts(model, options, message, monkeypatch):
@@ -84,7 +96,9 @@ def test_a_scale_from_the_other_rows_spoils_only_the_interval():
 def test_leaving_out_rows_whose_weights_tie():
     """A normal mean has a closed form. A masked row adds nothing, and a certain one its constant."""
     means = Y.mean() + RNG.standard_normal((4, 250, 1)) * 2 / np.sqrt(40)
-    each_row = np.dstack([stats.norm.logpdf(Y, means, 2), np.zeros((4, 250)), np.full((4, 250), -1.5)])
+    each_row = np.dstack(
+        [stats.norm.logpdf(Y, means, 2), np.zeros((4, 250)), np.full((4, 250), -1.5)]
+    )
     each_row[0, :3, -2] = -1e-7
     exact = stats.norm.logpdf(Y, (Y.sum() - Y) / 39, 2 * np.sqrt(40 / 39)).sum() - 1.5
     found = leave_one_out(each_row, 42)
@@ -139,4 +153,6 @@ def test_large_offsets_keep_their_digits_and_a_failure_keeps_the_run(monkeypatch
         fit.predict(times[:5]), line(duration[:5]), atol=4 * fit.diagnostics["prediction_sd"] / 10
     )
     blurred = infer(model, times, labels, dtype="float32", budget=500)
-    assert "float32 may blur what varies in column 0, column 1, the target" in " ".join(blurred.warnings)
+    assert "float32 may blur what varies in column 0, column 1, the target" in " ".join(
+        blurred.warnings
+    )

@@ -24,7 +24,9 @@ def herd(n, seed):
     rng = np.random.default_rng(seed)
     length, own, age, noise = rng.standard_normal((4, n))
     breed = rng.choice(list(EFFECTS), n)
-    table = pd.DataFrame({"breed": breed, "length": length, "girth": length + 0.1 * own, "age": age})
+    table = pd.DataFrame(
+        {"breed": breed, "length": length, "girth": length + 0.1 * own, "age": age}
+    )
     means = np.tanh(table["girth"] + table["breed"].map(EFFECTS)).to_numpy() + 0.05 * age
     return table, means + NOISE * noise, means
 
@@ -82,7 +84,9 @@ def test_a_new_category_is_averaged_over_the_known_ones(fit):
     table = NEW.assign(breed="spotted")
     with pytest.warns(UserWarning, match="'breed' has 'spotted' in 300 of 300 rows"):
         error = np.mean((fit.predict(table) - known.mean(axis=0)) ** 2)
-    assert error < 8 / 64 * known.var(axis=0).mean()  # the shares of the categories are from 64 rows
+    assert (
+        error < 8 / 64 * known.var(axis=0).mean()
+    )  # the shares of the categories are from 64 rows
     with pytest.warns(UserWarning, match="never met"):
         assert coverage(fit, table) > 0.8 - 4 * 0.4 / 300**0.5
 
@@ -123,7 +127,9 @@ def test_the_groups_of_a_teachers_classes_are_integers():
 @pytest.mark.slow
 def test_classes_reach_arviz_as_integers():
     names = np.where(np.isnan(Y), None, np.where(Y > 0, "heavy", "light"))
-    data = infer(Model(1, likelihood="logistic"), TABLE, names, start="random", budget=3000).to_arviz()
+    data = infer(
+        Model(1, likelihood="logistic"), TABLE, names, start="random", budget=3000
+    ).to_arviz()
     for group in ("observed_data", "posterior_predictive", "prior_predictive"):
         assert data[group]["y"].dtype.kind == "i"
         assert set(np.unique(data[group]["y"])) == {0, 1}

@@ -7,7 +7,9 @@ import pytest
 from bayes_fl import InputError
 from bayes_fl.inference import read_data
 
-TABLE = pd.DataFrame({"a": [0.5, -2.25, 3, 4, 5], "y": [1250.0, 700, 1234567.5, 7, 8], "fold": [0.0, 1, 2, 0, 1]})
+TABLE = pd.DataFrame(
+    {"a": [0.5, -2.25, 3, 4, 5], "y": [1250.0, 700, 1234567.5, 7, 8], "fold": [0.0, 1, 2, 0, 1]}
+)
 ROWS = [f"{a:g},{y:.10g},{fold:g}" for a, y, fold in TABLE.to_numpy()]
 GERMAN = ["0,5;1.250;0", "-2,25;700;1", "3;1.234.567,5;2", "4;7;0", "5;8;1"]
 R_ROWS = [f'"{index + 1}" ' + row.replace(",", " ") for index, row in enumerate(ROWS)]
@@ -29,23 +31,41 @@ def read(write, folder, decimal=None, drop=("fold",), **flags):
 
 READABLE = {
     "savetxt": (lambda path: np.savetxt(path, TABLE, header="a y fold"), {}),
-    "savetxt with commas": (lambda path: np.savetxt(path, TABLE, delimiter=",", header="a,y,fold"), {}),
+    "savetxt with commas": (
+        lambda path: np.savetxt(path, TABLE, delimiter=",", header="a,y,fold"),
+        {},
+    ),
     "savetxt aligned": (lambda path: np.savetxt(path, TABLE, "%14.2f ", header="a y fold"), {}),
     "pandas twice": (saved_twice, {}),
-    "pandas as text": (lambda path: path.write_text(TABLE.to_string(float_format="%.2f")), {"row_labels": True}),
+    "pandas as text": (
+        lambda path: path.write_text(TABLE.to_string(float_format="%.2f")),
+        {"row_labels": True},
+    ),
     "write.table": (lines('"a" "y" "fold"', *R_ROWS), {"row_labels": True}),
-    "write.csv2": (lambda path: TABLE.to_csv(path, sep=";", decimal=",", quoting=1), {"decimal": ","}),
+    "write.csv2": (
+        lambda path: TABLE.to_csv(path, sep=";", decimal=",", quoting=1),
+        {"decimal": ","},
+    ),
     "a comma after each row": (lines("a,y,fold", *(f"{row}," for row in ROWS)), {}),
-    "commas in names": (lines("area, m2, all;y;fold", *(row.replace(",", ";") for row in ROWS)), {}),
+    "commas in names": (
+        lines("area, m2, all;y;fold", *(row.replace(",", ";") for row in ROWS)),
+        {},
+    ),
     "a name on two lines": (lines('"area\nin m2",y,fold', *ROWS), {}),
     "blank lines first": (lines("", ",,", "a,y,fold", "", *ROWS), {}),
-    "notes on some rows": (lines("a,y,fold,note", ROWS[0] + ",new", *ROWS[1:]), {"drop": ["fold", "note"]}),
+    "notes on some rows": (
+        lines("a,y,fold,note", ROWS[0] + ",new", *ROWS[1:]),
+        {"drop": ["fold", "note"]},
+    ),
     "points for thousands": (lines("a;y;fold", *GERMAN), {"decimal": ",", "thousands": "."}),
     "spaces for thousands": (
         lines("a;y;fold", *(row.replace(".", "\u00a0") for row in GERMAN)),
         {"decimal": ",", "thousands": "space"},
     ),
-    "commas for thousands": (lambda path: TABLE.map("{:,}".format).to_csv(path, index=False), {"thousands": ","}),
+    "commas for thousands": (
+        lambda path: TABLE.map("{:,}".format).to_csv(path, index=False),
+        {"thousands": ","},
+    ),
 }
 
 
@@ -60,14 +80,34 @@ def test_a_table_reads_as_it_was_meant(name, tmp_path):
 @pytest.mark.parametrize(
     ("text", "flags", "message"),
     [
-        (["a;y;fold", *GERMAN], {"decimal": ","}, "'1.250', with an ambiguous point.* line 2.*--thousands"),
-        (["a;y;fold", "1;700;0", "2;1.250;1"], {}, r"'1.250' in line 3.*--decimal \..*--thousands \."),
-        (["a;y;fold", "1;1.250;0", "2;1.25;1"], {"thousands": "."}, "'1.25', with an ambiguous point.* line 3"),
-        (["a;y;fold", "0,5;1;0", "ask;2;1"], {"decimal": ","}, "'ask', which is not a number.* line 3.*--drop"),
+        (
+            ["a;y;fold", *GERMAN],
+            {"decimal": ","},
+            "'1.250', with an ambiguous point.* line 2.*--thousands",
+        ),
+        (
+            ["a;y;fold", "1;700;0", "2;1.250;1"],
+            {},
+            r"'1.250' in line 3.*--decimal \..*--thousands \.",
+        ),
+        (
+            ["a;y;fold", "1;1.250;0", "2;1.25;1"],
+            {"thousands": "."},
+            "'1.25', with an ambiguous point.* line 3",
+        ),
+        (
+            ["a;y;fold", "0,5;1;0", "ask;2;1"],
+            {"decimal": ","},
+            "'ask', which is not a number.* line 3.*--drop",
+        ),
         (["a,y,fold", '1,2,"two\nlines"', "ask,2,1"], {}, "'ask', which is not a number.* line 4"),
         (["a, m2;y", "0,5;1", "1,5;2"], {}, "separator could be ',' or ';'.*--separator"),
         (['"a" "y" "fold"', *R_ROWS], {}, "line 2 has 4 cells.* names 3.*--row-labels"),
-        (["a,y,fold", *(f"{index},{row}" for index, row in enumerate(ROWS))], {}, "line 2 has 4 cells"),
+        (
+            ["a,y,fold", *(f"{index},{row}" for index, row in enumerate(ROWS))],
+            {},
+            "line 2 has 4 cells",
+        ),
         (["a,y,fold", *ROWS], {"row_labels": True}, "Leave --row-labels out"),
         (["a,y,fold,", "1,2,0,", "2,1,250,1"], {}, "line 3 has 4 cells"),
         (["a,y,fold", "1,2,0", "2,1"], {}, "line 3 has 2 cells"),

@@ -59,9 +59,13 @@ def test_a_run_finds_a_known_variance(sampler):
 
 def test_a_callers_own_check_enters_the_verdict():
     fault = Finding("mine", "not good")
-    observables = Observables(lambda draws: {"variance": squares(draws)}, ("variance",), lambda draws: [fault])
+    observables = Observables(
+        lambda draws: {"variance": squares(draws)}, ("variance",), lambda draws: [fault]
+    )
     options = ChainOptions(rtol=0.02, budget=30_000)
-    state, verdict = run_chains(TARGET, lambda rng: np.zeros(40), observables, options, np.random.default_rng(0))
+    state, verdict = run_chains(
+        TARGET, lambda rng: np.zeros(40), observables, options, np.random.default_rng(0)
+    )
     assert (
         verdict.reasons == ("not good",)
         and verdict.fields()["failed_checks"] == ("mine",)
@@ -96,7 +100,10 @@ def test_the_energy_is_that_of_the_accepted_state():
 
 def test_nuts_says_when_its_trees_saturate():
     draws, verdict = fixed_step("nuts", 0.003, 150_000)
-    assert np.all(draws["tree_depth"] == 9) and "largest tree depth of 9 in 100.0%" in verdict.warnings[0]
+    assert (
+        np.all(draws["tree_depth"] == 9)
+        and "largest tree depth of 9 in 100.0%" in verdict.warnings[0]
+    )
     draws, verdict = fixed_step("nuts", 0.5, 4000)
     assert draws["tree_depth"].max() < 9 and not verdict.warnings
 
@@ -125,7 +132,9 @@ def in_stages(sampler, last, apart_from=8):
 
     schedule = InStages(observables, options, assess, apart_from)
     start = lambda rng: rng.logistic(TARGET.centre)  # noqa: E731
-    return run_chains(TARGET, start, observables, options, np.random.default_rng(0), schedule=schedule)[0], stages
+    return run_chains(
+        TARGET, start, observables, options, np.random.default_rng(0), schedule=schedule
+    )[0], stages
 
 
 def test_stages_double_and_each_estimate_has_one_kernel():
@@ -145,7 +154,9 @@ def test_one_batch_makes_the_draws_of_the_threads(sampler, monkeypatch):
     monkeypatch.setattr("bayes_fl.mcmc._run.advance", None)
     batched, _ = in_stages(sampler, 1, apart_from=4)
     assert batched.gradients == threaded.gradients
-    np.testing.assert_allclose(batched.reservoir.arrays["weights"], threaded.reservoir.arrays["weights"], atol=0.01)
+    np.testing.assert_allclose(
+        batched.reservoir.arrays["weights"], threaded.reservoir.arrays["weights"], atol=0.01
+    )
 
 
 def test_a_targets_products_are_at_full_precision():
@@ -170,7 +181,9 @@ def test_a_state_continues_as_its_checkpoint_does(sampler, tmp_path):
 
     def run(budget, **keywords):
         options = ChainOptions(sampler=sampler, budget=budget, min_ess=1e6)
-        return run_chains(TARGET, np.zeros((2, 40)), observables, options, np.random.default_rng(0), **keywords)[0]
+        return run_chains(
+            TARGET, np.zeros((2, 40)), observables, options, np.random.default_rng(0), **keywords
+        )[0]
 
     checkpoint = Checkpoint(tmp_path / "run.npz", {})
     earlier = run(1000, checkpoint=checkpoint)

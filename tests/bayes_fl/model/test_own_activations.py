@@ -10,7 +10,15 @@ import numpy as np
 import pytest
 
 import evaluation
-from bayes_fl import IndexProblem, InputError, Network, Problem, exact_error, matched_overlaps, monte_carlo_error
+from bayes_fl import (
+    IndexProblem,
+    InputError,
+    Network,
+    Problem,
+    exact_error,
+    matched_overlaps,
+    monte_carlo_error,
+)
 
 
 def problem(activation):
@@ -93,7 +101,10 @@ def test_weights_that_are_not_finite_give_no_number():
     student = Network(rows, teacher.readouts, "relu")
     rows[1, 2] = np.inf
     perceptron = SimpleNamespace(coefs_=[rows.T], predict=teacher.predict)
-    for use in (lambda: matched_overlaps(rows, teacher), lambda: evaluation.score(perceptron, teacher)):
+    for use in (
+        lambda: matched_overlaps(rows, teacher),
+        lambda: evaluation.score(perceptron, teacher),
+    ):
         with pytest.raises(InputError, match="row 1 is not"):
             use()
     for network in (student, Network(teacher.rows, np.full(3, 1e200), "relu")):

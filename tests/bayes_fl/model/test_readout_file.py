@@ -131,7 +131,9 @@ WRITERS = {
 @pytest.mark.parametrize("writer", WRITERS)
 def test_what_pandas_and_numpy_write_is_read(writer, values, tmp_path):
     WRITERS[writer](values, path := tmp_path / ("v.npy" if writer == "npy" else "v.csv"))
-    assert Problem(d=4, k=len(values), n=9, noise_var=1, readout=f"file:{path}").readout == tuple(values)
+    assert Problem(d=4, k=len(values), n=9, noise_var=1, readout=f"file:{path}").readout == tuple(
+        values
+    )
 
 
 def test_a_file_past_the_limit_is_refused_without_being_read(tmp_path):

@@ -7,7 +7,15 @@ import pytest
 from scipy.optimize import brentq
 from scipy.special import owens_t
 
-from bayes_fl import InputError, Network, Problem, exact_error, monte_carlo_error, solve_tap, solve_theory
+from bayes_fl import (
+    InputError,
+    Network,
+    Problem,
+    exact_error,
+    monte_carlo_error,
+    solve_tap,
+    solve_theory,
+)
 from bayes_fl.model import KnownModel, expand, get_activation, inner, nonlinear_inner
 from bayes_fl.tap import tap_applies
 from bayes_fl.theory._kernel import kernel_at
@@ -23,7 +31,9 @@ def unit(activation, angle=0.0, norm=1.0, readout=1.0):
 
 @pytest.mark.parametrize("angle", [1e-6, 1e-3, 0.03, 0.15, 0.5])
 def test_the_error_between_two_units_has_its_closed_form(angle):
-    assert exact_error(unit(jnp.sign, angle, 3), unit(jnp.sign)) == pytest.approx(4 * angle / np.pi, rel=1e-3)
+    assert exact_error(unit(jnp.sign, angle, 3), unit(jnp.sign)) == pytest.approx(
+        4 * angle / np.pi, rel=1e-3
+    )
     flipped = unit(jnp.sign, np.pi + angle, readout=-1)
     assert exact_error(flipped, unit(jnp.sign)) == pytest.approx(4 * angle / np.pi, rel=1e-3)
     # The jump is between two nodes of the series' own quadrature, which puts its power off by up to 0.4%.
@@ -47,11 +57,15 @@ def test_a_fast_wave_and_a_kink(angle):
         -np.expm1(-625 * (1 - np.cos(angle))), rel=1e-3
     )
     own = unit(jax.nn.relu, angle, 2, 0.5)
-    assert exact_error(own, unit("relu")) == pytest.approx(exact_error(unit("relu", angle), unit("relu")), rel=1e-3)
+    assert exact_error(own, unit("relu")) == pytest.approx(
+        exact_error(unit("relu", angle), unit("relu")), rel=1e-3
+    )
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("function", [step, lambda z: jnp.tanh(50 * z), jnp.floor, lambda z: abs(z - 1) < 0.05])
+@pytest.mark.parametrize(
+    "function", [step, lambda z: jnp.tanh(50 * z), jnp.floor, lambda z: abs(z - 1) < 0.05]
+)
 def test_a_student_near_its_teacher_equals_monte_carlo(function):
     teacher = Problem(d=6, k=3, n=1, noise_var=1, activation=function, rows="gaussian").teacher()
     rows = teacher.rows + 0.01 * np.random.default_rng(0).standard_normal(teacher.rows.shape)
@@ -62,7 +76,9 @@ def test_a_student_near_its_teacher_equals_monte_carlo(function):
 
 def test_a_batch_of_draws_and_the_average_over_a_band():
     sign, angles = get_activation(jnp.sign), np.array([1e-4, 0.01, 1, 3.13])
-    draws = KnownModel(sign, np.ones(1), 1).expand(np.array([unit(sign, angle).rows for angle in angles]))
+    draws = KnownModel(sign, np.ones(1), 1).expand(
+        np.array([unit(sign, angle).rows for angle in angles])
+    )
     teacher = expand(unit(sign))
     np.testing.assert_allclose(inner(draws, teacher), 1 - 2 * angles / np.pi, atol=1e-5)
     q = 0.9999 * np.cos(angles)
@@ -95,7 +111,12 @@ def test_the_theory_of_one_feature_with_a_jump(noise_var):
 
     def surplus(angle):
         snr = 250 / (noise_var + deficit(angle))
-        return np.cos(angle) / (2 * np.sin(angle / 2) ** 2) / (snr * 2 / np.pi * (1 / np.sin(angle) - 1)) - 1
+        return (
+            np.cos(angle)
+            / (2 * np.sin(angle / 2) ** 2)
+            / (snr * 2 / np.pi * (1 / np.sin(angle) - 1))
+            - 1
+        )
 
     problem = Problem(d=20, k=1, n=5000, noise_var=noise_var, activation="jax.numpy:sign")
     assert solve_theory(problem).nonlinear_error == pytest.approx(
@@ -103,7 +124,9 @@ def test_the_theory_of_one_feature_with_a_jump(noise_var):
     )
     # At so high a signal-to-noise ratio, any jump costs twice the noise_var d / n of a smooth activation.
     offset = Problem(d=20, k=1, n=50_000, noise_var=noise_var / 1000, activation=step)
-    assert solve_theory(offset).nonlinear_error == pytest.approx(2 * offset.noise_var / 2500, rel=0.01)
+    assert solve_theory(offset).nonlinear_error == pytest.approx(
+        2 * offset.noise_var / 2500, rel=0.01
+    )
 
 
 def test_tap_refuses_what_its_table_does_not_resolve():

@@ -47,21 +47,31 @@ def test_the_fused_density_and_gradient_equal_numpyros(settings):
     (_, X, y), model = problem.draw(), problem.model
     shapes = model.shapes(problem.d)
     sites = [*(f"inner_{index + 1}" for index in range(len(problem.inner))), "weights"]
-    known = {name: getattr(problem, name) for name in ("readouts", "activation", "noise_var", "likelihood", "inner")}
+    known = {
+        name: getattr(problem, name)
+        for name in ("readouts", "activation", "noise_var", "likelihood", "inner")
+    }
 
     with jax.enable_x64(True):
         target = make_target(model, X, y, "float64")
 
         def reference(position):
-            parts = jax.numpy.split(target.record(position).ravel(), np.cumsum(np.prod(shapes, axis=1))[:-1])
-            values = {site: part.reshape(shape) for site, part, shape in zip(sites, parts, shapes, strict=True)}
+            parts = jax.numpy.split(
+                target.record(position).ravel(), np.cumsum(np.prod(shapes, axis=1))[:-1]
+            )
+            values = {
+                site: part.reshape(shape)
+                for site, part, shape in zip(sites, parts, shapes, strict=True)
+            }
             return numpyro_density(numpyro_model, (X, y), known, values)[0]
 
         shape = (np.prod(shapes, axis=1).sum(),) if problem.inner else shapes[0]
         positions = 3 * np.random.default_rng(0).standard_normal((2, *shape))
         (values, gradients), (ours, our_gradients) = (
             zip(*(jax.device_get(both(position)) for position in positions), strict=True)
-            for both in (jax.jit(jax.value_and_grad(density)) for density in (reference, log_density(target)))
+            for both in (
+                jax.jit(jax.value_and_grad(density)) for density in (reference, log_density(target))
+            )
         )
     assert np.diff(ours) == pytest.approx(np.diff(values), rel=1e-8)
     np.testing.assert_allclose(our_gradients, gradients, atol=1e-7)
@@ -75,11 +85,22 @@ def p_values(kind, sampler, assumed=None):
         problem = replace(SMALL, seed=seed, **KINDS[kind])
         teacher, X, y = instance = problem.draw()
         student = replace(problem, likelihood=assumed or problem.likelihood)
-        settings = {"sampler": sampler, "start": "random", "keep_weights": True, "rtol": 1.0, "min_ess": 100}
+        settings = {
+            "sampler": sampler,
+            "start": "random",
+            "keep_weights": True,
+            "rtol": 1.0,
+            "min_ess": 100,
+        }
         posterior = sample_instance(student, instance, resolve_options(problem, settings))
         true = flat(as_stack(teacher).layers)
         a, b = draws = posterior._draws["weights"].reshape(2, -1, true.size)
-        gaps.append([posterior.error - posterior.half_gibbs_error, np.mean(np.sum(a * b - (a + b) / 2 * true, axis=1))])
+        gaps.append(
+            [
+                posterior.error - posterior.half_gibbs_error,
+                np.mean(np.sum(a * b - (a + b) / 2 * true, axis=1)),
+            ]
+        )
 
         pooled = posterior._draws["weights"].reshape(-1, *posterior._draws["weights"].shape[2:])
         kept = pooled[np.linspace(0, len(pooled) - 1, RANKS - 1).astype(int)]
@@ -87,16 +108,25 @@ def p_values(kind, sampler, assumed=None):
         outputs = np.array([network.output(X) for network in networks])
         weights = np.array([flat(network.layers) for network in networks])
         misfit = problem.model.likelihood.misfit(y, outputs, problem.noise_var).squares.sum(axis=1)
-        ranks.append([np.sum(one[1:] < one[0]) for one in (misfit, weights[:, 0], np.sum(weights**2, axis=1))])
+        ranks.append(
+            [
+                np.sum(one[1:] < one[0])
+                for one in (misfit, weights[:, 0], np.sum(weights**2, axis=1))
+            ]
+        )
         assert np.isfinite(draws).all()
-    uniform = [stats.chisquare(np.bincount(column, minlength=RANKS)).pvalue for column in np.transpose(ranks)]
+    uniform = [
+        stats.chisquare(np.bincount(column, minlength=RANKS)).pvalue
+        for column in np.transpose(ranks)
+    ]
     print(f"{kind}, {sampler}, assuming {assumed}:", stats.ttest_1samp(gaps, 0).pvalue, uniform)
     return stats.ttest_1samp(gaps, 0).pvalue, np.array(uniform)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("kind", "sampler"), [*((kind, "mclmc") for kind in KINDS), ("sign", "hmc"), ("student-t", "nuts")]
+    ("kind", "sampler"),
+    [*((kind, "mclmc") for kind in KINDS), ("sign", "hmc"), ("student-t", "nuts")],
 )
 def test_nishimori_identities_and_calibration_hold(kind, sampler):
     nishimori, calibration = p_values(kind, sampler)
@@ -119,11 +149,18 @@ def test_the_perceptron_has_its_published_limits():
     rates = []
     for seed in range(24):
         problem = replace(perceptron, seed=seed)
-        posterior = sample(problem, sampler="nuts", start="teacher", keep_weights=True, rtol=1.0, min_ess=100)
+        posterior = sample(
+            problem, sampler="nuts", start="teacher", keep_weights=True, rtol=1.0, min_ess=100
+        )
         draws = posterior._draws["weights"].reshape(-1, problem.d)
-        draws, (true,) = draws / np.linalg.norm(draws, axis=1, keepdims=True), problem.teacher().rows
+        draws, (true,) = (
+            draws / np.linalg.norm(draws, axis=1, keepdims=True),
+            problem.teacher().rows,
+        )
         centre = draws.mean(axis=0) / np.linalg.norm(draws.mean(axis=0))
-        rates.append([np.arccos(one @ true / np.linalg.norm(true)).mean() / np.pi for one in (centre, draws)])
+        rates.append(
+            [np.arccos(one @ true / np.linalg.norm(true)).mean() / np.pi for one in (centre, draws)]
+        )
     constants = np.array(rates) * problem.n / problem.d
     print(constants.mean(axis=0), stats.sem(constants))
     assert np.all(np.abs(constants.mean(axis=0) - [0.442, 0.625]) < 4 * stats.sem(constants))
@@ -165,7 +202,9 @@ def test_a_saved_posterior_opens_whole(deep_classes, tmp_path):
     np.testing.assert_allclose(np.diff(opened.predict_proba(X))[:, 0], opened.predict(X))
 
 
-@pytest.mark.parametrize("settings", [{"likelihood": "sign"}, {"likelihood": "student-t:3"}, {"inner": [3]}], ids=str)
+@pytest.mark.parametrize(
+    "settings", [{"likelihood": "sign"}, {"likelihood": "student-t:3"}, {"inner": [3]}], ids=str
+)
 def test_tap_is_refused_by_name(settings):
     with pytest.raises(InputError, match="TAP needs one hidden layer and Gaussian noise"):
         bayes_fl.solve_tap(replace(SMALL, **settings))

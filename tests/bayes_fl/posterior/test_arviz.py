@@ -29,9 +29,14 @@ def test_arviz_opens_it(posterior, saved, source):
     assert data.posterior["overlap"].dims == ("chain", "draw", "feature")
     assert data.posterior["feature"].to_numpy().tolist() == [1, 2, 3]
     assert data.posterior["weights"].shape == (8, posterior.diagnostics["draws"], 3, 10)
-    assert {"lp", "diverging", "acceptance_rate", "step_size", "n_steps", "energy"} <= set(data.sample_stats.data_vars)
+    assert {"lp", "diverging", "acceptance_rate", "step_size", "n_steps", "energy"} <= set(
+        data.sample_stats.data_vars
+    )
     assert float(data.across_chains["error"].mean()) == pytest.approx(posterior.error)
-    assert "two sides" in data.posterior.attrs["label"] and "min_ess=400" in data.posterior.attrs["diagnostics_note"]
+    assert (
+        "two sides" in data.posterior.attrs["label"]
+        and "min_ess=400" in data.posterior.attrs["diagnostics_note"]
+    )
     assert data.posterior.attrs["chain_origins"].split(", ") == ["teacher"] * 4 + ["blind"] * 4
     assert tuple(data.posterior.attrs["error_interval"]) == posterior.error_interval
     summary = az.summary(data, var_names=["overlap"], round_to="none")
@@ -41,7 +46,9 @@ def test_arviz_opens_it(posterior, saved, source):
 
 @pytest.mark.parametrize("name", ["half_gibbs_error", "overlap", "matched_overlap"])
 def test_our_diagnostics_are_arvizs_defaults(posterior, name):
-    draws = posterior.to_arviz().posterior[name].astype(float).to_dataset()  # float32 would make ties in the ranks
+    draws = (
+        posterior.to_arviz().posterior[name].astype(float).to_dataset()
+    )  # float32 would make ties in the ranks
     tail = az.ess(draws, method="tail", prob=(0.05, 0.95))
     for kind, theirs in {"rhat": az.rhat(draws), "ess": az.ess(draws), "ess_tail": tail}.items():
         np.testing.assert_allclose(
@@ -62,7 +69,11 @@ def test_the_file_loads_whole(posterior, saved):
 
 def test_an_unconverged_run_is_marked_in_the_file(tmp_path):
     sample(PROBLEM, budget=50).save(tmp_path / "short.nc")
-    assert az.from_netcdf(tmp_path / "short.nc").posterior.attrs["verdict"].startswith("NOT CONVERGED: too short")
+    assert (
+        az.from_netcdf(tmp_path / "short.nc")
+        .posterior.attrs["verdict"]
+        .startswith("NOT CONVERGED: too short")
+    )
     assert not Posterior.load(tmp_path / "short.nc").converged
 
 
@@ -80,4 +91,6 @@ def test_a_hermite_series_predicts_after_loading(tmp_path):
     problem = Problem(d=6, k=2, n=100, noise_var=0.1, activation="hermite:1:0:0.2")
     posterior, X = sample(problem, sampler="mclmc", budget=100), problem.draw().X
     posterior.save(tmp_path / "series.nc")
-    np.testing.assert_allclose(Posterior.load(tmp_path / "series.nc").predict(X), posterior.predict(X))
+    np.testing.assert_allclose(
+        Posterior.load(tmp_path / "series.nc").predict(X), posterior.predict(X)
+    )

@@ -8,7 +8,16 @@ import jax
 import numpy as np
 import pytest
 
-from bayes_fl import InputError, Network, Posterior, Problem, exact_error, measure_width, sample, solve_tap
+from bayes_fl import (
+    InputError,
+    Network,
+    Posterior,
+    Problem,
+    exact_error,
+    measure_width,
+    sample,
+    solve_tap,
+)
 from bayes_fl.posterior import make_target, resolve_options
 
 POWER = Problem(d=6, k=2, n=100, noise_var=0.1, inputs="power:5")
@@ -18,7 +27,10 @@ POWER = Problem(d=6, k=2, n=100, noise_var=0.1, inputs="power:5")
 def real(tmp_path):
     """Skewed and correlated rows, with a constant column."""
     rng = np.random.default_rng(0)
-    np.save(tmp_path / "rows.npy", rng.exponential(size=(400, 6)) @ rng.random((6, 6)) * [1, 1, 1, 1, 0.1, 0])
+    np.save(
+        tmp_path / "rows.npy",
+        rng.exponential(size=(400, 6)) @ rng.random((6, 6)) * [1, 1, 1, 1, 0.1, 0],
+    )
     return replace(POWER, inputs=f"file:{tmp_path / 'rows.npy'}")
 
 
@@ -26,9 +38,14 @@ def test_the_coordinates_make_a_linear_models_posterior_standard(real):
     model, (teacher, X, y) = replace(real, activation="linear").model, real.draw()
     with jax.enable_x64():
         target = make_target(model, X, y, "float64", white=False)
-        position, step = target.position_of(teacher.rows), np.random.default_rng(1).standard_normal((2, 6))
+        position, step = (
+            target.position_of(teacher.rows),
+            np.random.default_rng(1).standard_normal((2, 6)),
+        )
         np.testing.assert_allclose(target.record(position), teacher.rows, atol=1e-12)
-        (before, gradient), (after, moved) = (target.evaluate(at) for at in (position, position + step))
+        (before, gradient), (after, moved) = (
+            target.evaluate(at) for at in (position, position + step)
+        )
         np.testing.assert_allclose(moved - gradient, -step, atol=1e-4)
         assert after - before == pytest.approx(np.sum((gradient + moved) * step) / 2)
 
@@ -40,13 +57,22 @@ def test_a_linear_posterior_has_the_error_of_ridge_regression(law, real, tmp_pat
     covariance = np.linalg.inv(X.T.astype(float) @ X / 0.1 + 6 * np.eye(6))
     error = exact_error(Network([covariance @ X.T @ y / 0.1], [1], "linear"), teacher)
     zero = replace(teacher, readouts=np.zeros(2))
-    spread = sum(exact_error(Network([axis], [1], "linear"), zero) for axis in np.linalg.cholesky(covariance).T)
+    spread = sum(
+        exact_error(Network([axis], [1], "linear"), zero)
+        for axis in np.linalg.cholesky(covariance).T
+    )
     posterior = sample(problem, budget=20_000)
     assert abs(posterior.error - error) < 4 * posterior.error_se
-    assert abs(posterior.half_gibbs_error - (error + spread) / 2) < 4 * posterior.half_gibbs_error_se < spread / 5
+    assert (
+        abs(posterior.half_gibbs_error - (error + spread) / 2)
+        < 4 * posterior.half_gibbs_error_se
+        < spread / 5
+    )
     posterior.save(tmp_path / "a.nc")
     loaded = Posterior.load(tmp_path / "a.nc")
-    assert exact_error(loaded._networks[0], loaded._teacher) == exact_error(posterior._networks[0], teacher)
+    assert exact_error(loaded._networks[0], loaded._teacher) == exact_error(
+        posterior._networks[0], teacher
+    )
 
 
 def test_the_starts():
@@ -58,7 +84,13 @@ def test_the_starts():
 
 
 @pytest.mark.parametrize(
-    "call", [solve_tap, measure_width, lambda p: sample(p, start="tap"), lambda p: sample(p, collapse_tail=True)]
+    "call",
+    [
+        solve_tap,
+        measure_width,
+        lambda p: sample(p, start="tap"),
+        lambda p: sample(p, collapse_tail=True),
+    ],
 )
 def test_what_needs_white_inputs_says_so(call):
     with pytest.raises(InputError, match=r"needs inputs from N\(0, I\), not the inputs 'power:5'"):

@@ -16,7 +16,11 @@ PROBLEM = Problem(d=7, k=3, n=300, noise_var=0.1)
 
 
 def model_arguments(problem, teacher):
-    return {"readouts": teacher.readouts, "activation": teacher.activation, "noise_var": problem.noise_var}
+    return {
+        "readouts": teacher.readouts,
+        "activation": teacher.activation,
+        "noise_var": problem.noise_var,
+    }
 
 
 @pytest.mark.parametrize(
@@ -33,18 +37,25 @@ def test_fused_density_and_gradient_equal_numpyros(activation, n, dtype):
     problem = replace(PROBLEM, activation=activation, n=n)
     (teacher, X, y), model = problem.draw(), problem.model
     to_rows = whitening(model, n, problem.d)
-    position = np.linalg.solve(to_rows, teacher.rows) + np.random.default_rng(0).standard_normal((3, 7))
+    position = np.linalg.solve(to_rows, teacher.rows) + np.random.default_rng(0).standard_normal(
+        (3, 7)
+    )
 
     def reference(position):
         return numpyro_density(
-            numpyro_model, (X, y), model_arguments(problem, teacher), {"weights": to_rows @ position}
+            numpyro_model,
+            (X, y),
+            model_arguments(problem, teacher),
+            {"weights": to_rows @ position},
         )[0]
 
     with jax.enable_x64(True):
         value, gradient = jax.device_get(jax.jit(jax.value_and_grad(reference))(position))
     with jax.enable_x64(dtype == "float64"):
         density = log_density(make_target(model, X, y, dtype))
-        ours, our_gradient = jax.device_get(jax.jit(jax.value_and_grad(density))(position.astype(dtype)))
+        ours, our_gradient = jax.device_get(
+            jax.jit(jax.value_and_grad(density))(position.astype(dtype))
+        )
     entropy = n / 2 * np.log(2 * np.pi * np.e * 0.1) + 21 / 2 * np.log(2 * np.pi * np.e / 7)
     tolerance = 1e4 * float(np.finfo(dtype).eps)
     assert ours == pytest.approx(value + entropy, abs=10 * tolerance)

@@ -23,7 +23,9 @@ def gaussian_posterior(problem):
     teacher, X, y = problem.draw()
     mixing = np.kron(teacher.readouts, np.eye(problem.d))  # rows -> the linear function's slope
     design = X @ mixing
-    covariance = np.linalg.inv(problem.d * np.eye(design.shape[1]) + design.T @ design / problem.noise_var)
+    covariance = np.linalg.inv(
+        problem.d * np.eye(design.shape[1]) + design.T @ design / problem.noise_var
+    )
     mean = covariance @ design.T @ y / problem.noise_var
     error = np.sum((mixing @ (mean - teacher.rows.ravel())) ** 2)
     return mean, covariance, error, (error + np.trace(mixing @ covariance @ mixing.T)) / 2
@@ -52,9 +54,18 @@ def p_values(sampler, assumed_noise_var):
         problem = replace(SMALL, seed=seed)
         teacher, X, y = instance = problem.draw()
         options = resolve_options(
-            problem, {"sampler": sampler, "start": "random", "keep_weights": True, "rtol": 1.0, "min_ess": 100}
+            problem,
+            {
+                "sampler": sampler,
+                "start": "random",
+                "keep_weights": True,
+                "rtol": 1.0,
+                "min_ess": 100,
+            },
         )
-        posterior = sample_instance(replace(problem, noise_var=assumed_noise_var), instance, options)
+        posterior = sample_instance(
+            replace(problem, noise_var=assumed_noise_var), instance, options
+        )
         a, b = draws = posterior._draws["weights"]
         gaps.append(
             [
@@ -63,12 +74,20 @@ def p_values(sampler, assumed_noise_var):
             ]
         )
         pooled = draws.reshape(-1, 2, 6)
-        rows = np.array([teacher.rows, *pooled[np.linspace(0, len(pooled) - 1, RANKS - 1).astype(int)]])
+        rows = np.array(
+            [teacher.rows, *pooled[np.linspace(0, len(pooled) - 1, RANKS - 1).astype(int)]]
+        )
         misfit = np.sum((y - teacher.readouts @ np.tanh(2 * rows @ X.T)) ** 2, axis=1)
         ranks.append(
-            [np.sum(values[1:] < values[0]) for values in (misfit, rows[:, 0, 0], np.sum(rows**2, axis=(1, 2)))]
+            [
+                np.sum(values[1:] < values[0])
+                for values in (misfit, rows[:, 0, 0], np.sum(rows**2, axis=(1, 2)))
+            ]
         )
-    uniform = [stats.chisquare(np.bincount(column, minlength=RANKS)).pvalue for column in np.transpose(ranks)]
+    uniform = [
+        stats.chisquare(np.bincount(column, minlength=RANKS)).pvalue
+        for column in np.transpose(ranks)
+    ]
     return stats.ttest_1samp(gaps, 0).pvalue, np.array(uniform)
 
 
@@ -95,11 +114,19 @@ def assert_coverage(problem, exact, runs, **options):
     A standard error takes no credit for anticorrelated draws, so it may be too wide by that much, and by no more.
     """
     instance, resolved = problem.draw(), resolve_options(problem, options)
-    results = [sample_instance(replace(problem, seed=seed + 1), instance, resolved) for seed in range(runs)]
+    results = [
+        sample_instance(replace(problem, seed=seed + 1), instance, resolved) for seed in range(runs)
+    ]
     for name, value in zip(("error", "half_gibbs_error"), exact, strict=True):
-        z = np.abs([(getattr(result, name) - value) / getattr(result, f"{name}_se") for result in results])
-        print(f"{name}: 68% intervals cover {np.mean(z < 1):.0%}, and 95% intervals {np.mean(z < 1.96):.0%}")
-        worth = [array_stats.ess(result._draws[name], method="mean", relative=True) for result in results]
+        z = np.abs(
+            [(getattr(result, name) - value) / getattr(result, f"{name}_se") for result in results]
+        )
+        print(
+            f"{name}: 68% intervals cover {np.mean(z < 1):.0%}, and 95% intervals {np.mean(z < 1.96):.0%}"
+        )
+        worth = [
+            array_stats.ess(result._draws[name], method="mean", relative=True) for result in results
+        ]
         credited = z * np.sqrt(np.maximum(worth, 1))
         for width in (1, 1.96):
             covered = stats.binom(runs, 2 * stats.norm.cdf(width) - 1)
@@ -108,30 +135,48 @@ def assert_coverage(problem, exact, runs, **options):
 
 
 @pytest.mark.parametrize(
-    ("sampler", "runs"), [("mclmc", 40), *(pytest.param(sampler, 200, marks=pytest.mark.slow) for sampler in SAMPLERS)]
+    ("sampler", "runs"),
+    [("mclmc", 40), *(pytest.param(sampler, 200, marks=pytest.mark.slow) for sampler in SAMPLERS)],
 )
 def test_standard_errors_cover_the_exact_value(sampler, runs):
-    assert_coverage(LINEAR, gaussian_posterior(LINEAR)[2:], runs, sampler=sampler, start="teacher", rtol=0.06)
+    assert_coverage(
+        LINEAR, gaussian_posterior(LINEAR)[2:], runs, sampler=sampler, start="teacher", rtol=0.06
+    )
 
 
 @pytest.mark.parametrize(
-    ("sampler", "runs"), [("mclmc", 30), *(pytest.param(sampler, 200, marks=pytest.mark.slow) for sampler in SAMPLERS)]
+    ("sampler", "runs"),
+    [("mclmc", 30), *(pytest.param(sampler, 200, marks=pytest.mark.slow) for sampler in SAMPLERS)],
 )
 def test_the_intervals_of_short_chains_cover_the_exact_value(sampler, runs):
     instance, exact = LINEAR.draw(), gaussian_posterior(LINEAR)[2]
     options = resolve_options(LINEAR, {"sampler": sampler, "rtol": 0.06})
-    results = [sample_instance(replace(LINEAR, seed=seed + 1), instance, options) for seed in range(runs)]
+    results = [
+        sample_instance(replace(LINEAR, seed=seed + 1), instance, options) for seed in range(runs)
+    ]
     covered = sum(result.error_interval[0] < exact < result.error_interval[1] for result in results)
     print(f"{covered} of {runs} intervals cover")
-    assert all(result.converged for result in results) and stats.binom.cdf(covered, runs, 0.9) > 1e-3
+    assert (
+        all(result.converged for result in results) and stats.binom.cdf(covered, runs, 0.9) > 1e-3
+    )
     assert np.median([np.ptp(result.error_interval) for result in results]) < 0.3 * exact
 
 
 @pytest.mark.slow
 def test_standard_errors_cover_when_a_run_stops_at_the_least_ess():
-    problem = Problem(d=60, k=30, n=6600, noise_var=0.04, readout="power:0.3", remove_linear=True, rows="orthogonal")
+    problem = Problem(
+        d=60,
+        k=30,
+        n=6600,
+        noise_var=0.04,
+        readout="power:0.3",
+        remove_linear=True,
+        rows="orthogonal",
+    )
     long = sample(problem, sampler="mclmc", start="guided", rtol=0.001)
-    assert_coverage(problem, (long.error, long.half_gibbs_error), 100, sampler="mclmc", start="guided")
+    assert_coverage(
+        problem, (long.error, long.half_gibbs_error), 100, sampler="mclmc", start="guided"
+    )
 
 
 @pytest.mark.slow
@@ -140,7 +185,9 @@ def test_mclmc_is_within_one_per_cent_of_hmc(activation, k):
     """A tenth ReLU feature would be barely learned, and would mix too slowly for this precision."""
     problem = Problem(d=30, k=k, n=2000, noise_var=0.01, activation=activation)
     hmc, mclmc = (
-        sample(problem, sampler=sampler, start="teacher", rtol=0.001, budget=5 * 10**6, max_draws=10**5)
+        sample(
+            problem, sampler=sampler, start="teacher", rtol=0.001, budget=5 * 10**6, max_draws=10**5
+        )
         for sampler in ("hmc", "mclmc")
     )
     for name in ("error", "half_gibbs_error"):

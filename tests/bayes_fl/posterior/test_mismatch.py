@@ -24,14 +24,28 @@ def linear():
 
 def test_a_wider_linear_student_has_its_gaussian_posterior(linear):
     teacher, X, y = PROBLEM.draw()
-    covariance = np.linalg.inv(5 / 0.3 * np.eye(5) + X.T @ X / 2.0)  # of the slope; 0.3 is the readouts' squared norm
+    covariance = np.linalg.inv(
+        5 / 0.3 * np.eye(5) + X.T @ X / 2.0
+    )  # of the slope; 0.3 is the readouts' squared norm
     test = np.random.default_rng(0).standard_normal((500_000, 5))
     squares = (test @ covariance @ X.T.dot(y) / 2.0 - teacher.predict(test)) ** 2
-    expected = {"error": squares.mean(), "half_gibbs_error": (squares.mean() + np.trace(covariance)) / 2}
+    expected = {
+        "error": squares.mean(),
+        "half_gibbs_error": (squares.mean() + np.trace(covariance)) / 2,
+    }
     for name, value in expected.items():
-        assert abs(getattr(linear, name) - value) < 4 * np.hypot(getattr(linear, f"{name}_se"), stats.sem(squares))
-    assert linear.converged and linear.mismatched and linear.start == "teacher" and linear.collapsed_features == 0
-    assert linear.label.startswith("not Bayes-optimal: a mismatched student with width 4, activation linear")
+        assert abs(getattr(linear, name) - value) < 4 * np.hypot(
+            getattr(linear, f"{name}_se"), stats.sem(squares)
+        )
+    assert (
+        linear.converged
+        and linear.mismatched
+        and linear.start == "teacher"
+        and linear.collapsed_features == 0
+    )
+    assert linear.label.startswith(
+        "not Bayes-optimal: a mismatched student with width 4, activation linear"
+    )
 
 
 def test_its_file_predicts_as_the_student_and_has_the_pointwise_groups(linear, tmp_path):
@@ -41,9 +55,20 @@ def test_its_file_predicts_as_the_student_and_has_the_pointwise_groups(linear, t
     data = loaded.to_arviz()
     means = np.einsum("u,cdui,ri->cdr", [-0.4, 0.3, 0.2, 0.1], data.predictor["weights"], X)
     np.testing.assert_allclose(loaded.predict(X), means.mean(axis=(0, 1)), atol=1e-6)
-    np.testing.assert_allclose(data.log_likelihood["y"], stats.norm.logpdf(y, means, np.sqrt(2)), rtol=1e-5)
-    assert stats.kstest(np.ravel(data.posterior_predictive["y"] - means), stats.norm(0, np.sqrt(2)).cdf).pvalue > 1e-3
-    assert data.prior["overlap"].shape == (1, 100, 3) and data.prior_predictive["y"].shape == (1, 100, 200)
+    np.testing.assert_allclose(
+        data.log_likelihood["y"], stats.norm.logpdf(y, means, np.sqrt(2)), rtol=1e-5
+    )
+    assert (
+        stats.kstest(
+            np.ravel(data.posterior_predictive["y"] - means), stats.norm(0, np.sqrt(2)).cdf
+        ).pvalue
+        > 1e-3
+    )
+    assert data.prior["overlap"].shape == (1, 100, 3) and data.prior_predictive["y"].shape == (
+        1,
+        100,
+        200,
+    )
 
 
 def test_a_checkpoint_belongs_to_its_student(tmp_path):
@@ -83,8 +108,13 @@ def test_a_student_that_cannot_be_sampled_is_refused(given, message):
 
 def test_the_command_takes_a_student():
     flags = "--student-activation linear --student-readouts [0.3,-0.4,0.2,0.1] --student-noise-var 2 --json"
-    done = CliRunner().invoke(app, f"sample --d 5 --k 3 --n 200 --noise-var .05 --budget 100 {flags}")
-    assert json.loads(done.stdout)["settings"]["student"] == STUDENT | {"width": 4, "readouts": [-0.4, 0.3, 0.2, 0.1]}
+    done = CliRunner().invoke(
+        app, f"sample --d 5 --k 3 --n 200 --noise-var .05 --budget 100 {flags}"
+    )
+    assert json.loads(done.stdout)["settings"]["student"] == STUDENT | {
+        "width": 4,
+        "readouts": [-0.4, 0.3, 0.2, 0.1],
+    }
 
 
 def test_a_mismatched_row_is_never_the_optimum():
@@ -99,8 +129,12 @@ def test_a_mismatched_row_is_never_the_optimum():
 def test_a_config_sweeps_the_students_width(tmp_path):
     problem = {"d": 10, "k": 3, "n": 1000, "noise_var": 0.01}
     methods = [{"name": "mclmc", "width": [1, 2, "k"]}, {"name": "mclmc", "readouts": [0.8, 0.4]}]
-    table = evaluation.run({"problem": problem, "methods": methods, "optimum": "sampled"}, tmp_path).set_index("label")
+    table = evaluation.run(
+        {"problem": problem, "methods": methods, "optimum": "sampled"}, tmp_path
+    ).set_index("label")
     narrow, middle, full = (table.loc[f"mclmc width={width}"] for width in (1, 2, "k"))
-    assert narrow["ratio"] > middle["ratio"] > 2 and full["ratio"] == pytest.approx(1, abs=4 * 0.01 * 2**0.5)
+    assert narrow["ratio"] > middle["ratio"] > 2 and full["ratio"] == pytest.approx(
+        1, abs=4 * 0.01 * 2**0.5
+    )
     assert table["note"].str.contains("not Bayes-optimal").sum() == 3
     assert "not Bayes-optimal" in (tmp_path / "report.html").read_text()

@@ -18,8 +18,13 @@ def test_a_guided_run_meets_the_theory():
     """Instances differ by about sqrt(2 / (k_c d)), so compare the mean of several."""
     problem = Problem(d=60, k=12, n=6000, noise_var=0.02, rows="orthogonal")
     theory = solve_theory(problem)
-    posteriors = [sample(replace(problem, seed=seed), sampler="mclmc", start="guided") for seed in range(4)]
-    assert all(p.converged and f"conditional on the theory's k_c = {theory.k_c}" in p.label for p in posteriors)
+    posteriors = [
+        sample(replace(problem, seed=seed), sampler="mclmc", start="guided") for seed in range(4)
+    ]
+    assert all(
+        p.converged and f"conditional on the theory's k_c = {theory.k_c}" in p.label
+        for p in posteriors
+    )
     se = theory.nonlinear_error * np.sqrt(2 / (theory.k_c * problem.d * 4))
     assert abs(np.mean([p.error for p in posteriors]) - theory.nonlinear_error) < 4 * se
     gaps = 1 - np.mean([p.overlaps[:6] for p in posteriors], axis=0)
@@ -40,7 +45,9 @@ def test_a_random_start_does_not_see_the_teacher():
     instance = PROBLEM.draw()
     other = instance._replace(teacher=replace(PROBLEM, seed=1).teacher())
     options = _sample.resolve_options(PROBLEM, {"start": "random", "budget": 1000, "rtol": 1e-6})
-    first, second = (_sample.sample_instance(PROBLEM, given, options) for given in (instance, other))
+    first, second = (
+        _sample.sample_instance(PROBLEM, given, options) for given in (instance, other)
+    )
     np.testing.assert_allclose(first._reservoir, second._reservoir, atol=1e-3)
 
 
@@ -100,7 +107,9 @@ def test_a_checkpoint_that_cannot_be_written_loses_no_run(tmp_path, monkeypatch)
 def test_a_collapsed_tail_is_close():
     # Two features are near their threshold, so both runs must be long enough for them to flip.
     long_run = {"sampler": "mclmc", "start": "guided", "min_ess": 2000, "budget": 300_000}
-    full, collapsed = (sample(WITH_TAIL, collapse_tail=choice, **long_run) for choice in (False, True))
+    full, collapsed = (
+        sample(WITH_TAIL, collapse_tail=choice, **long_run) for choice in (False, True)
+    )
     for name in ("error", "half_gibbs_error"):
         se = np.hypot(getattr(full, f"{name}_se"), getattr(collapsed, f"{name}_se"))
         instance = full.error / np.sqrt(2 * solve_theory(WITH_TAIL).k_c * WITH_TAIL.d)
@@ -112,13 +121,19 @@ def test_a_collapsed_tail_is_labelled_and_stored(tmp_path):
     assert collapsed.collapsed_features > 0 and "approximate" in collapsed.label
     collapsed.save(tmp_path / "a.nc")
     X = WITH_TAIL.draw().X[:5]
-    np.testing.assert_array_equal(Posterior.load(tmp_path / "a.nc").predict(X), collapsed.predict(X))
+    np.testing.assert_array_equal(
+        Posterior.load(tmp_path / "a.nc").predict(X), collapsed.predict(X)
+    )
 
 
 def test_without_a_theory_long_chains_start_at_the_teacher():
     relu = replace(PROBLEM, activation="relu")
     posterior = sample(relu, sampler="mclmc", start="teacher", dtype="float64", rtol=0.03)
-    assert (posterior.start, posterior.converged, posterior._reservoir.dtype) == ("teacher", True, np.float64)
+    assert (posterior.start, posterior.converged, posterior._reservoir.dtype) == (
+        "teacher",
+        True,
+        np.float64,
+    )
     assert not jax.config.jax_enable_x64
     with pytest.raises(InputError, match="guided start needs the theory"):
         sample(replace(relu, inputs="power:1"), start="guided")
@@ -149,7 +164,9 @@ def test_an_unknown_option_gets_a_suggestion():
 def test_every_activation_at_both_ends_of_the_noise(activation, sampler, dtype):
     problem = Problem(d=20, k=4, n=3000, noise_var=1, activation=activation)
     for noise_var in (1, 1e-4):
-        posterior = sample(replace(problem, noise_var=noise_var), sampler=sampler, dtype=dtype, rtol=0.03)
+        posterior = sample(
+            replace(problem, noise_var=noise_var), sampler=sampler, dtype=dtype, rtol=0.03
+        )
         assert posterior.converged, posterior.reasons
     # At small noise every parameter costs noise_var / n, with chi-squared fluctuations.
     parameters = 20 if activation == "linear" else 80
@@ -164,9 +181,20 @@ def test_every_activation_at_both_ends_of_the_noise(activation, sampler, dtype):
 )
 def test_small_noise_with_an_unlearned_tail(sampler, dtype, remove_linear):
     """No feature is near its threshold: at this d one that is flips slowly, and the verdict rightly fails."""
-    problem = replace(WITH_TAIL, n=1200, noise_var=1e-4, remove_linear=remove_linear, readout=[1] * 4 + [0.12] * 26)
-    theory, posterior = solve_theory(problem), sample(problem, sampler=sampler, dtype=dtype, budget=2 * 10**6)
+    problem = replace(
+        WITH_TAIL,
+        n=1200,
+        noise_var=1e-4,
+        remove_linear=remove_linear,
+        readout=[1] * 4 + [0.12] * 26,
+    )
+    theory, posterior = (
+        solve_theory(problem),
+        sample(problem, sampler=sampler, dtype=dtype, budget=2 * 10**6),
+    )
     print(f"{sampler} {dtype}: {posterior.error:.5f}, theory {theory.nonlinear_error:.5f}")
     assert theory.unlearned_error > 20 * problem.noise_var
     assert posterior.converged, posterior.reasons
-    assert posterior.error == pytest.approx(theory.nonlinear_error, rel=4 * np.sqrt(2 / (theory.k_c * problem.d)))
+    assert posterior.error == pytest.approx(
+        theory.nonlinear_error, rel=4 * np.sqrt(2 / (theory.k_c * problem.d))
+    )

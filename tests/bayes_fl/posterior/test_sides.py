@@ -33,7 +33,9 @@ def glassy_stage(rng, teachers=1.0, others=1.0, earlier=1.0, frozen=0.5, growth=
     slow = rng.standard_normal((8, 1, 600)) * np.sqrt(frozen / 600)
 
     def draws(count, scale):
-        residuals = np.sqrt(scale) * (mean + slow) + rng.standard_normal((8, count, 600)) * np.sqrt((1 - frozen) / 600)
+        residuals = np.sqrt(scale) * (mean + slow) + rng.standard_normal((8, count, 600)) * np.sqrt(
+            (1 - frozen) / 600
+        )
         pairs = np.einsum("atm,btm->atb", residuals, residuals)
         return {
             "pairs": pairs,
@@ -50,14 +52,18 @@ def glassy_stage(rng, teachers=1.0, others=1.0, earlier=1.0, frozen=0.5, growth=
 
 def covered(runs=200, **settings):
     rng = np.random.default_rng(0)
-    intervals = [estimate(glassy_stage(rng, **settings), None, is_blind=True).interval for _ in range(runs)]
+    intervals = [
+        estimate(glassy_stage(rng, **settings), None, is_blind=True).interval for _ in range(runs)
+    ]
     return sum(low < 1 < high for low, high in intervals)
 
 
 def assess(stage, is_blind=True, work=1e9, **options):
     resolved = resolve_options(SMALL, {"start": "both"} | options)
     observables = observables_for(SMALL.model, SMALL.teacher(), start="both")
-    return Trust(observables, resolved, weighing=None, d=200, is_blind=is_blind, work=work).assess(stage)
+    return Trust(observables, resolved, weighing=None, d=200, is_blind=is_blind, work=work).assess(
+        stage
+    )
 
 
 def codes(findings):
@@ -72,7 +78,9 @@ def test_the_pseudo_values_are_the_jackknifes():
         return np.mean([a @ b for i, a in enumerate(rows) for b in rows[:i]])
 
     left_out = np.array([mean_of_pairs(np.delete(vectors, i, axis=0)) for i in range(7)])
-    np.testing.assert_allclose(pseudo_values(vectors @ vectors.T), 7 * mean_of_pairs(vectors) - 6 * left_out)
+    np.testing.assert_allclose(
+        pseudo_values(vectors @ vectors.T), 7 * mean_of_pairs(vectors) - 6 * left_out
+    )
 
 
 def test_the_interval_covers_although_no_chain_mixes():
@@ -90,7 +98,11 @@ def test_a_gap_buys_longer_chains_and_fails_nothing():
     rng = np.random.default_rng(0)
     assert assess(glassy_stage(rng), rtol=0.03).is_final
     apart = assess(glassy_stage(rng, 0.94, 1.06, frozen=0))
-    assert apart.verdict.converged and not apart.is_final and "unsettled" in codes(apart.verdict.doubts)
+    assert (
+        apart.verdict.converged
+        and not apart.is_final
+        and "unsettled" in codes(apart.verdict.doubts)
+    )
     assert assess(glassy_stage(rng, 0.94, 1.06, frozen=0, growth=32)).is_final
 
 
@@ -109,7 +121,11 @@ def test_sides_that_stay_apart_are_a_hard_phase():
     found, judged = estimate(stage, None, is_blind=True), assess(stage, rtol=0.05)
     assert found.chains == 4 and abs(found.error - 1) < 4 * found.se and found.interval[1] < 1.2
     assert found.bounds[0] < 1 and 3 < found.bounds[1] < 3.3
-    assert judged.is_final and judged.verdict.converged and "hard_phase" in codes(judged.verdict.doubts)
+    assert (
+        judged.is_final
+        and judged.verdict.converged
+        and "hard_phase" in codes(judged.verdict.doubts)
+    )
     assert codes(assess(stage._replace(growth=2)).verdict.failures) == {"too_short"}
 
 
@@ -141,7 +157,9 @@ def test_a_side_from_taps_states_gives_no_bounds_and_is_never_given_up():
 def test_each_check_fires(settings, changes, options, code):
     assert assess(glassy_stage(np.random.default_rng(0))).verdict.converged
     stage = glassy_stage(np.random.default_rng(0), **settings)
-    later = stage.later | {name: np.full_like(stage.later[name], value) for name, value in changes.items()}
+    later = stage.later | {
+        name: np.full_like(stage.later[name], value) for name, value in changes.items()
+    }
     judged = assess(stage._replace(later=later), **options)
     assert code in codes(judged.verdict.failures) and not judged.is_final
 
@@ -167,7 +185,10 @@ def test_who_gets_short_chains(given, begun, start, chains):
 
 def test_two_sides_need_enough_chains_and_the_optimal_student():
     with pytest.warns(UserWarning, match="need 6 chains"):
-        assert sample(SMALL, sampler="mclmc", chains=5, budget=200).diagnostics["origins"][:3] == ["teacher"] * 3
+        assert (
+            sample(SMALL, sampler="mclmc", chains=5, budget=200).diagnostics["origins"][:3]
+            == ["teacher"] * 3
+        )
     with pytest.raises(InputError, match="Bayes-optimal student"):
         sample(SMALL, start="both", width=2)
 
@@ -191,8 +212,15 @@ def test_the_blind_side_does_not_see_the_teacher():
 
 def test_without_tap_a_run_has_bounds_and_agrees_with_long_chains(tmp_path):
     posterior, long = sample(SMALL, sampler="mclmc"), sample(SMALL, sampler="mclmc", start="guided")
-    assert posterior.converged and abs(posterior.error - long.error) < 4 * np.hypot(posterior.error_se, long.error_se)
-    assert posterior.error_bounds[0] <= posterior.error_interval[0] < posterior.error < posterior.error_bounds[1]
+    assert posterior.converged and abs(posterior.error - long.error) < 4 * np.hypot(
+        posterior.error_se, long.error_se
+    )
+    assert (
+        posterior.error_bounds[0]
+        <= posterior.error_interval[0]
+        < posterior.error
+        < posterior.error_bounds[1]
+    )
     assert long.converged and long.error_bounds is None
     posterior.save(tmp_path / "run.nc")
     assert Posterior.load(tmp_path / "run.nc").summary() == posterior.summary()
@@ -203,7 +231,9 @@ def test_a_run_beside_tap_resumes_without_it_until_it_has_mixed(tmp_path, monkey
     assert sample(WITH_TAP, budget=100, **options).failed_checks[-1] == "too_short"
     monkeypatch.setattr("bayes_fl.posterior._starts.infer_states", None)
     posterior = sample(WITH_TAP, rtol=0.03, **options)
-    assert posterior.converged and posterior.error_bounds is None and "TAP" in posterior.interval_note
+    assert (
+        posterior.converged and posterior.error_bounds is None and "TAP" in posterior.interval_note
+    )
     assert posterior.diagnostics["origins"] == ["teacher"] * 4 + ["tap"] * 4
     assert posterior.mixed == (not posterior.diagnostics["not_mixed"])
     strict = sample(WITH_TAP, rtol=0.03, min_ess=10**4, budget=posterior.gradients + 200, **options)
@@ -217,7 +247,10 @@ def test_where_taps_weights_are_off_the_chains_do_without_them(tmp_path, monkeyp
     monkeypatch.setattr("bayes_fl.posterior._starts.infer_states", None)
     resumed = sample(problem, budget=1500, **options)
     assert resumed.label == begun.label and "weighed" not in resumed.label + resumed.interval_note
-    assert resumed.diagnostics["origins"] == ["teacher"] * 4 + ["tap"] * 4 and resumed.error_bounds is None
+    assert (
+        resumed.diagnostics["origins"] == ["teacher"] * 4 + ["tap"] * 4
+        and resumed.error_bounds is None
+    )
 
 
 @pytest.mark.parametrize(
@@ -232,7 +265,9 @@ def test_the_precision_follows_the_noise(noise_var, given, dtype):
 def test_at_tiny_noise_the_default_gives_the_error_of_least_squares():
     """With every feature learned, the error is D p/(n - p) for p weights, and scatters by sqrt(2/p)."""
     posterior = sample(replace(SMALL, noise_var=1e-10), sampler="mclmc")
-    assert posterior.converged and posterior.error == pytest.approx(1e-10 * 76 / (1500 - 76), rel=3 * np.sqrt(2 / 76))
+    assert posterior.converged and posterior.error == pytest.approx(
+        1e-10 * 76 / (1500 - 76), rel=3 * np.sqrt(2 / 76)
+    )
 
 
 @pytest.mark.slow
@@ -242,10 +277,13 @@ def test_a_real_hard_phase_is_reported():
     At d = 100 a lucky chain still finds it, and then there is rightly no warning.
     """
     posterior = sample(
-        Problem(d=200, k=1, n=1500, noise_var=0.05, activation="he4", inputs="power:0.1"), sampler="mclmc"
+        Problem(d=200, k=1, n=1500, noise_var=0.05, activation="he4", inputs="power:0.1"),
+        sampler="mclmc",
     )
     assert posterior.converged and "hard_phase" in posterior.warning_codes
-    assert posterior.error_bounds[1] > 20 * posterior.error_interval[1] and posterior.overlaps[0] > 0.9
+    assert (
+        posterior.error_bounds[1] > 20 * posterior.error_interval[1] and posterior.overlaps[0] > 0.9
+    )
 
 
 @pytest.mark.slow
@@ -259,7 +297,11 @@ def test_the_instance_on_which_tap_holds_a_false_direction(sampler):
 
 @pytest.mark.slow
 def test_taps_intervals_cover_the_stored_free_chains():
-    known = [one for name, one in REFERENCES.items() if name.startswith(("sparse-4", "dense-4", "few-4"))]
+    known = [
+        one for name, one in REFERENCES.items() if name.startswith(("sparse-4", "dense-4", "few-4"))
+    ]
     intervals = [solve_tap(Problem(**one["problem"])).error_interval for one in known]
-    count = sum(low < one["error"] < high for one, (low, high) in zip(known, intervals, strict=True))
+    count = sum(
+        low < one["error"] < high for one, (low, high) in zip(known, intervals, strict=True)
+    )
     assert stats.binom.cdf(count, len(known), 0.9) > 1e-3

@@ -16,16 +16,32 @@ from bayes_fl.posterior._swaps import swap_rows, swap_rows_by_passes
 
 @pytest.mark.parametrize(
     ("activation", "readout", "likelihood"),
-    [("tanh2", [3, -2, 1], "gaussian"), ("relu", [3, 2, 1], "gaussian"), ("tanh2", [3, -2, 1], "student-t:3")],
+    [
+        ("tanh2", [3, -2, 1], "gaussian"),
+        ("relu", [3, 2, 1], "gaussian"),
+        ("tanh2", [3, -2, 1], "student-t:3"),
+    ],
 )
 def test_arrangements_have_their_exact_probabilities(activation, readout, likelihood):
-    problem = Problem(d=4, k=3, n=7, noise_var=1.5, activation=activation, readout=readout, likelihood=likelihood)
+    problem = Problem(
+        d=4, k=3, n=7, noise_var=1.5, activation=activation, readout=readout, likelihood=likelihood
+    )
     teacher, X, y = problem.draw()
     signs = list(product((1, -1), repeat=3)) if activation == "tanh2" else [(1, 1, 1)]
-    states = np.array([np.array(s)[:, None] * teacher.rows[list(p)] for p in permutations(range(3)) for s in signs])
+    states = np.array(
+        [
+            np.array(s)[:, None] * teacher.rows[list(p)]
+            for p in permutations(range(3))
+            for s in signs
+        ]
+    )
     noise = (y - teacher.readouts @ teacher.activation(states @ X.T)) / np.sqrt(1.5)
-    exact = softmax((stats.norm if likelihood == "gaussian" else stats.t(3)).logpdf(noise).sum(axis=1))
-    data = jax.tree.map(lambda part: part[:1] if np.ndim(part) else part, to_blocks(X, y, "float32", 16))
+    exact = softmax(
+        (stats.norm if likelihood == "gaussian" else stats.t(3)).logpdf(noise).sum(axis=1)
+    )
+    data = jax.tree.map(
+        lambda part: part[:1] if np.ndim(part) else part, to_blocks(X, y, "float32", 16)
+    )
     fixed = jax.numpy.array(teacher.readouts), np.float32(1.5), data, True
     swap, loss = swap_rows, problem.model.likelihood.loss(1.5)
     if loss:
@@ -38,8 +54,14 @@ def test_arrangements_have_their_exact_probabilities(activation, readout, likeli
         return jax.lax.scan(sweep, np.float32(teacher.rows), jax.random.split(key, 60))[0]
 
     ends = np.asarray(jax.jit(jax.vmap(chain))(jax.random.split(jax.random.key(0), 6000)))
-    counts = np.bincount(np.abs(ends[:, None] - states).sum(axis=(2, 3)).argmin(axis=1), minlength=len(states))
+    counts = np.bincount(
+        np.abs(ends[:, None] - states).sum(axis=(2, 3)).argmin(axis=1), minlength=len(states)
+    )
     rare = exact * 6000 < 5
-    observed, expected = (np.append(x[~rare], [x[rare].sum()] * int(rare.any())) for x in (counts, 6000 * exact))
+    observed, expected = (
+        np.append(x[~rare], [x[rare].sum()] * int(rare.any())) for x in (counts, 6000 * exact)
+    )
     assert stats.chisquare(observed, expected).pvalue > 1e-3
-    assert stats.chisquare(counts).pvalue < 1e-6  # the weights are far enough from equal for that to mean something
+    assert (
+        stats.chisquare(counts).pvalue < 1e-6
+    )  # the weights are far enough from equal for that to mean something

@@ -41,14 +41,25 @@ def test_a_far_too_short_run_fails(budget):
 
 
 def test_a_teacher_start_that_is_still_decaying_fails():
-    problem = Problem(d=100, k=50, n=10_500, noise_var=0.04, readout="power:0.3", remove_linear=True, rows="orthogonal")
+    problem = Problem(
+        d=100,
+        k=50,
+        n=10_500,
+        noise_var=0.04,
+        readout="power:0.3",
+        remove_linear=True,
+        rows="orthogonal",
+    )
     assert "features still leaving the teacher" in reasons(
         sample(problem, sampler="mclmc", start="teacher", budget=1500)
     )
 
 
 def test_a_run_goes_on_until_tighter_criteria_hold():
-    loose, tight = sample(PROBLEM, rtol=0.05), sample(PROBLEM, rtol=0.05, min_ess=400, max_rhat=1.01)
+    loose, tight = (
+        sample(PROBLEM, rtol=0.05),
+        sample(PROBLEM, rtol=0.05, min_ess=400, max_rhat=1.01),
+    )
     assert loose.converged and tight.converged
     assert 20 <= loose.diagnostics["ess"]["error"] < 400 <= tight.diagnostics["ess"]["error"]
     assert tight.diagnostics["rhat"]["half_gibbs_error"] < 1.01
@@ -75,14 +86,26 @@ def healthy():
 @pytest.mark.parametrize(
     ("name", "change", "reason"),
     [
-        ("half_gibbs_error", lambda x: x + np.array([[0.02], [-0.02]]), "R-hat of half_gibbs_error"),
+        (
+            "half_gibbs_error",
+            lambda x: x + np.array([[0.02], [-0.02]]),
+            "R-hat of half_gibbs_error",
+        ),
         ("error", lambda x: np.repeat(x[:, :8], 50, axis=1), "bulk ESS of error"),
         ("error", lambda x: 1 + 20 * (x - x.mean()), "standard error of error"),
         ("error", lambda x: x + np.linspace(-0.012, 0.012, 400), "drift: error"),
         ("error", lambda x: 0.8 * x, "estimators disagree"),
         ("error", lambda x: x * np.nan, "no R-hat"),
-        ("matched_overlap", lambda x: x + np.linspace(0, 0.05, 400)[:, None], "features still being found"),
-        ("matched_overlap", lambda x: x - 0.6 * np.eye(2, 20)[:, None], "overlap of features 1, 2 "),
+        (
+            "matched_overlap",
+            lambda x: x + np.linspace(0, 0.05, 400)[:, None],
+            "features still being found",
+        ),
+        (
+            "matched_overlap",
+            lambda x: x - 0.6 * np.eye(2, 20)[:, None],
+            "overlap of features 1, 2 ",
+        ),
         ("energy_error", lambda x: 50 * x, "energy error"),
     ],
 )
@@ -90,19 +113,25 @@ def test_each_check_fires(name, change, reason):
     draws, problem = healthy(), Problem(d=100, k=20, n=1, noise_var=1)
     observables = observables_for(problem.model, problem.teacher())
     assert judge(draws, observables, Options(), 2000).converged
-    assert reason in reasons(judge(draws | {name: change(draws[name])}, observables, Options(), 2000))
+    assert reason in reasons(
+        judge(draws | {name: change(draws[name])}, observables, Options(), 2000)
+    )
 
 
 def test_one_long_visit_to_the_tail_fails():
     draws, problem = healthy(), Problem(d=100, k=20, n=1, noise_var=1)
     draws["error"][:, 100:120] += 0.1
-    (reason,) = judge(draws, observables_for(problem.model, problem.teacher()), Options(min_ess=40), 2000).reasons
+    (reason,) = judge(
+        draws, observables_for(problem.model, problem.teacher()), Options(min_ess=40), 2000
+    ).reasons
     assert "tail ESS of error" in reason
 
 
 def test_ess_of_an_autoregression():
     rng = np.random.default_rng(0)
-    sizes = [diagnose(lfilter([1], [1, -0.8], rng.standard_normal((2, 9000)))).ess for _ in range(20)]
+    sizes = [
+        diagnose(lfilter([1], [1, -0.8], rng.standard_normal((2, 9000)))).ess for _ in range(20)
+    ]
     assert abs(np.mean(sizes) - 18_000 * 0.2 / 1.8) < 4 * np.std(sizes) / np.sqrt(20)
 
 

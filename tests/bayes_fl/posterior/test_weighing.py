@@ -12,7 +12,9 @@ from bayes_fl.posterior import Options, observables_for, resolve_options
 from bayes_fl.posterior._weighing import Weighing
 
 PROBLEM = Problem(d=24, k=8, n=1000, noise_var=0.01, remove_linear=True, rows="orthogonal")
-TOY = Problem(d=400, k=3, n=1, noise_var=1, activation="he3", readout=[1, 1, 0.5], rows="orthogonal")
+TOY = Problem(
+    d=400, k=3, n=1, noise_var=1, activation="he3", readout=[1, 1, 0.5], rows="orthogonal"
+)
 HELD = 0.3
 
 
@@ -47,18 +49,26 @@ def toy_draws(weighing, states):
 
 def toy_error():
     teacher = TOY.teacher()
-    return exact_error(Network(teacher.rows, teacher.readouts * [1, 1, HELD], teacher.activation), teacher)
+    return exact_error(
+        Network(teacher.rows, teacher.readouts * [1, 1, HELD], teacher.activation), teacher
+    )
 
 
-@pytest.mark.parametrize("states", [(False, False), (True, False), (True, True), (True, False, True)])
+@pytest.mark.parametrize(
+    "states", [(False, False), (True, False), (True, True), (True, False, True)]
+)
 def test_chains_that_never_flip_give_the_mixtures_error(states):
     weighing = toy_weighing(0.01)
     _, draws = toy_draws(weighing, np.repeat(np.array(states)[:, None], 40, axis=1))
     weighed = weighing.apply(draws)
-    assert weighed["error"].mean() == pytest.approx(toy_error(), rel=0.002)  # free rows overlap by d^-1.5
+    assert weighed["error"].mean() == pytest.approx(
+        toy_error(), rel=0.002
+    )  # free rows overlap by d^-1.5
     assert abs(weighed["unweighed_error"].mean() / toy_error() - 1) > 0.9
     teacher = expand(TOY.teacher())
-    assert weighed["half_gibbs_error"].mean() == pytest.approx((1 - HELD) * inner(teacher, teacher)[0] / 9, rel=0.002)
+    assert weighed["half_gibbs_error"].mean() == pytest.approx(
+        (1 - HELD) * inner(teacher, teacher)[0] / 9, rel=0.002
+    )
 
 
 def test_chains_that_flip_often_overrule_tap_and_expose_a_wrong_weight():
@@ -82,7 +92,10 @@ def test_only_the_flips_that_are_weighed_pass_the_verdict():
         observables, draws = toy_draws(weighing, states)
         draws["matched_overlap"] += 1e-3 * rng.standard_normal((2, 200, 3))
         draws |= {"diverging": np.zeros((2, 200), bool), "step_size": np.ones((2, 200))}
-        draws |= {name: draws[name] + 1e-3 * rng.standard_normal(draws[name].shape) for name in observables.watched}
+        draws |= {
+            name: draws[name] + 1e-3 * rng.standard_normal(draws[name].shape)
+            for name in observables.watched
+        }
         reasons = judge(draws, observables, Options(), 1200).reasons
         assert any("overlap of feature 3" in reason for reason in reasons) != in_doubt
 
@@ -104,13 +117,22 @@ def test_a_run_resumes_without_tap_and_stores_its_interval(tmp_path, monkeypatch
     monkeypatch.setattr("bayes_fl.posterior._starts.infer_states", None)
     posterior = sample(PROBLEM, rtol=0.03, **options)
     low, high = posterior.error_interval
-    assert posterior.converged and posterior.start == "tap" and "in doubt" in posterior.interval_note
-    assert low < posterior.error - 1.5 * posterior.error_se and posterior.error + 1.645 * posterior.error_se < high
+    assert (
+        posterior.converged and posterior.start == "tap" and "in doubt" in posterior.interval_note
+    )
+    assert (
+        low < posterior.error - 1.5 * posterior.error_se
+        and posterior.error + 1.645 * posterior.error_se < high
+    )
     posterior.save(tmp_path / "run.nc")
     assert Posterior.load(tmp_path / "run.nc").summary() == posterior.summary()
 
 
 def test_without_tap_the_interval_says_what_it_leaves_out():
-    posterior = sample(replace(PROBLEM, d=8, k=2, activation="relu"), sampler="mclmc", start="teacher", rtol=0.03)
+    posterior = sample(
+        replace(PROBLEM, d=8, k=2, activation="relu"), sampler="mclmc", start="teacher", rtol=0.03
+    )
     assert "leaves out any state" in posterior.interval_note
-    assert np.ptp(posterior.error_interval) / 2 == pytest.approx(1.645 * posterior.error_se, rel=0.01)
+    assert np.ptp(posterior.error_interval) / 2 == pytest.approx(
+        1.645 * posterior.error_se, rel=0.01
+    )

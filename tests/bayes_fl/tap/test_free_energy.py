@@ -28,7 +28,11 @@ SMOOTHED = {
 
 @pytest.mark.parametrize("name", SMOOTHED)
 def test_the_table_matches_closed_forms(name):
-    table, a, z = spectrum(get_activation(name)), np.array([1e-8, 0.05, 0.6]), np.linspace(-4, 4, 333)
+    table, a, z = (
+        spectrum(get_activation(name)),
+        np.array([1e-8, 0.05, 0.6]),
+        np.linspace(-4, 4, 333),
+    )
     values = interpolate(table.smooth(a).pieces(), np.tile(z, (3, 1)))[0]
     np.testing.assert_allclose(values + table.slope * z, SMOOTHED[name](z, a[:, None]), atol=2e-7)
 
@@ -36,26 +40,35 @@ def test_the_table_matches_closed_forms(name):
 def test_the_table_of_a_kinked_function_matches_quadrature():
     table, z = spectrum(get_activation(lambda z: jnp.clip(z, -1, 1))), np.linspace(-3, 3, 25)
     xi = np.linspace(-8, 8, 20_001)
-    exact = np.average(np.clip(z[:, None] + np.sqrt(0.1) * xi, -1, 1), weights=np.exp(-(xi**2) / 2), axis=1)
+    exact = np.average(
+        np.clip(z[:, None] + np.sqrt(0.1) * xi, -1, 1), weights=np.exp(-(xi**2) / 2), axis=1
+    )
     values = interpolate(table.smooth(np.array([0.1])).pieces(), z[None])[0][0]
     np.testing.assert_allclose(values + table.slope * z, exact, atol=2e-6)
 
 
 def setting(**changes):
-    problem = Problem(**{"d": 30, "k": 4, "n": 700, "noise_var": 0.05, "readout": "power:0.5", "seed": 3} | changes)
+    problem = Problem(
+        **{"d": 30, "k": 4, "n": 700, "noise_var": 0.05, "readout": "power:0.5", "seed": 3}
+        | changes
+    )
     teacher, X, y = problem.draw()
     return problem, teacher, X, y, make_target(problem.model, X, y, "float64")
 
 
 @pytest.mark.parametrize(
-    "changes", [{}, {"remove_linear": True}, {"activation": "hermite:0.5:0:0.3:0.1"}, {"n": 25}], ids=str
+    "changes",
+    [{}, {"remove_linear": True}, {"activation": "hermite:0.5:0:0.3:0.1"}, {"n": 25}],
+    ids=str,
 )
 def test_the_gradient_agrees_with_finite_differences(changes):
     problem, teacher, *_, target = setting(**changes)
     rng, v, held = np.random.default_rng(0), problem.readouts, np.array([1, 0.9, 0.5, 0.1])
     occupancy = Occupancy(held, 0.97 * held * v, held * v**2)
     # One row is inside the wall, and one is too long.
-    means = np.array([[1.0], [0.9], [0.6], [2.3]]) * teacher.rows + 0.03 * rng.standard_normal((4, 30))
+    means = np.array([[1.0], [0.9], [0.6], [2.3]]) * teacher.rows + 0.03 * rng.standard_normal(
+        (4, 30)
+    )
     point = Point(means, np.log([0.05, 0.2, 0.5, 0.3]), 0.1 * rng.standard_normal(30), 0.4)
     gradient, step = free_entropy(target, occupancy, 150.0, point)[1], 1e-5
     for name in Point._fields:
@@ -63,15 +76,24 @@ def test_the_gradient_agrees_with_finite_differences(changes):
         slack = 0.02 if name == "log_variances" else 1e-3
         for direction in rng.standard_normal((3, *np.shape(getattr(point, name)))):
             up, down = (
-                free_entropy(target, occupancy, 150.0, point._replace(**{name: getattr(point, name) + h * direction}))
+                free_entropy(
+                    target,
+                    occupancy,
+                    150.0,
+                    point._replace(**{name: getattr(point, name) + h * direction}),
+                )
                 for h in (step, -step)
             )
             expected = (up[0] - down[0]) / (2 * step)
-            assert np.vdot(getattr(gradient, name), direction) == pytest.approx(expected, rel=1e-4, abs=slack), name
+            assert np.vdot(getattr(gradient, name), direction) == pytest.approx(
+                expected, rel=1e-4, abs=slack
+            ), name
 
 
 def climb(target, readouts, rows, held):
-    point = Point(np.sqrt(0.9) * rows, np.full(len(rows), np.log(0.1)), np.zeros(rows.shape[1]), 0.0)
+    point = Point(
+        np.sqrt(0.9) * rows, np.full(len(rows), np.log(0.1)), np.zeros(rows.shape[1]), 0.0
+    )
     occupancy, total = Occupancy(held, held * readouts, held * readouts**2), 0.1
     for _ in range(3):
         found = maximise(target, occupancy, point, total, total, 1e-9, 300)
@@ -83,7 +105,9 @@ def test_for_a_linear_network_the_maximum_is_the_exact_posterior():
     """With the nonlinear part set to 0, Phi's maximum must give the Gaussian mean, variance and evidence."""
     _, teacher, X, y, target = setting(n=300, d=100)
     table = target.spectrum
-    table = table._replace(power=0.0, coefficients=0 * table.coefficients, integrands=0 * table.integrands)
+    table = table._replace(
+        power=0.0, coefficients=0 * table.coefficients, integrands=0 * table.integrands
+    )
     target = target._replace(spectrum=table, free_slope=table.slope**2, wall=0.0)
     found = climb(target, teacher.readouts, teacher.rows, np.array([1.0, 1, 0, 0]))[1]
     X, prior = X.astype(float), table.slope**2 / 100
@@ -100,26 +124,42 @@ def test_for_a_linear_network_the_maximum_is_the_exact_posterior():
 def state_values(surrogate, rows, bands):
     """Phi for arrays of shape (state, candidate)."""
     terms = surrogate.terms(np.arange(rows.shape[1]), rows, bands)
-    sums, pairs = Terms(*terms.sum(axis=2)), np.einsum("tsi,tij,tsj->ts", terms[-2:], surrogate.grams, terms[-2:])
-    return surrogate.free_entropy(sums._replace(size=sums.size + pairs[0], linear_size=sums.linear_size + pairs[1]))
+    sums, pairs = (
+        Terms(*terms.sum(axis=2)),
+        np.einsum("tsi,tij,tsj->ts", terms[-2:], surrogate.grams, terms[-2:]),
+    )
+    return surrogate.free_entropy(
+        sums._replace(size=sums.size + pairs[0], linear_size=sums.linear_size + pairs[1])
+    )
 
 
 def test_the_chains_on_matchings_agree_with_enumeration():
     problem, teacher, *_, target = setting(k=3, n=200, noise_var=0.25, readout="linear:1:0.7")
     occupancy, found = climb(target, problem.readouts, teacher.rows, np.full(3, 0.7))
     profiles = weigh_candidates(target, problem.readouts, occupancy, found, np.ones(3, bool))
-    states = np.array([s for s in product(range(4), repeat=3) if len({*s} - {3}) == sum(row < 3 for row in s)])
+    states = np.array(
+        [s for s in product(range(4), repeat=3) if len({*s} - {3}) == sum(row < 3 for row in s)]
+    )
     size = profiles.cosines.shape[1]
     bands = np.array(list(product(range(size), repeat=3)))
-    values = [logsumexp(state_values(profiles.surrogate, np.tile(rows, (len(bands), 1)), bands)) for rows in states]
-    values = np.array(values) - np.log(size) * np.sum(states == 3, axis=1)  # a candidate without a row has no band
+    values = [
+        logsumexp(state_values(profiles.surrogate, np.tile(rows, (len(bands), 1)), bands))
+        for rows in states
+    ]
+    values = np.array(values) - np.log(size) * np.sum(
+        states == 3, axis=1
+    )  # a candidate without a row has no band
     exact = np.einsum("s,sji->ji", np.exp(values - logsumexp(values)), np.eye(4)[states])
     assert np.sum((exact[:, -1] > 0.05) & (exact[:, -1] < 0.95)) >= 2
 
-    drawn = draw_matchings(profiles, np.array([1, 2, 4.0]), np.full((CHAINS, 3), 3), 900, np.random.default_rng(0))
+    drawn = draw_matchings(
+        profiles, np.array([1, 2, 4.0]), np.full((CHAINS, 3), 3), 900, np.random.default_rng(0)
+    )
     se = np.eye(4)[drawn.rows].mean(axis=0).std(axis=0, ddof=1) / np.sqrt(CHAINS)
     assert np.all(np.abs(drawn.shares - exact) < 4 * se + 1e-3)
-    assert drawn.log_sum == pytest.approx(logsumexp(values), abs=1.5 * np.log(2))  # Bethe's bound for 3 rows
+    assert drawn.log_sum == pytest.approx(
+        logsumexp(values), abs=1.5 * np.log(2)
+    )  # Bethe's bound for 3 rows
 
 
 def flips(share_held, **changes):
@@ -141,8 +181,12 @@ def flips(share_held, **changes):
         whole, without = holding(j, 1)[1], holding(j, 0)[1]
         solved.append(whole.value - without.value)
         a = whole.moments.variances[j]
-        bands = MISSED - np.log(2 * a * (1 - a)) / 2  # what the sum over bands adds, by Laplace's method
-        profiles = weigh_candidates(target, problem.readouts, *holding(j, share_held), np.ones(8, bool))
+        bands = (
+            MISSED - np.log(2 * a * (1 - a)) / 2
+        )  # what the sum over bands adds, by Laplace's method
+        profiles = weigh_candidates(
+            target, problem.readouts, *holding(j, share_held), np.ones(8, bool)
+        )
         expanded.append(profiles.log_weights[j, j] - bands)
     return expanded, solved
 
@@ -150,7 +194,9 @@ def flips(share_held, **changes):
 @pytest.mark.parametrize("remove_linear", [True, False])
 def test_a_flip_without_a_solve_agrees_with_a_new_solve(remove_linear):
     """The expansion leaves out terms of second order in the change of T, which is 2% here."""
-    expanded, solved = flips(1, n=7000, noise_var=0.2, rows="orthogonal", remove_linear=remove_linear)
+    expanded, solved = flips(
+        1, n=7000, noise_var=0.2, rows="orthogonal", remove_linear=remove_linear
+    )
     assert min(solved) > 10
     assert expanded == pytest.approx(solved, abs=1.5)
 

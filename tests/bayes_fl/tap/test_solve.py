@@ -47,18 +47,35 @@ def test_the_summary_is_json_and_agrees_with_itself(tap):
     assert summary["error_interval"][0] < summary["error"] < summary["error_interval"][1]
     assert "teacher proposed" in summary["label"] and summary["settings"]["problem"]["n"] == 2000
     np.testing.assert_allclose(tap.probabilities, 1 / (1 + np.exp(tap.free_energies)))
-    assert tap.free_energies[0] < -100 and tap.overlaps[0] > 0.99 and abs(tap.k_c - tap.k_c_mean) <= 1
+    assert (
+        tap.free_energies[0] < -100 and tap.overlaps[0] > 0.99 and abs(tap.k_c - tap.k_c_mean) <= 1
+    )
 
 
 def test_a_second_solve_is_the_same_under_strict_settings(tap):
     device = jax.devices()[0]
-    with jax.debug_nans(True), jax.numpy_rank_promotion("raise"), jax.default_device(device), jax.enable_x64(True):
+    with (
+        jax.debug_nans(True),
+        jax.numpy_rank_promotion("raise"),
+        jax.default_device(device),
+        jax.enable_x64(True),
+    ):
         again = solve_tap(BASE)
     assert again.summary() | {"seconds": 0} == tap.summary() | {"seconds": 0}
 
 
 def test_a_sweep_compiles_once(tap, compilations):
-    solve_tap(replace(BASE, n=900, seed=5, noise_var=0.1, readout="exp:3", activation="erf", remove_linear=True))
+    solve_tap(
+        replace(
+            BASE,
+            n=900,
+            seed=5,
+            noise_var=0.1,
+            readout="exp:3",
+            activation="erf",
+            remove_linear=True,
+        )
+    )
     assert not compilations
 
 
@@ -85,10 +102,19 @@ def test_the_error_is_that_of_the_predictions(changes):
 @pytest.mark.slow
 def test_the_error_agrees_with_a_chain(tap):
     posterior = sample(
-        BASE, sampler="mclmc", start="guided", chains=4, swaps=True, budget=24_000, rtol=1e-6, max_draws=400
+        BASE,
+        sampler="mclmc",
+        start="guided",
+        chains=4,
+        swaps=True,
+        budget=24_000,
+        rtol=1e-6,
+        max_draws=400,
     )
     low, high = tap.error_interval
-    assert tap.error == pytest.approx(posterior.error, abs=3 * np.hypot((high - low) / 3.29, posterior.error_se))
+    assert tap.error == pytest.approx(
+        posterior.error, abs=3 * np.hypot((high - low) / 3.29, posterior.error_se)
+    )
     sure = tap.probabilities > 0.99
     np.testing.assert_allclose(tap.overlaps[sure], posterior.matched_overlaps[sure], atol=0.02)
 
@@ -100,7 +126,9 @@ def test_a_linear_activation_gives_the_exact_posterior_mean(n):
     X, tap = X.astype(float), solve_tap(problem)
     mean = np.linalg.solve(X.T @ X + problem.noise_var * problem.d * np.eye(problem.d), X.T @ y)
     np.testing.assert_allclose(tap.predict(np.eye(problem.d)), mean, atol=1e-10)
-    assert tap.error == pytest.approx(np.sum((mean - teacher.readouts @ teacher.rows) ** 2), rel=1e-8)
+    assert tap.error == pytest.approx(
+        np.sum((mean - teacher.readouts @ teacher.rows) ** 2), rel=1e-8
+    )
     assert tap.converged and tap.error_interval == (tap.error, tap.error)
 
 
@@ -108,8 +136,14 @@ def test_the_data_reject_proposals_that_are_wrong():
     problem = replace(BASE, remove_linear=True, readout="constant", n=6000)
     teacher, X, y = problem.draw()
     silent = Network(teacher.rows[6:], teacher.readouts[6:], teacher.activation)
-    labels = y - silent.predict(X) + 0.16 * np.random.default_rng(0).standard_normal(len(y))  # noise of their power
-    held = infer_states(problem.model, X, labels, teacher.rows, np.random.default_rng(0)).phases[0].candidates.held
+    labels = (
+        y - silent.predict(X) + 0.16 * np.random.default_rng(0).standard_normal(len(y))
+    )  # noise of their power
+    held = (
+        infer_states(problem.model, X, labels, teacher.rows, np.random.default_rng(0))
+        .phases[0]
+        .candidates.held
+    )
     assert held[:6].min() > 0.99 and held[6:8].max() < 0.01
 
 
@@ -122,7 +156,8 @@ def test_a_sure_direction_in_no_teachers_row_moves_the_interval_and_not_the_erro
     is_spare = np.arange(found.held.size) == spare
     stray = {"held": 1.0, "cosines": 0.9, "readouts": 0.08, "norms": 1.0}
     found = found._replace(
-        directions=directions, **{name: np.where(is_spare, x, getattr(found, name)) for name, x in stray.items()}
+        directions=directions,
+        **{name: np.where(is_spare, x, getattr(found, name)) for name, x in stray.items()},
     )
     misled = mixture._replace(phases=(mixture.phases[0]._replace(candidates=found),))
     added = error_budget(misled, teacher, BASE.n).error - tap.predictor_error
@@ -146,18 +181,24 @@ def test_a_state_is_a_start_near_the_posterior():
 
 @pytest.mark.parametrize(("ratio", "count"), [(0.4, 0), (1.5, 8)])
 def test_equal_readouts_are_learned_all_at_once(ratio, count):
-    problem = replace(BASE, readout="constant", remove_linear=True, noise_var=1e-3, rows="orthogonal")
+    problem = replace(
+        BASE, readout="constant", remove_linear=True, noise_var=1e-3, rows="orthogonal"
+    )
     tap = solve_tap(replace(problem, n=round(ratio * solve_theory(problem).n_star)))
     assert tap.k_c_mean == pytest.approx(count, abs=1.5)
 
 
 def test_at_a_collective_transition_both_phases_are_weighed():
-    problem = replace(BASE, readout="constant", remove_linear=True, noise_var=1e-3, rows="orthogonal")
+    problem = replace(
+        BASE, readout="constant", remove_linear=True, noise_var=1e-3, rows="orthogonal"
+    )
     problem = replace(problem, n=round(solve_theory(problem).n_star))
     mixture, teacher = solve_tap(problem)._mixture, problem.teacher()
     low, high = sorted(phase.variance for phase in mixture.phases)
     assert high > 5 * low
-    tied = mixture._replace(phases=tuple(p._replace(log_sum=0.0) for p in mixture.phases), weights=np.full(2, 0.5))
+    tied = mixture._replace(
+        phases=tuple(p._replace(log_sum=0.0) for p in mixture.phases), weights=np.full(2, 0.5)
+    )
     interval = score_error(tied, teacher, problem.n)[1]
     value, se = monte_carlo_error(tied.predict, teacher, samples=30_000)
     assert error_budget(tied, teacher, problem.n).error == pytest.approx(value, abs=4 * se)
@@ -169,7 +210,9 @@ def test_tiny_noise_is_resolved_until_the_verdict_says_otherwise():
     tap = solve_tap(problem)
     # With every feature learned this is least squares in k d weights, whose error scatters by sqrt(2/(k d)) = 8%.
     assert tap.converged and tap.error == pytest.approx(1e-8 * 320 / (2000 - 320), rel=0.3)
-    assert "noise_var is too small" in " ".join(solve_tap(replace(problem, noise_var=1e-30)).reasons)
+    assert "noise_var is too small" in " ".join(
+        solve_tap(replace(problem, noise_var=1e-30)).reasons
+    )
 
 
 @pytest.mark.parametrize(("n", "noise_var"), [(1, 1e30), (20, 1e-30), (20, 0.1)])
@@ -216,7 +259,9 @@ def test_the_tails_are_those_of_the_residual_of_the_unlearned_features(tap):
     unlearned = (np.sin(z) - np.exp(-0.5) * z) @ v[~held]
     phase = tap._mixture.phases[0]._replace(variance=unlearned.var())
     mixture = tap._mixture._replace(model=problem.model._replace(noise_var=1e-3))
-    kurtoses = stats.kurtosis(unlearned + np.sqrt(1e-3) * rng.standard_normal(unlearned.shape), axis=1)
+    kurtoses = stats.kurtosis(
+        unlearned + np.sqrt(1e-3) * rng.standard_normal(unlearned.shape), axis=1
+    )
     found = (departures(mixture, phase, held).tails / TAILS) ** 2
     assert found == pytest.approx(kurtoses.mean(), abs=4 * stats.sem(kurtoses))
 
@@ -251,7 +296,18 @@ def test_the_checks_load_no_jax():
 
 def test_with_nothing_to_learn_and_no_linear_part_the_error_is_the_teachers_power():
     """The correction for rows that hold nothing must not take off what no student can gain."""
-    problem = Problem(d=60, k=30, n=300, noise_var=0.04, readout="power:0.3", remove_linear=True, rows="orthogonal")
+    problem = Problem(
+        d=60,
+        k=30,
+        n=300,
+        noise_var=0.04,
+        readout="power:0.3",
+        remove_linear=True,
+        rows="orthogonal",
+    )
     power = np.sum(problem.model.activation.hermite[2:] ** 2)
     tap = solve_tap(problem)
-    assert tap.error == pytest.approx(power, rel=0.02) and tap.error_interval[0] < power < tap.error_interval[1]
+    assert (
+        tap.error == pytest.approx(power, rel=0.02)
+        and tap.error_interval[0] < power < tap.error_interval[1]
+    )

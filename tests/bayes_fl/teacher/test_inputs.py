@@ -27,7 +27,9 @@ def near(teacher):
 
 def test_gaussian_inputs_have_the_spectrum_and_a_prefix():
     teacher, X, y = replace(POWER, n=40_000).draw()
-    np.testing.assert_allclose(np.cov(X.T / np.sqrt(VARIANCES)[:, None]), np.eye(6), atol=4 * (2 / len(X)) ** 0.5)
+    np.testing.assert_allclose(
+        np.cov(X.T / np.sqrt(VARIANCES)[:, None]), np.eye(6), atol=4 * (2 / len(X)) ** 0.5
+    )
     assert np.var(y - teacher.predict(X)) == pytest.approx(0.04, rel=4 * (2 / len(X)) ** 0.5)
     np.testing.assert_array_equal(POWER.draw().y, y[:1500])
     np.testing.assert_array_equal(teacher.rows, WHITE.teacher().rows)
@@ -37,7 +39,8 @@ def test_white_inputs_stay_out_of_the_settings():
     for spelling in ("Gaussian", "power:0", [2] * 6):
         assert replace(WHITE, inputs=spelling).settings() == WHITE.settings()
     assert (
-        "inputs" not in WHITE.settings() and replace(WHITE, inputs=" POWER: 1.50").settings()["inputs"] == "power:1.5"
+        "inputs" not in WHITE.settings()
+        and replace(WHITE, inputs=" POWER: 1.50").settings()["inputs"] == "power:1.5"
     )
 
 
@@ -53,11 +56,20 @@ def test_errors_and_overlaps_are_under_the_law():
     X = np.random.default_rng(2).standard_normal((200_000, 6)) * np.sqrt(VARIANCES)
     squares, error = (student.predict(X) - teacher.predict(X)) ** 2, exact_error(student, teacher)
     se = squares.std() / len(X) ** 0.5
-    assert abs(error - squares.mean()) < 4 * se < abs(exact_error(student, WHITE.teacher()) - squares.mean())
+    assert (
+        abs(error - squares.mean())
+        < 4 * se
+        < abs(exact_error(student, WHITE.teacher()) - squares.mean())
+    )
     value, its_se = monte_carlo_error(student.predict, teacher)
     assert abs(value - error) < 4 * its_se
-    cosines = np.array([np.corrcoef(X @ a, X @ b)[0, 1] for a, b in zip(student.rows, teacher.rows, strict=True)])
-    assert (np.abs(matched_overlaps(student.rows, teacher) - cosines) < 4 * (1 - cosines**2) / len(X) ** 0.5).all()
+    cosines = np.array(
+        [np.corrcoef(X @ a, X @ b)[0, 1] for a, b in zip(student.rows, teacher.rows, strict=True)]
+    )
+    assert (
+        np.abs(matched_overlaps(student.rows, teacher) - cosines)
+        < 4 * (1 - cosines**2) / len(X) ** 0.5
+    ).all()
 
 
 def test_what_is_missed_is_what_a_linear_fit_leaves():
@@ -78,11 +90,14 @@ def test_real_rows_are_split_once_and_scored_on_the_held_out_ones(tmp_path):
     held_out, student = np.delete(rows, used, axis=0), near(teacher)
     assert len(held_out) == 359
     error = np.mean((student.predict(held_out) - teacher.predict(held_out)) ** 2)
-    assert [exact_error(student, teacher), monte_carlo_error(student.predict, teacher).value] == pytest.approx(
-        [error] * 2
-    )
+    assert [
+        exact_error(student, teacher),
+        monte_carlo_error(student.predict, teacher).value,
+    ] == pytest.approx([error] * 2)
     ours, theirs = student.rows @ held_out.T, teacher.rows @ held_out.T
-    cosines = np.vecdot(ours, theirs) / np.linalg.norm(ours, axis=1) / np.linalg.norm(theirs, axis=1)
+    cosines = (
+        np.vecdot(ours, theirs) / np.linalg.norm(ours, axis=1) / np.linalg.norm(theirs, axis=1)
+    )
     np.testing.assert_allclose(matched_overlaps(student.rows, teacher), cosines, rtol=1e-5)
     np.testing.assert_array_equal(replace(problem, n=100).draw().y, y[:100])
     assert not np.array_equal(replace(problem, seed=1).draw().X, X)
@@ -96,7 +111,9 @@ WRITERS = {
     "numpy.txt": lambda path: np.savetxt(path, TABLE),
     "whole.csv": lambda path: np.savetxt(path, TABLE, "%d", ","),
     "pandas.csv": lambda path: pd.DataFrame(TABLE).to_csv(path, index=False),
-    "named.csv": lambda path: pd.DataFrame(TABLE, columns=list("abcdef")).to_csv(path, index=False, sep=";"),
+    "named.csv": lambda path: pd.DataFrame(TABLE, columns=list("abcdef")).to_csv(
+        path, index=False, sep=";"
+    ),
 }
 
 
@@ -104,7 +121,9 @@ WRITERS = {
 def test_every_form_of_file_gives_the_same_problem(name, tmp_path):
     np.save(tmp_path / "rows.npy", TABLE)
     WRITERS[name](tmp_path / name)
-    first, second = (replace(WHITE, n=32, inputs=f"file:{tmp_path / one}") for one in ("rows.npy", name))
+    first, second = (
+        replace(WHITE, n=32, inputs=f"file:{tmp_path / one}") for one in ("rows.npy", name)
+    )
     np.testing.assert_array_equal(first.draw().X, second.draw().X)
     assert first.settings()["inputs_fingerprint"] == second.settings()["inputs_fingerprint"]
 
@@ -133,7 +152,10 @@ def test_a_bad_law_is_refused(inputs, message):
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        (np.column_stack([TABLE, TABLE[:, 0]]), "7 columns, but d is 6. Leave out any column of labels"),
+        (
+            np.column_stack([TABLE, TABLE[:, 0]]),
+            "7 columns, but d is 6. Leave out any column of labels",
+        ),
         (TABLE[:4], "4 rows"),
         (TABLE * 0 + 0.1, "all the same"),
         (np.where(TABLE == 3, np.nan, TABLE), "a missing value in column"),

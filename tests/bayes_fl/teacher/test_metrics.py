@@ -18,7 +18,9 @@ from bayes_fl.teacher import found_mask, split_error
 def nearby(teacher, activation, spread):
     rng = np.random.default_rng(1)
     rows = teacher.rows + spread * rng.standard_normal(teacher.rows.shape)
-    return Network(rows, teacher.readouts, activation, spread * rng.standard_normal(rows.shape[1]), spread)
+    return Network(
+        rows, teacher.readouts, activation, spread * rng.standard_normal(rows.shape[1]), spread
+    )
 
 
 @pytest.mark.parametrize("spread", [0.003, 0.2])
@@ -47,7 +49,10 @@ def test_exact_error_between_different_activations(name):
 def test_exact_error_equals_the_arcsine_kernel(scale):
     teacher = Problem(d=20, k=8, n=1, noise_var=1, activation="erf").teacher()
     student = Network(scale * nearby(teacher, "erf", 0.1).rows, teacher.readouts, "erf")
-    rows, signed = np.vstack([student.rows, teacher.rows]), np.append(student.readouts, -teacher.readouts)
+    rows, signed = (
+        np.vstack([student.rows, teacher.rows]),
+        np.append(student.readouts, -teacher.readouts),
+    )
     gram = 2 * rows @ rows.T
     kernel = 2 / np.pi * np.arcsin(gram / np.sqrt(np.outer(1 + np.diag(gram), 1 + np.diag(gram))))
     assert exact_error(student, teacher) == pytest.approx(signed @ kernel @ signed, rel=1e-7)
@@ -63,7 +68,9 @@ def test_matching_is_one_to_one_and_ignores_sign_and_order():
 def test_each_cause_of_error_lands_in_its_own_part():
     teacher = Network(np.eye(4)[:2], [0.8, 0.6], "he3")
     student = Network(np.eye(4)[[0, 3]], [0.7, 0.2], "he3")
-    parts = split_error(exact_error(student, teacher), found_mask(student.rows, teacher), teacher, student)
+    parts = split_error(
+        exact_error(student, teacher), found_mask(student.rows, teacher), teacher, student
+    )
     np.testing.assert_allclose(parts, [0.6**2, 0.1**2, 0.2**2], atol=1e-9)
 
 

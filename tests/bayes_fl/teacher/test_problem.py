@@ -36,7 +36,8 @@ def test_labels_follow_the_model():
 
 def test_row_distributions():
     rows = {
-        name: replace(PROBLEM, d=60, k=50, rows=name).teacher().rows for name in ("gaussian", "sphere", "orthogonal")
+        name: replace(PROBLEM, d=60, k=50, rows=name).teacher().rows
+        for name in ("gaussian", "sphere", "orthogonal")
     }
     assert stats.kstest(60 * np.sum(rows["gaussian"] ** 2, axis=1), "chi2", (60,)).pvalue > 1e-3
     np.testing.assert_allclose(np.linalg.norm(rows["sphere"], axis=1), 1)
@@ -56,7 +57,9 @@ def test_row_distributions():
     ],
 )
 def test_readouts_are_sorted_by_size_and_normalised(readout, shape):
-    np.testing.assert_allclose(replace(PROBLEM, readout=readout).readouts, shape / np.linalg.norm(shape))
+    np.testing.assert_allclose(
+        replace(PROBLEM, readout=readout).readouts, shape / np.linalg.norm(shape)
+    )
 
 
 @pytest.mark.parametrize(
@@ -89,7 +92,8 @@ def test_data_beyond_memory_are_refused():
 @pytest.mark.parametrize("k", [1, 2, 7, 400])
 def test_the_laws_of_random_readouts_have_no_scatter(k):
     gaussian, rademacher = (
-        Problem(d=5, k=k, n=9, noise_var=1, readout=law).readouts for law in ("Gaussian", "rademacher")
+        Problem(d=5, k=k, n=9, noise_var=1, readout=law).readouts
+        for law in ("Gaussian", "rademacher")
     )
     np.testing.assert_allclose(np.abs(rademacher), k**-0.5)
     assert abs(np.sign(rademacher).sum()) == abs(np.sign(gaussian).sum()) == k % 2

@@ -12,7 +12,9 @@ PROBLEM = Problem(d=8, k=3, n=2500, noise_var=0.1, seed=4)
 
 
 @pytest.mark.parametrize("size", [1, 700, 1024, 10_000])
-@pytest.mark.parametrize("change", [{}, {"likelihood": "student-t:4"}, {"inputs": "power:1"}, {"inner": [4]}], ids=str)
+@pytest.mark.parametrize(
+    "change", [{}, {"likelihood": "student-t:4"}, {"inputs": "power:1"}, {"inner": [4]}], ids=str
+)
 def test_the_first_samples_of_a_stream_are_those_of_a_draw(size, change):
     problem = replace(PROBLEM, **change)
     _, X, y = problem.draw()
@@ -26,7 +28,9 @@ def test_it_ends_at_n_and_goes_on_from_a_stored_position():
     next(first)
     second.seek(json.loads(json.dumps(first.position)))
     labels = [y for _, y in second]
-    assert list(map(len, labels)) == [1100, 300] and np.array_equal(np.concatenate(labels), PROBLEM.draw().y[1100:])
+    assert list(map(len, labels)) == [1100, 300] and np.array_equal(
+        np.concatenate(labels), PROBLEM.draw().y[1100:]
+    )
 
 
 def test_it_holds_no_more_than_a_few_batches():

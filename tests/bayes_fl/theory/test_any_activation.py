@@ -17,11 +17,14 @@ from bayes_fl.theory._quadratic import QuadraticEquations, groups_of, series_of
 
 PUBLISHED = Problem(d=150, k=75, n=22_500, noise_var=0.1, activation="relu", readout="constant")
 SPARSE = Problem(d=50, k=25, n=2500, noise_var=0.01, activation="relu")
-BARRIERS = replace(SPARSE, activation="hermite:0:0.2:0.4", readout="power:0.5", n=1000, noise_var=0.1)
+BARRIERS = replace(
+    SPARSE, activation="hermite:0:0.2:0.4", readout="power:0.5", n=1000, noise_var=0.1
+)
 
 
 @pytest.mark.parametrize(
-    ("signs", "published"), [([1], [0.9479473, 0.3969486, 0.003730985]), ([1, -1], [0.9519903, 0.4390407, 0.003741353])]
+    ("signs", "published"),
+    [([1], [0.9479473, 0.3969486, 0.003730985]), ([1, -1], [0.9519903, 0.4390407, 0.003741353])],
 )
 def test_the_published_denoising_curve(signs, published):
     denoising = matrix_denoising(np.resize(signs, 50) / 50**0.5, 100)
@@ -41,15 +44,28 @@ def test_simulated_denoising_has_the_predicted_error(t):
         values, vectors = np.linalg.eigh(signal + (noise + noise.T) / np.sqrt(2 * d * t))
         estimate = vectors * denoising.shrink(values, t, 0.3 / np.sqrt(t * d)) @ vectors.T
         errors.append(np.sum((estimate - signal) ** 2) / d)
-    assert abs(np.mean(errors) - denoising.error(t)) < 4 * np.std(errors, ddof=1) / 8**0.5 + 4 / d * denoising.error(t)
+    assert abs(np.mean(errors) - denoising.error(t)) < 4 * np.std(
+        errors, ddof=1
+    ) / 8**0.5 + 4 / d * denoising.error(t)
 
 
 @pytest.mark.parametrize(
     ("k", "noise_var", "alpha", "published"),
-    [(2000, 1e-12, 0.1560394, 0.21409), (10_000, 1e-12, 0.4332047, 0.043705), (5000, 0.125, 0.3153307, 0.31485)],
+    [
+        (2000, 1e-12, 0.1560394, 0.21409),
+        (10_000, 1e-12, 0.4332047, 0.043705),
+        (5000, 0.125, 0.3153307, 0.31485),
+    ],
 )
 def test_the_published_errors_of_a_quadratic_teacher(k, noise_var, alpha, published):
-    problem = Problem(d=10_000, k=k, n=round(alpha * 1e8), noise_var=noise_var, activation="he2", readout="constant")
+    problem = Problem(
+        d=10_000,
+        k=k,
+        n=round(alpha * 1e8),
+        noise_var=noise_var,
+        activation="he2",
+        readout="constant",
+    )
     theory = solve_theory(problem)
     assert theory.error == theory.universal_nonlinear_error == pytest.approx(published, rel=1e-4)
 
@@ -63,7 +79,9 @@ def test_the_published_errors_of_a_quadratic_teacher(k, noise_var, alpha, publis
         (6, 0.010552, 0.06, 0.017271),
     ],
 )
-def test_the_stated_distance_from_the_published_relu_chains(alpha, from_teacher, distance, from_prior):
+def test_the_stated_distance_from_the_published_relu_chains(
+    alpha, from_teacher, distance, from_prior
+):
     theory = solve_theory(replace(PUBLISHED, n=alpha * 150**2))
     assert theory.error == pytest.approx(from_teacher, rel=distance)
     assert theory.universal_error == pytest.approx(from_prior, rel=0.05)
@@ -81,30 +99,43 @@ def test_the_stated_distance_from_the_published_relu_chains(alpha, from_teacher,
         (BARRIERS, 0.589004, 5, 0.9546, 1.034433),
     ],
 )
-def test_the_values_of_a_separate_solver_that_iterates_every_overlap(problem, error, k_c, overlap, universal):
+def test_the_values_of_a_separate_solver_that_iterates_every_overlap(
+    problem, error, k_c, overlap, universal
+):
     theory = solve_theory(problem)
-    assert (theory.nonlinear_error, theory.overlaps[0], theory.universal_nonlinear_error) == pytest.approx(
-        (error, overlap, universal), 1e-3
-    )
+    assert (
+        theory.nonlinear_error,
+        theory.overlaps[0],
+        theory.universal_nonlinear_error,
+    ) == pytest.approx((error, overlap, universal), 1e-3)
     assert theory.k_c == k_c == np.sum(theory.overlaps > 0.5) and "0.5" in theory.k_c_convention
     assert theory.approximate and not theory.warnings
 
 
 @pytest.mark.parametrize("problem", [SPARSE, BARRIERS])
 def test_no_nearby_or_random_overlaps_have_a_higher_free_entropy(problem):
-    series, denoising = series_of(problem.model.activation), matrix_denoising(problem.readouts, problem.d)
+    series, denoising = (
+        series_of(problem.model.activation),
+        matrix_denoising(problem.readouts, problem.d),
+    )
     equations = QuadraticEquations(
         series, denoising, groups_of(problem.readouts), 50, problem.n, Noise(problem.noise_var)
     )
     best, rng = equations.solve()[0], np.random.default_rng(0)
-    nudged = [best.gains + sign * 0.1 * axis * (best.gains + 0.3) for axis in np.eye(25) for sign in (1, -1)]
+    nudged = [
+        best.gains + sign * 0.1 * axis * (best.gains + 0.3)
+        for axis in np.eye(25)
+        for sign in (1, -1)
+    ]
     others = [rng.exponential(20, 25) * (np.arange(25) < count) for count in range(26)]
     rivals = [equations.state(gains) for gains in nudged + others if gains.min() >= 0]
     assert max(map(equations.free_entropy, rivals)) < equations.free_entropy(best)
 
 
 def test_a_vanishing_c_2_gives_the_theory_without_it():
-    without, small = (solve_theory(replace(BARRIERS, activation=f"hermite:0.5:{c}:0.4")) for c in (0, 1e-4))
+    without, small = (
+        solve_theory(replace(BARRIERS, activation=f"hermite:0.5:{c}:0.4")) for c in (0, 1e-4)
+    )
     assert (small.approximate, without.approximate, small.k_c) == (True, False, without.k_c)
     for name in ("nonlinear_error", "linear_error", "universal_nonlinear_error", "universal_error"):
         assert getattr(small, name) == pytest.approx(getattr(without, name), rel=1e-3)
@@ -113,7 +144,9 @@ def test_a_vanishing_c_2_gives_the_theory_without_it():
 def test_each_overlap_passes_one_half_at_its_n():
     theory = solve_theory(problem := replace(SPARSE, k=6, readout=[5, -4, 3, 2, 1, 0]))
     for rank, n in enumerate(theory.n_learned[:5], start=1):
-        below, above = (solve_theory(replace(problem, n=round(n * factor))).k_c for factor in (0.97, 1.03))
+        below, above = (
+            solve_theory(replace(problem, n=round(n * factor))).k_c for factor in (0.97, 1.03)
+        )
         assert below < rank <= above
     assert json.loads(json.dumps(theory.summary(), allow_nan=False))["n_learned"][5] is None
 
@@ -123,7 +156,9 @@ def test_each_overlap_passes_one_half_at_its_n():
 def test_the_errors_keep_their_order_at_any_n_and_noise(n, noise_var):
     theory = solve_theory(replace(SPARSE, n=n, noise_var=noise_var))
     assert 0 <= theory.linear_error <= 1 / 4  # c_1^2
-    assert 0 < theory.error <= theory.universal_error * (1 + 1e-9) <= (1 - 1 / np.pi) / 2 * (1 + 1e-4)
+    assert (
+        0 < theory.error <= theory.universal_error * (1 + 1e-9) <= (1 - 1 / np.pi) / 2 * (1 + 1e-4)
+    )
 
 
 @pytest.mark.slow

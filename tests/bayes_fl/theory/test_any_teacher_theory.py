@@ -28,7 +28,9 @@ def kernel():
     slope = weights @ (z * np.tanh(2 * z))
     overlaps = np.linspace(0, 1, 400)
     others = overlaps[:, None, None] * z[:, None] + np.sqrt(1 - overlaps**2)[:, None, None] * z
-    values = (np.tanh(2 * others) - slope * others) @ weights @ (weights * (np.tanh(2 * z) - slope * z))
+    values = (
+        (np.tanh(2 * others) - slope * others) @ weights @ (weights * (np.tanh(2 * z) - slope * z))
+    )
     return interpolate.CubicSpline(overlaps, values / values[-1])
 
 
@@ -48,7 +50,8 @@ def stays_learned(layers, alpha):
 
 
 @pytest.mark.parametrize(
-    ("layers", "spinodal", "transition"), [(1, 1.473442, 1.602196), (2, 3.309830, 4.976561), (3, 5.082646, 9.305770)]
+    ("layers", "spinodal", "transition"),
+    [(1, 1.473442, 1.602196), (2, 3.309830, 4.976561), (3, 5.082646, 9.305770)],
 )
 def test_the_thresholds_are_the_published_ones(layers, spinodal, transition):
     problem = published(layers, 1)
@@ -63,9 +66,13 @@ def test_the_thresholds_are_the_published_ones(layers, spinodal, transition):
     assert (below.k_c, below.k_spinodal, above.k_c) == (0, WIDTH, WIDTH)
 
 
-@pytest.mark.parametrize(("layers", "alpha", "error"), [(2, 6.8, 0.043468), (2, 10, 0.025552), (3, 10.2, 0.043654)])
+@pytest.mark.parametrize(
+    ("layers", "alpha", "error"), [(2, 6.8, 0.043468), (2, 10, 0.025552), (3, 10.2, 0.043654)]
+)
 def test_the_errors_are_the_published_ones(layers, alpha, error):
-    assert solve_theory(published(layers, alpha)).nonlinear_error / POWER == pytest.approx(error, rel=1e-4)
+    assert solve_theory(published(layers, alpha)).nonlinear_error / POWER == pytest.approx(
+        error, rel=1e-4
+    )
 
 
 def test_a_deep_teacher_with_a_linear_part_is_refused():
@@ -75,7 +82,8 @@ def test_a_deep_teacher_with_a_linear_part_is_refused():
 
 def test_light_tails_give_the_gaussian_theory():
     gaussian, light = (
-        solve_theory(replace(SHALLOW, n=1500, likelihood=name)) for name in ("gaussian", "student-t:1e5")
+        solve_theory(replace(SHALLOW, n=1500, likelihood=name))
+        for name in ("gaussian", "student-t:1e5")
     )
     assert (
         light.nonlinear_error == pytest.approx(gaussian.nonlinear_error, rel=1e-3)
@@ -84,14 +92,22 @@ def test_light_tails_give_the_gaussian_theory():
 
 
 def test_many_equal_features_give_the_closed_forms_of_a_gaussian_output():
-    problem = Problem(d=400, k=400, n=2_000_000, noise_var=0.01, readout="constant", remove_linear=True)
+    problem = Problem(
+        d=400, k=400, n=2_000_000, noise_var=0.01, readout="constant", remove_linear=True
+    )
     theory = solve_theory(replace(problem, likelihood="sign"))
     r, e, D = POWER, theory.output_error, problem.noise_var
-    assert theory.misclassification == pytest.approx(np.arccos(np.sqrt((r - e) / (r + D))) / np.pi, rel=0.01)
+    assert theory.misclassification == pytest.approx(
+        np.arccos(np.sqrt((r - e) / (r + D))) / np.pi, rel=0.01
+    )
     assert theory.nonlinear_error == pytest.approx(
         2 / np.pi * (np.arcsin(r / (r + D)) - np.arcsin((r - e) / (r + D))), rel=0.01
     )
 
     u = np.sqrt((r - e) / (D + e)) * stats.norm.ppf((np.arange(20_000) + 0.5) / 20_000)
-    information = np.mean(np.exp(2 * stats.norm.logpdf(u) - stats.norm.logcdf(u) - stats.norm.logsf(u))) / (D + e)
-    assert solve_theory(replace(problem, noise_var=1 / information - e)).nonlinear_error == pytest.approx(e, rel=0.01)
+    information = np.mean(
+        np.exp(2 * stats.norm.logpdf(u) - stats.norm.logcdf(u) - stats.norm.logsf(u))
+    ) / (D + e)
+    assert solve_theory(
+        replace(problem, noise_var=1 / information - e)
+    ).nonlinear_error == pytest.approx(e, rel=0.01)

@@ -52,7 +52,9 @@ def error_of_the_mode(problem):
         prior = problem.d * row @ row / 2
         return prior - special.log_expit(margins).sum(), problem.d * row - pulls @ X
 
-    mode = optimize.minimize(energy, np.asarray(teacher.rows[0], float), jac=True, method="L-BFGS-B").x
+    mode = optimize.minimize(
+        energy, np.asarray(teacher.rows[0], float), jac=True, method="L-BFGS-B"
+    ).x
     inputs = np.random.default_rng(problem.seed).standard_normal((5000, problem.d))
     predicted = np.tanh(np.tanh(2 * inputs @ mode) / (2 * scale))
     return np.mean((predicted - teacher.predict(inputs)) ** 2)
@@ -114,8 +116,12 @@ def test_as_many_samples_as_weights_without_noise_need_few_steps(monkeypatch):
     """The map is then nearly the identity over dozens of decades."""
     steps = []
     update = Equations.update
-    monkeypatch.setattr(Equations, "update", lambda self, error: steps.append(error) or update(self, error))
-    theory = solve_theory(Problem(d=20, k=2, n=40, noise_var=1e-30, activation="sin", remove_linear=True))
+    monkeypatch.setattr(
+        Equations, "update", lambda self, error: steps.append(error) or update(self, error)
+    )
+    theory = solve_theory(
+        Problem(d=20, k=2, n=40, noise_var=1e-30, activation="sin", remove_linear=True)
+    )
     assert 0 < theory.error <= theory.universal_error * (1 + 1e-9)
     assert len(steps) < 50_000
 

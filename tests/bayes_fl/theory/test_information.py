@@ -25,18 +25,26 @@ def at(n, changes):
 
 
 @pytest.mark.parametrize("n", [2000, 20_000, 2_000_000])
-@pytest.mark.parametrize("changes", [*FROM_DEGREE_3[:5], {"activation": "relu"}, {"activation": "he2"}, DEEP], ids=str)
+@pytest.mark.parametrize(
+    "changes", [*FROM_DEGREE_3[:5], {"activation": "relu"}, {"activation": "he2"}, DEEP], ids=str
+)
 def test_a_sample_adds_what_its_label_is_uncertain_by(changes, n):
     step = n // 1000
-    slope = (at(n + step, changes).mutual_information - at(n - step, changes).mutual_information) / (2 * step)
+    slope = (
+        at(n + step, changes).mutual_information - at(n - step, changes).mutual_information
+    ) / (2 * step)
     theory = at(n, changes)
-    assert slope == pytest.approx(np.log1p(theory.nonlinear_error / theory.problem.noise_var) / 2, rel=0.01)
+    assert slope == pytest.approx(
+        np.log1p(theory.nonlinear_error / theory.problem.noise_var) / 2, rel=0.01
+    )
 
 
 @pytest.mark.parametrize("changes", [{}, {"activation": "relu"}], ids=str)
 def test_the_information_is_the_integral_from_no_samples(changes):
     sizes = np.unique(np.geomspace(1, 30_000, 200).round())
-    slopes = np.array([np.log1p(at(n, changes).nonlinear_error / BASE.noise_var) / 2 for n in sizes])
+    slopes = np.array(
+        [np.log1p(at(n, changes).nonlinear_error / BASE.noise_var) / 2 for n in sizes]
+    )
     integral = slopes[0] + np.trapezoid(slopes, sizes)
     assert at(sizes[-1], changes).mutual_information == pytest.approx(integral, rel=0.003)
 
@@ -47,11 +55,19 @@ def test_it_is_continuous_where_the_error_jumps(changes):
     before, after = at(threshold - 3, changes), at(threshold + 3, changes)
     assert after.nonlinear_error < 0.8 * before.nonlinear_error
     rise = after.mutual_information - before.mutual_information
-    assert 6 * np.log1p(after.nonlinear_error / 0.01) / 2 < rise < 6 * np.log1p(before.nonlinear_error / 0.01) / 2
+    assert (
+        6 * np.log1p(after.nonlinear_error / 0.01) / 2
+        < rise
+        < 6 * np.log1p(before.nonlinear_error / 0.01) / 2
+    )
 
 
 def test_a_class_holds_at_most_one_bit():
-    assert 0 < at(100, {"likelihood": "sign", "remove_linear": True}).mutual_information < 100 * np.log(2)
+    assert (
+        0
+        < at(100, {"likelihood": "sign", "remove_linear": True}).mutual_information
+        < 100 * np.log(2)
+    )
 
 
 @pytest.mark.parametrize("changes", FROM_DEGREE_3, ids=str)

@@ -25,8 +25,19 @@ def test_the_values_of_a_separate_solver(inputs, threshold, overlap, error, k_c)
 @pytest.mark.parametrize("activation", ["tanh2", "he3"])
 def test_coordinates_that_never_vary_do_not_count(activation):
     small = replace(SPARSE, d=25, n=1500, activation=activation)
-    white, padded = solve_theory(small), solve_theory(replace(small, d=100, inputs=[1] * 25 + [0] * 75))
-    for name in ("nonlinear_error", "linear_error", "universal_error", "k_c", "k_spinodal", "overlaps", "n_learned"):
+    white, padded = (
+        solve_theory(small),
+        solve_theory(replace(small, d=100, inputs=[1] * 25 + [0] * 75)),
+    )
+    for name in (
+        "nonlinear_error",
+        "linear_error",
+        "universal_error",
+        "k_c",
+        "k_spinodal",
+        "overlaps",
+        "n_learned",
+    ):
         assert getattr(padded, name) == pytest.approx(getattr(white, name), rel=1e-3, abs=1e-12)
 
 
@@ -34,7 +45,9 @@ def test_coordinates_that_never_vary_do_not_count(activation):
 def test_the_fixed_point_is_the_best_one_for_a_spectrum_with_two_scales(n):
     """An overlap can jump twice: when the strong coordinates are learned, and again with the weak ones."""
     values = np.repeat([10, 5 / 9.5], [5, 95])
-    problem = Problem(d=100, k=5, n=n, noise_var=0.2, activation="he3", readout="power:0.7", inputs=values)
+    problem = Problem(
+        d=100, k=5, n=n, noise_var=0.2, activation="he3", readout="power:0.7", inputs=values
+    )
     weights = problem.readouts**2
 
     def state(h):
@@ -49,17 +62,24 @@ def test_the_fixed_point_is_the_best_one_for_a_spectrum_with_two_scales(n):
         return n / 100 * np.log(0.2 + error) + cost, error
 
     starts = [np.repeat([1e6, 0.3, 0], [a, b, 5 - a - b]) for a in range(6) for b in range(6 - a)]
-    assert solve_theory(problem).nonlinear_error == pytest.approx(min(map(iterate, starts))[1], rel=1e-3)
+    assert solve_theory(problem).nonlinear_error == pytest.approx(
+        min(map(iterate, starts))[1], rel=1e-3
+    )
 
 
 def test_the_linear_cost_is_that_of_ridge_regression():
     """The nonlinear part is too weak to matter. Bayesian ridge regression's error is the trace of its covariance."""
-    problem = Problem(d=200, k=1, n=150, noise_var=0.3, activation="hermite:1:0:1e-4", inputs="power:1")
+    problem = Problem(
+        d=200, k=1, n=150, noise_var=0.3, activation="hermite:1:0:1e-4", inputs="power:1"
+    )
     variances, errors = 1 / np.arange(1, 201) / np.mean(1 / np.arange(1, 201)), []
     for seed in range(8):
         X = replace(problem, seed=seed).draw().X.astype(float)
         errors.append(variances @ np.diag(np.linalg.inv(X.T @ X / 0.3 + 200 * np.eye(200))))
-    assert abs(solve_theory(problem).linear_error - np.mean(errors)) < 4 * np.std(errors, ddof=1) / 8**0.5
+    assert (
+        abs(solve_theory(problem).linear_error - np.mean(errors))
+        < 4 * np.std(errors, ddof=1) / 8**0.5
+    )
 
 
 def test_few_effective_dimensions_bring_a_warning():

@@ -51,7 +51,9 @@ def test_the_range_covers_the_sampled_instances_and_is_not_far_too_wide(monkeypa
 DENSE = Problem(d=50, k=25, n=2625, noise_var=0.04, readout="power:0.3", remove_linear=True)
 LABELS = Problem(d=100, k=20, n=8000, noise_var=0.01, remove_linear=True)
 DEEP = Problem(d=40, k=20, n=6000, noise_var=0.01, remove_linear=True, inner=[40])
-EQUAL = Problem(d=50, k=50, n=20_000, noise_var=0.0103, remove_linear=True, inner=[50], readout="constant")
+EQUAL = Problem(
+    d=50, k=50, n=20_000, noise_var=0.0103, remove_linear=True, inner=[50], readout="constant"
+)
 MEASURED = [
     (replace(SPARSE, activation="relu", n=625), 1.05, 0.04, 6),
     (replace(SPARSE, activation="relu", n=10_000), 0.936, 0.012, 6),

@@ -41,13 +41,21 @@ def test_thresholds(activation, expected):
 )
 def test_errors_and_widths(problem, error, k_c, k_spinodal):
     theory = solve_theory(problem)
-    assert (round(theory.nonlinear_error, 6), theory.k_c, theory.k_spinodal) == (error, k_c, k_spinodal)
-    assert theory.unlearned_error == pytest.approx(0.103124 * np.sum(problem.readouts[k_c:] ** 2), rel=1e-5)
+    assert (round(theory.nonlinear_error, 6), theory.k_c, theory.k_spinodal) == (
+        error,
+        k_c,
+        k_spinodal,
+    )
+    assert theory.unlearned_error == pytest.approx(
+        0.103124 * np.sum(problem.readouts[k_c:] ** 2), rel=1e-5
+    )
     assert theory.estimation_error + theory.unlearned_error == pytest.approx(theory.nonlinear_error)
 
 
 def test_the_21_published_effective_widths():
-    widths = [solve_theory(replace(SPARSE, n=int(n))).k_c for n in np.geomspace(80_000, 2_800_000, 21)]
+    widths = [
+        solve_theory(replace(SPARSE, n=int(n))).k_c for n in np.geomspace(80_000, 2_800_000, 21)
+    ]
     assert widths == [31, 35, 39, 43, 47, 52, 57, 63, 69, 76, 84, 92] + [100] * 9
 
 
@@ -61,13 +69,16 @@ def mixture(z):
 
 @pytest.mark.parametrize("n", [500, 700, 800, 900, 1000, 1200, 2000])
 @pytest.mark.parametrize(
-    ("activation", "squares"), [("he3", {3: 1.0}), pytest.param(mixture, {3: 0.36, 9: 0.64}, marks=pytest.mark.slow)]
+    ("activation", "squares"),
+    [("he3", {3: 1.0}), pytest.param(mixture, {3: 0.36, 9: 0.64}, marks=pytest.mark.slow)],
 )
 def test_the_fixed_point_is_the_global_maximum_of_the_free_entropy(activation, squares, n):
     problem = Problem(d=100, k=6, n=n, noise_var=0.2, activation=activation, readout="power:0.4")
 
     def error(q):
-        return problem.readouts**2 @ sum(square * (1 - q**degree) for degree, square in squares.items())
+        return problem.readouts**2 @ sum(
+            square * (1 - q**degree) for degree, square in squares.items()
+        )
 
     def minus_entropy(q):
         return n / 200 * np.log(0.2 + error(q)) - np.sum(q + np.log1p(-q)) / 2
@@ -90,7 +101,9 @@ def test_each_feature_is_learned_where_k_c_steps(readout):
     problem = replace(DENSE, k=30, readout=readout)
     theory = solve_theory(problem)
     for rank, n in enumerate(theory.n_learned, start=1):
-        below, above = (solve_theory(replace(problem, n=round(n * factor))).k_c for factor in (0.999, 1.001))
+        below, above = (
+            solve_theory(replace(problem, n=round(n * factor))).k_c for factor in (0.999, 1.001)
+        )
         assert below < rank <= above
     assert theory.n_star == theory.n_learned[-1]
 
@@ -99,21 +112,27 @@ def test_both_scaling_laws():
     problem = Problem(d=100, k=20_000, n=10**8, noise_var=0.01, readout="power:1.5")
     first, second = solve_theory(problem), solve_theory(replace(problem, n=10**9))
     assert first.exponents == pytest.approx((-2 / 3, -1))
-    assert np.log10(second.nonlinear_error / first.nonlinear_error) == pytest.approx(-2 / 3, abs=0.002)
+    assert np.log10(second.nonlinear_error / first.nonlinear_error) == pytest.approx(
+        -2 / 3, abs=0.002
+    )
     late = replace(SPARSE, n=10**11)
-    assert solve_theory(late).nonlinear_error == pytest.approx(late.k * late.d * late.noise_var / late.n, rel=1e-3)
+    assert solve_theory(late).nonlinear_error == pytest.approx(
+        late.k * late.d * late.noise_var / late.n, rel=1e-3
+    )
     assert solve_theory(DENSE).exponents[0] is None
 
 
 def test_a_users_activation_matches_the_built_in_one():
-    assert solve_theory(replace(DENSE, activation=lambda z: jnp.tanh(2 * z) + 1)).nonlinear_error == pytest.approx(
-        solve_theory(DENSE).nonlinear_error
-    )
+    assert solve_theory(
+        replace(DENSE, activation=lambda z: jnp.tanh(2 * z) + 1)
+    ).nonlinear_error == pytest.approx(solve_theory(DENSE).nonlinear_error)
 
 
 def test_signs_do_not_matter_and_a_zero_readout_is_never_learned():
     signed = solve_theory(replace(SPARSE, k=3, readout=[0, -2, 1]))
-    assert signed.nonlinear_error == pytest.approx(solve_theory(replace(SPARSE, k=2, readout=[2, 1])).nonlinear_error)
+    assert signed.nonlinear_error == pytest.approx(
+        solve_theory(replace(SPARSE, k=2, readout=[2, 1])).nonlinear_error
+    )
     assert (signed.k_c, signed.overlaps[2], signed.summary()["n_learned"][2]) == (2, 0, None)
 
 

@@ -14,7 +14,9 @@ def write_predictions():
         for task in evaluation.tasks(tasks):
             for instance in task.instances:
                 targets = instance.draw_unchecked().targets
-                noise = np.sqrt(ratio * instance.reference["error"]) * rng.choice([-1, 1], targets.size)
+                noise = np.sqrt(ratio * instance.reference["error"]) * rng.choice(
+                    [-1, 1], targets.size
+                )
                 np.save(folder / f"{instance.name}.npy", targets + noise)
         return folder
 

@@ -67,7 +67,9 @@ def test_the_harness_names_hard_labels_too(tmp_path):
     assert any("classes-1004" in text and "labels" in text for text in score.warnings)
 
 
-@pytest.mark.parametrize(("old", "new"), [(b"}", b" "), (b"{", b"["), (b"'<f8'", b"'<f4'"), (b"'shape'", b"['sha']")])
+@pytest.mark.parametrize(
+    ("old", "new"), [(b"}", b" "), (b"{", b"["), (b"'<f8'", b"'<f4'"), (b"'shape'", b"['sha']")]
+)
 def test_a_damaged_header_costs_only_its_task(mine, old, new):
     path = mine / "depth-1000.npy"
     path.write_bytes(path.read_bytes().replace(old, new, 1))
@@ -76,10 +78,14 @@ def test_a_damaged_header_costs_only_its_task(mine, old, new):
     assert any("depth-1000.npy is not scored" in text for text in score.warnings)
 
 
-@pytest.mark.parametrize("text", ['{"lr": 0.1}', '{"format_version": 1}', '{"format_version": 7}', ""])
+@pytest.mark.parametrize(
+    "text", ['{"lr": 0.1}', '{"format_version": 1}', '{"format_version": 7}', ""]
+)
 def test_an_entrants_own_run_json_is_left_alone(mine, text):
     (mine / "run.json").write_text(text)
-    assert [task["ratio"] for task in evaluation.score_predictions(mine).tasks] == pytest.approx([1.5, 1.5])
+    assert [task["ratio"] for task in evaluation.score_predictions(mine).tasks] == pytest.approx(
+        [1.5, 1.5]
+    )
 
 
 def test_predictions_in_another_form_or_place_are_named(mine):
@@ -89,14 +95,20 @@ def test_predictions_in_another_form_or_place_are_named(mine):
     (mine / "depth-1001.npy").unlink()
     shutil.make_archive(mine / "entry", "zip", mine / "out")
     said = " ".join(evaluation.score_predictions(mine).warnings)
-    assert "depth-1001.npz is not" in said and "entry.zip is not" in said and str(mine / "out/deep") in said
+    assert (
+        "depth-1001.npz is not" in said
+        and "entry.zip is not" in said
+        and str(mine / "out/deep") in said
+    )
     with pytest.raises(InputError, match=r"nothing to score.*subfolder.*mine"):
         evaluation.score_predictions(mine.parent)
 
 
 def test_the_exported_data_are_not_taken_for_predictions(tmp_path):
     evaluation.export_tasks(tmp_path, "depth")
-    with pytest.raises(InputError, match=r"It holds depth-1000\.npz.* and 2 more\. Save the predictions"):
+    with pytest.raises(
+        InputError, match=r"It holds depth-1000\.npz.* and 2 more\. Save the predictions"
+    ):
         evaluation.score_predictions(tmp_path)
 
 
@@ -136,7 +148,14 @@ def test_the_leaderboard_is_written_in_the_format_of_its_suffix(mine, cli, tmp_p
 @pytest.mark.parametrize("method", ["ridge", "mclmc", "tap"])
 def test_no_cell_divides_by_the_optimum_of_other_data(monkeypatch, method):
     problem = evaluation.tasks("few-samples")[0].problem
-    config = {"problem": problem, "seeds": [1000], "optimum": "benchmark", "methods": [{"name": method}]}
+    config = {
+        "problem": problem,
+        "seeds": [1000],
+        "optimum": "benchmark",
+        "methods": [{"name": method}],
+    }
     (cell,) = make_plan(config, None, None, None, None, None).cells
-    monkeypatch.setattr(np.random, "default_rng", lambda seed: np.random.Generator(np.random.PCG64DXSM(seed)))
+    monkeypatch.setattr(
+        np.random, "default_rng", lambda seed: np.random.Generator(np.random.PCG64DXSM(seed))
+    )
     assert "fingerprint of X" in compute(cell).record["message"]

@@ -40,7 +40,9 @@ def test_a_stored_result_is_what_the_baseline_gives(ours):
     (row,) = (row for row in ours.rows if row["name"] == "Ridge")
     (stored,) = (task for task in row["tasks"] if task["name"] == "relu")
     X, y, X_test, targets = evaluation.tasks("relu")[0].instances[0].draw()
-    assert stored["errors"][0] == pytest.approx(np.mean((baselines.Ridge().fit(X, y).predict(X_test) - targets) ** 2))
+    assert stored["errors"][0] == pytest.approx(
+        np.mean((baselines.Ridge().fit(X, y).predict(X_test) - targets) ** 2)
+    )
 
 
 def test_the_readme_shows_the_stored_scores(ours):
@@ -57,7 +59,9 @@ def test_a_comparison_is_paired(mine):
     assert rows[f"{HOSTILE} (2)"]["compared"] == same
     (theirs,) = (task["errors"] for task in rows["Ridge"]["tasks"] if task["name"] == "few-samples")
     paired = stats.ttest_rel(np.log(theirs), np.log(rows[HOSTILE]["tasks"][0]["errors"]))
-    assert np.log(rows["Ridge"]["compared"]["ratio_interval"]) == pytest.approx(paired.confidence_interval(0.9))
+    assert np.log(rows["Ridge"]["compared"]["ratio_interval"]) == pytest.approx(
+        paired.confidence_interval(0.9)
+    )
 
 
 def test_a_method_that_saw_the_teacher_comes_last(write_predictions, tmp_path):
@@ -68,8 +72,13 @@ def test_a_method_that_saw_the_teacher_comes_last(write_predictions, tmp_path):
 def test_a_users_text_stays_text(mine, cli, tmp_path):
     cli("leaderboard", mine, "--out", tmp_path / "board.html")
     page = BeautifulSoup((tmp_path / "board.html").read_text("utf-8"), "html.parser")
-    assert page.select_one("tr.yours th").text == HOSTILE and not page.select("td b, th b, h3 b, script")
+    assert page.select_one("tr.yours th").text == HOSTILE and not page.select(
+        "td b, th b, h3 b, script"
+    )
     cli("leaderboard", mine, "--out", tmp_path / "board.tex")
-    assert r"50\% \& \$x\_1\$" in (latex := (tmp_path / "board.tex").read_text()) and r"\input" not in latex
+    assert (
+        r"50\% \& \$x\_1\$" in (latex := (tmp_path / "board.tex").read_text())
+        and r"\input" not in latex
+    )
     assert r"\<b\>50% & \$x_1\$ \|" in cli("leaderboard", mine).out
     assert "Did you mean 'Ridge'" in cli("leaderboard", "--compare", "ridge", status=2).err

@@ -37,10 +37,20 @@ def test_the_whole_suite_is_scored_without_jax(write_predictions, tmp_path):
         return subprocess.check_output([sys.executable, "-c", program, *map(str, words)], text=True)
 
     scored = json.loads(run("score", tmp_path, "--json"))
-    assert scored["score"] == pytest.approx(2.5) and not scored["missing"] and not scored["suspicious"]
+    assert (
+        scored["score"] == pytest.approx(2.5) and not scored["missing"] and not scored["suspicious"]
+    )
     # The ratios do not scatter, so the interval is the references' own, with a quantile between z's and t_4's.
-    widths = [np.ptp(np.log(one["error_interval"])) for task in evaluation.tasks() for one in task.references.values()]
-    assert 1 < np.ptp(np.log(scored["score_interval"])) / (np.linalg.norm(widths) / len(widths)) < 2.132 / 1.645
+    widths = [
+        np.ptp(np.log(one["error_interval"]))
+        for task in evaluation.tasks()
+        for one in task.references.values()
+    ]
+    assert (
+        1
+        < np.ptp(np.log(scored["score_interval"])) / (np.linalg.norm(widths) / len(widths))
+        < 2.132 / 1.645
+    )
     assert "Wrote 5 files" in run("tasks", TASK, "--export", tmp_path)
     assert "Adam" in run("leaderboard")
 
@@ -48,7 +58,9 @@ def test_the_whole_suite_is_scored_without_jax(write_predictions, tmp_path):
 def test_a_missing_task_leaves_the_others_and_no_score(predictions, cli):
     scored = json.loads(cli("score", predictions, "--json").out)
     assert scored["score"] is None and scored["score_interval"] is None
-    assert {task["name"]: task["ratio"] for task in scored["tasks"]} == pytest.approx({TASK: 2, "relu": 2})
+    assert {task["name"]: task["ratio"] for task in scored["tasks"]} == pytest.approx(
+        {TASK: 2, "relu": 2}
+    )
     assert scored["missing"] == [name for name in NAMES if name not in (TASK, "relu")]
     output = cli("score", predictions)
     assert "no score" in output.out and "sparse-1004.npy" in output.err
@@ -74,8 +86,14 @@ def with_entry(value):
         (lambda path, values: np.savetxt(path, values), "numpy.save"),
         (lambda path, values: path.write_bytes(path.read_bytes()[:-8]), "not a whole array"),
         (lambda path, values: path.write_bytes(b""), "not a whole array"),
-        (lambda path, values: path.rename(path.with_name("relu_1002.npy")), "relu_1002.npy is not scored"),
-        (lambda path, values: path.rename(path.with_suffix(".npz.npy")), "Did you mean relu-1002.npy"),
+        (
+            lambda path, values: path.rename(path.with_name("relu_1002.npy")),
+            "relu_1002.npy is not scored",
+        ),
+        (
+            lambda path, values: path.rename(path.with_suffix(".npz.npy")),
+            "Did you mean relu-1002.npy",
+        ),
         (lambda path, values: path.rename(path.with_suffix(".csv")), "Did you mean relu-1002.npy"),
     ],
 )
@@ -84,7 +102,9 @@ def test_a_bad_file_is_named_and_costs_only_its_task(predictions, spoil, words):
     spoil(path, np.load(path))
     scored = evaluation.score_predictions(predictions)
     assert [task["name"] for task in scored.tasks] == [TASK] and "relu" in scored.missing
-    assert any(words in warning and "relu-1002.npy" in warning for warning in scored.warnings), scored.warnings
+    assert any(words in warning and "relu-1002.npy" in warning for warning in scored.warnings), (
+        scored.warnings
+    )
 
 
 def test_columns_other_types_and_the_data_beside_them_are_fine(predictions):
@@ -98,7 +118,10 @@ def test_columns_other_types_and_the_data_beside_them_are_fine(predictions):
 
 def test_predictions_for_another_instance_are_pointed_out(predictions):
     shutil.copy(predictions / "relu-1000.npy", predictions / "relu-1001.npy")
-    assert "for relu-1001 are worse than a constant" in evaluation.score_predictions(predictions).warnings[-1]
+    assert (
+        "for relu-1001 are worse than a constant"
+        in evaluation.score_predictions(predictions).warnings[-1]
+    )
 
 
 @pytest.mark.parametrize(("ratio", "flagged"), [(0, True), (0.8, True), (0.97, False)])
@@ -115,7 +138,11 @@ def test_nothing_to_score_is_refused(tmp_path, cli):
 
 
 def test_an_entrant_describes_their_method(predictions):
-    about = {"name": "Mine", "told": ["activation", "k"], "seconds": {f"relu-{1000 + i}": i for i in range(5)}}
+    about = {
+        "name": "Mine",
+        "told": ["activation", "k"],
+        "seconds": {f"relu-{1000 + i}": i for i in range(5)},
+    }
     (predictions / "method.json").write_text(json.dumps(about), encoding="utf-8-sig")
     scored = evaluation.score_predictions(predictions)
     assert (scored.name, scored.told, [task["seconds"] for task in scored.tasks]) == (
@@ -123,7 +150,11 @@ def test_an_entrant_describes_their_method(predictions):
         "activation, k",
         [None, 2],
     )
-    for text, words in (('{"nmae": "x"}', "nmae"), ('{"seconds": {"relu": 1}}', "relu-100"), ("{", "Invalid JSON")):
+    for text, words in (
+        ('{"nmae": "x"}', "nmae"),
+        ('{"seconds": {"relu": 1}}', "relu-100"),
+        ("{", "Invalid JSON"),
+    ):
         (predictions / "method.json").write_text(text)
         with pytest.raises(InputError, match=f"method.json.*{words}"):
             evaluation.score_predictions(predictions)
@@ -146,20 +177,30 @@ def test_the_intervals_are_students_and_cover():
 def test_both_ways_in_give_the_same_ratio(tmp_path, cli):
     (task,) = evaluation.tasks(TASK)
     exact = []
-    for path, instance in zip(evaluation.export_tasks(tmp_path / "files", TASK), task.instances, strict=True):
+    for path, instance in zip(
+        evaluation.export_tasks(tmp_path / "files", TASK), task.instances, strict=True
+    ):
         data = np.load(path)
         model = baselines.Ridge().fit(data["X"], data["y"])
         np.save(path.with_suffix(".npy"), model.predict(data["X_test"]))
-        exact.append(exact_error(model.network_, instance.problem.teacher()) / instance.reference["error"])
+        exact.append(
+            exact_error(model.network_, instance.problem.teacher()) / instance.reference["error"]
+        )
     (by_files,) = evaluation.score_predictions(tmp_path / "files").tasks
     assert by_files["ratio"] == pytest.approx(stats.gmean(exact), rel=4 * by_files["test_se"])
 
     run = "benchmark", "ridge", "--out", tmp_path / "run", "--jobs", 1, "--json"
     scored = json.loads(cli(*run, "--task", TASK).out)
     assert scored["tasks"][0]["ratio"] == pytest.approx(by_files["ratio"], rel=1e-6)
-    assert scored["told"] == "nothing" and scored["score"] is None and scored["tasks"][0]["seconds"] > 0
+    assert (
+        scored["told"] == "nothing"
+        and scored["score"] is None
+        and scored["tasks"][0]["seconds"] > 0
+    )
     table = evaluation.load_results(tmp_path / "run").query("status == 'ok'")
-    assert set(table["reference_kind"]) == {"benchmark"} and table["ratio"].tolist() == pytest.approx(exact)
+    assert set(table["reference_kind"]) == {"benchmark"} and table[
+        "ratio"
+    ].tolist() == pytest.approx(exact)
 
     # Another task joins the folder, whose finished cells stay as they are.
     both = json.loads(cli(*run, "--task", "relu", "--task", TASK).out)
@@ -169,7 +210,19 @@ def test_both_ways_in_give_the_same_ratio(tmp_path, cli):
 
 def test_a_users_estimator_that_fails_is_named(folder, command):
     (folder / "raise").touch()
-    words = "benchmark", "mine:Logged", "--task", TASK, "--set", "fault=raise", "--out", "run", "--jobs", 1, "--json"
+    words = (
+        "benchmark",
+        "mine:Logged",
+        "--task",
+        TASK,
+        "--set",
+        "fault=raise",
+        "--out",
+        "run",
+        "--jobs",
+        1,
+        "--json",
+    )
     done = command(*words, cwd=folder, status=1)
     scored = json.loads(done.stdout)
     assert scored["failed"] == 5 and TASK in scored["missing"] and "told to <fail>" in done.stderr

@@ -35,7 +35,8 @@ RELEASED = {
 def test_a_released_task_never_changes():
     def essence(task):
         references = [
-            [one[name] for name in ("error", "error_interval", "fingerprints")] for one in task.references.values()
+            [one[name] for name in ("error", "error_interval", "fingerprints")]
+            for one in task.references.values()
         ]
         return digest([task.problem, task.seeds, task.test_size, references])
 
@@ -57,7 +58,9 @@ def test_every_reference_is_precise_and_says_where_it_is_from():
 def test_a_second_computation_agrees():
     pairs = [(one.reference, one.reference | one.reference["second"]) for one in INSTANCES]
     pairs = [(stored_reference(first), stored_reference(second)) for first, second in pairs]
-    z = np.array([np.log(a.error / b.error) / np.hypot(a.relative_se, b.relative_se) for a, b in pairs])
+    z = np.array(
+        [np.log(a.error / b.error) / np.hypot(a.relative_se, b.relative_se) for a, b in pairs]
+    )
     assert z.all() and stats.chi2.sf(z @ z, z.size) > 1e-3
 
 
@@ -65,10 +68,13 @@ def test_a_second_computation_agrees():
 def test_the_references_are_near_the_theory_and_obey_nishimori(task):
     """The manual gives the theory an accuracy of about a tenth, and one instance's scatter adds to that."""
     errors, gibbs = (
-        np.array([one[name] for one in task.references.values()]) for name in ("error", "half_gibbs_error")
+        np.array([one[name] for one in task.references.values()])
+        for name in ("error", "half_gibbs_error")
     )
     if task.name != "depth":  # which has no theory
-        assert errors.mean() == pytest.approx(solve_theory(Problem(**task.problem)).total_error, rel=0.15)
+        assert errors.mean() == pytest.approx(
+            solve_theory(Problem(**task.problem)).total_error, rel=0.15
+        )
     assert stats.ttest_rel(errors, gibbs).pvalue > 1e-3
 
 
@@ -79,7 +85,15 @@ def test_a_fingerprint_tolerates_rounding_and_nothing_else():
     assert has_fingerprint(np.nextafter(values, np.float32(np.inf)), expected)
     one_new = values.copy()
     one_new[-1, 7] += 0.5
-    for other in (one_new, values[::-1], values[:, ::-1], -values, 1.001 * values, np.roll(values, 1), values[:-1]):
+    for other in (
+        one_new,
+        values[::-1],
+        values[:, ::-1],
+        -values,
+        1.001 * values,
+        np.roll(values, 1),
+        values[:-1],
+    ):
         assert not has_fingerprint(other, expected)
 
 
@@ -98,7 +112,9 @@ def test_rows_from_another_factorisation_are_tolerated(monkeypatch):
 
 def test_other_random_streams_are_refused_by_every_way_in(monkeypatch, tmp_path, write_predictions):
     write_predictions(tmp_path / "predictions", 2, "few-samples")
-    monkeypatch.setattr(np.random, "default_rng", lambda seed: np.random.Generator(np.random.Philox(seed)))
+    monkeypatch.setattr(
+        np.random, "default_rng", lambda seed: np.random.Generator(np.random.Philox(seed))
+    )
     for use in (
         lambda: evaluation.export_tasks(tmp_path / "data", "few-samples"),
         lambda: evaluation.score_predictions(tmp_path / "predictions"),
@@ -114,7 +130,9 @@ def test_the_test_inputs_are_new_and_of_the_tasks_law():
     X, _, X_test, _ = instance.draw()
     assert not np.isin(X_test[:, :2].copy().view(np.int64), X[:, :2].copy().view(np.int64)).any()
     variances = 1 / np.arange(1, instance.problem.d + 1)
-    np.testing.assert_allclose(X_test.var(axis=0), variances / variances.mean(), rtol=5 * np.sqrt(2 / len(X_test)))
+    np.testing.assert_allclose(
+        X_test.var(axis=0), variances / variances.mean(), rtol=5 * np.sqrt(2 / len(X_test))
+    )
     with pytest.raises(InputError, match="fingerprint"):
         replace(instance, problem=replace(instance.problem, noise_var=0.0101)).draw()
 

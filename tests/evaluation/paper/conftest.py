@@ -19,8 +19,15 @@ def fill():
     """
 
     def run(folder, invent=None, **config):
-        config = {"seeds": 3, "figures": [], "optimum": "theory", "methods": [{"name": "ridge"}]} | config
-        config["problem"] = {"d": 8, "k": 3, "n": [100, 400], "noise_var": 0.05} | config.get("problem", {})
+        config = {
+            "seeds": 3,
+            "figures": [],
+            "optimum": "theory",
+            "methods": [{"name": "ridge"}],
+        } | config
+        config["problem"] = {"d": 8, "k": 3, "n": [100, 400], "noise_var": 0.05} | config.get(
+            "problem", {}
+        )
         plan = make_plan(config, store := Store(folder), None, 1, None, None)
         store.write_manifest(build_manifest(plan.config.model_dump(), plan.entries))
         for cell in plan.missing:
@@ -29,7 +36,12 @@ def fill():
             elif isinstance(result := invent(cell), Exception):
                 store.save(cell, failure(cell, result))
             elif result is not None:
-                store.save(cell, Outcome({"cell": asdict(cell), "status": "ok", "result": {"error_se": 0.0} | result}))
+                store.save(
+                    cell,
+                    Outcome(
+                        {"cell": asdict(cell), "status": "ok", "result": {"error_se": 0.0} | result}
+                    ),
+                )
         return folder
 
     return run

@@ -38,17 +38,29 @@ def invent(cell):
     """The optimum is 1. At n = 900 `spectral` has the best mean, but only since it failed on the hard seed."""
     n, seed = cell.problem["n"], cell.problem["seed"]
     if cell.method == "ridge":
-        edge = {"tuned": '{"alpha": 1}', "warnings": ["the tuned alpha, 1, is the largest value tried"]}
+        edge = {
+            "tuned": '{"alpha": 1}',
+            "warnings": ["the tuned alpha, 1, is the largest value tried"],
+        }
         return {"error": 57.0 + seed} | (edge if n == 400 else {})
     if cell.method == "tensor":
         return None if (n, seed) == (400, 2) else {"error": [2.0, 2.2, 9.0][seed]}
     if cell.method == "spectral":
         return RuntimeError(TEXT) if (n, seed) == (900, 2) else {"error": [3.0, 3.21, 10.0][seed]}
     error = 1.2 if (cell.method, seed) == ("hmc", 1) else 1.0
-    result = {"error": error, "error_interval": [error - 0.02, error + 0.02], "converged": True, "mixed": False}
+    result = {
+        "error": error,
+        "error_interval": [error - 0.02, error + 0.02],
+        "converged": True,
+        "mixed": False,
+    }
     result |= {"start": "both" if cell.method == "mclmc" else "tap"}
     if (cell.method, n, seed) == ("mclmc", 100, 0):
-        result |= {"converged": False, "reasons": ["bulk ESS is 7.0, under 20"], "failed_checks": ["ess"]}
+        result |= {
+            "converged": False,
+            "reasons": ["bulk ESS is 7.0, under 20"],
+            "failed_checks": ["ess"],
+        }
     if (cell.method, n) == ("mclmc", 400):
         result |= {"warnings": [f"doubt {seed}.{i}; {TEXT}" for i in range(6)]}
         result |= {"warning_codes": ["state_in_doubt"] * 5 + ["from_the_future"]} if seed else {}
@@ -82,20 +94,32 @@ def lines(section):
 
 
 def alert(page, words):
-    (found,) = (one for one in page.select("#checks .alert") if words in one.select_one(".title").text)
+    (found,) = (
+        one for one in page.select("#checks .alert") if words in one.select_one(".title").text
+    )
     return found
 
 
 def test_only_algorithms_are_ranked_at_one_n_and_on_the_seeds_that_they_share(page):
     found = page.select_one("#found")
-    assert "At n = 900, \u201ctensor\u201d came closest to the optimum, with 2.10 \u00b1 0.10 times" in found.text
+    assert (
+        "At n = 900, \u201ctensor\u201d came closest to the optimum, with 2.10 \u00b1 0.10 times"
+        in found.text
+    )
     assert list(lines(found)) == [(900, "tensor"), (900, "spectral"), (900, TEXT)]
-    assert "1.005 \u00b1 0.005, is significant" in found.text and "the 2 seeds that they share" in found.text
+    assert (
+        "1.005 \u00b1 0.005, is significant" in found.text
+        and "the 2 seeds that they share" in found.text
+    )
 
 
 def test_a_gap_within_the_scatter_is_not_called_real(fill, tmp_path):
     errors = {"ridge": [2.0, 3.0, 4.0], "tensor": [3.0, 2.5, 4.0]}
-    fill(tmp_path, lambda cell: {"error": errors[cell.method][cell.problem["seed"]]}, methods=[*map(named, errors)])
+    fill(
+        tmp_path,
+        lambda cell: {"error": errors[cell.method][cell.problem["seed"]]},
+        methods=[*map(named, errors)],
+    )
     assert "could be chance" in page_of(tmp_path).select_one("#found").text
 
 
@@ -111,12 +135,20 @@ def test_a_flag_stands_only_on_the_numbers_that_it_affects(page):
         (900, "spectral"): ["1 FAILED"],
     }
     assert "1 NOT CONVERGED" in optima[100, "mclmc (two-sided start)"][1]
-    assert optima[900, "mclmc (two-sided start)"] == ("1", ["used for 3 seeds"])  # although it has not `mixed`
+    assert optima[900, "mclmc (two-sided start)"] == (
+        "1",
+        ["used for 3 seeds"],
+    )  # although it has not `mixed`
 
 
 def test_a_failed_check_says_what_it_affects_and_what_to_change(page):
-    failure, warning = alert(page, "Not converged: mclmc, in 1 of 9 cells"), alert(page, "Tuning chose the edge")
-    assert "At n = 100, seed 0." in failure.text and "the ratios use \u201chmc\u201d" in failure.text
+    failure, warning = (
+        alert(page, "Not converged: mclmc, in 1 of 9 cells"),
+        alert(page, "Tuning chose the edge"),
+    )
+    assert (
+        "At n = 100, seed 0." in failure.text and "the ratios use \u201chmc\u201d" in failure.text
+    )
     assert "Raise budget. Here budget was 500." in failure.text
     assert "failure" in failure["class"] and "warning" in warning["class"]
     assert "\u201ctensor\u201d at n = 400, seed 2" in alert(page, "partial").text
@@ -124,7 +156,11 @@ def test_a_failed_check_says_what_it_affects_and_what_to_change(page):
 
 def test_two_optima_that_disagree_are_named_with_the_one_that_was_used(page, out):
     text = alert(page, "do not overlap").text
-    assert "n = 100, seed 1" in text and "hmc gives 1.2 (1.18 to 1.22)" in text and "the ratios use mclmc" in text
+    assert (
+        "n = 100, seed 1" in text
+        and "hmc gives 1.2 (1.18 to 1.22)" in text
+        and "the ratios use mclmc" in text
+    )
     table = load_results(out)
     noted = table[table["note"].str.contains("disagree", na=False)]
     assert set(zip(noted["n"], noted["seed"], strict=True)) == {(100, 1)} and len(noted) == 5
@@ -135,7 +171,11 @@ def test_every_remark_is_under_its_code_with_its_instance(page):
         return [item.text for item in page.select(f"#warning-{code} li")]
 
     def expected(seeds, indices):
-        return [f"\u201cmclmc\u201d at n = 400, seed {s}: doubt {s}.{i}; {TEXT}" for s in seeds for i in indices]
+        return [
+            f"\u201cmclmc\u201d at n = 400, seed {s}: doubt {s}.{i}; {TEXT}"
+            for s in seeds
+            for i in indices
+        ]
 
     assert said("state_in_doubt") == expected([1, 2], range(5))
     assert said("from_the_future") == expected([1, 2], [5]) and said("") == expected([0], range(6))
@@ -150,8 +190,12 @@ def test_users_text_stays_text(page, out, cli):
 
 def test_the_table_for_a_paper_says_where_tuning_chose_an_edge(out, cli):
     rows = json.loads(cli("table", out, "--json"))["rows"]
-    assert [(row["n"], row["method"]) for row in rows if "edge of the grid" in row["remarks"]] == [(400, TEXT)]
-    assert "3 tuned to the edge of the grid" in cli("table", out, "--format", "latex", "--compare", "tensor")
+    assert [(row["n"], row["method"]) for row in rows if "edge of the grid" in row["remarks"]] == [
+        (400, TEXT)
+    ]
+    assert "3 tuned to the edge of the grid" in cli(
+        "table", out, "--format", "latex", "--compare", "tensor"
+    )
 
 
 def test_a_run_that_has_only_begun(fill, tmp_path):
@@ -178,7 +222,16 @@ PERCEPTRON = "sklearn.neural_network:MLPRegressor"
     "config",
     [
         TROUBLED,
-        {"methods": [{"name": "adam", "width": ["k_c", 2], "tune": {"learning_rate": [0.1, 1]}, "seeds": [7]}]},
+        {
+            "methods": [
+                {
+                    "name": "adam",
+                    "width": ["k_c", 2],
+                    "tune": {"learning_rate": [0.1, 1]},
+                    "seeds": [7],
+                }
+            ]
+        },
         {"problem": {"n": np.array([50, 60]), "d": np.int64(9)}},
         {"problem": {"n": range(50, 52), "readout": [3, 2, 1]}},
         {"methods": [{"name": PERCEPTRON, "hidden_layer_sizes": (4, 5)}]},
@@ -201,11 +254,19 @@ def test_so_does_that_of_a_folder_whose_samplers_had_another_default_start(tmp_p
 
 
 def test_a_setting_that_toml_cannot_hold_gives_no_config_of_other_cells(fill, tmp_path):
-    page = page_of(fill(tmp_path, lambda cell: None, methods=[{"name": PERCEPTRON, "random_state": None}]))
-    assert "TOML cannot hold" in page.text and PERCEPTRON in page.text and not (tmp_path / "reproduce.toml").exists()
+    page = page_of(
+        fill(tmp_path, lambda cell: None, methods=[{"name": PERCEPTRON, "random_state": None}])
+    )
+    assert (
+        "TOML cannot hold" in page.text
+        and PERCEPTRON in page.text
+        and not (tmp_path / "reproduce.toml").exists()
+    )
 
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+CHROMIUM = (
+    shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+)
 # Chromium's window has a least width, but a frame has none.
 MEASURING = """<iframe width="{width}" height="800" frameborder="0" srcdoc="{page}"></iframe><pre></pre><script>
 onload = () => {{
@@ -225,11 +286,19 @@ onload = () => {{
 def browse(tmp_path, content, *flags):
     (tmp_path / "alone.html").write_text(content)
     quiet = "--no-first-run --disable-background-networking --disable-component-update --disable-sync --disable-quic"
-    command = [CHROMIUM, "--headless", "--disable-gpu", *quiet.split(), f"--user-data-dir={tmp_path / 'profile'}"]
+    command = [
+        CHROMIUM,
+        "--headless",
+        "--disable-gpu",
+        *quiet.split(),
+        f"--user-data-dir={tmp_path / 'profile'}",
+    ]
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         command.append("--no-sandbox")
     url = (tmp_path / "alone.html").as_uri()
-    return subprocess.run([*command, *flags, url], capture_output=True, text=True, check=True, timeout=300).stdout
+    return subprocess.run(
+        [*command, *flags, url], capture_output=True, text=True, check=True, timeout=300
+    ).stdout
 
 
 @pytest.fixture(scope="module")
@@ -242,9 +311,13 @@ def illustrated(fill, tmp_path_factory):
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
 @pytest.mark.parametrize(("width", "is_dark"), [(375, True), (1280, False)])
 def test_the_ratios_flags_and_figures_are_in_view(illustrated, tmp_path, width, is_dark):
-    content = '<meta charset="utf-8">' + MEASURING.format(width=width, page=html.escape(illustrated))
+    content = '<meta charset="utf-8">' + MEASURING.format(
+        width=width, page=html.escape(illustrated)
+    )
     scheme = f"--blink-settings=preferredColorScheme={0 if is_dark else 1}"
-    found = json.loads(BeautifulSoup(browse(tmp_path, content, "--dump-dom", scheme), "html.parser").pre.text)
+    found = json.loads(
+        BeautifulSoup(browse(tmp_path, content, "--dump-dom", scheme), "html.parser").pre.text
+    )
     assert found["width"] <= width and len(found["key"]) > 25
     assert all(0 <= left < right <= width for left, right in found["key"] + found["figures"])
     # On a phone the figure of three panels is cut into them.
@@ -253,17 +326,24 @@ def test_the_ratios_flags_and_figures_are_in_view(illustrated, tmp_path, width, 
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not (CHROMIUM and shutil.which("pdftotext")), reason="needs Chromium and Poppler")
+@pytest.mark.skipif(
+    not (CHROMIUM and shutil.which("pdftotext")), reason="needs Chromium and Poppler"
+)
 @pytest.mark.parametrize("paper", ["A4", "letter"])
 def test_the_printed_report_has_the_ratios_flags_and_remarks_and_each_figure_with_its_heading(
     illustrated, tmp_path, paper
 ):
     pdf = tmp_path / "report.pdf"
-    browse(tmp_path, f"{illustrated}<style>@page {{ size: {paper} }}</style>", f"--print-to-pdf={pdf}")
+    browse(
+        tmp_path, f"{illustrated}<style>@page {{ size: {paper} }}</style>", f"--print-to-pdf={pdf}"
+    )
     printed = subprocess.check_output(["pdftotext", "-raw", pdf, "-"], text=True)
     sheets = ["".join(sheet.split()) for sheet in printed.split("\f")]
     page = BeautifulSoup(illustrated, "html.parser")
-    wanted = ["".join(one.text.split()) for one in page.select(".key, .flag, .grid td:last-child, #remarks li")]
+    wanted = [
+        "".join(one.text.split())
+        for one in page.select(".key, .flag, .grid td:last-child, #remarks li")
+    ]
     assert all("".join(sheets).count(text) >= wanted.count(text) for text in wanted if text)
     listing = subprocess.check_output(["pdfimages", "-list", pdf], text=True).splitlines()[2:]
     with_images = [sheets[int(line.split()[0]) - 1] for line in listing]

@@ -31,8 +31,16 @@ def series(ax):
 def test_the_saved_numbers_are_the_tables(out):
     saved, table = pd.read_csv(out / "figures/error.csv"), pd.read_csv(out / "results.csv")
     for label in LABELS:
-        points, errors = saved[saved["series"] == label], table[table["label"] == label].groupby("n")["error"]
-        expected = [errors.mean().index, errors.mean(), errors.mean() - errors.sem(), errors.mean() + errors.sem()]
+        points, errors = (
+            saved[saved["series"] == label],
+            table[table["label"] == label].groupby("n")["error"],
+        )
+        expected = [
+            errors.mean().index,
+            errors.mean(),
+            errors.mean() - errors.sem(),
+            errors.mean() + errors.sem(),
+        ]
         np.testing.assert_allclose(points[["x", "y", "low", "high"]].T, expected)
     n, error = saved[saved["series"] == "Bayes-optimal (theory)"].iloc[30][["x", "y"]]
     assert error == pytest.approx(solve_theory(Problem(d=8, k=3, n=n, noise_var=0.05)).total_error)
@@ -58,7 +66,11 @@ def test_labels_survive_a_style_that_uses_latex(out):
 
 
 def test_the_users_style_holds_and_nothing_of_theirs_changes(out):
-    style = {"axes.prop_cycle": plt.cycler(color=["red", "teal"]), "lines.linewidth": 3, "font.size": 17}
+    style = {
+        "axes.prop_cycle": plt.cycler(color=["red", "teal"]),
+        "lines.linewidth": 3,
+        "font.size": 17,
+    }
     with plt.style.context(["dark_background", style | {"figure.figsize": (5, 4)}]):
         before = dict(plt.rcParams)
         figure = Figure((9, 3))
@@ -69,28 +81,42 @@ def test_the_users_style_holds_and_nothing_of_theirs_changes(out):
         assert dict(plt.rcParams) == before
     assert new.figure.get_figwidth() == 5 and plt.gcf() is new.figure
     plt.close(new.figure)
-    assert [to_hex(line.get_color()) for line in series(ours).values()][:2] == ["#ff0000", "#008080"]
+    assert [to_hex(line.get_color()) for line in series(ours).values()][:2] == [
+        "#ff0000",
+        "#008080",
+    ]
     assert (to_hex(ours.lines[0].get_color()), ours.lines[0].get_linewidth()) == ("#ffffff", 3)
     assert ours.xaxis.label.get_fontsize() == 17 and ours.get_title() == "mine"
-    assert not theirs.has_data() and not figure.legends and tuple(figure.get_size_inches()) == (9, 3)
+    assert (
+        not theirs.has_data() and not figure.legends and tuple(figure.get_size_inches()) == (9, 3)
+    )
 
 
 def test_many_methods_differ_in_colour_and_keep_it_across_panels(out):
     rows = load_results(out).query("label == '_first'")
     table = pd.concat([rows.assign(label=f"m{index}") for index in range(25)])
     left, right = Figure().subplots(1, 2)
-    colours = {label: to_hex(line.get_color()) for label, line in series(plot(table, ax=left)).items()}
+    colours = {
+        label: to_hex(line.get_color()) for label, line in series(plot(table, ax=left)).items()
+    }
     assert len(set(colours.values())) == 25
-    assert to_hex(series(plot(table[table["label"] == "m19"], "ratio", ax=right))["m19"].get_color()) == colours["m19"]
+    assert (
+        to_hex(series(plot(table[table["label"] == "m19"], "ratio", ax=right))["m19"].get_color())
+        == colours["m19"]
+    )
 
 
 @pytest.mark.parametrize("read", [load_results, lambda folder: pd.read_csv(folder / "results.csv")])
 def test_a_table_can_be_selected_from_and_relabelled(out, read):
-    table = read(out).query("n > 100 and method == 'ridge'").replace({"label": {"_first": "renamed"}})
+    table = (
+        read(out).query("n > 100 and method == 'ridge'").replace({"label": {"_first": "renamed"}})
+    )
     ax = plot(table, ax=Figure().subplots())
     assert series(ax)["renamed"].get_xydata()[:, 0].tolist() == [400, 1600] and len(series(ax)) == 2
     n, error = ax.lines[0].get_xydata()[0]
-    assert 350 < n < 400 and error == pytest.approx(solve_theory(Problem(d=8, k=3, n=n, noise_var=0.05)).total_error)
+    assert 350 < n < 400 and error == pytest.approx(
+        solve_theory(Problem(d=8, k=3, n=n, noise_var=0.05)).total_error
+    )
 
 
 def test_a_table_carries_a_theory_that_cannot_be_solved_again(fill, tmp_path):
@@ -105,7 +131,10 @@ def test_a_second_run_on_the_same_axes_stays_in_view(out):
     table = load_results(out)
     ax = plot(table, "ratio", ax=Figure().subplots())
     plot(table.assign(ratio=table["ratio"] * 1000), "ratio", ax=ax)
-    assert ax.get_ylim()[0] < 1 and ax.get_ylim()[1] > 1000 * table.groupby(["label", "n"])["ratio"].mean().max()
+    assert (
+        ax.get_ylim()[0] < 1
+        and ax.get_ylim()[1] > 1000 * table.groupby(["label", "n"])["ratio"].mean().max()
+    )
 
 
 def test_refusals(out):
@@ -134,11 +163,17 @@ def labels_in_view(axis):
 @pytest.mark.parametrize("largest", [1.02, 1.3, 1.9, 2.9, 7, 60, 900, 1e5])
 def test_the_ratio_axis_has_labels_that_are_true_and_the_n_axis_the_sizes_that_ran(out, largest):
     table = load_results(out).query("label == '_first'")
-    ax = plot(table.assign(ratio=largest ** (table["n"] / 1600)), "ratio", ax=Figure((3.4, 2.6)).subplots())
+    ax = plot(
+        table.assign(ratio=largest ** (table["n"] / 1600)),
+        "ratio",
+        ax=Figure((3.4, 2.6)).subplots(),
+    )
     labels = labels_in_view(ax.yaxis)
     assert 3 <= len(set(labels.values())) == len(labels) <= 12
     if largest < 1000:
-        assert [float(text.replace(",", "")) for text in labels.values()] == pytest.approx(list(labels))
+        assert [float(text.replace(",", "")) for text in labels.values()] == pytest.approx(
+            list(labels)
+        )
     assert labels_in_view(ax.xaxis) == {100: "100", 400: "400", 1600: "1,600"}
 
 
@@ -146,24 +181,38 @@ def test_equal_points_are_drawn_apart_but_keep_their_numbers(out):
     ax = plot(load_results(out).query("method == 'ridge'"), "ratio", ax=Figure().subplots())
     first, second = series(ax).values()
     np.testing.assert_array_equal(first.get_xydata(), second.get_xydata())
-    here, there = (line.get_transform().transform(line.get_xydata()) * 72 / ax.figure.dpi for line in (first, second))
-    assert (abs(here - there)[:, 0] > first.get_markersize()).all() and np.allclose(here[:, 1], there[:, 1])
+    here, there = (
+        line.get_transform().transform(line.get_xydata()) * 72 / ax.figure.dpi
+        for line in (first, second)
+    )
+    assert (abs(here - there)[:, 0] > first.get_markersize()).all() and np.allclose(
+        here[:, 1], there[:, 1]
+    )
 
 
 @pytest.mark.parametrize("at_once", [True, False])
 def test_two_activations_share_axes(fill, tmp_path, at_once):
     table = load_results(fill(tmp_path, seeds=1, problem={"activation": ["tanh2", "erf"]}))
     ax = Figure().subplots()
-    for rows in [table] if at_once else [part for _, part in table.groupby("activation", sort=False)]:
+    for rows in (
+        [table] if at_once else [part for _, part in table.groupby("activation", sort=False)]
+    ):
         plot(rows, "error", ax=ax)
     drawn, legend = series(ax), [text.get_text() for text in ax.get_legend().get_texts()]
     for name, rows in table.groupby("activation"):
         np.testing.assert_allclose(drawn[f"{name}: ridge"].get_xydata()[:, 1], rows["error"])
-        (theory,) = (line for line in ax.lines if line.get_label() == f"{name}: Bayes-optimal (theory)")
-        assert theory.get_color() == drawn[f"{name}: ridge"].get_color() and theory.get_label() in legend
+        (theory,) = (
+            line for line in ax.lines if line.get_label() == f"{name}: Bayes-optimal (theory)"
+        )
+        assert (
+            theory.get_color() == drawn[f"{name}: ridge"].get_color()
+            and theory.get_label() in legend
+        )
     assert drawn["tanh2: ridge"].get_color() != drawn["erf: ridge"].get_color()
 
 
 def test_a_table_of_an_earlier_release_can_still_be_drawn():
-    table = pd.read_csv(Path(__file__).parents[2] / "stored/v0.2/merged/results.csv").query("inputs == 'gaussian'")
+    table = pd.read_csv(Path(__file__).parents[2] / "stored/v0.2/merged/results.csv").query(
+        "inputs == 'gaussian'"
+    )
     assert "mclmc rtol=0.05 (TAP start)" in series(plot(table, ax=Figure().subplots()))

@@ -19,16 +19,34 @@ Z = stats.norm.ppf(0.95)
 
 def measured(error, se=0.01, **more):
     interval = [error * np.exp(-Z * se), error * np.exp(Z * se)]
-    return {"error": error, "error_se": se * error, "error_interval": interval, "converged": True} | more
+    return {
+        "error": error,
+        "error_se": se * error,
+        "error_interval": interval,
+        "converged": True,
+    } | more
 
 
 @pytest.mark.parametrize(
     ("results", "used"),
     [
-        ({"hmc": {"start": "both", "se": 0.03}, "nuts": {"start": "tap"}, "mclmc": {"start": "teacher"}}, "hmc"),
+        (
+            {
+                "hmc": {"start": "both", "se": 0.03},
+                "nuts": {"start": "tap"},
+                "mclmc": {"start": "teacher"},
+            },
+            "hmc",
+        ),
         ({"hmc": {"start": "teacher"}, "nuts": {"start": "tap", "se": 0.03}}, "nuts"),
         ({"hmc": {"start": "both", "se": 0.03}, "nuts": {"start": "both", "mixed": False}}, "nuts"),
-        ({"hmc": {"start": "both", "converged": False, "reasons": ["short"]}, "nuts": {"start": "guided"}}, "nuts"),
+        (
+            {
+                "hmc": {"start": "both", "converged": False, "reasons": ["short"]},
+                "nuts": {"start": "guided"},
+            },
+            "nuts",
+        ),
         ({"hmc": {"start": "random"}, "nuts": {"start": "both", "mismatched": True}}, "theory"),
     ],
 )
@@ -37,23 +55,50 @@ def test_the_order_of_preference(fill, tmp_path, results, used):
         return measured(1.0, **results[cell.method]) if cell.method in results else {"error": 2.0}
 
     methods = [{"name": name} for name in ("ridge", *results)]
-    table = load_results(fill(tmp_path, invent, seeds=1, optimum="auto", methods=methods, problem={"n": 100}))
+    table = load_results(
+        fill(tmp_path, invent, seeds=1, optimum="auto", methods=methods, problem={"n": 100})
+    )
     assert set(table["reference_label"]) == {used} and table["reference_condition"].notna().all()
 
 
 def test_a_samplers_verdict_and_bounds_have_columns_and_the_bounds_reach_the_ratio(fill, tmp_path):
-    failures = {"converged": False, "reasons": ["a", "b", "c"], "failed_checks": ["ess", "ess", "new"]}
+    failures = {
+        "converged": False,
+        "reasons": ["a", "b", "c"],
+        "failed_checks": ["ess", "ess", "new"],
+    }
     results = {
         "ridge": {"error": 2.0},
         "hmc": measured(
-            1.0, start="both", mixed=False, error_bounds=[0.9, 3.0], warning_codes=["hard_phase"], warnings=["apart"]
+            1.0,
+            start="both",
+            mixed=False,
+            error_bounds=[0.9, 3.0],
+            warning_codes=["hard_phase"],
+            warnings=["apart"],
         ),
         "nuts": measured(1.0, start="both", mixed=True, error_bounds=None, **failures),
     }
-    config = {"seeds": 1, "optimum": "auto", "methods": [{"name": name} for name in results], "problem": {"n": 100}}
-    ridge, hmc, nuts = load_results(fill(tmp_path, lambda cell: results[cell.method], **config)).itertuples()
-    assert (hmc.mixed, hmc.error_bounds_low, hmc.error_bounds_high, nuts.mixed) == (False, 0.9, 3.0, True)
-    assert nuts.failed_checks == "ess, new" and pd.isna(hmc.failed_checks) and pd.isna(nuts.error_bounds_low)
+    config = {
+        "seeds": 1,
+        "optimum": "auto",
+        "methods": [{"name": name} for name in results],
+        "problem": {"n": 100},
+    }
+    ridge, hmc, nuts = load_results(
+        fill(tmp_path, lambda cell: results[cell.method], **config)
+    ).itertuples()
+    assert (hmc.mixed, hmc.error_bounds_low, hmc.error_bounds_high, nuts.mixed) == (
+        False,
+        0.9,
+        3.0,
+        True,
+    )
+    assert (
+        nuts.failed_checks == "ess, new"
+        and pd.isna(hmc.failed_checks)
+        and pd.isna(nuts.error_bounds_low)
+    )
     assert "only known to lie from 0.9 to 3" in ridge.note and pd.isna(hmc.note)
 
 
@@ -68,7 +113,9 @@ def noisy(fill, tmp_path_factory):
         error = 2 * np.exp(0.03 * rng.normal())
         return {"error": error, "error_se": 0.03 * error}
 
-    return fill(tmp_path_factory.mktemp("run"), invent, seeds=400, optimum="sampled", problem={"n": 100})
+    return fill(
+        tmp_path_factory.mktemp("run"), invent, seeds=400, optimum="sampled", problem={"n": 100}
+    )
 
 
 def test_a_ratios_interval_covers_the_true_ratio(noisy):
@@ -81,7 +128,9 @@ def test_the_optimums_uncertainty_is_carried_into_a_mean_and_is_not_counted_twic
     table = load_results(noisy)
     relative = np.hypot(0.05, 0.03)
     assert estimate(table, "ratio").se == pytest.approx(2 * relative / 20, rel=3 / np.sqrt(2 * 400))
-    assert estimate(table.head(1), "ratio").se == pytest.approx(table["ratio"][0] * relative, rel=0.01)
+    assert estimate(table.head(1), "ratio").se == pytest.approx(
+        table["ratio"][0] * relative, rel=0.01
+    )
     lucky = table.head(4).assign(ratio=2.0)  # no scatter at all
     assert estimate(lucky, "ratio").se == pytest.approx(2 * relative / 2, rel=0.01)
 
@@ -99,12 +148,23 @@ def test_the_figure_and_the_tables_show_an_optimum_that_has_no_row(noisy, cli):
 
 
 def test_a_table_displays_its_main_columns_and_any_that_are_chosen_or_added(fill, tmp_path):
-    table = load_results(fill(tmp_path, lambda cell: {"error": 2.0}, problem={"noise_var": [0.1, 0.2]}))
+    table = load_results(
+        fill(tmp_path, lambda cell: {"error": 2.0}, problem={"noise_var": [0.1, 0.2]})
+    )
 
     def shown(rows):
         return pd.Series(rows._repr_html_()).str.extractall("<th>([a-z_]+)</th>")[0].tolist()
 
-    main = ["label", "noise_var", "n", "seed", "error", "reference_error", "reference_kind", "ratio"]
+    main = [
+        "label",
+        "noise_var",
+        "n",
+        "seed",
+        "error",
+        "reference_error",
+        "reference_kind",
+        "ratio",
+    ]
     assert shown(table) == main and set(COLUMNS) < set(table) and "told" not in repr(table)
     assert shown(table.query("n == 100").assign(mine=1)) == [*main, "mine"]
     assert shown(table[["key", "told"]]) == ["key", "told"]
@@ -113,7 +173,11 @@ def test_a_table_displays_its_main_columns_and_any_that_are_chosen_or_added(fill
 def test_a_row_without_a_posterior_says_why(fill, tmp_path):
     methods = [{"name": "ridge"}, {"name": "hmc"}]
     table = load_results(
-        fill(tmp_path, lambda cell: {"error": 2.0} if cell.method == "ridge" else None, methods=methods)
+        fill(
+            tmp_path,
+            lambda cell: {"error": 2.0} if cell.method == "ridge" else None,
+            methods=methods,
+        )
     )
     for row, message in [
         (table.iloc[0], 'optimum = "sampled"'),

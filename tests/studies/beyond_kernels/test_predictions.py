@@ -11,7 +11,9 @@ ZONAL = "gegenbauer:0.6:0.45"
 
 
 def test_the_kernel_floor():
-    assert studies.kernel_floor(ZONAL, 100, 20) == pytest.approx(0.36 * (1 - 100 / 209) + 0.2025 * (1 - 100 / 8645))
+    assert studies.kernel_floor(ZONAL, 100, 20) == pytest.approx(
+        0.36 * (1 - 100 / 209) + 0.2025 * (1 - 100 / 8645)
+    )
     assert studies.kernel_floor(ZONAL, 4000, 20) == pytest.approx(0.1088, abs=1e-4)
     assert studies.kernel_floor(ZONAL, 9000, 20) == 0
 
@@ -21,7 +23,9 @@ def test_the_phases_last_as_the_linearised_flow_says():
     runs = [studies.population_dynamics(ZONAL, d, 10) for d in (20, 100, 10**4, 10**6)]
     ends = np.array([(run.plateau_end, run.fall_end) for run in runs])
     np.testing.assert_allclose(ends[3] - ends[2], np.log(100) / 2.4, atol=0.01)
-    np.testing.assert_allclose(ends + 0.01, [[0.18, 4.06], [0.52, 4.70], [2.28, 6.58], [4.20, 8.50]], atol=0.01)
+    np.testing.assert_allclose(
+        ends + 0.01, [[0.18, 4.06], [0.52, 4.70], [2.28, 6.58], [4.20, 8.50]], atol=0.01
+    )
 
 
 def test_neurons_under_the_exact_gradient_follow_the_population():
@@ -30,7 +34,9 @@ def test_neurons_under_the_exact_gradient_follow_the_population():
 
     def loss(rows):
         rows = rows / jax.numpy.linalg.norm(rows, axis=1, keepdims=True)
-        pairs = zip(gegenbauer(rows @ rows.T, d), gegenbauer(rows[:, 0], d), (0.6, 0.45), strict=True)
+        pairs = zip(
+            gegenbauer(rows @ rows.T, d), gegenbauer(rows[:, 0], d), (0.6, 0.45), strict=True
+        )
         return sum(own.mean() / 2 - g * cross.mean() for own, cross, g in pairs)
 
     step, population = jax.jit(jax.grad(loss)), studies.population_dynamics(ZONAL, d, 6)

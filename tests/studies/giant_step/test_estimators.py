@@ -16,17 +16,23 @@ QUADRATIC = IndexProblem(d=200, n=8000, link="hermite:1:0.70710678", noise_var=0
 
 def test_the_giant_step_follows_its_definition():
     _, X, y = replace(QUADRATIC, d=10, n=400).draw()
-    before, after = (GiantStep(30, exponent=exponent).fit(X, y).network_ for exponent in ("none", 0.3))
+    before, after = (
+        GiantStep(30, exponent=exponent).fit(X, y).network_ for exponent in ("none", 0.3)
+    )
     rng = np.random.default_rng(np.random.RandomState(0).randint(2**31))
     rng.standard_normal((30, 10))
     a, z = rng.standard_normal(30) / np.sqrt(30), X[:200] @ before.rows.T
     mean = 1 / np.sqrt(2 * np.pi)
     residual = y[:200] - (np.maximum(z, 0) - mean) @ a / np.sqrt(30)
     np.testing.assert_allclose(
-        after.rows, before.rows + 200**0.3 * a[:, None] * (residual * (z > 0).T) @ X[:200] / 200, atol=1e-5
+        after.rows,
+        before.rows + 200**0.3 * a[:, None] * (residual * (z > 0).T) @ X[:200] / 200,
+        atol=1e-5,
     )
     F = np.maximum(X[200:] @ after.rows.T, 0) - mean
-    np.testing.assert_allclose(after.readouts, np.linalg.solve(F.T @ F + 2 * np.eye(30), F.T @ y[200:]), atol=1e-5)
+    np.testing.assert_allclose(
+        after.readouts, np.linalg.solve(F.T @ F + 2 * np.eye(30), F.T @ y[200:]), atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("seeds", [12, pytest.param(64, marks=pytest.mark.slow)])
@@ -36,20 +42,38 @@ def test_ridge_with_explicit_spikes_has_the_limiting_errors(seeds):
     for seed in range(seeds):
         _, X, y = replace(QUADRATIC, n=16_000, seed=seed).draw()
         rows = unit_rows(np.random.default_rng(seed + 1000).standard_normal((400, 200)))
-        u, F = X[4000:] @ unit_rows(y[:4000] @ X[:4000]), np.maximum(X[4000:] @ rows.T, 0) - 1 / np.sqrt(2 * np.pi)
-        F, y, penalty = np.column_stack([F, u, u * u, u**0]), y[4000:], 0.01 * (np.arange(403) < 400)
+        u, F = (
+            X[4000:] @ unit_rows(y[:4000] @ X[:4000]),
+            np.maximum(X[4000:] @ rows.T, 0) - 1 / np.sqrt(2 * np.pi),
+        )
+        F, y, penalty = (
+            np.column_stack([F, u, u * u, u**0]),
+            y[4000:],
+            0.01 * (np.arange(403) < 400),
+        )
         gram, moment = F[:4000].T @ F[:4000] / 4000 + np.diag(penalty), y[:4000] @ F[:4000] / 4000
         fits = [np.linalg.solve(gram[:size, :size], moment[:size]) for size in range(400, 404)]
         train = [np.mean(y[:4000] ** 2) - fit @ moment[: fit.size] for fit in fits]
-        measured.append([train, [np.mean((F[4000:, : fit.size] @ fit - y[4000:]) ** 2) for fit in fits]])
+        measured.append(
+            [train, [np.mean((F[4000:, : fit.size] @ fit - y[4000:]) ** 2) for fit in fits]]
+        )
     plain, free = (
-        studies.giant_step_limits(QUADRATIC.link, 4000, 200, 400, noise_var=0.25, intercept=x) for x in (False, True)
+        studies.giant_step_limits(QUADRATIC.link, 4000, 200, 400, noise_var=0.25, intercept=x)
+        for x in (False, True)
     )
     predicted = np.array(
-        [[*plain.train_losses, free.train_losses[2]], np.array([*plain.errors, free.errors[2]]) + 0.25]
+        [
+            [*plain.train_losses, free.train_losses[2]],
+            np.array([*plain.errors, free.errors[2]]) + 0.25,
+        ]
     )
     ratios = np.array(measured) / predicted
-    print("measured / predicted:", ratios.mean(axis=0).round(3), "+-", stats.sem(ratios).max().round(3))
+    print(
+        "measured / predicted:",
+        ratios.mean(axis=0).round(3),
+        "+-",
+        stats.sem(ratios).max().round(3),
+    )
     assert np.all(np.abs(ratios.mean(axis=0) - 1) < (0.03 if seeds > 12 else 4 * stats.sem(ratios)))
 
 

@@ -8,7 +8,13 @@ from bayes_fl import studies
 def test_spike_thresholds_and_counts():
     assert [studies.spike_threshold(degree) for degree in (1, 2, 3, 4)] == [0, 1 / 4, 1 / 3, 3 / 8]
     exponents = 0, 0.1, 0.3, 0.35, 0.38
-    assert [studies.spike_count(exponent, "hermite:1:1:1:1") for exponent in exponents] == [0, 1, 2, 3, 4]
+    assert [studies.spike_count(exponent, "hermite:1:1:1:1") for exponent in exponents] == [
+        0,
+        1,
+        2,
+        3,
+        4,
+    ]
     assert [studies.spike_count(exponent, "relu") for exponent in exponents] == [0, 1, 2, 2, 3]
 
 

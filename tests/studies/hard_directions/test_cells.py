@@ -29,7 +29,9 @@ def test_what_cannot_work_is_refused_before_any_work(problem, method, message):
 
 
 def test_the_test_loss_equals_that_on_whole_inputs():
-    teacher, X, y = (problem := IndexProblem(d=12, n=60_000, link="easy-hard", noise_var=0.2)).draw()
+    teacher, X, y = (
+        problem := IndexProblem(d=12, n=60_000, link="easy-hard", noise_var=0.2)
+    ).draw()
     model = GradientDescent(2, steps=30, loss="square", learning_rate=0.2).fit(X[:500], y[:500])
     losses = (model.predict(X[500:]) - y[500:]) ** 2 / 2
     reduced = score_descent(model, teacher, problem)["curve"]["test_loss"][-1]
@@ -38,7 +40,9 @@ def test_the_test_loss_equals_that_on_whole_inputs():
 
 def test_fit_takes_a_link(command):
     row = json.loads(
-        command("fit", "gamp", "--link", "phase-retrieval", "--d", 100, "--n-over-d", 2.5, "--json").stdout
+        command(
+            "fit", "gamp", "--link", "phase-retrieval", "--d", 100, "--n-over-d", 2.5, "--json"
+        ).stdout
     )
     assert row["squared_overlap"] > 0.9999 and row["ratio"] is None and row["features_found"] == 1
 
@@ -49,9 +53,17 @@ def test_a_figure_shows_no_theory_for_other_settings(tmp_path, results_of):
         {"name": "dmft", "steps": 8, "paths": 200},
     ]
     run(
-        {"figures": list(registry().figures), "problem": {"d": 10, "n": 200, "link": "he2"}, "methods": methods},
+        {
+            "figures": list(registry().figures),
+            "problem": {"d": 10, "n": 200, "link": "he2"},
+            "methods": methods,
+        },
         tmp_path,
         jobs=1,
     )
-    labels = [line.get_label() for ax in _grokking.draw(results_of(tmp_path)).figure.axes for line in ax.lines]
+    labels = [
+        line.get_label()
+        for ax in _grokking.draw(results_of(tmp_path)).figure.axes
+        for line in ax.lines
+    ]
     assert "training loss" in labels and not [label for label in labels if "DMFT" in label]

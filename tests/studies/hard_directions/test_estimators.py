@@ -16,14 +16,19 @@ slow = pytest.mark.slow
 
 def assert_agree(measured, predicted, name):
     mean, se = np.mean(measured, axis=0), stats.sem(measured, axis=0)
-    print(f"{name}: measured {np.round(mean, 4)} +- {np.round(se, 4)}, predicted {np.round(predicted, 4)}")
+    print(
+        f"{name}: measured {np.round(mean, 4)} +- {np.round(se, 4)}, predicted {np.round(predicted, 4)}"
+    )
     assert np.all(np.abs(mean - predicted) < 4 * se)
 
 
 def overlaps(estimator, delta, seeds=12, d=300, **problem):
-    instances = (IndexProblem(d=d, n=round(delta * d), seed=seed, **problem).draw() for seed in range(seeds))
+    instances = (
+        IndexProblem(d=d, n=round(delta * d), seed=seed, **problem).draw() for seed in range(seeds)
+    )
     return [
-        np.mean(np.sum((estimator.fit(X, y).components_ @ teacher.rows.T) ** 2, axis=0)) for teacher, X, y in instances
+        np.mean(np.sum((estimator.fit(X, y).components_ @ teacher.rows.T) ** 2, axis=0))
+        for teacher, X, y in instances
     ]
 
 
@@ -39,14 +44,24 @@ def overlaps(estimator, delta, seeds=12, d=300, **problem):
     ],
 )
 def test_the_optimal_spectral_method(link, noise_var, delta):
-    measured = overlaps(Spectral(link=link, noise_var=noise_var), delta, link=link, noise_var=noise_var)
-    assert_agree(measured, studies.spectral_overlap(link, delta, noise_var).mean(), f"{link}, {noise_var}, {delta}")
+    measured = overlaps(
+        Spectral(link=link, noise_var=noise_var), delta, link=link, noise_var=noise_var
+    )
+    assert_agree(
+        measured,
+        studies.spectral_overlap(link, delta, noise_var).mean(),
+        f"{link}, {noise_var}, {delta}",
+    )
 
 
 def test_another_preprocessing():
     estimator = Spectral(1, preprocessing=lambda y: np.tanh(y), remove_linear=False)
-    centre = stats.chi2(1).expect(lambda y: np.tanh((y - 1) / np.sqrt(2)))  # it standardises y, and centres T
-    predicted = studies.spectral_overlap("phase-retrieval", 4, 0, lambda y: np.tanh((y - 1) / np.sqrt(2)) - centre)
+    centre = stats.chi2(1).expect(
+        lambda y: np.tanh((y - 1) / np.sqrt(2))
+    )  # it standardises y, and centres T
+    predicted = studies.spectral_overlap(
+        "phase-retrieval", 4, 0, lambda y: np.tanh((y - 1) / np.sqrt(2)) - centre
+    )
     assert_agree(overlaps(estimator, 4), predicted[0], "tanh")
 
 
@@ -76,12 +91,18 @@ def test_a_step_and_the_hessian_against_autodiff(loss, activation):
 
     def risk(rows):
         z = rows @ X.T
-        r = abs((jax.nn.gelu(z, approximate=False) if activation == "gelu" else z * z).mean(axis=0) - y)
+        r = abs(
+            (jax.nn.gelu(z, approximate=False) if activation == "gelu" else z * z).mean(axis=0) - y
+        )
         return jax.numpy.where((r < 0.7) | (loss == "square"), r * r / 2, 0.7 * r - 0.245).mean()
 
     start = model.snapshots_[0][1].rows
-    np.testing.assert_allclose(model.network_.rows, start - 0.3 * jax.jit(jax.grad(risk))(start), atol=1e-5)
-    np.testing.assert_allclose(model.history_["train_loss"], [risk(start), risk(model.network_.rows)], rtol=1e-4)
+    np.testing.assert_allclose(
+        model.network_.rows, start - 0.3 * jax.jit(jax.grad(risk))(start), atol=1e-5
+    )
+    np.testing.assert_allclose(
+        model.history_["train_loss"], [risk(start), risk(model.network_.rows)], rtol=1e-4
+    )
     values, vectors = np.linalg.eigh(np.reshape(jax.jit(jax.hessian(risk))(start), (18, 18)))
     np.testing.assert_allclose(model.hessians_[0][1], values[:2], atol=1e-4)
     assert abs(model.hessians_[0][2][0].ravel() @ vectors[:, 0]) > 0.999
@@ -91,7 +112,10 @@ def test_a_step_and_the_hessian_against_autodiff(loss, activation):
     ("d", "seeds", "delta", "steps"),
     [
         (600, 8, 7, 3),
-        *(pytest.param(1500, 8, *point, marks=slow) for point in [(7, 0), (7, 3), (7, 25), (4, 10), (12, 10)]),
+        *(
+            pytest.param(1500, 8, *point, marks=slow)
+            for point in [(7, 0), (7, 3), (7, 25), (4, 10), (12, 10)]
+        ),
     ],
 )
 def test_dmft_and_the_outlier_equation(d, seeds, delta, steps):
@@ -101,16 +125,27 @@ def test_dmft_and_the_outlier_equation(d, seeds, delta, steps):
         teacher, X, y = IndexProblem(d=d, n=delta * d, seed=seed).draw()
         target, row = teacher.rows[0], np.random.default_rng(seed + 100).standard_normal(d)
         row -= (row @ target) * target
-        start, blind = Network([row / np.linalg.norm(row)], [1], "gelu"), X - np.float32(np.outer(X @ target, target))
-        (rows, _), losses = descend(blind, y, start, 1.5, [steps, steps + 1], loss=Huber(np.float32(1)))
+        start, blind = (
+            Network([row / np.linalg.norm(row)], [1], "gelu"),
+            X - np.float32(np.outer(X @ target, target)),
+        )
+        (rows, _), losses = descend(
+            blind, y, start, 1.5, [steps, steps + 1], loss=Huber(np.float32(1))
+        )
         values, vectors = lowest_eigenpairs(Network(rows, [1], "gelu"), X, y, 1.0, 1)
-        measured.append([np.linalg.norm(rows), losses[-1], values[0], (vectors[0, 0] @ target) ** 2])
+        measured.append(
+            [np.linalg.norm(rows), losses[-1], values[0], (vectors[0, 0] @ target) ** 2]
+        )
     theory = studies.descent_dynamics(delta, steps, paths=400_000)
-    predicted = np.array([theory.norm, theory.loss, theory.eigenvalue, theory.squared_overlap])[:, -1]
+    predicted = np.array([theory.norm, theory.loss, theory.eigenvalue, theory.squared_overlap])[
+        :, -1
+    ]
     # The start's norm is exactly 1, and without an outlier the limit leaves out terms of order d^(-2/3) and 1/d.
     compared = np.array([steps > 0, True, theory.margin[-1] > 0, theory.margin[-1] > 0])
     print(f"n/d = {delta}, t = {steps}:", np.mean(measured, axis=0).round(3), predicted.round(3))
-    assert_agree(np.array(measured)[:, compared], predicted[compared], "norm, loss, eigenvalue, overlap")
+    assert_agree(
+        np.array(measured)[:, compared], predicted[compared], "norm, loss, eigenvalue, overlap"
+    )
 
 
 def test_a_spectral_start_succeeds_where_a_random_one_fails():
@@ -120,7 +155,9 @@ def test_a_spectral_start_succeeds_where_a_random_one_fails():
 
 def test_divergence_is_an_error():
     with pytest.raises(DivergenceError, match="learning rate"):
-        GradientDescent(activation="square", loss="square").fit(*IndexProblem(d=10, n=100).draw()[1:])
+        GradientDescent(activation="square", loss="square").fit(
+            *IndexProblem(d=10, n=100).draw()[1:]
+        )
 
 
 def test_two_outliers_along_one_direction_do_not_hide_the_other():
@@ -132,7 +169,12 @@ def test_two_outliers_along_one_direction_do_not_hide_the_other():
 
 def test_labels_in_other_units_or_of_another_law():
     teacher, X, y = IndexProblem(d=60, n=600).draw()
-    start = GradientDescent(init="spectral", standardize=True, steps=1).fit(X, 100 * y + 5).snapshots_[0][1].rows[0]
+    start = (
+        GradientDescent(init="spectral", standardize=True, steps=1)
+        .fit(X, 100 * y + 5)
+        .snapshots_[0][1]
+        .rows[0]
+    )
     assert (start @ teacher.rows[0]) ** 2 > 0.8 * (start @ start)
     with pytest.raises(ValueError, match="Give noise_var"):
         GAMP().fit(X, y - 0.1)

@@ -18,7 +18,11 @@ def test_weak_recovery_thresholds():
         ratio = y * special.k1e(y) / special.k0e(y)
         return special.k0(y) / np.pi * ((ratio + y - 1) ** 2 + (ratio - y - 1) ** 2)
 
-    exact = {"phase-retrieval": 0.5, "sign-product": np.pi**2 / 4, "product": 1 / integrate.quad(bessel, 0, 60)[0]}
+    exact = {
+        "phase-retrieval": 0.5,
+        "sign-product": np.pi**2 / 4,
+        "product": 1 / integrate.quad(bessel, 0, 60)[0],
+    }
     for link, threshold in exact.items():
         assert studies.weak_recovery_threshold(link) == pytest.approx(threshold, rel=5e-4)
     assert studies.weak_recovery_threshold("easy-hard") == 0
@@ -36,7 +40,9 @@ def test_subspaces():
 @pytest.mark.parametrize("delta", [0.6, 2, 6])
 def test_the_best_spectral_overlap_solves_the_equation_of_luo_alghamdi_and_lu(delta):
     a = 1 - studies.spectral_overlap("phase-retrieval", delta)[0]
-    mean = integrate.quad(lambda z: 2 * a * (1 - z * z) ** 2 / (a + (1 - a) * z * z) * np.exp(-z * z / 2), 0, 12)[0]
+    mean = integrate.quad(
+        lambda z: 2 * a * (1 - z * z) ** 2 / (a + (1 - a) * z * z) * np.exp(-z * z / 2), 0, 12
+    )[0]
     assert delta * mean / np.sqrt(2 * np.pi) == pytest.approx(1, abs=2e-3)
     assert studies.spectral_overlap("phase-retrieval", delta, preprocessing=np.tanh)[0] < 1 - a
 
@@ -68,7 +74,9 @@ def test_the_blocked_recursion_is_a_triangular_solve():
     rng = np.random.default_rng(0)
     g, coupling = rng.standard_normal((30, 3)), np.tril(rng.standard_normal((31, 31)), -1) / 10
     for path, result in zip(g.T, _sensitivities(g, coupling).T, strict=True):
-        exact = np.linalg.solve(np.eye(30) - path[:, None] * coupling[:30, :30].T, path * np.eye(30)[-1])
+        exact = np.linalg.solve(
+            np.eye(30) - path[:, None] * coupling[:30, :30].T, path * np.eye(30)[-1]
+        )
         np.testing.assert_allclose(result, exact, atol=1e-12)
 
 
@@ -76,7 +84,8 @@ def test_an_outlier_exists_just_above_the_threshold_and_not_below():
     found = studies.descent_threshold(8, deltas=(1.5, 2.5, 4, 6, 8), paths=10_000)
     for step in (0, 8):
         below, above = (
-            studies.descent_dynamics(found.thresholds[step] * factor, 8, seed=9).margin[step] for factor in (0.8, 1.2)
+            studies.descent_dynamics(found.thresholds[step] * factor, 8, seed=9).margin[step]
+            for factor in (0.8, 1.2)
         )
         assert below < 0 < above
     assert extrapolate(7 - 3 / np.arange(1e-9, 50))["linear in 1/t"] == pytest.approx(7)
@@ -102,9 +111,13 @@ def test_the_threshold_and_its_limit_follow_from_the_margins(monkeypatch):
     t = np.arange(41).clip(1)
 
     def dynamics(delta, steps, seed):
-        return SimpleNamespace(margin=np.sqrt(delta) - np.sqrt(9 - 6 / t), eigenvalue=-np.ones(41), growth=np.ones(41))
+        return SimpleNamespace(
+            margin=np.sqrt(delta) - np.sqrt(9 - 6 / t), eigenvalue=-np.ones(41), growth=np.ones(41)
+        )
 
-    monkeypatch.setattr("bayes_fl.studies.hard_directions._descent_threshold.descent_dynamics", dynamics)
+    monkeypatch.setattr(
+        "bayes_fl.studies.hard_directions._descent_threshold.descent_dynamics", dynamics
+    )
     found = studies.descent_threshold(40)
     np.testing.assert_allclose(found.thresholds, 9 - 6 / t)
     np.testing.assert_allclose([found.fits["linear in 1/t"], found.fits["quadratic in 1/t"]], 9)

@@ -19,14 +19,18 @@ HE3 = IndexProblem(d=50, n=200_000, link="hermite:0:0:1")
 @pytest.mark.parametrize("rule", ["online", "alternating", "reuse"])
 def test_each_rule_takes_its_two_steps_also_across_batches(rule):
     _, X, y = IndexProblem(d=6, n=700, link="sin").draw()
-    model = SphericalSGD(rule, trial_rate=0.3, learning_rate=0.05, activation="sin", init=np.ones(6))
+    model = SphericalSGD(
+        rule, trial_rate=0.3, learning_rate=0.05, activation="sin", init=np.ones(6)
+    )
     w = unit_rows(np.ones(6))
     for x, label in zip(X.astype(float), y, strict=True):
         across = x - (w @ x) * w
         readout = 1 + 0.3 * label * np.sin(w @ x) * (rule == "alternating")
         trial = w + 0.3 / 6 * label * np.cos(w @ x) * across * (rule == "reuse")
         w = unit_rows(w + 0.05 * readout * label * np.cos(trial @ x) * across)
-    np.testing.assert_allclose(model.partial_fit(X[:100], y[:100]).partial_fit(X[100:], y[100:]).components_[0], w)
+    np.testing.assert_allclose(
+        model.partial_fit(X[:100], y[:100]).partial_fit(X[100:], y[100:]).components_[0], w
+    )
     np.testing.assert_allclose(model.fit(X, y).components_[0], w)
 
 
@@ -68,4 +72,6 @@ def test_a_run_that_ends_on_the_opposite_direction_has_hit(monkeypatch):
 
 def test_it_runs_on_the_power_law_teacher():
     teacher, X, y = Problem(d=30, k=10, n=6000, noise_var=0.01).draw()
-    assert score(SphericalSGD("alternating", trial_rate=0.1).fit(X, y), teacher)["error"] < y.var() / 3
+    assert (
+        score(SphericalSGD("alternating", trial_rate=0.1).fit(X, y), teacher)["error"] < y.var() / 3
+    )

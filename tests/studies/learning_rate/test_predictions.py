@@ -22,8 +22,12 @@ def test_the_coefficients_of_he3():
         "reuse": np.array([17496 * e, 1296, 723168 * e, 23328, 16796160 * e, 0]) * e,
     }
     for rule, more in added.items():
-        np.testing.assert_allclose(studies.predict_online(HE3, 50, rule, e).mu[:6], online + more, rtol=1e-8)
-    assert studies.predict_online(HE3, 400, "alternating").crossover == pytest.approx(1 / 20 / 36, rel=1e-4)
+        np.testing.assert_allclose(
+            studies.predict_online(HE3, 50, rule, e).mu[:6], online + more, rtol=1e-8
+        )
+    assert studies.predict_online(HE3, 400, "alternating").crossover == pytest.approx(
+        1 / 20 / 36, rel=1e-4
+    )
     assert studies.predict_online(HE3, 400, "reuse").crossover == pytest.approx(
         np.roots([17496, 1296, -18]).max() / 20, rel=1e-4
     )
@@ -33,7 +37,9 @@ def test_the_coefficients_of_he3():
 def test_the_sample_count_integrates_the_series():
     found = studies.predict_online(HE3, 50, "alternating", 0.003, learning_rate=1e-5)
     series = np.polynomial.Polynomial(found.mu / factorial(np.arange(8)))
-    assert found.samples == pytest.approx(integrate.quad(lambda m: 1e5 / ((1 - m * m) * series(m)), 50**-0.5, 0.5)[0])
+    assert found.samples == pytest.approx(
+        integrate.quad(lambda m: 1e5 / ((1 - m * m) * series(m)), 50**-0.5, 0.5)[0]
+    )
 
 
 def test_a_deep_update_is_the_gradient_after_a_step_of_every_readout():
@@ -47,7 +53,9 @@ def test_a_deep_update_is_the_gradient_after_a_step_of_every_readout():
     ones = np.ones(3, np.float32)
     stepped = ones + rate * y * jax.grad(output)(ones, z)
     psi = update_size("alternating", activation, y, np.array([z]), rate, depth=4)
-    assert psi[0] == pytest.approx(float(y * np.prod(stepped) * jax.grad(output, 1)(ones, z)), rel=1e-5)
+    assert psi[0] == pytest.approx(
+        float(y * np.prod(stepped) * jax.grad(output, 1)(ones, z)), rel=1e-5
+    )
 
 
 def test_depth_lowers_the_degree_that_a_square_activation_can_reach():
@@ -55,7 +63,10 @@ def test_depth_lowers_the_degree_that_a_square_activation_can_reach():
     nodes, weights = hermegauss(40)
     weights, y, z = weights / weights.sum(), HermiteE.basis(3)(nodes)[:, None], nodes
     psi = 4 * y * z**3 * (1 + 0.2 * y * z**4) * (1 + 0.1 * y * z**4)
-    exact = [(weights * HermiteE.basis(i)(nodes)) @ psi @ (weights * HermiteE.basis(i - 1)(nodes)) for i in range(1, 5)]
+    exact = [
+        (weights * HermiteE.basis(i)(nodes)) @ psi @ (weights * HermiteE.basis(i - 1)(nodes))
+        for i in range(1, 5)
+    ]
     found = studies.predict_online(HE3, 50, "alternating", 0.1, activation="square", depth=3)
     np.testing.assert_allclose(found.mu[:4], exact, rtol=1e-7, atol=1e-5)
 
