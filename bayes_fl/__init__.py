@@ -4,7 +4,8 @@ from bayes_fl.utils import lazy_door
 
 if lazy_door(__name__):
     from bayes_fl.inference import Inference as Inference, Model as Model, infer as infer
-    from bayes_fl.model import Network as Network, Stack as Stack
+    from bayes_fl.likelihood import Likelihood as Likelihood
+    from bayes_fl.model import Architecture as Architecture, Network as Network, Stack as Stack
     from bayes_fl.posterior import (
         Posterior as Posterior,
         numpyro_model as numpyro_model,

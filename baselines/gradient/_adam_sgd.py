@@ -7,7 +7,7 @@ from bayes_fl.model import get_activation
 
 
 class Adam(MiniBatch):
-    __doc__ = f"A student network trained by Adam, by default on the mean squared error.\n{MiniBatch.__doc__}"
+    __doc__ = f"A student network trained by Adam.\n{MiniBatch.__doc__}"
 
     def _optimizer(self) -> Optimizer:
         return adam
@@ -20,7 +20,7 @@ class SGD(MiniBatch):
         return sgd
 
     def _usual_rate(self) -> float | None:
-        """E s'^2 sets the largest stable rate."""
+        # E s'^2 sets the largest stable rate.
         curvature = get_activation(self.activation).mean_square_derivative
         return min(1.0, 0.5 / curvature) if protocol_name(self.protocol) == "default" else None
 

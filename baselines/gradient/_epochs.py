@@ -1,176 +1,186 @@
 """The compiled training loop. Sizes and rates are arguments, so only a new shape compiles again."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
+import numpy as np
 from jax import Array
 
-from baselines.gradient._adapters import averaged
-from baselines.gradient._optimizers import Optimizer
+from baselines.base import DivergenceError
+from baselines.gradient._optimizers import Optimizer, apply_optimizer, averaged, sgd
 from bayes_fl.likelihood import CLASS_NOISE, GAUSSIAN, Likelihood, Loss
-from bayes_fl.model import Activation, Gradient, Inner, fused_gradient
-from bayes_fl.numerics import COMPILER_OPTIONS, Blocks
+from bayes_fl.model import Gradient, Misfits, Network, Weights
+from bayes_fl.numerics import COMPILER_OPTIONS, Blocks, block_size, to_blocks
 
 MAX_EPOCHS = 64  # in one call
 _NOISE_RATE = 0.1  # at which the scale of heavy-tailed noise follows the batches
 _LEAST_NOISE = 1e-12
 
 
-class Weights(NamedTuple):
-    rows: Any
-    readouts: Any
-    intercept: Any
-
-    @property
-    def inner(self) -> tuple[Any, ...]:
-        """Users' optimisers may unpack the three fields, so a deep student has a tuple of its own."""
-        return ()
-
-
-class DeepWeights(NamedTuple):
-    rows: Any  # of the last hidden layer
-    readouts: Any
-    intercept: Any
-    inner: tuple[Any, ...]
-
-
-AnyWeights = Weights | DeepWeights
-
-
-def weights_of(rows: Any, readouts: Any, intercept: Any, inner: Sequence[Any]) -> AnyWeights:
-    return (
-        DeepWeights(rows, readouts, intercept, tuple(inner))
-        if inner
-        else Weights(rows, readouts, intercept)
-    )
-
-
 class Plan(NamedTuple):
-    """The first `samples` of the data are for training, in `batches` fixed batches; the rest validate."""
+    """The numbers of a training, as int32 and float32 scalars.
+
+    Attributes:
+        samples: The first so many of the data are for training, and the rest validate.
+        loss: One in place of the likelihood's. Its numbers are arguments too.
+        begun: The share of the schedule that earlier samples of one pass have taken.
+    """
 
     samples: Any
     batch_size: Any
     batches: Any
     epochs: Any
     learning_rate: Any
-    momentum: Any
-    weight_decay: Any
-    adaptive_decay: Any
-    seed: Any
-    loss: Loss | None = None  # in place of the square; its numbers are arguments too
-    begun: Any = None  # the share of the schedule that earlier samples of one pass have taken
+    momentum: Any = np.float32(0)
+    weight_decay: Any = np.float32(0)
+    adaptive_decay: Any = np.float32(0)
+    seed: Any = np.int32(0)
+    loss: Loss | None = None
+    begun: Any = None
 
 
-class Rules(NamedTuple):
-    """The choices that shape the compiled code."""
+@dataclass(frozen=True, kw_only=True)
+class Rules:
+    """The choices that shape the compiled code. The estimators document them."""
 
+    architecture: Any
     optimizer: Optimizer
-    activation: Activation
-    schedule: str
-    normalize_rows: str
-    train_readouts: bool
-    train_intercept: bool
-    shuffle: bool
-    validate: bool
     likelihood: Likelihood = GAUSSIAN
+    schedule: str = "constant"
+    normalize_rows: str = "never"
+    train_readouts: bool = True
+    train_intercept: bool = True
+    shuffle: bool = False
+    validate: bool = False
 
 
 class Training(NamedTuple):
-    weights: AnyWeights
-    moments: Any
+    """All that changes during training. The order of its leaves is part of a stored format."""
+
+    weights: Any
+    moments: Any  # the optimiser's state
     epoch: Any
-    best: AnyWeights  # at the lowest validation loss
+    best: Any  # the weights at the lowest validation loss
     best_loss: Any
     best_epoch: Any
     noise_var: Any  # that the likelihood has
 
 
 @partial(jax.jit, static_argnames="rules")
-def begin(rules: Rules, plan: Plan, weights: AnyWeights) -> Training:
-    zero, moments = jnp.int32(0), rules.optimizer(plan.learning_rate, plan.momentum).init(weights)
-    noise_var = jnp.float32(CLASS_NOISE if rules.likelihood.has_classes else 1)
-    return Training(weights, moments, zero, weights, jnp.finfo(jnp.float32).max, zero, noise_var)
-
-
-def apply_optimizer(
-    optimizer: optax.GradientTransformation,
-    moments: Any,
-    weights: AnyWeights,
-    objective: Callable[[AnyWeights], tuple[Array, AnyWeights]],
-    known: tuple[Array, AnyWeights] | None = None,
-) -> tuple[Any, Any]:
-    """The update and the new moments. `objective` gives the loss and its gradient, which may already be `known`."""
-
-    @jax.custom_vjp
-    def value_fn(at: AnyWeights) -> Array:  # for line searches
-        return objective(at)[0]
-
-    value_fn.defvjp(objective, lambda gradient, cotangent: (optax.tree.scale(cotangent, gradient),))
-    value, gradient = known or objective(weights)
-    update: Any = optax.with_extra_args_support(optimizer).update
-    # A GPU would give an optimiser's own matrix products, such as Muon's, only three digits.
-    with jax.default_matmul_precision("highest"):
-        return update(gradient, moments, weights, value=value, grad=gradient, value_fn=value_fn)
-
-
-def _unit(rows: Array) -> Array:
-    return rows / jnp.maximum(jnp.linalg.norm(rows, axis=1, keepdims=True), 1e-30)
-
-
-def _trained(rules: Rules, change: AnyWeights) -> AnyWeights:
-    return change._replace(
-        readouts=change.readouts * rules.train_readouts,
-        intercept=change.intercept * rules.train_intercept,
+def begin(rules: Rules, plan: Plan, weights: Any) -> Training:
+    """Return the state before the first step."""
+    return Training(
+        weights=weights,
+        moments=rules.optimizer(plan.learning_rate, plan.momentum).init(weights),
+        epoch=jnp.int32(0),
+        best=weights,
+        best_loss=jnp.finfo(jnp.float32).max,
+        best_epoch=jnp.int32(0),
+        noise_var=jnp.float32(CLASS_NOISE if rules.likelihood.has_classes else 1),
     )
 
 
-def _with_layers(change: Callable[..., Array], weights: AnyWeights, *others: Any) -> AnyWeights:
-    """The weights with the `change` of each hidden layer, which also gets that layer of the `others`."""
-    *inner, rows = map(change, *((*one.inner, one.rows) for one in (weights, *others)))
-    return weights_of(rows, weights.readouts, weights.intercept, inner)
+@partial(jax.jit, static_argnames="rules", compiler_options=COMPILER_OPTIONS)
+def train(
+    rules: Rules, plan: Plan, data: Blocks, state: Training, epochs: Array
+) -> tuple[Training, Array]:
+    """Return the state after so many epochs, and a table of their training and validation losses."""
+
+    def fit_on(weights: Any, noise_var: Array, span: tuple[Array, Array]) -> Gradient:
+        loss = plan.loss or rules.likelihood.loss(noise_var)
+        with jax.default_matmul_precision("highest"):
+            return rules.architecture.gradient(weights, Misfits(data, loss, span=span))
+
+    def one_step(shift: Any, step: Array, carry: tuple[Training, Array]) -> tuple[Training, Array]:
+        state, losses = carry
+        first = (step + shift) % plan.batches * plan.batch_size
+        end = jnp.minimum(first + plan.batch_size, plan.samples)
+        count = end - first
+        fit = fit_on(state.weights, state.noise_var, (first, end))
+        spread = fit.spread / count
+        decay = plan.weight_decay + plan.adaptive_decay * jnp.sqrt(spread)
+
+        def objective(at: Any) -> tuple[Array, Any]:
+            return _objective(rules, at, fit_on(at, state.noise_var, (first, end)), count, decay)
+
+        rate = _rate(rules, plan, done=(state.epoch + step / plan.batches) / plan.epochs)
+        optimizer = rules.optimizer(rate, plan.momentum)
+        known = _objective(rules, state.weights, fit, count, decay)
+        update, moments = apply_optimizer(optimizer, state.moments, state.weights, objective, known)
+        # An optimiser's own weight decay would move even a weight that has no gradient.
+        weights = jax.tree.map(jnp.add, state.weights, _trained_part(rules, update))
+        if rules.normalize_rows == "step":
+            weights = _with_unit_rows(weights)
+
+        losses += _summed_loss(rules, fit, count, state.noise_var)
+        noise_var = state.noise_var
+        if rules.likelihood.has_outliers:  # only then does its scale matter; this is a step of EM
+            noise_var += _NOISE_RATE * (spread + _LEAST_NOISE - noise_var)
+        return state._replace(weights=weights, moments=moments, noise_var=noise_var), losses
+
+    def one_epoch(index: Array, carry: tuple[Training, Array]) -> tuple[Training, Array]:
+        state, table = carry
+        # Batches keep their samples, which are shuffled once. Each epoch begins at a random one.
+        key = jax.random.fold_in(jax.random.key(plan.seed), state.epoch)
+        shift = jax.random.randint(key, (), 0, plan.batches) if rules.shuffle else 0
+        steps = partial(one_step, shift)
+        state, losses = jax.lax.fori_loop(0, plan.batches, steps, (state, jnp.float32(0)))
+        state = state._replace(epoch=state.epoch + 1)
+        if rules.normalize_rows == "epoch":
+            state = state._replace(weights=_with_unit_rows(state.weights))
+
+        kept = predicting(rules, state)
+        loss = jnp.float32(0)
+        if rules.validate:
+            held_out = data.n - plan.samples
+            fit = fit_on(kept, state.noise_var, (plan.samples, data.n))
+            loss = _summed_loss(rules, fit, held_out, state.noise_var) / held_out
+        improved = state._replace(best=kept, best_loss=loss, best_epoch=state.epoch)
+        is_better = loss < state.best_loss if rules.validate else True
+        state = jax.tree.map(partial(jnp.where, is_better), improved, state)
+        return state, table.at[index].set((losses / plan.samples, loss))
+
+    return jax.lax.fori_loop(0, epochs, one_epoch, (state, jnp.zeros((MAX_EPOCHS, 2), jnp.float32)))
 
 
-def _tangent(gradient: Array, rows: Array) -> Array:
-    return gradient - rows * jnp.sum(gradient * rows, axis=1, keepdims=True)
-
-
-def _objective(
-    rules: Rules, at: AnyWeights, fit: Gradient, count: Array, decay: Array
-) -> tuple[Array, AnyWeights]:
-    """The mean of the squares plus decay |weights|^2, and its gradient."""
-    size = sum(jnp.sum(part**2) for part in (*at.inner, at.rows, at.readouts))
-    gradient = _with_layers(lambda rows, pull: 2 * (decay * rows - pull / count), at, fit)
-    gradient = gradient._replace(
-        readouts=2 * (decay * at.readouts - fit.readouts / count),
-        intercept=-2 * fit.intercept / count,
-    )
-    if rules.normalize_rows == "step":
-        gradient = _with_layers(_tangent, gradient, at)
-    return fit.squares / count + decay * size, _trained(rules, gradient)
-
-
-def _summed_loss(rules: Rules, fit: Gradient, count: Array, noise_var: Array) -> Array:
-    """The squared error, or for another likelihood -log p(y | f)."""
-    if rules.likelihood == GAUSSIAN:
-        return fit.squares
-    return fit.squares / noise_var / 2 - count * rules.likelihood.log_constant(noise_var)
-
-
-def predicting(rules: Rules, weights: AnyWeights, moments: Any) -> AnyWeights:
-    """The weights that are validated and kept: those in training, or the optimiser's average under the same rules."""
-    average = averaged(moments, weights)
+def predicting(rules: Rules, state: Training) -> Any:
+    """Return the weights that are validated and kept, which may be the optimiser's average."""
+    weights = state.weights
+    average = averaged(state.moments, weights)
     if average is weights:
         return weights
     if rules.normalize_rows != "never":
-        average = _with_layers(_unit, average)
-    return average._replace(
-        readouts=average.readouts if rules.train_readouts else weights.readouts,
-        intercept=average.intercept if rules.train_intercept else weights.intercept,
+        average = _with_unit_rows(average)
+    return _trained_part(rules, average, otherwise=weights)
+
+
+def _objective(
+    rules: Rules, at: Any, fit: Gradient, count: Array, decay: Array
+) -> tuple[Array, Any]:
+    """Return the mean of the squares plus decay |weights|^2, and its gradient."""
+    size, size_gradient = jax.value_and_grad(_squared_size)(at)
+    gradient = jax.tree.map(
+        lambda of_size, pull: decay * of_size - 2 * pull / count, size_gradient, fit.weights
     )
+    if rules.normalize_rows == "step":
+        gradient = _each_layer(_tangent, gradient, at)
+    return fit.squares / count + decay * size, _trained_part(rules, gradient)
+
+
+def _squared_size(weights: Weights) -> Array:
+    """Return what the weight decay penalises."""
+    return jnp.asarray(sum(jnp.sum(part**2) for part in (*weights.layers, weights.readouts)))
+
+
+def _summed_loss(rules: Rules, fit: Gradient, count: Array, noise_var: Array) -> Array:
+    """Return the squared error, or for another likelihood -log p(y | f)."""
+    if rules.likelihood == GAUSSIAN:
+        return fit.squares
+    return fit.squares / noise_var / 2 - count * rules.likelihood.log_constant(noise_var)
 
 
 def _rate(rules: Rules, plan: Plan, done: Array) -> Array:
@@ -180,74 +190,86 @@ def _rate(rules: Rules, plan: Plan, done: Array) -> Array:
     return plan.learning_rate * factor[rules.schedule]
 
 
-@partial(jax.jit, static_argnames="rules", compiler_options=COMPILER_OPTIONS)
-def train(
-    rules: Rules, plan: Plan, data: Blocks, state: Training, epochs: Array
-) -> tuple[Training, Array]:
-    """Run `epochs` epochs. Each fills a row of the table with its mean training and validation losses."""
+def _trained_part(rules: Rules, weights: Any, otherwise: Any = None) -> Any:
+    """Return the weights with those that are not trained set to 0, or to those of `otherwise`."""
+    for name in ("readouts", "intercept"):
+        if not getattr(rules, f"train_{name}"):
+            fixed = 0 * getattr(weights, name) if otherwise is None else getattr(otherwise, name)
+            weights = weights._replace(**{name: fixed})
+    return weights
 
-    def fit_on(weights: AnyWeights, noise_var: Array, first: Array, end: Array) -> Gradient:
-        return fused_gradient(
-            rules.activation,
-            weights.rows,
-            weights.readouts,
-            data,
-            weights.intercept,
-            span=(first, end),
-            loss=plan.loss or rules.likelihood.loss(noise_var),
-            inner=Inner(rules.activation, weights.inner),
-        )
 
-    def one_epoch(index: Array, carry: tuple[Training, Array]) -> tuple[Training, Array]:
-        state, table = carry
-        # Batches keep their samples, which are shuffled once; each epoch begins at a random one.
-        key = jax.random.fold_in(jax.random.key(plan.seed), state.epoch)
-        shift = jax.random.randint(key, (), 0, plan.batches) if rules.shuffle else 0
+def _each_layer(change: Callable[..., Array], weights: Weights, *others: Weights) -> Weights:
+    """Return the weights with the `change` of each hidden layer, given that of the `others` too."""
+    return weights.with_layers([*map(change, weights.layers, *(one.layers for one in others))])
 
-        def one_step(
-            step: Array, carry: tuple[AnyWeights, Any, Array, Array]
-        ) -> tuple[AnyWeights, Any, Array, Array]:
-            weights, moments, noise_var, losses = carry
-            first = (step + shift) % plan.batches * plan.batch_size
-            end = jnp.minimum(first + plan.batch_size, plan.samples)
-            fit = fit_on(weights, noise_var, first, end)
-            spread = fit.spread / (end - first)
-            decay = plan.weight_decay + plan.adaptive_decay * jnp.sqrt(spread)
 
-            def objective(at: AnyWeights) -> tuple[Array, AnyWeights]:
-                return _objective(rules, at, fit_on(at, noise_var, first, end), end - first, decay)
+def _with_unit_rows(weights: Weights) -> Weights:
+    def normalised(rows: Array) -> Array:
+        return rows / jnp.maximum(jnp.linalg.norm(rows, axis=1, keepdims=True), 1e-30)
 
-            rate = _rate(rules, plan, (state.epoch + step / plan.batches) / plan.epochs)
-            optimizer = rules.optimizer(rate, plan.momentum)
-            known = _objective(rules, weights, fit, end - first, decay)
-            update, moments = apply_optimizer(optimizer, moments, weights, objective, known)
-            # An optimiser's own weight decay would move even a weight that has no gradient.
-            weights = jax.tree.map(jnp.add, weights, _trained(rules, update))
-            if rules.normalize_rows == "step":
-                weights = _with_layers(_unit, weights)
-            losses += _summed_loss(rules, fit, end - first, noise_var)
-            if (
-                rules.likelihood.has_outliers
-            ):  # only then does the noise's scale matter; this is a step of EM
-                noise_var += _NOISE_RATE * (spread + _LEAST_NOISE - noise_var)
-            return weights, moments, noise_var, losses
+    return _each_layer(normalised, weights)
 
-        start = state.weights, state.moments, state.noise_var, jnp.float32(0)
-        weights, moments, noise_var, losses = jax.lax.fori_loop(0, plan.batches, one_step, start)
-        if rules.normalize_rows == "epoch":
-            weights = _with_layers(_unit, weights)
-        loss, improved, epoch = jnp.float32(0), jnp.bool_(True), state.epoch + 1
-        kept = predicting(rules, weights, moments)
-        if rules.validate:
-            held = fit_on(kept, noise_var, plan.samples, data.n)
-            loss = _summed_loss(rules, held, data.n - plan.samples, noise_var) / (
-                data.n - plan.samples
-            )
-            improved = loss < state.best_loss
-        best, best_loss, best_epoch = jax.tree.map(
-            partial(jnp.where, improved), (kept, loss, epoch), state[3:6]
-        )
-        after = Training(weights, moments, epoch, best, best_loss, best_epoch, noise_var)
-        return after, table.at[index].set((losses / plan.samples, loss))
 
-    return jax.lax.fori_loop(0, epochs, one_epoch, (state, jnp.zeros((MAX_EPOCHS, 2), jnp.float32)))
+def _tangent(gradient: Array, rows: Array) -> Array:
+    return gradient - rows * jnp.sum(gradient * rows, axis=1, keepdims=True)
+
+
+def descend(
+    X: np.ndarray,
+    y: np.ndarray,
+    start: Network,
+    rate: float,
+    stops: list[int],
+    *,
+    loss: Loss | None = None,
+    on_sphere: bool = False,
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """Run plain gradient descent on the first layer alone, as the theories assume it.
+
+    Args:
+        stops: The numbers of steps after which the rows are kept.
+        loss: By default it is r^2 / 2.
+        on_sphere: Project the gradient, and normalise the rows.
+
+    Returns:
+        The rows at each stop, and the mean loss before every step.
+    """
+    rules = Rules(
+        architecture=start.architecture,
+        optimizer=sgd,
+        normalize_rows="step" if on_sphere else "never",
+        train_readouts=False,
+        train_intercept=False,
+    )
+    plan = Plan(
+        samples=np.int32(len(y)),
+        batch_size=np.int32(len(y)),
+        batches=np.int32(1),
+        epochs=np.int32(1),
+        learning_rate=np.float32(rate / 2),  # the loop's loss is r^2
+        loss=loss,
+    )
+    block = block_size(256 if X.shape[1] <= 300 else 64)  # small enough for the cache
+    path = []
+    losses = [np.empty(0)]
+    done = 0
+    with jax.enable_x64(False):
+        data = to_blocks(X, y, "float32", block)
+        state = begin(rules, plan, jax.tree.map(np.float32, start.weights))
+        for stop in stops:
+            while count := min(MAX_EPOCHS, stop - done):
+                state, table = train(rules, plan, data, state, np.int32(count))
+                losses.append(np.asarray(table)[:count, 0] / 2)
+                done += count
+                if not are_finite(losses[-1], state.weights):
+                    raise DivergenceError(
+                        f"Gradient descent diverged by step {done}. Lower the learning rate."
+                    )
+            path.append(np.asarray(state.weights.rows, dtype=float))
+    return path, np.concatenate(losses)
+
+
+def are_finite(*trees: Any) -> bool:
+    """Return whether every number in these trees of arrays is finite."""
+    return all(np.isfinite(np.asarray(leaf)).all() for leaf in jax.tree.leaves(trees))

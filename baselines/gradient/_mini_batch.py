@@ -16,25 +16,26 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from baselines.base import FLOATS, Baseline, DivergenceError, Scales, Window, unit_scales
 from baselines.gradient._classes import SIGNS, signs_of, two_classes
-from baselines.gradient._epochs import MAX_EPOCHS, AnyWeights, Plan, Rules, begin, predicting, train
-from baselines.gradient._one_pass import Pass, begin_pass, continue_pass, pass_protocol
+from baselines.gradient._epochs import (
+    MAX_EPOCHS,
+    Plan,
+    Rules,
+    are_finite,
+    begin,
+    predicting,
+    train,
+)
+from baselines.gradient._one_pass import OnePass, Pass, pass_protocol
 from baselines.gradient._optimizers import Optimizer
-from baselines.gradient._protocols import TrainingProtocol, protocol_name, resolve_protocol
-from baselines.gradient._setup import (
-    flops_per_sample,
-    initial_weights,
-    network_from,
+from baselines.gradient._protocols import (
+    TrainingProtocol,
     plan_for,
-    resumed_weights,
+    protocol_name,
+    resolve_protocol,
 )
-from bayes_fl.likelihood import CLASS_NOISE, GAUSSIAN, get_likelihood
-from bayes_fl.model import (
-    ActivationLike,
-    as_stack,
-    canonical_inner,
-    get_activation,
-    layer_shapes,
-)
+from baselines.gradient._student import Student
+from bayes_fl.likelihood import CLASS_NOISE, GAUSSIAN, LikelihoodLike, get_likelihood
+from bayes_fl.model import ActivationLike, Perceptron, canonical_inner, get_activation, layer_shapes
 from bayes_fl.numerics import Blocks, block_size, to_blocks, unit_rows
 from bayes_fl.utils import InputError, whole
 
@@ -54,26 +55,31 @@ class MiniBatch(Baseline):
     Args:
         width: The number of units in the last hidden layer.
         inner: The widths of one or two hidden layers before that one, as a deep teacher has them.
-        likelihood: Its negative logarithm is the loss, which for `gaussian` is the squared error. With `student-t:NU`
-            the noise's scale is fitted too. With `sign` or `logistic` it is a scikit-learn classifier
-            of any two labels: `predict` gives the likelier one, and `predict_proba` their probabilities.
-        protocol: `default`, or `paper` for that of Nguyen and Barbier. It supplies every setting below
-            that is left at None; the fitted `protocol_` shows them all.
+        likelihood: Its negative logarithm is the loss, which for `gaussian` is the squared error.
+            With `student-t:NU` the noise's scale is fitted too. With `sign` or `logistic` it is a
+            scikit-learn classifier of any two labels: `predict` gives the likelier one, and
+            `predict_proba` their probabilities.
+        protocol: `default`, or `paper` for that of Nguyen and Barbier. It supplies every setting
+            below that is left at None, and the fitted `protocol_` shows them all.
         batch_size: A number of samples, a fraction of them, `full` or `auto`.
-        schedule: `constant`, or `cosine` or `linear` to decay the rate to 0 over the epochs, after every step.
-        weight_decay: The penalty on the squared weights of all layers, added to the mean squared error. It acts as
-            twice that `weight_decay` in PyTorch's SGD and Adam, and is not the decoupled decay of AdamW.
+        schedule: `constant`, or `cosine` or `linear` to decay the rate to 0, step by step.
+        weight_decay: The penalty on the squared weights of all layers, added to the mean squared
+            error. It acts as twice that `weight_decay` in PyTorch's SGD and Adam, and is not the
+            decoupled decay of AdamW.
         adaptive_decay: More weight decay, in units of sqrt(d/n) times the current root mean squared
-            residual. That is the size of what a unit gains from fitting noise, so it silences such units.
-        normalize_rows: Set rows back to unit norm after every `step`, after every `epoch`, or `never`.
-        validation_fraction: Hold out this much, and keep the epoch that predicts it best; 0 keeps the last.
+            residual. That is what a unit gains from fitting noise, so it silences such units.
+        normalize_rows: Set rows back to unit norm after every `step` or `epoch`, or `never`.
+        validation_fraction: Hold out this much, and keep the epoch that predicts it best. With 0
+            the last epoch is kept.
         patience: Stop after this many epochs without a better validation loss; 0 never stops.
         train_readouts: False trains the first layer alone.
-        momentum: The decay of the gradient's running mean, which for Adam is its b1. SGD steps by that mean, where
-            PyTorch and Optax step by the running sum: their rate r is `learning_rate` r / (1 - momentum) here.
+        momentum: The decay of the gradient's running mean, which for Adam is its b1. SGD steps by
+            that mean, where PyTorch and Optax step by the running sum: their rate r is
+            `learning_rate` r / (1 - momentum) here.
         row_init: `sphere`, or `small` for uniform in +-1/d.
         readout_init: `zero`, or `equal` for width^(-1/2).
-        shuffle: Shuffle the samples once, and begin each epoch at a random batch. PyTorch's loaders shuffle anew.
+        shuffle: Shuffle the samples once, and begin each epoch at a random batch. PyTorch's loaders
+            shuffle anew.
         standardize: Train on X and y scaled to unit size, and fit an intercept.
         activation: A built-in name, a `package.module:function` path or a JAX function.
         learning_rate: The first one, from which the `schedule` decays.
@@ -82,12 +88,14 @@ class MiniBatch(Baseline):
 
     Attributes:
         network_: The fitted network, whose first rows at unit norm are `components_`. With two
-            classes its `predict` gives the mean label, where the first class is -1 and the second 1.
+            classes its `predict` gives the mean label, where the first is -1 and the second 1.
         classes_: The two classes, sorted, if the likelihood has classes.
-        history_: Arrays `epoch`, `train_loss` (the mean during the epoch), `validation_loss` and `flops` (so far).
+        history_: The arrays `epoch`, `train_loss` (the mean during the epoch), `validation_loss`
+            and `flops` (so far).
         snapshots_: (epoch, network) at geometrically spaced epochs.
         best_epoch_: The epoch that `network_` is from.
-        samples_seen_, steps_, flops_: The work of all calls of `partial_fit`, which sets none of the last three.
+        samples_seen_, steps_, flops_: The work of all calls of `partial_fit`, which sets none of
+            the last three attributes.
 
     `fit` raises `DivergenceError` if the loss blows up.
     """
@@ -96,7 +104,7 @@ class MiniBatch(Baseline):
     _: KW_ONLY
     activation: ActivationLike = "tanh2"
     inner: Sequence[int] = ()
-    likelihood: str = "gaussian"
+    likelihood: LikelihoodLike = "gaussian"
     protocol: str = "default"
     learning_rate: float | None = None
     epochs: int | None = None
@@ -144,7 +152,7 @@ class MiniBatch(Baseline):
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """Return the second class's logit for `logistic`, and its probit for `sign`."""
         inputs = self._test_inputs(X)
-        return as_stack(self.network_).output(inputs) / math.sqrt(CLASS_NOISE)
+        return self.network_.output(inputs) / math.sqrt(CLASS_NOISE)
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return R^2 on X and y, or with two classes the accuracy, weighted by `sample_weight`."""
@@ -170,37 +178,36 @@ class MiniBatch(Baseline):
         return resolve_protocol(self.protocol, given, usual)
 
     def _is_rate_chosen(self) -> bool:
-        """Return whether the user has settled the rate, so that the harness does not tune unasked."""
+        """Return whether the user has settled the rate, so that the harness does not tune it."""
         return self.learning_rate is not None
 
     def search_space(self) -> dict[str, list[float]]:
-        """The values that `tune` tries. A setting that was given stays as it is."""
-        # The protocols' own rates are cautious. Larger ones leave local minima, which matters most at small n.
-        rate, factors = (
-            self.check_settings().learning_rate,
-            (0.3, 1, 3, 10) if self._usual_rate() else (1, 3, 10, 30),
-        )
+        """Return the values that `tune` tries. A setting that was given stays as it is."""
+        # The protocols' own rates are cautious. Larger ones leave local minima, which matters most
+        # at small n.
+        rate = self.check_settings().learning_rate
+        factors = (0.3, 1, 3, 10) if self._usual_rate() else (1, 3, 10, 30)
         space = {
             "learning_rate": [float(f"{rate * factor:.2g}") for factor in factors],
             "adaptive_decay": [*_DECAYS],
         }
-        if not self.patience:  # with the right decay the last epoch is the best, and a few samples would choose another
+        # With the right decay the last epoch is the best, and a few samples would choose another.
+        if not self.patience:
             space["validation_fraction"] = [0]
         return {name: values for name, values in space.items() if getattr(self, name) is None}
 
     def shortened(self, share: float) -> dict[str, int]:
-        """The settings of a fit that costs this `share` of a whole one."""
+        """Return the settings of a fit that costs this `share` of a whole one."""
         return {"epochs": math.ceil(share * self.check_settings().epochs)}
 
     def lengthened(self, factor: float) -> dict[str, int]:
-        """The settings of a fit that is `factor` times as long, or none if `epochs` was given."""
+        """Return the settings of a fit that is `factor` times as long, unless `epochs` was given."""
         return self.shortened(factor) if self.epochs is None else {}
 
     def fit_from(self, earlier: "MiniBatch", X: ArrayLike, y: ArrayLike) -> Self:
-        """Fit with the whole schedule, but from the weights of an `earlier` fit of the same width."""
-        shapes = [rows.shape for rows in as_stack(earlier.network_).layers]
-        if np.ndim(X) != 2 or shapes != self._shapes(np.shape(X)[1]):
-            shown = " and ".join(map(str, shapes))
+        """Fit with the whole schedule, but from the weights of an `earlier` fit of this width."""
+        if np.ndim(X) != 2 or not self._student(np.shape(X)[1]).has_the_shapes_of(earlier.network_):
+            shown = " and ".join(str(rows.shape) for rows in earlier.network_.weights.layers)
             raise InputError(
                 f"The earlier fit has rows of shape {shown}, unlike this width and these inputs."
             )
@@ -218,12 +225,15 @@ class MiniBatch(Baseline):
         *,
         total_samples: int | None = None,
     ) -> Self:
-        """Go on training with one pass over these samples, in their order, and return the estimator.
+        """Go on training with one pass over these samples in their order, and return the estimator.
 
-        An `auto` batch has 256 samples. The rate is constant and there is no `adaptive_decay`, unless those settings
-        are given. A default rate is lowered for small batches. `epochs`, `shuffle`, `validation_fraction` and
-        `patience` do not apply. `standardize` begins with the scales of `fit` or of the first call, and takes
-        new ones when the later half of the samples no longer has them. Only then does the optimiser lose its state.
+        An `auto` batch has 256 samples. The rate is constant and there is no `adaptive_decay`,
+        unless those settings are given. A default rate is lowered for small batches. `epochs`,
+        `shuffle`, `validation_fraction` and `patience` do not apply.
+
+        `standardize` begins with the scales of `fit` or of the first call, and takes new ones when
+        the later half of the samples no longer has them. Only then does the optimiser lose its
+        state.
 
         Args:
             X: The next inputs, of shape (samples, d).
@@ -236,15 +246,15 @@ class MiniBatch(Baseline):
             self._require_samples_left(protocol.schedule, total_samples)
         is_first = not hasattr(self, "network_")
         inputs, labels = self._training_data(X, y, classes=classes, reset=is_first)
-        shapes = self._shapes(inputs.shape[1])
-        if not is_first and shapes != [rows.shape for rows in as_stack(self.network_).layers]:
+        student = self._student(inputs.shape[1])
+        if not is_first and not student.has_the_shapes_of(self.network_):
             raise InputError(
                 "The width has changed since training began. Use fit or a new estimator."
             )
-        state = getattr(self, "_pass_", None) or self._begin_pass(protocol, inputs, labels)
         steady = self._with_steady_rate(protocol, *inputs.shape)
-        state = continue_pass(state, steady, self._rules(protocol), inputs, labels, total_samples)
-        self._hold_pass(state, protocol)
+        one_pass = OnePass(student, steady, self._rules(student, protocol))
+        state = getattr(self, "_pass_", None) or self._begin_pass(one_pass, inputs, labels)
+        self._hold_pass(student, protocol, one_pass.advance(state, inputs, labels, total_samples))
         return self
 
     def _training_data(
@@ -263,7 +273,8 @@ class MiniBatch(Baseline):
             self._classes_ = two_classes(labels if classes is None else classes)
         elif classes is not None and not np.array_equal(two_classes(classes), self._classes_):
             raise InputError(
-                f"The classes were {self._classes_.tolist()} when training began, and cannot change."
+                f"The classes were {self._classes_.tolist()} when training began, "
+                "and cannot change."
             )
         return inputs, signs_of(labels, self._classes_)
 
@@ -275,170 +286,165 @@ class MiniBatch(Baseline):
         seen = getattr(self, "samples_seen_", 0)
         if seen >= whole("total_samples", total_samples):
             raise InputError(
-                f"The schedule {schedule!r} has brought the rate to 0, since {seen:,} samples have been seen and "
-                f"total_samples is {total_samples:,}. To learn from more, give a larger total_samples."
+                f"The schedule {schedule!r} has brought the rate to 0, since {seen:,} samples have "
+                f"been seen and total_samples is {total_samples:,}. To learn from more, give a "
+                "larger total_samples."
             )
 
-    def _begin_pass(self, protocol: TrainingProtocol, X: np.ndarray, y: np.ndarray) -> Pass:
-        """Return a pass that goes on from `fit` and its scales, or else begins with those of these samples."""
-        rules = self._rules(protocol)
+    def _begin_pass(self, one_pass: OnePass, X: np.ndarray, y: np.ndarray) -> Pass:
+        """Return a pass that goes on from `fit`, or else begins with the scales of these samples."""
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-        scales = getattr(self, "_scales_", None) or unit_scales(
-            X, y, protocol.standardize, rules.likelihood
-        )
-        window = getattr(self, "_window_", Window())
-        start = getattr(self, "network_", None)
-        return begin_pass(protocol, rules, self._shapes(X.shape[1]), rng, scales, window, start)
+        if hasattr(self, "network_"):
+            return one_pass.begin(rng, self._scales_, self._window_, start=self.network_)
+        scales = unit_scales(X, y, one_pass.protocol.standardize, one_pass.student.likelihood)
+        return one_pass.begin(rng, scales, Window(), start=None)
 
     def _with_steady_rate(self, protocol: TrainingProtocol, count: int, d: int) -> TrainingProtocol:
-        """Return the protocol for a call with `count` samples. A rate that was asked for stays as it is."""
+        """Return the protocol for a call with `count` samples. A given rate stays as it is."""
         if self.learning_rate is not None or protocol_name(self.protocol) != "default":
             return protocol
-        batch = int(plan_for(protocol, count, d, seed=0).batch_size)
+        batch = int(plan_for(protocol, count, d).batch_size)
         return replace(protocol, learning_rate=protocol.learning_rate * self._rate_share(batch))
 
     def _rate_share(self, batch: int) -> float:
-        """Return the share of the usual rate for batches of this size, by the square-root rule of adaptive methods."""
+        """Return the share of the usual rate for such batches, by Adam's square-root rule."""
         return min(1.0, math.sqrt(batch / _STEADY_BATCH))
 
     def _pass_protocol(self) -> TrainingProtocol:
         return pass_protocol(self.check_settings(), self.schedule, self.adaptive_decay)
 
-    def _hold_pass(self, state: Pass, protocol: TrainingProtocol) -> None:
+    def _hold_pass(self, student: Student, protocol: TrainingProtocol, state: Pass) -> None:
+        """Set the fitted attributes from the state of a pass."""
         for name in ("history_", "snapshots_", "best_epoch_"):  # those of a fit before the pass
-            self.__dict__.pop(name, None)
+            vars(self).pop(name, None)
         self._pass_ = state
         self.protocol_ = protocol
-        self.network_ = network_from(self._rules(protocol), state.training.best, state.scales)
+        self.network_ = student.network(state.training.best, state.scales)
         self.components_ = unit_rows(self.network_.rows)
         self.n_features_in_ = self.components_.shape[1]
         self.samples_seen_ = state.samples
         self.steps_ = state.steps
-        self.flops_ = state.samples * flops_per_sample(self._shapes(self.n_features_in_))
+        self.flops_ = state.samples * student.flops_per_sample
 
     def _pass_arrays(self) -> dict[str, Any]:
-        """For the harness's checkpoints, which must outlast a release as a pickle would not."""
+        """Return the pass for the harness's checkpoints, which must outlast a release."""
         return self._pass_.to_arrays()
 
     def _restore_pass(self, arrays: dict[str, Any], d: int) -> None:
         protocol = self._pass_protocol()
-        self._hold_pass(
-            Pass.from_arrays(arrays, protocol, self._rules(protocol), self._shapes(d)), protocol
-        )
+        student = self._student(d)
+        one_pass = OnePass(student, protocol, self._rules(student, protocol))
+        self._hold_pass(student, protocol, one_pass.restore(arrays))
 
-    def _shapes(self, d: int) -> list[tuple[int, int]]:
-        return layer_shapes(d, canonical_inner("inner", self.inner), int(self.width))
+    def _student(self, d: int) -> Student:
+        return Student(
+            architecture=Perceptron(get_activation(self.activation)),
+            likelihood=get_likelihood(self.likelihood),
+            shapes=layer_shapes(d, canonical_inner("inner", self.inner), int(self.width)),
+        )
 
     def _optimizer(self) -> Optimizer:
         raise NotImplementedError
 
     def _usual_rate(self) -> float | None:
-        """The rate if none is given; None for the protocol's."""
+        """Return the rate if none is given, or None for the protocol's."""
         return None
 
     def _usual_schedule(self) -> str | None:
-        """The schedule if none is given; None for the protocol's."""
+        """Return the schedule if none is given, or None for the protocol's."""
         return None
 
-    def _rules(self, protocol: TrainingProtocol) -> Rules:
+    def _rules(self, student: Student, protocol: TrainingProtocol) -> Rules:
         return Rules(
-            self._optimizer(),
-            get_activation(self.activation),
-            protocol.schedule,
-            protocol.normalize_rows,
-            protocol.train_readouts,
+            architecture=student.architecture,
+            optimizer=self._optimizer(),
+            likelihood=student.likelihood,
+            schedule=protocol.schedule,
+            normalize_rows=protocol.normalize_rows,
+            train_readouts=protocol.train_readouts,
             train_intercept=protocol.standardize,
             shuffle=protocol.shuffle,
             validate=protocol.validation_fraction > 0,
-            likelihood=get_likelihood(self.likelihood),
         )
 
     def _fit(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
         protocol = self.protocol_ = self.check_settings()
         if protocol.patience and not protocol.validation_fraction:
             warnings.warn("patience has no effect, since validation_fraction is 0.", stacklevel=3)
-        likelihood = get_likelihood(self.likelihood)
-        scales = unit_scales(X, y, protocol.standardize, likelihood)
-        self._scales_ = scales
+        student = self._student(X.shape[1])
+        scales = self._scales_ = unit_scales(X, y, protocol.standardize, student.likelihood)
         self._window_ = Window.of_data(X, y)
         if protocol.shuffle:
             order = rng.permutation(len(X))
-            X, y = X[order], y[order]
+            X = X[order]
+            y = y[order]
         X, y = scales.apply(X, y)
         plan = plan_for(protocol, len(X), X.shape[1], seed=int(rng.integers(2**31)))
-        rules = self._rules(protocol)
-        weights = initial_weights(protocol, self._shapes(X.shape[1]), rng)
-        if start := getattr(self, "_start", None):
-            weights = resumed_weights(start, weights, scales)
-        initial = (
-            network_from(rules, weights._replace(intercept=0.0), Scales()).predict(X[:1000])
-            - y[:1000]
-        )
+        weights = student.initial_weights(protocol, rng)
+        if hasattr(self, "_start"):
+            weights = student.resumed_weights(self._start, weights, scales)
+
+        untrained = student.network(weights._replace(intercept=0.0), Scales())
+        first_loss = np.mean((untrained.predict(X[:1000]) - y[:1000]) ** 2)
+        least_loss = 1e-12 if student.likelihood == GAUSSIAN else 1
+        limit = _BLOWN_UP * float(max(first_loss, np.mean(y**2), least_loss))
         # XLA spreads a large block over the cores. A block longer than a batch is wasted work.
         block = block_size(1024 if plan.batch_size >= 8192 else 256, int(plan.batch_size))
         with jax.enable_x64(False):
-            limit = _BLOWN_UP * max(
-                np.mean(initial**2), np.mean(y**2), 1e-12 if likelihood == GAUSSIAN else 1
-            )
-            self._train(
-                rules, plan, to_blocks(X, y, "float32", block), weights, scales, float(limit)
-            )
+            self._train(student, plan, to_blocks(X, y, "float32", block), weights, limit)
 
     def _train(
-        self,
-        rules: Rules,
-        plan: Plan,
-        data: Blocks,
-        weights: AnyWeights,
-        scales: Scales,
-        limit: float,
+        self, student: Student, plan: Plan, data: Blocks, weights: Any, limit: float
     ) -> None:
-        state, epoch, tables, snapshots = begin(rules, plan, weights), 0, [], []
-        epochs, patience = self.protocol_.epochs, self.protocol_.patience or self.protocol_.epochs
-        advice = f"Lower learning_rate from {self.protocol_.learning_rate:g}."
-        if limit > 1e6:
-            advice = f"The data are far from unit size, so set standardize=True. Or: {advice}"
-        next_snapshot, stop = 1, min(epochs, patience)
+        """Run the epochs, and set the fitted attributes. A last loss above `limit` has diverged."""
+        rules = self._rules(student, self.protocol_)
+        epochs = self.protocol_.epochs
+        patience = self.protocol_.patience or epochs
+        state = begin(rules, plan, weights)
+        tables = []
+        snapshots = []
+        epoch = 0
+        next_snapshot = 1
+        stop = min(epochs, patience)
         while epoch < stop:
             count = min(MAX_EPOCHS, next_snapshot - epoch, stop - epoch)
             state, table = train(rules, plan, data, state, np.int32(count))
             epoch += count
             tables.append(np.asarray(table)[:count])
             stop = min(epochs, int(state.best_epoch) + patience)
+            losses = tables[-1][:, 0]
             # A spike may pass, so a finite loss is judged only at the end.
-            finite = all(
-                np.isfinite(part).all()
-                for part in jax.tree.leaves((tables[-1][:, 0], state.weights))
-            )
-            if not finite or (epoch >= stop and tables[-1][-1, 0] > limit):
-                raise DivergenceError(
-                    f"{type(self).__name__} diverged: by epoch {epoch} the training loss was "
-                    f"{tables[-1][-1, 0]:.3g}. {advice}"
-                )
+            if not are_finite(losses, state.weights) or (epoch >= stop and losses[-1] > limit):
+                raise self._divergence(epoch, losses[-1], limit)
             if epoch in (next_snapshot, stop):
-                snapshots.append(
-                    (
-                        epoch,
-                        network_from(
-                            rules, predicting(rules, state.weights, state.moments), scales
-                        ),
-                    )
-                )
+                snapshots.append((epoch, student.network(predicting(rules, state), self._scales_)))
                 next_snapshot = math.ceil(epoch * _SNAPSHOT_SPACING)
-        losses = np.concatenate(tables).astype(float)
-        losses = (
-            losses * scales.labels**2
-            if rules.likelihood == GAUSSIAN
-            else losses + np.log(scales.labels)
-        )
-        self.history_ = {
-            "epoch": np.arange(1, epoch + 1),
-            "train_loss": losses[:, 0],
-            "validation_loss": losses[:, 1] if rules.validate else np.full(epoch, np.nan),
-            "flops": np.arange(1, epoch + 1)
-            * int(plan.samples)
-            * flops_per_sample(self._shapes(self.n_features_in_)),
-        }
-        self.snapshots_, self.best_epoch_ = snapshots, int(state.best_epoch)
-        self.network_ = network_from(rules, state.best, scales)
+
+        self.history_ = self._history(student, plan, np.concatenate(tables).astype(float))
+        self.snapshots_ = snapshots
+        self.best_epoch_ = int(state.best_epoch)
+        self.network_ = student.network(state.best, self._scales_)
         self.components_ = unit_rows(self.network_.rows)
+
+    def _divergence(self, epoch: int, loss: float, limit: float) -> DivergenceError:
+        advice = f"Lower learning_rate from {self.protocol_.learning_rate:g}."
+        if limit > 1e6:
+            advice = f"The data are far from unit size, so set standardize=True. Or: {advice}"
+        return DivergenceError(
+            f"{type(self).__name__} diverged: by epoch {epoch} the training loss was {loss:.3g}. "
+            f"{advice}"
+        )
+
+    def _history(self, student: Student, plan: Plan, losses: np.ndarray) -> dict[str, np.ndarray]:
+        """Return `history_`, with the losses in the units of the data."""
+        scale = self._scales_.labels
+        losses = losses * scale**2 if student.likelihood == GAUSSIAN else losses + np.log(scale)
+        if not self.protocol_.validation_fraction:
+            losses[:, 1] = np.nan
+        epochs = np.arange(1, len(losses) + 1)
+        return {
+            "epoch": epochs,
+            "train_loss": losses[:, 0],
+            "validation_loss": losses[:, 1],
+            "flops": epochs * int(plan.samples) * student.flops_per_sample,
+        }

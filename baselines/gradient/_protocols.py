@@ -1,8 +1,12 @@
 """The settings of gradient descent, and the named sets of them."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
+from baselines.gradient._epochs import Plan
 from bayes_fl.utils import InputError, checked, choice, flag, positive, real, whole
 
 
@@ -87,9 +91,38 @@ def protocol_name(given: str) -> str:
 
 
 def resolve_protocol(name: str, given: dict[str, Any], usual: dict[str, Any]) -> TrainingProtocol:
-    """The named protocol. The optimiser's `usual` settings, and then the `given` ones, replace its own unless None."""
+    """Return the named protocol, changed by the optimiser's `usual` settings and the `given` ones.
+
+    A setting of None changes nothing.
+    """
     settings = {key: value for key, value in usual.items() if value is not None}
     if given.get("train_readouts") is False:
         settings["readout_init"] = "equal"
     settings |= {key: value for key, value in given.items() if value is not None}
     return replace(_PAPER if protocol_name(name) == "paper" else _DEFAULT, **settings)
+
+
+def plan_for(protocol: TrainingProtocol, n: int, d: int, seed: int = 0) -> Plan:
+    """Return the numbers with which the loop trains on n samples of dimension d."""
+    samples = max(1, n - math.ceil(protocol.validation_fraction * n))
+    batches = math.ceil(samples / _wanted_batch(protocol.batch_size, samples))
+    size = math.ceil(samples / batches)  # no short last batch, whose gradient would be mostly noise
+    return Plan(
+        samples=np.int32(samples),
+        batch_size=np.int32(size),
+        batches=np.int32(math.ceil(samples / size)),
+        epochs=np.int32(protocol.epochs),
+        learning_rate=np.float32(protocol.learning_rate),
+        momentum=np.float32(protocol.momentum),
+        weight_decay=np.float32(protocol.weight_decay),
+        adaptive_decay=np.float32(protocol.adaptive_decay * math.sqrt(d / samples)),
+        seed=np.int32(seed),
+    )
+
+
+def _wanted_batch(setting: int | float | str, samples: int) -> int:
+    if setting == "auto":  # about 40 batches
+        return 256 * max(1, round(samples / 256 / 40))
+    if isinstance(setting, float):
+        return math.ceil(setting * samples - 1e-9)
+    return setting if isinstance(setting, int) else samples

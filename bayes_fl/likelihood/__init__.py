@@ -1,6 +1,12 @@
-"""The law of a label, given the network's output f. A new one is a subclass in a file of its own, and a name."""
+"""The law of a label, given the network's output f. A new one is a subclass in a file of its own."""
 
 from bayes_fl.likelihood._base import Likelihood, Loss, Misfit
-from bayes_fl.likelihood._classes import CLASS_NOISE, TwoClasses
 from bayes_fl.likelihood._gaussian import GAUSSIAN
-from bayes_fl.likelihood._names import LIKELIHOODS, canonical_likelihood, get_likelihood
+from bayes_fl.likelihood._names import (
+    LIKELIHOODS,
+    LikelihoodLike,
+    canonical_likelihood,
+    get_likelihood,
+    is_built_in_likelihood,
+)
+from bayes_fl.likelihood._noise import CLASS_NOISE, AddedNoise, TwoClasses

@@ -1,4 +1,4 @@
-"""What every likelihood offers. The noise is sqrt(noise_var) times a standard variable of the likelihood's own."""
+"""What every likelihood offers. All of it follows from `law`, and ours also have closed forms."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,15 +7,26 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from bayes_fl.numerics import Array, quadrature
+from bayes_fl.numerics import Array
+from bayes_fl.utils import values_hash
+
+_SCORES = 4096  # labels that are drawn to measure the Fisher information
 
 
 class Misfit(NamedTuple):
-    """Of each sample, in the units of Gaussian noise, for which they are r^2, r and r^2 with r = y - f."""
+    """How badly each output f fits its label y, in the units of Gaussian noise of variance D.
 
-    squares: Array  # -2 noise_var log p(y | f), less a constant
-    residual: Array  # noise_var times the slope of log p(y | f) in f
-    spread: Array  # its mean measures the noise: it is noise_var where that fits best, if the labels can tell
+    For Gaussian noise the three are r^2, r and r^2, with r = y - f.
+
+    Attributes:
+        squares: -2 D log p(y | f), less a constant.
+        residual: D times the slope of log p(y | f) in f.
+        spread: D (1 + 2 d log p / d log D). Its mean is D where that noise fits the labels best.
+    """
+
+    squares: Array
+    residual: Array
+    spread: Array
 
 
 Loss = Callable[[Array, Array], Misfit]  # of the labels y and the outputs f
@@ -23,75 +34,112 @@ Loss = Callable[[Array, Array], Misfit]  # of the labels y and the outputs f
 
 @dataclass(frozen=True)
 class Likelihood:
-    """It is hashable, for jit. The noise variance is an argument, so that a new one needs no new compilation."""
+    """The law of a label y, given a network's output f. Subclass it, and define `law`.
+
+    The noise variance is an argument of its methods, so that a new one needs no new compilation.
+    A subclass with settings of its own must be a frozen dataclass.
+
+    Args:
+        name: What results call it.
+    """
 
     name: str
     has_classes: ClassVar[bool] = False
     has_outliers: ClassVar[bool] = False
-
-    def draw_noise(self, rng: np.random.Generator, size: int) -> np.ndarray:
-        """The standard variable."""
-        raise NotImplementedError
-
-    def mixture(self) -> tuple[np.ndarray, np.ndarray]:
-        """The standard variable as a mixture of centred Gaussians: their variances and their weights."""
-        raise NotImplementedError
-
-    def misfit(self, y: Array, f: Array, noise_var: Array) -> Misfit:
-        """On JAX."""
-        raise NotImplementedError
-
-    def log_constant(self, noise_var: Array) -> Array:
-        """log p(y | f) + squares / (2 noise_var), on JAX."""
-        raise NotImplementedError
+    mean_is_output: ClassVar[bool] = False  # whether E[y | f] is known to be f
 
     def law(self, f: Array, noise_var: Array) -> Any:
-        """As a NumPyro distribution, in which two classes are 0 and 1."""
-        raise NotImplementedError
+        """Return the NumPyro distribution of the labels, for the outputs `f` and a `noise_var`."""
+        raise NotImplementedError(f"The likelihood {self.name!r} must define law(f, noise_var).")
+
+    def misfit(self, y: Array, f: Array, noise_var: Array) -> Misfit:
+        """Return the misfit of each of the outputs `f` to its label, at this `noise_var`, on JAX."""
+        import jax
+        import jax.numpy as jnp
+
+        def log_density(f: Array, noise_var: Array) -> Array:
+            return self.law(f, noise_var).log_prob(y)
+
+        noise_var = jnp.asarray(noise_var, f.dtype)
+        value, slope = jax.jvp(lambda f: log_density(f, noise_var), (f,), (jnp.ones_like(f),))
+        _, along_log_noise = jax.jvp(partial(log_density, f), (noise_var,), (noise_var,))
+        return Misfit(
+            squares=-2 * noise_var * (value - self.log_constant(noise_var)),
+            residual=noise_var * slope,
+            spread=noise_var * (1 + 2 * along_log_noise),
+        )
+
+    def log_constant(self, noise_var: Array) -> Array:
+        """Return log p(y | f) + squares / (2 `noise_var`), which depends on neither y nor f."""
+        import jax.numpy as jnp
+
+        return -jnp.log(2 * jnp.pi * noise_var) / 2
 
     def loss(self, noise_var: Array) -> Loss | None:
-        """For `fused_gradient`, whose default is the square."""
+        """Return `misfit` at this `noise_var`, or None for the squared error, which is faster."""
         return partial(self.misfit, noise_var=noise_var)
 
     def draw(self, f: np.ndarray, noise_var: float, rng: np.random.Generator) -> np.ndarray:
-        return f + np.sqrt(noise_var) * self.draw_noise(rng, len(f))
+        """Return a label for each of the outputs `f`, at this `noise_var`, seeded by `rng`."""
+        import jax
 
-    def label_scale(self, y: np.ndarray) -> tuple[float, float]:
-        """A centre and a scale that may be taken off these labels."""
-        return float(y.mean()), float(y.std())
+        with jax.enable_x64(True):
+            key = jax.random.key(rng.integers(2**63), impl="threefry2x32")
+            return np.asarray(self.law(jax.numpy.asarray(f), noise_var).sample(key), float)
 
     def mean(self, f: np.ndarray, noise_var: float) -> np.ndarray:
-        """E[y | f], from which every error is measured."""
-        return f
+        """Return E[y | `f`] at this `noise_var`. Every error is measured in it."""
+        import jax
+
+        with jax.enable_x64(True):
+            return np.asarray(self.law(jax.numpy.asarray(f, float), noise_var).mean, float)
+
+    def label_scale(self, y: np.ndarray) -> tuple[float, float]:
+        """Return a centre and a scale that may be taken off the labels without changing the law."""
+        return 0.0, 1.0
 
     def information(self, means: np.ndarray, error: float, noise_var: float) -> np.ndarray:
-        """The Fisher information of a label about each of the `means`, if f is N(mean, error)."""
-        variances, weights = self.mixture()
-        variances = noise_var * variances + error
-        # The labels are spaced evenly near 0, and geometrically in the tails.
-        places = np.arange(0.05, 16, 0.1)
-        scale = np.sqrt(noise_var + error)
-        labels, steps = scale * np.sinh(places), 0.1 * scale * np.cosh(places)
-        parts = (
-            weights
-            * np.exp(-(labels[:, None] ** 2) / variances / 2)
-            / np.sqrt(2 * np.pi * variances)
-        )
-        density, slope = parts.sum(axis=1), labels * (parts @ (1 / variances))
-        return np.full(np.shape(means), 2 * steps @ (slope**2 / np.maximum(density, 1e-300)))
+        """Return a label's Fisher information about each of the `means`, at this `noise_var`.
+
+        The output f is N(mean, `error`). Here that error is left out, and the labels are drawn.
+        """
+        import jax
+
+        f = np.resize(means, (-(-_SCORES // np.size(means)), np.size(means)))
+        y = self.draw(f, noise_var, np.random.default_rng(0))
+        with jax.enable_x64(True):
+            residual = self.misfit(jax.numpy.asarray(y), jax.numpy.asarray(f), noise_var).residual
+        return np.mean(np.asarray(residual) ** 2, axis=0) / noise_var**2
 
     def effective_noise(self, noise_var: float, power: float) -> float:
-        """The variance of Gaussian noise that says as much about an output of about N(0, power)."""
-        return float(1 / self.information(np.zeros(1), 0.0, noise_var)[0])
+        """Return the Gaussian noise that says as much as `noise_var` of outputs N(0, `power`)."""
+        return float(1 / self.information(_typical_outputs(power), 0.0, noise_var).mean())
 
     def sensitivity(self, noise_var: float, power: float) -> float:
-        """The error in E[y | x] for each unit of a small error in such an output."""
-        return 1.0
+        """Return the error in E[y | x] for each unit of a small error in f.
 
-    def label_error(self, means: np.ndarray, error: float, noise_var: float) -> np.ndarray:
-        """The variance of E[y | f] for each of the `means`, if f is N(mean, error)."""
-        nodes, weights = quadrature(
-            float(np.clip(np.round(0.4 * np.sqrt(noise_var / error), 2), 0.01, 0.4)), 6
-        )
-        values = self.mean(means[:, None] + np.sqrt(error) * nodes, noise_var)
-        return (values - (values @ weights)[:, None]) ** 2 @ weights
+        The outputs are N(0, `power`), and the labels have this `noise_var`.
+        """
+        f = _typical_outputs(power)
+        step = 1e-4 * np.sqrt(power)
+        slopes = (self.mean(f + step, noise_var) - self.mean(f, noise_var)) / step
+        return float(np.mean(slopes**2))
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of its log density, since a user's class can change under its name."""
+        import jax
+
+        def log_density(f: np.ndarray) -> np.ndarray:
+            y = self.draw(f[::-1] / 4, 0.7, np.random.default_rng(0))
+            return np.asarray(self.law(jax.numpy.asarray(f / 4), 0.3).log_prob(y))
+
+        with jax.enable_x64(True):
+            return values_hash(log_density)
+
+
+def _typical_outputs(power: float) -> np.ndarray:
+    """Return evenly spaced quantiles of N(0, power)."""
+    from scipy.special import ndtri
+
+    return np.sqrt(power) * ndtri((np.arange(64) + 0.5) / 64)

@@ -4,24 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from bayes_fl.likelihood._base import Likelihood, Misfit
+from bayes_fl.likelihood._base import Misfit
+from bayes_fl.likelihood._noise import AddedNoise
 from bayes_fl.numerics import Array
 
 
-class Gaussian(Likelihood):
-    def draw_noise(self, rng: np.random.Generator, size: int) -> np.ndarray:
+class Gaussian(AddedNoise):
+    def draw_noise(self, rng: np.random.Generator, size: Any) -> np.ndarray:
         return rng.standard_normal(size)
 
     def mixture(self) -> tuple[np.ndarray, np.ndarray]:
         return np.ones(1), np.ones(1)
 
     def misfit(self, y: Array, f: Array, noise_var: Array) -> Misfit:
-        return Misfit((y - f) ** 2, y - f, (y - f) ** 2)
-
-    def log_constant(self, noise_var: Array) -> Array:
-        import jax.numpy as jnp
-
-        return -jnp.log(2 * jnp.pi * noise_var) / 2
+        return Misfit(squares=(y - f) ** 2, residual=y - f, spread=(y - f) ** 2)
 
     def law(self, f: Array, noise_var: Array) -> Any:
         import numpyro.distributions as dist

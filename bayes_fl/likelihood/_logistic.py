@@ -1,19 +1,20 @@
 """y = 1 with the probability sigmoid(f / sqrt(noise_var)), and otherwise -1."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from bayes_fl.likelihood._classes import TwoClasses
+from bayes_fl.likelihood._noise import TwoClasses
 from bayes_fl.numerics import Array
 
 
 class Logistic(TwoClasses):
-    def draw_noise(self, rng: np.random.Generator, size: int) -> np.ndarray:
+    def draw_noise(self, rng: np.random.Generator, size: Any) -> np.ndarray:
         return rng.logistic(size=size)
 
     def mixture(self) -> tuple[np.ndarray, np.ndarray]:
-        """Half its standard deviation has Kolmogorov's law (Andrews and Mallows, 1974)."""
+        """Return it from Kolmogorov's law of half the Gaussians' widths (Andrews and Mallows)."""
         halves = np.exp(np.arange(-1.3, 1.4, 0.1))
         terms = np.arange(1, 30)[:, None]
         density = np.sum(

@@ -1,4 +1,4 @@
-"""y = f + sqrt(noise_var) t, where t has Student's law. Its variance is larger than noise_var, or infinite."""
+"""y = f + sqrt(noise_var) t, where t has Student's law, whose variance is above 1 or infinite."""
 
 import math
 from dataclasses import dataclass
@@ -6,22 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from bayes_fl.likelihood._base import Likelihood, Misfit
+from bayes_fl.likelihood._base import Misfit
+from bayes_fl.likelihood._noise import AddedNoise
 from bayes_fl.numerics import Array
 
 _NORMAL_SPAN = 2.563  # from the lowest tenth of a standard normal variable to the highest
 
 
 @dataclass(frozen=True)
-class StudentT(Likelihood):
+class StudentT(AddedNoise):
     degrees: float  # of freedom
     has_outliers = True
 
-    def draw_noise(self, rng: np.random.Generator, size: int) -> np.ndarray:
+    def draw_noise(self, rng: np.random.Generator, size: Any) -> np.ndarray:
         return rng.standard_t(self.degrees, size)
 
     def mixture(self) -> tuple[np.ndarray, np.ndarray]:
-        """Its precision has a gamma law, with the mean 1 and the shape degrees / 2."""
+        """Return it from the precision's gamma law, with the mean 1 and the shape degrees / 2."""
         shape = self.degrees / 2
         log_precisions = np.arange(-45, 7, 0.4) / max(1, np.sqrt(shape))
         weights = np.exp(shape * (log_precisions - np.expm1(log_precisions)))
@@ -33,10 +34,11 @@ class StudentT(Likelihood):
         gap = y - f
         size = gap**2 / (self.degrees * noise_var)
         residual = (1 + 1 / self.degrees) * gap / (1 + size)
-        return Misfit((self.degrees + 1) * noise_var * jnp.log1p(size), residual, gap * residual)
+        squares = (self.degrees + 1) * noise_var * jnp.log1p(size)
+        return Misfit(squares, residual, spread=gap * residual)
 
     def label_scale(self, y: np.ndarray) -> tuple[float, float]:
-        """From quantiles, which outliers do not move. They are the mean and standard deviation of Gaussian labels."""
+        """Return them from quantiles, which outliers do not move."""
         low, centre, high = np.quantile(y, [0.1, 0.5, 0.9])
         return float(centre), float((high - low) / _NORMAL_SPAN or y.std())
 

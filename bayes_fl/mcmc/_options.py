@@ -6,17 +6,17 @@ from bayes_fl.utils import InputError, checked, choice, flag, positive, precisio
 
 SAMPLERS = ("hmc", "nuts", "mclmc")
 RTOL = 0.01
-_LEAST_SINGLE_NOISE = (
-    1e-4  # the smallest noise variance at which float32 has been checked against float64
-)
+# The smallest noise variance at which float32 has been checked against float64.
+_LEAST_SINGLE_NOISE = 1e-4
 
 
 def precision_for(noise_var: float, power: float) -> str:
-    """Return the name of the dtype that resolves this noise in the labels of a network whose variance is `power`."""
+    """Return the dtype that resolves this noise beside outputs whose variance is `power`."""
     return "float64" if noise_var < _LEAST_SINGLE_NOISE * max(power, 1.0) else "float32"
 
 
 def chain_count(what: str, given: object) -> int:
+    """Return the number of chains, once it is known to be a usable one."""
     if given == 1:
         raise InputError("chains must be at least 2: the error and R-hat both compare chains.")
     return whole(what, given, 2, 64)
@@ -24,16 +24,14 @@ def chain_count(what: str, given: object) -> int:
 
 @dataclass(frozen=True, kw_only=True)
 class ChainOptions:
-    """`bayes_fl.sample` documents each field. A run without a `budget` goes on until it converges."""
+    """`bayes_fl.sample` documents each field. With no `budget`, a run lasts until it converges."""
 
     sampler: str = checked(choice, SAMPLERS, default="hmc")
     chains: int = checked(chain_count, default=2)
-    rtol: float | None = checked(
-        positive, default=RTOL
-    )  # a subclass may leave the precision to the ESS alone
-    min_ess: float = checked(
-        positive, default=20.0
-    )  # with fewer, the standard error is itself too uncertain
+    # None leaves the precision to the ESS alone.
+    rtol: float | None = checked(positive, default=RTOL)
+    # With fewer draws, the standard error is itself too uncertain.
+    min_ess: float = checked(positive, default=20.0)
     max_rhat: float = checked(positive, default=1.05)
     budget: int | None = checked(whole, default=None)
     dtype: str = checked(precision, default="float32")

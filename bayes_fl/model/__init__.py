@@ -1,4 +1,4 @@
-"""Activations, readouts, networks and the student's `KnownModel`. Nothing here can reach a teacher."""
+"""Architectures, networks, and what a student assumes of them. Nothing here draws a teacher."""
 
 from bayes_fl.utils import lazy_door
 
@@ -14,20 +14,31 @@ if lazy_door(__name__):
         spell,
     )
     from bayes_fl.model._close_pairs import Unit, decorrelation
-    from bayes_fl.model._depth import canonical_inner
+    from bayes_fl.model._architecture import (
+        PERCEPTRON,
+        AnyArchitecture,
+        Architecture,
+        canonical_architecture,
+        get_architecture,
+    )
     from bayes_fl.model._expansion import Expansion, cosines, expand, inner, nonlinear_inner
-    from bayes_fl.model._gradient import Gradient, Inner, fused_gradient, hidden_layer
-    from bayes_fl.model._known_model import (
-        KnownModel,
-        Units,
-        centring,
-        join_layers,
+    from bayes_fl.model._gradient import Gradient, Misfits, hidden_layer
+    from bayes_fl.model._known_model import KnownModel, KnownPerceptron, Layout, centring
+    from bayes_fl.model._network import (
+        WHITE_INPUTS,
+        AnyNetwork,
+        BoundArchitecture,
+        InputLaw,
+        Network,
+        refit,
+    )
+    from bayes_fl.model._perceptron import (
+        Perceptron,
+        Weights,
+        canonical_inner,
         layer_shapes,
-        split_layers,
         weight_count,
     )
-    from bayes_fl.model._network import Network
     from bayes_fl.model._readout_file import read_numbers
     from bayes_fl.model._readouts import canonical_readout, power_exponent, readout_values
-    from bayes_fl.model._refit import refit
-    from bayes_fl.model._stack import AnyNetwork, Stack, as_stack, stacked
+    from bayes_fl.model._stack import Stack, stacked

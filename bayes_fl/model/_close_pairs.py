@@ -1,8 +1,9 @@
-"""The correlation of two units by quadrature, for rows so close that a Hermite series cannot tell them apart.
+"""The correlation of two units by quadrature, for rows too close for a Hermite series.
 
-Standard normal z and z' with the correlation cos(t) are z = cos(t/2) u + sin(t/2) v and z' = cos(t/2) u - sin(t/2) v,
-for independent u and v. For each v, the integral over u is split wherever either unit has a cut. So it resolves the
-strip in which z and z' lie on opposite sides of a jump, however narrow that is.
+Standard normal z and z' with the correlation cos(t) are z = cos(t/2) u + sin(t/2) v and
+z' = cos(t/2) u - sin(t/2) v, for independent u and v. For each v, the integral over u is split
+wherever either unit has a cut. So it resolves the strip in which z and z' lie on opposite sides of
+a jump, however narrow that is.
 """
 
 import math
@@ -17,15 +18,14 @@ from bayes_fl.model._piecewise_polynomials import cuts_of
 
 _REACH = 9.0  # standard deviations
 _U_EDGES = np.array([-_REACH, -5, -2.3, 0, 2.3, 5, _REACH])
-_V_EDGES = np.array(
-    [0, 0.2, 0.6, 1.2, 2, 3, 4.4, 6.5]
-)  # dense near 0, where a jump gives the integrand a kink
+# They are dense near 0, where a jump gives the integrand a kink.
+_V_EDGES = np.array([0, 0.2, 0.6, 1.2, 2, 3, 4.4, 6.5])
 _U_RULE = legendre.leggauss(8)
 _V_RULE = legendre.leggauss(4)
 
 
 class Unit(NamedTuple):
-    """z -> readout activation(norm z), less the first terms of its Hermite series, whose coefficients are `removed`."""
+    """z -> readout activation(norm z), less the first Hermite terms, which are `removed`."""
 
     activation: Activation
     removed: np.ndarray
@@ -41,18 +41,20 @@ class Unit(NamedTuple):
         )
 
     def cuts(self) -> np.ndarray:
-        """In z. The reach grows in steps, so that similar norms share one search."""
+        """Return the z at which it has a jump or a kink."""
+        # The reach grows in steps, so that similar norms share one search.
         steps = max(0, math.ceil(math.log(_REACH * self.norm / 12, 1.25)))
         cuts = cuts_of(self.activation, 12 * 1.25**steps) / self.norm
         return cuts[np.abs(cuts) < _REACH]
 
 
 def decorrelation(first: Unit, second: Unit, gap: float, sign: float = 1.0) -> float:
-    """1 - E f(z) g(z') / sqrt(E f^2 E g^2), where z and z' have the correlation sign (1 - gap).
+    """Return 1 - E f(z) g(z') / sqrt(E f^2 E g^2), if z and z' correlate by sign (1 - gap).
 
     It is a sum of squared differences, so it keeps its digits however small it is.
     """
-    along, across = math.sqrt(1 - gap / 2), math.sqrt(gap / 2)
+    along = math.sqrt(1 - gap / 2)
+    across = math.sqrt(gap / 2)
     v, v_weights = _rule_for_v()
     shifts = across * v[:, None]
     edges = np.hstack(
@@ -82,7 +84,7 @@ def _rule_for_v() -> tuple[np.ndarray, np.ndarray]:
 def _normal_rule(
     edges: np.ndarray, rule: tuple[np.ndarray, np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Nodes and weights for a standard normal variable, from a Gauss-Legendre `rule` between each two edges."""
+    """Return nodes and weights for a standard normal variable, with a `rule` between two edges."""
     halves = np.diff(edges)[..., None] / 2
     nodes = edges[..., :-1, None] + halves * (1 + rule[0])
     weights = halves * rule[1] * np.exp(-(nodes**2) / 2) / math.sqrt(2 * math.pi)

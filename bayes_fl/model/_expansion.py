@@ -1,8 +1,9 @@
 """Exact inner products E f(x) g(x) between networks, for x ~ N(0, I).
 
-For rows a and b, E s(a.x) t(b.x) = sum_l c_l(|a|) c'_l(|b|) cos(a, b)^l, where c_l(r) are the Hermite
-coefficients of z -> s(r z) and c'_l(r) those of z -> t(r z). The series is finite, and its last two entries hold
-the power that it leaves out. Where that could matter, a pair's product is found by quadrature instead.
+For rows a and b, E s(a.x) t(b.x) = sum_l c_l(|a|) c'_l(|b|) cos(a, b)^l, where c_l(r) are the
+Hermite coefficients of z -> s(r z), and c'_l(r) those of z -> t(r z). The series is finite, and its
+last two entries hold the power that it leaves out. Where that could matter, a pair's product is
+found by quadrature instead.
 """
 
 from typing import NamedTuple
@@ -27,9 +28,7 @@ class Origin(NamedTuple):
     activation: Activation
     norms: np.ndarray  # (batch, k)
     readouts: np.ndarray  # (k,)
-    series: (
-        np.ndarray
-    )  # (batch, k, degrees): as in `Expansion`, but from degree 0, and never blurred
+    series: np.ndarray  # (batch, k, degrees): as in `Expansion`, but from degree 0 and unblurred
     blur: np.ndarray  # (k,): the `cosines` of `Expansion.blurred`
     may_be_steep: bool  # False if no unit's series leaves out power that matters
 
@@ -42,12 +41,11 @@ class Origin(NamedTuple):
         )
 
     def unit(self, member: int, index: int) -> tuple[Unit, float]:
-        """One unit's nonlinear part, and the root of its power."""
+        """Return one unit's nonlinear part, and the root of its power."""
         series = self.series[member, index]
         unit = Unit(self.activation, series[:2], self.norms[member, index], self.readouts[index])
-        if (
-            self.activation.name == "relu"
-        ):  # to agree with its closed form, which gives its product with itself
+        # ReLU's must agree with the closed form, which gives a unit's product with itself.
+        if self.activation.name == "relu":
             return unit, abs(unit.readout) * unit.norm * np.sqrt(1 / 4 - 1 / (2 * np.pi))
         return unit, float(np.linalg.norm(series[2:]))
 
@@ -63,7 +61,7 @@ class Expansion(NamedTuple):
     origin: Origin | None = None  # without it, products rest on `series` alone
 
     def units(self, chosen: np.ndarray) -> "Expansion":
-        """The same with the nonlinear part of only the `chosen` units."""
+        """Return the same with the nonlinear part of only the `chosen` units."""
         relu_weights = None if self.relu_weights is None else self.relu_weights[:, chosen]
         return self._replace(
             directions=self.directions[:, chosen],
@@ -73,7 +71,7 @@ class Expansion(NamedTuple):
         )
 
     def blurred(self, cosines: np.ndarray) -> "Expansion":
-        """Each unit's nonlinear part, averaged over the rows that have this cosine u with its own.
+        """Return each unit's nonlinear part, averaged over the rows at the cosine u to its own.
 
         That multiplies degree l by u^l.
         """
@@ -89,7 +87,7 @@ def expand_batch(
     linear: np.ndarray,
     intercept: float,
 ) -> Expansion:
-    """Networks with `rows` of shape (batch, k, d) and `linear` terms of shape (batch, d)."""
+    """Return the expansion for `rows` of shape (batch, k, d) and `linear` of shape (batch, d)."""
     norms = np.linalg.norm(rows, axis=-1)
     directions = unit_rows(rows)
     relu_weights = None
@@ -113,12 +111,14 @@ def expand_batch(
 
 
 def _may_be_steep(series: np.ndarray) -> bool:
-    """The first few degrees stand in for the whole nonlinear power, which would take longer to sum."""
-    tail, head = series[..., -2:], series[..., 2:6]
+    """Return whether some unit's series leaves out power that matters."""
+    tail = series[..., -2:]
+    head = series[..., 2:6]  # it stands in for the whole nonlinear power, which is slower to sum
     return bool(np.any(np.vecdot(tail, tail) > NEGLIGIBLE_TAIL * np.vecdot(head, head)))
 
 
 def expand(network: Network) -> Expansion:
+    """Return the expansion of one network, as a batch of one."""
     network.activation.require_unchanged()
     return expand_batch(
         network.rows[None],
@@ -130,19 +130,20 @@ def expand(network: Network) -> Expansion:
 
 
 def cosines(a: Expansion, b: Expansion) -> np.ndarray:
+    """Return the cosines between their rows, with the shape (batch, unit of a, unit of b)."""
     return np.clip(a.directions @ b.directions.swapaxes(1, 2), -1, 1)
 
 
 def inner(a: Expansion, b: Expansion) -> np.ndarray:
-    """E f_a f_b for each member of the batch. A batch of one pairs with every member of the other."""
+    """Return E f_a f_b for each member of the batch. A batch of one pairs with every member."""
     return a.mean * b.mean + np.sum(a.linear * b.linear, axis=1) + nonlinear_inner(a, b)
 
 
 def nonlinear_inner(a: Expansion, b: Expansion) -> np.ndarray:
-    """The part of `inner` that comes from degrees 2 and up."""
+    """Return the part of `inner` that comes from degrees 2 and up."""
     cosine = cosines(a, b)
     if a.relu_weights is not None and b.relu_weights is not None:
-        # The arc-cosine kernel less its first two degrees. ReLU's series converges slowly near cos = 1.
+        # ReLU's series converges slowly, so this is its kernel less the first two degrees.
         kernel = (np.sqrt(1 - cosine**2) + cosine * np.arcsin(cosine) - 1) / (2 * np.pi)
         return (a.relu_weights[:, None] @ kernel @ b.relu_weights[..., None])[:, 0, 0]
 
@@ -175,18 +176,15 @@ def nonlinear_inner(a: Expansion, b: Expansion) -> np.ndarray:
 def _by_quadrature(
     a: Expansion, b: Expansion, member: int, i: int, j: int, by_series: float
 ) -> float:
-    """The nonlinear product of unit i of `a` and unit j of `b`."""
+    """Return the nonlinear product of unit i of `a` and unit j of `b`."""
     assert a.origin and b.origin
-    in_a, in_b = (
-        member % len(a.series),
-        member % len(b.series),
-    )  # a batch of one pairs with every member
+    in_a = member % len(a.series)  # a batch of one pairs with every member
+    in_b = member % len(b.series)
     first, first_size = a.origin.unit(in_a, i)
     second, second_size = b.origin.unit(in_b, j)
     sign = np.sign(a.directions[in_a, i] @ b.directions[in_b, j])
-    chord = (
-        a.directions[in_a, i] - sign * b.directions[in_b, j]
-    )  # 1 - cos would lose the digits of a small angle
+    # 1 - cos would lose the digits of a small angle.
+    chord = a.directions[in_a, i] - sign * b.directions[in_b, j]
     blur = a.origin.blur[i] * b.origin.blur[j]
     gap = 1 - blur + blur * (chord @ chord) / 2
     if gap == 0 and first.norm == second.norm and first.activation == second.activation:

@@ -1,65 +1,81 @@
-"""What a Bayesian student assumes about its data. It holds no rows, so it says nothing of a teacher's features."""
+"""What a Bayesian student assumes: an architecture, a Gaussian prior and a likelihood.
 
+It holds none of the weights that are to be learned, so it says nothing of a teacher's features.
+Chains and files hold those weights as one array, a *draw*.
+"""
+
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayes_fl.likelihood import GAUSSIAN, Likelihood
 from bayes_fl.model._activations import Activation
 from bayes_fl.model._expansion import Expansion, expand_batch
-from bayes_fl.model._network import Network
-from bayes_fl.model._stack import AnyNetwork, stacked
+from bayes_fl.model._network import AnyNetwork, BoundArchitecture, Network
+from bayes_fl.model._perceptron import Perceptron, Weights, layer_shapes
+from bayes_fl.model._stack import Stack, stacked
 from bayes_fl.numerics import Array
 
 
-@dataclass(frozen=True)
-class Units:
-    """The activation, for z of shape (unit, sample). With `linear_last` the last unit is the identity."""
+class Layout(NamedTuple):
+    """How arrays of these `shapes` make one draw: a lone matrix stays one, and the rest go flat."""
 
-    activation: Activation
-    linear_last: bool = False
+    shapes: tuple[tuple[int, ...], ...]
 
-    def __call__(self, z: Array) -> Array:
-        if not self.linear_last:
-            return self.activation(z)
-        xp = z.__array_namespace__()
-        return xp.where(xp.arange(len(z))[:, None] == len(z) - 1, z, self.activation(z))
+    @property
+    def size(self) -> int:
+        return sum(map(math.prod, self.shapes))
+
+    @property
+    def is_matrix(self) -> bool:
+        return len(self.shapes) == 1 and len(self.shapes[0]) == 2
+
+    def join(self, arrays: Sequence[Array]) -> Array:
+        """Return the draw of these arrays, on NumPy or JAX."""
+        if self.is_matrix:
+            return arrays[0]
+        return arrays[0].__array_namespace__().concatenate([array.ravel() for array in arrays])
+
+    def split(self, draws: Array) -> list[Array]:
+        """Return the arrays of a draw, or of any batch of draws."""
+        if self.is_matrix:
+            return [draws]
+        ends = np.cumsum([math.prod(shape) for shape in self.shapes])
+        parts = draws.__array_namespace__().split(draws, ends[:-1], axis=-1)
+        batch = draws.shape[:-1]
+        return [part.reshape(batch + shape) for part, shape in zip(parts, self.shapes, strict=True)]
 
 
-class KnownModel(NamedTuple):
-    """y follows the `likelihood` about f = sum_i readouts[i] activation(w_i . h) + intercept.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class KnownModel:
+    """The model of any `Architecture`, all of whose weights are to be learned.
 
-    h is the output of the `inner` layers, or else x. Each row has the prior N(0, I / its length). The *weights* of a
-    draw are the rows w_i if there is no inner layer, and otherwise one flat vector of all layers.
+    Attributes:
+        dropped_power: That of any part of the teacher which the model takes for noise.
     """
 
-    activation: Activation
-    readouts: np.ndarray
+    architecture: Any
     noise_var: float
-    intercept: float = 0.0
-    linear_last: bool = (
-        False  # the last unit is linear, and stands for features that were collapsed into noise
-    )
-    dropped_power: float = 0.0  # the nonlinear power of those features
     likelihood: Likelihood = GAUSSIAN
-    inner: tuple[int, ...] = ()
+    dropped_power: float = 0.0
 
-    @property
-    def units(self) -> Units:
-        return Units(self.activation, self.linear_last)
+    @cached_property
+    def prior_sds(self) -> list[Any]:
+        """The prior's standard deviations for each array of a draw."""
+        return self.architecture.as_arrays(self.architecture.prior_sd)
 
-    @property
-    def features(self) -> int:
-        """The number of nonlinear units in the last hidden layer."""
-        return self.readouts.size - self.linear_last
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(tuple(sd.shape for sd in self.prior_sds))
 
     @property
     def power(self) -> float:
-        """The variance of f under the prior."""
-        return float(self.readouts @ self.readouts * self.activation.variance)
+        """The variance of an output under the prior."""
+        return self.architecture.power
 
     @property
     def effective_noise(self) -> float:
@@ -68,73 +84,89 @@ class KnownModel(NamedTuple):
 
     @property
     def noise_as_error(self) -> float:
-        """The error that an f has which is off by that noise."""
+        """The error of a network whose output is off by that noise."""
         return self.effective_noise * self.likelihood.sensitivity(self.noise_var, self.power)
 
-    def shapes(self, d: int) -> list[tuple[int, int]]:
-        return layer_shapes(d, self.inner, self.readouts.size)
-
-    def draw_prior(self, d: int, rng: np.random.Generator) -> np.ndarray:
-        return join_layers(
-            [rng.standard_normal(shape) / np.sqrt(shape[1]) for shape in self.shapes(d)]
+    def draw_prior(self, rng: np.random.Generator) -> np.ndarray:
+        """Return a draw from the prior."""
+        pairs = zip(self.prior_sds, self.layout.shapes, strict=True)
+        return self.layout.join(
+            [np.asarray(sd * rng.standard_normal(shape)) for sd, shape in pairs]
         )
 
-    def layers(self, weights: Array) -> list[Array]:
-        return split_layers(weights, self.inner, self.readouts.size)
+    def weights(self, draw: Array) -> Any:
+        """Return all that the architecture takes, for this draw."""
+        return self.architecture.as_tree(self.layout.split(draw))
+
+    def draw_of(self, network: AnyNetwork) -> np.ndarray:
+        """Return the draw that has the weights of a network of this model."""
+        return self.layout.join(self.architecture.as_arrays(network.weights))
+
+    def network(self, draw: np.ndarray) -> AnyNetwork:
+        """Return the network of this draw."""
+        weights = self.weights(draw.astype(float))
+        return BoundArchitecture(self.architecture, weights, self.likelihood, self.noise_var)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class KnownPerceptron(KnownModel):
+    """The model of a perceptron whose readouts are known. A row's prior is N(0, I / its length).
+
+    Attributes:
+        d: The dimension of the inputs.
+        inner: The widths of the layers before the last hidden one.
+    """
+
+    architecture: Perceptron
+    d: int
+    readouts: np.ndarray
+    intercept: float = 0.0
+    inner: tuple[int, ...] = ()
+
+    @property
+    def activation(self) -> Activation:
+        return self.architecture.activation
+
+    @property
+    def features(self) -> int:
+        """The number of nonlinear units in the last hidden layer."""
+        return len(self.readouts) - self.architecture.linear_last
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(tuple(layer_shapes(self.d, self.inner, len(self.readouts))))
+
+    @cached_property
+    def prior_sds(self) -> list[Any]:
+        return [inputs**-0.5 for _, inputs in self.layout.shapes]
+
+    @property
+    def power(self) -> float:
+        return float(self.readouts @ self.readouts * self.activation.variance)
+
+    def weights(self, draw: Array) -> Weights:
+        return Weights(None, self.readouts, self.intercept).with_layers(self.layout.split(draw))
+
+    def draw_of(self, network: AnyNetwork) -> np.ndarray:
+        return self.layout.join(network.weights.layers)
+
+    def network(self, draw: np.ndarray) -> Network | Stack:
+        weights = self.weights(draw)
+        last = Network(*self._last_layer(weights.rows), self.intercept)
+        return stacked(weights.inner, last, self.likelihood, self.noise_var)
 
     def expand(self, rows: np.ndarray) -> Expansion:
-        """The last layer's networks, for a batch of its rows of shape (batch, units, d)."""
-        return expand_batch(*self._parts(rows), self.intercept)
+        """Return the last layer's networks, for its rows in a batch of shape (batch, unit, d)."""
+        return expand_batch(*self._last_layer(rows), self.intercept)
 
-    def network(self, weights: np.ndarray) -> AnyNetwork:
-        *inner, rows = self.layers(weights)
-        return stacked(
-            tuple(inner),
-            Network(*self._parts(rows), self.intercept),
-            self.likelihood,
-            self.noise_var,
-        )
-
-    def _parts(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, Activation, np.ndarray]:
+    def _last_layer(self, rows: np.ndarray) -> tuple[Array, Array, Activation, Array]:
+        """Return the features' rows and readouts, the activation, and the linear term."""
         k = self.features
-        return (
-            rows[..., :k, :],
-            self.readouts[:k],
-            self.activation,
-            self.readouts[k:] @ rows[..., k:, :],
-        )
-
-
-def layer_shapes(d: int, inner: Sequence[int], k: int) -> list[tuple[int, int]]:
-    """Each hidden layer's units and their inputs."""
-    return [(units, inputs) for inputs, units in pairwise((d, *inner, k))]
-
-
-def weight_count(d: int, inner: Sequence[int], k: int) -> int:
-    return sum(units * inputs for units, inputs in layer_shapes(d, inner, k))
-
-
-def join_layers(layers: Sequence[Array]) -> Array:
-    """The weights of these layers, on NumPy or JAX."""
-    if len(layers) == 1:
-        return layers[0]
-    return layers[0].__array_namespace__().concatenate([rows.ravel() for rows in layers])
-
-
-def split_layers(weights: Array, inner: Sequence[int], k: int) -> list[Array]:
-    """The inverse of `join_layers`, for any batch of weights."""
-    if not inner:
-        return [weights]
-    d = (weights.shape[-1] - weight_count(0, inner, k)) // inner[0]
-    shapes = layer_shapes(d, inner, k)
-    ends = np.cumsum([units * inputs for units, inputs in shapes])
-    parts = weights.__array_namespace__().split(weights, ends[:-1], axis=-1)
-    return [
-        part.reshape(*weights.shape[:-1], *shape) for part, shape in zip(parts, shapes, strict=True)
-    ]
+        linear = self.readouts[k:] @ rows[..., k:, :]
+        return rows[..., :k, :], self.readouts[:k], self.activation, linear
 
 
 def centring(activation: Activation, readouts: np.ndarray, likelihood: Likelihood) -> float:
-    """The intercept. With two classes it takes off the mean of f, or nearly all of a ReLU's labels would be alike."""
+    """Return the intercept. Classes need f centred, or nearly all of a ReLU's would be alike."""
     is_needed = likelihood.has_classes and not activation.is_odd
     return -float(activation.hermite[0] * readouts.sum()) if is_needed else 0.0

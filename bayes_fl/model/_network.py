@@ -1,26 +1,111 @@
-"""A one-hidden-layer network."""
+"""A network is an architecture with its weights. A teacher is one that also knows its inputs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayes_fl.likelihood import GAUSSIAN, Likelihood
 from bayes_fl.model._activations import Activation, ActivationLike, get_activation
+from bayes_fl.model._architecture import Architecture
+from bayes_fl.model._perceptron import Perceptron, Weights
 from bayes_fl.numerics import BLOCK
 from bayes_fl.utils import InputError
 
 
 @dataclass(frozen=True, eq=False)
-class _Weights:
-    rows: np.ndarray
-    readouts: np.ndarray
-    activation: Activation
-    linear: np.ndarray
-    intercept: float
+class InputLaw:
+    """The law of the inputs, under which errors and overlaps are measured. By default N(0, I).
+
+    Attributes:
+        deviations: The standard deviation of each coordinate of Gaussian inputs.
+        held_out: The rows of real data that no method is given.
+    """
+
+    deviations: np.ndarray | None = None
+    held_out: np.ndarray | None = None
+
+    @property
+    def is_white(self) -> bool:
+        return self.deviations is None and self.held_out is None
+
+    def standardise(self, rows: np.ndarray) -> np.ndarray:
+        """Return rows whose dot products are the E (w . x) (w' . x) of these."""
+        if self.held_out is not None:
+            return rows @ self._root.T
+        return rows if self.deviations is None else rows * self.deviations
+
+    def on_white_inputs(self, network: "Network") -> "Network":
+        """Return the network that does on N(0, I) what this one does under this covariance."""
+        rows = self.standardise(network.rows)
+        linear = self.standardise(network.linear)
+        return Network(rows, network.readouts, network.activation, linear, network.intercept)
+
+    def draw(self, rng: np.random.Generator, size: int, *shape: int) -> np.ndarray:
+        """Return `size` fresh inputs of this `shape` from a Gaussian law, in float32."""
+        X = rng.standard_normal((size, *shape), dtype=np.float32)
+        return X if self.deviations is None else X * self.deviations.astype(np.float32)
+
+    def effective_dimension(self, d: int) -> float:
+        """Return (tr C)^2 / tr C^2: the number of white inputs whose means fluctuate as much."""
+        if self.held_out is not None:
+            return float(np.sum(self._root**2) ** 2 / np.sum((self._root @ self._root.T) ** 2))
+        if self.deviations is None:
+            return d
+        return float(np.sum(self.deviations**2) ** 2 / np.sum(self.deviations**4))
+
+    @cached_property
+    def _root(self) -> np.ndarray:
+        """A matrix R whose R^T R is the second moment of the held-out rows."""
+        rows = np.asarray(self.held_out, dtype=float)
+        return np.asarray(np.linalg.qr(rows / np.sqrt(len(rows)), mode="r"))
 
 
-class Network(_Weights):
+WHITE_INPUTS = InputLaw()
+
+
+class AnyNetwork:
+    """What every network offers. A subclass holds the weights, under names that suit them.
+
+    Attributes:
+        architecture: Its function of the `weights` and the inputs.
+        rows: The directions that it depends on, with the shape (direction, d). It may name none.
+        likelihood, noise_var: They turn the output f into the mean label.
+        inputs: For a teacher, the law of its inputs.
+    """
+
+    architecture: Any
+    weights: Any
+    rows: Any
+    likelihood: Likelihood = GAUSSIAN
+    noise_var: float = 1.0
+    inputs: InputLaw = WHITE_INPUTS
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        """The shape of one sample."""
+        return self.rows.shape[1:]
+
+    def output(self, X: ArrayLike) -> np.ndarray:
+        """Return f on each sample of X, in float64."""
+        X = np.asarray(X)
+        if X.shape[1:] != self.input_shape:
+            sizes = ", ".join(map(str, self.input_shape))
+            raise InputError(f"X must have shape (samples, {sizes}), not {X.shape}.")
+        return self.architecture.output(self.weights, X)
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return E[y | x] on each sample of X, in float64."""
+        return self.likelihood.mean(self.output(X), self.noise_var)
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Network(AnyNetwork):
     """f(x) = sum_i readouts[i] activation(rows[i] . x) + linear . x + intercept.
+
+    It is the perceptron with one hidden layer, whose errors on Gaussian inputs are exact.
 
     Attributes:
         rows: Of shape (units, d).
@@ -28,7 +113,15 @@ class Network(_Weights):
         activation: A function of arrays.
         linear: Of shape (d,).
         intercept: A number.
+        inputs: For a teacher, the law of its inputs, which `Problem.teacher` sets.
     """
+
+    rows: np.ndarray
+    readouts: np.ndarray
+    activation: Activation
+    linear: np.ndarray
+    intercept: float
+    inputs: InputLaw = field(default=WHITE_INPUTS, repr=False)
 
     def __init__(
         self,
@@ -37,8 +130,11 @@ class Network(_Weights):
         activation: ActivationLike,
         linear: ArrayLike | None = None,
         intercept: float = 0.0,
+        *,
+        inputs: InputLaw = WHITE_INPUTS,
     ) -> None:
-        rows, readouts = np.asarray(rows, dtype=float), np.asarray(readouts, dtype=float)
+        rows = np.asarray(rows, dtype=float)
+        readouts = np.asarray(readouts, dtype=float)
         if rows.ndim != 2 or readouts.shape != rows.shape[:1]:
             raise InputError(
                 f"Expected rows (k, d) and readouts (k,), got {rows.shape} and {readouts.shape}."
@@ -50,23 +146,75 @@ class Network(_Weights):
             )
         if not all(np.isfinite(part).all() for part in (rows, readouts, linear, intercept)):
             raise InputError("A network's weights must be finite.")
-        super().__init__(rows, readouts, get_activation(activation), linear, float(intercept))
+        vars(self).update(  # it is frozen
+            rows=rows,
+            readouts=readouts,
+            activation=get_activation(activation),
+            linear=linear,
+            intercept=float(intercept),
+            inputs=inputs,
+        )
 
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        """f on each row of X, in float64."""
-        X = inputs_for(self.rows, X)
-        self.activation.require_unchanged()
-        values = np.empty(len(X))
-        for first in range(0, len(X), BLOCK):
-            x = X[first : first + BLOCK].astype(float)
-            values[first : first + BLOCK] = (
-                self.activation(x @ self.rows.T) @ self.readouts + x @ self.linear
-            )
-        return values + self.intercept
+    @property
+    def architecture(self) -> Perceptron:
+        return Perceptron(self.activation)
+
+    @property
+    def weights(self) -> Weights:
+        """All but the linear term."""
+        return Weights(self.rows, self.readouts, self.intercept)
+
+    def output(self, X: ArrayLike) -> np.ndarray:
+        """Return f on each row of X, in float64."""
+        outputs = super().output(X)
+        if self.linear.any():
+            outputs += np.einsum("ij,j->i", X, self.linear)  # which makes no copy of X
+        return outputs
 
 
-def inputs_for(rows: np.ndarray, X: ArrayLike) -> np.ndarray:
-    X = np.asarray(X)
-    if X.ndim != 2 or X.shape[1] != rows.shape[1]:
-        raise InputError(f"X must have shape (samples, {rows.shape[1]}), not {X.shape}.")
-    return X
+@dataclass(frozen=True, eq=False)
+class BoundArchitecture(AnyNetwork):
+    """An `Architecture` with its weights. It has no features, and so names no directions."""
+
+    architecture: Architecture
+    weights: Any = field(repr=False)
+    likelihood: Likelihood = GAUSSIAN
+    noise_var: float = 1.0
+    inputs: InputLaw = field(default=WHITE_INPUTS, repr=False)
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        return self.architecture.input_shape
+
+    @property
+    def rows(self) -> np.ndarray:
+        return np.empty((0, self.input_shape[-1]))
+
+
+def refit(
+    X: np.ndarray,
+    y: np.ndarray,
+    directions: np.ndarray,
+    activation: Activation,
+    both_signs: bool = True,
+) -> Network:
+    """Return the least-squares network on these rows, with a linear term and an intercept.
+
+    A moment method cannot tell w from -w, so with `both_signs` an activation that is neither odd
+    nor even gets both.
+    """
+    even_power = np.sum(activation.hermite[2::2] ** 2)
+    odd_power = np.sum(activation.hermite[3::2] ** 2)
+    has_both_parts = min(even_power, odd_power) > 1e-8 * max(even_power, odd_power)
+    rows = np.vstack([directions, -directions]) if both_signs and has_both_parts else directions
+
+    size = len(rows) + X.shape[1] + 2
+    gram = np.zeros((size, size))  # of the units, the inputs, the constant and the labels
+    for first in range(0, len(X), BLOCK):
+        x = X[first : first + BLOCK].astype(float)
+        labels = y[first : first + BLOCK]
+        block = np.column_stack([activation(x @ rows.T), x, np.ones(len(x)), labels])
+        gram += block.T @ block
+    solution = np.linalg.lstsq(gram[:-1, :-1], gram[:-1, -1], rcond=1e-10)[0]
+    readouts, linear = np.split(solution[:-1], [len(rows)])
+    return Network(rows, readouts, activation, linear, intercept=solution[-1])

@@ -1,40 +1,52 @@
-"""A network with more than one hidden layer, or one whose output is a class's chance."""
+"""The perceptrons whose errors have no closed form, and the choice between them and `Network`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from bayes_fl.likelihood import GAUSSIAN, Likelihood
 from bayes_fl.model._activations import Activation
-from bayes_fl.model._network import Network, inputs_for
-from bayes_fl.numerics import BLOCK
+from bayes_fl.model._network import WHITE_INPUTS, AnyNetwork, InputLaw, Network
+from bayes_fl.model._perceptron import Perceptron, Weights
 
 
 @dataclass(frozen=True, eq=False)
-class Stack:
-    """The `inner` layers feed the network `last`, whose output f gives the labels' mean by the `likelihood`.
+class Stack(AnyNetwork):
+    """The `inner` layers feed the network `last`, whose output f gives the mean label.
 
-    Each inner layer is h -> (s(W h) - E s) / sd(s), for the activation s on a standard normal variable. Its inner
-    products have no closed form, so its errors are measured on test inputs.
+    Each inner layer is h -> (s(W h) - E s) / sd(s), for the activation s on a standard normal
+    variable. Its errors are measured on test inputs.
 
     Attributes:
+        likelihood: The law of a label, given f.
         noise_var: That of the likelihood, which sets the mean label of two classes.
+        inputs: For a teacher, the law of its inputs, which `Problem.teacher` sets.
     """
 
     inner: tuple[np.ndarray, ...]
     last: Network
     likelihood: Likelihood = GAUSSIAN
     noise_var: float = 1.0
+    inputs: InputLaw = field(default=WHITE_INPUTS, repr=False, kw_only=True)
+
+    @property
+    def architecture(self) -> Perceptron:
+        return self.last.architecture
+
+    @property
+    def weights(self) -> Weights:
+        return self.last.weights._replace(inner=self.inner)
+
+    @property
+    def layers(self) -> tuple[np.ndarray, ...]:
+        """The rows of every hidden layer, from the inputs on."""
+        return self.weights.layers
 
     @property
     def rows(self) -> np.ndarray:
         """Those of the first layer, which are the directions that it depends on."""
         return self.layers[0]
-
-    @property
-    def layers(self) -> tuple[np.ndarray, ...]:
-        return (*self.inner, self.last.rows)
 
     @property
     def readouts(self) -> np.ndarray:
@@ -45,34 +57,20 @@ class Stack:
         return self.last.activation
 
     def output(self, X: ArrayLike) -> np.ndarray:
-        """f on each row of X, in float64."""
-        X = inputs_for(self.rows, X)
-        values = np.empty(len(X))
-        for first in range(0, len(X), BLOCK):
-            hidden = X[first : first + BLOCK].astype(float)
-            for rows in self.inner:
-                hidden = self.activation.standardised(hidden @ rows.T)
-            values[first : first + BLOCK] = self.last.predict(hidden)
-        return values
-
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        """E[y | x] on each row of X."""
-        return self.likelihood.mean(self.output(X), self.noise_var)
-
-
-AnyNetwork = Network | Stack
+        """Return f on each row of X, in float64."""
+        outputs = super().output(X)
+        if self.last.linear.any():  # it acts as one more unit, which has no activation
+            linear = Weights(self.last.linear[None], np.ones(1), 0.0, self.inner)
+            outputs += Perceptron(self.activation, linear_last=True).output(linear, np.asarray(X))
+        return outputs
 
 
 def stacked(
     inner: tuple[np.ndarray, ...], last: Network, likelihood: Likelihood, noise_var: float
-) -> AnyNetwork:
-    """`last` itself if that is the same function, since its errors are exact."""
-    if not inner and not likelihood.has_classes:
+) -> Network | Stack:
+    """Return these layers as a `Stack`, or `last` itself if that is the same function."""
+    if not inner and likelihood.mean_is_output:
         return last
     return Stack(
         tuple(np.asarray(rows, dtype=float) for rows in inner), last, likelihood, noise_var
     )
-
-
-def as_stack(network: AnyNetwork) -> Stack:
-    return network if isinstance(network, Stack) else Stack((), network)

@@ -1,4 +1,4 @@
-"""The same model in plain NumPyro: the independent check of the fast path, and a start for other priors."""
+"""The perceptron in plain NumPyro: a check of the fast path, and a start for other priors."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -22,25 +22,23 @@ def numpyro_model(
     likelihood: str = "gaussian",
     inner: Sequence[int] = (),
 ) -> None:
-    """Rows from N(0, I / their length) at the sites `inner_1`, `inner_2` and `weights`, and the labels at the site `y`.
+    """The model of `sample`, with its labels at the site `y`.
 
-    The arguments are those of a `Problem`. Two classes are given as -1 and 1, and the site has them as 0 and 1.
+    The rows are from N(0, I / their length), at the sites `inner_1`, `inner_2` and `weights`. Two
+    classes are given as -1 and 1, and the site has them as 0 and 1.
 
     Args:
         X: The inputs, of shape (n, d).
         y: Their labels, or None to draw them.
         readouts: One for each row of the last hidden layer.
-        activation: As for a `Problem`.
-        noise_var: The same.
-        likelihood: The same.
-        inner: The same.
+        activation, noise_var, likelihood, inner: As for a `Problem`.
     """
-    function, hidden = get_activation(activation), jnp.asarray(X)
+    function = get_activation(activation)
     mean = float(function.hermite[0])
+    hidden = jnp.asarray(X)
     for number, width in enumerate(canonical_inner("inner", inner), start=1):
-        hidden = (
-            function(hidden @ _rows(f"inner_{number}", width, hidden).T) - mean
-        ) / function.variance**0.5
+        rows = _rows(f"inner_{number}", width, hidden)
+        hidden = (function(hidden @ rows.T) - mean) / function.variance**0.5
     f = function(hidden @ _rows("weights", len(readouts), hidden).T) @ readouts
 
     name, _, degrees = get_likelihood(likelihood).name.partition(":")
@@ -51,8 +49,12 @@ def numpyro_model(
             logits=log_ndtr(margin) - log_ndtr(-margin) if name == "sign" else margin
         )
         y = None if y is None else (y + 1) / 2
+    elif name == "student-t":
+        law = dist.StudentT(float(degrees), f, scale)
+    elif name == "gaussian":
+        law = dist.Normal(f, scale)
     else:
-        law = dist.StudentT(float(degrees), f, scale) if degrees else dist.Normal(f, scale)
+        law = get_likelihood(likelihood).law(f, noise_var)
     with numpyro.plate("sample", len(X)):
         numpyro.sample("y", law, obs=y)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_fl.likelihood import canonical_likelihood
+from bayes_fl.likelihood import LikelihoodLike, canonical_likelihood
 from bayes_fl.mcmc import ChainOptions, precision_for
 from bayes_fl.model import (
     ActivationLike,
@@ -40,19 +40,15 @@ class Options(ChainOptions):
     activation: ActivationLike | None = checked(canonical_activation, default=None)
     readouts: Any = None
     noise_var: float | None = checked(positive, default=None)
-    likelihood: str | None = checked(canonical_likelihood, default=None)
-
-    def student(self, problem: Problem) -> KnownModel:
-        return student_model(
-            problem, self.width, self.activation, self.readouts, self.noise_var, self.likelihood
-        )
+    likelihood: LikelihoodLike | None = checked(canonical_likelihood, default=None)
 
     def of_run(self) -> dict[str, Any]:
-        """All but those of the student, whose names a problem has too."""
+        """Return all but those of the student, whose names a problem has too."""
         return {name: value for name, value in vars(self).items() if name not in STUDENT}
 
 
 def as_network(problem: Any) -> Problem:
+    """Return the `Problem` whose posterior stands for that of this problem of any family."""
     if not hasattr(problem, "as_network"):
         raise InputError(
             f"Sampling takes a Problem, and draws its data itself; not {type(problem).__name__}."
@@ -61,8 +57,14 @@ def as_network(problem: Any) -> Problem:
 
 
 def teachers_chains(chains: int) -> int:
-    """From the start `both`, the first so many chains are the teacher's side."""
+    """Return how many of the chains, which are the first ones, are the teacher's side."""
     return (chains + 1) // 2
+
+
+def work_of(problem: Problem, model: KnownModel) -> float:
+    """Return the inputs times the weights, to which a gradient's time is about proportional."""
+    tokens = np.prod(getattr(model.architecture, "input_shape", ())[:-1])
+    return float(problem.n * tokens * model.layout.size)
 
 
 def resolve_options(problem: Problem, given: dict[str, Any], begun: str | None = None) -> Options:
@@ -76,33 +78,35 @@ def resolve_options(problem: Problem, given: dict[str, Any], begun: str | None =
             raise unknown("sampler option", name, names)
     given = {name: value for name, value in given.items() if value is not None}
     options = Options(**given)
-    if options.readouts is not None:
-        options = replace(
-            options,
-            readouts=canonical_readout("readouts", options.readouts, options.width or problem.k),
-        )
-    model = options.student(problem)
-    if "dtype" not in given:
-        options = replace(options, dtype=precision_for(model.noise_var, model.power))
+    if options.readouts is not None and problem.is_perceptron:
+        readouts = canonical_readout("readouts", options.readouts, options.width or problem.k)
+        options = replace(options, readouts=readouts)
+    model = student_model(problem, options)
     is_mismatched = bool(mismatch(problem, model))
     _require_possible(problem, options, is_mismatched)
 
     start = options.start or _usual_start(options, is_mismatched, begun)
-    chains = options.chains
+    work = work_of(problem, model)
+    usual: dict[str, Any] = {
+        "start": start,
+        "dtype": precision_for(model.noise_var, model.power),
+        "swaps": start in (BOTH, "tap", "random") and _can_swap(problem),
+        # About the same work at every size, which is some minutes on a laptop.
+        "budget": int(np.clip(2e13 / work, 20_000, 400_000)),
+    }
     if start == BOTH:
-        chains = max(chains, _FEWEST_SHORT_CHAINS) if "chains" in given else SHORT_CHAINS
-    # About the same work at every size: a minute or so on a laptop for the precision, and some minutes at most.
-    work = problem.n * weight_count(problem.d, model.inner, model.features)
-    budget = options.budget or int(np.clip(2e13 / work, 20_000, 400_000))
-    if start == BOTH and "rtol" not in given:
-        options = replace(options, rtol=float(np.clip(0.01 * np.sqrt(work / 2e8), 0.01, 0.025)))
-    swaps_help = start in (BOTH, "tap", "random") and not problem.inner
-    swaps = swaps_help if options.swaps is None else options.swaps
-    return replace(options, start=start, chains=chains, budget=budget, swaps=swaps)
+        usual["chains"] = SHORT_CHAINS
+        usual["rtol"] = float(np.clip(0.01 * np.sqrt(work / 2e8), 0.01, 0.025))
+        options = replace(options, chains=max(options.chains, _FEWEST_SHORT_CHAINS))
+    return replace(options, **{name: usual[name] for name in usual if name not in given})
+
+
+def _can_swap(problem: Problem) -> bool:
+    return problem.is_perceptron and not problem.inner
 
 
 def _usual_start(options: Options, is_mismatched: bool, begun: str | None) -> str:
-    """Return the start of a run that names none. No criterion and no number of chains changes it."""
+    """Return the start of a run that names none. No criterion changes it."""
     if begun in STARTS:
         return begun
     if is_mismatched:
@@ -112,26 +116,19 @@ def _usual_start(options: Options, is_mismatched: bool, begun: str | None) -> st
 
 def _require_possible(problem: Problem, options: Options, is_mismatched: bool) -> None:
     """Refuse a start or an approximation that does not apply."""
+    what = "collapse_tail" if options.collapse_tail else f"The start {options.start!r}"
     if is_mismatched and (options.start in (BOTH, "tap", "guided") or options.collapse_tail):
-        what = "collapse_tail" if options.collapse_tail else f"The start {options.start!r}"
         raise InputError(
-            f"{what} is for the Bayes-optimal student. A mismatched one starts at teacher or random."
+            f"{what} is for the Bayes-optimal student. "
+            "A mismatched one starts at teacher or random."
         )
     if options.start == "tap":
         require_tap(problem)
-    if options.swaps and problem.inner:
-        raise InputError("swaps are for one hidden layer, and this teacher has inner layers.")
+    if options.swaps and not _can_swap(problem):
+        has = "inner layers" if problem.inner else "another architecture"
+        raise InputError(f"swaps are for one hidden layer, and this teacher has {has}.")
     if options.collapse_tail:
-        require_plain("collapse_tail", problem)
-        if options.start in FOLLOWING:
-            raise InputError(
-                f"collapse_tail cannot be combined with the start {options.start!r}, which needs every row."
-            )
-        require_white_inputs("collapse_tail", problem)
-        if has_quadratic_part(activation := problem.model.activation):
-            raise InputError(
-                f"collapse_tail needs c_2 = 0: with {activation.name!r} even the weakest features are not noise."
-            )
+        _require_a_tail(problem, options)
     if options.start == "guided" or options.collapse_tail:
         try:
             require_theory(problem)
@@ -140,21 +137,37 @@ def _require_possible(problem: Problem, options: Options, is_mismatched: bool) -
             raise InputError(f"{needs} needs the theory. {error}") from None
 
 
+def _require_a_tail(problem: Problem, options: Options) -> None:
+    require_plain("collapse_tail", problem)
+    if options.start in FOLLOWING:
+        raise InputError(
+            f"collapse_tail cannot be combined with the start {options.start!r}, "
+            "which needs every row."
+        )
+    require_white_inputs("collapse_tail", problem)
+    activation = problem.perceptron.activation
+    if has_quadratic_part(activation):
+        raise InputError(
+            f"collapse_tail needs c_2 = 0: with {activation.name!r} even the weakest features "
+            "are not noise."
+        )
+
+
 def sampling_memory(
     d: int, k: int, n: int, settings: Mapping[str, Any], inner: Sequence[int] = ()
 ) -> float:
-    """Peak bytes for the data twice, the reservoir of draws, and the k x k matrices of scoring."""
+    """Return the peak bytes: the data twice, the reservoir of draws, and scoring's matrices."""
     k = max(k, student_width(k, settings))
-    size = np.dtype(settings.get("dtype", Options.dtype)).itemsize
+    itemsize = np.dtype(settings.get("dtype", Options.dtype)).itemsize
     weights = weight_count(d, inner, k)
-    per_chain = 300.0 * weights * size + 300.0 * sum(units**2 for units in (*inner, k))
+    per_chain = 300.0 * weights * itemsize + 300.0 * sum(units**2 for units in (*inner, k))
     pointwise = 3e8 + 3000.0 * weights if settings.get("pointwise") else 0
-    chains = settings.get(
-        "chains", SHORT_CHAINS if settings.get("start") == BOTH else Options.chains
-    )
-    return n * (d + 8.0) * (4 + size) + chains * per_chain + pointwise
+    usual_chains = SHORT_CHAINS if settings.get("start") == BOTH else Options.chains
+    data = n * (d + 8.0) * (4 + itemsize)
+    return data + settings.get("chains", usual_chains) * per_chain + pointwise
 
 
 def student_width(k: int, settings: Mapping[str, Any]) -> int:
+    """Return the width that these options give the student of a teacher with k features."""
     readouts = settings.get("readouts")
     return settings.get("width") or (len(readouts) if isinstance(readouts, list | tuple) else k)

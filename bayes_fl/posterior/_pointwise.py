@@ -5,62 +5,42 @@ from typing import Any
 
 import jax
 import numpy as np
-import numpyro.distributions as dist
 import xarray as xr
 
 from bayes_fl.inference import PRIOR_DRAWS, pointwise_groups
-from bayes_fl.likelihood import Likelihood
-from bayes_fl.model import Inner, KnownModel, Units, split_layers
+from bayes_fl.model import KnownModel
 from bayes_fl.posterior._observables import observables_for
 from bayes_fl.teacher import Instance
 
 
 @dataclass(frozen=True)
 class _Labels:
-    units: Units
-    likelihood: Likelihood
-    inner: tuple[int, ...]
+    """The NumPyro distribution of the labels of some inputs, given one draw."""
 
-    def __call__(self, draw: dict[str, Any], X: Any) -> dist.Distribution:
-        *inner, rows = split_layers(draw["rows"], self.inner, len(draw["readouts"]))
-        hidden = Inner(self.units.activation, inner).forward(X.T)[0][-1]
-        return self.likelihood.law(
-            draw["readouts"] @ self.units(rows @ hidden) + draw["intercept"], draw["noise_var"]
-        )
+    model: KnownModel
+
+    def __call__(self, draw: dict[str, Any], X: Any) -> Any:
+        f = self.model.architecture.forward(self.model.weights(draw["weights"]), X)
+        law = self.model.likelihood.law(f, self.model.noise_var)
+        return law.to_event(len(law.batch_shape) - 1)  # the outputs of a sample are one label
 
 
 def workflow_groups(
-    model: KnownModel, instance: Instance, rows: np.ndarray, rng: np.random.Generator
+    model: KnownModel, instance: Instance, draws: np.ndarray, rng: np.random.Generator
 ) -> dict[str, xr.Dataset]:
-    """For draws of the `rows` of shape (chain, draw, ...)."""
+    """Return the groups for these draws, which have the shape (chain, draw, ...)."""
     teacher, X, y = instance
     if model.likelihood.has_classes:
         y = (y + 1) / 2
+    prior = np.array([model.draw_prior(rng) for _ in range(PRIOR_DRAWS)])
+    groups = pointwise_groups(_Labels(model), {"weights": draws}, {"weights": prior[None]}, X, y)
 
-    fixed = {
-        name: np.asarray(getattr(model, name)) for name in ("readouts", "intercept", "noise_var")
-    }
-
-    def draws(rows: np.ndarray) -> dict[str, np.ndarray]:
-        return {"rows": rows} | {
-            name: np.broadcast_to(x, (*rows.shape[:2], *x.shape)) for name, x in fixed.items()
-        }
-
-    prior = np.array([[model.draw_prior(X.shape[1], rng) for _ in range(PRIOR_DRAWS)]])
-    groups = pointwise_groups(
-        _Labels(model.units, model.likelihood, model.inner), draws(rows), draws(prior), X, y
-    )
+    as_two_chains = prior.reshape(2, -1, *prior.shape[1:])  # the scores need a pair
     with jax.enable_x64(True):
-        scores = observables_for(model, teacher).observe(
-            prior.reshape(2, -1, *prior.shape[2:])
-        )  # it takes two chains
-    coords = {
-        "chain": [0],
-        "draw": np.arange(PRIOR_DRAWS),
-        "feature": np.arange(len(teacher.readouts)) + 1,
-    }
-    groups["prior"] = xr.Dataset(coords=coords)
-    for name in ("half_gibbs_error", "overlap", "matched_overlap"):
-        values = scores[name].reshape(1, PRIOR_DRAWS, *scores[name].shape[2:])
-        groups["prior"][name] = tuple(coords)[: values.ndim], values
-    return groups
+        scores = observables_for(model, teacher).observe(as_two_chains)
+    of_prior = xr.Dataset(coords={"chain": [0], "draw": np.arange(PRIOR_DRAWS)})
+    of_prior["half_gibbs_error"] = ("chain", "draw"), scores["half_gibbs_error"].reshape(1, -1)
+    for name in filter(scores.__contains__, ("overlap", "matched_overlap")):
+        of_prior[name] = ("chain", "draw", "feature"), scores[name].reshape(1, PRIOR_DRAWS, -1)
+        of_prior.coords["feature"] = np.arange(scores[name].shape[-1]) + 1
+    return groups | {"prior": of_prior}

@@ -1,113 +1,172 @@
-"""P_ab = E (m_a - m_teacher)(m_b - m_teacher) for the draws of every two chains, where m is E[y | x].
+"""How far draws are from the teacher, exactly or on test inputs.
 
-It is exact for networks of one hidden layer on Gaussian inputs. Otherwise it is a mean over test inputs.
+All errors follow from P_ab = E (m_a - m_teacher)(m_b - m_teacher) for the draws of every two chains
+a and b, where m is the mean label E[y | x]. With several outputs it is the mean over them.
 """
 
 import zlib
 from functools import partial
 from itertools import combinations_with_replacement
-from typing import NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
 from jax import Array
 
-from bayes_fl.model import AnyNetwork, Expansion, Inner, KnownModel, Stack, Units, as_stack, inner
-from bayes_fl.numerics import COMPILER_OPTIONS, matmul
-from bayes_fl.teacher import inputs_of
+from bayes_fl.mcmc import Draws
+from bayes_fl.model import (
+    AnyArchitecture,
+    AnyNetwork,
+    KnownModel,
+    KnownPerceptron,
+    Network,
+    expand,
+    inner,
+)
+from bayes_fl.numerics import COMPILER_OPTIONS
+from bayes_fl.posterior._weighing import Weighing
+from bayes_fl.teacher import CLASS_SCORES, class_scores, inputs_for_testing
 
-_TEST_BLOCKS, _BLOCK = (
-    16,
-    512,
-)  # new inputs for each draw, so that their noise averages out as the chains grow
-
-
-class Products(NamedTuple):
-    pairs: np.ndarray  # (chain, draw, chain)
-    # (1, draw): what new test inputs add to the variance of a draw's error. All chains share them, so it is not in
-    # the scatter between chains.
-    test_variance: np.ndarray | None = None
+_BLOCK = 512
+_TEST_INPUTS = 16 * _BLOCK  # new for each draw, so that their noise averages out as chains grow
+_CLASSIFYING_DRAWS = 64  # over all chains
 
 
 class ExactProducts:
-    def __init__(self, teacher: Expansion) -> None:
-        self._teacher, self._power = teacher, inner(teacher, teacher)
+    """By Hermite expansions, for networks of one hidden layer on Gaussian inputs."""
 
-    def __call__(self, chains: list[Expansion]) -> Products:
+    def __init__(self, model: KnownPerceptron, teacher: Network, weighing: Weighing | None) -> None:
+        self._model = model
+        self._inputs = teacher.inputs
+        self._weighing = weighing
+        self._teacher = expand(teacher.inputs.on_white_inputs(teacher))
+        self._power = inner(self._teacher, self._teacher)
+
+    def __call__(self, draws: np.ndarray) -> Draws:
+        """Return the `pairs` P, of shape (chain, draw, chain), and the `products` for weighing."""
+        chains = [self._model.expand(self._inputs.standardise(own.astype(float))) for own in draws]
         aligned = [inner(chain, self._teacher) for chain in chains]
-        pairs = np.empty((len(chains), len(chains[0].mean), len(chains)))
+        pairs = np.empty((*draws.shape[:2], len(chains)))
         for a, b in combinations_with_replacement(range(len(chains)), 2):
-            pairs[a, :, b] = pairs[b, :, a] = (
-                inner(chains[a], chains[b]) - aligned[a] - aligned[b] + self._power
-            )
-        return Products(pairs)
+            product = inner(chains[a], chains[b]) - aligned[a] - aligned[b] + self._power
+            pairs[a, :, b] = pairs[b, :, a] = product
+        if self._weighing is None:
+            return {"pairs": pairs}
+        return {"pairs": pairs, "products": np.array([*map(self._weighing.products, chains)])}
 
 
 class TestedProducts:
+    """As means over test inputs, for any network."""
+
     def __init__(self, model: KnownModel, teacher: AnyNetwork) -> None:
-        self._model, self._teacher, self._inputs = model, teacher, inputs_of(teacher)
-        self._labels = (
-            None if self._inputs.held_out is None else teacher.predict(self._inputs.held_out)
-        )
+        self._model = model
+        self._teacher = teacher
+        self._held_out = teacher.inputs.held_out
+        self._true = None if self._held_out is None else teacher.predict(self._held_out)
 
-    def __call__(self, weights: np.ndarray) -> Products:
-        """For `weights` of shape (chain, draw, ...)."""
-        chains, pairs, variances = len(weights), [], []
-        for draws in weights.swapaxes(0, 1):
-            residuals = (
-                self._on_new_inputs(draws) if self._labels is None else self._on_held_out(draws)
-            )
-            size = residuals.shape[1]
-            pairs.append(residuals @ residuals.T / size)
-            errors = (residuals.sum(axis=0) ** 2 - np.sum(residuals**2, axis=0)) / (
-                chains * (chains - 1)
-            )
-            variances.append(errors.var() / size)
+    def __call__(self, draws: np.ndarray) -> Draws:
+        """Return the `pairs` P, of shape (chain, draw, chain), and the `test_variance`.
+
+        That is what new test inputs add to the variance of a draw's error. All chains share them,
+        so it is not in the scatter between chains.
+        """
+        chains = len(draws)
+        pairs = []
+        variances = []
+        for of_chains in draws.swapaxes(0, 1):
+            residuals = self._residuals(of_chains)
+            inputs = residuals.shape[1]
+            flat = residuals.reshape(chains, -1)
+            pairs.append(flat @ flat.T / flat.shape[1])
+            between_chains = residuals.sum(axis=0) ** 2 - np.sum(residuals**2, axis=0)
+            errors = between_chains.reshape(inputs, -1).mean(axis=1) / (chains * (chains - 1))
+            variances.append(errors.var() / inputs)
+        found = {"pairs": np.stack(pairs, axis=1)}
         # Real inputs have no law but their held-out rows, on which the mean is exact.
-        return Products(
-            np.stack(pairs, axis=1), np.array([variances]) if self._labels is None else None
-        )
+        return found if self._true is not None else found | {"test_variance": np.array([variances])}
 
-    def _on_held_out(self, draws: np.ndarray) -> np.ndarray:
-        X = np.asarray(self._inputs.held_out)
-        return np.array([self._model.network(draw).predict(X) - self._labels for draw in draws])
-
-    def _on_new_inputs(self, draws: np.ndarray) -> np.ndarray:
+    def _residuals(self, draws: np.ndarray) -> np.ndarray:
+        """Return each draw's mean labels less the teacher's, with the shape (draw, input, ...)."""
+        model = self._model
+        teacher = self._teacher
+        if self._held_out is not None:
+            means = [model.network(draw).predict(self._held_out) for draw in draws]
+            return np.array(means) - self._true
         # The draw seeds its inputs, so that a run that resumes gives the same numbers.
         rng = np.random.default_rng(zlib.crc32(draws[0].tobytes()))
-        X = self._inputs.draw(rng, _TEST_BLOCKS * _BLOCK, self._teacher.rows.shape[1])
-        blocks = as_blocks(X, draws.dtype)
-        networks = [as_stack(self._model.network(draw)) for draw in draws]
-        means = [
-            one.likelihood.mean(outputs(one, blocks), one.noise_var)
-            for one in (as_stack(self._teacher), *networks)
-        ]
-        return np.array(means[1:]) - means[0]
+        X = teacher.inputs.draw(rng, _TEST_INPUTS, *teacher.input_shape)
+        blocks = _as_blocks(X, draws.dtype)
+        f = [_outputs(model.architecture, model.weights(draw), blocks) for draw in draws]
+        true_f = _outputs(teacher.architecture, teacher.weights, blocks)
+        true = teacher.likelihood.mean(true_f, teacher.noise_var)
+        return np.array([model.likelihood.mean(one, model.noise_var) for one in f]) - true
 
 
-def as_blocks(X: np.ndarray, dtype: np.dtype) -> Array:
-    """Of shape (block, input, sample), with zeros to fill the last."""
-    padded = np.pad(X, ((0, -len(X) % _BLOCK), (0, 0)))
-    return jax.device_put(
-        np.ascontiguousarray(padded.reshape(-1, _BLOCK, X.shape[1]).swapaxes(1, 2), dtype)
-    )
+def _as_blocks(X: np.ndarray, dtype: Any) -> Array:
+    """Return the inputs on the device, as (block, sample, ...). The last block repeats some."""
+    filled = X[np.arange(len(X) + -len(X) % _BLOCK) % len(X)]
+    return jax.device_put(filled.reshape(-1, _BLOCK, *X.shape[1:]).astype(dtype))
 
 
-def outputs(network: Stack, blocks: Array) -> np.ndarray:
-    """Its `output` on the device, in the precision of the `blocks`. The network has no linear term."""
-    arrays = jax.tree.map(
-        lambda array: array.astype(blocks.dtype), (network.layers, network.readouts)
-    )
-    return (
-        np.asarray(_outputs(Units(network.activation), *arrays, blocks), float)
-        + network.last.intercept
-    )
+def _outputs(architecture: AnyArchitecture, weights: Any, blocks: Array) -> np.ndarray:
+    """Return f on each sample, computed on the device in the precision of the `blocks`."""
+    weights = jax.tree.map(lambda array: np.asarray(array, blocks.dtype), weights)
+    f = np.asarray(_forward(architecture, weights, blocks), float)
+    return f.reshape(-1, *f.shape[2:])
 
 
 @partial(jax.jit, static_argnums=0, compiler_options=COMPILER_OPTIONS)
-def _outputs(units: Units, layers: tuple[Array, ...], readouts: Array, blocks: Array) -> Array:
-    def of_block(x: Array) -> Array:
-        hidden = Inner(units.activation, layers[:-1]).forward(x)[0][-1]
-        return matmul(readouts, units(matmul(layers[-1], hidden)))
+def _forward(architecture: AnyArchitecture, weights: Any, blocks: Array) -> Array:
+    with jax.default_matmul_precision("highest"):
+        return jax.lax.map(partial(architecture.forward, weights), blocks)
 
-    return jax.lax.map(of_block, blocks).ravel()
+
+def optimal_class_scores(
+    model: KnownModel, teacher: AnyNetwork, reservoir: np.ndarray, seed: int
+) -> dict[str, float]:
+    """Return the posterior mean's `CLASS_SCORES`, which no classifier can beat, with their errors.
+
+    They are measured on the test inputs that estimators are scored on. The mean of a few chains
+    predicts worse than the exact one, and the jackknife over the chains takes that excess off.
+    """
+    chains, length = reservoir.shape[:2]
+    places = np.linspace(length - 1, 0, max(1, _CLASSIFYING_DRAWS // chains))
+    kept = reservoir[:, np.unique(places.round().astype(int))]
+    scores = []  # for each block of inputs: by all chains, and then without each one
+    sizes = []
+    for X in inputs_for_testing(teacher, seed):
+        with jax.enable_x64(False):
+            blocks = _as_blocks(X, np.float32)
+            f = [
+                [
+                    _outputs(model.architecture, model.weights(draw), blocks)[: len(X)]
+                    for draw in own
+                ]
+                for own in kept
+            ]
+        true = teacher.predict(X)
+        means = _means_without_each(model, np.array(f))
+        scores.append([[*class_scores(mean, true).values()] for mean in means])
+        sizes.append(len(X))
+
+    of_all, *without_each = np.average(scores, axis=0, weights=sizes)
+    pseudo_values = chains * of_all - (chains - 1) * np.array(without_each)
+    of_inputs = np.var(np.array(scores)[:, 0], axis=0) / max(1, len(scores) - 1)
+    ses = np.sqrt(pseudo_values.var(axis=0, ddof=1) / chains + of_inputs)
+    found = dict(zip(CLASS_SCORES, pseudo_values.mean(axis=0).tolist(), strict=True))
+    return found | {f"{name}_se": float(se) for name, se in zip(CLASS_SCORES, ses, strict=True)}
+
+
+def _means_without_each(model: KnownModel, f: np.ndarray) -> np.ndarray:
+    """Return E[y | x] by all chains, and then without each one, from f as (chain, draw, input).
+
+    So few draws can all be sure of the wrong class, which would make the log loss huge. One more
+    draw, whose noise includes their scatter, keeps the tails as they are.
+    """
+    chains, draws = f.shape[:2]
+    of_chains = model.likelihood.mean(f, model.noise_var).sum(axis=1)
+    widening = np.sqrt(1 + f.var(axis=(0, 1)) / model.noise_var)
+    extra = model.likelihood.mean(f.mean(axis=(0, 1)) / widening, model.noise_var)
+    total = of_chains.sum(axis=0) + extra
+    without_each = (total - of_chains) / ((chains - 1) * draws + 1)
+    return np.array([total / (chains * draws + 1), *without_each])

@@ -1,53 +1,91 @@
-"""The result of a sampling run."""
+"""The result of a sampling run, and its netCDF file."""
 
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, fields
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayes_fl.model import ActivationLike, AnyNetwork, KnownModel, Network
-from bayes_fl.posterior._options import FOLLOWING
-from bayes_fl.teacher import FOUND_IN_DRAW, found_mask, has_classes, inputs_of, split_error
+from bayes_fl import formats
+from bayes_fl.likelihood import Likelihood, get_likelihood, is_built_in_likelihood
+from bayes_fl.model import (
+    Activation,
+    ActivationLike,
+    AnyNetwork,
+    Architecture,
+    KnownModel,
+    KnownPerceptron,
+    Perceptron,
+    get_activation,
+    get_architecture,
+    is_built_in,
+)
 from bayes_fl.utils import InputError, write_atomically
-from bayes_fl.verdict import Result, interval_text, overlaps_text
+from bayes_fl.verdict import Result, Verdict, interval_text, overlaps_text
+
+# The series that ArviZ finds in the group `posterior`, and summarises.
+PER_CHAIN = (
+    "half_gibbs_error",
+    "unweighed_half_gibbs_error",
+    "overlap",
+    "matched_overlap",
+    "layer_overlap",
+    "weights",
+)
+# `error` is one series for all chains. Copied to each of them, it would inflate ArviZ's ESS.
+_ACROSS_CHAINS = ("error", "unweighed_error")
+_DRAWN_GROUPS = ("posterior", "across_chains", "sample_stats")
+_SHORT_CHAINS = (
+    "These are many short chains, which are not meant to mix. The R-hat, ESS and MCSE of ArviZ "
+    "assume long ones, and do not judge the error: use the attributes verdict and error_interval. "
+    "Divergences, energies and the scatter between the chains' means do apply. For chains that "
+    "pass R-hat and ESS, sample with min_ess=400."
+)
+
+
+def _no_features() -> np.ndarray:
+    return np.empty(0)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Posterior(Result):
     """What `sample` returns and `Posterior.load` reads.
 
-    The half Gibbs error settles later than `error` does, and the verdict does not vouch for it. On one instance the two
-    differ by a share of about 1/sqrt(2 k_c d). Matching lifts the overlaps of unlearned features above 0 by chance.
-    `predict` averages up to 128 draws a chain, and with M independent draws its error is `error` times 1 + 1/M.
+    The half Gibbs error settles later than `error` does, and the verdict does not vouch for it. On
+    one instance the two differ by a share of about 1/sqrt(2 k_c d). Only the perceptron has
+    features, so for another architecture the overlaps are empty.
 
     Attributes:
         error: The error of the posterior mean, from the products of pairs of chains.
         error_se: Its Monte Carlo standard error. Variation between instances is not in it.
-        error_interval: A 90% interval for the error of this instance's exact posterior mean.
-        error_bounds: Where nothing weighs the states, a limit from below by chains from the teacher, and one from
-            above by chains that never saw it. Otherwise None.
+        error_interval: A 90% interval for the error of this instance's exact posterior mean. It
+            can be trusted if the result has `converged`.
+        error_bounds: Where nothing weighs the states, a limit from below by chains from the
+            teacher, and one from above by chains that never saw it. Otherwise None.
         interval_note: What that interval covers, and what it leaves out.
-        half_gibbs_error: Half the mean error of one draw; equal to `error` on average over teachers.
-        overlaps: Each feature's mean cosine with its own row. From the starts `both` and `tap`, with the row that
-            holds it, if any.
+        half_gibbs_error: Half the mean error of one draw, which is `error` on average over teachers.
+        overlaps: Each feature's mean cosine with its own row. From the starts `both` and `tap`, it
+            is with the row that holds it, if any.
         matched_overlaps: The mean absolute cosine after matching rows to features, draw by draw.
-        layer_overlaps: For a deep teacher, each hidden layer's mean matched overlap. The other overlaps, and the
-            features found, are of the last one.
-        misclassification, log_loss: For two classes, those of the posterior mean, with the noise of the labels. Each
-            has a standard error, such as `log_loss_se`.
-        features_found: Features with an absolute cosine above 0.7 with a mean row in most chains. With swap
-            moves or those two starts, those whose matched overlap is above 0.5.
-        mixed: Whether the chains also pass the checks of long chains, and ArviZ shows no R-hat of `max_rhat` or more
-            for any variable. Short ones seldom do. `diagnostics["not_mixed"]` says why not.
-        diagnostics: ArviZ's R-hat and bulk and tail ESS of the errors and of each overlap; divergences, the step
-            size, and NUTS's tree depth. From the start `both`, also each chain's origin and each side's own error.
+            Matching lifts those of unlearned features above 0 by chance.
+        layer_overlaps: For a deep teacher, each hidden layer's mean matched overlap. The other
+            overlaps, and the features found, are of the last one.
+        misclassification, log_loss: For classes, those of the posterior mean, with the noise of
+            the labels.
+        features_found: Those with an absolute cosine above 0.7 with a mean row in most chains. With
+            swap moves or those two starts, they are those whose matched overlap is above 0.5.
+        mixed: Whether the chains also pass the checks of long chains, and ArviZ shows no R-hat of
+            `max_rhat` or more. Short ones seldom do, and `diagnostics["not_mixed"]` says why not.
+        diagnostics: ArviZ's R-hat and bulk and tail ESS of the errors and of each overlap, the
+            divergences, the step size, and NUTS's tree depth. From the start `both`, it also has
+            each chain's origin and each side's own error.
         label: The start, and any approximation. Quote it with the numbers.
-        mismatched: Whether the student's model differs from the teacher's. Its error is then exact, but no optimum.
+        mismatched: Whether the student's model differs from the teacher's, so that it is no optimum.
         gradients: Gradient evaluations over all chains, warm-up included.
-        half_gibbs_error_se, overlaps_se, matched_overlaps_se, misclassification_se: Monte Carlo standard errors.
+        half_gibbs_error_se, overlaps_se, matched_overlaps_se: Monte Carlo standard errors.
+        misclassification_se, log_loss_se: The same.
         sampler, start: Those that were used.
         collapsed_features: How many `collapse_tail` treated as noise.
         seconds: The time that it took.
@@ -62,30 +100,32 @@ class Posterior(Result):
     interval_note: str
     half_gibbs_error: float
     half_gibbs_error_se: float
-    overlaps: np.ndarray
-    overlaps_se: np.ndarray
-    matched_overlaps: np.ndarray
-    matched_overlaps_se: np.ndarray
+    overlaps: np.ndarray = field(default_factory=_no_features)
+    overlaps_se: np.ndarray = field(default_factory=_no_features)
+    matched_overlaps: np.ndarray = field(default_factory=_no_features)
+    matched_overlaps_se: np.ndarray = field(default_factory=_no_features)
     layer_overlaps: np.ndarray | None = None
+    features_found: int | None = None
     misclassification: float | None = None
     misclassification_se: float | None = None
     log_loss: float | None = None
     log_loss_se: float | None = None
-    mixed: bool = False
+    mixed: bool
     diagnostics: dict[str, Any]
     sampler: str
     start: str
     label: str
-    collapsed_features: int
+    collapsed_features: int = 0
     mismatched: bool = False
     gradients: int
     seconds: float
     settings: dict[str, Any]
     _draws: dict[str, np.ndarray]
-    _reservoir: np.ndarray  # (chain, draw, ...): weights
-    _model: KnownModel
-    _teacher: AnyNetwork
-    _workflow: dict[str, Any] = field(default_factory=dict)  # the groups that `pointwise` adds
+    _reservoir: np.ndarray  # whole draws, of shape (chain, draw, ...)
+    _model: "KnownModel | _MissingCodeError"
+    _header: dict[str, Any]  # what its file holds beside the summary
+    _groups: dict[str, Any]  # and beside the draws
+    _error_parts: dict[str, float] = field(default_factory=dict)
 
     _in_repr = (
         "error",
@@ -96,20 +136,6 @@ class Posterior(Result):
         "converged",
         "label",
     )
-
-    @property
-    def features_found(self) -> int:
-        return int(self._found.sum())
-
-    @property
-    def _found(self) -> np.ndarray:
-        has_own_row = not (
-            self.settings["options"]["swaps"] or self.start in FOLLOWING or self._model.inner
-        )
-        if not has_own_row:
-            return self.matched_overlaps > FOUND_IN_DRAW
-        means = self._reservoir[:, :, : self._model.features].mean(axis=1)
-        return np.mean([found_mask(rows, self._teacher) for rows in means], axis=0) > 0.5
 
     def _title(self) -> str:
         return f"Posterior by {self.sampler.upper()}"
@@ -125,7 +151,9 @@ class Posterior(Result):
         if self.error_bounds:
             lines["bounds"] = interval_text(self.error_bounds)
         lines["half Gibbs error"] = self._estimate_text("half_gibbs_error")
-        lines["overlaps"] = overlaps_text(self.overlaps)
+        if self.features_found is not None:
+            lines["overlaps"] = overlaps_text(self.overlaps)
+            lines["features found"] = str(self.features_found)
         if self.misclassification is not None:
             lines["misclassification"] = (
                 f"{self.misclassification:.4g} +- {self.misclassification_se:.2g}"
@@ -133,7 +161,6 @@ class Posterior(Result):
             lines["log loss"] = f"{self.log_loss:.4g} +- {self.log_loss_se:.2g}"
         if self.layer_overlaps is not None:
             lines["layer overlaps"] = overlaps_text(self.layer_overlaps)
-        lines["features found"] = str(self.features_found)
         lines["run"] = f"{self.sampler}, {self.gradients:,} gradients, {self.seconds:.1f} s"
         lines["start"] = self.label
         if depth := self.diagnostics.get("tree_depth"):
@@ -155,57 +182,229 @@ class Posterior(Result):
             return value
         return f"{with_error}  (R-hat {rhat:.3f}, bulk ESS {bulk:.0f}, tail ESS {tail:.0f})"
 
-    def summary(self) -> dict[str, Any]:
-        """Return the public attributes as JSON values. What is not finite becomes None."""
-        return super().summary() | {"features_found": self.features_found}
-
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """E[y | x] over up to 128 draws a chain. From M independent draws its error is `error` (1 + 1/M)."""
-        return sum(network.predict(X) for network in self._networks) / len(self._networks)  # type: ignore[return-value]
+        """Return E[y | x] over up to 128 draws a chain.
+
+        From M independent draws, its error is `error` times 1 + 1/M.
+        """
+        if isinstance(self._model, _MissingCodeError):
+            raise InputError(str(self._model))
+        draws = self._reservoir.reshape(-1, *self._reservoir.shape[2:])
+        total: Any = sum(self._model.network(draw).predict(X) for draw in draws)
+        return total / len(draws)
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """The probabilities of the classes -1 and 1, of shape (sample, 2)."""
-        if not has_classes(self._teacher):
+        """Return the probabilities of the classes -1 and 1, with the shape (sample, 2)."""
+        if self.log_loss_se is None:
             raise InputError(
                 "predict_proba needs two classes, which the likelihoods sign and logistic have."
             )
         mean = np.clip(self.predict(X), -1, 1)
         return np.column_stack([1 - mean, 1 + mean]) / 2
 
-    @cached_property
-    def _networks(self) -> list[AnyNetwork]:
-        return [self._model.network(rows) for chain in self._reservoir for rows in chain]
+    def to_arviz(self) -> Any:
+        """Return the draws for the installed ArviZ: an InferenceData on 0.x, a DataTree on 1.x."""
+        return formats.open_in_arviz(file_content(self))
 
     def save(self, path: str | Path) -> None:
         """Write a netCDF file at `path` that `arviz.from_netcdf` and `Posterior.load` open."""
         write_atomically(path, file_content(self))
 
     @staticmethod
-    def load(path: str | Path, *, activation: ActivationLike | None = None) -> "Posterior":
-        """Read the run at `path`. A file holds no code, so `predict` needs your own `activation` given again."""
-        from bayes_fl.posterior._storage import read
+    def load(
+        path: str | Path,
+        *,
+        activation: ActivationLike | None = None,
+        architecture: Architecture | None = None,
+        likelihood: Likelihood | None = None,
+    ) -> "Posterior":
+        """Return the run that is stored at `path`.
 
-        return Posterior(**read(Path(path), activation))
-
-    def to_arviz(self) -> Any:
-        """The draws as the installed ArviZ wants them: an InferenceData on 0.x, a DataTree on 1.x."""
-        from bayes_fl.utils import open_in_arviz
-
-        return open_in_arviz(file_content(self))
+        A file holds no code, and opening it never imports any. So `predict` needs your own
+        `activation`, `architecture` or `likelihood` given again.
+        """
+        header, groups = formats.decode_result(formats.POSTERIOR, Path(path))
+        summary = header.pop("summary")
+        del header["version"]
+        model: KnownModel | _MissingCodeError
+        try:
+            model = _stored_model(summary, header, groups, activation, architecture, likelihood)
+        except _MissingCodeError as missing:
+            model = missing
+        drawn = [groups.pop(name) for name in _DRAWN_GROUPS]
+        return Posterior(
+            **_attributes(summary),
+            verdict=Verdict.from_fields(summary),
+            _draws={str(name): group[name].to_numpy() for group in drawn for name in group},
+            _reservoir=groups["predictor"]["weights"].to_numpy(),
+            _model=model,
+            _header=header,
+            _groups=groups,
+        )
 
 
 def error_parts(posterior: Posterior) -> dict[str, float]:
-    """As the table's columns. The parts come from Hermite expansions, so only an exact error has them."""
-    if (
-        not isinstance(posterior._teacher, Network)
-        or inputs_of(posterior._teacher).held_out is not None
-    ):
-        return {}
-    return split_error(posterior.error, posterior._found, posterior._teacher, None).columns()
+    """Return the parts of a new result's error as a table's columns, if that error is exact."""
+    return posterior._error_parts
+
+
+def constant_parts(model: KnownModel, teacher: AnyNetwork) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return what a file says of the student and the teacher: its header, and groups of arrays."""
+    student = {"noise_var": model.noise_var, "dropped_power": model.dropped_power}
+    header: dict[str, Any] = {"student": student}
+    constants: dict[str, Any] = {}
+    predictor = {}
+    if isinstance(model, KnownPerceptron):
+        true = teacher.weights
+        student["intercept"] = model.intercept
+        header |= {"values": model.activation.values, "teacher_intercept": true.intercept}
+        predictor["readout"] = "unit", model.readouts
+        constants["readout"] = "feature", true.readouts
+        axes = ["input", *(f"inner_{index + 1}" for index in range(len(true.inner))), "feature"]
+        for rows, (inputs, units) in zip(true.layers, pairwise(axes), strict=True):
+            name = "teacher_rows" if units == "feature" else f"teacher_{units}"
+            constants[name] = (units, inputs), rows
+    else:
+        constants["teacher_weights"] = "weight", model.draw_of(teacher).ravel()
+    if teacher.inputs.deviations is not None:
+        constants["input_deviations"] = "input", teacher.inputs.deviations
+    if teacher.inputs.held_out is not None:
+        constants["input_held_out"] = ("row", "input"), teacher.inputs.held_out
+    return header, {"constant_data": constants, "predictor": predictor}
 
 
 def file_content(posterior: Posterior) -> bytes:
-    from bayes_fl.posterior._storage import encode
+    """Return the bytes of its netCDF file."""
+    import xarray as xr
 
-    parts = posterior._draws, posterior._reservoir, posterior._model, posterior._teacher
-    return encode(posterior.summary(), *parts, posterior._workflow)
+    variables: dict[str, Any] = {name: {} for name in _DRAWN_GROUPS} | posterior._groups
+    for name, values in posterior._draws.items():
+        is_across = name in _ACROSS_CHAINS
+        group = (
+            "posterior" if name in PER_CHAIN else "across_chains" if is_across else "sample_stats"
+        )
+        variables[group][name] = _with_dims(name, values)
+    weights = _with_dims("weights", posterior._reservoir)
+    variables["predictor"] = dict(variables["predictor"], weights=weights)
+    groups = {
+        name: group if isinstance(group, xr.Dataset) else _numbered(xr.Dataset(group))
+        for name, group in variables.items()
+    }
+
+    shown = {
+        "verdict": posterior._verdict_text(),
+        "label": posterior.label,
+        "error_interval": np.array(posterior.error_interval, float),
+        "interval_note": posterior.interval_note,
+    }
+    if origins := posterior.diagnostics.get("origins"):
+        shown |= {"chain_origins": ", ".join(origins), "diagnostics_note": _SHORT_CHAINS}
+    header = {"summary": posterior.summary(), **posterior._header}
+    return formats.encode_result(formats.POSTERIOR, header, groups, shown)
+
+
+def _with_dims(name: str, values: np.ndarray) -> tuple[tuple[str, ...], np.ndarray]:
+    """Return a series with the names of its axes. Weights are one matrix, or else a flat vector."""
+    third = {"layer_overlap": "layer", "weights": "weight"}.get(name, "feature")
+    further = {2: (), 3: (third,), 4: ("unit", "input")}[values.ndim]
+    return ("chain", "draw", *further), values
+
+
+def _numbered(dataset: Any) -> Any:
+    """Return the dataset with coordinates. Features count from 1, as in v_i = i^-beta."""
+    first = {"feature": 1, "unit": 1, "layer": 1}
+    sizes = dataset.sizes.items()
+    return dataset.assign_coords({dim: np.arange(size) + first.get(dim, 0) for dim, size in sizes})
+
+
+def _attributes(summary: dict[str, Any]) -> dict[str, Any]:
+    """Return the fields of a `Posterior` from its summary, in which NaN has become None."""
+    found = {}
+    for one in fields(Posterior):
+        if one.name not in summary or (summary[one.name] is None and one.default is None):
+            continue
+        value = summary[one.name]
+        if one.name in ("error_interval", "error_bounds"):
+            value = tuple(np.array(value, float).tolist())
+        elif "overlaps" in one.name or "error" in one.name:
+            value = np.array(value, float)[()]
+        found[one.name] = value
+    return found
+
+
+class _MissingCodeError(Exception):
+    """A loaded posterior cannot predict, since it needs code of the user's."""
+
+    def __init__(self, what: str, name: str) -> None:
+        super().__init__(what, name)
+
+    def __str__(self) -> str:
+        what, name = self.args
+        return f"To predict, give the {what} {name!r} again: Posterior.load(path, {what}=...)."
+
+
+def _stored_model(
+    summary: dict[str, Any],
+    header: dict[str, Any],
+    groups: dict[str, Any],
+    activation: ActivationLike | None,
+    architecture: Architecture | None,
+    likelihood: Likelihood | None,
+) -> KnownModel:
+    """Return the student of a stored run, with the user's code as it was given again."""
+    problem = summary["settings"]["problem"]
+    student = summary["settings"].get("student", {})
+    law = _stored_likelihood(student if "likelihood" in student else problem, likelihood)
+    if "architecture" in problem:
+        function = _stored_architecture(problem, architecture)
+        return KnownModel(architecture=function, likelihood=law, **header["student"])
+    assumed = student if "activation" in student else problem
+    units = _stored_activation(assumed, problem["remove_linear"], header["values"], activation)
+    return KnownPerceptron(
+        architecture=Perceptron(units, linear_last=summary["collapsed_features"] > 0),
+        d=problem["d"],
+        inner=tuple(problem.get("inner", ())),
+        readouts=groups["predictor"]["readout"].to_numpy(),
+        likelihood=law,
+        **header["student"],
+    )
+
+
+def _stored_likelihood(settings: dict[str, Any], given: Likelihood | None) -> Likelihood:
+    name = settings.get("likelihood", "gaussian")
+    if is_built_in_likelihood(name):
+        return get_likelihood(name)
+    if given is None:
+        raise _MissingCodeError("likelihood", name)
+    likelihood = get_likelihood(given)
+    if likelihood.fingerprint != settings["likelihood_fingerprint"]:
+        raise _other_code("likelihood", name)
+    return likelihood
+
+
+def _stored_architecture(problem: dict[str, Any], given: Architecture | None) -> Architecture:
+    if given is None:
+        raise _MissingCodeError("architecture", problem["architecture"])
+    architecture = get_architecture(given)
+    if architecture.fingerprint != problem["fingerprint"]:
+        raise _other_code("architecture", problem["architecture"])
+    return architecture
+
+
+def _stored_activation(
+    settings: dict[str, Any], remove_linear: bool, values: str | None, given: ActivationLike | None
+) -> Activation:
+    name = settings["activation"]
+    if given is None and not is_built_in(name):
+        raise _MissingCodeError("activation", name)
+    activation = get_activation(name if given is None else given, remove_linear)
+    is_same = (activation.fingerprint or activation.name) == settings.get("fingerprint", name)
+    if not is_same or values not in (None, activation.values):
+        raise _other_code("activation", name)
+    return activation
+
+
+def _other_code(what: str, name: str) -> InputError:
+    return InputError(
+        f"The posterior is of the {what} {name!r}, and the one given differs from it."
+    )

@@ -1,53 +1,59 @@
-"""A student whose assumptions may differ from the teacher's. Whatever it is not given is the teacher's."""
+"""The model that is sampled. Whatever the options leave open is as the teacher has it."""
 
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayes_fl.likelihood import get_likelihood
-from bayes_fl.model import ActivationLike, KnownModel, centring, get_activation, readout_values
+from bayes_fl.likelihood import get_likelihood, is_built_in_likelihood
+from bayes_fl.model import (
+    KnownModel,
+    KnownPerceptron,
+    Perceptron,
+    centring,
+    get_activation,
+    readout_values,
+)
 from bayes_fl.teacher import Problem
+from bayes_fl.theory import Theory
 from bayes_fl.utils import InputError
 
-STUDENT = (
-    "width",
-    "activation",
-    "readouts",
-    "noise_var",
-    "likelihood",
-)  # the options of `sample` that describe it
+if TYPE_CHECKING:
+    from bayes_fl.posterior._options import Options
+
+# The options of `sample` that describe the student.
+STUDENT = ("width", "activation", "readouts", "noise_var", "likelihood")
 
 
-def student_model(
-    problem: Problem,
-    width: int | None,
-    activation: ActivationLike | None,
-    readouts: Any,
-    noise_var: float | None,
-    likelihood: str | None,
-) -> KnownModel:
-    """`readouts` is a canonical law or numbers."""
+def student_model(problem: Problem, options: "Options") -> KnownModel:
+    """Return what the student assumes."""
     true = problem.model
-    assumed = get_likelihood(likelihood or problem.likelihood)
-    if assumed.has_classes and not true.likelihood.has_classes:
+    likelihood = get_likelihood(options.likelihood or problem.likelihood)
+    if likelihood.has_classes and not true.likelihood.has_classes:
         raise InputError(
-            f"The likelihood {assumed.name!r} needs two classes, but the problem's is {problem.likelihood!r}."
+            f"The likelihood {likelihood.name!r} needs two classes, "
+            f"but the problem's is {true.likelihood.name!r}."
         )
-    function = get_activation(
-        problem.activation if activation is None else activation, problem.remove_linear
-    )
-    values = _readouts(problem, width, readouts)
-    return true._replace(
-        activation=function,
-        readouts=values,
-        noise_var=noise_var or problem.noise_var,
-        intercept=centring(function, values, true.likelihood),
-        likelihood=assumed,
+    model = replace(true, noise_var=options.noise_var or true.noise_var, likelihood=likelihood)
+    if not isinstance(model, KnownPerceptron):
+        for name in ("width", "activation", "readouts"):
+            if getattr(options, name) is not None:
+                raise InputError(f"The option {name} needs the perceptron, not an architecture.")
+        return model
+
+    named = problem.activation if options.activation is None else options.activation
+    activation = get_activation(named, problem.remove_linear)
+    readouts = _readouts(problem, options.width, options.readouts)
+    return replace(
+        model,
+        architecture=Perceptron(activation),
+        readouts=readouts,
+        intercept=centring(activation, readouts, true.likelihood),
     )
 
 
 def _readouts(problem: Problem, width: int | None, given: Any) -> np.ndarray:
-    """By decreasing size, since a start pairs the units with the teacher's features in that order."""
+    """Return them by decreasing size, since a start pairs units with features in that order."""
     if isinstance(given, tuple):
         if width not in (None, len(given)):
             raise InputError(
@@ -56,43 +62,81 @@ def _readouts(problem: Problem, width: int | None, given: Any) -> np.ndarray:
         if not any(given):
             raise InputError("At least one of the student's readouts must differ from 0.")
         return np.array(sorted(given, key=lambda value: -abs(value)))
-    width, own = width or problem.k, problem.readouts
+    width = width or problem.k
     if given is not None:
         return readout_values(given, width)
     if width <= problem.k:
-        return own[:width]
+        return problem.readouts[:width]
     if not isinstance(problem.readout, str):
         raise InputError(
             "The teacher's readouts follow no law, so a wider student needs readouts of its own."
         )
     longer = readout_values(problem.readout, width)
-    return longer * own[0] / longer[0]
+    return longer * problem.readouts[0] / longer[0]
 
 
 def mismatch(problem: Problem, model: KnownModel) -> dict[str, Any]:
-    """What the student has wrong, as JSON values. It is empty for the Bayes-optimal one."""
-    right, found = problem.model, dict[str, Any]()
-    shared = min(model.readouts.size, problem.k)
-    if model.readouts.size != problem.k:
-        found["width"] = model.readouts.size
-    if model.activation != right.activation:
-        own = {"fingerprint": model.activation.fingerprint} if model.activation.fingerprint else {}
-        found |= {"activation": model.activation.name} | own
-    if shared < model.readouts.size or not np.allclose(
-        model.readouts, right.readouts[:shared], rtol=1e-12, atol=0
-    ):
-        found["readouts"] = model.readouts.tolist()
+    """Return what the student has wrong, as JSON values. For the optimal one it is empty."""
+    right = problem.model
+    wrong: dict[str, Any] = {}
+    if isinstance(model, KnownPerceptron):
+        wrong |= _other_perceptron(problem.perceptron, model)
     if model.noise_var != right.noise_var:
-        found["noise_var"] = model.noise_var
+        wrong["noise_var"] = model.noise_var
     if model.likelihood != right.likelihood:
-        found["likelihood"] = model.likelihood.name
-    return found
+        wrong["likelihood"] = model.likelihood.name
+        if not is_built_in_likelihood(model.likelihood.name):
+            wrong["likelihood_fingerprint"] = model.likelihood.fingerprint
+    return wrong
+
+
+def _other_perceptron(right: KnownPerceptron, model: KnownPerceptron) -> dict[str, Any]:
+    wrong: dict[str, Any] = {}
+    width = len(model.readouts)
+    if width != right.features:
+        wrong["width"] = width
+    if model.activation != right.activation:
+        wrong["activation"] = model.activation.name
+        if model.activation.fingerprint:
+            wrong["fingerprint"] = model.activation.fingerprint
+    is_wider = width > right.features
+    if is_wider or not np.allclose(model.readouts, right.readouts[:width], rtol=1e-12, atol=0):
+        wrong["readouts"] = model.readouts.tolist()
+    return wrong
 
 
 def mismatch_label(wrong: dict[str, Any]) -> str:
-    parts = [
-        "its own readouts" if name == "readouts" else f"{name} {wrong[name]}"
-        for name in STUDENT
-        if name in wrong
-    ]
-    return f"not Bayes-optimal: a mismatched student with {', '.join(parts)}"
+    """Return what a result's label says of a student that has these things `wrong`."""
+    parts = {name: f"{name} {wrong[name]}" for name in STUDENT if name in wrong}
+    if "readouts" in parts:
+        parts["readouts"] = "its own readouts"
+    return f"not Bayes-optimal: a mismatched student with {', '.join(parts.values())}"
+
+
+def sampled_model(problem: Problem, options: "Options", theory: Theory | None) -> KnownModel:
+    """Return the student's model, or the approximation to it that the options ask for."""
+    model = student_model(problem, options)
+    if options.collapse_tail and theory and isinstance(model, KnownPerceptron):
+        return _without_tail(model, theory)
+    return model
+
+
+def _without_tail(model: KnownPerceptron, theory: Theory) -> KnownPerceptron:
+    """Return the model with noise, a constant and one linear unit for its weakest features."""
+    assert theory.spinodal is not None  # the options allow this only for c_2 = 0
+    near_threshold = max(theory.k_spinodal, int(np.sum(theory.snr > theory.spinodal / 2)), 1)
+    kept = -(-near_threshold // 8) * 8  # few distinct shapes in a sweep, so few compilations
+    if kept >= model.features:
+        return model
+    c = model.activation.hermite
+    head, tail = np.split(model.readouts, [kept])
+    dropped = float(np.sum(c[3:] ** 2) * np.sum(tail**2))
+    return replace(
+        model,
+        architecture=Perceptron(model.activation, linear_last=True),
+        # Under the prior, sum_tail v_i c_1 w_i is c_1 |v_tail| times a single row.
+        readouts=np.append(head, c[1] * np.linalg.norm(tail)),
+        noise_var=model.noise_var + dropped,
+        intercept=float(c[0] * tail.sum()),
+        dropped_power=dropped,
+    )

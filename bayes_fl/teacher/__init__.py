@@ -3,35 +3,43 @@
 from bayes_fl.utils import lazy_door
 
 if lazy_door(__name__):
-    from bayes_fl.teacher._classes import CLASS_SCORES, class_scores, has_classes
-    from bayes_fl.teacher._input_laws import InputLaw, inputs_of, with_inputs
-    from bayes_fl.teacher._instances import (
-        AnyProblem,
-        Instance,
-        Teacher,
-        draw_instance,
-        draw_rows,
-        draw_samples,
-        require_teacher,
-        stream,
-    )
-    from bayes_fl.teacher._layers import layer_cosines, layer_overlaps
-    from bayes_fl.teacher._metrics import (
-        FOUND,
-        FOUND_IN_DRAW,
+    from bayes_fl.teacher._errors import (
+        CLASS_SCORES,
         ErrorParts,
-        best_overlaps,
+        class_scores,
         error_on,
         exact_error,
-        features_found,
-        found_mask,
+        has_classes,
+        has_exact_errors,
         inputs_for_testing,
-        match,
-        matched_overlaps,
         mean_square,
         monte_carlo_error,
         predictions_on,
         split_error,
+    )
+    from bayes_fl.teacher._instances import (
+        AnyProblem,
+        Instance,
+        Stream,
+        Teacher,
+        draw_instance,
+        draw_rows,
+        draw_samples,
+        input_shape_of,
+        inputs_of,
+        require_teacher,
+        stream,
+    )
+    from bayes_fl.teacher._overlaps import (
+        FOUND,
+        FOUND_IN_DRAW,
+        best_overlaps,
+        features_found,
+        found_mask,
+        layer_cosines,
+        layer_overlaps,
+        match,
+        matched_overlaps,
     )
     from bayes_fl.teacher._problem import (
         Problem,
@@ -44,4 +52,3 @@ if lazy_door(__name__):
         require_plain,
         require_white_inputs,
     )
-    from bayes_fl.teacher._stream import Stream

@@ -1,87 +1,121 @@
 """A learning problem, and the teacher and data that its seed determines."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bayes_fl.likelihood import GAUSSIAN, canonical_likelihood, get_likelihood
+from bayes_fl.likelihood import (
+    GAUSSIAN,
+    LikelihoodLike,
+    canonical_likelihood,
+    get_likelihood,
+    is_built_in_likelihood,
+)
 from bayes_fl.model import (
+    PERCEPTRON,
     ActivationLike,
+    Architecture,
+    InputLaw,
     KnownModel,
-    Network,
+    KnownPerceptron,
+    Perceptron,
     canonical_activation,
+    canonical_architecture,
     canonical_inner,
     canonical_readout,
     centring,
     get_activation,
+    get_architecture,
     layer_shapes,
     readout_values,
-    stacked,
 )
 from bayes_fl.numerics import BLOCK
-from bayes_fl.teacher._input_laws import InputLaw, with_inputs
 from bayes_fl.teacher._input_setting import WHITE, canonical_inputs, input_variances, real_inputs
 from bayes_fl.teacher._instances import (
     AnyProblem,
     Instance,
+    Stream,
     draw_layer,
     draw_rows,
     draw_samples,
     stream,
 )
 from bayes_fl.teacher._real_inputs import RealInputs
-from bayes_fl.teacher._stream import Stream
 from bayes_fl.utils import InputError, checked, choice, flag, plain, positive, whole
 
 ROWS = ("gaussian", "sphere", "orthogonal")
-MAX_K, MAX_N = 10**6, 10**18
-# Settings stay out of stored keys while they have these values.
-_LATER_DEFAULTS = {"inputs": WHITE, "likelihood": GAUSSIAN.name, "inner": ()}
+MAX_K = 10**6
+MAX_N = 10**18
+_OF_PERCEPTRON = ("activation", "readout", "remove_linear", "rows", "inner")
+# These stay out of stored keys while they have their defaults.
+_OPTIONAL = ("architecture", "inputs", "likelihood", "inner")
 _ADVICE = "Sampling still works."
 
 
 @dataclass(frozen=True, kw_only=True)
 class Problem:
-    """Noisy labels of f = sum_i v_i s(w_i . x), for n inputs x of dimension d and k features w_i.
+    """Noisy labels of a teacher network, on n inputs x of dimension d.
+
+    By default the teacher is the perceptron f = sum_i v_i s(w_i . x), with k features w_i.
 
     Args:
+        architecture: `perceptron`, or an `Architecture` of your own, also as a `module:object`
+            path. Your own is drawn from its prior. It needs no d or k, and has no features.
         d: The input dimension.
         k: The number of features.
         n: The number of samples.
-        noise_var: Variance of the Gaussian label noise. With another likelihood, the square of its scale.
+        noise_var: The variance of the label noise, or for another likelihood its squared scale.
         activation: s, as a built-in name, a `package.module:function` path or a JAX function.
-        readout: v, as `power:B`, `exp:L`, `linear:A:B`, `constant`, `gaussian`, `rademacher`, `file:PATH` or k
-            numbers. They are scaled to unit norm and sorted by decreasing size.
+        readout: v, as `power:B`, `exp:L`, `linear:A:B`, `constant`, `gaussian`, `rademacher`,
+            `file:PATH` or k numbers. They are scaled to unit norm and sorted by decreasing size.
         remove_linear: Use s(z) - c_1 z, which has no linear Hermite coefficient.
         rows: The law of the w_i: `gaussian`, `sphere` or `orthogonal`.
-        inputs: The law of x, under which errors and overlaps are measured too. `gaussian` is N(0, I). `power:A` is
-            Gaussian with the covariance eigenvalues j^-A, and `spectrum:PATH`, or a list, with those d eigenvalues.
-            `file:PATH` is the centred rows of a data set, of which a fifth is held out. All are scaled to trace d.
-        likelihood: `gaussian` for y = f + noise, `student-t:NU` for heavy tails, or `sign` or `logistic` for the two
-            classes -1 and 1. With classes, f has its mean taken off.
+        inputs: The law of x, under which errors and overlaps are measured too. `gaussian` is
+            N(0, I). `power:A` is Gaussian with the covariance eigenvalues j^-A, and
+            `spectrum:PATH`, or a list, with those d eigenvalues. `file:PATH` is the centred rows of
+            a data set, of which a fifth is held out. All are scaled to trace d.
+        likelihood: `gaussian` for y = f + noise, `student-t:NU` for heavy tails, `sign` or
+            `logistic` for the classes -1 and 1, or a `Likelihood` of your own. With classes, the
+            perceptron has its mean taken off.
         inner: The widths of one or two hidden layers between x and the k features.
         seed: Determines the teacher, the data and every method's own randomness.
     """
 
-    d: int = checked(whole, 2, 10**9)
-    k: int = checked(whole, 1, MAX_K)
+    architecture: str | Architecture = checked(canonical_architecture, default=PERCEPTRON)
+    d: int = checked(whole, 1, 10**9, default=None)
+    k: int = checked(whole, 0, MAX_K, default=None)
     n: int = checked(whole, 1, MAX_N)
     noise_var: float = checked(positive)
     activation: ActivationLike = checked(canonical_activation, default="tanh2")
-    readout: str | Sequence[float] = checked(canonical_readout, default="power:1", given=("k",))
+    readout: Any = "power:1"
     remove_linear: bool = checked(flag, default=False)
     rows: str = checked(lambda _, given: choice("row distribution", given, ROWS), default="sphere")
-    inputs: str | Sequence[float] = checked(canonical_inputs, default=WHITE, given=("d",))
-    likelihood: str = checked(canonical_likelihood, default=GAUSSIAN.name)
+    inputs: Any = WHITE
+    likelihood: LikelihoodLike = checked(canonical_likelihood, default=GAUSSIAN.name)
     inner: Sequence[int] = checked(canonical_inner, default=())
     seed: int = checked(whole, 0, 2**63 - 1, default=0)
 
     def __post_init__(self) -> None:
         if not 1e-30 <= self.noise_var <= 1e30:
             raise InputError(f"noise_var must lie between 1e-30 and 1e30, not {self.noise_var!r}.")
+        # These settings depend on others, and the instance is frozen.
+        if self.is_perceptron:
+            self._require_sizes()
+            vars(self)["readout"] = canonical_readout("readout", self.readout, self.k)
+        else:
+            vars(self).update(d=self._dimension_of_architecture(), k=0)
+        vars(self)["inputs"] = canonical_inputs("inputs", self.inputs, self.d)
+        self._require_enough_rows()
+        _ = self.model  # refuses an activation or readouts that do not fit the other settings
+
+    def _require_sizes(self) -> None:
+        if self.d is None or self.k is None:
+            raise InputError("A problem needs d and k, unless it has an architecture of your own.")
+        whole("d", self.d, 2, 10**9)
+        whole("k", self.k, 1, MAX_K)
         widens = any(units > inputs for units, inputs in layer_shapes(self.d, self.inner, self.k))
         if self.rows == "orthogonal" and widens and self.inner:
             widths = ", ".join(map(str, (self.d, *self.inner, self.k)))
@@ -90,69 +124,113 @@ class Problem:
             )
         if self.rows == "orthogonal" and widens:
             raise InputError(f"Orthogonal rows need k <= d, but k is {self.k} and d is {self.d}.")
-        if (real := self._real) and self.n > (most := most_samples(self)):
+
+    def _dimension_of_architecture(self) -> int:
+        """Return the length of the inputs' last axis. A perceptron's settings are refused."""
+        given = [name for name in _OF_PERCEPTRON if not self._has_default(name)]
+        if given or self.k:
+            name = given[0] if given else "k"
             raise InputError(
-                f"n is {self.n:,}, but {self.inputs} allows at most {most:,}: "
+                f"{name} describes the perceptron, so it cannot go with an architecture."
+            )
+        d = get_architecture(self.architecture).input_shape[-1]
+        if self.d not in (None, d):
+            raise InputError(f"d is {self.d}, but the architecture has {d} inputs. Leave d out.")
+        return d
+
+    def _require_enough_rows(self) -> None:
+        real = self._real
+        if real and not self.is_perceptron and len(self.model.architecture.input_shape) > 1:
+            raise InputError(
+                "Inputs from a file are vectors, and this architecture takes sequences."
+            )
+        if real and self.n > most_samples(self):
+            raise InputError(
+                f"n is {self.n:,}, but {self.inputs} allows at most {most_samples(self):,}: "
                 f"{real.held_out:,} of its {len(real.rows):,} rows are held out to measure errors."
             )
-        _ = self.model  # refuses an activation or readouts that do not fit the other settings
+
+    def _has_default(self, name: str) -> bool:
+        value = getattr(self, name)
+        default = getattr(Problem, name)
+        return isinstance(value, type(default)) and value == default
+
+    @property
+    def is_perceptron(self) -> bool:
+        """Whether the teacher is our perceptron, which has features and a theory."""
+        return self.architecture == PERCEPTRON
 
     @property
     def model(self) -> KnownModel:
         """What the Bayes-optimal student is told."""
-        activation, readouts = get_activation(self.activation, self.remove_linear), self.readouts
-        likelihood = get_likelihood(self.likelihood)
-        intercept = centring(activation, readouts, likelihood)
+        if self.is_perceptron:
+            return self.perceptron
         return KnownModel(
-            activation,
-            readouts,
-            self.noise_var,
-            intercept,
-            likelihood=likelihood,
+            architecture=get_architecture(self.architecture),
+            noise_var=self.noise_var,
+            likelihood=get_likelihood(self.likelihood),
+        )
+
+    @property
+    def perceptron(self) -> KnownPerceptron:
+        """The same as `model`, for whatever needs the perceptron."""
+        readouts = self.readouts
+        activation = get_activation(self.activation, self.remove_linear)
+        likelihood = get_likelihood(self.likelihood)
+        return KnownPerceptron(
+            architecture=Perceptron(activation),
+            d=self.d,
             inner=tuple(self.inner),
+            readouts=readouts,
+            intercept=centring(activation, readouts, likelihood),
+            noise_var=self.noise_var,
+            likelihood=likelihood,
         )
 
     @property
     def readouts(self) -> np.ndarray:
         """The k readouts, of unit norm and decreasing size."""
-        return readout_values(self.readout, self.k)  # type: ignore[arg-type]
+        if not self.is_perceptron:
+            raise InputError("An architecture of your own has no features and no readouts.")
+        return readout_values(self.readout, self.k)
 
     @property
     def _real(self) -> RealInputs | None:
-        return real_inputs(self.inputs)  # type: ignore[arg-type]
+        return real_inputs(self.inputs)
 
     def teacher(self) -> Any:
-        """The teacher, whose weights depend on neither n nor the noise. It knows the law of its inputs.
+        """Return the teacher, whose weights depend on neither n nor the noise.
 
-        Its `predict` is E[y | x]. It is a `Network`, or with classes or inner layers a `Stack`.
+        Its `predict` is E[y | x], and it knows the law of its `inputs`. The perceptron is a
+        `Network`, or with classes or inner layers a `Stack`. Any other has its `weights`.
         """
-        model, rng = self.model, stream(self.seed, "inner")
-        *shapes, last_shape = model.shapes(self.d)
-        inner = tuple(draw_layer(rng, *shape, self.rows) for shape in shapes)
-        last = Network(
-            draw_rows(self.seed, *last_shape, self.rows),
-            model.readouts,
-            model.activation,
-            None,
-            model.intercept,
-        )
-        network = stacked(inner, last, model.likelihood, self.noise_var)
-        if real := self._real:
-            return with_inputs(
-                network, InputLaw(held_out=real.rows[real.split(stream(self.seed, "inputs"))[0]])
-            )
-        return with_inputs(
-            network,
-            InputLaw(None if (variances := input_spectrum(self)) is None else np.sqrt(variances)),
-        )
+        model = self.model
+        if self.is_perceptron:
+            rng = stream(self.seed, "inner")
+            *inner_shapes, (k, length) = model.layout.shapes
+            inner = [draw_layer(rng, units, inputs, self.rows) for units, inputs in inner_shapes]
+            draw = model.layout.join([*inner, draw_rows(self.seed, k, length, self.rows)])
+        else:
+            model.architecture.require_unchanged()
+            draw = model.draw_prior(stream(self.seed, "teacher"))
+        network: Any = model.network(draw)
+        return replace(network, inputs=self._input_law())
+
+    def _input_law(self) -> InputLaw:
+        if self._real:
+            held_out, _ = self._real.split(stream(self.seed, "inputs"))
+            return InputLaw(held_out=self._real.rows[held_out])
+        variances = input_spectrum(self)
+        return InputLaw(deviations=None if variances is None else np.sqrt(variances))
 
     def draw(self) -> Instance:
-        """The teacher and its n samples. Those of a smaller n are a prefix, bit for bit."""
+        """Return the teacher and its n samples. Those of a smaller n are a prefix, bit for bit."""
         teacher = self.teacher()
-        return Instance(teacher, *next(self._samples(teacher, self.n)))
+        X, y = next(self._samples(teacher, self.n))
+        return Instance(teacher, X, y)
 
     def stream(self, batch_size: int = 4096) -> Stream:
-        """The n samples of `draw()`, bit for bit, as pairs (X, y) of which only one is held at a time.
+        """Return the samples of `draw()`, bit for bit, as pairs (X, y) that are made one by one.
 
         Args:
             batch_size: The samples in each pair. The last pair has those that are left.
@@ -160,31 +238,50 @@ class Problem:
         return self._samples(self.teacher(), whole("batch_size", batch_size))
 
     def _samples(self, teacher: Any, size: int) -> Stream:
+        likelihood = get_likelihood(self.likelihood)
         samples = partial(
-            draw_samples, teacher, self.n, self.noise_var, self.seed, size, self.model.likelihood
+            draw_samples, teacher, self.n, self.noise_var, self.seed, size, likelihood
         )
-        if (real := self._real) is None:
+        real = self._real
+        if real is None:
             return samples()
-        order = real.split(stream(self.seed, "inputs"))[1]
+        _, order = real.split(stream(self.seed, "inputs"))
         return samples(lambda index: real.rows[order[index * BLOCK : (index + 1) * BLOCK]])
 
     def settings(self) -> dict[str, Any]:
-        activation, readout = self.model.activation, self.readout
-        own = {"fingerprint": activation.fingerprint} if activation.fingerprint else {}
-        own |= {"inputs_fingerprint": real.fingerprint} if (real := self._real) else {}
-        settings = vars(self) | own | {"activation": activation.name, "readout": plain(readout)}
-        for name, default in _LATER_DEFAULTS.items():
-            if (value := settings.pop(name)) != default:
-                settings[name] = plain(value)
+        """Return the fields as JSON values. Your own code is known by a name and a fingerprint."""
+        left_out = [name for name in _OPTIONAL if self._has_default(name)]
+        left_out += [] if self.is_perceptron else _OF_PERCEPTRON
+        names = [field.name for field in fields(self) if field.name not in left_out]
+        settings = {name: plain(getattr(self, name)) for name in names}
+
+        model = self.model
+        function = model.activation if isinstance(model, KnownPerceptron) else model.architecture
+        if self.is_perceptron:
+            settings["activation"] = function.name
+        elif not isinstance(self.architecture, str):
+            settings["architecture"] = function.name
+        if function.fingerprint:
+            settings["fingerprint"] = function.fingerprint
+        if not is_built_in_likelihood(model.likelihood.name):
+            settings["likelihood"] = model.likelihood.name
+            settings["likelihood_fingerprint"] = model.likelihood.fingerprint
+        if self._real:
+            settings["inputs_fingerprint"] = self._real.fingerprint
         return settings
 
     def as_network(self) -> "Problem":
+        """Return the problem itself. Another family returns one whose posterior can be sampled."""
         return self
 
 
-def require_network(what: str, problem: object) -> Problem:
-    if isinstance(problem, Problem):
+def require_network(what: str, problem: object, error: type[InputError] = InputError) -> Problem:
+    """Return the problem, if its teacher is the perceptron. `what` names whatever needs that."""
+    if isinstance(problem, Problem) and problem.is_perceptron:
         return problem
+    if isinstance(problem, Problem):
+        name = problem.settings()["architecture"]
+        raise error(f"{what} needs the perceptron, not the architecture {name!r}. {_ADVICE}")
     if isinstance(problem, AnyProblem):
         raise InputError(
             f"{what} needs a network teacher, a `Problem`. For a link, see `bayes_fl.studies`."
@@ -193,48 +290,55 @@ def require_network(what: str, problem: object) -> Problem:
 
 
 def input_spectrum(problem: Problem) -> np.ndarray | None:
-    """The eigenvalues of the inputs' covariance, whose mean is 1; None for white inputs."""
-    return input_variances(problem.inputs, problem.d)  # type: ignore[arg-type]
+    """Return the eigenvalues of the inputs' covariance, of mean 1, or None for white inputs."""
+    return input_variances(problem.inputs, problem.d)
 
 
 def has_white_inputs(problem: object) -> bool:
+    """Return whether its inputs are from N(0, I)."""
     return not isinstance(problem, Problem) or problem.inputs == WHITE
 
 
 def has_real_inputs(problem: Problem) -> bool:
+    """Return whether its inputs are the rows of a file."""
     return problem._real is not None
 
 
 def most_samples(problem: object) -> int:
-    """The largest n that its inputs allow."""
+    """Return the largest n that its inputs allow."""
     real = problem._real if isinstance(problem, Problem) else None
     return len(real.rows) - real.held_out if real else MAX_N
 
 
 def is_plain(problem: object) -> bool:
-    """Whether it has one hidden layer and Gaussian noise."""
-    return not isinstance(problem, Problem) or (
-        problem.likelihood == GAUSSIAN.name and not problem.inner
-    )
+    """Return whether it has one hidden layer and Gaussian noise."""
+    return not isinstance(problem, Problem) or not _complication(problem)
+
+
+def _complication(problem: Problem) -> str:
+    """Return the setting that keeps a problem from being plain, or an empty string."""
+    if not problem.is_perceptron:
+        return f"the architecture {problem.settings()['architecture']!r}"
+    if problem.inner:
+        return f"the inner layers {list(problem.inner)}"
+    if problem.likelihood != GAUSSIAN.name:
+        return f"the likelihood {get_likelihood(problem.likelihood).name!r}"
+    return ""
 
 
 def require_plain(
     what: str, problem: Any, error: type[InputError] = InputError, advice: str = _ADVICE
 ) -> None:
+    """Refuse a problem that is not plain. `what` names whatever needs one."""
     if not is_plain(problem):
-        setting = (
-            f"the inner layers {list(problem.inner)}"
-            if problem.inner
-            else f"the likelihood {problem.likelihood!r}"
-        )
-        raise error(
-            f"{what} needs one hidden layer and Gaussian noise, not {setting}. {advice}".rstrip()
-        )
+        needs = f"{what} needs one hidden layer and Gaussian noise"
+        raise error(f"{needs}, not {_complication(problem)}. {advice}".rstrip())
 
 
 def require_white_inputs(
     what: str, problem: Any, error: type[InputError] = InputError, advice: str = _ADVICE
 ) -> None:
+    """Refuse a problem whose inputs are not white. `what` names whatever needs them."""
     if not has_white_inputs(problem):
         name = repr(problem.inputs) if isinstance(problem.inputs, str) else "of a given spectrum"
         raise error(f"{what} needs inputs from N(0, I), not the inputs {name}. {advice}".rstrip())

@@ -41,7 +41,6 @@ if lazy_door(__name__):
         terminating_as_ctrl_c,
     )
     from bayes_fl.utils._module_files import working_folder
-    from bayes_fl.utils._netcdf import netcdf_content, open_in_arviz, read_groups
     from bayes_fl.utils._own_code import (
         current_code,
         import_object,

@@ -88,11 +88,12 @@ def require_writable(path: Path) -> None:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
 
 
-def require_version(path: str | Path, found: object, supported: int) -> None:
-    if found != supported:
+def require_version(path: str | Path, found: object, latest: int) -> None:
+    """Refuse a file whose format version is not one from 1 to the `latest`."""
+    if found not in range(1, latest + 1):
         raise InputError(
-            f"{path} has format version {found}, and this release of bayes-fl reads version {supported}. "
-            "Upgrade bayes-fl to open it."
+            f"{path} has format version {found}, and this release of bayes-fl reads versions up to "
+            f"{latest}. Upgrade bayes-fl to open it."
         )
 
 

@@ -19,16 +19,19 @@ class WidthOptions:
     dtype: str = checked(precision, default="float32")
 
     def budget_for(self, d: int, k: int, n: int) -> int:
-        return self.budget or int(
-            np.clip(1e13 / (n * d * k), 60_000, 300_000) * max(1, self.dwell / 16)
-        )
+        """Return the gradients that a problem of this size may take."""
+        by_size = np.clip(1e13 / (n * d * k), 60_000, 300_000)
+        return self.budget or int(by_size * max(1, self.dwell / 16))
 
 
 def require_features(problem: Problem) -> None:
-    squares = require_network("Measuring the width", problem).model.activation.hermite ** 2
+    """Refuse a problem whose width cannot be measured."""
+    what = "Measuring the width"
+    activation = require_network(what, problem).perceptron.activation
+    squares = activation.hermite**2
     if squares[2:].sum() < 1e-12 * squares.sum():
         raise InputError(
-            f"The activation {problem.model.activation.name!r} is linear, so it has no features to count."
+            f"The activation {activation.name!r} is linear, so it has no features to count."
         )
-    require_plain("Measuring the width", problem)
-    require_white_inputs("Measuring the width", problem)
+    require_plain(what, problem)
+    require_white_inputs(what, problem)

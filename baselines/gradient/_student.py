@@ -1,0 +1,94 @@
+"""The network that is trained: its first weights, and its weights in the units of the data."""
+
+from dataclasses import dataclass, replace
+
+import jax
+import numpy as np
+
+from baselines.base import Scales
+from baselines.gradient._protocols import TrainingProtocol
+from bayes_fl.likelihood import CLASS_NOISE, Likelihood
+from bayes_fl.model import AnyNetwork, Network, Perceptron, Weights, stacked
+from bayes_fl.numerics import unit_rows
+
+_SILENT = 0.01  # of the strongest unit
+_WIDEST_OUTPUT = 1.5  # of a network that is worth keeping, in units of the labels' spread
+_PROBES = 512  # inputs, and as many opposite ones, on which a network's output is measured
+
+
+@dataclass(frozen=True)
+class Student:
+    """A perceptron whose hidden layers have these `shapes`. Its weights are for scaled data."""
+
+    architecture: Perceptron
+    likelihood: Likelihood
+    shapes: list[tuple[int, int]]
+
+    @property
+    def flops_per_sample(self) -> float:
+        """Those of a gradient: two products for the first layer and the readouts, three for others."""
+        first, *later = (units * inputs for units, inputs in self.shapes)
+        width, _ = self.shapes[-1]
+        return 4.0 * (first + width) + 6.0 * sum(later)
+
+    def has_the_shapes_of(self, network: AnyNetwork) -> bool:
+        """Return whether training could go on from this network."""
+        return self.shapes == [rows.shape for rows in network.weights.layers]
+
+    def initial_weights(self, protocol: TrainingProtocol, rng: np.random.Generator) -> Weights:
+        """Return random weights in float32."""
+
+        def layer(width: int, d: int) -> np.ndarray:
+            if protocol.row_init == "small":
+                return rng.uniform(-1 / d, 1 / d, (width, d))
+            return unit_rows(rng.standard_normal((width, d)))
+
+        *inner, rows = (layer(*shape) for shape in self.shapes)
+        readout = 0.0 if protocol.readout_init == "zero" else len(rows) ** -0.5
+        return jax.tree.map(np.float32, Weights(rows, np.full(len(rows), readout), 0.0, (*inner,)))
+
+    def network(self, weights: Weights, scales: Scales) -> AnyNetwork:
+        """Return the network of these weights, in the units of the data."""
+        activation = self.architecture.activation
+        last = Network(weights.rows, weights.readouts, activation, intercept=weights.intercept)
+        inner = [np.asarray(rows, dtype=float) for rows in weights.inner]
+        if inner:
+            inner[0] = inner[0] / scales.inputs
+            scales = replace(scales, inputs=1.0)
+        return stacked(tuple(inner), scales.restore(last), self.likelihood, CLASS_NOISE)
+
+    def resumed_weights(self, start: AnyNetwork, fresh: Weights, scales: Scales) -> Weights:
+        """Return the weights of `start`, but with `fresh` ones for the units that are silent.
+
+        A last unit that decay has silenced gets no gradient that would revive it.
+        """
+        old = start.weights
+        sizes = np.abs(old.readouts) * np.linalg.norm(old.rows, axis=1)
+        alive = sizes > _SILENT * sizes.max()
+        first, *later = old.layers
+        scaled = old.with_layers([first * scales.inputs, *later])
+        resumed = scaled._replace(
+            rows=np.where(alive[:, None], scaled.rows, fresh.rows),
+            readouts=np.where(alive, old.readouts / scales.labels, fresh.readouts),
+            intercept=(old.intercept - scales.centre) / scales.labels,
+        )
+        return jax.tree.map(np.float32, resumed)
+
+    def rescaled_weights(self, weights: Weights, old: Scales, new: Scales) -> Weights:
+        """Return the weights to go on from once the labels have `new` scales.
+
+        The hidden layers stay, and so keep their directions and their size. The output is centred,
+        and keeps its size in the data's units, but begins at 0 if it is far wider than the labels.
+        """
+        if (old.labels, old.centre) == (new.labels, new.centre):
+            return weights
+        network = self.network(weights._replace(intercept=0.0), Scales())
+        probes = np.random.default_rng(0).standard_normal((_PROBES, *network.input_shape))
+        outputs = network.output(np.vstack([probes, -probes]))
+        factor = old.labels / new.labels
+        if factor * outputs.std() > _WIDEST_OUTPUT:
+            factor = 0.0
+        return weights._replace(
+            readouts=np.float32(factor * network.weights.readouts),
+            intercept=np.float32(-factor * outputs.mean()),
+        )

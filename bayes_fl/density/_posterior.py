@@ -1,0 +1,76 @@
+"""The log posterior of any network: an architecture, a likelihood, data, and a prior.
+
+`sample`, `width`, `infer` and the Bayesian student differ only in their prior, and in the
+coordinates that suit it. Each says both in one method, `decode`. The data enter through the
+architecture's gradient, and the rest by autodiff.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from bayes_fl.likelihood import Likelihood
+from bayes_fl.mcmc import Target
+from bayes_fl.model import Gradient, Misfits
+from bayes_fl.numerics import Blocks
+
+
+class Point(NamedTuple):
+    """What a position stands for.
+
+    Attributes:
+        weights: All that the architecture takes, whether known or not.
+        log_prior: The position's log density under the prior, less a constant.
+        noise_shift: The logarithm of the noise variance, less that of the target's `noise_var`.
+    """
+
+    weights: Any
+    log_prior: Array
+    noise_shift: Array | float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkPosterior(Target):
+    """A subclass defines `decode`, and is registered with `jax.tree_util.register_dataclass`."""
+
+    architecture: Any = field(metadata={"static": True})
+    likelihood: Likelihood = field(metadata={"static": True})
+    data: Blocks
+    noise_var: Any
+
+    def decode(self, position: Array) -> Point:
+        """Return the weights, the noise and the log prior at this position."""
+        raise NotImplementedError
+
+    def evaluate(self, position: Array) -> tuple[Array, Array]:
+        """Return the log density, less a constant that keeps it near 0, and its gradient."""
+        point, pull_back = jax.vjp(self.decode, position)
+        noise_var = self.noise_at(point)
+        fit = self.fit(point)
+        log_likelihood = -(fit.squares / noise_var + self.labels * point.noise_shift) / 2
+        slopes = Point(
+            weights=jax.tree.map(lambda pull: pull / noise_var, fit.weights),
+            log_prior=jnp.ones_like(point.log_prior),
+            # The offset in the spread is the slope of the second term of the log likelihood.
+            noise_shift=(fit.spread / noise_var / 2).astype(jnp.result_type(point.noise_shift)),
+        )
+        (gradient,) = pull_back(slopes)
+        return point.log_prior + log_likelihood, gradient
+
+    def noise_at(self, point: Point) -> Array:
+        """Return the noise variance at this point."""
+        return self.noise_var * jnp.exp(point.noise_shift)
+
+    def fit(self, point: Point) -> Gradient:
+        """Return the sums over the data. Each label's squares and spread are less the noise."""
+        noise_var = self.noise_at(point)
+        misfits = Misfits(self.data, self.likelihood.loss(noise_var), offset=noise_var)
+        return self.architecture.gradient(point.weights, misfits)
+
+    @property
+    def labels(self) -> Array:
+        """The number of values in all the labels."""
+        return self.data.n * self.data.y[0, ..., 0].size

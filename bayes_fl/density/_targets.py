@@ -1,0 +1,166 @@
+"""The posterior of a `KnownModel`, whose prior is Gaussian and whose noise is known."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bayes_fl.density._posterior import NetworkPosterior, Point
+from bayes_fl.density._swaps import GRADIENTS_OF_PASSES, swap_rows, swap_rows_by_passes
+from bayes_fl.density._whitening import expected_whitenings, measured_whitenings
+from bayes_fl.mcmc import Whitening
+from bayes_fl.model import KnownModel, KnownPerceptron, Layout, Weights
+from bayes_fl.numerics import block_size, second_moment, to_blocks
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, kw_only=True)
+class GaussianPosterior(NetworkPosterior):
+    """For any architecture. A record is a draw, and a position has its shape.
+
+    Attributes:
+        prior_sds, whitenings: One for each array of the `layout`.
+    """
+
+    layout: Layout = field(metadata={"static": True})
+    prior_sds: list[Array]
+    whitenings: list[Whitening]
+
+    def decode(self, position: Array) -> Point:
+        arrays = self._arrays(position)
+        pairs = zip(arrays, self.prior_sds, strict=True)
+        squares = sum(jnp.sum((array / sd) ** 2 - 1) for array, sd in pairs)
+        return Point(self._weights(arrays), log_prior=-jnp.asarray(squares) / 2)
+
+    def record(self, position: Array) -> Array:
+        return self.layout.join(self._arrays(position))
+
+    def position_of(self, draw: Any) -> Array:
+        """Return the position whose record is this draw."""
+        pairs = zip(self.whitenings, self.layout.split(draw), strict=True)
+        return self.layout.join([whitening.position(array) for whitening, array in pairs])
+
+    def placed(self, draw: np.ndarray) -> np.ndarray:
+        """Return `position_of` in NumPy, in the target's precision."""
+        dtype = self.data.X.dtype
+        with jax.enable_x64(dtype == np.float64):
+            return np.asarray(_position_of(self, draw.astype(dtype)))
+
+    def _arrays(self, position: Array) -> list[Array]:
+        pairs = zip(self.whitenings, self.layout.split(position), strict=True)
+        return [whitening.values(part) for whitening, part in pairs]
+
+    def _weights(self, arrays: list[Array]) -> Any:
+        return self.architecture.as_tree(arrays)
+
+
+@jax.jit
+def _position_of(target: GaussianPosterior, draw: Array) -> Array:
+    return target.position_of(draw)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, kw_only=True)
+class PerceptronPosterior(GaussianPosterior):
+    """For the perceptron, whose readouts are known, and whose rows can trade places.
+
+    Attributes:
+        swaps: Whether they do, which needs one hidden layer.
+        potential: Its `energy(rows)` is added. It must not depend on the order of the rows.
+    """
+
+    readouts: Array
+    intercept: Array
+    swaps: bool = field(metadata={"static": True})
+    potential: Any = None
+
+    @property
+    def move_gradients(self) -> int:
+        if not self.swaps:
+            return 0
+        return 2 if self.likelihood.loss(self.noise_var) is None else 1 + GRADIENTS_OF_PASSES
+
+    def decode(self, position: Array) -> Point:
+        point = super().decode(position)
+        if self.potential is None:
+            return point
+        return point._replace(log_prior=point.log_prior - self.potential.energy(point.weights.rows))
+
+    def move(self, key: Array, position: Array) -> Array:
+        weights = self.decode(position).weights
+        swap = swap_rows if self.likelihood.loss(self.noise_var) is None else swap_rows_by_passes
+        # A lone flip would change the potential, which no other move does.
+        moved = swap(key, self, weights, lone_flips=self.potential is None)
+        return position + self.position_of(moved - weights.rows)
+
+    def _weights(self, arrays: list[Array]) -> Weights:
+        return Weights(None, self.readouts, self.intercept).with_layers(arrays)
+
+
+class Targets:
+    """Makes a model's posterior on some data, at any noise. All share one copy of the data.
+
+    Args:
+        swaps: Whether a perceptron's rows trade places.
+        white: Whether the inputs are known to be white, so that their covariance is not needed.
+    """
+
+    def __init__(
+        self,
+        model: KnownModel,
+        X: np.ndarray,
+        y: np.ndarray,
+        dtype: str,
+        swaps: bool = False,
+        white: bool = True,
+    ) -> None:
+        self.model = model
+        self.dtype = dtype
+        self._X = X
+        self._swaps = swaps
+        needs_spectrum = isinstance(model, KnownPerceptron) and not white
+        self._spectrum = np.linalg.eigh(second_moment(X)) if needs_spectrum else None
+        with jax.enable_x64(dtype == "float64"):
+            self._data = to_blocks(X.reshape(len(X), -1), y, dtype, block_size(512))
+
+    @property
+    def follow_the_chains(self) -> bool:
+        """Whether the coordinates suit only the draw that they were made near."""
+        return not isinstance(self.model, KnownPerceptron)
+
+    def near_each(self, draws: Any, noise_var: float | None = None) -> list[GaussianPosterior]:
+        """Return a target for each chain, in coordinates that suit the draw where it stands."""
+        if not self.follow_the_chains:
+            return [self.near(None, noise_var)] * len(draws)
+        distinct = {draw.tobytes(): draw for draw in draws}
+        targets = {key: self.near(draw, noise_var) for key, draw in distinct.items()}
+        return [targets[draw.tobytes()] for draw in draws]
+
+    def near(self, draw: Any = None, noise_var: float | None = None) -> GaussianPosterior:
+        """Return the target, by default at the model's noise. A perceptron needs no `draw`."""
+        model = replace(self.model, noise_var=noise_var or self.model.noise_var)
+        shared: dict[str, Any] = {
+            "architecture": model.architecture,
+            "likelihood": model.likelihood,
+            "layout": model.layout,
+            "data": self._data,
+            "noise_var": self._on_device(model.noise_var),
+            "prior_sds": self._on_device(model.prior_sds),
+        }
+        if not isinstance(model, KnownPerceptron):
+            whitenings = measured_whitenings(model, draw, self._X)
+            return GaussianPosterior(**shared, whitenings=self._on_device(whitenings))
+        return PerceptronPosterior(
+            **shared,
+            whitenings=self._on_device(expected_whitenings(model, len(self._X), self._spectrum)),
+            readouts=self._on_device(model.readouts),
+            intercept=self._on_device(model.intercept),
+            swaps=self._swaps,
+        )
+
+    def _on_device(self, arrays: Any) -> Any:
+        with jax.enable_x64(self.dtype == "float64"):
+            return jax.tree.map(lambda one: jax.device_put(np.asarray(one, self.dtype)), arrays)
