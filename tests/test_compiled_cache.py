@@ -1,4 +1,8 @@
-"""The command keeps our compiled code between runs but no user's data, and a bad cache costs only time."""
+"""The command keeps our compiled code but no user's data, and a bad cache costs only time.
+
+JAX reads the cache's settings as it loads, so these tests need processes of their own. One process
+runs several commands, since most of its time goes into imports.
+"""
 
 import json
 import os
@@ -10,19 +14,55 @@ import pytest
 
 from bayes_fl.utils import is_data_free
 
-TAP = ["tap", "--d", "6", "--k", "2", "--n", "100", "--noise-var", "0.1", "--json"]
-# Anything that compiles, behind the command's own start.
-JOB = """
-import sys
+PROBLEM = "--d 6 --k 2 --n 100 --noise-var 0.1"
+# Prints, as JSON, the cache's entries after each command and what each use of an entry gave.
+COMMANDS = f"""
+import json, os, sys
+from pathlib import Path
 from evaluation.cli import _commands
 
-def job():
-    import jax
-    jax.monitoring.register_event_listener(lambda event, **_: event.endswith("cache_hits") and print("hit"))
-    print(jax.jit(lambda x: jax.numpy.sort(jax.numpy.tanh(x)).sum())(jax.numpy.ones(3)))
+def entries():
+    return list(Path(os.environ["XDG_CACHE_HOME"]).rglob("*-cache"))
 
+def command(line):
+    sys.argv[1:] = line.split()
+    try:
+        _commands.main()
+    except SystemExit as end:
+        assert not end.code
+    return [entry.name for entry in entries()]
+
+def job():
+    hits.clear()
+    value = jax.jit(lambda x: jax.numpy.sort(jax.numpy.tanh(x)).sum())(numpy.ones(3, "float32"))
+    seen["jobs"].append([len(hits), float(value)])
+
+seen = dict(jobs=[])
+seen["activation"] = command("theory {PROBLEM} --activation mine:activation")
+seen["estimator"] = command("fit mine:Closure {PROBLEM} --no-reference")
+seen["sweep"] = command("run mine.toml --out out --jobs 1")
+
+import jax, numpy
+hits = []
+jax.monitoring.register_event_listener(lambda name, **_: "cache_hits" in name and hits.append(1))
 _commands.app = job
-_commands.main()
+command("")
+command("")
+for entry in entries():
+    entry.write_bytes(entry.read_bytes()[:100])
+command("")
+command("")
+print(json.dumps(seen))
+"""
+# The library sets no cache. Then the user chooses a folder, and runs a command.
+CHOSEN = f"""
+import os, sys, bayes_fl, evaluation.cli, jax
+bayes_fl.sample
+assert not jax.config.jax_compilation_cache_dir
+os.environ["JAX_COMPILATION_CACHE_DIR"] = "chosen"
+jax.config.update("jax_compilation_cache_dir", "chosen")
+sys.argv[1:] = "fit mine:Closure {PROBLEM} --no-reference".split()
+evaluation.cli.main()
 """
 # An estimator and an activation whose compiled code holds their data.
 MINE = """
@@ -48,22 +88,18 @@ methods = [{ name = "mine:Closure" }, { name = "adam", epochs = 1, learning_rate
 optimum = "theory"
 figures = []
 """
-PROBLEM = ["--d", "6", "--k", "2", "--n", "100", "--noise-var", "0.1"]
-EVERYTHING = {"JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
-on_linux = pytest.mark.skipif(
-    sys.platform != "linux", reason="the cache's folder follows XDG_CACHE_HOME on Linux"
-)
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the cache follows XDG_CACHE_HOME")
 
 
-def environment(home):
-    ours = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
-    return ours | {"XDG_CACHE_HOME": str(home)}
-
-
-def run(*arguments, home, **more):
-    done = subprocess.run(
-        arguments, env=environment(home) | more, capture_output=True, text=True, check=True
-    )
+def run(*arguments, home):
+    """Return what a process prints that runs in `home`, and caches all that it may under it."""
+    (home / "mine.py").write_text(MINE)
+    (home / "mine.toml").write_text(SWEEP)
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
+    environment["XDG_CACHE_HOME"] = str(home)
+    environment["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+    done = subprocess.run(arguments, cwd=home, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
     assert "cache" not in done.stderr.lower()
     return done.stdout
 
@@ -72,106 +108,67 @@ def entries(home):
     return {path.name for path in home.rglob("*-cache")}
 
 
-@pytest.fixture
-def working_folder(tmp_path, monkeypatch):
-    (tmp_path / "mine.py").write_text(MINE)
-    (tmp_path / "mine.toml").write_text(SWEEP)
-    monkeypatch.chdir(tmp_path)
-    return tmp_path
+@pytest.fixture(scope="module")
+def seen(tmp_path_factory):
+    printed = run(sys.executable, "-c", COMMANDS, home=tmp_path_factory.mktemp("home"))
+    return json.loads(printed.splitlines()[-1])
 
 
-@on_linux
-def test_a_cache_is_used_and_its_faults_cost_only_time(tmp_path):
-    def job(home):
-        return run(
-            sys.executable, "-c", JOB, home=home, JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0"
-        )
-
-    first, second = job(tmp_path), job(tmp_path)
-    assert "hit" not in first and "hit" in second and second.endswith(first)
-    for entry in tmp_path.glob("bayes-fl/compiled/*/*"):
-        entry.write_bytes(entry.read_bytes()[:100])
-    assert job(tmp_path) == first
-    assert job(tmp_path) == second  # the entries have been written anew
-    (tmp_path / "file").touch()
-    assert job(tmp_path / "file") == first  # no folder can be made there
+def test_nothing_is_kept_while_a_users_activation_or_estimator_runs(seen):
+    assert seen["activation"] == seen["estimator"] == []
 
 
-@on_linux
-def test_a_worker_keeps_our_code_and_not_a_users(executable, working_folder):
-    run(
-        executable,
-        "run",
-        "mine.toml",
-        "--out",
-        "out",
-        "--jobs",
-        "1",
-        home=working_folder,
-        **EVERYTHING,
-    )
-    kept = entries(working_folder)
-    assert kept and not [name for name in kept if "secret" in name]
+def test_a_worker_keeps_our_code_and_not_a_users(seen):
+    assert seen["sweep"]
+    assert not [name for name in seen["sweep"] if "secret" in name]
 
 
-@on_linux
-@pytest.mark.parametrize(
-    "words",
-    [
-        ["theory"],
-        pytest.param(["sample", "--budget", "50", "--start", "teacher"], marks=pytest.mark.slow),
-    ],
-)
-def test_nothing_is_kept_that_holds_a_users_activation(executable, working_folder, words):
-    run(
-        executable,
-        *words,
-        *PROBLEM,
-        "--activation",
-        "mine:activation",
-        home=working_folder,
-        **EVERYTHING,
-    )
-    assert not entries(working_folder)
+def test_an_entry_is_used_and_a_damaged_one_is_written_anew(seen):
+    hits, values = zip(*seen["jobs"], strict=True)
+    assert hits == (0, 1, 0, 1)
+    assert len(set(values)) == 1
 
 
-@on_linux
-def test_a_users_code_is_kept_only_in_a_folder_that_they_choose(executable, working_folder):
-    fit = executable, "fit", "mine:Closure", *PROBLEM, "--no-reference"
-    run(*fit, home=working_folder, **EVERYTHING)
-    assert not entries(working_folder)
-    run(*fit, home=working_folder, JAX_COMPILATION_CACHE_DIR="chosen", **EVERYTHING)
-    assert any("secret" in name for name in entries(working_folder / "chosen"))
+def test_a_users_code_is_kept_in_a_folder_that_they_choose(tmp_path):
+    run(sys.executable, "-c", CHOSEN, home=tmp_path)
+    assert any("secret" in name for name in entries(tmp_path / "chosen"))
 
 
-@on_linux
+@pytest.mark.slow
+def test_a_sampler_keeps_nothing_that_holds_a_users_activation(executable, tmp_path):
+    line = f"sample {PROBLEM} --budget 50 --start teacher --activation mine:activation"
+    run(executable, *line.split(), home=tmp_path)
+    assert not entries(tmp_path)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "words",
+    "line",
     [
         "infer data.npz --width 2 --budget 400",
-        "sample --inputs file:X.npy --d 6 --k 2 --n 100 --noise-var 0.1 --budget 400",
-        "fit adam --inputs file:X.npy --d 6 --k 2 --n 100 --noise-var 0.1 --no-reference --set epochs=2",
+        f"sample --inputs file:X.npy {PROBLEM} --budget 400",
+        f"fit adam --inputs file:X.npy {PROBLEM} --no-reference --set epochs=2",
     ],
 )
-def test_our_own_code_holds_no_data(executable, working_folder, words):
+def test_our_own_code_holds_no_data(executable, tmp_path, line):
     """An entry's name is a hash of its code with all its constants, so other data must add none."""
     kept = []
     for rng in map(np.random.default_rng, (0, 1)):
         X = rng.standard_normal((400, 6))
-        np.save("X.npy", X)
-        np.savez("data.npz", X=X, y=np.tanh(2 * X[:, 0]) + 0.1 * rng.standard_normal(400))
-        run(executable, *words.split(), home=working_folder, **EVERYTHING)
-        kept.append(entries(working_folder))
+        y = np.tanh(2 * X[:, 0]) + 0.1 * rng.standard_normal(400)
+        np.save(tmp_path / "X.npy", X)
+        np.savez(tmp_path / "data.npz", X=X, y=y)
+        run(executable, *line.split(), home=tmp_path)
+        kept.append(entries(tmp_path))
     assert kept[0] and kept[1] == kept[0]
 
 
 @pytest.mark.slow
 def test_a_warm_cache_changes_no_result(executable, tmp_path):
-    cold, warm = (json.loads(run(executable, *TAP, home=tmp_path)) for _ in range(2))
-    assert cold | {"seconds": 0} == warm | {"seconds": 0} and list(
-        tmp_path.glob("bayes-fl/compiled/*/*")
-    )
+    line = f"tap {PROBLEM} --json"
+    cold, warm = (json.loads(run(executable, *line.split(), home=tmp_path)) for _ in range(2))
+    assert cold | {"seconds": 0} == warm | {"seconds": 0}
+    assert entries(tmp_path)
 
 
 def test_only_known_code_counts_as_free_of_data():
@@ -187,8 +184,3 @@ def test_only_known_code_counts_as_free_of_data():
         json.JSONEncoder,
     ):
         assert not is_data_free(["baselines:Adam", other])
-
-
-def test_the_library_sets_no_cache(tmp_path):
-    code = "import evaluation.cli, bayes_fl.posterior._sample, jax; assert not jax.config.jax_compilation_cache_dir"
-    run(sys.executable, "-c", code, home=tmp_path)

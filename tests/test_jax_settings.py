@@ -63,7 +63,8 @@ def test_compiled_code_runs_on_the_default_device():
 import jax, baselines, bayes_fl
 seen, get = set(), jax.device_get
 def watching(tree):
-    seen.update(device.id for leaf in jax.tree.leaves(tree) if isinstance(leaf, jax.Array) for device in leaf.devices())
+    arrays = [leaf for leaf in jax.tree.leaves(tree) if isinstance(leaf, jax.Array)]
+    seen.update(device.id for array in arrays for device in array.devices())
     return get(tree)
 jax.device_get, problem = watching, bayes_fl.Problem(d=7, k=2, n=150, noise_var=0.05)
 with jax.default_device(jax.devices()[2]):

@@ -26,7 +26,11 @@ PROBLEM = Problem(d=6, k=2, n=100, noise_var=0.1)
 CONFIG = """
 figures = []
 problem = { d = 6, k = 2, n = 100, noise_var = 0.1 }
-methods = [{ name = "ridge" }, { name = "ridge", problem = { activation = "own:f" } }, { name = "own:Constant" }]
+methods = [
+    { name = "ridge" },
+    { name = "ridge", problem = { activation = "own:f" } },
+    { name = "own:Constant" },
+]
 """
 MODULE = """
 import jax.numpy as jnp
@@ -95,7 +99,7 @@ def test_a_worker_refuses_a_function_that_changed_during_the_run():
 
 def test_a_script_without_the_main_guard_stops_at_once(tmp_path):
     (tmp_path / "config.toml").write_text(
-        CONFIG.replace("own:f", "tanh").replace("own:Constant", "tensor")
+        'problem = { d = 6, k = 2, n = 100, noise_var = 0.1 }\nmethods = [{ name = "theory" }]'
     )
     (tmp_path / "script.py").write_text("import evaluation\nevaluation.run('config.toml', 'out')")
     done = subprocess.run(
@@ -119,6 +123,8 @@ def test_a_script_without_the_main_guard_stops_at_once(tmp_path):
             "jax.numpy in place of numpy",
         ),
         (lambda model, teacher: replace(PROBLEM, activation="mine.py:f"), "without .py"),
+        (lambda model, teacher: replace(PROBLEM, activation="jax:nn.elu"), "module:name"),
+        (lambda model, teacher: replace(PROBLEM, activation="my-model:f"), "module:name"),
     ],
 )
 def test_a_natural_mistake_is_named(mistake, message):

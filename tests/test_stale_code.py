@@ -2,12 +2,11 @@
 
 import json
 import os
-import re
-import subprocess
 import sys
 import time
 from dataclasses import replace
 from pathlib import Path
+from types import ModuleType
 
 import jax
 import jax.numpy as jnp
@@ -103,7 +102,7 @@ def test_a_links_closure():
 
 @pytest.fixture
 def write(tmp_path, monkeypatch):
-    """Writes a user's files in the working folder. Every version has the same time, as in a quick edit."""
+    """Write a user's files in the working folder, all with the same time, as in a quick edit."""
     monkeypatch.chdir(tmp_path)
     before = set(sys.modules)
 
@@ -122,6 +121,7 @@ def write(tmp_path, monkeypatch):
 def config(name, **problem):
     return {
         "figures": [],
+        "optimum": "theory",
         "problem": {"d": 6, "k": 2, "n": 50, "noise_var": 0.1} | problem,
         "methods": [{"name": name}],
     }
@@ -220,14 +220,24 @@ def test_a_problem_takes_up_an_edit_to_the_module_that_it_names(write, monkeypat
         )
 
 
+def run_here(config):
+    """Return the table of a run into `out` that computes its missing cells in this process."""
+    store = Store("out")
+    plan = make_plan(config, store, None, 1, None, None)
+    store.begin(build_manifest(plan.config.model_dump(), plan.entries))
+    for cell in plan.missing:
+        store.save(cell, compute(cell))
+    return evaluation.load_results("out")
+
+
 def test_a_stored_cell_of_other_code_is_not_shown_and_is_computed_again(write):
     write(
         "own.py",
         CONSTANT.format(imports="from level import VALUE", body="return 0 * X[:, 0] + VALUE"),
     )
     write("level.py", "VALUE = 30")
-    evaluation.run(config("own:Constant"), "out", jobs=1)
-    # A record that does not know its sources still opens, but nothing says that it is of this code.
+    run_here(config("own:Constant"))
+    # A record without its sources still opens, but nothing says that it is of this code.
     record = json.loads((path := next(Path("out/cells").iterdir())).read_text())
     unknown = record | {
         "cell": {name: value for name, value in record["cell"].items() if name != "sources"}
@@ -240,12 +250,12 @@ def test_a_stored_cell_of_other_code_is_not_shown_and_is_computed_again(write):
     plan = make_plan(config("own:Constant"), store := Store("out"), None, 1, None, None)
     store.write_manifest(build_manifest(plan.config.model_dump(), plan.entries))
     assert evaluation.load_results("out")["status"].tolist() == ["pending"]
-    assert evaluation.run(config("own:Constant"), "out", jobs=1)["error"][0] == pytest.approx(
-        70**2, rel=0.01
-    )
+    assert run_here(config("own:Constant"))["error"][0] == pytest.approx(70**2, rel=0.01)
 
 
-def test_code_from_a_prompt_is_refused_with_advice():
-    code = f"import evaluation\ndef f(z): return z\nevaluation.run({config('ridge', activation='__main__:f')}, 'never')"
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert re.search("InputError: .*Put it in a file", done.stderr)
+def test_code_from_a_prompt_is_refused_with_advice(monkeypatch, tmp_path):
+    prompt = ModuleType("__main__")  # which has no file
+    prompt.f = jnp.tanh
+    monkeypatch.setitem(sys.modules, "__main__", prompt)
+    with pytest.raises(InputError, match="Put it in a file"):
+        evaluation.run(config("ridge", activation="__main__:f"), tmp_path)

@@ -8,8 +8,6 @@ import numpy as np
 import xarray as xr
 
 from bayes_fl.inference._agreement import agreement, disagreements, predictions_converged
-from bayes_fl.inference._columns import listed, suspect_cells
-from bayes_fl.inference._data import Data
 from bayes_fl.inference._loo import LeaveOneOut, leave_one_out
 from bayes_fl.inference._observables import differs_between_chains, modes
 from bayes_fl.inference._options import Options
@@ -22,8 +20,9 @@ from bayes_fl.inference._pointwise import (
 from bayes_fl.inference._precision import SMALL_NOISE, usual_variance
 from bayes_fl.inference._result import SLASH, Inference
 from bayes_fl.inference._sampled import MONITORS, PROBES, Sampled, split_records
+from bayes_fl.inference.tables import Data, suspect_cells
 from bayes_fl.mcmc import Draws, RunState, diagnose
-from bayes_fl.utils import plain
+from bayes_fl.utils import listed, plain
 from bayes_fl.verdict import Finding, Verdict
 
 

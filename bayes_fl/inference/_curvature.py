@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 
-from bayes_fl.inference._data import spaced
+from bayes_fl.inference.tables import spaced
 
 _POINTS = 16  # at which the curvature is measured
 _SCALE_ROUNDS, _MIXING_ROUNDS = 8, 5

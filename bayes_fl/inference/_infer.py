@@ -12,8 +12,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayes_fl.inference._collect import collect
-from bayes_fl.inference._data import Data, checked_data
-from bayes_fl.inference._function import apart_from_other_precision
 from bayes_fl.inference._model import Model, likelihood_of
 from bayes_fl.inference._network import SampledNetwork
 from bayes_fl.inference._observables import observables_for
@@ -25,6 +23,8 @@ from bayes_fl.inference._sampled import POOLED_PROBES, Sampled
 from bayes_fl.inference._scaling import beyond_float32, fit_scaling, for_likelihood
 from bayes_fl.inference._stages import run_in_stages
 from bayes_fl.inference._warm_up import WarmUp, positions, warm_up
+from bayes_fl.inference.numpyro import apart_from_other_precision
+from bayes_fl.inference.tables import Data, checked_data
 from bayes_fl.mcmc import Checkpoint, RunState, load_checkpoint, run_chains, stored_checkpoint
 from bayes_fl.utils import InputError, choice, progress_bar, require_memory, require_writable
 from bayes_fl.verdict import Verdict

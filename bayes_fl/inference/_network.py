@@ -9,21 +9,14 @@ import numpy as np
 import numpyro.distributions as dist
 
 from bayes_fl.inference._coordinates import Coordinates, fit_coordinates
-from bayes_fl.inference._data import Data, some_rows, spaced
 from bayes_fl.inference._density import NetworkTarget
 from bayes_fl.inference._model import Model, activation_of, likelihood_of, settings_of
 from bayes_fl.inference._pointwise import fits_and_labels
 from bayes_fl.inference._prior import Prior, Unknowns, constrain, unflatten
-from bayes_fl.inference._sampled import (
-    POOLED_PROBES,
-    Arrays,
-    Labels,
-    Named,
-    probe_rows,
-    split_records,
-)
+from bayes_fl.inference._sampled import POOLED_PROBES, Arrays, Labels, Named, split_records
 from bayes_fl.inference._scaling import Scaling
 from bayes_fl.inference._start import complete, nothing_found, search, tamed
+from bayes_fl.inference.tables import Data, probe_rows, some_rows, spaced
 from bayes_fl.likelihood import GAUSSIAN, Likelihood
 from bayes_fl.mcmc import Draws
 from bayes_fl.model import Activation

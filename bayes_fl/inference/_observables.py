@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bayes_fl.inference._data import spaced
 from bayes_fl.inference._options import Options
 from bayes_fl.inference._sampled import PROBES, Sampled
+from bayes_fl.inference.tables import spaced
 from bayes_fl.mcmc import SIGNIFICANT, Draws, Observables, diagnose, rank_rhat
 from bayes_fl.verdict import Finding
 

@@ -12,15 +12,14 @@ import jax.numpy as jnp
 import numpy as np
 import xarray as xr
 
-from bayes_fl.inference._data import some_rows, spaced
 from bayes_fl.inference._sampled import Labels
+from bayes_fl.inference.numpyro import PREDICTING, REPEATS, thinned
+from bayes_fl.inference.tables import some_rows
 from bayes_fl.mcmc import Draws
 from bayes_fl.numerics import COMPILER_OPTIONS
 
 MAX_ROWS, MAX_DRAWS = 10_000, 1000  # in ArviZ's groups; the draws are over all chains
 PRIOR_DRAWS = 100
-PREDICTING = 256  # draws, over all chains
-REPEATS = 16  # labels from each of them, for an interval
 _ROWS, _DRAWS = 256, 64  # at once
 _OF_LABELS = ("observed_data", "posterior_predictive", "prior_predictive")
 
@@ -73,12 +72,6 @@ def _by_rows(
                 _block(quantity, labels, batch, *data, rng.integers(2**31)) for batch in batches
             ]
         yield np.concatenate(parts)[:count, ..., : len(X) - first]
-
-
-def thinned(draws: Draws, most: int) -> tuple[Draws, np.ndarray]:
-    chains, count = next(iter(draws.values())).shape[:2]
-    kept = spaced(count, most // chains)
-    return {name: values[:, kept] for name, values in draws.items()}, kept
 
 
 class Predictor(NamedTuple):

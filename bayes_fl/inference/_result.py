@@ -10,21 +10,18 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from bayes_fl.inference._columns import listed
-from bayes_fl.inference._data import fitted_columns
-from bayes_fl.inference._encoding import Encoding
-from bayes_fl.inference._function import Form, OwnFunction
 from bayes_fl.inference._model import Model, activation_of, likelihood_of
 from bayes_fl.inference._network import NetworkLabels, blurred_columns
-from bayes_fl.inference._new_rows import means, quantiles, unmet_cells
-from bayes_fl.inference._own_predictions import Fitted, OwnPredictor
 from bayes_fl.inference._pointwise import Predictor
 from bayes_fl.inference._sampled import Labels
+from bayes_fl.inference.numpyro import Fitted, Form, OwnFunction, OwnPredictor
+from bayes_fl.inference.tables import Encoding, fitted_columns, means, quantiles, unmet_cells
 from bayes_fl.likelihood import get_likelihood
 from bayes_fl.model import get_activation, is_built_in
 from bayes_fl.utils import (
     InputError,
     __version__,
+    listed,
     netcdf_content,
     open_in_arviz,
     positive,

@@ -69,7 +69,3 @@ def split_records(records: np.ndarray, probes: int) -> tuple[np.ndarray, np.ndar
     """The points, log likelihoods and predictions, in float64."""
     records = records.astype(float)
     return records[..., : -probes - 1], records[..., -probes - 1], records[..., -probes:]
-
-
-def probe_rows(n: int, count: int) -> np.ndarray:
-    return np.resize(np.random.default_rng(n).choice(n, min(n, count), replace=False), count)

@@ -4,12 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_fl.inference._columns import is_constant, listed, resolution
-from bayes_fl.inference._data import Data, some_rows
-from bayes_fl.inference._encoding import Encoding
 from bayes_fl.inference._model import Model, likelihood_of
+from bayes_fl.inference.tables import Data, Encoding, is_constant, resolution, some_rows
 from bayes_fl.likelihood import CLASS_NOISE, GAUSSIAN
-from bayes_fl.utils import InputError
+from bayes_fl.utils import InputError, listed
 from bayes_fl.verdict import Finding
 
 _WEAK = 1e-9  # of the largest variance: a direction with less may be the rounding of a column that repeats others

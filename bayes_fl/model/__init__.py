@@ -27,7 +27,6 @@ if lazy_door(__name__):
         weight_count,
     )
     from bayes_fl.model._network import Network
-    from bayes_fl.model._readout_file import read_numbers
     from bayes_fl.model._readouts import canonical_readout, power_exponent, readout_values
     from bayes_fl.model._refit import refit
     from bayes_fl.model._stack import AnyNetwork, Stack, as_stack, stacked

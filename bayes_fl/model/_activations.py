@@ -1,10 +1,14 @@
-"""Activations that run on NumPy and on JAX, and their Gaussian moments."""
+"""Activations that run on NumPy and on JAX, and their Gaussian moments.
+
+To add a built-in one, give it a line in `_BUILT_IN`. Its derivatives and its Hermite coefficients
+c_l, for which s(z) = sum_l c_l He_l(z) / sqrt(l!), follow from that.
+"""
 
 import difflib
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +28,7 @@ def _erf(z: Array) -> Array:
     return jax.lax.erf(z)
 
 
+# Each takes z and its array library, which is numpy or jax.numpy.
 _BUILT_IN: dict[str, Callable[[Array, Any], Array]] = {
     "tanh": lambda z, xp: xp.tanh(z),
     "tanh2": lambda z, xp: xp.tanh(2 * z),
@@ -41,82 +46,90 @@ _BUILT_IN: dict[str, Callable[[Array, Any], Array]] = {
 }
 ACTIVATIONS = tuple(_BUILT_IN)
 # Well-known names that are not ours. Many are one letter away from another function that is.
+_IN_JAX_NUMPY = "sign abs cos sinh arcsinh arctan exp"
+_IN_JAX_NN = (
+    "elu selu celu relu6 leaky_relu mish softplus soft_sign hard_tanh hard_sigmoid hard_silu "
+    "log_sigmoid"
+)
 _ELSEWHERE = (
     {"swish": "silu", "logistic": "sigmoid", "identity": "linear"}
-    | {
-        name: f"jax.numpy:{name}"
-        for name in ("sign", "abs", "cos", "sinh", "arcsinh", "arctan", "exp")
-    }
-    | {
-        name: f"jax.nn:{name}"
-        for name in ("elu", "selu", "celu", "relu6", "leaky_relu", "mish", "softplus")
-    }
-    | {
-        name: f"jax.nn:{name}"
-        for name in ("soft_sign", "hard_tanh", "hard_sigmoid", "hard_silu", "log_sigmoid")
-    }
+    | {name: f"jax.numpy:{name}" for name in _IN_JAX_NUMPY.split()}
+    | {name: f"jax.nn:{name}" for name in _IN_JAX_NN.split()}
 )
 
 NEGLIGIBLE_TAIL = 1e-6  # the share of the nonlinear power that a Hermite series may leave out
-_BLOCK = 4096
-_FINE_STEP = 0.004
+_BLOCK = 4096  # numbers for which a user's function is compiled
+_FINE_STEP = 0.004  # between the nodes of a quadrature that must resolve a kink
+_COARSE_STEP = 0.06  # enough for a smooth function of a row that is not long
 _SERIES = "hermite:"  # followed by the coefficients of the monic He_1, He_2, ...
 _MAX_TERMS = 12
 
 
 @dataclass(frozen=True)
 class Activation:
-    """s(z) - slope z, where s is the built-in `name` or the user's JAX `function`. Hashable, for jit."""
+    """The function s(z) - slope z. It is hashable, so that compiled code can depend on it.
+
+    Attributes:
+        name: A built-in name, `hermite:c1:c2:...`, or what a user's function is called.
+        function: The user's JAX function s, or None if the name says what s is.
+        slope: The linear part that was removed.
+        values: A hash of the values of the user's function. Those can change with a global or an
+            attribute, so caches and compiled code go by this.
+        identity: The `id` of the user's function, which need not be hashable itself.
+    """
 
     name: str
     function: Callable[[Array], Array] | None = field(default=None, compare=False)
     slope: float = 0.0
-    # A user's function can change with a global or an attribute, so caches and compiled code go by its values.
     values: str = ""
     identity: int = 0
 
     def __call__(self, z: Array) -> Array:
-        if self.function is None and self.name in _BUILT_IN:
-            value = _BUILT_IN[self.name](z, z.__array_namespace__())
-        elif self.function is None:
-            value = monic_series(map(float, self.name.split(":")[1:]), z)
-        else:
+        if self.function is not None:
             value = call_own(self.function, z)
+        elif self.name in _BUILT_IN:
+            value = _BUILT_IN[self.name](z, z.__array_namespace__())
+        else:
+            value = monic_series(map(float, self.name.split(":")[1:]), z)
         return value - self.slope * z if self.slope else value
 
     def standardised(self, z: Array) -> Array:
-        """With the mean 0 and the variance 1 on a standard normal variable, as an inner layer has it."""
+        """Return its values, scaled to mean 0 and variance 1 for a standard normal z."""
         return (self(z) - float(self.hermite[0])) * self.variance**-0.5
 
     def in_blocks(self, z: np.ndarray) -> np.ndarray:
-        """Its values at arrays of ever new shapes, for each of which JAX would compile a user's function again."""
+        """Return its values, without compiling a user's function again for each shape of z."""
         if self.function is None:
             return self(z)
         import jax
 
         blocks = np.concatenate([z.ravel(), np.zeros(-z.size % _BLOCK)]).reshape(-1, _BLOCK)
         with jax.enable_x64(True):
-            values = [np.asarray(_compiled(self)(block)) for block in blocks]
+            values = [np.asarray(_compiled(self, 0)(block)) for block in blocks]
         return np.concatenate(values)[: z.size].reshape(z.shape)
 
     def derivative(self, z: Array, order: int = 1) -> Array:
+        """Return its derivative of this order at z. The order 0 gives its values."""
         import jax
 
+        if order == 0:
+            return self(z)
         if isinstance(z, np.ndarray):
             with jax.enable_x64(True):
-                return np.asarray(_compiled_derivative(self, order)(z))
-        lower = self if order == 1 else lambda z: self.derivative(z, order - 1)
+                return np.asarray(_compiled(self, order)(z))
+        lower = partial(self.derivative, order=order - 1)
         return jax.jvp(lower, (z,), (jax.numpy.ones_like(z),))[1]
 
     def require_unchanged(self) -> None:
-        if (
-            self.function is not None
-            and self.values
-            and examine(self.name, self.function)[1] != self.values
-        ):
+        """Refuse to go on if a user's function no longer has the values that it had."""
+        if self.function is None or not self.values:
+            return
+        _, values = examine(self.name, self.function)
+        if values != self.values:
             raise InputError(
                 f"The activation {self.name!r} has changed since this network or result was made, "
-                "perhaps through a global or an attribute that it reads. Restore that, or make it again."
+                "perhaps through a global or an attribute that it reads. Restore that, or make it "
+                "again."
             )
 
     def __repr__(self) -> str:
@@ -129,6 +142,7 @@ class Activation:
 
     @cached_property
     def variance(self) -> float:
+        """The variance of s(z) for a standard normal z."""
         return float(np.sum(self.hermite[1:] ** 2))
 
     @cached_property
@@ -140,33 +154,28 @@ class Activation:
 
     @cached_property
     def mean_square_derivative(self) -> float:
-        """E s'(z)^2 = sum_l l c_l^2."""
+        """The mean of s'(z)^2 for a standard normal z, which is sum_l l c_l^2."""
         return float(np.arange(self.hermite.size) @ self.hermite**2)
 
     @cached_property
     def fingerprint(self) -> str | None:
-        """A user's function can change under its name, so results also go by this. It leaves out the slope."""
+        """The hash of a user's function that stored results hold. It leaves out the slope."""
         return None if self.function is None else values_hash(Activation(self.name, self.function))
 
     @cached_property
     def is_odd(self) -> bool:
+        """Whether s(-z) = -s(z)."""
         return bool(np.sum(self.hermite[::2] ** 2) < 1e-20 * np.sum(self.hermite**2))
 
     def scaled_hermite(self, norms: np.ndarray) -> np.ndarray:
-        """The coefficients of z -> s(r z) for each r in `norms`."""
+        """Return the coefficients of z -> s(r z) for each r in `norms`."""
         smooth = self.function is None and self.name != "relu" and norms.max(initial=0) < 4
-        return hermite_coefficients(self, norms, 0.06 if smooth else _FINE_STEP)
+        return hermite_coefficients(self, norms, _COARSE_STEP if smooth else _FINE_STEP)
 
 
-@lru_cache(maxsize=64)
-def _compiled(activation: Activation) -> Callable[[Array], Array]:
-    import jax
-
-    return jax.jit(lambda z: activation(z))
-
-
-@lru_cache(maxsize=64)
-def _compiled_derivative(activation: Activation, order: int) -> Callable[[Array], Array]:
+@lru_cache(maxsize=128)
+def _compiled(activation: Activation, order: int) -> Callable[[Array], Array]:
+    """Return the activation's derivative of this order as a compiled function."""
     import jax
 
     return jax.jit(lambda z: activation.derivative(z, order))
@@ -176,7 +185,7 @@ ActivationLike = str | Callable[[Array], Array]
 
 
 def get_activation(spec: ActivationLike, remove_linear: bool = False) -> Activation:
-    """The activation for a name, `hermite:c1:c2:...`, a `package.module:function` path or a JAX function."""
+    """Return the activation for a name, `hermite:c1:c2:...`, `module:function` or a function."""
     if isinstance(spec, Activation):
         spec.require_unchanged()
         activation = spec
@@ -193,8 +202,10 @@ def get_activation(spec: ActivationLike, remove_linear: bool = False) -> Activat
 
 @lru_cache(maxsize=64)
 def _named(spec: str) -> Activation:
+    """Return the built-in activation or the Hermite series of this name."""
     if ":" in spec:
-        return _usable(Activation(_SERIES + spell(coefficients_in(spec, range(1, _MAX_TERMS + 1)))))
+        coefficients = coefficients_in(spec, range(1, _MAX_TERMS + 1))
+        return _usable(Activation(_SERIES + spell(coefficients)))
     spelled = spec.strip().lower().replace("-", "_")
     for closest in difflib.get_close_matches(spelled, [*_BUILT_IN, *_ELSEWHERE], n=1):
         if closest in _ELSEWHERE:
@@ -202,20 +213,19 @@ def _named(spec: str) -> Activation:
                 f"Unknown activation {spec!r}. For {closest}, write {_ELSEWHERE[closest]!r}. "
                 f"The built-in ones are: {', '.join(_BUILT_IN)}."
             )
-    return Activation(
-        choice(
-            "activation", spec, _BUILT_IN, "Or hermite:c1:c2:..., or your own as module:function."
-        )
-    )
+    others = "Or hermite:c1:c2:..., or your own as module:function."
+    return Activation(choice("activation", spec, _BUILT_IN, others))
 
 
 def _own(name: str, function: Callable[[Array], Array]) -> Activation:
+    """Return the activation for a user's function as it is now."""
     form, values = examine(name, function)
-    return _usable(Activation(name, form, values=values, identity=id(function)))
+    return _usable(Activation(name, function=form, values=values, identity=id(function)))
 
 
 @lru_cache(maxsize=64)
 def _usable(activation: Activation) -> Activation:
+    """Return the activation once it has passed its checks, which are made only once."""
     if activation.function is not None:
         require_valid(activation.name, activation.function)
     c = activation.hermite
@@ -233,36 +243,36 @@ def _without_linear_part(activation: Activation) -> Activation:
         raise InputError(
             f"Nothing is left of the activation {activation.name!r} without its linear part."
         )
-    return replace(activation, slope=activation.slope + (float(c[1]) if abs(c[1]) > 1e-12 else 0.0))
+    linear_part = float(c[1]) if abs(c[1]) > 1e-12 else 0.0
+    return replace(activation, slope=activation.slope + linear_part)
 
 
 def canonical_activation(what: str, spec: ActivationLike) -> ActivationLike:
-    """One spelling for each name; a function stays as it is."""
+    """Return the one spelling of a name. A function stays as it is."""
     return get_activation(spec).name if isinstance(spec, str) else spec
 
 
 def is_built_in(name: str) -> bool:
-    """Whether the activation of this canonical name can be built without anyone's code."""
+    """Return whether the activation of this canonical name needs no user's code."""
     return name in _BUILT_IN or name.startswith(_SERIES)
 
 
 def coefficients_in(spec: str, counts: range) -> tuple[float, ...]:
-    """The numbers after the name in `name:a:b`."""
+    """Return the numbers after the name in `name:a:b`, whose count must be among `counts`."""
     try:
         values = tuple(map(float, spec.split(":")[1:]))
     except ValueError:
         values = ()
-    if (
-        len(values) not in counts
-        or not any(values)
-        or not all(abs(value) < 1e6 for value in values)
-    ):
+    are_moderate = all(abs(value) < 1e6 for value in values)
+    if len(values) not in counts or not any(values) or not are_moderate:
         count = counts[0] if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
         raise InputError(
-            f"{spec!r} needs {count} numbers after its name, between colons, under 1e6 and not all 0."
+            f"{spec!r} needs {count} numbers after its name, between colons, under 1e6 and not "
+            "all 0."
         )
     return values
 
 
 def spell(values: tuple[float, ...]) -> str:
+    """Return the numbers as a canonical name has them, such as `1:0.5`."""
     return ":".join(repr(value).removesuffix(".0") for value in values)

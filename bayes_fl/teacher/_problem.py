@@ -23,7 +23,13 @@ from bayes_fl.model import (
 )
 from bayes_fl.numerics import BLOCK
 from bayes_fl.teacher._input_laws import InputLaw, with_inputs
-from bayes_fl.teacher._input_setting import WHITE, canonical_inputs, input_variances, real_inputs
+from bayes_fl.teacher._input_setting import (
+    WHITE,
+    RealInputs,
+    canonical_inputs,
+    input_variances,
+    real_inputs,
+)
 from bayes_fl.teacher._instances import (
     AnyProblem,
     Instance,
@@ -32,7 +38,6 @@ from bayes_fl.teacher._instances import (
     draw_samples,
     stream,
 )
-from bayes_fl.teacher._real_inputs import RealInputs
 from bayes_fl.teacher._stream import Stream
 from bayes_fl.utils import InputError, checked, choice, flag, plain, positive, whole
 

@@ -1,14 +1,16 @@
-"""Checks, files, the machine and progress. Nothing here is about learning."""
+"""Checks, files, tables, users' modules and the machine. Nothing here is about learning."""
 
 from bayes_fl.utils._door import lazy_door
 
 if lazy_door(__name__):
+    from bayes_fl.utils._cells import as_numbers, as_table, as_text
     from bayes_fl.utils._checks import (
         InputError,
         checked,
         choice,
         flag,
         known_keys,
+        listed,
         positive,
         precision,
         real,
@@ -23,8 +25,8 @@ if lazy_door(__name__):
     )
     from bayes_fl.utils._files import (
         plain,
-        read_bytes,
         read_text,
+        reading,
         replacing,
         require_version,
         require_writable,
@@ -40,22 +42,16 @@ if lazy_door(__name__):
         share_accelerator,
         terminating_as_ctrl_c,
     )
-    from bayes_fl.utils._module_files import working_folder
     from bayes_fl.utils._netcdf import netcdf_content, open_in_arviz, read_groups
+    from bayes_fl.utils._number_lists import read_numbers
     from bayes_fl.utils._own_code import (
         current_code,
         import_object,
         modules_named,
         once,
         unchanging_code,
+        working_folder,
     )
     from bayes_fl.utils._progress import progress_bar
-    from bayes_fl.utils._tables import (
-        as_numbers,
-        as_table,
-        as_text,
-        read_arrays,
-        read_matrix,
-        read_table,
-    )
+    from bayes_fl.utils._tables import CsvFormat, read_arrays, read_matrix, read_table
     from bayes_fl.utils._version import __version__

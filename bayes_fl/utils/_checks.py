@@ -1,4 +1,7 @@
-"""Checks on what users pass in, and the one error that they raise."""
+"""Checks on what users pass in, and the one error that they raise.
+
+A check takes `what`, the name of the setting for its message, and returns the value to keep.
+"""
 
 import difflib
 import math
@@ -15,17 +18,22 @@ class InputError(ValueError):
 
 
 def unknown(what: str, given: object, known: Iterable[str], otherwise: str = "") -> InputError:
-    """The error for a name that is not among `known`, with the closest one suggested."""
+    """Return the error for a name that is not among `known`. It suggests the closest one."""
     names = list(known)
     close = difflib.get_close_matches(str(given).lower(), names, n=1)
     hint = f"Did you mean {close[0]!r}? " if close else ""
-    return InputError(
-        f"Unknown {what} {given!r}. {hint}Choose from: {', '.join(names)}. {otherwise}".rstrip()
-    )
+    message = f"Unknown {what} {given!r}. {hint}Choose from: {', '.join(names)}. {otherwise}"
+    return InputError(message.rstrip())
+
+
+def listed(names: list[str], most: int = 8) -> str:
+    """Return the first few names for a message, and the number of the others."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 def choice(what: str, given: object, known: Iterable[str], otherwise: str = "") -> str:
-    """The member of `known` that `given` spells, in any letter case and with - or _."""
+    """Return the member of `known` that `given` spells, in any letter case and with - or _."""
     names = {name.replace("_", "-"): name for name in known}
     spelled = str(given).strip().lower().replace("_", "-")
     if spelled not in names:
@@ -34,7 +42,7 @@ def choice(what: str, given: object, known: Iterable[str], otherwise: str = "") 
 
 
 def known_keys(what: str, given: Mapping[str, Any], known: list[str]) -> dict[str, Any]:
-    """`given` under the spellings in `known`."""
+    """Return the given settings under the spellings in `known`."""
     settings: dict[str, Any] = {}
     for key, value in given.items():
         name = key if key in known else choice(what, key, known)
@@ -45,7 +53,7 @@ def known_keys(what: str, given: Mapping[str, Any], known: list[str]) -> dict[st
 
 
 def real(what: str, value: object) -> float:
-    """`value` as a finite float."""
+    """Return the value as a finite float."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise InputError(f"{what} must be a number, not {value!r}.")
     try:
@@ -58,6 +66,7 @@ def real(what: str, value: object) -> float:
 
 
 def positive(what: str, value: object, *, or_zero: bool = False) -> float:
+    """Return the value as a finite float above 0, or also as 0 if `or_zero`."""
     number = real(what, value)
     if number < 0 or (number == 0 and not or_zero):
         raise InputError(f"{what} must be {'0 or more' if or_zero else 'above 0'}, not {value!r}.")
@@ -65,7 +74,7 @@ def positive(what: str, value: object, *, or_zero: bool = False) -> float:
 
 
 def whole(what: str, value: Any, least: int = 1, most: float = math.inf) -> int:
-    """`value` as an int within the bounds; 2e4 counts as whole."""
+    """Return the value as an int within the bounds. 2e4 counts as whole."""
     if not real(what, value).is_integer():
         raise InputError(f"{what} must be a whole number, not {value!r}.")
     if value < least:
@@ -76,33 +85,15 @@ def whole(what: str, value: Any, least: int = 1, most: float = math.inf) -> int:
 
 
 def flag(what: str, value: object) -> bool:
+    """Return the value as a bool. A number or a word is refused."""
     if not isinstance(value, bool | np.bool_):
         raise InputError(f"{what} must be true or false, not {value!r}.")
     return bool(value)
 
 
 def precision(what: str, value: object) -> str:
+    """Return `float32` or `float64`, for that name or for a type of that name."""
     return choice(what, getattr(value, "__name__", value), ("float32", "float64"))
-
-
-class _Checked:
-    def __init__(self, convert: Callable[[Any, str, Any], Any], default: Any) -> None:
-        self._convert, self._default = convert, default
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
-
-    def __get__(self, instance: object, owner: type) -> Any:
-        if instance is None and self._default is MISSING:
-            raise AttributeError(self._name)  # which tells `dataclass` that the field is required
-        return self._default if instance is None else vars(instance)[self._name]
-
-    def __set__(self, instance: object, value: Any) -> None:
-        vars(instance)[self._name] = (
-            None
-            if value is None and self._default is None
-            else self._convert(instance, self._name, value)
-        )
 
 
 def checked(
@@ -112,18 +103,36 @@ def checked(
     given: tuple[str, ...] = (),
     **keywords: Any,
 ) -> Any:
-    """A dataclass field that holds `check(name, value, *arguments, **keywords)`. A default of None allows None.
+    """Return a dataclass field that holds `check(name, value, *arguments, **keywords)`.
 
-    The earlier fields named in `given` are further keywords.
+    A default of None allows None. The earlier fields named in `given` are further keywords.
     """
 
     def convert(instance: object, name: str, value: Any) -> Any:
-        return check(
-            name,
-            value,
-            *arguments,
-            **keywords,
-            **{other: getattr(instance, other) for other in given},
-        )
+        if value is None and default is None:
+            return None
+        earlier = {other: getattr(instance, other) for other in given}
+        return check(name, value, *arguments, **keywords, **earlier)
 
-    return _Checked(convert, default)
+    return _CheckedField(convert, default)
+
+
+class _CheckedField:
+    """A descriptor that converts each value as it is set."""
+
+    def __init__(self, convert: Callable[[Any, str, Any], Any], default: Any) -> None:
+        self._convert = convert
+        self._default = default
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        if instance is not None:
+            return vars(instance)[self._name]
+        if self._default is MISSING:
+            raise AttributeError(self._name)  # which tells `dataclass` that the field is required
+        return self._default
+
+    def __set__(self, instance: object, value: Any) -> None:
+        vars(instance)[self._name] = self._convert(instance, self._name, value)

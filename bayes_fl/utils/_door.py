@@ -1,4 +1,7 @@
-"""A folder's door: the names that its `__init__` lists, each loaded on first use so that JAX loads only if needed."""
+"""A folder's door: the names that its `__init__` lists.
+
+Each name is imported on first use, so that a command which needs no JAX does not wait for it.
+"""
 
 import ast
 import sys
@@ -8,17 +11,14 @@ from typing import Any
 
 
 def lazy_door(package: str) -> bool:
-    """Always false. The imports under `if lazy_door(__name__):` in the package's `__init__` happen on first use.
+    """Return False, and make the imports under `if lazy_door(__name__):` happen on first use.
 
-    So Python, type checkers and the import contracts all read one list, which also becomes `__all__`.
+    Python, type checkers and the import contracts thus read one list, which is also `__all__`.
     """
     module = sys.modules[package]
-    listed = next(
-        node
-        for node in ast.parse(Path(str(module.__file__)).read_bytes()).body
-        if isinstance(node, ast.If)
-    )
-    imports = [node for node in listed.body if isinstance(node, ast.ImportFrom)]
+    statements = ast.parse(Path(str(module.__file__)).read_bytes()).body
+    door = next(node for node in statements if isinstance(node, ast.If))
+    imports = [node for node in door.body if isinstance(node, ast.ImportFrom)]
     homes = {name.name: str(node.module) for node in imports for name in node.names}
     names = sorted(name for name in homes if not name.startswith("_"))
 

@@ -1,8 +1,11 @@
-"""Reading text as people save it, and writing files that are either whole or absent."""
+"""Reading a user's file, and writing files that are either whole or absent."""
 
+import csv
 import io
+import json
 import os
 import uuid
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,35 +15,53 @@ import numpy as np
 
 from bayes_fl.utils._checks import InputError
 
+# A damaged header can ask for any amount of memory, and ~nobody raises RuntimeError.
+_FAULTS = (OSError, ValueError, EOFError, MemoryError, RuntimeError, csv.Error, zipfile.BadZipFile)
+
+
+@contextmanager
+def reading(what: str, path: str | Path, form: str = "") -> Iterator[Path]:
+    """Yield the path with ~ expanded. A fault in the block becomes an error that names the file.
+
+    `what` is the file's role, such as "config", and `form` is a phrase such as " as a table".
+    """
+    try:
+        yield Path(path).expanduser()
+    except _FAULTS as error:
+        reason = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
+        end = "" if reason.endswith((".", "?")) else "."
+        raise InputError(f"Cannot read the {what} {str(path)!r}{form}: {reason}{end}") from error
+
 
 def read_bytes(what: str, path: str | Path, limit: int) -> bytes:
-    """A file of more than `limit` bytes is refused without being read whole."""
-    try:
-        with Path(path).expanduser().open("rb") as file:
-            raw = file.read(limit + 1)
-    except (OSError, ValueError, RuntimeError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise InputError(f"Cannot read the {what} {str(path)!r}: {reason}.") from error
-    if len(raw) > limit:
-        raise InputError(
-            f"The {what} {str(path)!r} is larger than its limit of {limit / 1e6:,.1f} MB. Is it the right file?"
-        )
-    return raw
+    """Return the file's content. More than `limit` bytes are refused without being read."""
+    with reading(what, path) as found, found.open("rb") as file:
+        content = file.read(limit + 1)
+        if len(content) > limit:
+            raise InputError(
+                f"it is larger than its limit of {limit / 1e6:,.1f} MB. Is it the right file?"
+            )
+    return content
 
 
 def read_text(what: str, path: str | Path, limit: int) -> str:
-    """The file's text with \\n line ends, from UTF-8, UTF-16 or a Windows code page."""
-    from bs4 import UnicodeDammit
+    """Return the text of a file in UTF-8 or UTF-16, with \\n as its line ends.
 
-    raw = read_bytes(what, path, limit)
-    text = (
-        UnicodeDammit(raw, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup or ""
-    )
-    if "\0" in text:
+    A file in a code page is refused, since nothing in it says which letters its bytes stand for.
+    """
+    content = read_bytes(what, path, limit)
+    advice = "Save it as plain text in UTF-8, which Excel calls CSV UTF-8."
+    try:
+        text = content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        line = len(content[: error.end].splitlines())
         raise InputError(
-            f"The {what} {str(path)!r} is not a text file. Save it as plain text in UTF-8."
-        )
-    return io.StringIO(text, newline=None).read().removesuffix("\x1a")
+            f"The {what} {str(path)!r} is not in UTF-8, so a character in line {line} is "
+            f"ambiguous. {advice}"
+        ) from None
+    if "\0" in text:
+        raise InputError(f"The {what} {str(path)!r} is not a text file. {advice}")
+    return io.StringIO(text, newline=None).read().removesuffix("\x1a")  # DOS ends a file with it
 
 
 def _temporary_name(path: Path) -> Path:
@@ -59,28 +80,26 @@ def replacing(path: str | Path) -> Iterator[Path]:
         with temporary.open("r+b") as written:
             os.fsync(written.fileno())
         os.replace(temporary, path)
-    except OSError as error:
-        raise OSError(
-            error.errno, error.strerror, str(path)
-        ) from error  # the temporary name would mean nothing
+    except OSError as error:  # its message would name the temporary file
+        raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         temporary.unlink(missing_ok=True)
 
 
 def write_atomically(path: str | Path, content: str | bytes) -> None:
-    """Write text as UTF-8. A byte of a file's name that is no character is written as an escape."""
+    """Write bytes, or text as UTF-8. A byte of a file's name that is no character is escaped."""
     raw = content.encode(errors="backslashreplace") if isinstance(content, str) else content
     with replacing(path) as temporary:
         temporary.write_bytes(raw)
 
 
 def require_writable(path: Path) -> None:
-    """Refuse before the work, rather than lose it afterwards."""
+    """Refuse a file that cannot be written, before the work that would be lost with it."""
     try:
         if path.is_dir():
             raise InputError(f"{path} is a folder. Give a file's name.")
         path.parent.mkdir(parents=True, exist_ok=True)
-        # Not by `tempfile`, which tries billions of names in a folder that Windows denies (cpython#66305).
+        # `tempfile` would try billions of names in a folder that Windows denies (cpython#66305).
         probe = _temporary_name(path)
         probe.touch(exist_ok=False)
         probe.unlink()
@@ -97,7 +116,7 @@ def require_version(path: str | Path, found: object, supported: int) -> None:
 
 
 def plain(value: Any) -> Any:
-    """`value` as JSON values; what is not finite becomes None."""
+    """Return the value as JSON values. What is not finite becomes None."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, dict):

@@ -14,17 +14,13 @@ Report = Callable[[float, str], None]
 
 @contextmanager
 def progress_bar(title: str, shown: bool) -> Iterator[Report]:
-    """Yield a function that takes the fraction done and a status."""
+    """Yield a function that takes the fraction done and a status, and shows them if `shown`."""
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     if not shown:
         yield lambda fraction, status: None
     elif console.is_terminal:
-        columns = (
-            title,
-            BarColumn(20),
-            TimeElapsedColumn(),
-            TextColumn("{task.description}", markup=False),
-        )
+        status_column = TextColumn("{task.description}", markup=False)
+        columns = (title, BarColumn(20), TimeElapsedColumn(), status_column)
         with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
             task = bar.add_task("starting", total=1)
             yield lambda fraction, status: bar.update(task, completed=fraction, description=status)

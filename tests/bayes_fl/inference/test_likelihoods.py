@@ -7,7 +7,7 @@ from scipy import stats
 from typer.testing import CliRunner
 
 from bayes_fl import Inference, InputError, Model, Problem, infer
-from bayes_fl.inference._classes import encode_classes
+from bayes_fl.inference.tables import encode_classes
 from evaluation.cli._commands import app
 
 SIZES = {"d": 4, "k": 2, "n": 3500}

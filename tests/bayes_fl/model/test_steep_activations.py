@@ -36,7 +36,7 @@ def test_the_error_between_two_units_has_its_closed_form(angle):
     )
     flipped = unit(jnp.sign, np.pi + angle, readout=-1)
     assert exact_error(flipped, unit(jnp.sign)) == pytest.approx(4 * angle / np.pi, rel=1e-3)
-    # The jump is between two nodes of the series' own quadrature, which puts its power off by up to 0.4%.
+    # The jump lies between two nodes of the series' quadrature, so its power is off by up to 0.4%.
     apart = 4 * owens_t(0.777, np.tan(angle / 2))
     assert exact_error(unit(step, angle), unit(step)) == pytest.approx(apart, rel=4e-3)
 
@@ -122,7 +122,7 @@ def test_the_theory_of_one_feature_with_a_jump(noise_var):
     assert solve_theory(problem).nonlinear_error == pytest.approx(
         deficit(brentq(surplus, 1e-15, 0.3, xtol=1e-20)), rel=2e-3
     )
-    # At so high a signal-to-noise ratio, any jump costs twice the noise_var d / n of a smooth activation.
+    # With so little noise, any jump costs twice the noise_var d / n of a smooth activation.
     offset = Problem(d=20, k=1, n=50_000, noise_var=noise_var / 1000, activation=step)
     assert solve_theory(offset).nonlinear_error == pytest.approx(
         2 * offset.noise_var / 2500, rel=0.01

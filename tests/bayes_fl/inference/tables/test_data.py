@@ -9,8 +9,8 @@ from typer.testing import CliRunner
 
 from bayes_fl import InputError, Model, Problem, infer
 from bayes_fl.inference import read_data
-from bayes_fl.inference._data import checked_data
 from bayes_fl.inference._scaling import fit_scaling
+from bayes_fl.inference.tables import checked_data
 from evaluation.cli._commands import app
 
 TEXT = "size,âge,price\n1.5,2,30.25\n2,3,41\n-3e2,1,12\n4,0,7\n5,9,8\n"
@@ -30,7 +30,7 @@ def command(*arguments):
         (TEXT.encode(), ".", 0),
         (TEXT.replace("\n", "\r\n").encode("utf-8-sig"), ".", 0),
         (TEXT.replace(",", "\t").encode("utf-16"), ".", 0),
-        (TEXT.replace(",", ";").replace(".", ",").encode("cp1252"), ",", 0),
+        (TEXT.replace(",", ";").replace(".", ",").encode("utf-8-sig"), ",", 0),
         (("Sales, 2020\n\n" + TEXT.replace(",", " , ") + ",,\n\n").encode(), ".", 2),
         (TEXT.replace("\n", ",,\n").encode(), ".", 0),
     ],
@@ -40,6 +40,12 @@ def test_a_table_reads_the_same_however_it_was_saved(content, decimal, skipped, 
     data = checked_data(*read_data(path, "Price", (), decimal, skipped))
     assert data.columns == ("size", "âge")
     np.testing.assert_array_equal(np.column_stack([data.X, data.y]), TABLE)
+
+
+def test_a_file_in_a_code_page_is_refused_with_its_line(tmp_path):
+    (path := tmp_path / "a.csv").write_bytes(f"Sales\r\n{TEXT}".encode("cp1252"))
+    with pytest.raises(InputError, match=r"line 2 is ambiguous.*CSV UTF-8"):
+        read_data(path, "price", (), None, 1)
 
 
 @pytest.mark.parametrize(
@@ -93,11 +99,8 @@ def test_infer_names_what_is_wrong(inputs, labels, message):
 
 
 def test_scaling_whitens_and_drops_what_repeats():
-    raw = np.random.default_rng(0).standard_normal((5000, 3)) @ [
-        [1e-6, 1, 0],
-        [0, 1, 5e4],
-        [0, 0.1, 1e4],
-    ] + [1, 1e6, 0]
+    mixing = [[1e-6, 1, 0], [0, 1, 5e4], [0, 0.1, 1e4]]
+    raw = np.random.default_rng(0).standard_normal((5000, 3)) @ mixing + [1, 1e6, 0]
     data = checked_data(
         np.column_stack([raw, np.full(5000, 0.1), raw[:, 1] - raw[:, 2]]), raw[:, 1] * 3
     )
@@ -106,19 +109,8 @@ def test_scaling_whitens_and_drops_what_repeats():
 
 
 def test_an_exported_instance_is_the_problems(tmp_path):
-    flags = [
-        "--d",
-        "4",
-        "--k",
-        "2",
-        "--n",
-        "2000",
-        "--noise-var",
-        "0.04",
-        "--remove-linear",
-        "--seed",
-        "3",
-    ]
+    problem = "--d 4 --k 2 --n 2000 --noise-var 0.04 --remove-linear --seed 3"
+    flags = problem.split()
     command("export", *flags, "--out", path := tmp_path / "a.npz")
     stored = dict(np.load(path))
     z = stored["X"] @ stored["rows"].T

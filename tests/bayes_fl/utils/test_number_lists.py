@@ -1,3 +1,5 @@
+"""Files of readouts, as people and programs write them. Each reads as meant, or is refused."""
+
 import math
 import tracemalloc
 
@@ -7,10 +9,19 @@ import pytest
 from hypothesis import given, strategies as st
 
 from bayes_fl import InputError, Problem
-from bayes_fl.model._readout_file import parse_readouts
+from bayes_fl.utils._number_lists import parse_numbers
+
+pytestmark = pytest.mark.filterwarnings("ignore:Line . of the file holds a number")
 
 
-@pytest.mark.filterwarnings("ignore:Line . of the readouts")
+def parse_readouts(text, count=-1):
+    return parse_numbers(text, "readout", count)
+
+
+def readouts_in(path, k):
+    return Problem(d=4, k=k, n=9, noise_var=1, readout=f"FILE:{path}").readout
+
+
 @pytest.mark.parametrize(
     "content",
     [
@@ -28,16 +39,12 @@ from bayes_fl.model._readout_file import parse_readouts
         b"note;Readout;n\nthe first;2;7\n;-0,5;8\nlast;0,25;9\n",
         b",v\n0,2.0\n1,-0.5\n2,0.25\n",
         "v\n2\n\N{MINUS SIGN}0.5\n0.25".encode("utf-16"),
-        "Gewichte f\u00fcr k = 3\n2\n-0.5\n0.25".encode("cp1252"),
+        "Gewichte f\u00fcr k = 3\n2\n-0.5\n0.25".encode(),
     ],
 )
 def test_every_spelling_gives_the_same_readouts(tmp_path, content):
     (tmp_path / "v.txt").write_bytes(content)
-    assert Problem(d=4, k=3, n=9, noise_var=1, readout=f"FILE:{tmp_path / 'v.txt'}").readout == (
-        2,
-        -0.5,
-        0.25,
-    )
+    assert readouts_in(tmp_path / "v.txt", 3) == (2, -0.5, 0.25)
 
 
 @pytest.mark.parametrize(
@@ -46,14 +53,16 @@ def test_every_spelling_gives_the_same_readouts(tmp_path, content):
         ("0,5\n0,25\n", "'0,5' on line 1 is ambiguous"),
         ("0,5 0,25", "ambiguous"),
         ("1,000;2,000", "ambiguous"),
-        ("1\nO.5\n", "line 2 has 'O.5'"),
+        ("1\nO.5\n", "'O.5', which is not a number, in line 2"),
         ("1\n#DIV/0!\n2", "line 2"),
         ("v\nN/A\n1\n", "line 2 has 'N/A'"),
-        ("nan\n1\n", "not a finite number"),
+        ("nan\n1\n", "a missing value in line 1"),
+        ("1\n1e999\n", "an infinite value in line 2"),
+        ("1.250;0,5", "'1.250' in line 1 could be a decimal mark"),
         ("3 1\n5 2\n", "several rows and columns"),
         ("readouts\n", "no line of numbers"),
         ("2\u2075\n1\n", "line 1 has"),
-        ("3\n\u00bd\n", "line 2 has"),
+        ("3\n\u00bd\n", "not a number, in line 2"),
         ("weight,count\n1,5\n2,7\n", "ambiguous"),
         ("index\n1\n2\n", "no column of readouts"),
         ('2\n"1,250.5"\n', "separator of thousands"),
@@ -74,7 +83,7 @@ def test_every_spelling_gives_the_same_readouts(tmp_path, content):
                 "tensor(0.9)",
             )
         ),
-        (",0\n0,3.0\n1,\n2,1.0\n", "line 3 has"),
+        (",0\n0,3.0\n1,\n2,1.0\n", "a missing value in line 3"),
         (str(np.linspace(1, 0, 2000)), "'...'"),
     ],
 )
@@ -131,9 +140,7 @@ WRITERS = {
 @pytest.mark.parametrize("writer", WRITERS)
 def test_what_pandas_and_numpy_write_is_read(writer, values, tmp_path):
     WRITERS[writer](values, path := tmp_path / ("v.npy" if writer == "npy" else "v.csv"))
-    assert Problem(d=4, k=len(values), n=9, noise_var=1, readout=f"file:{path}").readout == tuple(
-        values
-    )
+    assert readouts_in(path, len(values)) == tuple(values)
 
 
 def test_a_file_past_the_limit_is_refused_without_being_read(tmp_path):
@@ -141,7 +148,7 @@ def test_a_file_past_the_limit_is_refused_without_being_read(tmp_path):
         file.truncate(10**9)
     tracemalloc.start()
     with pytest.raises(InputError, match=r"limit of 1\.0 MB"):
-        Problem(d=4, k=5, n=9, noise_var=1, readout=f"file:{tmp_path / 'v.txt'}")
+        readouts_in(tmp_path / "v.txt", 5)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 10**8

@@ -11,9 +11,8 @@ from sklearn.preprocessing import StandardScaler
 
 from bayes_fl import InputError
 from bayes_fl.inference import read_data, read_new_rows
-from bayes_fl.inference._data import checked_data
-from bayes_fl.inference._encoding import Encoding
 from bayes_fl.inference._scaling import fit_scaling
+from bayes_fl.inference.tables import Encoding, checked_data
 
 ROWS = np.arange(120)
 A, B, Y = np.random.default_rng(0).standard_normal((3, 120)).round(3)

@@ -1,12 +1,11 @@
-"""Whitening keeps what the data say, and names the columns where it cannot tell that from rounding."""
+"""Whitening keeps what the data say, and names the columns where that may be only rounding."""
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from bayes_fl.inference._columns import suspect_cells
-from bayes_fl.inference._data import checked_data
 from bayes_fl.inference._scaling import beyond_float32, fit_scaling
+from bayes_fl.inference.tables import checked_data, suspect_cells
 
 RNG = np.random.default_rng(0)
 A, B, Y = RNG.standard_normal((3, 300))

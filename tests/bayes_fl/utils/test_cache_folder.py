@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from bayes_fl.utils import compiled_code_cache
-from bayes_fl.utils._cache_folder import private_folder, trim
+from bayes_fl.utils._compiled_cache import private_folder, trim
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="owners, modes and XDG_CACHE_HOME")
 
@@ -95,6 +95,13 @@ def test_the_command_deletes_old_entries_and_holds_to_its_limit(monkeypatch, top
         large.touch()
         os.truncate(large, 10**9)
     assert not unvetted.exists() and not large.exists()
+
+
+def test_nothing_is_cached_where_no_folder_can_be_made(monkeypatch, tmp_path):
+    (tmp_path / "file").touch()
+    monkeypatch.setattr(os, "environ", {"XDG_CACHE_HOME": str(tmp_path / "file")})
+    with compiled_code_cache():
+        assert "JAX_COMPILATION_CACHE_DIR" not in os.environ
 
 
 def test_a_folder_of_the_users_choice_is_left_alone(monkeypatch, top):

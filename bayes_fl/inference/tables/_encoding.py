@@ -1,21 +1,25 @@
 """From a table with categories and gaps to a model's inputs, for a fit and for its predictions.
 
 Input i stands for column i. The further inputs that a column needs follow those of all columns.
+
+Gaps are filled by scikit-learn's `IterativeImputer`, which is kept as numbers that a file can hold.
+A median would break what correlated columns have in common, which whitening then magnifies.
 """
 
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bayes_fl.inference._column_types import holds_categories
-from bayes_fl.inference._filling import Fill, apply_fills, fit_fills
-from bayes_fl.utils import as_numbers, as_text, require_memory
+from bayes_fl.inference.tables._column_types import holds_categories
+from bayes_fl.utils import InputError, as_numbers, as_text, require_memory
 
 MISSING = "(missing)"  # the category of a gap
 _NAMED = 8  # categories in a sentence
 _ENOUGH_GAPS = 10  # in a column, for a fit to learn what a gap there says about the label
+_PREDICTORS = 32  # of a column with gaps, at most: those that are most correlated with it
 
 
 class Column(NamedTuple):
@@ -38,8 +42,22 @@ class Column(NamedTuple):
         return not self.categories and not self.is_empty
 
     def input_names(self) -> list[str]:
+        """Return the names of the column's inputs, such as `age` and `age=(missing)`."""
         own = [] if self.categories else [str(self.name)]
         return own + [f"{self.name}={value}" for value in self.marks]
+
+
+class Fill(NamedTuple):
+    """A linear estimate of one input from some others, in the user's units."""
+
+    place: int
+    median: float  # stands in while other inputs are estimated from this one
+    predictors: list[int]
+    slopes: list[float]
+    intercept: float
+    low: float  # an estimate stays within the range of the known values
+    high: float
+    lost_variance: float  # of the whole input, since estimates vary less than true values would
 
 
 class Encoding(NamedTuple):
@@ -50,9 +68,11 @@ class Encoding(NamedTuple):
 
     @property
     def changes_nothing(self) -> bool:
+        """Whether the table was all numbers, with no gaps."""
         return not any(column.gaps or column.categories for column in self.columns)
 
     def input_names(self) -> tuple[str, ...]:
+        """Return the names of all inputs, in their order."""
         names = [column.input_names() for column in self.columns]
         firsts = [own[0] for own in names]
         return (*firsts, *(name for own in names for name in own[1:]))
@@ -79,7 +99,7 @@ class Encoding(NamedTuple):
             if column.holds_numbers and 0 < column.gaps < _ENOUGH_GAPS:
                 inputs[:, further] = 0
         learned = [fill for fill in self.fills if self.columns[fill.place].gaps >= _ENOUGH_GAPS]
-        apply_fills(learned, inputs)
+        _apply_fills(learned, inputs)
         return inputs
 
     def without_fills(self, inputs: np.ndarray) -> np.ndarray:
@@ -94,12 +114,12 @@ class Encoding(NamedTuple):
         """Yield what was done to each column that was not plain numbers."""
         for column in self.columns:
             name = f"column {column.name!r}"
-            gaps = f"{column.gaps:,} missing value{'s' * (column.gaps != 1)}"
+            gaps = f"{column.gaps:,} missing value{'' if column.gaps == 1 else 's'}"
             if column.is_empty:
                 yield f"{name} has only missing values, and is left out"
             elif column.categories:
                 named = [repr(value) for value in column.categories if value != MISSING]
-                shown = ", ".join(named[:_NAMED]) + ", ..." * (len(named) > _NAMED)
+                shown = ", ".join(named[:_NAMED]) + (", ..." if len(named) > _NAMED else "")
                 extra = f", and one more for its {gaps}" if column.gaps else ""
                 kinds = "category" if len(named) == 1 else "categories"
                 yield f"{name} is one-hot encoded as {len(named):,} {kinds} ({shown}){extra}"
@@ -148,8 +168,8 @@ def fit_encoding(table: pd.DataFrame, names: tuple[str, ...] | None) -> tuple[En
     encoding = Encoding(columns)
     inputs = encoding.unfilled_inputs(table)
     if any(column.gaps and column.holds_numbers for column in columns):
-        encoding = Encoding(columns, fit_fills(inputs))
-        apply_fills(encoding.fills, inputs)
+        encoding = Encoding(columns, _fit_fills(inputs))
+        _apply_fills(encoding.fills, inputs)
     return encoding, inputs
 
 
@@ -159,23 +179,75 @@ def as_categories(cells: pd.Series) -> pd.Series:
 
 
 def _examined(name: str | int, cells: pd.Series) -> Column:
+    """Return what the cells of one column hold."""
     gaps = int(cells.isna().sum())
     if gaps == len(cells):
         return Column(name, gaps, is_empty=True)
     if holds_categories(cells):
-        return Column(name, gaps, tuple(sorted(as_categories(cells).unique())))
+        return Column(name, gaps, categories=tuple(sorted(as_categories(cells).unique())))
     return Column(name, gaps)
 
 
 def _one_hot(column: Column, cells: pd.Series) -> np.ndarray:
     """Return the column's inputs, which are NaN in a row whose category it does not have."""
-    from sklearn.preprocessing import OneHotEncoder
-
     values = as_categories(cells)
-    is_known = values.isin(column.categories).to_numpy()
-    inputs = np.full((len(cells), len(column.marks)), np.nan)
-    if is_known.any():
-        categories = [list(column.categories)]
-        encoder = OneHotEncoder(categories=categories, drop="if_binary", sparse_output=False)
-        inputs[is_known] = encoder.fit_transform(values.to_numpy(object)[is_known, None])
+    places = pd.Index(column.marks).get_indexer(values)
+    inputs = (places[:, None] == np.arange(len(column.marks))).astype(float)
+    inputs[~values.isin(column.categories)] = np.nan
     return inputs
+
+
+def _fit_fills(inputs: np.ndarray) -> tuple[Fill, ...]:
+    """Return an estimate of each input that has NaN, in the order in which they are applied."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+    from sklearn.feature_selection import SelectKBest, r_regression
+    from sklearn.impute import IterativeImputer
+    from sklearn.linear_model import BayesianRidge
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    count = min(_PREDICTORS, inputs.shape[1] - 1)
+    most_correlated = SelectKBest(lambda X, y: np.abs(r_regression(X, y)), k=count)
+    regression = make_pipeline(most_correlated, BayesianRidge())
+    imputer = IterativeImputer(
+        regression, max_iter=1, initial_strategy="median", skip_complete=True
+    )
+    scaler = StandardScaler()
+    with np.errstate(all="ignore"):
+        standardised = scaler.fit_transform(inputs)
+        if not np.isfinite(scaler.var_).all():
+            raise InputError("The squares of the data overflow. Rescale the columns.")
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            imputer.fit(standardised)
+
+    fills = []
+    for place, others, (selection, ridge) in imputer.imputation_sequence_:
+        predictors = others[selection.get_support()]
+        scale = scaler.scale_[place]
+        slopes = scale * ridge.coef_ / scaler.scale_[predictors]
+        at_centre = scaler.mean_[place] + scale * ridge.intercept_
+        intercept = at_centre - slopes @ scaler.mean_[predictors]
+        column = inputs[:, place]
+        fill = Fill(
+            place=int(place),
+            median=float(np.nanmedian(column)),
+            predictors=predictors.tolist(),
+            slopes=slopes.tolist(),
+            intercept=float(intercept),
+            low=float(np.nanmin(column)),
+            high=float(np.nanmax(column)),
+            lost_variance=float(np.isnan(column).mean() * scale**2 / ridge.alpha_),
+        )
+        fills.append(fill)
+    return tuple(fills)
+
+
+def _apply_fills(fills: Sequence[Fill], inputs: np.ndarray) -> None:
+    """Replace NaN in place in the inputs that have a fill. One that needs a NaN stays NaN."""
+    gaps = [np.isnan(inputs[:, fill.place]) for fill in fills]
+    for fill, rows in zip(fills, gaps, strict=True):
+        inputs[rows, fill.place] = fill.median
+    for fill, rows in zip(fills, gaps, strict=True):
+        estimates = inputs[np.ix_(rows, fill.predictors)] @ fill.slopes + fill.intercept
+        inputs[rows, fill.place] = np.clip(estimates, fill.low, fill.high)

@@ -5,19 +5,28 @@ nothing about it, so the row is completed in several ways, and the predictions f
 """
 
 from collections.abc import Iterator
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
-from bayes_fl.inference._columns import listed
-from bayes_fl.inference._encoding import MISSING, Encoding, as_categories
-from bayes_fl.inference._own_predictions import OwnPredictor
-from bayes_fl.inference._pointwise import Predictor
+from bayes_fl.inference.tables._encoding import MISSING, Encoding, as_categories
+from bayes_fl.utils import listed
 
 _COMPLETIONS = 32  # of a row
 _ROWS_AT_ONCE = 256
 _LEVELS = (np.arange(400) + 0.5) / 400  # the quantiles that stand for the law of a label
 _PENALTIES = np.logspace(-6, 4, 21)
+
+
+class RowPredictor(Protocol):
+    """A fitted model, which predicts rows that have no NaN."""
+
+    def mean(self, X: np.ndarray) -> np.ndarray:
+        """Return the mean label of each row."""
+
+    def quantiles(self, X: np.ndarray, levels: list[float]) -> np.ndarray:
+        """Return the quantiles of a fresh label, with shape (level, row)."""
 
 
 def unmet_cells(encoding: Encoding, table: pd.DataFrame, inputs: np.ndarray) -> Iterator[str]:
@@ -35,11 +44,7 @@ def unmet_cells(encoding: Encoding, table: pd.DataFrame, inputs: np.ndarray) -> 
         )
 
 
-def means(
-    predictor: Predictor | OwnPredictor,
-    inputs: np.ndarray,
-    fitted: np.ndarray,
-) -> np.ndarray:
+def means(predictor: RowPredictor, inputs: np.ndarray, fitted: np.ndarray) -> np.ndarray:
     """Return the mean label of each row. `fitted` are some rows of the fit, which complete NaN."""
     is_whole = ~np.isnan(inputs).any(axis=1)
     if is_whole.all():
@@ -52,7 +57,7 @@ def means(
 
 
 def quantiles(
-    predictor: Predictor | OwnPredictor, inputs: np.ndarray, fitted: np.ndarray, levels: list[float]
+    predictor: RowPredictor, inputs: np.ndarray, fitted: np.ndarray, levels: list[float]
 ) -> np.ndarray:
     """Return the quantiles of a fresh label, with shape (level, row). See `means` for `fitted`."""
     is_whole = ~np.isnan(inputs).any(axis=1)
@@ -82,9 +87,7 @@ def _completions(inputs: np.ndarray, fitted: np.ndarray) -> Iterator[tuple[np.nd
 
 
 def _estimates(
-    fitted: np.ndarray,
-    unknown: np.ndarray,
-    inputs: np.ndarray,
+    fitted: np.ndarray, unknown: np.ndarray, inputs: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the `unknown` inputs of each row by ridge regression, and a sample of its errors."""
     from sklearn.linear_model import RidgeCV

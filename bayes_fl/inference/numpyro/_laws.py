@@ -12,30 +12,31 @@ _CATEGORICAL = (dist.CategoricalLogits, dist.CategoricalProbs)
 
 
 def bare(law: Any) -> Any:
-    """Without its plates, masks and events, which say how the rows count and not what their labels are."""
+    """Return the law without its plates, masks and events, which only say how the rows count."""
     while isinstance(law, _WRAPPERS):
         law = law.base_dist
     return law
 
 
 def log_likelihoods(law: Any, y: Any) -> Array:
-    """As NumPyro's `log_likelihood`, so 0 for a masked row; but row by row even after `to_event`."""
+    """Return each row's log likelihood, even after `to_event`. It is 0 for a masked row."""
     while isinstance(law, dist.Independent):
         law = law.base_dist
     return law.log_prob(y)
 
 
 def fresh_labels(law: Any, key: Array, shape: tuple[int, ...]) -> Array:
-    """The last axis is the rows'."""
+    """Return labels of this shape that are drawn from the law. The rows are on the last axis."""
     return bare(law).expand(shape[-1:]).sample(key, shape[:-1])
 
 
 def has_unordered_classes(law: Any) -> bool:
+    """Return whether the law is categorical. `OrderedLogistic`, which is a subclass, is not."""
     return type(bare(law)) in _CATEGORICAL
 
 
 def centres(law: Any, rows: int) -> Array:
-    """Each label's mean, or the centre of a symmetric law that may have none.
+    """Return each label's mean, or the centre of a symmetric law that may have none.
 
     It is NaN where NumPyro has no formula for the mean, and infinite where the law has no mean.
     """
@@ -53,6 +54,6 @@ def centres(law: Any, rows: int) -> Array:
 
 
 def watched_predictions(law: Any, y: Any) -> Array:
-    """The centres. Where there is none, the log density of the label stands for it."""
+    """Return each row's centre or, where it has none, the log density of its label."""
     centre = centres(law, len(y))
     return jnp.where(jnp.isfinite(centre), centre, bare(law).log_prob(y))

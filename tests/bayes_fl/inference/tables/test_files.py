@@ -1,4 +1,4 @@
-"""Tables as spreadsheets, R, NumPy and pandas save them. Each reads as meant, or is refused with its cause."""
+"""Tables as spreadsheets, R, NumPy and pandas save them. Each reads as meant, or is refused."""
 
 import numpy as np
 import pandas as pd
@@ -53,6 +53,7 @@ READABLE = {
     ),
     "a name on two lines": (lines('"area\nin m2",y,fold', *ROWS), {}),
     "blank lines first": (lines("", ",,", "a,y,fold", "", *ROWS), {}),
+    "a long blank row": (lines("a,y,fold", *ROWS[:2], ",,,,,,", *ROWS[2:], ",,,,"), {}),
     "notes on some rows": (
         lines("a,y,fold,note", ROWS[0] + ",new", *ROWS[1:]),
         {"drop": ["fold", "note"]},

@@ -1,4 +1,4 @@
-"""What `infer` does with a NumPyro model that is unlike ours: it gives the right number, or refuses."""
+"""For a NumPyro model that is unlike ours, `infer` gives the right number, or refuses."""
 
 import numpy as np
 import numpyro
@@ -8,10 +8,9 @@ from scipy import stats
 
 from bayes_fl import InputError, infer
 from bayes_fl.inference._curvature import Height, climb, fit_mixing, fit_scales
-from bayes_fl.inference._function import Form, OwnFunction
 from bayes_fl.inference._loo import leave_one_out, pareto_limit
-from bayes_fl.inference._own_predictions import Fitted, OwnPredictor
-from bayes_fl.inference._sampled import probe_rows
+from bayes_fl.inference.numpyro import Fitted, Form, OwnFunction, OwnPredictor
+from bayes_fl.inference.tables import probe_rows
 from bayes_fl.mcmc import diagnose
 
 RNG = np.random.default_rng(0)
@@ -94,7 +93,7 @@ def test_a_scale_from_the_other_rows_spoils_only_the_interval():
 
 
 def test_leaving_out_rows_whose_weights_tie():
-    """A normal mean has a closed form. A masked row adds nothing, and a certain one its constant."""
+    """A normal mean has a closed form. A masked row adds 0, and a certain one its constant."""
     means = Y.mean() + RNG.standard_normal((4, 250, 1)) * 2 / np.sqrt(40)
     each_row = np.dstack(
         [stats.norm.logpdf(Y, means, 2), np.zeros((4, 250)), np.full((4, 250), -1.5)]

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayes_fl.inference._classes import encode_classes
-from bayes_fl.inference._column_types import typed_table
-from bayes_fl.inference._encoding import Encoding, fit_encoding
+from bayes_fl.inference.tables._column_types import encode_classes, typed_table
+from bayes_fl.inference.tables._encoding import Encoding, fit_encoding
 from bayes_fl.utils import InputError, as_numbers, as_table
 
 _MIN_ROWS = 5
@@ -17,6 +16,8 @@ _ROWS_AT_ONCE = 4096
 
 
 class Data(NamedTuple):
+    """The rows that have a label, as numbers, and what was done to make them so."""
+
     X: np.ndarray
     y: np.ndarray
     columns: tuple[str, ...] | None  # the names of the inputs, if they have any
@@ -27,6 +28,7 @@ class Data(NamedTuple):
 
     @property
     def unlabelled_rows(self) -> int:
+        """The number of rows that were left out for want of a label."""
         return 0 if self.labelled is None else int(np.sum(~self.labelled))
 
     def preparation(self) -> Iterator[str]:
@@ -51,34 +53,22 @@ class Data(NamedTuple):
         return settings
 
     def column_name(self, index: int | np.integer) -> str:
+        """Return what a message calls this input: its name in quotes, or its position."""
         return repr(self.columns[index] if self.columns else int(index))
 
     def blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The rows in order, in float64."""
+        """Yield X and y in float64, a few thousand rows at a time."""
         for first in range(0, len(self.y), _ROWS_AT_ONCE):
             chosen = slice(first, first + _ROWS_AT_ONCE)
             yield self.X[chosen].astype(float, order="C"), self.y[chosen].astype(float)
 
     def fingerprint(self) -> str:
+        """Return the hash by which a checkpoint knows these data."""
         content = hashlib.sha256()
         for X, y in self.blocks():
             given = self.encoding.without_fills(X) if self.encoding else X
             content.update(np.column_stack([given, y]).tobytes())
         return content.hexdigest()[:20]
-
-
-def spaced(count: int, most: int) -> np.ndarray:
-    """At most `most` indices below `count`, evenly spread."""
-    return np.arange(min(count, most)) * count // min(count, most)
-
-
-def some_rows(n: int, most: int) -> np.ndarray:
-    """At most `most` rows, which depend on n alone. A fixed stride could fall in step with a table's own period."""
-    return (
-        np.arange(n)
-        if n <= most
-        else np.sort(np.random.default_rng(n).choice(n, most, replace=False))
-    )
 
 
 def checked_data(X: Any, y: Any, has_classes: bool = False) -> Data:
@@ -93,16 +83,24 @@ def checked_data(X: Any, y: Any, has_classes: bool = False) -> Data:
         labels = labels[labelled]
     if len(table) < _MIN_ROWS or not table.shape[1]:
         raise InputError(
-            f"X needs at least {_MIN_ROWS} rows with a label and one column, but has shape {table.shape}."
+            f"X needs at least {_MIN_ROWS} rows with a label and one column, but has shape "
+            f"{table.shape}."
         )
     encoding, inputs = fit_encoding(typed_table("X", table), names)
-    kinds = _kind(X), "f" if has_classes else _kind(y)
-    data = Data(inputs, labels, names, kinds, classes)
-    if not labelled.all():
-        data = data._replace(labelled=labelled)
-    if not encoding.changes_nothing:
-        kinds = "f" if np.any(inputs % 1) else "i", kinds[1]
-        data = data._replace(columns=encoding.input_names(), kinds=kinds, encoding=encoding)
+    if encoding.changes_nothing:
+        input_kind = _kind(X)
+    else:
+        input_kind = "f" if np.any(inputs % 1) else "i"
+        names = encoding.input_names()
+    data = Data(
+        X=inputs,
+        y=labels,
+        columns=names,
+        kinds=(input_kind, "f" if has_classes else _kind(y)),
+        classes=classes,
+        encoding=None if encoding.changes_nothing else encoding,
+        labelled=None if labelled.all() else labelled,
+    )
     _require_something_to_learn(data)
     return data
 
@@ -111,7 +109,8 @@ def _labels(y: Any, has_classes: bool) -> tuple[np.ndarray, tuple[Any, Any] | No
     """Return a number for each label, which is NaN if it is missing, and the classes if any."""
     if isinstance(y, str):
         raise InputError(
-            f"y must hold the labels, not their name. Give table.drop(columns={y!r}) and table[{y!r}]."
+            f"y must hold the labels, not their name. Give table.drop(columns={y!r}) and "
+            f"table[{y!r}]."
         )
     if has_classes:
         return encode_classes(y)
@@ -124,12 +123,10 @@ def _labels(y: Any, has_classes: bool) -> tuple[np.ndarray, tuple[Any, Any] | No
 def _require_same_rows(X: Any, y: Any, rows: int, labels: int) -> None:
     if rows != labels:
         raise InputError(f"X has {rows:,} rows and y has {labels:,}.")
-    tables = [one for one in (X, y) if isinstance(one, pd.DataFrame | pd.Series)]
-    if (
-        len(tables) == 2
-        and not X.index.equals(y.index)
-        and X.index.sort_values().equals(y.index.sort_values())
-    ):
+    have_index = all(isinstance(one, pd.DataFrame | pd.Series) for one in (X, y))
+    if not have_index or X.index.equals(y.index):
+        return
+    if X.index.sort_values().equals(y.index.sort_values()):
         raise InputError(
             "X and y have the same row labels in different orders. Give y.loc[X.index]."
         )
@@ -147,7 +144,8 @@ def _require_something_to_learn(data: Data) -> None:
 def fitted_columns(what: str, X: Any, names: tuple[str, ...] | None, count: int) -> pd.DataFrame:
     """Return the columns of X that a fit used. They are found by name if both have names."""
     table = as_table(what, X)
-    if names and (given := column_names(X)):
+    given = column_names(X) if names else None
+    if names and given:
         if missing := [name for name in names if name not in given]:
             raise InputError(f"{what} lacks the column {missing[0]!r}, which the fit needs.")
         table = table[list(names)]
@@ -157,7 +155,7 @@ def fitted_columns(what: str, X: Any, names: tuple[str, ...] | None, count: int)
 
 
 def _kind(given: Any) -> str:
-    """b for truth values, i for integers, and otherwise f."""
+    """Return NumPy's letter for the cells: b for truth values, i for integers, or else f."""
     dtypes = given.dtypes if isinstance(given, pd.DataFrame) else [np.asarray(given).dtype]
     kinds = {dtype.kind for dtype in dtypes}
     if kinds == {"b"}:
@@ -169,7 +167,26 @@ def column_names(X: Any) -> tuple[str, ...] | None:
     """Return the names of a table's columns, or None unless all of them are text."""
     names = tuple(getattr(X, "columns", ()))
     if len(set(names)) < len(names):
-        raise InputError(
-            f"X has two columns named {next(name for name in names if names.count(name) > 1)!r}."
-        )
+        repeated = next(name for name in names if names.count(name) > 1)
+        raise InputError(f"X has two columns named {repeated!r}.")
     return names if names and all(isinstance(name, str) for name in names) else None
+
+
+# Choosing some of many rows. The choice depends only on their number, so that it can be made again.
+
+
+def spaced(count: int, most: int) -> np.ndarray:
+    """Return at most `most` indices below `count`, evenly spread."""
+    return np.arange(min(count, most)) * count // min(count, most)
+
+
+def some_rows(n: int, most: int) -> np.ndarray:
+    """Return at most `most` random rows in order. A stride could match a table's own period."""
+    if n <= most:
+        return np.arange(n)
+    return np.sort(np.random.default_rng(n).choice(n, most, replace=False))
+
+
+def probe_rows(n: int, count: int) -> np.ndarray:
+    """Return `count` random rows, whose predictions a run records. They repeat if n is less."""
+    return np.resize(np.random.default_rng(n).choice(n, min(n, count), replace=False), count)
