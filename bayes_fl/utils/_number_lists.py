@@ -34,7 +34,6 @@ from bayes_fl.utils._tables import (
 )
 
 _NUMBER = re.compile(r"(?i)[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)")
-_WORD = re.compile(r"[^\s;|,\"']+")
 _DECIMAL_COMMA = re.compile(r"(?<![^\s;|\"']),*([+-]?\d+,\d+([eE][+-]?\d+)?),*(?![^\s;|\"'])")
 _COMMA_FOR_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _SPACE_FOR_THOUSANDS = re.compile(r"\d[\u00a0\u2009\u202f]\d{3}(?!\d)")
@@ -177,7 +176,7 @@ def _bare_numbers(lines: list[str]) -> str:
     """Return the lines with only their cells and single spaces. Titles become blank lines."""
     lines = [re.sub(r"[\[\]]", " ", _COMMENT.sub("", line)) for line in lines]
     for number, line in enumerate(lines, start=1):
-        cells = _WORD.findall(line)
+        cells = _cells(line)
         words = [cell for cell in cells if not _NUMBER.fullmatch(cell)]
         if cells and not words:
             break
@@ -188,7 +187,13 @@ def _bare_numbers(lines: list[str]) -> str:
     if any(";" in line for line in lines):
         require_decimal_points("\n".join(lines))
     pointed = (_with_points(line, number) for number, line in enumerate(lines, start=1))
-    return "\n".join(" ".join(_WORD.findall(line)) for line in pointed)
+    return "\n".join(" ".join(_cells(line)) for line in pointed)
+
+
+def _cells(line: str) -> list[str]:
+    """Return what stands between the line's separators, without quotes around it."""
+    cells = (cell.strip("\"'") for cell in re.split(r"[\s;|,]+", line))
+    return [cell for cell in cells if cell]
 
 
 def _with_points(line: str, number: int) -> str:
@@ -239,8 +244,7 @@ def _without_index(numbers: np.ndarray, count: int) -> slice | None:
     if columns == 2 and counts_up(numbers[:, 0]):
         return np.s_[1::2]
     # One row of pandas stands below the numbers of its columns, and may begin with its index.
-    header = numbers[0][~np.isnan(numbers[0])]
-    is_headed = rows == 2 and len(header) == count and counts_up(header)
-    if is_headed and numbers[1, :-count].tolist() in ([], [0]):
+    is_headed = rows == 2 and counts_up(numbers[0, :count]) and np.isnan(numbers[0, count:]).all()
+    if is_headed and columns >= count and numbers[1, :-count].tolist() in ([], [0]):
         return np.s_[-count:]
     return None

@@ -64,6 +64,7 @@ def test_every_spelling_gives_the_same_readouts(tmp_path, content):
         ("2\u2075\n1\n", "line 1 has"),
         ("3\n\u00bd\n", "not a number, in line 2"),
         ("weight,count\n1,5\n2,7\n", "ambiguous"),
+        ("1'250\n2'500\n", "line 1 has"),
         ("index\n1\n2\n", "no column of readouts"),
         ('2\n"1,250.5"\n', "separator of thousands"),
         ("1\u20133\n1\n", "line 1 has"),
