@@ -13,8 +13,12 @@ import jax.numpy as jnp
 from jax import Array
 from numpyro.infer.util import constrain_fn, potential_energy
 
-from bayes_fl.inference.numpyro._function import OwnFunction, numpyro_settings
-from bayes_fl.inference.numpyro._laws import log_likelihoods, watched_predictions
+from bayes_fl.inference.numpyro._function import (
+    OwnFunction,
+    log_likelihoods,
+    numpyro_settings,
+    watched_predictions,
+)
 from bayes_fl.mcmc import Target
 from bayes_fl.numerics import matmul
 

@@ -1,4 +1,4 @@
-"""A user's NumPyro function: how to call it, and whether `infer` can sample it."""
+"""A user's NumPyro function: how to call it, whether `infer` can sample it, and its labels' law."""
 
 import gc
 from collections.abc import Callable, Iterator, Sequence
@@ -8,23 +8,22 @@ from itertools import product
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+import numpyro.distributions as dist
+from jax import Array
 from numpyro import handlers
 from numpyro.infer import init_to_median
 from numpyro.infer.util import constrain_fn, potential_energy, unconstrain_fn
 
-from bayes_fl.inference.numpyro._laws import (
-    bare,
-    fresh_labels,
-    log_likelihoods,
-    watched_predictions,
-)
 from bayes_fl.inference.tables import Data
 from bayes_fl.utils import InputError, listed
 
 Function = Callable[..., Any]
 Shapes = dict[str, tuple[int, ...]]
 _TYPES = {"i": int, "b": bool}
+_WRAPPERS = (dist.Independent, dist.MaskedDistribution, dist.ExpandedDistribution)
+_CATEGORICAL = (dist.CategoricalLogits, dist.CategoricalProbs)
 
 
 class Form(NamedTuple):
@@ -124,6 +123,60 @@ def apart_from_other_precision(dtype: str) -> Iterator[None]:
         forget()
 
 
+# What the distribution of the labels says of each row
+
+
+def bare(law: Any) -> Any:
+    """Return the law without its plates, masks and events, which only say how the rows count."""
+    while isinstance(law, _WRAPPERS):
+        law = law.base_dist
+    return law
+
+
+def log_likelihoods(law: Any, y: Any) -> Array:
+    """Return each row's log likelihood, even after `to_event`. It is 0 for a masked row."""
+    while isinstance(law, dist.Independent):
+        law = law.base_dist
+    return law.log_prob(y)
+
+
+def fresh_labels(law: Any, key: Array, shape: tuple[int, ...]) -> Array:
+    """Return labels of this shape that are drawn from the law. The rows are on the last axis."""
+    return bare(law).expand(shape[-1:]).sample(key, shape[:-1])
+
+
+def has_unordered_classes(law: Any) -> bool:
+    """Return whether the law is categorical. `OrderedLogistic`, which is a subclass, is not."""
+    return type(bare(law)) in _CATEGORICAL
+
+
+def centres(law: Any, rows: int) -> Array:
+    """Return each label's mean, or the centre of a symmetric law that may have none.
+
+    It is NaN where NumPyro has no formula for the mean, and infinite where the law has no mean.
+    """
+    law = bare(law)
+    if isinstance(law, dist.Cauchy | dist.StudentT):
+        centre = law.loc
+    elif isinstance(law, _CATEGORICAL):
+        centre = law.probs @ jnp.arange(law.probs.shape[-1])
+    else:
+        try:
+            centre = jnp.where(jnp.isfinite(law.mean), law.mean, jnp.inf)
+        except NotImplementedError:
+            centre = jnp.nan
+    return jnp.broadcast_to(centre, (rows,)).astype(jax.dtypes.canonicalize_dtype(float))
+
+
+def watched_predictions(law: Any, y: Any) -> Array:
+    """Return each row's centre or, where it has none, the log density of its label."""
+    centre = centres(law, len(y))
+    return jnp.where(jnp.isfinite(centre), centre, bare(law).log_prob(y))
+
+
+# Examining the function before a run
+
+
 class Sites(NamedTuple):
     """What a trace of the function shows: the names and shapes of its sites."""
 
@@ -214,8 +267,8 @@ def _traced_sites(function: Function, X: Any, y: Any) -> Sites:
 
 def _shape(value: Any) -> tuple[int, ...] | None:
     """Return the shape of an array of real numbers, or None for any other value."""
-    is_array = isinstance(value, jax.Array | np.ndarray | np.number | int | float)
-    return np.shape(value) if is_array and jax.numpy.result_type(value).kind in "fiub" else None
+    is_array = isinstance(value, Array | np.ndarray | np.number | int | float)
+    return np.shape(value) if is_array and jnp.result_type(value).kind in "fiub" else None
 
 
 def _observed_site(samples: dict[str, Any], y: Any) -> str:

@@ -18,14 +18,12 @@ from jax import Array
 from bayes_fl.inference.numpyro._function import (
     OwnFunction,
     apart_from_other_precision,
-    numpyro_settings,
-)
-from bayes_fl.inference.numpyro._laws import (
     bare,
     centres,
     fresh_labels,
     has_unordered_classes,
     log_likelihoods,
+    numpyro_settings,
     watched_predictions,
 )
 from bayes_fl.inference.tables import probe_rows, spaced

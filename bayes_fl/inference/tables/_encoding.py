@@ -14,10 +14,9 @@ import numpy as np
 import pandas as pd
 
 from bayes_fl.inference.tables._column_types import holds_categories
-from bayes_fl.utils import InputError, as_numbers, as_text, require_memory
+from bayes_fl.utils import InputError, as_numbers, as_text, listed, require_memory
 
 MISSING = "(missing)"  # the category of a gap
-_NAMED = 8  # categories in a sentence
 _ENOUGH_GAPS = 10  # in a column, for a fit to learn what a gap there says about the label
 _PREDICTORS = 32  # of a column with gaps, at most: those that are most correlated with it
 
@@ -119,10 +118,10 @@ class Encoding(NamedTuple):
                 yield f"{name} has only missing values, and is left out"
             elif column.categories:
                 named = [repr(value) for value in column.categories if value != MISSING]
-                shown = ", ".join(named[:_NAMED]) + (", ..." if len(named) > _NAMED else "")
                 extra = f", and one more for its {gaps}" if column.gaps else ""
                 kinds = "category" if len(named) == 1 else "categories"
-                yield f"{name} is one-hot encoded as {len(named):,} {kinds} ({shown}){extra}"
+                count = f"{len(named):,} {kinds}"
+                yield f"{name} is one-hot encoded as {count} ({listed(named)}){extra}"
             elif column.gaps:
                 yield f"{name} has {gaps}, filled in from the other columns and marked by an input"
 
