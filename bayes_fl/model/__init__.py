@@ -39,6 +39,5 @@ if lazy_door(__name__):
         layer_shapes,
         weight_count,
     )
-    from bayes_fl.model._readout_file import read_numbers
     from bayes_fl.model._readouts import canonical_readout, power_exponent, readout_values
     from bayes_fl.model._stack import Stack, stacked

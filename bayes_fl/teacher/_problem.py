@@ -33,7 +33,7 @@ from bayes_fl.model import (
     readout_values,
 )
 from bayes_fl.numerics import BLOCK
-from bayes_fl.teacher._input_setting import WHITE, canonical_inputs, input_variances, real_inputs
+from bayes_fl.teacher._input_setting import WHITE, RealInputs, canonical_inputs, input_variances, real_inputs
 from bayes_fl.teacher._instances import (
     AnyProblem,
     Instance,
@@ -43,7 +43,6 @@ from bayes_fl.teacher._instances import (
     draw_samples,
     stream,
 )
-from bayes_fl.teacher._real_inputs import RealInputs
 from bayes_fl.utils import InputError, checked, choice, flag, plain, positive, whole
 
 ROWS = ("gaussian", "sphere", "orthogonal")
