@@ -1,4 +1,4 @@
-"""From the draws of a run to its result: ArviZ's groups, the estimates, and what they leave in doubt."""
+"""From the draws of a run to its result: ArviZ's groups, the estimates, and what is in doubt."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,112 +7,116 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayes_fl.inference._agreement import agreement, disagreements, predictions_converged
-from bayes_fl.inference._loo import LeaveOneOut, leave_one_out
-from bayes_fl.inference._observables import differs_between_chains, modes
-from bayes_fl.inference._options import Options
+from bayes_fl.inference._model import InferOptions
 from bayes_fl.inference._pointwise import (
     PRIOR_DRAWS,
+    LeaveOneOut,
+    leave_one_out,
     observed_data,
     row_datasets,
     with_integer_labels,
 )
-from bayes_fl.inference._precision import SMALL_NOISE, usual_variance
 from bayes_fl.inference._result import SLASH, Inference
 from bayes_fl.inference._sampled import MONITORS, PROBES, Sampled, split_records
+from bayes_fl.inference._verdict import (
+    agreement,
+    differs_between_chains,
+    disagreements,
+    modes,
+    predictions_converged,
+)
+from bayes_fl.inference._warm_up import SMALL_NOISE, usual_variance
 from bayes_fl.inference.tables import Data, suspect_cells
 from bayes_fl.mcmc import Draws, RunState, diagnose
 from bayes_fl.utils import listed, plain
 from bayes_fl.verdict import Finding, Verdict
 
+Groups = dict[str, xr.Dataset]
+
 
 def collect(
-    sampled: Sampled, data: Data, options: Options, state: RunState, verdict: Verdict, label: str
+    sampled: Sampled,
+    data: Data,
+    options: InferOptions,
+    state: RunState,
+    verdict: Verdict,
+    label: str,
 ) -> Inference:
+    """Return the result of a run whose parameters have this `verdict`."""
     trace = dict(state.trace.arrays)
-    shown, predictor = sampled.name(split_records(trace.pop("weights"), len(sampled.probes))[0])
+    points, _, _ = split_records(trace.pop("weights"), len(sampled.probes))
+    shown, predictor = sampled.name(points)
     unknowns = shown | predictor
-    monitors = {name: trace[series] for name, series in MONITORS.items()}
-    stats = {
-        name: values
-        for name, values in trace.items()
-        if name not in (*sampled.watched, "prediction")
-    }
-    drawn = {"posterior": shown | monitors, "sample_stats": stats, "predictor": predictor}
-    axes = sampled.axes | {"prediction": ("probe",)}
-    groups = {name: _dataset(draws, axes, data.columns) for name, draws in drawn.items() if draws}
-    groups["observed_data"] = observed_data(data.y)
-    groups["constant_data"] = xr.Dataset(
-        {
-            "probe_inputs": (("probe", "input"), data.X[sampled.probes]),
-            "probe_labels": ("probe", data.y[sampled.probes]),
-        }
-    )
-
+    groups = _groups_of_draws(sampled, data, trace, shown, predictor)
     doubts = [*verdict.doubts, *sampled.doubts, *suspect_cells(data)]
+
     loo = LeaveOneOut()
     with _dispensable("elpd_loo", doubts):
-        groups["log_likelihood"], groups["posterior_predictive"] = row_datasets(
-            sampled.pointwise, unknowns, data.y
-        )
-        loo = leave_one_out(groups["log_likelihood"]["y"].to_numpy(), len(data.y))
+        fits, replicates = row_datasets(sampled.pointwise, unknowns, data.y)
+        groups |= {"log_likelihood": fits, "posterior_predictive": replicates}
+        loo = leave_one_out(fits["y"].to_numpy(), len(data.y))
     with _dispensable("check of the prior", doubts):
         prior = sampled.prior(PRIOR_DRAWS, np.random.default_rng(options.seed))
         if prior.shown:
-            groups["prior"] = _dataset(prior.shown, axes, data.columns)
-            groups["prior_predictive"] = row_datasets(
-                sampled.pointwise, prior.shown | prior.predictor, data.y
-            )[1]
+            groups["prior"] = _dataset(prior.shown, sampled, data)
+            _, replicates = row_datasets(sampled.pointwise, prior.shown | prior.predictor, data.y)
+            groups["prior_predictive"] = replicates
     if sampled.has_discrete_labels:
         groups = with_integer_labels(groups)
     if data.labelled is not None:
         groups = _renumbered(groups, data.labelled)
 
     estimates = _estimates(unknowns)
-    apart = () if verdict.converged else tuple(modes(trace, sampled.watched))
+    apart = [] if verdict.converged else [*modes(trace, sampled.watched)]
     predict_alike = predictions_converged(trace, verdict)
-    disputed = () if predict_alike else tuple(disagreements(trace))
+    disputed = [] if predict_alike else [*disagreements(trace)]
     doubts += loo.doubts
-    if options.dtype == "float32" and (
-        estimates["noise_var"] or np.inf
-    ) < SMALL_NOISE * usual_variance(data.y):
-        doubts.append(
-            Finding(
-                "float32", "float32 may not resolve so small a noise variance: use dtype float64"
-            )
-        )
+    is_noise_small = (estimates["noise_var"] or np.inf) < SMALL_NOISE * usual_variance(data.y)
+    if options.dtype == "float32" and is_noise_small:
+        sentence = "float32 may not resolve so small a noise variance: use dtype float64"
+        doubts.append(Finding("float32", sentence))
     elif not verdict.converged:
         doubts.append(_why_it_ended(options, state.gradients, bool(apart), predict_alike))
     if verdict.converged:
         doubts += _unsettled_arrays({name: unknowns[name] for name in sampled.unwatched})
+
+    diagnostics = _diagnostics(trace, sampled.watched)
+    diagnostics["loo_rows"] = groups["observed_data"].sizes["row"]
+    settings = {"model": sampled.settings(), "data": data.settings(), "options": options.settings()}
     return Inference(
         **estimates,
         elpd_loo=loo.elpd,
         elpd_loo_se=loo.se,
-        verdict=Verdict.of((*apart, *verdict.failures, *disputed), doubts),
+        verdict=Verdict.of([*apart, *verdict.failures, *disputed], doubts),
         predictions_converged=predict_alike,
-        diagnostics=plain(
-            _diagnostics(trace, sampled.watched)
-            | {"loo_rows": groups["observed_data"].sizes["row"]}
-        ),
+        diagnostics=plain(diagnostics),
         sampler=options.sampler,
         label=label,
         preparation=tuple(data.preparation()),
         gradients=state.gradients,
         seconds=state.seconds,
-        settings=plain(
-            {
-                "model": sampled.settings(),
-                "data": data.settings(),
-                "options": options.settings(),
-            }
-        ),
+        settings=plain(settings),
         _groups=groups,
         _labels=sampled.labels,
     )
 
 
-def _renumbered(groups: dict[str, xr.Dataset], labelled: np.ndarray) -> dict[str, xr.Dataset]:
+def _groups_of_draws(
+    sampled: Sampled, data: Data, trace: Draws, shown: Draws, predictor: Draws
+) -> Groups:
+    """Return the groups that need no further pass over the data."""
+    monitors = {name: trace[series] for name, series in MONITORS.items()}
+    stats = {name: trace[name] for name in trace if name not in (*sampled.watched, "prediction")}
+    drawn = {"posterior": shown | monitors, "sample_stats": stats, "predictor": predictor}
+    groups = {name: _dataset(draws, sampled, data) for name, draws in drawn.items() if draws}
+    probes = {
+        "probe_inputs": (("probe", "input"), data.X[sampled.probes]),
+        "probe_labels": ("probe", data.y[sampled.probes]),
+    }
+    return groups | {"observed_data": observed_data(data.y), "constant_data": xr.Dataset(probes)}
+
+
+def _renumbered(groups: Groups, labelled: np.ndarray) -> Groups:
     """Return the groups with each row numbered by its position in the user's table."""
     positions = np.flatnonzero(labelled)
     return {
@@ -123,43 +127,40 @@ def _renumbered(groups: dict[str, xr.Dataset], labelled: np.ndarray) -> dict[str
 
 @contextmanager
 def _dispensable(what: str, doubts: list[Finding]) -> Iterator[None]:
-    """The draws are worth more than anything that is computed from them, so a failure becomes a warning."""
+    """Turn a failure into a doubt, since the draws are worth more than what is made of them."""
     try:
         yield
     except Exception as error:
-        doubts.append(
-            Finding(
-                "incomplete", f"there is no {what}, which raised {type(error).__name__}: {error}"
-            )
-        )
+        sentence = f"there is no {what}, which raised {type(error).__name__}: {error}"
+        doubts.append(Finding("incomplete", sentence))
 
 
-def _dataset(
-    draws: Draws, axes: dict[str, tuple[str, ...]], columns: tuple[str, ...] | None
-) -> xr.Dataset:
-    """Units and ranks count from 1, as in i^-beta. A NumPyro site's axes are named as ArviZ would name them."""
+def _dataset(draws: Draws, sampled: Sampled, data: Data) -> xr.Dataset:
+    """Return the draws with named axes. Those of a NumPyro site are named as ArviZ would."""
+    axes = sampled.axes | {"prediction": ("probe",)}
     dataset = xr.Dataset()
     for site, values in draws.items():
         name = site.replace("/", SLASH)
         own = [f"{name}_dim_{axis}" for axis in range(values.ndim - 2)]
         dataset[name] = ("chain", "draw", *axes.get(name, own)), values
-    coords = {
-        dim: np.arange(size) + (dim in ("unit", "rank")) for dim, size in dataset.sizes.items()
+    first = {"unit": 1, "rank": 1}  # they count from 1, as in i^-beta
+    coords: dict[Any, Any] = {
+        dim: np.arange(size) + first.get(str(dim), 0) for dim, size in dataset.sizes.items()
     }
-    return dataset.assign_coords(
-        coords | ({"input": list(columns)} if columns and "input" in coords else {})
-    )
+    if data.columns and "input" in coords:
+        coords["input"] = list(data.columns)
+    return dataset.assign_coords(coords)
 
 
 def _estimates(unknowns: Draws) -> dict[str, Any]:
+    """Return the mean and the 90% interval of each scalar that a result has an attribute for."""
     estimates: dict[str, Any] = {}
     for name in ("noise_var", "beta", "features"):
         estimates[name] = estimates[f"{name}_interval"] = None
         if name in unknowns and unknowns[name].ndim == 2:
             estimates[name] = float(np.mean(unknowns[name]))
-            estimates[f"{name}_interval"] = tuple(
-                np.quantile(unknowns[name], [0.05, 0.95]).tolist()
-            )
+            ends = np.quantile(unknowns[name], [0.05, 0.95])
+            estimates[f"{name}_interval"] = tuple(ends.tolist())
     return estimates
 
 
@@ -180,31 +181,34 @@ def _diagnostics(trace: Draws, watched: tuple[str, ...]) -> dict[str, Any]:
     }
 
 
-def _why_it_ended(options: Options, gradients: int, apart: bool, predict_alike: bool) -> Finding:
-    """For a run whose parameters have not converged."""
-    if apart and predict_alike:
+def _why_it_ended(
+    options: InferOptions, gradients: int, are_apart: bool, predict_alike: bool
+) -> Finding:
+    """Return what to make of a run whose parameters have not converged."""
+    if are_apart and predict_alike:
+        sentence = "the chains are in different modes but predict alike: quote only the predictions"
+        return Finding("modes", sentence)
+    if are_apart:
         return Finding(
             "modes",
-            "the chains are in different modes but predict alike: quote only the predictions",
-        )
-    if apart:
-        return Finding(
-            "modes",
-            "predictions average the modes with equal weights, which need not be their posterior weights",
+            "predictions average the modes with equal weights, "
+            "which need not be their posterior weights",
         )
     if gradients < (options.budget or 0):
         return Finding(
             "stopped_early",
-            f"the predictions have converged, and the parameters would not within {options.budget:,} gradients: "
-            "raise the budget if you need them",
+            "the predictions have converged, and the parameters would not within "
+            f"{options.budget:,} gradients: raise the budget if you need them",
         )
     return Finding("budget", f"the budget of {options.budget:,} gradients ran out: raise it")
 
 
 def _unsettled_arrays(arrays: Draws) -> Iterator[Finding]:
-    """The verdict ignores them, since a network's units can trade places. Whoever reads them should still know."""
-    if names := [repr(name) for name, draws in arrays.items() if differs_between_chains(draws)]:
+    """Yield a doubt about arrays, which the verdict ignores because units can trade places."""
+    names = [repr(name) for name, draws in arrays.items() if differs_between_chains(draws)]
+    if names:
         yield Finding(
             "site_rhat",
-            f"the chains disagree on the site {listed(names)}, as when units trade places: do not quote its means",
+            f"the chains disagree on the site {listed(names)}, as when units trade places: "
+            "do not quote its means",
         )

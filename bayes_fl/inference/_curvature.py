@@ -1,4 +1,4 @@
-"""Where the chains of a NumPyro model begin, and in which coordinates they move, from its gradient alone."""
+"""Where the chains of a NumPyro model begin, and their coordinates, from its gradient alone."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,10 +9,13 @@ from scipy.optimize import minimize
 from bayes_fl.inference.tables import spaced
 
 _POINTS = 16  # at which the curvature is measured
-_SCALE_ROUNDS, _MIXING_ROUNDS = 8, 5
+_SCALE_ROUNDS = 8
+_MIXING_ROUNDS = 5
 _MAX_MIXED = 100  # unknowns; a round of the mixing takes a gradient for each, at each of its points
-_MAX_GROWTH, _SETTLED = 30.0, 1.5  # factors by which a round changes the scale of a direction
-_CLIMBS, _CLIMB_GRADIENTS = 6, 60
+_MAX_GROWTH = 30.0  # the factor by which a round may change the scale of a direction
+_SETTLED = 1.5  # and the factor below which no further round is made
+_CLIMBS = 6
+_CLIMB_GRADIENTS = 60
 
 
 class Height(NamedTuple):
@@ -29,7 +32,7 @@ Density = Callable[[np.ndarray], Height]
 
 
 def fit_scales(density: Density, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Scales at which a random step of unit size changes each coordinate's gradient by about 1."""
+    """Return scales at which a random unit step changes each coordinate's gradient by about 1."""
     points = points[spaced(len(points), _POINTS)]
     before = _gradients(density, points)
     points, before = (np.resize(values, (_POINTS, points.shape[1])) for values in (points, before))
@@ -44,9 +47,10 @@ def fit_scales(density: Density, points: np.ndarray, rng: np.random.Generator) -
 def fit_mixing(
     density: Density, points: np.ndarray, scales: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray | None:
-    """A matrix that does the same for every direction, and so undoes correlations; None if it would cost too much.
+    """Return a matrix that does the same for every direction, or None if it would cost too much.
 
-    NumPyro's dense mass matrix is the covariance of draws, which needs chains that already mix. This one does not.
+    NumPyro's dense mass matrix is the covariance of draws, which needs chains that already mix.
+    This one does not.
     """
     size = len(scales)
     if size > _MAX_MIXED:
@@ -68,17 +72,19 @@ def fit_mixing(
         )
         # A direction that grows may meet a wall, which only a further round would see.
         growth = np.clip(curvatures**-0.5, 1 / _MAX_GROWTH, _MAX_GROWTH if rounds_left else 1)
-        measured, mixing = mixing, mixing @ (directions.T * growth) @ directions
+        measured = mixing
+        mixing = mixing @ (directions.T * growth) @ directions
         if np.abs(np.log(growth)).max() < np.log(_SETTLED):
             break
     return mixing
 
 
 def climb(density: Density, point: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The first point on the way to a mode that fits the data about as well as the mode does.
+    """Return the first point on the way to a mode that fits the data about as well as the mode.
 
-    A chain that starts far from the data falls through regions whose scales differ by orders of magnitude, and no one
-    step size suits them. The mode itself is no start: that of a hierarchical model lies in the neck of its funnel.
+    A chain that starts far from the data falls through regions whose scales differ by orders of
+    magnitude, and no one step size suits them. The mode itself is no start, since that of a
+    hierarchical model lies in the neck of its funnel.
     """
     path = [(point, density(point))]
     for _ in range(_CLIMBS):
@@ -93,15 +99,14 @@ def climb(density: Density, point: np.ndarray, rng: np.random.Generator) -> np.n
 def _ascent(
     density: Density, origin: np.ndarray, start: Height, scales: np.ndarray
 ) -> list[tuple[np.ndarray, Height]]:
-    """Each point of a run of L-BFGS that is higher than all before it."""
+    """Return each point of a run of L-BFGS that is higher than all before it."""
     path = [(origin, start)]
 
     def loss(position: np.ndarray) -> tuple[float, np.ndarray]:
         point = origin + scales * position
         height = density(point)
-        if (
-            not height.is_finite
-        ):  # a line search backs off from a finite wall, and gives up at an infinite one
+        # A line search backs off from a finite wall, and gives up at an infinite one.
+        if not height.is_finite:
             return 1 + abs(start.log_density), np.zeros_like(position)
         if height.log_density > path[-1][1].log_density:
             path.append((point, height))

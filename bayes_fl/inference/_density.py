@@ -1,13 +1,23 @@
-"""The log posterior of a `Model`. The data enter through the fused gradient, and the rest through autodiff."""
+"""The posterior of a `Model`, in coordinates from its Fisher information at a few draws.
+
+The inputs are white, so every input coordinate of the rows has the same k x k curvature. The
+biases, the readouts and the intercept, which are the *outer* unknowns, share a second matrix. The
+hyperparameters have a third.
+
+A readout that the data determine should stay put when the hyperparameters move, and one that they
+do not should move with them. So each is measured from the mean, and in units of the standard
+deviation, that it would have given the hyperparameters if its likelihood were Gaussian. This is
+only a change of variables: the posterior stays exact.
+"""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
 
-from bayes_fl.inference._coordinates import Coordinates
-from bayes_fl.inference._moves import symmetry_moves
+from bayes_fl.density import NetworkPosterior, Point
 from bayes_fl.inference._prior import (
     BIAS_SD,
     LOG_NOISE_MEAN,
@@ -16,132 +26,239 @@ from bayes_fl.inference._prior import (
     Unknowns,
     log_hyperprior,
     log_normal,
+    symmetry_moves,
     unflatten,
 )
-from bayes_fl.likelihood import GAUSSIAN, Likelihood
-from bayes_fl.mcmc import Target
-from bayes_fl.model import Gradient, fused_gradient, hidden_layer
-from bayes_fl.numerics import Blocks, matmul
+from bayes_fl.likelihood import Likelihood
+from bayes_fl.mcmc import Whitening, inverse_roots
+from bayes_fl.numerics import Array
 
-# A position is continuous, so it carries a rank as a unit normal about this multiple of it. No trajectory gets from
-# one multiple to the next, and only `move` changes the rank.
+# A position is continuous, so it carries a rank as a unit normal about this multiple of it. No
+# trajectory gets from one multiple to the next, and only `move` changes the rank.
 _RANK_SPACING = 32.0
+_RIDGE = 0.02  # of a matrix's diagonal: what was flat in a few draws may be stiff in later ones
+_NARROWER = np.array([0, 0, -2.0])  # the scatter may fall so far, which stiffens the rest
+_HYPER_PRECISIONS = np.diag([1.0, 4.0, 1.0])  # roughly those of their prior
+
+
+class Coordinates(NamedTuple):
+    """The arrays that a checkpoint keeps. A `from_` matrix is the inverse of its `to_` matrix.
+
+    Attributes:
+        origin: The draws' mean biases, readouts, intercept, hyperparameters and log noise.
+        precisions: Those of the Gaussian that stands for each readout's likelihood.
+    """
+
+    origin: Array
+    precisions: Array
+    to_rows: Array
+    from_rows: Array
+    to_outer: Array
+    from_outer: Array
+    to_hyper: Array
+    from_hyper: Array
+    noise_scale: Array
+
+    @property
+    def centre(self) -> Unknowns:
+        """The origin by name. It has no rows and no ranks."""
+        k = len(self.precisions)
+        origin = self.origin
+        return Unknowns(
+            rows=None,
+            biases=origin[:k],
+            readouts=origin[k : 2 * k],
+            ranks=None,
+            hyper=origin[2 * k + 1 : -1],
+            intercept=origin[2 * k],
+            log_noise=origin[-1],
+        )
+
+    @property
+    def rows(self) -> Whitening:
+        return Whitening(left=self.to_rows, left_inverse=self.from_rows)
+
+    @property
+    def outer(self) -> Whitening:
+        """For the biases, the standardised readouts and the intercept, as one vector."""
+        centre = self.centre
+        origin = jnp.hstack([centre.biases, jnp.zeros_like(centre.readouts), centre.intercept])
+        return Whitening(origin=origin, left=self.to_outer, left_inverse=self.from_outer)
+
+    @property
+    def hyper(self) -> Whitening:
+        return Whitening(origin=self.centre.hyper, left=self.to_hyper, left_inverse=self.from_hyper)
+
+    def readouts(self, mean: Array, sd: Array) -> Whitening:
+        """Return what standardises the readouts, if their prior has this mean and deviation."""
+        prior_share = 1 / (1 + self.precisions * sd**2)
+        origin = prior_share * (mean + self.precisions * sd**2 * self.centre.readouts)
+        return Whitening(origin=origin, scales=sd * prior_share**0.5)
 
 
 @jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class NetworkTarget(Target):
-    """A record is the flat unknowns, the log likelihood, and the network's outputs at the `probes`.
+@dataclass(frozen=True, kw_only=True)
+class HierarchicalPosterior(NetworkPosterior):
+    """A record is the flat unknowns, the log likelihood, and the outputs at the `probes`.
 
-    A position has the layout of the unknowns. Where one of them is given, its coordinates are idle unit normals.
+    A position has the layout of the unknowns. One that is given is held in the coordinates' origin,
+    and its own coordinates are idle unit normals.
     """
 
     prior: Prior = field(metadata={"static": True})
     readouts_given: bool = field(metadata={"static": True})
     noise_given: bool = field(metadata={"static": True})
-    data: Blocks  # its last input is 1, for the biases
-    probes: Array  # (input, probe), likewise
-    coordinates: Coordinates  # the origin holds whatever is given
-    likelihood: Likelihood = field(default=GAUSSIAN, metadata={"static": True})
+    probes: Array  # (probe, input)
+    coordinates: Coordinates
 
     @property
     def move_gradients(self) -> int:
         return int(not self.readouts_given)
 
-    def evaluate(self, position: Array) -> tuple[Array, Array]:
-        (drawn, noise_shift, log_prior), pull_back = jax.vjp(self._decode, position)
-        fit, n, noise_var = self._fit(drawn), self.data.n, jnp.exp(drawn.log_noise)
-        cotangent = jax.tree.map(jnp.zeros_like, drawn)._replace(
-            rows=fit.rows[:, :-1],
-            biases=fit.rows[:, -1],
-            readouts=fit.readouts,
-            intercept=fit.intercept,
-        )
-        cotangent = jax.tree.map(lambda part: part / noise_var, cotangent)
-        # The spread is summed less the noise variance, which cancels the -n/2 in the slope along its logarithm.
-        (gradient,) = pull_back((cotangent, fit.spread / noise_var / 2, jnp.ones_like(log_prior)))
-        return log_prior - (fit.squares / noise_var + n * noise_shift) / 2, gradient
+    def decode(self, position: Array) -> Point:
+        return self._decoded(position)[1]
 
     def record(self, position: Array) -> Array:
-        drawn = self._decode(position)[0]
-        noise_var = jnp.exp(drawn.log_noise)
-        misfit = self._fit(drawn).squares / noise_var
-        log_likelihood = self.data.n * (self.likelihood.log_constant(noise_var) - 0.5) - misfit / 2
-        hidden = hidden_layer(
-            self.prior.activation, jnp.column_stack([drawn.rows, drawn.biases]), self.probes
-        )[0]
-        return jnp.concatenate(
-            [drawn.flat(), log_likelihood[None], matmul(drawn.readouts, hidden) + drawn.intercept]
-        )
+        drawn, point = self._decoded(position)
+        noise_var = self.noise_at(point)
+        squares = self.fit(point).squares / noise_var + self.labels  # the offset is put back
+        log_likelihood = self.labels * self.likelihood.log_constant(noise_var) - squares / 2
+        predictions = self.architecture.forward(point.weights, self.probes)
+        return jnp.hstack([drawn.flat(), log_likelihood, predictions])
 
     def move(self, key: Array, position: Array) -> Array:
-        drawn, old = self._decode(position)[0], unflatten(position, self.prior.width)
-        new = unflatten(
-            self.position(symmetry_moves(key, self.prior, drawn).flat()), self.prior.width
-        )
-        new = new._replace(
-            ranks=new.ranks + old.ranks - _RANK_SPACING * drawn.ranks, log_noise=old.log_noise
-        )
-        return new.flat()
+        drawn, _ = self._decoded(position)
+        moved = symmetry_moves(key, self.prior, drawn)
+        old = unflatten(position, self.prior.width)
+        new = unflatten(self.position(moved.flat()), self.prior.width)
+        about_the_ranks = old.ranks - _RANK_SPACING * drawn.ranks
+        return new._replace(ranks=new.ranks + about_the_ranks, log_noise=old.log_noise).flat()
 
-    def position(self, flat: Array) -> Array:
-        """Of the flat unknowns."""
-        drawn, at, k = unflatten(flat, self.prior.width), self.coordinates, self.prior.width
-        biases, _, intercept, hyper, log_noise = at.origins()
-        centre, scale = at.readout_frame(*self.prior.readout_law(drawn.hyper, drawn.ranks))
-        readouts = (
-            jnp.zeros_like(centre) if self.readouts_given else (drawn.readouts - centre) / scale
-        )
-        outer = matmul(
-            at.from_outer,
-            jnp.hstack([drawn.biases - biases, readouts, drawn.intercept - intercept]),
-        )
+    def position(self, point: Array) -> Array:
+        """Return the position of these flat unknowns."""
+        k = self.prior.width
+        at = self.coordinates
+        drawn = unflatten(point, k)
+        standardised = jnp.zeros_like(drawn.readouts)
+        if not self.readouts_given:
+            law = self.prior.readout_law(drawn.hyper, drawn.ranks)
+            standardised = at.readouts(*law).position(drawn.readouts)
+        outer = at.outer.position(jnp.hstack([drawn.biases, standardised, drawn.intercept]))
         return Unknowns(
-            matmul(at.from_rows, drawn.rows),
-            outer[:k],
-            outer[k:-1],
-            _RANK_SPACING * drawn.ranks,
-            matmul(at.from_hyper, drawn.hyper - hyper),
-            outer[-1],
-            (drawn.log_noise - log_noise) / at.noise_scale,
+            rows=at.rows.position(drawn.rows),
+            biases=outer[:k],
+            readouts=outer[k:-1],
+            ranks=_RANK_SPACING * drawn.ranks,
+            hyper=at.hyper.position(drawn.hyper),
+            intercept=outer[-1],
+            log_noise=(drawn.log_noise - at.centre.log_noise) / at.noise_scale,
         ).flat()
 
-    def _decode(self, position: Array) -> tuple[Unknowns, Array, Array]:
-        """The unknowns, the log noise less its origin, and the position's log prior less a constant."""
-        given, at, k = unflatten(position, self.prior.width), self.coordinates, self.prior.width
-        biases, readouts, intercept, hyper, log_noise = at.origins()
-        outer = matmul(at.to_outer, jnp.hstack([given.biases, given.readouts, given.intercept]))
-        rows, biases, intercept = (
-            matmul(at.to_rows, given.rows),
-            biases + outer[:k],
-            intercept + outer[-1],
-        )
-        ranks = jnp.round(given.ranks / _RANK_SPACING)
+    def _decoded(self, position: Array) -> tuple[Unknowns, Point]:
+        k = self.prior.width
+        at = self.coordinates
+        free = unflatten(position, k)
+        rows = at.rows.values(free.rows)
+        outer = at.outer.values(jnp.hstack([free.biases, free.readouts, free.intercept]))
+        biases = outer[:k]
+        standardised = outer[k:-1]
+        intercept = outer[-1]
+        ranks = jnp.round(free.ranks / _RANK_SPACING)
         squares = jnp.sum(rows.shape[1] * rows**2 - 1) + jnp.sum((biases / BIAS_SD) ** 2)
-        squares += (intercept / self.prior.intercept_sd) ** 2 + jnp.sum(
-            (given.ranks - _RANK_SPACING * ranks) ** 2
-        )
-        if self.readouts_given:
-            log_prior = -(jnp.sum(outer[k:-1] ** 2) + jnp.sum(given.hyper**2)) / 2
-        else:
-            hyper = hyper + matmul(at.to_hyper, given.hyper)
-            mean, sd = self.prior.readout_law(hyper, ranks)
-            centre, scale = at.readout_frame(mean, sd)
-            readouts = centre + scale * outer[k:-1]
-            log_prior = log_hyperprior(hyper) + jnp.sum(
-                log_normal(readouts, mean, sd) + jnp.log(scale)
-            )
-        if self.noise_given:
-            shift, squares = jnp.zeros_like(log_noise), squares + given.log_noise**2
-        else:
-            shift = at.noise_scale * given.log_noise
-            squares += ((log_noise + shift - LOG_NOISE_MEAN) / LOG_NOISE_SD) ** 2
-        drawn = Unknowns(rows, biases, readouts, ranks, hyper, intercept, log_noise + shift)
-        return drawn, shift, log_prior - squares / 2
+        squares += (intercept / self.prior.intercept_sd) ** 2
+        squares += jnp.sum((free.ranks - _RANK_SPACING * ranks) ** 2)
 
-    def _fit(self, drawn: Unknowns) -> Gradient:
-        rows, noise_var = jnp.column_stack([drawn.rows, drawn.biases]), jnp.exp(drawn.log_noise)
-        activation, loss = self.prior.activation, self.likelihood.loss(noise_var)
-        return fused_gradient(
-            activation, rows, drawn.readouts, self.data, drawn.intercept, noise_var, loss=loss
-        )
+        if self.readouts_given:
+            hyper = at.centre.hyper
+            readouts = at.centre.readouts
+            log_prior = -(jnp.sum(standardised**2) + jnp.sum(free.hyper**2)) / 2
+        else:
+            hyper = at.hyper.values(free.hyper)
+            mean, sd = self.prior.readout_law(hyper, ranks)
+            whitening = at.readouts(mean, sd)
+            readouts = whitening.values(standardised)
+            of_readouts = log_normal(readouts, mean, sd) + jnp.log(whitening.scales)
+            log_prior = log_hyperprior(hyper) + of_readouts.sum()
+
+        if self.noise_given:
+            shift = jnp.zeros_like(free.log_noise)
+            squares += free.log_noise**2
+        else:
+            shift = at.noise_scale * free.log_noise
+            squares += ((at.centre.log_noise + shift - LOG_NOISE_MEAN) / LOG_NOISE_SD) ** 2
+        log_noise = at.centre.log_noise + shift
+        drawn = Unknowns(rows, biases, readouts, ranks, hyper, intercept, log_noise)
+        return drawn, Point(drawn.weights, log_prior - squares / 2, noise_shift=shift)
+
+
+def fit_coordinates(
+    prior: Prior,
+    draws: Unknowns,
+    X: np.ndarray,
+    n: int,
+    readouts_given: bool,
+    likelihood: Likelihood,
+) -> Coordinates:
+    """Return the coordinates that suit a batch of draws. `X` is a sample of the n white inputs."""
+    count, k, d = draws.rows.shape
+    each = map(Unknowns._make, zip(*draws, strict=True))
+    information = n * np.array([_outer_information(prior, one, X, likelihood) for one in each])
+    of_rows = information[:, :k, :k].mean(axis=0) + d * np.eye(k)  # as for the biases
+    precisions = np.diag(information.mean(axis=0))[k:-1]
+
+    _, sd = prior.readout_law(draws.hyper, draws.ranks)
+    prior_share = 1 / (1 + precisions * sd**2)
+    scales = np.ones((count, 2 * k + 1))
+    scales[:, k:-1] = 0 if readouts_given else sd * np.sqrt(prior_share)
+    of_readouts = np.ones(k) if readouts_given else prior_share.mean(axis=0)
+    of_prior = np.hstack([np.full(k, BIAS_SD**-2), of_readouts, prior.intercept_sd**-2])
+    of_outer = np.mean(information * scales[:, None] * scales[..., None], axis=0) + np.diag(
+        of_prior
+    )
+
+    of_hyper = _HYPER_PRECISIONS + sum(
+        _hyper_information(prior, draws.hyper + shift, draws.ranks, precisions)
+        for shift in (0, _NARROWER)
+    )
+    centred = [draws.biases, draws.readouts, draws.intercept, draws.hyper, draws.log_noise]
+    return Coordinates(
+        np.column_stack(centred).mean(axis=0),
+        precisions,
+        *_roots(of_rows),
+        *_roots(of_outer),
+        *_roots(of_hyper),
+        noise_scale=np.array((n / 2 + LOG_NOISE_SD**-2) ** -0.5),
+    )
+
+
+def _outer_information(
+    prior: Prior, drawn: Unknowns, X: np.ndarray, likelihood: Likelihood
+) -> np.ndarray:
+    """Return one sample's Fisher information about the biases, the readouts and the intercept."""
+    z = X @ drawn.rows.T + drawn.biases
+    hidden = prior.activation(z)
+    slopes = drawn.readouts * prior.activation.derivative(z)
+    noise_var = np.exp(drawn.log_noise)
+    margins = (hidden @ drawn.readouts + drawn.intercept) / np.sqrt(noise_var)
+    jacobian = np.column_stack([slopes, hidden, np.ones(len(X))])
+    jacobian *= np.sqrt(likelihood.information(margins, 0.0, 1.0))[:, None]
+    return jacobian.T @ jacobian / len(X) / noise_var
+
+
+def _hyper_information(
+    prior: Prior, hyper: np.ndarray, ranks: np.ndarray, precisions: np.ndarray
+) -> np.ndarray:
+    """Return that of observing each readout with Gaussian noise, by finite differences."""
+    step = 1e-5
+    nudged = hyper + step * np.eye(4, 3, -1)[:, None]  # the first is not nudged
+    mean, sd = prior.readout_law(nudged, ranks)
+    variance = sd**2 + 1 / np.maximum(precisions, 1e-30)
+    scores = np.concatenate([mean / np.sqrt(variance[0]), np.log(variance) / np.sqrt(2)], axis=-1)
+    slopes = (scores[1:] - scores[0]).reshape(3, -1) / step
+    return slopes @ slopes.T / len(hyper)
+
+
+def _roots(curvature: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    values, vectors = np.linalg.eigh(curvature + _RIDGE * np.diag(np.diag(curvature)))
+    # At a tiny noise, the rounding of the largest can make the smallest negative.
+    return inverse_roots(np.maximum(values, np.finfo(float).eps * values[-1]), vectors)

@@ -11,23 +11,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayes_fl.formats import stored_column_whitening
 from bayes_fl.inference._collect import collect
-from bayes_fl.inference._model import Model, likelihood_of
+from bayes_fl.inference._model import FREE, InferOptions, Model, checked_options, likelihood_of
 from bayes_fl.inference._network import SampledNetwork
-from bayes_fl.inference._observables import observables_for
-from bayes_fl.inference._options import FREE, Options, checked_options
 from bayes_fl.inference._own_model import SampledFunction
-from bayes_fl.inference._precision import NeedsFloat64
 from bayes_fl.inference._result import Inference
-from bayes_fl.inference._sampled import POOLED_PROBES, Sampled
-from bayes_fl.inference._scaling import beyond_float32, fit_scaling, for_likelihood
-from bayes_fl.inference._stages import run_in_stages
-from bayes_fl.inference._warm_up import WarmUp, positions, warm_up
+from bayes_fl.inference._sampled import Sampled
+from bayes_fl.inference._scaling import Scaling, beyond_float32, fit_scaling, for_likelihood
+from bayes_fl.inference._verdict import is_final, observables_for
+from bayes_fl.inference._warm_up import NeedsFloat64, WarmUp, positions, warm_up
 from bayes_fl.inference.numpyro import apart_from_other_precision
 from bayes_fl.inference.tables import Data, checked_data
 from bayes_fl.mcmc import Checkpoint, RunState, load_checkpoint, run_chains, stored_checkpoint
 from bayes_fl.utils import InputError, choice, progress_bar, require_memory, require_writable
 from bayes_fl.verdict import Verdict
+
+# The shares of the budget after which a run may end early. The driver retunes only in the first
+# half of a budget, so each must be more than twice the one before.
+_SHARES = (1 / 27, 1 / 9, 1 / 3)
+_LEAST_SHARE = 8000  # gradients
 
 
 def infer(
@@ -36,38 +39,40 @@ def infer(
     y: ArrayLike,
     *,
     start: Any = None,
-    sampler: str = Options.sampler,
+    sampler: str = InferOptions.sampler,
     chains: int | None = None,
-    min_ess: float = Options.min_ess,
-    max_rhat: float = Options.max_rhat,
+    min_ess: float = InferOptions.min_ess,
+    max_rhat: float = InferOptions.max_rhat,
     budget: int | None = None,
     dtype: str | None = None,
-    max_draws: int = Options.max_draws,
-    seed: int = Options.seed,
+    max_draws: int = InferOptions.max_draws,
+    seed: int = InferOptions.seed,
     progress: bool = False,
     checkpoint: str | Path | None = None,
     **options: Any,
 ) -> Inference:
-    """Sample the posterior of a model on your data until the verdict passes, or more draws would not change it.
+    """Sample a model's posterior on your data, until more draws would not change the verdict.
 
     Args:
         model: A `Model`, or a NumPyro function `model(X, y=None)` that has one site with `obs=y`.
-        X: An array or DataFrame with a row for each label. It may have numbers in any units, categories
-            and missing values. The result's `preparation` says what was done about the last two.
+        X: An array or DataFrame with a row for each label. It may have numbers in any units,
+            categories and missing values. The result's `preparation` says what was done about them.
         y: The labels. For a `Model` of two classes they are any two names, numbers or truth values.
             A row whose label is missing is left out.
-        start: For a `Model`, `search` (default) or `random`. For a NumPyro function, `random` (default), a dict of
-            values by site, or an earlier `Inference`, whose last draws start the sites of the same name.
+        start: For a `Model`, `search` (default) or `random`. For a NumPyro function, `random`
+            (default), a dict of values by site, or an earlier `Inference`, whose last draws start
+            the sites of the same name.
         progress: Show a progress bar on standard error.
-        checkpoint: A file that the run is saved to as it goes, once it has warmed up. A later call continues from
-            it, also with a larger budget or tighter criteria.
+        checkpoint: A file that the run is saved to as it goes, once it has warmed up. A later call
+            continues from it, also with a larger budget or tighter criteria.
         sampler: `hmc` (default), `nuts` or `mclmc`.
-        chains: How many, at least 2; by default 4, or as many as the checkpoint has.
+        chains: How many, at least 2. By default there are 4, or as many as the checkpoint has.
         min_ess: The smallest effective sample size of everything that the verdict watches.
-        max_rhat: The largest R-hat of the same. If you tighten this limit or `min_ess`, the run goes on until the
-            verdict passes or the budget ends.
+        max_rhat: The largest R-hat of the same. If you tighten this limit or `min_ess`, the run
+            goes on until the verdict passes or the budget ends.
         budget: Gradients over all chains, warm-up included. The draw in progress is finished.
-        dtype: `float32` or `float64`. By default it is float32, unless the noise or the data need float64.
+        dtype: `float32` or `float64`. By default it is float32, unless the noise or the data need
+            float64.
         max_draws: The draws of a chain are thinned to at most this many.
         seed: Determines the search and the chains.
         options: Any other keyword is refused, with the nearest name.
@@ -75,41 +80,24 @@ def infer(
     Returns:
         The draws, their predictions and the verdict.
     """
-    named = {
-        name: value for name, value in locals().items() if name in Options.__dataclass_fields__
-    }
+    arguments = locals().copy()
+    named = {name: arguments[name] for name in InferOptions().settings()}
     path = None if checkpoint is None else Path(checkpoint)
     if path:
         require_writable(path)
     stored = stored_checkpoint(path)
-    earlier = stored.identity if stored else None
-    chosen = checked_options(named | options, earlier)
+    chosen = checked_options(named | options, stored.identity if stored else None)
     start = _checked_start(model, start)
-    is_own = not isinstance(model, Model)
-    data = checked_data(X, y, has_classes=not is_own and likelihood_of(model).has_classes)
-    by_digits = earlier is None or bool(earlier.get("by_digits"))
+    is_function = not isinstance(model, Model)
+    data = checked_data(X, y, has_classes=not is_function and likelihood_of(model).has_classes)
 
-    def fit(chosen: Options) -> Inference:
-        with apart_from_other_precision(chosen.dtype) if is_own else nullcontext():
-            sampled = (
-                SampledFunction(model, data, chosen)
-                if is_own
-                else _network(model, data, chosen, by_digits)
-            )
-            # About the same work at every size: a few minutes on a laptop.
-            chosen = replace(
-                chosen, budget=chosen.budget or int(np.clip(2e12 / sampled.work, 20_000, 400_000))
-            )
-            identity = (
-                Checkpoint(path, _identity(sampled, data, start, chosen, by_digits))
-                if path
-                else None
-            )
-            return collect(sampled, data, chosen, *run(sampled, start, chosen, identity, progress))
+    def fit(chosen: InferOptions) -> Inference:
+        with apart_from_other_precision(chosen.dtype) if is_function else nullcontext():
+            return _fit(model, data, start, chosen, path, progress)
 
     if stored or dtype is not None:
         return fit(chosen)
-    if not (is_own and beyond_float32(data)):
+    if not (is_function and beyond_float32(data)):
         with suppress(NeedsFloat64):
             result = fit(replace(chosen, dtype="float32", tries_float32=True))
             if "float32" not in result.warning_codes:
@@ -119,86 +107,119 @@ def infer(
     return fit(replace(chosen, dtype="float64"))
 
 
-def _network(model: Model, data: Data, options: Options, by_digits: bool) -> Sampled:
-    (n, d), k = data.X.shape, model.width
+def _fit(
+    model: Any, data: Data, start: Any, options: InferOptions, path: Path | None, progress: bool
+) -> Inference:
+    """Return the result in the precision that the options name."""
+    sampled: Sampled
+    extras = {}
+    if isinstance(model, Model):
+        _require_room(model, data, options)
+        scaling = _scaling(model, data, stored_checkpoint(path))
+        sampled = SampledNetwork(model, data, scaling, options.dtype, options.probes)
+        extras["column_whitening"] = scaling.whitening
+    else:
+        sampled = SampledFunction(model, data, options)
+    # About the same work at every size, which is a few minutes on a laptop.
+    usual_budget = int(np.clip(2e12 / sampled.work, 20_000, 400_000))
+    options = replace(options, budget=options.budget or usual_budget)
+    checkpoint = None
+    if path:
+        checkpoint = Checkpoint(path, _identity(sampled, data, start, options), extras=extras)
+    return collect(sampled, data, options, *run(sampled, start, options, checkpoint, progress))
+
+
+def _require_room(model: Model, data: Data, options: InferOptions) -> None:
+    n, d = data.X.shape
+    k = model.width
     draws = options.chains * options.max_draws
-    require_memory(
-        "This model", 8.0 * (n * (d + 2) + 4 * d * d + 6 * draws * k * (d + 3) + 400 * k * k)
-    )
-    scaling = for_likelihood(fit_scaling(data, by_digits), model, data)
-    return SampledNetwork(model, data, scaling, options.dtype, options.probes)
+    numbers = n * (d + 2) + 4 * d * d + 6 * draws * k * (d + 3) + 400 * k * k
+    require_memory("This model", 8.0 * numbers)
 
 
-def _identity(
-    sampled: Sampled, data: Data, start: Any, options: Options, by_digits: bool
-) -> dict[str, Any]:
-    fixed = {name: value for name, value in options.settings().items() if name not in FREE}
-    # No start of `sample` has this name, so neither takes the other's checkpoint.
-    begun = f"infer {start if isinstance(start, str) else 'given'}"
-    rules = {"pooled": options.probes == POOLED_PROBES, "by_digits": by_digits}
-    return {"model": sampled.settings(), "data": data.fingerprint(), "start": begun} | fixed | rules
+def _scaling(model: Model, data: Data, stored: Checkpoint | None) -> Scaling:
+    """Return the scaling of the data. A checkpoint keeps the one in which it holds its chains."""
+    scaling = for_likelihood(fit_scaling(data), model, data)
+    if stored is None or stored.identity.get("data") != data.fingerprint():
+        return scaling
+    whitening = stored_column_whitening(stored.extras, data.X)
+    return scaling if whitening is None else scaling._replace(whitening=whitening)
+
+
+def _identity(sampled: Sampled, data: Data, start: Any, options: InferOptions) -> dict[str, Any]:
+    """Return what must be equal for a later run to continue this one."""
+    return {
+        "model": sampled.settings(),
+        "data": data.fingerprint(),
+        # No start of `sample` has such a name, so neither takes the other's checkpoint.
+        "start": f"infer {start if isinstance(start, str) else 'given'}",
+        "probes": options.probes,
+        **{name: value for name, value in options.settings().items() if name not in FREE},
+    }
 
 
 def run(
     sampled: Sampled,
     start: Any,
-    options: Options,
+    options: InferOptions,
     checkpoint: Checkpoint | None = None,
     progress: bool = False,
 ) -> tuple[RunState, Verdict, str]:
-    """Start, warm up and sample. Returns the start's label too."""
-    began, (starting, warming, running) = (
-        time.monotonic(),
-        np.random.default_rng(options.seed).spawn(3),
-    )
-    if (
-        checkpoint
-        and load_checkpoint(checkpoint)
-        and (stored := stored_checkpoint(checkpoint.path))
-    ):
-        warm, label = WarmUp.from_arrays(stored.extras), str(stored.extras["label"])
+    """Start, warm up and sample. Return the state, the verdict and the start's label."""
+    began = time.monotonic()
+    starting, warming, running = np.random.default_rng(options.seed).spawn(3)
+    state = load_checkpoint(checkpoint) if checkpoint else None
+    stored = stored_checkpoint(checkpoint.path) if checkpoint and state else None
+    if stored:
+        warm = WarmUp.from_arrays(stored.extras)
+        label = str(stored.extras["label"])
     else:
         with progress_bar(options.sampler, progress) as report:
             report(0, "searching for features" if start == "search" else "starting")
             points, label = sampled.start(start, options.chains, starting)
             warm = warm_up(sampled, points, options, warming, report)
-    earlier, target = time.monotonic() - began, sampled.target(warm.coordinates)
-    observables = observables_for(sampled, options, warm.stretch)
-    begun = positions(target, warm.points, options.dtype)
-    left = replace(options, budget=max(1, (options.budget or 0) - warm.gradients))
     if checkpoint:
-        checkpoint = checkpoint._replace(extras=warm.arrays() | {"label": np.array(label)})
+        extras = {**checkpoint.extras, **warm.arrays(), "label": np.array(label)}
+        checkpoint = checkpoint._replace(extras=extras)
+    warming_seconds = time.monotonic() - began
 
-    def stage(budget: int, resumed: RunState | None) -> tuple[RunState, Verdict]:
-        return run_chains(
+    target = sampled.target(warm.coordinates)
+    whole = max(1, (options.budget or 0) - warm.gradients)
+    left = replace(options, budget=whole)
+    shares = [int(share * whole) for share in _SHARES if share * whole >= _LEAST_SHARE]
+    for budget in [*shares, whole] if options.stops_early else [whole]:
+        state, verdict = run_chains(
             target,
-            begun,
-            observables,
-            replace(left, budget=budget),
+            positions(target, warm.points, options.dtype),
+            observables_for(sampled, options, warm.stretch),
+            replace(options, budget=budget),
             copy.deepcopy(running),
             stretch=warm.stretch,
             checkpoint=checkpoint,
             progress=progress,
-            resumed=resumed,
+            resumed=state,
         )
-
-    state, verdict = run_in_stages(stage, sampled.watched, left)
+        if budget == whole or is_final(state, verdict, sampled.watched, left):
+            break
+    assert state is not None
+    gradients = state.gradients + warm.gradients
     return (
-        replace(state, gradients=state.gradients + warm.gradients, seconds=state.seconds + earlier),
+        replace(state, gradients=gradients, seconds=state.seconds + warming_seconds),
         verdict,
         label,
     )
 
 
 def _checked_start(model: Any, start: Any) -> Any:
-    """A name, or a list of values by site."""
+    """Return the start as a name, or as a list of values by site."""
     if isinstance(model, Model):
         return choice(
             "start for a Model", "search" if start is None else start, ("search", "random")
         )
     if not callable(model) or isinstance(model, type):
         raise InputError(
-            f"The model must be a Model, such as Model(width=8), or a NumPyro function; not {model!r}."
+            "The model must be a Model, such as Model(width=8), or a NumPyro function; "
+            f"not {model!r}."
         )
     if isinstance(start, Inference):
         draws = start.draws

@@ -1,12 +1,19 @@
-"""The network that a user asks `infer` to fit."""
+"""What a user asks of `infer`: the network to fit, and the settings of the run."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 
-from bayes_fl.likelihood import GAUSSIAN, Likelihood, canonical_likelihood, get_likelihood
+from bayes_fl.likelihood import (
+    Likelihood,
+    canonical_likelihood,
+    get_likelihood,
+    is_built_in_likelihood,
+)
+from bayes_fl.mcmc import ChainOptions, chain_count
 from bayes_fl.model import (
     Activation,
     ActivationLike,
@@ -15,7 +22,12 @@ from bayes_fl.model import (
     get_activation,
     readout_values,
 )
-from bayes_fl.utils import InputError, checked, flag, plain, positive, whole
+from bayes_fl.utils import InputError, checked, flag, known_keys, plain, positive, whole
+
+POOLED_PROBES = 64  # rows over which the scatter between the chains' predictions is averaged
+FREE = ("budget", "min_ess", "max_rhat")  # a run that resumes may change these options
+_KEPT = ("chains", "dtype", "probes")  # and has these from its checkpoint, unless they are given
+_NAMES = ["sampler", "chains", "min_ess", "max_rhat", "budget", "dtype", "max_draws", "seed"]
 
 
 def _readouts(what: str, given: Any, width: int) -> tuple[float, ...]:
@@ -28,20 +40,33 @@ def _readouts(what: str, given: Any, width: int) -> tuple[float, ...]:
     return values
 
 
+def _built_in_likelihood(what: str, given: object) -> str:
+    canonical_likelihood(what, given)
+    name = get_likelihood(given).name
+    if not is_built_in_likelihood(name):
+        raise InputError(
+            "A Model rescales its labels, so it takes only our likelihoods. "
+            "For one of your own, give `infer` a NumPyro function."
+        )
+    return name
+
+
 @dataclass(frozen=True)
 class Model:
-    """y = sum_i readouts[i] activation(w_i . x + b_i) + intercept + noise. What is None is inferred.
+    """y = sum_i readouts[i] activation(w_i . x + b_i) + intercept + noise.
+
+    What is None is inferred.
 
     Args:
         width: The number of hidden units.
         activation: A built-in name, a `package.module:function` path or a JAX function.
-        readouts: `width` numbers in the units of y, or a law such as `power:1`, which has unit norm.
+        readouts: `width` numbers in the units of y, or a law such as `power:1`, of unit norm.
             Otherwise their scales fall as i^-beta, and beta is inferred too.
         noise_var: The variance of the label noise, in the units of y squared.
         remove_linear: Use activation(z) - c_1 z, which has no linear Hermite coefficient.
-        likelihood: `gaussian`; `student-t:NU`, whose `noise_var` is the square of its scale; or, for two classes,
-            `logistic` or `sign`, which is the probit model. With classes the output is divided by sqrt(`noise_var`),
-            which is then 1 unless it is given.
+        likelihood: `gaussian`; `student-t:NU`, whose `noise_var` is the square of its scale; or,
+            for two classes, `logistic` or `sign`, which is the probit model. With classes the
+            output is divided by sqrt(`noise_var`), which is then 1 unless it is given.
     """
 
     width: int = checked(whole, 1, 10**4)
@@ -52,7 +77,7 @@ class Model:
     noise_var: float | None = checked(positive, default=None)
     _: KW_ONLY
     remove_linear: bool = checked(flag, default=False)
-    likelihood: str = checked(canonical_likelihood, default="gaussian")
+    likelihood: str = checked(_built_in_likelihood, default="gaussian")
 
     def __post_init__(self) -> None:
         activation_of(self)  # refuses one that cannot be used
@@ -63,24 +88,69 @@ class Model:
 
 
 def likelihood_of(model: Model) -> Likelihood:
+    """Return the likelihood that the model names."""
     return get_likelihood(model.likelihood)
 
 
 def activation_of(model: Model) -> Activation:
+    """Return the activation that the model names."""
     return get_activation(model.activation, model.remove_linear)
 
 
 def settings_of(model: Model) -> dict[str, Any]:
-    """As JSON values. A user's function is known by its name and hashes of its values."""
+    """Return the model as JSON values. A user's function is known by its name and two hashes."""
     activation = activation_of(model)
-    own = (
-        {"fingerprint": activation.fingerprint, "values": activation.values}
-        if activation.fingerprint
-        else {}
-    )
-    settings = (
-        vars(model) | {"activation": activation.name, "remove_linear": bool(activation.slope)} | own
-    )
-    if likelihood_of(model) == GAUSSIAN:
-        del settings["likelihood"]  # as in the checkpoints of releases that had no other
+    settings = vars(model) | {
+        "activation": activation.name,
+        "remove_linear": bool(activation.slope),
+    }
+    if activation.fingerprint:
+        settings |= {"fingerprint": activation.fingerprint, "values": activation.values}
     return plain(settings)
+
+
+@dataclass(frozen=True, kw_only=True)
+class InferOptions(ChainOptions):
+    """`infer` documents the fields that it takes.
+
+    Attributes:
+        probes: The number of rows at which the chains' predictions are compared.
+        tries_float32: Whether to give way to float64 if the noise proves too small.
+    """
+
+    chains: int = checked(chain_count, default=4)
+    # A log likelihood has no natural zero, so the ESS alone sets the precision.
+    rtol: float | None = None
+    min_ess: float = checked(positive, default=100.0)
+    keep_weights: bool = True
+    max_draws: int = checked(whole, 100, default=500)
+    seed: int = checked(whole, 0, 2**63 - 1, default=0)
+    probes: int = POOLED_PROBES
+    tries_float32: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        # Thinning leaves as few as half of max_draws, and an estimate of the ESS scatters.
+        needed = math.ceil(4 * self.min_ess / self.chains)
+        if self.max_draws < needed:
+            raise InputError(
+                f"An ESS of {self.min_ess:g} needs max_draws of at least {needed:,}, "
+                "or more chains."
+            )
+
+    @property
+    def stops_early(self) -> bool:
+        """Whether the run may end once more draws would not change its verdict."""
+        return self.min_ess <= InferOptions.min_ess and self.max_rhat >= InferOptions.max_rhat
+
+    def settings(self) -> dict[str, Any]:
+        """Return those that a user can set."""
+        return {name: getattr(self, name) for name in _NAMES}
+
+
+def checked_options(given: dict[str, Any], stored: Mapping[str, Any] | None = None) -> InferOptions:
+    """Return the options. One that is None has its default, or its value in `stored`."""
+    known = known_keys("option", given, _NAMES)
+    named = {name: value for name, value in known.items() if value is not None}
+    kept = {name: stored[name] for name in _KEPT if name in stored} if stored else {}
+    return InferOptions(**kept | named)

@@ -13,7 +13,7 @@ from jax.flatten_util import ravel_pytree
 from numpyro import handlers
 
 from bayes_fl.inference._curvature import Height, climb, fit_mixing, fit_scales
-from bayes_fl.inference._options import Options
+from bayes_fl.inference._model import InferOptions
 from bayes_fl.inference._sampled import MONITORS, Arrays, Named, split_records
 from bayes_fl.inference._scaling import beyond_float32
 from bayes_fl.inference.numpyro import (
@@ -28,7 +28,7 @@ from bayes_fl.inference.numpyro import (
     over_draws,
 )
 from bayes_fl.inference.tables import Data, probe_rows
-from bayes_fl.mcmc import Draws
+from bayes_fl.mcmc import Draws, Whitening
 from bayes_fl.utils import InputError, listed, unknown
 from bayes_fl.verdict import Finding
 
@@ -41,7 +41,7 @@ _AXES = ("chain", "draw", "probe")
 class SampledFunction:
     """A function with its data. `Sampled` describes the public attributes and methods."""
 
-    def __init__(self, function: Function, data: Data, options: Options) -> None:
+    def __init__(self, function: Function, data: Data, options: InferOptions) -> None:
         self._dtype = options.dtype
         with numpyro_settings(self._dtype):
             own, self._sites = examine(function, data, self._dtype)
@@ -98,7 +98,7 @@ class SampledFunction:
         return np.array(points), label
 
     def coordinates(self, points: np.ndarray) -> Arrays:
-        """Return the fields of an `OwnTarget` that suit the curvature at these points."""
+        """Return the parts of a `Whitening` that suit the curvature at these points."""
         points = points.reshape(-1, points.shape[-1])
         rng = np.random.default_rng(0)
         with np.errstate(all="ignore"):
@@ -111,8 +111,14 @@ class SampledFunction:
 
     def target(self, coordinates: Arrays) -> OwnTarget:
         arrays = {name: np.asarray(values, self._dtype) for name, values in coordinates.items()}
+        whitening = Whitening(
+            origin=arrays["origin"],
+            units=arrays["scales"],
+            left=arrays.get("mixing"),
+            left_inverse=arrays.get("unmixing"),
+        )
         with numpyro_settings(self._dtype):
-            return OwnTarget(self._joint, jax.device_put(self.probes), **jax.device_put(arrays))
+            return OwnTarget(self._joint, *jax.device_put((self.probes, whitening)))
 
     def watch(self, records: np.ndarray) -> Draws:
         """Return what the verdict watches. Scalar sites stay unconstrained, which keeps ranks."""

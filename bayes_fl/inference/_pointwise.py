@@ -1,9 +1,11 @@
-"""What each draw says of each row: predictions, intervals, and ArviZ's groups. Memory does not grow with the rows.
+"""What each draw says of each row: predictions, ArviZ's groups, and the leave-one-out estimate.
 
-`Labels` are run on padded blocks of rows, which suits only our own networks: they treat each row by itself.
+Memory does not grow with the rows. `Labels` are run on padded blocks of them, which suits only our
+own networks, since those treat each row by itself.
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,21 +13,30 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import xarray as xr
+from arviz_stats.base import array_stats
+from scipy.special import logsumexp, softmax
 
 from bayes_fl.inference._sampled import Labels
 from bayes_fl.inference.numpyro import PREDICTING, REPEATS, thinned
 from bayes_fl.inference.tables import some_rows
 from bayes_fl.mcmc import Draws
 from bayes_fl.numerics import COMPILER_OPTIONS
+from bayes_fl.verdict import Finding
 
-MAX_ROWS, MAX_DRAWS = 10_000, 1000  # in ArviZ's groups; the draws are over all chains
+MAX_ROWS = 10_000  # in ArviZ's groups
+MAX_DRAWS = 1000  # in them, over all chains
 PRIOR_DRAWS = 100
-_ROWS, _DRAWS = 256, 64  # at once
+_ROWS = 256  # in one compiled call
+_DRAWS = 64
 _OF_LABELS = ("observed_data", "posterior_predictive", "prior_predictive")
 
-Quantity = Callable[
-    [Any, Any, Any], Any
-]  # of a NumPyro distribution, the labels and a key; rows on its last axis
+_LOO_DRAWS = 32  # the fewest
+# The share of the rows whose Pareto shape may pass its limit, as a few of many do by chance.
+_TOLERATED = 0.01
+_NO_MEAN = 1.0  # a shape with which even one row's weights can ruin the sum
+
+# It takes the labels' NumPyro distribution, the labels and a key, and has the rows on its last axis.
+Quantity = Callable[[Any, Any, Any], Any]
 Pointwise = Callable[[Draws, np.ndarray], Iterator[np.ndarray]]  # as `Sampled.pointwise`
 
 
@@ -50,60 +61,61 @@ def _block(quantity: Quantity, labels: Labels, draws: Any, X: Any, y: Any, seed:
 def _by_rows(
     quantity: Quantity, labels: Labels, draws: Draws, X: np.ndarray, y: np.ndarray
 ) -> Iterator[np.ndarray]:
-    """Arrays of shape (draw, ..., row), a few rows at a time. float64 keeps the digits of an uncentred column."""
+    """Yield the quantity as (draw, ..., row), a few rows at a time.
+
+    It is in float64, which keeps the digits of an uncentred column. A short batch repeats its
+    draws or rows, so that one shape is compiled.
+    """
     flat = {name: values.reshape(-1, *values.shape[2:]) for name, values in draws.items()}
-    count, rng = len(next(iter(flat.values()))), np.random.default_rng(0)
-    with jax.enable_x64(True):
-        # Padded by repetition, so that one shape is compiled.
-        batches = [
-            jax.device_put(
-                {
-                    name: values[(first + np.arange(_DRAWS)) % count].astype(float)
-                    for name, values in flat.items()
-                }
-            )
-            for first in range(0, count, _DRAWS)
-        ]
+    count = len(next(iter(flat.values())))
+    rng = np.random.default_rng(0)
+
+    def batch_from(first: int) -> Any:
+        chosen = (first + np.arange(_DRAWS)) % count
+        with jax.enable_x64(True):
+            return jax.device_put({name: flat[name][chosen].astype(float) for name in flat})
+
+    batches = [batch_from(first) for first in range(0, count, _DRAWS)]
     for first in range(0, len(X), _ROWS):
         rows = (first + np.arange(_ROWS)) % len(X)
         data = X[rows].astype(float), y[rows].astype(float)
         with jax.enable_x64(True), jax.numpy_rank_promotion("allow"):
-            parts = [
-                _block(quantity, labels, batch, *data, rng.integers(2**31)) for batch in batches
-            ]
+            parts = [_block(quantity, labels, one, *data, rng.integers(2**31)) for one in batches]
         yield np.concatenate(parts)[:count, ..., : len(X) - first]
 
 
 class Predictor(NamedTuple):
+    """Predicts new rows from the draws of a `Model`."""
+
     labels: Labels
     draws: Draws
 
     def mean(self, X: np.ndarray) -> np.ndarray:
-        return np.concatenate(
-            [np.empty(0), *(block.mean(axis=0) for block in self._blocks(_mean, X))]
-        )
+        """Return the posterior mean of the label at each row."""
+        means = [block.mean(axis=0) for block in self._blocks(_mean, X)]
+        return np.concatenate([np.empty(0), *means])
 
     def quantiles(self, X: np.ndarray, levels: list[float]) -> np.ndarray:
-        """Of a fresh label at each row, with shape (level, row)."""
+        """Return those of a fresh label at each row, with the shape (level, row)."""
         parts = [np.quantile(block, levels, axis=(0, 1)) for block in self._blocks(_labels, X)]
         return np.hstack([np.empty((len(levels), 0)), *parts])
 
     def _blocks(self, quantity: Quantity, X: np.ndarray) -> Iterator[np.ndarray]:
-        return _by_rows(
-            quantity, self.labels, thinned(self.draws, PREDICTING)[0], X, np.zeros(len(X))
-        )
+        draws, _ = thinned(self.draws, PREDICTING)
+        return _by_rows(quantity, self.labels, draws, X, np.zeros(len(X)))
 
 
 def fits_and_labels(
     labels: Labels, X: np.ndarray, y: np.ndarray, draws: Draws, rows: np.ndarray
 ) -> Iterator[np.ndarray]:
+    """Yield the log likelihood and a fresh label at these rows, as (draw, 2, some rows)."""
     return _by_rows(_fit_and_label, labels, draws, X[rows], y[rows])
 
 
 def pointwise_groups(
     labels: Labels, posterior: Draws, prior: Draws, X: np.ndarray, y: np.ndarray
 ) -> dict[str, Any]:
-    """ArviZ's groups that have a value for each row, under the name `y`."""
+    """Return ArviZ's groups that have a value for each row, under the name `y`."""
     pointwise = partial(fits_and_labels, labels, X, y)
     fits, replicates = row_datasets(pointwise, posterior, y)
     groups = {
@@ -112,7 +124,7 @@ def pointwise_groups(
         "observed_data": observed_data(y),
     }
     if prior:
-        groups["prior_predictive"] = row_datasets(pointwise, prior, y)[1]
+        _, groups["prior_predictive"] = row_datasets(pointwise, prior, y)
     return with_integer_labels(groups) if _draws_integers(labels, posterior, X) else groups
 
 
@@ -134,7 +146,7 @@ def with_integer_labels(groups: dict[str, xr.Dataset]) -> dict[str, xr.Dataset]:
 
 
 def observed_data(y: np.ndarray) -> xr.Dataset:
-    """Of a larger table it holds a sample of the rows that depends on n alone, so that models can be compared on it."""
+    """Return the labels. Of a large table it has rows that depend on n alone, for comparisons."""
     rows = some_rows(len(y), MAX_ROWS)
     return xr.Dataset({"y": ("row", y[rows].astype(float))}, {"row": rows})
 
@@ -142,7 +154,7 @@ def observed_data(y: np.ndarray) -> xr.Dataset:
 def row_datasets(
     pointwise: Pointwise, draws: Draws, y: np.ndarray
 ) -> tuple[xr.Dataset, xr.Dataset]:
-    """The log likelihood and a fresh label, for the rows of `observed_data`."""
+    """Return the log likelihood and a fresh label, for the rows of `observed_data`."""
     rows = some_rows(len(y), MAX_ROWS)
     draws, kept = thinned(draws, MAX_DRAWS)
     chains = len(next(iter(draws.values())))
@@ -158,6 +170,54 @@ def row_datasets(
             labels[..., first:last] = block[:, 1].reshape(chains, len(kept), -1)
         first = last
     coords = {"chain": np.arange(chains), "draw": kept, "row": rows}
-    return xr.Dataset({"y": (tuple(coords), fits)}, coords), xr.Dataset(
-        {"y": (tuple(coords), labels)}, coords
-    )
+    dims = tuple(coords)
+    return xr.Dataset({"y": (dims, fits)}, coords), xr.Dataset({"y": (dims, labels)}, coords)
+
+
+class LeaveOneOut(NamedTuple):
+    """The log predictive density of each row left out in turn, summed, if there is one."""
+
+    elpd: float | None = None
+    se: float | None = None
+    doubts: tuple[Finding, ...] = ()
+
+
+def pareto_limit(draws: int) -> float:
+    """Return ArviZ's largest shape of a row's importance weights for which these draws suffice."""
+    return min(1 - 1 / float(np.log10(draws)), 0.7)
+
+
+def leave_one_out(log_likelihood: np.ndarray, n: int) -> LeaveOneOut:
+    """Return the sum over n rows by ArviZ's PSIS, from some of them as (chain, draw, row)."""
+    draws = log_likelihood[..., 0].size
+    if draws < _LOO_DRAWS:
+        return LeaveOneOut()
+    with np.errstate(all="ignore"):
+        of_rows = [_one_row(row.astype(float)) for row in np.moveaxis(log_likelihood, 2, 0)]
+    pointwise, shapes = np.transpose(of_rows)
+    failed = np.sum(~np.isfinite(pointwise))
+    if failed:
+        sentence = f"there is no elpd_loo: the log likelihood of {failed:,} rows is not finite"
+        return LeaveOneOut(doubts=(Finding("incomplete", sentence),))
+
+    limit = pareto_limit(draws)
+    unreliable = int(np.sum(shapes > limit))
+    doubts = []
+    if unreliable > _TOLERATED * len(shapes) or shapes.max() > _NO_MEAN:
+        sentence = f"{unreliable:,} of {len(shapes):,} rows have a Pareto shape above {limit:.2g}"
+        doubts.append(Finding("pareto", f"elpd_loo may be too high: {sentence}"))
+    se = pointwise.std() / np.sqrt(len(shapes))
+    return LeaveOneOut(n * float(pointwise.mean()), n * float(se), tuple(doubts))
+
+
+def _one_row(log_likelihood: np.ndarray) -> tuple[float, float]:
+    """Return a row's estimate, and the shape of its weights' tail."""
+    with suppress(ValueError):
+        elpd, shape, _ = array_stats.loo(log_likelihood, chain_axis=0, draw_axis=1)
+        if np.isfinite(elpd) and np.isfinite(shape):
+            return float(elpd), float(shape)
+    # No tail can be fitted to weights that tie, as those of a masked or a certain row do.
+    weights = softmax(-log_likelihood)
+    is_even = np.sum(weights**2) < 2 / weights.size
+    unsmoothed = np.log(weights.size) - logsumexp(-log_likelihood)
+    return float(unsmoothed), 0.0 if is_even else _NO_MEAN

@@ -1,13 +1,17 @@
-"""A `Model`'s unknowns and their prior, for white inputs and labels of unit variance.
+"""A `Model`'s unknowns, their prior, and the moves that need only that prior.
+
+For white inputs and labels of unit variance:
 
     w_i ~ N(0, I/d),    b_i ~ N(0, 0.5^2),    log noise_var ~ N(log 0.1, 2.5^2),
-    v_i ~ N(mean a_i, (scatter a_i)^2),    with a_i proportional to i^-beta and sum_i a_i^2 Var s(z) = 1,
+    v_i ~ N(mean a_i, (scatter a_i)^2),    a_i proportional to i^-beta,    sum_i a_i^2 Var s = 1,
     mean ~ N(0, 1),    beta ~ Gamma(2, rate 2),    scatter ~ LogUniform(0.003, 2).
 
-A small scatter is an exact power law, and a mean of 0 gives Gaussian readouts whose scales follow one.
+A small scatter is an exact power law, and a mean of 0 gives Gaussian readouts whose scales follow
+one.
 
-The likelihood does not change if two units trade places or, for an odd activation, if one changes all its signs.
-A chain therefore leaves each unit where it is, with the step size that suits it, and samples its signed `rank` i.
+The likelihood does not change if two units trade places or, for an odd activation, if one changes
+all its signs. A chain therefore leaves each unit where it is, with the step size that suits it, and
+samples its signed *rank* i.
 """
 
 from dataclasses import dataclass
@@ -17,20 +21,23 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayes_fl.model import Activation
+from bayes_fl.model import Activation, Weights
 from bayes_fl.numerics import Array
 
 BIAS_SD = 0.5
-LOG_NOISE_MEAN, LOG_NOISE_SD = float(np.log(0.1)), 2.5
-_BETA_SHAPE, _BETA_RATE = 2.0, 2.0
-_SCATTERS = (
-    0.003,
-    2.0,
-)  # without a floor, an exact power law would make a funnel that no step size suits
+LOG_NOISE_MEAN = float(np.log(0.1))
+LOG_NOISE_SD = 2.5
+_BETA_SHAPE = 2.0
+_BETA_RATE = 2.0
+_LEAST_SCATTER = 0.003  # an exact power law would make a funnel that no step size suits
+_MOST_SCATTER = 2.0
+_SWEEPS = 24  # of the moves before each draw
+_SMALLEST = 0.01  # a proposal's size is log-uniform between this and 1, so that none needs tuning
+_HYPER_STEPS = (0.7, 0.7, 3.0)
 
 
 class Unknowns(NamedTuple):
-    """Any axes in front of those shown are a batch."""
+    """One point, or with further axes in front a batch of them."""
 
     rows: Array  # (unit, input)
     biases: Array
@@ -40,42 +47,52 @@ class Unknowns(NamedTuple):
     intercept: Array
     log_noise: Array
 
+    @property
+    def weights(self) -> Weights:
+        return Weights(self.rows, self.readouts, self.intercept, biases=(self.biases,))
+
     def flat(self) -> Array:
-        xp, batch = self.rows.__array_namespace__(), self.rows.shape[:-2]
+        """Return each point as one vector."""
+        xp = self.rows.__array_namespace__()
+        batch = self.rows.shape[:-2]
         return xp.concatenate([xp.reshape(part, (*batch, -1)) for part in self], axis=-1)
 
 
 def unflatten(flat: Array, width: int) -> Unknowns:
+    """Return the unknowns whose `flat` this is."""
     d = (flat.shape[-1] - 5) // width - 3
+    ends = np.cumsum([width * d, width, width, width, 3])
     rows, biases, readouts, ranks, hyper, last = flat.__array_namespace__().split(
-        flat, np.cumsum([width * d, width, width, width, 3]), axis=-1
+        flat, ends, axis=-1
     )
-    return Unknowns(
-        rows.reshape(*flat.shape[:-1], width, d),
-        biases,
-        readouts,
-        ranks,
-        hyper,
-        last[..., 0],
-        last[..., 1],
-    )
+    rows = rows.reshape(*flat.shape[:-1], width, d)
+    return Unknowns(rows, biases, readouts, ranks, hyper, last[..., 0], log_noise=last[..., 1])
 
 
-def constrain(hyper: Array) -> tuple[Array, Array, Array]:
-    """The mean, beta and the scatter."""
-    xp, (low, high) = hyper.__array_namespace__(), _SCATTERS
+class Hyperparameters(NamedTuple):
+    mean: Array
+    beta: Array
+    scatter: Array
+
+
+def constrain(hyper: Array) -> Hyperparameters:
+    """Return the hyperparameters that these free coordinates stand for."""
+    xp = hyper.__array_namespace__()
     share = (1 + xp.tanh(hyper[..., 2] / 2)) / 2
-    return hyper[..., 0], xp.exp(hyper[..., 1]), low * (high / low) ** share
+    scatter = _LEAST_SCATTER * (_MOST_SCATTER / _LEAST_SCATTER) ** share
+    return Hyperparameters(mean=hyper[..., 0], beta=xp.exp(hyper[..., 1]), scatter=scatter)
 
 
 @dataclass(frozen=True)
 class Prior:
+    """The prior of a model with this activation and width."""
+
     activation: Activation
     width: int
 
     @property
     def unit_sd(self) -> float:
-        """Of a unit's output."""
+        """The standard deviation of a unit's output."""
         return float(np.linalg.norm(self.activation.hermite[1:]))
 
     @property
@@ -84,11 +101,11 @@ class Prior:
 
     @property
     def intercept_sd(self) -> float:
-        """Wide enough to cancel the units' own mean."""
+        """It is wide enough to cancel the units' own mean."""
         return float(np.sqrt(1 + self.width * (self.activation.hermite[0] / self.unit_sd) ** 2))
 
     def readout_law(self, hyper: Array, ranks: Array) -> tuple[Array, Array]:
-        """The mean and standard deviation of each unit's readout."""
+        """Return the mean and the standard deviation of each unit's readout."""
         xp = hyper.__array_namespace__()
         mean, beta, scatter = (value[..., None] for value in constrain(hyper))
         sizes = xp.exp(-beta * xp.log(xp.abs(ranks)))
@@ -96,32 +113,118 @@ class Prior:
         return xp.sign(ranks) * mean * sizes, scatter * sizes
 
     def draw(self, count: int, d: int, rng: np.random.Generator) -> Unknowns:
-        shape, beta = (count, self.width), rng.gamma(_BETA_SHAPE, 1 / _BETA_RATE, count)
+        """Return a batch of draws."""
+        shape = count, self.width
+        beta = rng.gamma(_BETA_SHAPE, 1 / _BETA_RATE, count)
         hyper = np.column_stack([rng.normal(size=count), np.log(beta), rng.logistic(size=count)])
         ranks = np.broadcast_to(np.arange(1.0, self.width + 1), shape)
         return Unknowns(
-            rng.normal(0, d**-0.5, (*shape, d)),
-            rng.normal(0, BIAS_SD, shape),
-            rng.normal(*self.readout_law(hyper, ranks)),
-            ranks,
-            hyper,
-            rng.normal(0, self.intercept_sd, count),
-            rng.normal(LOG_NOISE_MEAN, LOG_NOISE_SD, count),
+            rows=rng.normal(0, d**-0.5, (*shape, d)),
+            biases=rng.normal(0, BIAS_SD, shape),
+            readouts=rng.normal(*self.readout_law(hyper, ranks)),
+            ranks=ranks,
+            hyper=hyper,
+            intercept=rng.normal(0, self.intercept_sd, count),
+            log_noise=rng.normal(LOG_NOISE_MEAN, LOG_NOISE_SD, count),
         )
 
 
 def log_hyperprior(hyper: Array) -> Array:
-    """Less a constant, and with the Jacobians of `constrain`."""
+    """Return it less a constant, and with the Jacobians of `constrain`."""
     mean, log_beta, logit = hyper
-    return (
-        -(mean**2) / 2
-        + _BETA_SHAPE * log_beta
-        - _BETA_RATE * jnp.exp(log_beta)
-        + logit
-        - 2 * jax.nn.softplus(logit)
-    )
+    of_beta = _BETA_SHAPE * log_beta - _BETA_RATE * jnp.exp(log_beta)
+    of_scatter = logit - 2 * jax.nn.softplus(logit)
+    return -(mean**2) / 2 + of_beta + of_scatter
 
 
 def log_normal(value: Array, mean: Array, sd: Array) -> Array:
-    """Less a constant."""
+    """Return the normal log density, less a constant."""
     return -(((value - mean) / sd) ** 2) / 2 - jnp.log(sd)
+
+
+def symmetry_moves(key: Array, prior: Prior, drawn: Unknowns) -> Unknowns:
+    """Return the point after exact Metropolis moves that leave the network's function alone.
+
+    They trade the ranks of units, draw the hyperparameters given the readouts, and rescale a
+    homogeneous unit such as ReLU against its readout. Trajectories cannot do the first, and are
+    slow at the other two.
+    """
+    k = prior.width
+    dtype = drawn.rows.dtype
+    is_odd = prior.activation.is_odd
+    # All from one call, since each adds much to the time of compilation. The last row of each is
+    # for the moves after the sweeps.
+    uniform = jax.random.uniform(key, (_SWEEPS + 1, 3 * k + 9), dtype, 1e-7, 1 - 1e-7)
+    slacks = jnp.log(uniform[:, : k + 1])
+    kicks = jax.scipy.special.logit(uniform[:, k + 1 : 2 * k + 4]) / 2
+    choices = uniform[:, 2 * k + 4 :]
+    places = jnp.arange(k)
+
+    def log_prior(units: Array, hyper: Array) -> Array:
+        """Return that of these units at the ranks 1, 2, ..., summed over a rank's free sign."""
+        readouts = drawn.readouts[units]
+        mean, sd = prior.readout_law(hyper, (places + 1).astype(dtype))
+        if_positive = log_normal(readouts, mean, sd)
+        return (
+            jnp.logaddexp(if_positive, log_normal(readouts, -mean, sd)) if is_odd else if_positive
+        )
+
+    def sweep(index: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        units, hyper = state
+        partner = _partners(k, *choices[index, :2])
+        gain = log_prior(units[partner], hyper) - log_prior(units, hyper)
+        is_traded = gain + gain[partner] > slacks[index][jnp.minimum(places, partner)]
+        units = jnp.where(is_traded, units[partner], units)
+
+        sizes = jnp.array(_HYPER_STEPS, dtype) * _SMALLEST ** choices[index, 2:5]
+        proposed = hyper + sizes * kicks[index, :3]
+        before = log_hyperprior(hyper) + log_prior(units, hyper).sum()
+        after = log_hyperprior(proposed) + log_prior(units, proposed).sum()
+        return units, jnp.where(after - before > slacks[index, k], proposed, hyper)
+
+    by_rank = jnp.zeros_like(places).at[jnp.abs(drawn.ranks).astype(places.dtype) - 1].set(places)
+    by_rank, hyper = jax.lax.fori_loop(0, _SWEEPS, sweep, (by_rank, drawn.hyper))
+    ranks = jnp.zeros_like(drawn.ranks).at[by_rank].set((places + 1).astype(dtype))
+    if is_odd:
+        mean, sd = prior.readout_law(hyper, ranks)
+        chance_of_positive = jax.nn.sigmoid(2 * (drawn.readouts / sd) * (mean / sd))
+        ranks = jnp.where(choices[-1, :k] < chance_of_positive, ranks, -ranks)
+    drawn = drawn._replace(ranks=ranks, hyper=hyper)
+    degree = _degree(prior.activation)
+    return _rescale(drawn, prior, degree, kicks[-1, :k], slacks[-1, :k]) if degree else drawn
+
+
+def _partners(k: int, for_distance: Array, for_offset: Array) -> Array:
+    """Return each rank's partner in disjoint pairs, most often near, from two uniform numbers."""
+    places = jnp.arange(k)
+    distance = jnp.floor(k ** (for_distance**2)).astype(places.dtype)
+    offset = jnp.floor(2 * distance * for_offset).astype(places.dtype)
+    is_lower = (places + offset) // distance % 2 == 0
+    partner = jnp.where(is_lower, places + distance, places - distance)
+    return jnp.where((partner >= 0) & (partner < k), partner, places)
+
+
+def _rescale(drawn: Unknowns, prior: Prior, degree: int, kicks: Array, slacks: Array) -> Unknowns:
+    """Propose (c w, c b, v / c^degree) for each unit (w, b, v). Its Jacobian is c^(d+1-degree)."""
+    d = drawn.rows.shape[1]
+    mean, sd = prior.readout_law(drawn.hyper, drawn.ranks)
+    factor = jnp.exp(1.5 * kicks / jnp.sqrt(2 * d + (degree * mean / sd) ** 2))
+    squares = d * jnp.sum(drawn.rows**2, axis=1) + (drawn.biases / BIAS_SD) ** 2
+    gain = (d + 1 - degree) * jnp.log(factor) - (factor**2 - 1) * squares / 2
+    gain += log_normal(drawn.readouts / factor**degree, mean, sd)
+    gain -= log_normal(drawn.readouts, mean, sd)
+    factor = jnp.where(gain > slacks, factor, 1)
+    return drawn._replace(
+        rows=factor[:, None] * drawn.rows,
+        biases=factor * drawn.biases,
+        readouts=drawn.readouts / factor**degree,
+    )
+
+
+def _degree(activation: Activation) -> int:
+    """Return p if s(c z) = c^p s(z) for c > 0, and otherwise 0."""
+    z = np.linspace(-3, 3, 25)
+    with jax.ensure_compile_time_eval():
+        values, scaled = activation(np.concatenate([z, 1.7 * z])).reshape(2, -1)
+    fitting = (p for p in (1, 2, 3) if np.allclose(scaled, 1.7**p * values, rtol=1e-9, atol=1e-12))
+    return next(fitting, 0)

@@ -1,6 +1,5 @@
 """The result of `infer`, and its file."""
 
-import json
 import warnings
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -18,21 +17,10 @@ from bayes_fl.inference.numpyro import Fitted, Form, OwnFunction, OwnPredictor
 from bayes_fl.inference.tables import Encoding, fitted_columns, means, quantiles, unmet_cells
 from bayes_fl.likelihood import get_likelihood
 from bayes_fl.model import get_activation, is_built_in
-from bayes_fl.utils import (
-    InputError,
-    __version__,
-    listed,
-    netcdf_content,
-    open_in_arviz,
-    positive,
-    read_groups,
-    require_version,
-    write_atomically,
-)
+from bayes_fl import formats
+from bayes_fl.utils import InputError, listed, positive, write_atomically
 from bayes_fl.verdict import Result, Verdict, with_interval
 
-FORMAT_VERSION = 1
-_HEADER = "bayes_fl_inference"
 SLASH = "%2F"  # stands for the "/" in a NumPyro site's name, which netCDF keeps for its groups
 
 Interval = tuple[float, float] | None
@@ -42,24 +30,25 @@ Interval = tuple[float, float] | None
 class Inference(Result):
     """What `infer` returns and `Inference.load` reads. Everything is in the units of the data.
 
-    An estimate is a posterior mean, and its interval is the central 90%. Both are None if the model has no such
-    quantity; a NumPyro model has those that it has a scalar site for.
+    An estimate is a posterior mean, and its interval is the central 90%. Both are None if the model
+    has no such quantity. A NumPyro model has those that it has a scalar site for. The parameters
+    can be quoted if the result has `converged`.
 
     Attributes:
         noise_var: The variance of the label noise.
         beta: The exponent with which the readouts' scales fall.
         features: The number of units that are strong enough for the data to tell them from noise.
-        elpd_loo: The log predictive density of each row left out in turn, summed, by ArviZ's PSIS. Higher is better.
-            It is None after fewer than 32 draws.
-        predictions_converged: Whether the chains predict alike, so that the predictions can be quoted even if the
-            chains are in different modes.
-        diagnostics: R-hat and ESS of what the verdict watches, divergences, the step size, and a typical
-            prediction's posterior standard deviation and standard error.
+        noise_var_interval, beta_interval, features_interval: The intervals of those three.
+        elpd_loo: The log predictive density of each row left out in turn, summed, by ArviZ's PSIS.
+            Higher is better. It is None after fewer than 32 draws.
+        elpd_loo_se: Its standard error.
+        predictions_converged: Whether the chains predict alike, so that the predictions can be
+            quoted even if the chains are in different modes.
+        diagnostics: R-hat and ESS of what the verdict watches, divergences, the step size, and a
+            typical prediction's posterior standard deviation and standard error.
         label: The start. Quote it with the numbers.
         preparation: A sentence for each thing that was done about categories and missing values.
         gradients: Gradient evaluations over all chains, with the warm-up and without the search.
-        noise_var_interval, beta_interval, features_interval: The intervals of those three.
-        elpd_loo_se: The standard error of `elpd_loo`.
         sampler: The one that ran.
         seconds: The time that it took.
         settings: The model and the options, as JSON values.
@@ -147,16 +136,17 @@ class Inference(Result):
         return np.array(classes, dtype=None if are_alike else object)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """The posterior mean of the label at each row, from up to 256 draws; its centre if the law has no mean.
+        """Return the label's posterior mean at each row, or its centre if the law has no mean.
 
-        For a `Model` of two classes it is the likelier class. X may have categories and gaps, as in
-        the fit. A cell of a kind that the fit never met is averaged over, with a warning.
+        It is from up to 256 draws. For a `Model` of two classes it is the likelier class. X may
+        have categories and gaps, as in the fit. A cell of a kind that the fit never met is averaged
+        over, with a warning.
         """
         mean = means(self._predictor(), self._inputs(X), self._fitted().probe_inputs)
         return self.classes_[(mean > 0.5).astype(int)] if hasattr(self, "classes_") else mean
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """The posterior probabilities of the two `classes_`, with shape (row, 2)."""
+        """Return the posterior probabilities of the two `classes_`, with the shape (row, 2)."""
         if not hasattr(self, "classes_"):
             raise InputError(
                 "predict_proba needs a Model with the likelihood 'logistic' or 'sign'. Use predict."
@@ -165,7 +155,7 @@ class Inference(Result):
         return np.column_stack([1 - second, second])
 
     def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
-        """The lower and upper ends of an interval that holds a fresh label with probability `level`."""
+        """Return the two ends of an interval that holds a fresh label with probability `level`."""
         if hasattr(self, "classes_"):
             raise InputError("A class has no interval. Use predict_proba.")
         if positive("level", level) >= 1:
@@ -175,8 +165,8 @@ class Inference(Result):
         return low, high
 
     def to_arviz(self) -> Any:
-        """The draws as the installed ArviZ wants them: an InferenceData on 0.x, a DataTree on 1.x."""
-        return open_in_arviz(self._content())
+        """Return the draws for the installed ArviZ: an InferenceData on 0.x, a DataTree on 1.x."""
+        return formats.open_in_arviz(self._content())
 
     def save(self, path: str | Path) -> None:
         """Write a netCDF file at `path` that `arviz.from_netcdf` and `Inference.load` open."""
@@ -184,24 +174,20 @@ class Inference(Result):
 
     @staticmethod
     def load(path: str | Path, *, model: Any = None) -> "Inference":
-        """Read the run at `path`. A file holds no code, so to predict with your own activation or NumPyro function,
-        give the `model` again."""
-        groups = read_groups(Path(path), "a result of infer", _HEADER)
-        require_version(path, groups["posterior"].attrs.get("format_version"), FORMAT_VERSION)
-        stored = json.loads(groups["posterior"].attrs[_HEADER])["summary"]
-        values = {one.name: stored[one.name] for one in fields(Inference) if one.name in stored}
-        values = {
-            name: tuple(value) if isinstance(value, list) else value
-            for name, value in values.items()
-        }
-        values.setdefault(
-            "predictions_converged", stored["converged"]
-        )  # release 0.2 had one verdict for both
+        """Return the run that is stored at `path`.
+
+        A file holds no code. To predict with your own activation or NumPyro function, give the
+        `model` again.
+        """
+        header, groups = formats.decode_result(formats.INFERENCE, Path(path))
+        summary = header["summary"]
+        values = {one.name: summary[one.name] for one in fields(Inference) if one.name in summary}
+        tuples = {name: tuple(value) for name, value in values.items() if isinstance(value, list)}
         loaded = Inference(
-            **values,
-            verdict=Verdict.from_fields(stored),
+            **values | tuples,
+            verdict=Verdict.from_fields(summary),
             _groups=groups,
-            _labels=_stored_labels(stored["settings"], model),
+            _labels=_stored_labels(summary["settings"], model),
         )
         if model is not None and not loaded._predicts_as_saved():
             raise InputError("The model given does not predict what the saved one did.")
@@ -215,20 +201,19 @@ class Inference(Result):
         inputs = encoding.inputs(table)
         for sentence in unmet_cells(encoding, table, inputs):
             warnings.warn(sentence, stacklevel=3)
-        if isinstance(self._labels, NetworkLabels) and (
-            blurred := blurred_columns(inputs, self.draws["weights"])
-        ):
-            names = [repr(columns[index] if columns else index) for index in blurred]
-            warnings.warn(
-                f"The fit needs more digits of column {listed(names)} than float32 holds.",
-                stacklevel=3,
-            )
+        is_network = isinstance(self._labels, NetworkLabels)
+        blurred = blurred_columns(inputs, self.draws["weights"]) if is_network else []
+        if blurred:
+            names = listed([repr(columns[index] if columns else index) for index in blurred])
+            message = f"The fit needs more digits of column {names} than float32 holds."
+            warnings.warn(message, stacklevel=3)
         return inputs
 
     def _predictor(self) -> Predictor | OwnPredictor:
         if self._labels is None:
             raise InputError(
-                "To predict with your own code, give the model again: Inference.load(path, model=...)."
+                "To predict with your own code, give the model again: "
+                "Inference.load(path, model=...)."
             )
         if isinstance(self._labels, OwnFunction):
             return OwnPredictor(self._labels, self.draws, self._fitted())
@@ -240,12 +225,7 @@ class Inference(Result):
         probes = self._groups["constant_data"]
         labels = self._groups["observed_data"]["y"].to_numpy()
         inputs = probes["probe_inputs"].to_numpy()
-        # Release 0.2 stored no labels of the probes, and its models had to run without any.
-        probe_labels = (
-            probes["probe_labels"].to_numpy()
-            if "probe_labels" in probes
-            else np.resize(labels, len(inputs))
-        )
+        probe_labels = probes["probe_labels"].to_numpy()
         return Fitted(self.settings["data"]["n"], labels, inputs, probe_labels)
 
     def _predicts_as_saved(self) -> bool:
@@ -258,33 +238,28 @@ class Inference(Result):
         return np.allclose(found, stored, rtol=1e-5, atol=1e-3 * stored.std())
 
     def _content(self) -> bytes:
-        # netCDF has no attributes that are None, bool or dict, so all the metadata is one JSON string.
-        posterior = self._groups["posterior"].assign_attrs(
-            {
-                "format_version": FORMAT_VERSION,
-                _HEADER: json.dumps({"version": __version__, "summary": self.summary()}),
-                "verdict": self._verdict_text(),
-                "predictions": "converged" if self.predictions_converged else "NOT CONVERGED",
-                "label": self.label,
-            }
-        )
-        return netcdf_content(self._groups | {"posterior": posterior})
+        shown = {
+            "verdict": self._verdict_text(),
+            "predictions": "converged" if self.predictions_converged else "NOT CONVERGED",
+            "label": self.label,
+        }
+        header = {"summary": self.summary()}
+        return formats.encode_result(formats.INFERENCE, header, self._groups, shown)
 
 
 def _stored_labels(run: dict[str, Any], model: Any) -> Labels | OwnFunction | None:
-    """For a run with these settings. Opening a file never imports the module that it names."""
+    """Return what predicts for a run with these settings. It never imports what a file names."""
     settings = run["model"]
     is_own = "function" in settings
-    saved = settings.get("likelihood", "gaussian")
+    saved = settings.get("likelihood")
     if model is None:
         if is_own or not is_built_in(settings["activation"]):
             return None
         activation = get_activation(settings["activation"], settings["remove_linear"])
         return NetworkLabels(activation, get_likelihood(saved))
     if not (callable(model) if is_own else isinstance(model, Model)):
-        raise InputError(
-            f"The saved result is of {'a NumPyro function' if is_own else 'a Model'}, not of {model!r}."
-        )
+        kind = "a NumPyro function" if is_own else "a Model"
+        raise InputError(f"The saved result is of {kind}, not of {model!r}.")
     if not is_own:
         if model.likelihood != saved:
             raise InputError(

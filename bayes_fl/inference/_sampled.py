@@ -1,4 +1,4 @@
-"""What `infer` asks of a model. A `Model` and a user's NumPyro function each answer in their own way."""
+"""What `infer` asks of a model. A `Model` and a NumPyro function each answer in their own way."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol
@@ -8,17 +8,13 @@ import numpy as np
 from bayes_fl.mcmc import Draws
 from bayes_fl.verdict import Finding
 
-PROBES = 16  # rows of the data whose predictions must each have a good R-hat and ESS
-POOLED_PROBES = 64  # those and further ones, over which the scatter between chains is averaged
-MONITORS = {
-    "total_log_likelihood": "log_likelihood",
-    "prediction": "prediction",
-}  # in the result: as watched
+PROBES = 16  # the first so many probes must each have a good R-hat and ESS
+# The name in a result of each series that every model has.
+MONITORS = {"total_log_likelihood": "log_likelihood", "prediction": "prediction"}
 
 Arrays = dict[str, np.ndarray]
-Labels = Callable[
-    [dict[str, Any], Any], Any
-]  # one draw and some inputs -> the NumPyro distribution of their labels
+# From one draw and some inputs to the NumPyro distribution of their labels.
+Labels = Callable[[dict[str, Any], Any], Any]
 
 
 class Named(NamedTuple):
@@ -29,7 +25,7 @@ class Named(NamedTuple):
 
 
 class Sampled(Protocol):
-    """A model with its data. A *point* is a flat vector of its unknowns, whatever coordinates a chain moves in."""
+    """A model with its data. A *point* is a flat vector of its unknowns, in no chain's coordinates."""
 
     labels: Any  # what a result predicts with: `Labels`, or the user's function
     y: np.ndarray  # the labels, in the user's units
@@ -42,30 +38,31 @@ class Sampled(Protocol):
     work: float  # of one gradient, in multiplications
 
     def settings(self) -> dict[str, Any]:
-        """JSON values that tell this model from another."""
+        """Return JSON values that tell this model from another."""
 
     def start(self, start: Any, chains: int, rng: np.random.Generator) -> tuple[np.ndarray, str]:
-        """A point for each chain, and a label that says what they are."""
+        """Return a point for each chain, and a label that says what they are."""
 
     def coordinates(self, points: np.ndarray) -> Arrays:
-        """Those in which the posterior has about unit scale, from points of shape (chain, draw, unknown)."""
+        """Return those in which the posterior has unit scale near points (chain, draw, unknown)."""
 
     def target(self, coordinates: Arrays) -> Any:
-        """A `Target` with a method `position(point)`. It records the point, the log likelihood and the probes."""
+        """Return a `Target` with a method `position(point)`, whose records `split_records` reads."""
 
     def watch(self, records: np.ndarray) -> Draws:
-        """The `log_likelihood`, the `prediction` at each probe, and the hyperparameters, in the user's units."""
+        """Return the `log_likelihood`, the `prediction` at each probe, and the `watched` scalars."""
 
-    def name(self, points: np.ndarray) -> Named: ...
+    def name(self, points: np.ndarray) -> Named:
+        """Return the unknowns at these points by name."""
 
     def prior(self, count: int, rng: np.random.Generator) -> Named:
-        """One chain of draws from the prior."""
+        """Return one chain of draws from the prior."""
 
     def pointwise(self, draws: Draws, rows: np.ndarray) -> Iterator[np.ndarray]:
-        """The log likelihood and a fresh label at these rows, in blocks of shape (draw, 2, some rows)."""
+        """Yield the log likelihood and a fresh label at these rows, as (draw, 2, some rows)."""
 
 
 def split_records(records: np.ndarray, probes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The points, log likelihoods and predictions, in float64."""
+    """Return the points, the log likelihoods and the predictions at the probes, in float64."""
     records = records.astype(float)
     return records[..., : -probes - 1], records[..., -probes - 1], records[..., -probes:]

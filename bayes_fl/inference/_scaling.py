@@ -1,4 +1,4 @@
-"""From a user's units to those of the prior, in which the inputs are white and the labels have unit variance."""
+"""From a user's units to the prior's, in which inputs are white and labels have unit variance."""
 
 from typing import NamedTuple
 
@@ -10,14 +10,15 @@ from bayes_fl.likelihood import CLASS_NOISE, GAUSSIAN
 from bayes_fl.utils import InputError, listed
 from bayes_fl.verdict import Finding
 
-_WEAK = 1e-9  # of the largest variance: a direction with less may be the rounding of a column that repeats others
+# Of the largest variance. A direction with less may be the rounding of a column that repeats others.
+_WEAK = 1e-9
 _EXACT = 1e-14  # of the columns' sizes: a direction that varies by less is an exact repetition
 _PART = 0.05  # of a direction's largest weight: a column with less is not named as a part of it
-_FLOAT32_REACH = (
-    256.0  # a column may be this many times larger than what it alone says; 16 bits are then left
-)
+# A column may be this many times larger than what it alone says. 16 bits are then left.
+_FLOAT32_REACH = 256.0
 _EVEN_SPLIT = 0.25  # the variance of an input that is 1 in half the rows, and 0 in the others
-_COMPARED_ROWS, _COMPARED_COLUMNS = 4096, 512
+_COMPARED_ROWS = 4096
+_COMPARED_COLUMNS = 512
 
 
 class Scaling(NamedTuple):
@@ -34,47 +35,45 @@ class Scaling(NamedTuple):
         return (np.asarray(y, float) - self.label_centre) / self.label_scale
 
 
-def fit_scaling(data: Data, by_digits: bool = True) -> Scaling:
-    """The prior is then the same however the columns are shifted, scaled or mixed.
+def fit_scaling(data: Data) -> Scaling:
+    """Return the scaling under which the prior ignores how columns are shifted, scaled or mixed.
 
-    What is only rounding is left out. A checkpoint of release 0.2 needs the scaling that it was made with, which did
-    not look at the digits: it kept every column that varied at all, and no weak direction.
+    What is only rounding is left out.
     """
     n = len(data.y)
     centre = data.X.mean(axis=0, dtype=float)
     label_centre = float(data.y.mean(dtype=float))
-    differs = np.ptp(data.X, axis=0) > 0
-    varies = np.array([not is_constant(column) for column in data.X.T]) if by_digits else differs
+    varies = np.array([not is_constant(column) for column in data.X.T])
     if not varies.any():
         raise InputError("Every column of X is constant.")
-    covariance, variance = np.zeros((centre.size, centre.size)), 0.0
+    covariance = np.zeros((centre.size, centre.size))
+    variance = 0.0
     with np.errstate(all="ignore"):
         for X, y in data.blocks():
             covariance += (X - centre).T @ (X - centre) / n
             variance += np.sum((y - label_centre) ** 2) / n
-        inverse = np.where(varies, np.diag(covariance) ** -0.5, 0)
-    if not (np.isfinite(covariance).all() and np.isfinite(inverse).all() and 0 < variance < np.inf):
+        inverse_sds = np.where(varies, np.diag(covariance) ** -0.5, 0)
+    if not (np.isfinite([*covariance, inverse_sds]).all() and 0 < variance < np.inf):
         raise InputError("The squares of the data overflow or vanish. Rescale the columns.")
 
-    values, vectors = np.linalg.eigh(covariance * inverse * inverse[:, None])
+    values, vectors = np.linalg.eigh(covariance * inverse_sds * inverse_sds[:, None])
     kept = values > _WEAK * values[-1]
     whitening = vectors[:, kept] / np.sqrt(values[kept])
-    if (
-        kept.all()
-    ):  # the symmetric root does not depend on the signs that LAPACK gives the eigenvectors
+    if kept.all():  # the symmetric root does not depend on the signs of LAPACK's eigenvectors
         whitening = whitening @ vectors.T
+
     doubts = []
-    if constant := [data.column_name(index) for index in np.flatnonzero(differs & ~varies)]:
-        doubts.append(
-            Finding("rounding", f"left out as constant up to rounding: column {listed(constant)}")
-        )
-    if by_digits and kept.sum() < varies.sum():
-        finer, rounded = _above_rounding(data, centre, inverse)
+    only_rounding = np.flatnonzero((np.ptp(data.X, axis=0) > 0) & ~varies)
+    if only_rounding.size:
+        names = listed([data.column_name(index) for index in only_rounding])
+        doubts.append(Finding("rounding", f"left out as constant up to rounding: column {names}"))
+    if kept.sum() < varies.sum():
+        finer, rounded = _above_rounding(data, centre, inverse_sds)
         whitening = finer if finer.shape[1] > whitening.shape[1] else whitening
         if rounded:
-            sentence = f"columns {listed(rounded)} repeat one another but for their last digits, which are left out"
-            doubts.append(Finding("rounding", sentence))
-    whitening = inverse[:, None] * whitening
+            sentence = f"columns {listed(rounded)} repeat one another but for their last digits"
+            doubts.append(Finding("rounding", f"{sentence}, which are left out"))
+    whitening = inverse_sds[:, None] * whitening
     if data.encoding:
         whitening = _tempered(whitening, data.encoding, np.diag(covariance))
     return Scaling(centre, whitening, label_centre, float(np.sqrt(variance)), tuple(doubts))
@@ -96,65 +95,58 @@ def _tempered(whitening: np.ndarray, encoding: Encoding, variances: np.ndarray) 
 
 
 def for_likelihood(scaling: Scaling, model: Model, data: Data) -> Scaling:
-    """Heavy tails have no variance to scale by. Two classes have no units, so their noise sets the output's."""
+    """Return the scaling with the labels' centre and scale that suit the model's likelihood."""
     likelihood = likelihood_of(model)
     if likelihood == GAUSSIAN:
         return scaling
-    if likelihood.has_classes:
-        return scaling._replace(
-            label_centre=0.0, label_scale=((model.noise_var or 1) / CLASS_NOISE) ** 0.5
-        )
     centre, scale = likelihood.label_scale(data.y.astype(float))
+    if likelihood.has_classes:  # they have no units, so their noise sets those of the output
+        scale = ((model.noise_var or 1) / CLASS_NOISE) ** 0.5
     return scaling._replace(label_centre=centre, label_scale=scale)
 
 
 def _above_rounding(
-    data: Data, centre: np.ndarray, inverse: np.ndarray
+    data: Data, centre: np.ndarray, inverse_sds: np.ndarray
 ) -> tuple[np.ndarray, list[str]]:
-    """The whitening of all directions that vary by more than rounding does, and the columns of those that do not.
+    """Return the whitening of all that varies by more than rounding, and the columns of the rest.
 
-    A covariance has lost half the digits, so this takes the singular values of the standardised columns themselves.
+    A covariance has lost half the digits, so this takes the singular values of the standardised
+    columns themselves.
     """
     triangle = np.empty((0, centre.size + 1))
     for X, y in data.blocks():
-        block = np.column_stack(
-            [np.ones(len(y)), (X - centre) * inverse]
-        )  # the ones absorb the centre's rounding
+        # The ones absorb the rounding of the centre.
+        block = np.column_stack([np.ones(len(y)), (X - centre) * inverse_sds])
         triangle = np.asarray(np.linalg.qr(np.vstack([triangle, block]), mode="r"))
     _, sds, directions = np.linalg.svd(triangle[1:, 1:] / np.sqrt(len(data.y)), full_matrices=False)
-    steps = np.array([resolution(column) for column in data.X.T]) * inverse
-    sizes = np.array([np.abs(column).max() for column in data.X.T]) * inverse
+    steps = np.array([resolution(column) for column in data.X.T]) * inverse_sds
+    sizes = np.array([np.abs(column).max() for column in data.X.T]) * inverse_sds
     is_inexact = sds > _EXACT * max(1.0, float(np.linalg.norm(sizes)))
-    kept = (sds**2 > _WEAK * sds[0] ** 2) | (
-        is_inexact & (sds > np.linalg.norm(directions * steps, axis=1))
-    )
+    is_strong = sds**2 > _WEAK * sds[0] ** 2
+    is_resolved = sds > np.linalg.norm(directions * steps, axis=1)
+    kept = is_strong | (is_inexact & is_resolved)
+
     weights = np.abs(directions[is_inexact & ~kept])
-    parts = np.any(weights > _PART * weights.max(axis=1, keepdims=True), axis=0)
-    return directions[kept].T / sds[kept], [
-        data.column_name(index) for index in np.flatnonzero(parts)
-    ]
+    is_part = np.any(weights > _PART * weights.max(axis=1, keepdims=True), axis=0)
+    names = [data.column_name(index) for index in np.flatnonzero(is_part)]
+    return directions[kept].T / sds[kept], names
 
 
 def beyond_float32(data: Data) -> list[str]:
-    """The columns that are so much larger than what they add to the others that float32 would blur it."""
+    """Return the columns that are so much larger than their own part that float32 blurs it."""
     rows = some_rows(len(data.y), _COMPARED_ROWS)
     table = np.column_stack([data.X[rows], data.y[rows]]).astype(float)
-    names = [
-        *(f"column {data.column_name(index)}" for index in range(data.X.shape[1])),
-        "the target",
-    ]
+    names = [f"column {data.column_name(index)}" for index in range(data.X.shape[1])]
+    names.append("the target")
     with np.errstate(all="ignore"):
         sizes = np.sqrt(np.mean(table**2, axis=0))
         gains = np.array([0.0 if is_constant(column) else 1 / column.std() for column in table.T])
     can_whiten = np.isfinite(sizes * gains).all() and gains[-1] > 0
     if can_whiten and table.shape[1] <= min(_COMPARED_COLUMNS, len(table) / 2):
-        # Also without the target, which hides a difference of inputs that it repeats to their last digit.
+        # Also without the target, which hides a difference of inputs that it repeats exactly.
         for count in (len(names) - 1, len(names)):
             if gains[:count].any():
                 whitening = fit_scaling(Data(table[:, :count], table[:, -1], None)).whitening
                 gains[:count] = np.maximum(gains[:count], np.linalg.norm(whitening, axis=1))
-    return [
-        name
-        for name, size, gain in zip(names, sizes, gains, strict=True)
-        if not size * gain <= _FLOAT32_REACH
-    ]
+    reaches = zip(names, sizes * gains, strict=True)
+    return [name for name, reach in reaches if not reach <= _FLOAT32_REACH]

@@ -1,4 +1,8 @@
-"""Finding the coordinates of a run: short runs, each in the coordinates that the one before suggests."""
+"""Finding the coordinates of a run: short runs, each in those that the one before suggests.
+
+The warm-up also shows whether the noise is too small for float32, which is known only once the
+model fits the data.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -7,19 +11,23 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from bayes_fl.inference._options import Options
-from bayes_fl.inference._precision import SMALL_NOISE, NeedsFloat64, noise_share
+from bayes_fl.inference._model import InferOptions
 from bayes_fl.inference._sampled import Arrays, Sampled, split_records
-from bayes_fl.mcmc import Observables, run_chains
-from bayes_fl.verdict import Finding
+from bayes_fl.mcmc import Observables, RunState, WholeBudget, run_chains
+from bayes_fl.search import MIN_NOISE
 
+SMALL_NOISE = 10 * MIN_NOISE  # of the labels' variance
 _STAGES = (1, 2, 4)  # their shares of the gradients
 _GRADIENTS = 4200  # of each chain, over all stages; at most a quarter of the budget
 _POOLED_SHARES = 2  # pooled chains fit the same coordinates, so each needs only a part of that
 _MAX_STRETCH = 8.0
 _FALL = 2.0  # of a small noise variance in one stage, after which the last stage is repeated
+_MEDIAN_SQUARE = 0.455  # of a standard normal variable
 _PREFIX = "coordinates/"
-_NEVER = Finding("too_short", "a stage of the warm-up spends its whole share")
+
+
+class NeedsFloat64(Exception):
+    """Ends a run in float32 whose precision was left to `infer`, so that it starts again."""
 
 
 class WarmUp(NamedTuple):
@@ -29,78 +37,101 @@ class WarmUp(NamedTuple):
     gradients: int
 
     def arrays(self) -> Arrays:
-        """For a checkpoint."""
-        own = {name: np.asarray(getattr(self, name)) for name in self._fields[1:]}
+        """Return it as a checkpoint holds it."""
+        own = {name: np.asarray(getattr(self, name)) for name in ("points", "stretch", "gradients")}
         return own | {_PREFIX + name: values for name, values in self.coordinates.items()}
 
     @staticmethod
     def from_arrays(arrays: Mapping[str, np.ndarray]) -> "WarmUp":
-        coordinates = {
-            name.removeprefix(_PREFIX): arrays[name] for name in arrays if name.startswith(_PREFIX)
-        }
+        """Return the warm-up whose `arrays` are among these."""
+        names = [name for name in arrays if name.startswith(_PREFIX)]
         return WarmUp(
-            coordinates, arrays["points"], float(arrays["stretch"]), int(arrays["gradients"])
+            coordinates={name.removeprefix(_PREFIX): arrays[name] for name in names},
+            points=arrays["points"],
+            stretch=float(arrays["stretch"]),
+            gradients=int(arrays["gradients"]),
         )
 
 
 @jax.jit
-def _positions(target: Any, points: np.ndarray) -> jax.Array:
-    return target.position(points)
+def _position(target: Any, point: np.ndarray) -> jax.Array:
+    return target.position(point)
 
 
 def positions(target: Any, points: np.ndarray, dtype: str) -> np.ndarray:
+    """Return the points in the target's coordinates."""
     with jax.enable_x64(dtype == "float64"):
-        return np.array([_positions(target, point.astype(dtype)) for point in points], float)
+        return np.array([_position(target, point.astype(dtype)) for point in points], float)
 
 
 def warm_up(
     sampled: Sampled,
     points: np.ndarray,
-    options: Options,
+    options: InferOptions,
     rng: np.random.Generator,
     report: Callable[[float, str], None],
 ) -> WarmUp:
+    """Return the coordinates for chains that begin at these points, and where they then stand."""
+    budget = options.budget or 0
     wanted = max(2 * _GRADIENTS, options.chains * _GRADIENTS // _POOLED_SHARES)
-    total = min(wanted, (options.budget or 0) // 4)
-    coordinates, stretch, gradients = sampled.coordinates(points[:, None]), 1.0, 0
+    total = min(wanted, budget // 4)
+    warm = WarmUp(sampled.coordinates(points[:, None]), points, stretch=1.0, gradients=0)
     shares = list(_STAGES)
     noise = np.inf
     while shares:
         share = shares.pop(0)
-        report(gradients / max(total, 1), f"fitting the coordinates, {gradients:,} gradients")
-        target = sampled.target(coordinates)
-        observables = Observables(
-            sampled.watch, (), lambda draws: [_NEVER], lambda draws, fixed=stretch: fixed
-        )  # type: ignore[misc]
+        status = f"fitting the coordinates, {warm.gradients:,} gradients"
+        report(warm.gradients / max(total, 1), status)
         stage = replace(options, budget=max(1, total * share // sum(_STAGES)))
-        state, _ = run_chains(
-            target,
-            positions(target, points, options.dtype),
-            observables,
-            stage,
-            rng,
-            stretch=stretch,
-        )
-        drawn = split_records(state.trace.arrays["weights"], len(sampled.probes))[0]
-        coordinates, points, gradients = (
-            sampled.coordinates(drawn),
-            drawn[:, -1],
-            gradients + state.gradients,
-        )
+        state = _run_stage(sampled, warm, stage, rng)
+        records = state.trace.arrays["weights"]
+        drawn, _, _ = split_records(records, len(sampled.probes))
+        coordinates = sampled.coordinates(drawn)
         stretch = _spread(sampled.target(coordinates), drawn, options.dtype)
+        warm = WarmUp(coordinates, drawn[:, -1], stretch, warm.gradients + state.gradients)
 
         earlier_noise = noise
-        noise = noise_share(sampled, state.trace.arrays["weights"])
+        noise = _noise_share(sampled, records)
         if options.tries_float32 and noise < SMALL_NOISE:
             raise NeedsFloat64
         # A small noise is reached in steps, and coordinates suit only one level of noise.
         is_falling = noise < min(SMALL_NOISE, earlier_noise / _FALL)
-        if is_falling and not shares and gradients < (options.budget or 0) / 2:
+        if is_falling and not shares and warm.gradients < budget / 2:
             shares.append(share)
-    return WarmUp(coordinates, points, stretch, gradients)
+    return warm
+
+
+def _run_stage(
+    sampled: Sampled, warm: WarmUp, options: InferOptions, rng: np.random.Generator
+) -> RunState:
+    target = sampled.target(warm.coordinates)
+    start = positions(target, warm.points, options.dtype)
+    observables = Observables(sampled.watch, watched=(), stretch=lambda draws: warm.stretch)
+    schedule = WholeBudget(observables, options)
+    state, _ = run_chains(
+        target, start, observables, options, rng, schedule=schedule, stretch=warm.stretch
+    )
+    return state
 
 
 def _spread(target: Any, drawn: np.ndarray, dtype: str) -> float:
-    """The root mean square of how far each coordinate ranges within a chain."""
+    """Return the root mean square of how far each coordinate ranges within a chain."""
     variances = np.mean([positions(target, chain, dtype).var(axis=0) for chain in drawn], axis=0)
     return float(np.clip(np.sqrt(np.mean(np.minimum(variances, _MAX_STRETCH**2))), 1, _MAX_STRETCH))
+
+
+def usual_variance(y: np.ndarray) -> float:
+    """Return the labels' variance without the far outliers that heavy tails allow."""
+    return float(np.clip(y, *np.quantile(y, [0.1, 0.9])).var() or y.var())
+
+
+def _noise_share(sampled: Sampled, records: np.ndarray) -> float:
+    """Return the share of the labels' variance that the last draw of each chain leaves.
+
+    It is taken from the residuals at the probes, so the model need not have a parameter for its
+    noise. Discrete labels have no such noise, and give 1.
+    """
+    if sampled.has_discrete_labels:
+        return 1.0
+    residuals = sampled.watch(records[:, -1:])["prediction"] - sampled.y[sampled.probes]
+    return float(np.median(residuals**2)) / _MEDIAN_SQUARE / usual_variance(sampled.y)

@@ -33,7 +33,13 @@ from bayes_fl.model import (
     readout_values,
 )
 from bayes_fl.numerics import BLOCK
-from bayes_fl.teacher._input_setting import WHITE, RealInputs, canonical_inputs, input_variances, real_inputs
+from bayes_fl.teacher._input_setting import (
+    WHITE,
+    RealInputs,
+    canonical_inputs,
+    input_variances,
+    real_inputs,
+)
 from bayes_fl.teacher._instances import (
     AnyProblem,
     Instance,

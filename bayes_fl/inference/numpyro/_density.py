@@ -1,7 +1,6 @@
 """The posterior density of a user's NumPyro function, by autodiff on all rows as they are.
 
-A *point* is NumPyro's unconstrained values of the latent sites, as one flat vector. A chain moves a
-*position*, from which point = origin + scales * (mixing @ position).
+A *point* is NumPyro's unconstrained values of the latent sites, as one flat vector.
 """
 
 from collections.abc import Callable
@@ -19,8 +18,7 @@ from bayes_fl.inference.numpyro._function import (
     numpyro_settings,
     watched_predictions,
 )
-from bayes_fl.mcmc import Target
-from bayes_fl.numerics import matmul
+from bayes_fl.mcmc import Target, Whitening
 
 
 @jax.tree_util.register_dataclass
@@ -64,10 +62,7 @@ class OwnTarget(Target):
 
     joint: Joint
     probes: Array  # the rows whose predictions are recorded
-    origin: Array
-    scales: Array
-    mixing: Array | None = None  # None stands for the identity
-    unmixing: Array | None = None  # its inverse
+    whitening: Whitening
 
     def evaluate(self, position: Array) -> tuple[Array, Array]:
         """Return the log density and its gradient."""
@@ -77,18 +72,13 @@ class OwnTarget(Target):
     def record(self, position: Array) -> Array:
         """Return the point, the log likelihood and the predictions at the probes, in one vector."""
         with numpyro_settings(self.joint.own.dtype):
-            point = self._point(position)
+            point = self.whitening.values(position)
             log_likelihood, predictions = self.joint.fit(point)
             return jnp.hstack([point, log_likelihood, predictions[self.probes]])
 
     def position(self, point: Array) -> Array:
         """Return the position that stands for this point."""
-        scaled = (point - self.origin) / self.scales
-        return scaled if self.unmixing is None else matmul(self.unmixing, scaled)
-
-    def _point(self, position: Array) -> Array:
-        mixed = position if self.mixing is None else matmul(self.mixing, position)
-        return self.origin + self.scales * mixed
+        return self.whitening.position(point)
 
     def _log_density(self, position: Array) -> Array:
-        return self.joint.log_density(self._point(position))
+        return self.joint.log_density(self.whitening.values(position))
