@@ -20,11 +20,14 @@ class DivergenceError(ArithmeticError):
 
 
 class Baseline(RegressorMixin, BaseEstimator):
-    """A subclass is a dataclass of its settings. Its `_fit` sets `components_` and, for a network, `network_`."""
+    """The base of all estimators. A subclass is a dataclass of its settings.
+
+    Its `_fit` sets `components_` and, for a network, `network_`.
+    """
 
     network_: AnyNetwork
     components_: np.ndarray
-    # Those that the harness takes from the problem, if it has them.
+    # The settings that the harness takes from the problem, if it has them.
     told_settings: tuple[str, ...] = ("activation", "link")
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
@@ -33,8 +36,7 @@ class Baseline(RegressorMixin, BaseEstimator):
         self.check_settings()
         X, y = self._training_data(X, y, ensure_min_samples=MIN_SAMPLES)
         self.input_departure_ = departure_from_normal(X)
-        seed = check_random_state(getattr(self, "random_state", 0)).randint(2**31)
-        self._fit(X, y, np.random.default_rng(seed))
+        self._fit(X, y, self._generator())
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:
@@ -43,10 +45,15 @@ class Baseline(RegressorMixin, BaseEstimator):
     def check_settings(self) -> Any:
         """Raise an `InputError` for a setting that cannot work. Needs no data."""
 
+    def _generator(self) -> np.random.Generator:
+        """Return the random numbers of a fit, which `random_state` determines."""
+        seed = check_random_state(getattr(self, "random_state", 0)).randint(2**31)
+        return np.random.default_rng(seed)
+
     def _training_data(
         self, X: ArrayLike, y: ArrayLike, **checks: Any
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return X and y as arrays of floats. The `checks` go to scikit-learn's `validate_data`."""
+        """Return X and y as arrays of floats. The `checks` go to `validate_data`."""
         X, y = validate_data(self, X, y, dtype=FLOATS, y_numeric=True, **checks)
         return np.asarray(X), np.asarray(y, dtype=float)
 

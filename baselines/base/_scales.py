@@ -18,9 +18,11 @@ class Scales:
     centre: float = 0.0
 
     def apply(self, X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return X and y at unit size."""
         return X if self.inputs == 1 else X / self.inputs, (y - self.centre) / self.labels
 
     def restore(self, network: Network) -> Network:
+        """Return the network in the units of the original data."""
         return Network(
             network.rows / self.inputs,
             network.readouts * self.labels,
@@ -33,23 +35,25 @@ class Scales:
 def unit_scales(
     X: np.ndarray, y: np.ndarray, standardize: bool = True, likelihood: Likelihood = GAUSSIAN
 ) -> Scales:
+    """Return the scales of these data, or ones that change nothing if not `standardize`."""
     if not standardize:
         return Scales()
     centre, scale = likelihood.label_scale(y)
     is_constant = np.ptp(y) == 0  # any spread is then rounding
-    return Scales(input_scale(X), 1.0 if is_constant else scale, centre)
+    return Scales(inputs=input_scale(X), labels=1.0 if is_constant else scale, centre=centre)
 
 
 def input_scale(X: np.ndarray) -> float:
-    """The root mean square of the inputs. Warns if they are far from standardised, as one scale assumes."""
+    """Return the root mean square of the inputs. Warns if one scale cannot standardise them."""
     squares = np.einsum("nd,nd->d", X, X, dtype=float) / len(X)
     scale = float(np.sqrt(squares.mean())) or 1.0
     slack = 8 / np.sqrt(len(X))
     off_centre = np.abs(X.mean(axis=0, dtype=float)).max() > (0.25 + slack) * scale
     if off_centre or np.abs(squares / scale**2 - 1).max() > 0.75 + 2 * slack:
         warnings.warn(
-            "The columns of X are not centred or differ in scale. These networks have no hidden biases and "
-            "expect isotropic inputs: put StandardScaler or PCA(whiten=True) before them in a pipeline.",
+            "The columns of X are not centred or differ in scale. These networks have no hidden "
+            "biases and expect isotropic inputs: put StandardScaler or PCA(whiten=True) before "
+            "them in a pipeline.",
             stacklevel=4,
         )
     return scale

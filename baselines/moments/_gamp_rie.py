@@ -1,23 +1,24 @@
 """Message passing on the second moment, with a rotation-invariant estimator as its denoiser.
 
-After Maillard, Troiani, Martin, Krzakala and Zdeborova (arXiv:2408.03733) and, for activations that are not quadratic,
-Barbier, Camilli, Nguyen, Pastore and Skerk (arXiv:2501.18530).
+After Maillard, Troiani, Martin, Krzakala and Zdeborova (arXiv:2408.03733) and, for activations that
+are not quadratic, Barbier, Camilli, Nguyen, Pastore and Skerk (arXiv:2501.18530).
 """
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from baselines.base import Baseline, DivergenceError, Scales, input_scale
 from bayes_fl.model import ActivationLike, Network, canonical_readout, get_activation
-from bayes_fl.numerics import BLOCK, MatrixDenoising, matrix_denoising
+from bayes_fl.numerics import MatrixDenoising, matrix_denoising, row_blocks
 from bayes_fl.utils import InputError, positive, whole
 
-_SMOOTHING = 0.3  # of the spacing of the noise's eigenvalues; with none, the loop can cycle at the edge of a band
+# A share of the spacing of the noise's eigenvalues. With none, the loop can cycle at a band's edge.
+_SMOOTHING = 0.3
 _TOLERANCE = 1e-4  # of a round's squared change, relative to the squared error
 _ROUNDING = 1e-7  # the least error that products in float32 can resolve
 _RESTARTS = 4
@@ -27,20 +28,23 @@ _RESTARTS = 4
 class GAMPRIE(Baseline):
     """The best quadratic polynomial, which aims at the theory's universal error.
 
-    Degree 2 of a network is one d x d matrix, sum_i v_i w_i w_i^T. The method estimates it as a whole, knowing only how
-    its eigenvalues are distributed, and takes higher degrees as noise. A round costs two n x d x d products, and
-    memory grows as n d + d^2. `components_` are the estimate's eigenvectors, by decreasing size of their eigenvalues.
-    If c_2 = 0, only the linear fit is left.
+    Degree 2 of a network is one d x d matrix, sum_i v_i w_i w_i^T. The method estimates it as a
+    whole, knowing only how its eigenvalues are distributed, and takes higher degrees as noise. A
+    round costs two n x d x d products, and memory grows as n d + d^2. `components_` are the
+    estimate's eigenvectors, by decreasing size of their eigenvalues. If c_2 = 0, only the linear
+    fit is left.
 
     Args:
-        readouts: The teacher's, in the labels' units and in any order. By default it assumes d readouts of equal size
-            and alternating sign, which explain all of the labels' nonlinear variance.
-        damping: The share of the previous round that is kept. If the loop blows up, it starts again with more.
+        readouts: The teacher's, in the labels' units and in any order. By default it assumes d
+            readouts of equal size and alternating sign, which explain all of the labels' nonlinear
+            variance.
+        damping: The share of the previous round that is kept. If the loop blows up, it starts
+            again with more.
         max_iter: The most rounds. `n_iter_` has the number made.
         activation: A built-in name, a `package.module:function` path or a JAX function.
     """
 
-    readouts: ArrayLike | None = None
+    readouts: Sequence[float] | np.ndarray | None = None
     _: KW_ONLY
     activation: ActivationLike = "tanh2"
     damping: float = 0.7
@@ -55,83 +59,88 @@ class GAMPRIE(Baseline):
             raise InputError(f"damping must be under 1, not {self.damping!r}.")
         if self.readouts is None:
             return None
-        if isinstance(self.readouts, str) or not any(
-            values := canonical_readout("readouts", self.readouts, 0)
-        ):  # type: ignore[arg-type]
+        is_law = isinstance(self.readouts, str)
+        values = () if is_law else canonical_readout("readouts", self.readouts, 0)
+        if not any(values):
             raise InputError(
                 f"readouts must be a list of numbers that are not all 0, not {self.readouts!r}."
             )
         return np.array(values)
 
     def _fit(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
-        scales, c, d = Scales(input_scale(X)), get_activation(self.activation).hermite, X.shape[1]
+        d = X.shape[1]
+        scales = Scales(input_scale(X))
         X = np.divide(X, scales.inputs, dtype=np.float32)
+        c = get_activation(self.activation).hermite
         has_linear, has_quadratic = np.abs(c[1:3]) > 1e-5 * np.linalg.norm(c[1:])
-        free, matrix, self.n_iter_ = _FreeTerms(X, has_linear), np.zeros((d, d)), 1
+        free = _FreeTerms(X, has_linear)
         residual = free.removed(y)
+
+        matrix = np.zeros((d, d))
+        self.n_iter_ = 1
         if has_quadratic and d > 1 and free.samples_left > 0 and residual.std() > 1e-6 * y.std():
-            if (readouts := self.check_settings()) is None:
+            readouts = self.check_settings()
+            if readouts is None:
                 variance = residual @ residual / free.samples_left
                 readouts = np.resize([1.0, -1.0], d) * np.sqrt(variance / np.sum(c[2:] ** 2) / d)
-            size = np.linalg.norm(readouts)
-            denoising = matrix_denoising(np.sort(readouts) / size, d)
-            matrix = c[2] * size * self._estimate(X, y / (c[2] * size), free, denoising)
-        weights = free.fit(y - _quadratic(X, matrix))
+            norm = np.linalg.norm(readouts)
+            denoising = matrix_denoising(np.sort(readouts) / norm, d)
+            matrix = c[2] * norm * self._estimate(X, y / (c[2] * norm), free, denoising)
+
+        intercept, radial, *linear = free.fit(y - _quadratic(X, matrix))
         values, vectors = np.linalg.eigh(matrix)
         order = np.argsort(-np.abs(values))
-        linear = weights[2:] if has_linear else None
-        network = Network(
-            vectors.T[order],
-            values[order] / np.sqrt(d) + weights[1] / np.sqrt(d),
-            "he2",
-            linear,
-            weights[0],
-        )
+        readouts = (values[order] + radial) / np.sqrt(d)
+        network = Network(vectors.T[order], readouts, "he2", linear or None, intercept)
         self.network_ = scales.restore(network)
         self.components_ = network.rows[values[order] != 0]
 
     def _estimate(
         self, X: np.ndarray, y: np.ndarray, free: "_FreeTerms", denoising: MatrixDenoising
     ) -> np.ndarray:
+        """Return the matrix from the first damping at which the loop does not blow up."""
         for restart in range(_RESTARTS):
             step = (1 - self.damping) / 2**restart
-            if found := _pass_messages(X, y, free, denoising, step, int(self.max_iter)):
-                if not found.converged:
-                    warnings.warn(
-                        "GAMP-RIE has not converged. Raise max_iter.",
-                        ConvergenceWarning,
-                        stacklevel=4,
-                    )
-                self.n_iter_ = found.rounds
-                self.diagnostics_ = {
-                    "rounds": found.rounds,
-                    "damping": 1 - step,
-                    "converged": found.converged,
-                }
-                return found.matrix
-        raise DivergenceError(
-            "GAMP-RIE blew up at every damping. It needs inputs from N(0, I), and n well above d."
-        )
+            found = _pass_messages(X, y, free, denoising, step, int(self.max_iter))
+            if found:
+                break
+        else:
+            raise DivergenceError(
+                "GAMP-RIE blew up at every damping. "
+                "It needs inputs from N(0, I), and n well above d."
+            )
+        if not found.converged:
+            message = "GAMP-RIE has not converged. Raise max_iter."
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        self.n_iter_ = found.rounds
+        self.diagnostics_ = {
+            "rounds": found.rounds,
+            "damping": 1 - step,
+            "converged": found.converged,
+        }
+        return found.matrix
 
 
 class _FreeTerms:
     """Least squares on 1, (|x|^2 - d) / sqrt(2d) and, if the activation has a linear part, x."""
 
-    def __init__(self, X: np.ndarray, linear: bool) -> None:
+    def __init__(self, X: np.ndarray, has_linear: bool) -> None:
         n, d = X.shape
         radial = (np.einsum("nd,nd->n", X, X, dtype=float) - d) / np.sqrt(2 * d)
-        self._columns = np.column_stack([np.ones(n), radial, X[:, : d * linear]])
+        self._columns = np.column_stack([np.ones(n), radial, X if has_linear else X[:, :0]])
         self._inverse = np.linalg.pinv(self._columns.T @ self._columns, rcond=1e-10, hermitian=True)
         self.samples_left = n - len(self._inverse)
 
     def fit(self, y: np.ndarray) -> np.ndarray:
+        """Return the weights of the terms."""
         return self._inverse @ (y @ self._columns)
 
     def removed(self, y: np.ndarray) -> np.ndarray:
+        """Return y less its fit."""
         return y - self._columns @ self.fit(y)
 
 
-class _Estimate(NamedTuple):
+class _MatrixEstimate(NamedTuple):
     matrix: np.ndarray
     rounds: int
     converged: bool
@@ -144,47 +153,53 @@ def _pass_messages(
     denoising: MatrixDenoising,
     step: float,
     rounds: int,
-) -> _Estimate | None:
-    """The traceless B of y = x^T B x / sqrt(2d) + free terms + noise, or None if the loop blows up.
+) -> _MatrixEstimate | None:
+    """Return the traceless B of y = x^T B x / sqrt(2d) + free terms + noise, or None on a blow-up.
 
-    The free terms are removed in every round. Removing them once would take part of the quadratic signal with them.
+    The free terms are removed in every round. Removing them once would take part of the quadratic
+    signal with them.
     """
-    n, d = free.samples_left, X.shape[1]
-    matrix, mean, onsager, residual = np.zeros((d, d)), np.zeros((d, d)), 0.0, free.removed(y)
+    n = free.samples_left
+    d = X.shape[1]
+    matrix = np.zeros((d, d))
+    damped = np.zeros((d, d))
+    onsager = 0.0
+    residual = free.removed(y)
     limit = 10 * (residual @ residual + n)
     for done in range(1, rounds + 1):
-        residual = residual + step * (
-            free.removed(y - _quadratic(X, matrix)) + (onsager - 1) * residual
-        )
-        mean += step * (matrix - mean)
-        if not (squares := residual @ residual) < limit:
+        misfit = free.removed(y - _quadratic(X, matrix))
+        residual = residual + step * (misfit + (onsager - 1) * residual)
+        damped += step * (matrix - damped)
+        squares = residual @ residual
+        if not squares < limit:
             return None
+
+        # This is distributed as the true matrix plus Gaussian noise of the precision t.
+        observed = damped + np.sqrt(d / 2) / n * _moment(X, residual)
         t = 2 * n**2 / (d**2 * squares)
-        # It is distributed as the true matrix plus Gaussian noise of the precision t.
-        values, vectors = np.linalg.eigh(mean + np.sqrt(d / 2) / n * _moment(X, residual))
+        values, vectors = np.linalg.eigh(observed)
         shrunk = denoising.shrink(values - values.mean(), t, _SMOOTHING / np.sqrt(t * d))
         matrix = (vectors * (shrunk - shrunk.mean())) @ vectors.T
-        # The denoiser's divergence. Its large-d mean, d^2 t u(t) / 2, does as well at large n but cycles at small n.
-        run, rise = np.subtract.outer(values, values), np.subtract.outer(shrunk, shrunk)
+
+        # The denoiser's divergence. Its mean at large d, d^2 t u(t) / 2, does as well at large n
+        # but cycles at small n.
+        run = np.subtract.outer(values, values)
+        rise = np.subtract.outer(shrunk, shrunk)
         onsager = np.sum(rise * run / (run**2 + 1e-12 / t)) / (2 * n)
-        if np.sum((matrix - mean) ** 2) < _TOLERANCE * d * (denoising.error(t) + _ROUNDING):
-            return _Estimate(matrix, done, True)
-    return _Estimate(matrix, rounds, False)
+        if np.sum((matrix - damped) ** 2) < _TOLERANCE * d * (denoising.error(t) + _ROUNDING):
+            return _MatrixEstimate(matrix, done, converged=True)
+    return _MatrixEstimate(matrix, rounds, converged=False)
 
 
 def _quadratic(X: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    single = (matrix / np.sqrt(2 * len(matrix))).astype(np.float32)
-    return np.concatenate([np.einsum("nd,nd->n", x @ single, x) for x in _blocks(X)], dtype=float)
+    """Return x^T matrix x / sqrt(2d) for each sample."""
+    scaled = (matrix / np.sqrt(2 * len(matrix))).astype(np.float32)
+    values = [np.einsum("nd,nd->n", x @ scaled, x) for x in row_blocks(X)]
+    return np.concatenate(values, dtype=float)
 
 
 def _moment(X: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """sum_mu weights_mu x_mu x_mu^T."""
-    terms = (
-        (x.T * part) @ x
-        for x, part in zip(_blocks(X), _blocks(weights.astype(np.float32)), strict=True)
-    )
-    return sum(terms, np.zeros((X.shape[1],) * 2))
-
-
-def _blocks(array: np.ndarray) -> list[np.ndarray]:
-    return np.split(array, range(BLOCK, len(array), BLOCK))
+    """Return the sum over samples of weight x x^T."""
+    d = X.shape[1]
+    blocks = zip(row_blocks(X), row_blocks(weights, np.float32), strict=True)
+    return sum(((x.T * part) @ x for x, part in blocks), np.zeros((d, d)))

@@ -1,6 +1,8 @@
 """The references that learn no features. Each picks its penalty by leave-one-out validation."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY, dataclass
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.kernel_approximation import Nystroem
@@ -8,10 +10,11 @@ from sklearn.linear_model import RidgeCV
 from sklearn.metrics.pairwise import rbf_kernel
 
 from baselines.base import Baseline, input_scale
-from baselines.ridge._wide_ridge import RidgeFit, penalties, wide_ridge
 from bayes_fl.model import ActivationLike, Network, get_activation
-from bayes_fl.numerics import BLOCK, unit_rows
+from bayes_fl.numerics import BLOCK, row_blocks, unit_rows
 from bayes_fl.utils import positive, whole
+
+_VALIDATED = 8 * BLOCK  # samples whose leave-one-out errors choose the penalty
 
 
 def _check_optional(**settings: float | None) -> None:
@@ -25,7 +28,8 @@ class Ridge(Baseline):
     """Linear ridge regression. `components_` holds its one direction.
 
     Args:
-        alpha: The penalty on the squared weights; by default the best in validation, kept in `alpha_`.
+        alpha: The penalty on the squared weights; by default the best in validation, kept in
+            `alpha_`.
     """
 
     alpha: float | None = None
@@ -35,7 +39,7 @@ class Ridge(Baseline):
 
     def _fit(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
         X = X.astype(float)
-        fit = RidgeCV(penalties(X.var(axis=0).mean() * len(X), self.alpha)).fit(X, y)
+        fit = RidgeCV(_penalties(X.var(axis=0).mean() * len(X), self.alpha)).fit(X, y)
         self.alpha_ = float(fit.alpha_)
         self.network_ = Network(np.empty((0, X.shape[1])), [], "linear", fit.coef_, fit.intercept_)
         self.components_ = unit_rows(fit.coef_[None])
@@ -75,12 +79,14 @@ class RandomFeatures(Baseline):
 
 @dataclass(repr=False, eq=False, kw_only=True)
 class KernelRidge(Baseline):
-    """Ridge regression with the kernel exp(-gamma |x - x'|^2). It has no directions: `components_` is empty.
+    """Ridge regression with the kernel exp(-gamma |x - x'|^2).
+
+    It has no directions: `components_` is empty.
 
     Args:
         gamma: By default the best in validation on up to 1,000 samples, kept in `gamma_`.
-        max_centers: The fit is exact up to this many samples. Beyond, it is Nystroem's approximation on a
-            random subset of this size, fitted to all the samples.
+        max_centers: The fit is exact up to this many samples. Beyond, it is Nystroem's
+            approximation on a random subset of this size, fitted to all the samples.
         alpha: The penalty; by default the best by leave-one-out.
         random_state: Seeds all that is random in a fit.
     """
@@ -95,7 +101,8 @@ class KernelRidge(Baseline):
         _check_optional(gamma=self.gamma, alpha=self.alpha)
 
     def _fit(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
-        origin, seed = X.mean(axis=0, dtype=float), int(rng.integers(2**31))
+        seed = int(rng.integers(2**31))
+        origin = X.mean(axis=0, dtype=float)
         X = X - origin  # distances come from squared norms, in which an offset would drown them
 
         def solve(gamma: float, chosen: np.ndarray | slice) -> tuple[Nystroem, RidgeFit]:
@@ -109,18 +116,72 @@ class KernelRidge(Baseline):
             self.gamma or min(candidates, key=lambda gamma: solve(gamma, subset)[1].loss)
         )
         basis, fit = solve(self.gamma_, slice(None))
-        self.alpha_, self.intercept_ = fit.alpha, fit.intercept
-        self.centers_, self.dual_coef_ = (
-            basis.components_ + origin,
-            basis.normalization_.T @ fit.weights,
-        )
+        self.alpha_ = fit.alpha
+        self.intercept_ = fit.intercept
+        self.centers_ = basis.components_ + origin
+        self.dual_coef_ = basis.normalization_.T @ fit.weights
         self.components_ = np.empty((0, X.shape[1]))
 
     def _predict(self, X: np.ndarray) -> np.ndarray:
         origin = self.centers_.mean(axis=0)
-        blocks = (X[first : first + BLOCK] - origin for first in range(0, len(X), BLOCK))
-        values = [
-            rbf_kernel(x, self.centers_ - origin, gamma=self.gamma_) @ self.dual_coef_
-            for x in blocks
-        ]
-        return np.concatenate(values) + self.intercept_
+        centers = self.centers_ - origin
+        kernels = (rbf_kernel(x - origin, centers, gamma=self.gamma_) for x in row_blocks(X))
+        return np.concatenate([kernel @ self.dual_coef_ for kernel in kernels]) + self.intercept_
+
+
+class RidgeFit(NamedTuple):
+    weights: np.ndarray
+    intercept: float
+    alpha: float
+    loss: float  # the mean squared leave-one-out error
+
+
+def _penalties(size: float, alpha: float | None) -> np.ndarray:
+    """Return the penalties to try, for features whose centred sums of squares are about `size`."""
+    if alpha is not None:
+        return np.array([alpha])
+    return (size if size > 0 else 1.0) * np.logspace(-7, 4, 23)
+
+
+def wide_ridge(
+    features: Callable[[np.ndarray], np.ndarray], X: np.ndarray, y: np.ndarray, alpha: float | None
+) -> RidgeFit:
+    """Return the w and b that minimise |y - features(X) w - b|^2 + alpha |w|^2.
+
+    Unlike `RidgeCV`, it never holds the features of all the samples.
+    """
+    n = len(X)
+    centred = y - y.mean()
+    origin = features(X[:BLOCK]).mean(axis=0)  # near the mean, so that centring loses no digits
+
+    def blocks(stride: int = 1) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for first in range(0, n, BLOCK * stride):
+            part = slice(first, first + BLOCK * stride, stride)
+            yield features(X[part]) - origin, centred[part]
+
+    gram = np.zeros((origin.size, origin.size))
+    moment = np.zeros(origin.size)
+    mean = np.zeros(origin.size)
+    for block, labels in blocks():
+        gram += block.T @ block
+        moment += labels @ block
+        mean += block.sum(axis=0) / n
+    values, vectors = np.linalg.eigh(gram - n * np.outer(mean, mean))
+    alphas = _penalties(values.mean(), alpha)
+    inverse = 1 / (np.maximum(values, 0)[:, None] + alphas)
+    solutions = (moment @ vectors)[:, None] * inverse
+
+    errors = []
+    for block, labels in blocks(stride=max(1, n // _VALIDATED)):
+        rotated = (block - mean) @ vectors
+        leverage = rotated**2 @ inverse + 1 / n
+        errors.append((labels[:, None] - rotated @ solutions) / np.maximum(1 - leverage, 1e-12))
+    losses = np.mean(np.concatenate(errors) ** 2, axis=0)
+    best = losses.argmin()
+    weights = vectors @ solutions[:, best]
+    return RidgeFit(
+        weights=weights,
+        intercept=float(y.mean() - (origin + mean) @ weights),
+        alpha=float(alphas[best]),
+        loss=float(losses[best]),
+    )

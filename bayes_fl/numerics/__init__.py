@@ -1,12 +1,32 @@
-"""Hermite expansions, quadrature, matrix denoising and sums over blocks of data. Nothing here is about networks."""
+"""Hermite expansions, quadrature, matrix denoising and sums over blocks of data.
+
+Nothing here is about networks. Only the names from `_blocks` load JAX.
+"""
 
 from bayes_fl.utils import lazy_door
 
 if lazy_door(__name__):
-    from bayes_fl.numerics._arrays import BLOCK, Array, second_moment, unit_rows
-    from bayes_fl.numerics._binning import merge_in_log_bins
-    from bayes_fl.numerics._blocks import Blocks, block_size, matmul, sum_over_blocks, to_blocks
-    from bayes_fl.numerics._device import COMPILER_OPTIONS, accelerator_memory, on_accelerator
+    from bayes_fl.numerics._arrays import (
+        BLOCK,
+        Array,
+        departure_from_normal,
+        merge_in_log_bins,
+        row_blocks,
+        second_moment,
+        unit_rows,
+    )
+    from bayes_fl.numerics._blocks import (
+        COMPILER_OPTIONS,
+        Blocks,
+        ThreadMap,
+        accelerator_memory,
+        block_size,
+        jax_threads,
+        matmul,
+        on_accelerator,
+        sum_over_blocks,
+        to_blocks,
+    )
     from bayes_fl.numerics._hermite import (
         hermite_coefficients,
         hermite_polynomials,
@@ -14,5 +34,3 @@ if lazy_door(__name__):
         quadrature,
     )
     from bayes_fl.numerics._matrix_denoising import MatrixDenoising, matrix_denoising
-    from bayes_fl.numerics._normality import departure_from_normal
-    from bayes_fl.numerics._threads import ThreadMap, jax_threads

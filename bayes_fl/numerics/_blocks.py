@@ -1,27 +1,57 @@
-"""Training data on the device, in cache-sized blocks, and the one loop over them."""
+"""Computing on JAX's device: its limits, data in cache-sized blocks, and threads to run on."""
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from threadpoolctl import threadpool_limits
 
-from bayes_fl.numerics._device import on_accelerator
+from bayes_fl.utils import cores
+
+COMPILER_OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,  # a tenth faster where the CPU has AVX-512
+    # On a GPU, XLA would time many kernels for each matrix product. That takes ten times as long as
+    # a run at the paper's size, and the winner, which decides the rounding, changes from one
+    # process to the next.
+    "xla_gpu_autotune_level": 0,
+    "xla_gpu_enable_triton_gemm": False,
+    "xla_gpu_exclude_nondeterministic_ops": True,
+}
 
 _ACCELERATOR_BLOCK = 8192  # longer ones gain at most 15% on an H100, and waste more on padding
 _MIN_CAPACITY_BYTES = 2**27
 _ALIGNMENT = 64  # JAX shares a host array, instead of copying it, only if it is aligned like this
 
 Total = TypeVar("Total")
+ThreadMap = Callable[..., list[Any]]
+
+
+def on_accelerator() -> bool:
+    """Return whether JAX's default device is anything but a CPU."""
+    return _default_device().platform != "cpu"
+
+
+def accelerator_memory() -> float:
+    """Return the bytes that JAX may take on its default device, which on a CPU is no limit."""
+    statistics = _default_device().memory_stats() or {}
+    return statistics.get("bytes_limit", math.inf)
+
+
+def _default_device() -> jax.Device:
+    return jax.device_put(np.int32(0)).devices().pop()
 
 
 class Blocks(NamedTuple):
-    """The first `n` samples are data and the rest is padding."""
+    """Samples on the device. The first `n` are data and the rest is padding."""
 
-    X: Array  # (capacity, d, block): samples on the last axis vectorise well for any number of units
+    X: Array  # (capacity, d, block): with samples last, any number of units vectorises well
     y: Array  # (capacity, block)
     n: Array
 
@@ -46,21 +76,20 @@ def to_blocks(
     block: int,
     prepare: Callable[..., tuple] = lambda X, y: (X, y),
 ) -> Blocks:
-    """Put the data on the device, in a shape that many values of n share so that they share a compilation.
+    """Return the data on the device, in a shape that many n share, so that they compile once.
 
-    The capacity is doubled until the data fit. On a CPU it begins at 128 MiB, since padding is never touched
-    and so takes no memory. An accelerator is sent the padding too, so there it begins at one block.
-    `prepare` transforms a block of samples, so that no whole copy is needed.
+    The capacity is doubled until the data fit. On a CPU it begins at 128 MiB, since padding is
+    never touched and so takes no memory. An accelerator is sent the padding too, so there it begins
+    at one block. `prepare` transforms a block of samples, so that no whole copy is needed.
     """
-    n, d = len(X), prepare(X[:1], y[:1])[0].shape[1]
+    n = len(X)
+    d = prepare(X[:1], y[:1])[0].shape[1]
     block_bytes = block * max(d, 32) * np.dtype(dtype).itemsize
     capacity = 1 if on_accelerator() else max(1, _MIN_CAPACITY_BYTES // block_bytes)
     while capacity * block < n:
         capacity *= 2
-    inputs, labels = (
-        _aligned_zeros((capacity, d, block), dtype),
-        _aligned_zeros((capacity, block), dtype),
-    )
+    inputs = _aligned_zeros((capacity, d, block), dtype)
+    labels = _aligned_zeros((capacity, block), dtype)
     for index, first in enumerate(range(0, n, block)):
         x, labels[index, : n - first] = prepare(X[first : first + block], y[first : first + block])
         inputs[index, :, : n - first] = x.T
@@ -80,21 +109,48 @@ def sum_over_blocks(
     data: Blocks,
     span: tuple[Array, Array] | None = None,
 ) -> Total:
-    """The sum of `term(x, y, counted)`, where `counted` marks a block's samples in `span` (first, past the last)."""
+    """Return the sum of `term(x, y, counted)` over the blocks.
+
+    `counted` marks a block's samples that lie in `span`: the first index, and that past the last.
+    """
     block = data.y.shape[1]
     first, end = (0, data.n) if span is None else span
 
     def add(index: Array, total: Total) -> Total:
         position = index * block + jnp.arange(block)
-        return jax.tree.map(
-            jnp.add,
-            total,
-            term(data.X[index], data.y[index], (position >= first) & (position < end)),
-        )
+        counted = (position >= first) & (position < end)
+        return jax.tree.map(jnp.add, total, term(data.X[index], data.y[index], counted))
 
     return jax.lax.fori_loop(first // block, (end + block - 1) // block, add, zero)
 
 
 def matmul(a: Array, b: Array) -> Array:
-    """A product at full precision, which a GPU does not give by default."""
+    """Return the product at full precision, which a GPU does not give by default."""
     return jnp.matmul(a, b, precision="highest")
+
+
+@contextmanager
+def jax_threads(tasks: int, dtype: str) -> Iterator[ThreadMap]:
+    """Yield a `map` on threads, which run side by side since JAX releases the GIL.
+
+    In them, and in the `with` block, JAX computes in `dtype`.
+    """
+    device = jax.default_device.value
+    rank_promotion = jax.numpy_rank_promotion.value
+
+    def call(function: Callable[..., Any], *values: Any) -> Any:
+        # JAX's settings are local to a thread.
+        with (
+            jax.enable_x64(dtype == "float64"),
+            jax.default_device(device),
+            jax.numpy_rank_promotion(rank_promotion),
+        ):
+            return function(*values)
+
+    # BLAS's idle threads spin, and would take the cores from the compiled code.
+    with (
+        threadpool_limits(1, "blas"),
+        ThreadPoolExecutor(min(tasks, cores())) as pool,
+        jax.enable_x64(dtype == "float64"),
+    ):
+        yield lambda function, *arguments: list(pool.map(partial(call, function), *arguments))

@@ -13,10 +13,10 @@ Function = Callable[[np.ndarray], np.ndarray]
 
 @cache
 def quadrature(step: float, reach: float = 12) -> tuple[np.ndarray, np.ndarray]:
-    """Nodes and weights for E f(z).
+    """Return the nodes and weights of the trapezoid rule for E f(z).
 
-    The trapezoid rule converges much faster than Gauss-Hermite for functions with poles near the real
-    axis, such as tanh. Its nodes straddle 0, where activations have their kinks.
+    That rule converges much faster than Gauss-Hermite for functions with poles near the real axis,
+    such as tanh. Its nodes straddle 0, where activations have their kinks.
     """
     half = round(reach / step)
     nodes = (np.arange(-half, half) + 0.5) * step
@@ -24,20 +24,25 @@ def quadrature(step: float, reach: float = 12) -> tuple[np.ndarray, np.ndarray]:
 
 
 def hermite_polynomials(z: np.ndarray, degree: int) -> np.ndarray:
-    """h_0(z), ..., h_degree(z), on a new first axis."""
+    """Return h_0(z), ..., h_degree(z), on a new first axis."""
     basis = np.empty((degree + 1, *z.shape))
-    basis[0], basis[1] = 1, z
+    basis[0] = 1
+    basis[1] = z
     for order in range(1, degree):
         basis[order + 1] = (z * basis[order] - order**0.5 * basis[order - 1]) / (order + 1) ** 0.5
     return basis
 
 
 def monic_series(weights: Iterable[float], z: Any) -> Any:
-    """sum_l weights[l - 1] He_l(z) for the monic polynomials, on NumPy or JAX."""
-    previous, current, total = 1.0, z, 0.0
+    """Return sum_l weights[l - 1] He_l(z) for the monic polynomials, on NumPy or JAX."""
+    previous = 1.0
+    current = z
+    total = 0.0
     for degree, weight in enumerate(weights, start=1):
         total = total + weight * current
-        previous, current = current, z * current - degree * previous
+        following = z * current - degree * previous
+        previous = current
+        current = following
     return total
 
 
@@ -48,15 +53,16 @@ def _weighted_basis(step: float) -> np.ndarray:
 
 
 def hermite_coefficients(function: Function, scales: np.ndarray, step: float) -> np.ndarray:
-    """c_l(r) = E function(r z) h_l(z) for each scale r, on a new last axis.
+    """Return c_l(r) = E function(r z) h_l(z) for each scale r, on a new last axis.
 
-    Two more entries, of degrees MAX_DEGREE + 1 and + 2, hold the even and odd mass that the truncation
-    leaves out. So the squares sum to E function(r z)^2 even for a kinked function.
+    Two more entries, of degrees MAX_DEGREE + 1 and + 2, hold the even and odd mass that the
+    truncation leaves out. So the squares sum to E function(r z)^2 even for a kinked function.
     """
     nodes, weights = quadrature(step)
     values = function(scales.reshape(-1, 1) * nodes)
     series = values @ _weighted_basis(step)
-    total, mirrored = values**2 @ weights, (values * values[:, ::-1]) @ weights
+    total = values**2 @ weights
+    mirrored = (values * values[:, ::-1]) @ weights  # the even mass less the odd
     rest = []
     for parity, sign in enumerate((1, -1)):
         kept = series[:, parity::2]

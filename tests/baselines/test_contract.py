@@ -2,6 +2,7 @@
 
 import pickle
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
@@ -63,6 +64,12 @@ EVEN = IndexProblem(d=10, n=1500, link="gegenbauer:0.6:0.45").draw()
 every_baseline = pytest.mark.parametrize("estimator", QUICK, ids=named)
 
 
+@cache
+def fitted_copy(estimator):
+    """Return one fit to X and Y, which the tests share and must not change."""
+    return clone(estimator).fit(X, Y)
+
+
 def test_every_registered_method_is_here():
     registered = {method.path for method in REGISTERED.values()}
     assert {f"baselines:{type(estimator).__name__}" for estimator in QUICK} == registered
@@ -86,7 +93,7 @@ def test_the_slower_scikit_learn_checks(estimator, check):
 
 @every_baseline
 def test_a_clone_and_a_pickle_predict_the_same(estimator):
-    fitted = clone(estimator).fit(X, Y)
+    fitted = fitted_copy(estimator)
     for twin in (clone(fitted).fit(X, Y), pickle.loads(pickle.dumps(fitted))):
         np.testing.assert_array_equal(twin.predict(X), fitted.predict(X))
     np.testing.assert_allclose(np.linalg.norm(fitted.components_, axis=1), 1)
@@ -97,10 +104,9 @@ def test_a_clone_and_a_pickle_predict_the_same(estimator):
     "estimator", [one for one in QUICK if named(one) not in DETERMINISTIC], ids=named
 )
 def test_another_seed_gives_another_fit(estimator):
-    first, second = (
-        clone(estimator).set_params(random_state=seed).fit(X, Y).predict(X) for seed in (1, 2)
-    )
-    assert not np.allclose(first, second)
+    other = clone(estimator).set_params(random_state=1).fit(X, Y)
+    assert estimator.random_state == 0
+    assert not np.allclose(other.predict(X), fitted_copy(estimator).predict(X))
 
 
 @every_baseline
@@ -119,7 +125,7 @@ def test_it_learns_in_any_units(estimator):
     "estimator", [one for one in QUICK if named(one) not in NO_NETWORK], ids=named
 )
 def test_its_network_is_what_it_predicts_with(estimator):
-    fitted = clone(estimator).fit(X, Y)
+    fitted = fitted_copy(estimator)
     value, se = monte_carlo_error(fitted.predict, TEACHER, samples=20_000)
     assert abs(exact_error(fitted.network_, TEACHER) - value) < 4 * se
 
@@ -139,7 +145,7 @@ def test_bad_data_are_refused_by_name(estimator):
     with pytest.raises(NotFittedError):
         clone(estimator).predict(X)
     with pytest.raises(ValueError, match="expecting 10 features"):
-        clone(estimator).fit(X, Y).predict(X[:, :4])
+        fitted_copy(estimator).predict(X[:, :4])
 
 
 def test_uncentred_inputs_get_a_warning():
@@ -148,12 +154,14 @@ def test_uncentred_inputs_get_a_warning():
 
 
 def leak(method, settings, problem, monkeypatch):
-    """How far, in standard errors, the fit leans towards the problem's teacher when another one labels the data.
+    """Return how far the fit leans towards the problem's teacher when another labels the data.
 
-    The other teacher's rows are orthogonal to its rows, so the labels hold no trace of them. The sign of an honest
-    fit's correlation with them is then a matter of chance; the rows of 40 more teachers show how large it gets.
+    The other teacher's rows are orthogonal to its rows, so the labels hold no trace of them. An
+    honest fit's correlation with them is then a matter of chance. The rows of 40 more teachers give
+    its standard error, which is the unit of the result.
     """
-    (own, X, y), fitted = problem.draw(), []
+    (own, X, y) = problem.draw()
+    fitted = []
     basis = np.linalg.qr(
         np.vstack([own.rows, np.random.default_rng(5).standard_normal((problem.k, problem.d))]).T
     )[0].T
@@ -180,10 +188,8 @@ def leak(method, settings, problem, monkeypatch):
 
 @pytest.mark.parametrize("name", REGISTERED)
 def test_no_registered_estimator_knows_the_teacher(name, monkeypatch):
-    class_name, problem = (
-        REGISTERED[name].path.partition(":")[2],
-        Problem(d=100, k=2, n=1500, noise_var=0.01),
-    )
+    class_name = REGISTERED[name].path.partition(":")[2]
+    problem = Problem(d=100, k=2, n=1500, noise_var=0.01)
     if class_name in EVEN_ONLY:
         problem = IndexProblem(d=40, n=1500, link="gegenbauer:0.6:0.45")
     assert leak(REGISTERED[name], SETTINGS[class_name], problem, monkeypatch) < 4
@@ -199,12 +205,5 @@ class Cheat(baselines.Ridge):
 
 def test_a_cheating_estimator_is_caught(monkeypatch):
     monkeypatch.setattr(baselines, "Cheat", Cheat, raising=False)
-    assert (
-        leak(
-            Estimator("cheat", "baselines:Cheat"),
-            {},
-            Problem(d=100, k=2, n=1500, noise_var=0.01),
-            monkeypatch,
-        )
-        > 4
-    )
+    problem = Problem(d=100, k=2, n=1500, noise_var=0.01)
+    assert leak(Estimator("cheat", "baselines:Cheat"), {}, problem, monkeypatch) > 4

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from baselines import Ridge, Spectral, Tensor
-from baselines.moments._third_moment import _by_pairs, _by_slices, contract
+from baselines.moments._tensor import _by_pairs, _by_slices, contract
 from bayes_fl import Problem, exact_error, features_found
 
 ODD = Problem(d=30, k=4, n=8000, noise_var=0.01, rows="orthogonal")
@@ -15,11 +15,9 @@ ODD = Problem(d=30, k=4, n=8000, noise_var=0.01, rows="orthogonal")
 
 def test_products_equal_those_with_the_stored_tensor():
     rng = np.random.default_rng(0)
-    X, residual, u = (
-        rng.uniform(-1, 1, (5000, 6)),
-        rng.standard_normal(5000),
-        np.eye(6)[:2] * 0.6 + 0.3,
-    )
+    X = rng.uniform(-1, 1, (5000, 6))
+    residual = rng.standard_normal(5000)
+    u = np.eye(6)[:2] * 0.6 + 0.3
     tensor = np.einsum("n,ni,nj,nk->ijk", residual, X, X, X)
     for gram in (_by_pairs, _by_slices):
         np.testing.assert_allclose(

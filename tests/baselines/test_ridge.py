@@ -4,7 +4,7 @@ from sklearn.kernel_ridge import KernelRidge as ExactKernelRidge
 from sklearn.linear_model import RidgeCV
 
 from baselines import KernelRidge, Ridge
-from baselines.ridge._wide_ridge import wide_ridge
+from baselines.ridge._ridge import wide_ridge
 from bayes_fl import Problem, exact_error, monte_carlo_error
 
 TEACHER, X, Y = Problem(d=10, k=3, n=2500, noise_var=0.1).draw()
@@ -23,7 +23,8 @@ def test_wide_ridge_equals_scikit_learns():
     def features(x):
         return np.exp(x.astype(float))
 
-    ours, theirs = wide_ridge(features, X, Y, 30.0), RidgeCV([30.0]).fit(features(X), Y)
+    ours = wide_ridge(features, X, Y, 30.0)
+    theirs = RidgeCV([30.0]).fit(features(X), Y)
     np.testing.assert_allclose(
         [*ours.weights, ours.intercept], [*theirs.coef_, theirs.intercept_], rtol=1e-8
     )

@@ -20,18 +20,19 @@ Y = X @ RNG.standard_normal(100) / 10 + RNG.standard_normal(200)
 
 
 def test_a_small_space_is_searched_as_by_scikit_learns_grid():
-    model, space = make_pipeline(StandardScaler(), Ridge()), {"ridge__alpha": np.logspace(-2, 6, 5)}
+    model = make_pipeline(StandardScaler(), Ridge())
+    space = {"ridge__alpha": np.logspace(-2, 6, 5)}
     split = ShuffleSplit(1, test_size=0.2, random_state=3)
     grid = GridSearchCV(model, space, cv=split, scoring="neg_mean_squared_error").fit(X, Y)
     tuning = tune(model, X, Y, space, seed=3)
-    assert (
-        tuning.chosen == grid.best_params_ == {"ridge__alpha": 100}
-    )  # the prior's own ratio of noise to signal
+    # That is the prior's own ratio of noise to signal.
+    assert tuning.chosen == grid.best_params_ == {"ridge__alpha": 100}
     np.testing.assert_allclose(
         [trial["loss"] for trial in tuning.trials], -grid.cv_results_["mean_test_score"]
     )
     np.testing.assert_allclose(tuning.estimator.predict(X), grid.predict(X))
-    assert not tuning.warnings and not hasattr(model[-1], "coef_")
+    assert not tuning.warnings
+    assert not hasattr(model[-1], "coef_")
 
 
 FRAME = pd.DataFrame(
@@ -90,7 +91,8 @@ def test_the_values_of_a_space_are_neither_fitted_nor_changed():
     first = tune(model, X, Y, space).estimator
     before = first.predict(X)
     tune(model, X, -Y, space)
-    assert step.alpha == 7 and not hasattr(step, "coef_")
+    assert step.alpha == 7
+    assert not hasattr(step, "coef_")
     np.testing.assert_array_equal(first.predict(X), before)
 
 
@@ -123,7 +125,8 @@ def test_an_extension_has_a_limit_and_may_leave_a_settings_range():
     with pytest.warns(UserWarning, match="alpha, 32, is the largest"):
         assert len(tune(Ridge(), X, Y, {"alpha": [1, 2]}, seed=3, extend=True).trials) == 2 + 4
     tuning = tune(ElasticNet(alpha=0.3), X, 5 * X[:, 0], {"l1_ratio": [0.5, 1.0]}, extend=True)
-    assert tuning.chosen == {"l1_ratio": 1} and "l1_ratio" in tuning.trials[-1]["failure"]
+    assert tuning.chosen == {"l1_ratio": 1}
+    assert "l1_ratio" in tuning.trials[-1]["failure"]
 
 
 @pytest.mark.filterwarnings("ignore:Widen")
@@ -131,7 +134,8 @@ def test_an_extension_has_a_limit_and_may_leave_a_settings_range():
 def test_training_is_lengthened_while_that_helps(enough, chosen):
     class Creeping(BaseEstimator):
         def __init__(self, slope=1, steps=10):
-            self.slope, self.steps = slope, steps
+            self.slope = slope
+            self.steps = steps
 
         def lengthened(self, factor):
             return {"steps": factor * self.steps}
@@ -153,10 +157,8 @@ def test_adam_that_is_too_slow_for_its_epochs_is_trained_longer_unless_they_were
         tune(one, X, y, {"momentum": [0.9]}, extend=True)
         for one in (slow, clone(slow).set_params(epochs=500))
     )
-    assert (
-        longer.chosen["epochs"] == longer.estimator.protocol_.epochs > 500
-        and "epochs" not in given.chosen
-    )
+    assert longer.chosen["epochs"] == longer.estimator.protocol_.epochs > 500
+    assert "epochs" not in given.chosen
     assert exact_error(longer.estimator.network_, teacher) < exact_error(
         given.estimator.network_, teacher
     )
@@ -175,12 +177,14 @@ def test_any_space_costs_at_most_six_fits_and_no_trial_is_scored_on_its_own_samp
             sizes.append(len(X))
 
         def predict(self, X):
-            assert len(X) == 2000 and not np.isin(X[:, 0], self.seen_).any()
+            assert len(X) == 2000
+            assert not np.isin(X[:, 0], self.seen_).any()
             return np.full(len(X), self.value)
 
     values = [2, *range(-(count // 2), 0), *range(3, count + 3)][:count]
     tuning = tune(Constant(), np.arange(10_000.0)[:, None], np.full(10_000, 2), {"value": values})
-    assert tuning.chosen == {"value": 2} and sizes[-1] == 10_000
+    assert tuning.chosen == {"value": 2}
+    assert sizes[-1] == 10_000
     assert sum(sizes) <= 6 * 10_000 + len(sizes)
 
 
@@ -192,7 +196,8 @@ def test_it_beats_the_default_for_relu_by_three_standard_errors():
         problem = Problem(
             d=30, k=10, n=1800, noise_var=0.01, activation="relu", readout="power:0.5", seed=seed
         )
-        (teacher, X, y), default = problem.draw(), Adam(activation="relu")
+        (teacher, X, y) = problem.draw()
+        default = Adam(activation="relu")
         tuned = tune(default, X, y).estimator
         gains.append(
             np.log(
@@ -205,7 +210,10 @@ def test_it_beats_the_default_for_relu_by_three_standard_errors():
 
 @pytest.mark.filterwarnings("ignore:Widen")
 def test_trials_of_adam_are_short_and_the_last_fit_is_whole(monkeypatch):
-    fits, resumed, fit, fit_from = [], [], Adam.fit, Adam.fit_from
+    fits = []
+    resumed = []
+    fit = Adam.fit
+    fit_from = Adam.fit_from
     monkeypatch.setattr(
         Adam, "fit", lambda self, X, y: fits.append((self.epochs, len(X))) or fit(self, X, y)
     )
@@ -213,10 +221,10 @@ def test_trials_of_adam_are_short_and_the_last_fit_is_whole(monkeypatch):
         Adam, "fit_from", lambda *given: resumed.append(given[:2]) or fit_from(*given)
     )
     tune(Adam(6, epochs=90), *Problem(d=10, k=3, n=1500, noise_var=0.01).draw()[1:], extend=False)
-    assert [samples for _, samples in fits] == [1200] * (20 + 7 + 3) + [1500] and fits[-1][0] == 90
-    assert (
-        sum(epochs * samples for epochs, samples in fits) < 6.2 * 90 * 1500
-    )  # each fit rounds up to a whole epoch
+    assert [samples for _, samples in fits] == [1200] * (20 + 7 + 3) + [1500]
+    assert fits[-1][0] == 90
+    # Each fit rounds up to a whole epoch.
+    assert sum(epochs * samples for epochs, samples in fits) < 6.2 * 90 * 1500
     assert len(resumed) == 7 + 3 + 1
     assert all(
         new.get_params() | {"epochs": old.epochs} == old.get_params() for new, old in resumed
@@ -225,7 +233,8 @@ def test_trials_of_adam_are_short_and_the_last_fit_is_whole(monkeypatch):
 
 def test_a_fit_goes_on_from_an_earlier_one_in_any_units_and_revives_its_silent_units():
     _, X, y = Problem(d=10, k=3, n=1500, noise_var=0.01).draw()
-    X, y = 10 * X, 5 + 100 * y
+    X = 10 * X
+    y = 5 + 100 * y
     earlier = Adam(6, epochs=20).fit(X[:1200], y[:1200])
     earlier.network_.rows[0] = earlier.network_.readouts[0] = 0
     still = Adam(6, epochs=1, learning_rate=1e-12)

@@ -38,7 +38,8 @@ def test_a_stream_and_a_network_give_the_same_instance():
 
 
 def test_zonal_functions_against_scipy_and_monte_carlo():
-    t, rng = np.linspace(-1, 1, 9), np.random.default_rng(0)
+    t = np.linspace(-1, 1, 9)
+    rng = np.random.default_rng(0)
     np.testing.assert_allclose(
         gegenbauer(t, 20), [eval_gegenbauer(k, 9, t) / eval_gegenbauer(k, 9, 1) for k in (2, 4)]
     )

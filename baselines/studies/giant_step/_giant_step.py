@@ -1,4 +1,4 @@
-"""One large gradient step on the first layer, and then ridge regression on fresh samples (arXiv:2310.07891)."""
+"""One large step on the first layer, then ridge regression on fresh samples (arXiv:2310.07891)."""
 
 from dataclasses import KW_ONLY, dataclass
 
@@ -19,9 +19,9 @@ _NO_STEP = (None, "none")
 
 @dataclass(repr=False, eq=False)
 class GiantStep(Baseline):
-    """The first half of the samples, n of them, gives a step of size n^exponent. The second fits the readouts.
+    """The first half of the samples, n of them, gives a step of size n^exponent.
 
-    The activation is centred, and there is no intercept.
+    The second half fits the readouts. The activation is centred, and there is no intercept.
 
     Args:
         width: The number of hidden units.
@@ -32,10 +32,11 @@ class GiantStep(Baseline):
         standardize: Train on X and y scaled to unit size.
 
     Attributes:
-        diagnostics_: `singular_values` of the second half's features, over sqrt(n); `bulk_edge`, the largest
-            before the step; `spikes`, how many exceed 1.1 times that; `alignments`, for l = 1, 2, 3, the share of
-            u^l that lies in the top l left singular vectors, where u = X b for the first half's b = mean(y x)
-            and lower powers are projected out; and `train_loss`, with the penalty.
+        diagnostics_: `singular_values` of the second half's features, over sqrt(n); `bulk_edge`,
+            the largest before the step; `spikes`, how many exceed 1.1 times that; `alignments`,
+            for l = 1, 2, 3, the share of u^l that lies in the top l left singular vectors, where
+            u = X b for the first half's b = mean(y x) and lower powers are projected out; and
+            `train_loss`, with the penalty.
     """
 
     width: int = GiantStepSettings.width
@@ -55,42 +56,45 @@ class GiantStep(Baseline):
         flag("standardize", self.standardize)
 
     def _fit(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
-        activation, width = get_activation(self.activation), int(self.width)
+        activation = get_activation(self.activation)
+        mean = activation.hermite[0]
+        width = int(self.width)
         scales = unit_scales(X, y, self.standardize)
-        (X, fresh), (y, labels) = (np.split(part, [len(y) // 2]) for part in scales.apply(X, y))
+        X, y = scales.apply(X, y)
+        n = len(y) // 2
+        X, fresh_X = np.split(X, [n])
+        y, fresh_y = np.split(y, [n])
 
         def network(rows: np.ndarray, readouts: np.ndarray) -> Network:
-            return Network(
-                rows, readouts, activation, intercept=-activation.hermite[0] * readouts.sum()
-            )
+            return Network(rows, readouts, activation, intercept=-mean * readouts.sum())
 
         def features(rows: np.ndarray) -> np.ndarray:
-            return (activation(fresh @ rows.T) - activation.hermite[0]) / np.sqrt(len(labels))
+            return (activation(fresh_X @ rows.T) - mean) / np.sqrt(len(fresh_y))
 
-        # The readouts a ~ N(0, 1 / width) enter the output as a / sqrt(width), and the gradient as a.
-        start = network(
-            unit_rows(rng.standard_normal((width, X.shape[1]))), rng.standard_normal(width) / width
-        )
-        rate = (
-            0 if self.exponent in _NO_STEP else len(y) ** float(self.exponent or 0) * np.sqrt(width)
-        )
+        # Readouts a ~ N(0, 1 / width) enter the output as a / sqrt(width), and the gradient as a.
+        first_rows = unit_rows(rng.standard_normal((width, X.shape[1])))
+        start = network(first_rows, rng.standard_normal(width) / width)
+        rate = 0 if self.exponent in _NO_STEP else n ** float(self.exponent or 0) * np.sqrt(width)
         rows = descend(X, y, start, rate, [1])[0][0]
-        before, after, target = features(start.rows), features(rows), labels / np.sqrt(len(labels))
+
+        after = features(rows)
+        target = fresh_y / np.sqrt(len(fresh_y))
         left, values, right = np.linalg.svd(after, full_matrices=False)
         readouts = (target @ left * values / (values**2 + self.ridge)) @ right
+        loss = np.sum((target - after @ readouts) ** 2) + self.ridge * readouts @ readouts
+
+        before = features(first_rows)
         edge = np.sqrt(eigvalsh(before.T @ before, subset_by_index=(width - 1, width - 1))[0])
-        powers = np.linalg.qr((fresh @ unit_rows(y @ X))[:, None] ** np.arange(1, _DEGREES + 1))[0]
+        u = fresh_X @ unit_rows(y @ X)
+        powers = np.linalg.qr(u[:, None] ** np.arange(1, _DEGREES + 1)).Q
         self.diagnostics_ = {
             "singular_values": values,
             "bulk_edge": edge,
             "spikes": np.sum(values > _OUTLYING * edge),
             "alignments": [
-                np.sum((power @ left[:, : i + 1]) ** 2) for i, power in enumerate(powers.T)
+                np.sum((power @ left[:, :degree]) ** 2) for degree, power in enumerate(powers.T, 1)
             ],
-            "train_loss": (
-                np.sum((target - after @ readouts) ** 2) + self.ridge * readouts @ readouts
-            )
-            * scales.labels**2,
+            "train_loss": loss * scales.labels**2,
         }
         self.network_ = scales.restore(network(rows, readouts))
         self.components_ = unit_rows(rows)

@@ -1,4 +1,7 @@
-"""Generalised approximate message passing for one index, with the Bayes-optimal denoisers (as in arXiv:2006.05228)."""
+"""Generalised approximate message passing for one index, with the Bayes-optimal denoisers.
+
+As in Maillard, Loureiro, Krzakala and Zdeborova (arXiv:2006.05228).
+"""
 
 from dataclasses import KW_ONLY, dataclass
 
@@ -7,7 +10,7 @@ import numpy as np
 from baselines.base import Baseline, Scales
 from baselines.moments import matched_scales, optimal_directions
 from bayes_fl.numerics import quadrature, unit_rows
-from bayes_fl.studies.hard_directions import REACH, candidates, resolution
+from bayes_fl.studies.hard_directions import REACH, denoiser_for, resolution
 from bayes_fl.studies.links import LinkLike, get_link
 from bayes_fl.utils import InputError, flag, whole
 
@@ -44,39 +47,43 @@ class GAMP(Baseline):
         flag("standardize", self.standardize)
 
     def _fit(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
-        link, (n, d) = get_link(self.link), X.shape
+        n, d = X.shape
+        link = get_link(self.link)
         self.scales_ = matched_scales(X, y, link, self.noise_var) if self.standardize else Scales()
         X, y = self.scales_.apply(X, y)
         if not self.noise_var and y.min() < -1e-6:
             raise InputError(
                 f"Noiseless phase retrieval cannot give the label {y.min():.3g}. Give noise_var."
             )
-        known = candidates(link, self.noise_var, y)
-        estimate, variance = (
-            np.sqrt(_START) * optimal_directions(X, y, link, self.noise_var)[0][0],
-            1 - _START,
-        )
-        # The spectral method cannot tell w from -w, and a link that is not even can.
-        estimate *= np.copysign(1, known.denoise(np.zeros(n), 1.0)[0] @ (X @ estimate))
-        scores, step = np.zeros(n), resolution(link, self.noise_var, "GAMP")
+        denoiser = denoiser_for(link, self.noise_var, y)
+        step = resolution(link, self.noise_var, "GAMP")
         reach = REACH - 1 if step else np.inf
-        for self.n_iter_ in range(1, int(self.max_iter) + 1):  # noqa: B020
+
+        (direction,), _ = optimal_directions(X, y, link, self.noise_var)
+        # The spectral method cannot tell w from -w, and a link that is not even can.
+        expected_indices, _ = denoiser.denoise(np.zeros(n), 1.0)
+        estimate = np.copysign(np.sqrt(_START), expected_indices @ (X @ direction)) * direction
+        variance = 1 - _START
+        scores = np.zeros(n)
+        for iteration in range(1, int(self.max_iter) + 1):
             # A belief must be no narrower than the denoiser's grid, and lie on it.
             means = np.clip(X @ estimate.astype(X.dtype) - variance * scores, -reach, reach)
-            new, slopes = known.denoise(means, max(variance, step**2))
-            scores = new if self.n_iter_ == 1 else (scores + new) / 2
+            new_scores, slopes = denoiser.denoise(means, max(variance, step**2))
+            scores = new_scores if iteration == 1 else (scores + new_scores) / 2
             # In theory the mean of scores^2 would do as well, but in practice it stalls.
             precision = max(-slopes.sum() / d, 1e-3)
             change = (scores.astype(X.dtype) @ X / d - estimate) / (1 + precision) / 2
-            estimate, variance = estimate + change, (variance + 1 / (1 + precision)) / 2
+            estimate = estimate + change
+            variance = (variance + 1 / (1 + precision)) / 2
             if variance < 1e-8 or change @ change < _SETTLED**2 * variance * (estimate @ estimate):
                 break
-        self.coef_, self.variance_ = estimate / self.scales_.inputs, float(variance)
+        self.n_iter_ = iteration
+        self.coef_ = estimate / self.scales_.inputs
+        self.variance_ = float(variance)
         self.components_ = unit_rows(estimate[None])
 
     def _predict(self, X: np.ndarray) -> np.ndarray:
         nodes, weights = quadrature(0.4, 6)
         z = (X @ self.coef_)[:, None] + np.sqrt(self.variance_) * nodes
-        return (
-            get_link(self.link)(z[..., None]) @ weights * self.scales_.labels + self.scales_.centre
-        )
+        means = get_link(self.link)(z[..., None]) @ weights
+        return means * self.scales_.labels + self.scales_.centre

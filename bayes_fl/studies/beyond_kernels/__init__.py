@@ -1,4 +1,4 @@
-"""Predictions on the sphere, after Mahankali, HaoChen, Dong, Glasgow and Ma (arXiv:2306.16361)."""
+"""Predictions on the sphere, after Mahankali and others (arXiv:2306.16361)."""
 
 from bayes_fl.studies.beyond_kernels._population import (
     NEURON,

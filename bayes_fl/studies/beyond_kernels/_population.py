@@ -1,7 +1,10 @@
-"""A mean-field network with quartic activation on the sphere, and the floor for kernels on the same problem.
+"""A mean-field network with a quartic activation on the sphere, and the floor for kernels there.
 
-With infinitely many samples and neurons, only each neuron's overlap w with the teacher matters. For the gaps
-D_l = s_l E P_l(w) - h_l, the error is D_2^2 + D_4^2, and dw/dt = -(1 - w^2) sum_l s_l D_l P_l'(w).
+With infinitely many samples and neurons, only each neuron's overlap w with the teacher matters. Let
+s_l and h_l be the neuron's and the teacher's coefficients of the Gegenbauer polynomial P_l. For the
+gaps D_l = s_l E P_l(w) - h_l, the error is D_2^2 + D_4^2, and
+
+    dw/dt = -(1 - w^2) sum_l s_l D_l P_l'(w).
 
 After Mahankali, HaoChen, Dong, Glasgow and Ma (arXiv:2306.16361).
 """
@@ -20,7 +23,7 @@ _PARTICLES = 4000
 
 
 @dataclass(frozen=True, eq=False)
-class Population:
+class PopulationDynamics:
     """Time is the learning rate times the number of steps. A phase that does not end has None."""
 
     times: np.ndarray
@@ -31,6 +34,7 @@ class Population:
 
 
 def zonal_coefficients(what: str, spec: LinkLike) -> np.ndarray:
+    """Return the coefficients of P_2 and P_4 in a `gegenbauer` link."""
     link = get_link(spec)
     if link.zonal is None:
         raise InputError(f"{what} must be of the form gegenbauer:h2:h4, not {link.name!r}.")
@@ -38,7 +42,9 @@ def zonal_coefficients(what: str, spec: LinkLike) -> np.ndarray:
 
 
 def kernel_floor(link: LinkLike, n: int, d: int) -> float:
-    """The least error of any inner-product kernel, as a mean over teachers: n samples span only n harmonics.
+    """Return the least error of any inner-product kernel, as a mean over teachers.
+
+    It is above 0 since n samples span only n harmonics.
 
     Args:
         link: A `gegenbauer` link.
@@ -51,8 +57,8 @@ def kernel_floor(link: LinkLike, n: int, d: int) -> float:
 
 def population_dynamics(
     link: LinkLike, d: int, time: float = 60.0, *, neuron: str = NEURON
-) -> Population:
-    """The limit of `baselines.MeanField` for many samples and neurons and a small learning rate.
+) -> PopulationDynamics:
+    """Return the limit of `baselines.MeanField` for many samples and neurons and small steps.
 
     It also gives the times at which the first plateau and the fast fall end.
 
@@ -62,28 +68,31 @@ def population_dynamics(
         time: The learning rate times the number of steps.
         neuron: As for `baselines.MeanField`.
     """
-    target, own = zonal_coefficients("The link", link), zonal_coefficients("neuron", neuron)
+    target = zonal_coefficients("The link", link)
+    own = zonal_coefficients("neuron", neuron)
     size = float(whole("d", d, 2))
+    quantiles = (np.arange(_PARTICLES) + 0.5) / _PARTICLES
+    start = np.sqrt(betaincinv(0.5, (size - 1) / 2, quantiles))  # |w| of a random neuron
 
     def gaps(w: np.ndarray) -> np.ndarray:
         return own * np.mean(gegenbauer(w, size), axis=1) - target
 
     def velocity(_: float, w: np.ndarray) -> np.ndarray:
-        slopes = (
-            2 * size / (size - 1) + 0 * w,
-            4 * (size + 2) * ((size + 4) * w**2 - 3) / (size**2 - 1),
-        )
-        return -(1 - w**2) * w * (own * gaps(w) @ slopes)
+        second = np.full_like(w, 2 * size / (size - 1))  # P_2'(w) / w
+        fourth = 4 * (size + 2) * ((size + 4) * w**2 - 3) / (size**2 - 1)
+        return -(1 - w**2) * w * (own * gaps(w) @ [second, fourth])
 
-    start = np.sqrt(betaincinv(0.5, (size - 1) / 2, (np.arange(_PARTICLES) + 0.5) / _PARTICLES))
-    events = [
-        lambda _, w: gaps(w) @ gaps(w) - 0.95 * gaps(start) @ gaps(start),
-        lambda _, w: np.prod(gaps(w)[target != 0]),
-    ]
+    def plateau_ends(_: float, w: np.ndarray) -> float:
+        return np.sum(gaps(w) ** 2) - 0.95 * np.sum(gaps(start) ** 2)
+
+    def fall_ends(_: float, w: np.ndarray) -> float:
+        return np.prod(gaps(w)[target != 0])
+
     times = np.linspace(0, positive("time", time), 601)
+    events = [plateau_ends, fall_ends]
     solved = solve_ivp(
         velocity, (0, time), start, t_eval=times, events=events, rtol=1e-8, atol=1e-12
     )
     path = np.transpose([gaps(w) for w in solved.y.T])
     plateau_end, fall_end = (float(found[0]) if found.size else None for found in solved.t_events)
-    return Population(times, path, np.sum(path**2, axis=0), plateau_end, fall_end)
+    return PopulationDynamics(times, path, np.sum(path**2, axis=0), plateau_end, fall_end)

@@ -1,32 +1,81 @@
-"""State evolution of Bayes GAMP for one index, and the Bayes-optimal overlap.
+"""Bayes GAMP for one index z: its denoiser, its state evolution, and the Bayes-optimal overlap.
 
-Let q be the squared overlap, V = 1 - q, and J(q) = V E e^2 for the denoiser e. Fixed points lie on the curve
-delta = q / J(q), and the free entropy grows with -log V at the rate (delta J - q) / 2.
+Let q be the squared overlap, V = 1 - q, and J(q) = V E e^2 for the denoiser e. Fixed points lie on
+the curve delta = n/d = q / J(q). The free entropy grows with the *depth* -log V at the rate
+(delta J - q) / 2.
 
 After Maillard, Loureiro, Krzakala and Zdeborova (arXiv:2006.05228).
 """
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.integrate import cumulative_trapezoid
 from scipy.interpolate import CubicSpline
+from scipy.special import softmax
 
 from bayes_fl.numerics import quadrature
-from bayes_fl.studies.hard_directions._denoiser import candidates, resolution
-from bayes_fl.studies.links import LinkLike, get_link
-from bayes_fl.utils import positive
+from bayes_fl.studies.links import Link, LinkLike, get_link, single_index
+from bayes_fl.utils import InputError, positive, require_memory
 
-_EXACT = 30.0  # the -log V that stands for exact recovery
+REACH = 6.0  # of the denoiser's grid of z
+_FINEST = 1e-3  # step of that grid
+_IMPLAUSIBLE = 16.0  # nats below the best value of z
+_EXACT = 30.0  # the depth that stands for exact recovery
+
+
+class Denoiser(NamedTuple):
+    """For each label, the values of z that could have given it, and their log likelihoods."""
+
+    points: np.ndarray
+    log_weights: np.ndarray
+
+    def denoise(self, mean: np.ndarray, variance: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return e = (E[z | y] - mean) / variance for z ~ N(mean, variance), and de/dmean."""
+        gaps = self.points - mean[..., None]
+        weights = softmax(self.log_weights - gaps**2 / (2 * variance), axis=-1)
+        shift = np.vecdot(weights, gaps)
+        posterior_variance = np.vecdot(weights, (gaps - shift[..., None]) ** 2)
+        return shift / variance, (posterior_variance / variance - 1) / variance
+
+
+def resolution(spec: LinkLike, noise_var: float, what: str) -> float:
+    """Return the step of z that resolves the likelihood, or 0 for noiseless phase retrieval."""
+    link = single_index(spec, what)
+    if not positive("noise_var", noise_var, or_zero=True) and link.name == "phase-retrieval":
+        return 0.0
+    nodes, weights = quadrature(0.05)
+    slope = np.sqrt(weights @ np.gradient(link(nodes[:, None]), nodes) ** 2)
+    step = np.sqrt(noise_var) / (4 * slope)
+    if step < _FINEST:
+        least = (4 * slope * _FINEST) ** 2
+        raise InputError(
+            f"{what} needs noiseless phase retrieval, or for this link a noise_var above "
+            f"{least:.1g}."
+        )
+    return min(0.06, float(step))
+
+
+def denoiser_for(link: Link, noise_var: float, y: np.ndarray) -> Denoiser:
+    step = resolution(link, noise_var, "The denoiser")
+    if not step:
+        return Denoiser(np.sqrt(np.maximum(y, 0))[:, None] * [-1, 1], np.zeros((len(y), 2)))
+    nodes, _ = quadrature(step, REACH)
+    require_memory(f"The denoiser for {len(y):,} labels at this noise", 40.0 * len(y) * nodes.size)
+    log_weights = -((y[:, None] - link(nodes[:, None])) ** 2) / (2 * noise_var)
+    is_plausible = log_weights > log_weights.max(axis=1, keepdims=True) - _IMPLAUSIBLE
+    kept = np.argsort(-log_weights, axis=1)[:, : is_plausible.sum(axis=1).max()]
+    return Denoiser(nodes[kept], np.take_along_axis(log_weights, kept, axis=1))
 
 
 @dataclass(frozen=True, eq=False)
 class StateEvolution:
     """What `state_evolution` returns. Thresholds are values of delta = n/d."""
 
-    _depths: np.ndarray  # -log V
-    _information: np.ndarray
+    _depths: np.ndarray
+    _information: np.ndarray  # J at each depth
     _noiseless: bool
 
     def __repr__(self) -> str:
@@ -39,6 +88,7 @@ class StateEvolution:
 
     @cached_property
     def _curve(self) -> np.ndarray:
+        """The delta at which each depth is a fixed point."""
         return self._overlaps / self._information
 
     @property
@@ -48,7 +98,7 @@ class StateEvolution:
 
     @property
     def algorithmic_threshold(self) -> float | None:
-        """Where GAMP's overlap jumps, which without noise is to exact recovery. None if it rises smoothly."""
+        """Where GAMP's overlap jumps, without noise to exact recovery. None if it has no jump."""
         highest = np.maximum.accumulate(self._curve)
         fallen = self._curve < 0.999 * highest
         return float(highest[fallen][-1]) if fallen.any() else None
@@ -65,59 +115,65 @@ class StateEvolution:
         return float(deltas[jump + 1])
 
     def gamp_overlap(self, delta: float) -> float:
-        """The squared overlap that GAMP reaches."""
-        unstable = self._curve >= positive("delta", delta)
-        return self._fixed_point(
-            delta, int(unstable.argmax()) if unstable.any() else unstable.size - 1
-        )
+        """Return the squared overlap that GAMP reaches."""
+        is_stuck = self._curve >= positive("delta", delta)
+        is_stuck[-1] = True
+        return self._overlap_at(int(is_stuck.argmax()), delta)
 
     def optimal_overlap(self, delta: float) -> float:
-        """That of the best estimator, which is also the mean absolute cosine of a posterior draw."""
+        """Return the best squared overlap, which is also a posterior draw's mean |cosine|."""
         if self._noiseless and delta > self._curve[-1]:
             return 1.0
         rate = positive("delta", delta) * self._information - self._overlaps
-        return self._fixed_point(
-            delta, int(cumulative_trapezoid(rate, self._depths, initial=0).argmax())
-        )
+        free_entropy = cumulative_trapezoid(rate, self._depths, initial=0)
+        return self._overlap_at(int(free_entropy.argmax()), delta)
 
-    def _fixed_point(self, delta: float, index: int) -> float:
-        if index == self._depths.size - 1:  # beyond the grid, V falls as 1 / delta
-            return (
-                1.0
-                if self._noiseless
-                else float(1 - np.exp(-self._depths[-1]) * self._curve[-1] / delta)
-            )
-        return float(self._overlaps[index]) if index else 0.0
+    def _overlap_at(self, index: int, delta: float) -> float:
+        if index == 0:
+            return 0.0
+        if index < self._depths.size - 1:
+            return float(self._overlaps[index])
+        if self._noiseless:
+            return 1.0
+        # Beyond the grid, V falls as 1 / delta.
+        return float(1 - np.exp(-self._depths[-1]) * self._curve[-1] / delta)
 
 
 def state_evolution(link: LinkLike = "phase-retrieval", noise_var: float = 0.0) -> StateEvolution:
-    """For a link of one index with label noise, or for noiseless phase retrieval.
+    """Return the overlaps of GAMP and of the optimum, and their thresholds.
 
-    It gives the overlaps of GAMP and of the optimum, and their thresholds.
+    It covers a link of one index with label noise, and noiseless phase retrieval.
 
     Args:
         link: As for an `IndexProblem`.
         noise_var: The variance of the Gaussian label noise.
     """
     step = resolution(link, noise_var, "State evolution")
-    (z, z_weights), (xi, xi_weights) = (
-        quadrature(0.1 if step else 0.004, 6),
-        quadrature(0.7 if step else 0.1, 5.6),
-    )
-    noise, noise_weights = quadrature(0.8, 4.8) if step else (np.zeros(1), np.ones(1))
-    labels = np.add.outer(get_link(link)(z[:, None]), np.sqrt(noise_var) * noise)
+    link = get_link(link)
+    # Quadratures over the index z, the scatter xi of the belief about it, and the label's noise.
+    if step:
+        z, z_weights = quadrature(0.1, 6)
+        xi, xi_weights = quadrature(0.7, 5.6)
+        noise, noise_weights = quadrature(0.8, 4.8)
+        depths = np.geomspace(1e-4, -2 * np.log(step), 40)
+    else:
+        z, z_weights = quadrature(0.004, 6)
+        xi, xi_weights = quadrature(0.1, 5.6)
+        noise = np.zeros(1)
+        noise_weights = np.ones(1)
+        depths = np.geomspace(1e-4, _EXACT, 80)
+    labels = np.add.outer(link(z[:, None]), np.sqrt(noise_var) * noise)
     weights = np.outer(z_weights, noise_weights)
     kept = weights > 1e-9
-    known, indices = candidates(get_link(link), noise_var, labels[kept]), z[np.nonzero(kept)[0]]
+    denoiser = denoiser_for(link, noise_var, labels[kept])
+    indices = z[np.nonzero(kept)[0]]
 
-    def information(depth: float) -> float:
-        variance, q = np.exp(-depth), -np.expm1(-depth)
-        shifts = known.denoise(q * indices + np.sqrt(q * variance) * xi[:, None], variance)[0]
-        return float(variance * xi_weights @ shifts**2 @ weights[kept])
+    def log_information(depth: float) -> float:
+        variance = np.exp(-depth)
+        q = -np.expm1(-depth)
+        shifts, _ = denoiser.denoise(q * indices + np.sqrt(q * variance) * xi[:, None], variance)
+        return np.log(max(variance * xi_weights @ shifts**2 @ weights[kept], 1e-300))
 
-    depths = np.geomspace(1e-4, -2 * np.log(step) if step else _EXACT, 40 if step else 80)
-    spline = CubicSpline(
-        np.log(depths), np.log(np.maximum([information(depth) for depth in depths], 1e-300))
-    )
+    spline = CubicSpline(np.log(depths), [log_information(depth) for depth in depths])
     fine = np.geomspace(depths[0], depths[-1], 20_000)
-    return StateEvolution(fine, np.exp(spline(np.log(fine))), not step)
+    return StateEvolution(fine, np.exp(spline(np.log(fine))), _noiseless=not step)

@@ -21,23 +21,22 @@ LINKS = ("phase-retrieval", *_MULTI_INDEX)
 
 @dataclass(frozen=True)
 class Link:
+    """A function of k indices, or one on the sphere, which has `zonal` in place of `function`."""
+
     name: str
     k: int = 1
-    function: Callable[..., np.ndarray] | None = field(
-        default=None, compare=False
-    )  # None on the sphere
-    activation: Activation | None = (
-        None  # the same function, if the teacher is a network of one unit
-    )
+    function: Callable[..., np.ndarray] | None = field(default=None, compare=False)
+    activation: Activation | None = None  # the same function, if the teacher is one unit
     zonal: tuple[float, ...] | None = None  # h_2 and h_4 of a link on the sphere
     fingerprint: str | None = None  # of a user's function, which can change under its name
     values: str = ""  # a finer hash of the same, which caches go by
 
     def __call__(self, z: np.ndarray) -> np.ndarray:
-        """The noiseless labels for `z` of shape (..., k)."""
+        """Return the noiseless labels for `z` of shape (..., k)."""
         if self.function is None:
             raise InputError(
-                f"The link {self.name!r} lives on the sphere, and this needs a link of Gaussian indices."
+                f"The link {self.name!r} lives on the sphere, "
+                "and this needs a link of Gaussian indices."
             )
         return np.asarray(self.function(*np.moveaxis(z, -1, 0)), dtype=float)
 
@@ -49,49 +48,48 @@ LinkLike = str | Link | Callable[..., np.ndarray]
 
 
 def get_link(spec: LinkLike) -> Link:
-    """The link for a name, an activation, `gegenbauer:h2:h4`, a `package.module:function` path or a function."""
+    """Return the link for a name, a `package.module:function` path or a function."""
     if not isinstance(spec, str) and not callable(spec):
         raise InputError(f"link must be a name or a function, not {spec!r}.")
     if isinstance(spec, Link):
         return spec
     if not isinstance(spec, str):
         return _custom(f"custom {getattr(spec, '__name__', 'function')}", spec)
-    if ":" in spec and spec.partition(":")[0].strip().lower() not in ("hermite", "gegenbauer"):
+    if ":" in spec and _family(spec) not in ("hermite", "gegenbauer"):
         return _custom(spec.strip(), import_object("link", spec))
     return _named(spec)
 
 
 def single_index(spec: LinkLike, what: str) -> Link:
+    """Return the link, if it is a function of one Gaussian index, which `what` needs."""
     link = get_link(spec)
     if link.k > 1:
         raise InputError(f"{what} needs a link of one index, and {link.name!r} has {link.k}.")
-    link(np.zeros(1))
+    link(np.zeros(1))  # refuses a link on the sphere
     return link
+
+
+def _family(spec: str) -> str:
+    return spec.partition(":")[0].strip().lower()
 
 
 @lru_cache(maxsize=64)
 def _named(spec: str) -> Link:
-    if spec.partition(":")[0].strip().lower() == "gegenbauer":
+    if _family(spec) == "gegenbauer":
         values = coefficients_in(spec, range(2, 3))
         return Link(f"gegenbauer:{spell(values)}", zonal=values)
-    name = (
-        spec
-        if ":" in spec
-        else choice("link", spec, [*LINKS, *ACTIVATIONS], "Or your own as module:function.")
-    )
+    name = spec
+    if ":" not in spec:
+        name = choice("link", spec, [*LINKS, *ACTIVATIONS], "Or your own as module:function.")
     if name in _MULTI_INDEX:
-        return Link(name, 2, _MULTI_INDEX[name])
+        return Link(name, k=2, function=_MULTI_INDEX[name])
     activation = get_activation("square" if name == "phase-retrieval" else name)
-    return Link(
-        "phase-retrieval" if activation.name == "square" else activation.name,
-        1,
-        activation,
-        activation,
-    )
+    name = "phase-retrieval" if activation.name == "square" else activation.name
+    return Link(name, function=activation, activation=activation)
 
 
 def _custom(name: str, function: Callable[..., np.ndarray]) -> Link:
-    """A user's NumPy function has one argument without a default for each index."""
+    """Return the link of a user's NumPy function, with an index for each required argument."""
     try:
         k = getattr(function, "nin", None) or sum(
             parameter.default is parameter.empty
@@ -99,7 +97,8 @@ def _custom(name: str, function: Callable[..., np.ndarray]) -> Link:
         )
         link = Link(name, k, function)
         z = 3 * np.random.default_rng(0).standard_normal((1000, k))
-        labels, few = link(z), link(z[:3])
+        labels = link(z)
+        few = link(z[:3])
     except Exception as error:
         raise InputError(
             f"The link {name!r} must take one NumPy array for each index: {error}"
@@ -112,7 +111,8 @@ def _custom(name: str, function: Callable[..., np.ndarray]) -> Link:
         )
     if not np.allclose(few, labels[:3], atol=1e-6 * np.abs(labels).max()):
         raise InputError(
-            f"The link {name!r} is not elementwise: a sample's label depends on the others, or on chance."
+            f"The link {name!r} is not elementwise: a sample's label depends on the "
+            "others, or on chance."
         )
     with np.errstate(all="ignore"):
         return replace(link, fingerprint=values_hash(link, k), values=fine_hash(link(probes(k))))

@@ -1,7 +1,8 @@
-"""Even quartic functions on the sphere, as sums of zonal harmonics, with their exact inner products.
+"""Even quartic functions on the sphere, as sums of zonal harmonics, with exact inner products.
 
-P_2 and P_4 are the Gegenbauer polynomials with P(1) = 1, and N_2 and N_4 count the harmonics of each degree.
-For x uniform on the unit sphere, E P_l(u.x) P_m(v.x) is P_l(u.v) / N_l if l = m, and otherwise 0.
+P_2 and P_4 are the Gegenbauer polynomials with P(1) = 1, and N_2 and N_4 count the harmonics of
+each degree. For x uniform on the unit sphere, E P_l(u.x) P_m(v.x) is P_l(u.v) / N_l if l = m, and
+otherwise 0.
 """
 
 from dataclasses import dataclass
@@ -9,26 +10,25 @@ from math import comb
 
 import numpy as np
 
-from bayes_fl.numerics import BLOCK, Array, unit_rows
+from bayes_fl.numerics import Array, row_blocks, unit_rows
 
 
 def gegenbauer(t: Array, d: float) -> tuple[Array, Array]:
-    """P_2(t) and P_4(t)."""
+    """Return P_2(t) and P_4(t)."""
     square = t * t
-    return (d * square - 1) / (d - 1), ((d + 2) * square * ((d + 4) * square - 6) + 3) / (d * d - 1)
+    second = (d * square - 1) / (d - 1)
+    fourth = ((d + 2) * square * ((d + 4) * square - 6) + 3) / (d * d - 1)
+    return second, fourth
 
 
 def harmonics(d: int) -> np.ndarray:
-    """N_2 and N_4."""
-    return np.array(
-        [comb(d + degree - 1, degree) - comb(d + degree - 3, degree - 2) for degree in (2, 4)],
-        float,
-    )
+    """Return N_2 and N_4."""
+    return np.array([comb(d + 1, 2) - 1, comb(d + 3, 4) - comb(d + 1, 2)], float)
 
 
 @dataclass(frozen=True, eq=False)
 class Zonal:
-    """f(x) = intercept + sum over l = 2, 4 and j of weights[l, j] sqrt(N_l) P_l(rows[j] . x / |x|)."""
+    """f(x) = intercept + sum_{l = 2, 4} sum_j weights[l, j] sqrt(N_l) P_l(rows[j] . x / |x|)."""
 
     rows: np.ndarray  # of unit norm
     weights: np.ndarray
@@ -39,18 +39,13 @@ class Zonal:
         return scales @ self._sums(unit_rows(np.asarray(X, dtype=float))) + self.intercept
 
     def distance(self, other: "Zonal") -> float:
-        """E (f - other)^2."""
+        """Return E (f - other)^2."""
         gap = Zonal(np.vstack([self.rows, other.rows]), np.hstack([self.weights, -other.weights]))
-        return (
-            float(np.maximum(0.0, np.sum(gap.weights * gap._sums(gap.rows))))
-            + (self.intercept - other.intercept) ** 2
-        )
+        power = np.sum(gap.weights * gap._sums(gap.rows))
+        return float(np.maximum(0.0, power)) + (self.intercept - other.intercept) ** 2
 
     def _sums(self, points: np.ndarray) -> np.ndarray:
-        """sum_j weights[l, j] P_l(rows[j] . point), for each degree and point."""
-        blocks = (
-            points[first : first + BLOCK] @ self.rows.T for first in range(0, len(points), BLOCK)
-        )
-        return np.hstack(
-            [np.matvec(np.array(gegenbauer(t, points.shape[1])), self.weights) for t in blocks]
-        )
+        """Return sum_j weights[l, j] P_l(rows[j] . point), for each degree and point."""
+        d = points.shape[1]
+        polynomials = (np.array(gegenbauer(x @ self.rows.T, d)) for x in row_blocks(points))
+        return np.hstack([np.matvec(values, self.weights) for values in polynomials])

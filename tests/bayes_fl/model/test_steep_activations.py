@@ -18,7 +18,7 @@ from bayes_fl import (
 )
 from bayes_fl.model import KnownModel, expand, get_activation, inner, nonlinear_inner
 from bayes_fl.tap import tap_applies
-from bayes_fl.theory._kernel import kernel_at
+from bayes_fl.theory._channel import kernel_at
 
 
 def step(z):

@@ -13,12 +13,18 @@ from scipy import stats
 
 from bayes_fl import Problem, sample, solve_theory
 from bayes_fl.model import Network
-from bayes_fl.tap import _refine, require_tap, solve_tap, tap_cost
+from bayes_fl.tap import (
+    _refine,
+    cautions,
+    error_budget,
+    infer_states,
+    require_tap,
+    score_error,
+    solve_tap,
+    tap_cost,
+)
 from bayes_fl.tap._calibration import TAILS
-from bayes_fl.tap._departures import departures
-from bayes_fl.tap._infer import infer_states
-from bayes_fl.tap._score import error_budget, score_error
-from bayes_fl.tap._verdict import cautions
+from bayes_fl.tap._score import departures
 from bayes_fl.teacher import exact_error, monte_carlo_error
 from bayes_fl.theory import NoTheoryError
 from bayes_fl.utils import InputError
@@ -26,6 +32,7 @@ from bayes_fl.utils import InputError
 # One shape for nearly every test, so that they share a compilation.
 BASE = Problem(d=40, k=8, n=2000, noise_var=0.02)
 SIGNED = [1, -0.7, 0.5, -0.4, 0.2, 0.1, 0, 0]
+EQUAL = replace(BASE, readout="constant", remove_linear=True, noise_var=1e-3, rows="orthogonal")
 
 
 def steep(z):
@@ -36,6 +43,10 @@ def softsign(z):
     return z / (1 + jnp.abs(z))
 
 
+def warning_codes(mixture):
+    return [finding.code for finding in cautions(mixture, BASE.d)]
+
+
 @pytest.fixture(scope="module")
 def tap():
     return solve_tap(BASE)
@@ -43,13 +54,16 @@ def tap():
 
 def test_the_summary_is_json_and_agrees_with_itself(tap):
     summary = json.loads(json.dumps(tap.summary(), allow_nan=False))
-    assert summary["converged"] and not summary["reasons"] and not summary["warnings"]
+    assert summary["converged"]
+    assert not summary["reasons"]
+    assert not summary["warnings"]
     assert summary["error_interval"][0] < summary["error"] < summary["error_interval"][1]
-    assert "teacher proposed" in summary["label"] and summary["settings"]["problem"]["n"] == 2000
+    assert "teacher proposed" in summary["label"]
+    assert summary["settings"]["problem"]["n"] == 2000
     np.testing.assert_allclose(tap.probabilities, 1 / (1 + np.exp(tap.free_energies)))
-    assert (
-        tap.free_energies[0] < -100 and tap.overlaps[0] > 0.99 and abs(tap.k_c - tap.k_c_mean) <= 1
-    )
+    assert tap.free_energies[0] < -100
+    assert tap.overlaps[0] > 0.99
+    assert abs(tap.k_c - tap.k_c_mean) <= 1
 
 
 def test_a_second_solve_is_the_same_under_strict_settings(tap):
@@ -95,7 +109,8 @@ def test_the_error_is_that_of_the_predictions(changes):
     tap = solve_tap(problem)
     value, se = monte_carlo_error(tap.predict, problem.teacher(), samples=60_000)
     has_heavy_tails = str(problem.activation).startswith("hermite")
-    assert tap.failed_checks == ("tap_tails",) * has_heavy_tails and tap.k_c >= 3
+    assert tap.failed_checks == ("tap_tails",) * has_heavy_tails
+    assert tap.k_c >= 3
     assert tap.predictor_error == pytest.approx(value, abs=4 * se)
 
 
@@ -123,32 +138,32 @@ def test_the_error_agrees_with_a_chain(tap):
 def test_a_linear_activation_gives_the_exact_posterior_mean(n):
     problem = replace(BASE, activation="linear", n=n)
     teacher, X, y = problem.draw()
-    X, tap = X.astype(float), solve_tap(problem)
+    X = X.astype(float)
+    tap = solve_tap(problem)
     mean = np.linalg.solve(X.T @ X + problem.noise_var * problem.d * np.eye(problem.d), X.T @ y)
     np.testing.assert_allclose(tap.predict(np.eye(problem.d)), mean, atol=1e-10)
     assert tap.error == pytest.approx(
         np.sum((mean - teacher.readouts @ teacher.rows) ** 2), rel=1e-8
     )
-    assert tap.converged and tap.error_interval == (tap.error, tap.error)
+    assert tap.converged
+    assert tap.error_interval == (tap.error, tap.error)
 
 
 def test_the_data_reject_proposals_that_are_wrong():
     problem = replace(BASE, remove_linear=True, readout="constant", n=6000)
     teacher, X, y = problem.draw()
     silent = Network(teacher.rows[6:], teacher.readouts[6:], teacher.activation)
-    labels = (
-        y - silent.predict(X) + 0.16 * np.random.default_rng(0).standard_normal(len(y))
-    )  # noise of their power
-    held = (
-        infer_states(problem.model, X, labels, teacher.rows, np.random.default_rng(0))
-        .phases[0]
-        .candidates.held
-    )
-    assert held[:6].min() > 0.99 and held[6:8].max() < 0.01
+    noise = 0.16 * np.random.default_rng(0).standard_normal(len(y))  # of their power
+    labels = y - silent.predict(X) + noise
+    mixture = infer_states(problem.model, X, labels, teacher.rows, np.random.default_rng(0))
+    held = mixture.phases[0].candidates.held
+    assert held[:6].min() > 0.99
+    assert held[6:8].max() < 0.01
 
 
 def test_a_sure_direction_in_no_teachers_row_moves_the_interval_and_not_the_error(tap):
-    mixture, teacher = tap._mixture, BASE.teacher()
+    mixture = tap._mixture
+    teacher = BASE.teacher()
     found = mixture.phases[0].candidates
     spare = int(found.held.argmin())
     directions = found.directions.copy()
@@ -162,12 +177,15 @@ def test_a_sure_direction_in_no_teachers_row_moves_the_interval_and_not_the_erro
     misled = mixture._replace(phases=(mixture.phases[0]._replace(candidates=found),))
     added = error_budget(misled, teacher, BASE.n).error - tap.predictor_error
     error, (_, high) = score_error(misled, teacher, BASE.n)
-    assert added > 0.03 * tap.error and error < tap.error + added / 10 and high > tap.error + added
+    assert added > 0.03 * tap.error
+    assert error < tap.error + added / 10
+    assert high > tap.error + added
 
 
 def test_a_state_is_a_start_near_the_posterior():
     problem = replace(BASE, readout=SIGNED)
-    tap, rng = solve_tap(problem), np.random.default_rng(0)
+    tap = solve_tap(problem)
+    rng = np.random.default_rng(0)
     errors = []
     for _ in range(20):
         means, variances = tap._mixture.state(rng)
@@ -181,19 +199,14 @@ def test_a_state_is_a_start_near_the_posterior():
 
 @pytest.mark.parametrize(("ratio", "count"), [(0.4, 0), (1.5, 8)])
 def test_equal_readouts_are_learned_all_at_once(ratio, count):
-    problem = replace(
-        BASE, readout="constant", remove_linear=True, noise_var=1e-3, rows="orthogonal"
-    )
-    tap = solve_tap(replace(problem, n=round(ratio * solve_theory(problem).n_star)))
+    tap = solve_tap(replace(EQUAL, n=round(ratio * solve_theory(EQUAL).n_star)))
     assert tap.k_c_mean == pytest.approx(count, abs=1.5)
 
 
 def test_at_a_collective_transition_both_phases_are_weighed():
-    problem = replace(
-        BASE, readout="constant", remove_linear=True, noise_var=1e-3, rows="orthogonal"
-    )
-    problem = replace(problem, n=round(solve_theory(problem).n_star))
-    mixture, teacher = solve_tap(problem)._mixture, problem.teacher()
+    problem = replace(EQUAL, n=round(solve_theory(EQUAL).n_star))
+    mixture = solve_tap(problem)._mixture
+    teacher = problem.teacher()
     low, high = sorted(phase.variance for phase in mixture.phases)
     assert high > 5 * low
     tied = mixture._replace(
@@ -202,14 +215,17 @@ def test_at_a_collective_transition_both_phases_are_weighed():
     interval = score_error(tied, teacher, problem.n)[1]
     value, se = monte_carlo_error(tied.predict, teacher, samples=30_000)
     assert error_budget(tied, teacher, problem.n).error == pytest.approx(value, abs=4 * se)
-    assert interval[1] > 5 * interval[0] and "tap_phases" in dict(cautions(tied, problem.d))
+    assert interval[1] > 5 * interval[0]
+    assert "tap_phases" in warning_codes(tied)
 
 
 def test_tiny_noise_is_resolved_until_the_verdict_says_otherwise():
     problem = replace(BASE, noise_var=1e-8, readout="power:0.3", rows="gaussian")
     tap = solve_tap(problem)
-    # With every feature learned this is least squares in k d weights, whose error scatters by sqrt(2/(k d)) = 8%.
-    assert tap.converged and tap.error == pytest.approx(1e-8 * 320 / (2000 - 320), rel=0.3)
+    # With every feature learned this is least squares in k d weights, whose error scatters by
+    # sqrt(2/(k d)) = 8%.
+    assert tap.converged
+    assert tap.error == pytest.approx(1e-8 * 320 / (2000 - 320), rel=0.3)
     assert "noise_var is too small" in " ".join(
         solve_tap(replace(problem, noise_var=1e-30)).reasons
     )
@@ -218,7 +234,8 @@ def test_tiny_noise_is_resolved_until_the_verdict_says_otherwise():
 @pytest.mark.parametrize(("n", "noise_var"), [(1, 1e30), (20, 1e-30), (20, 0.1)])
 def test_a_tiny_problem_fails_its_verdict_and_nothing_else(n, noise_var):
     tap = solve_tap(Problem(d=4, k=2, n=n, noise_var=noise_var))
-    assert not tap.converged and "d is too small" in tap.reasons[0]
+    assert not tap.converged
+    assert "d is too small" in tap.reasons[0]
     assert np.isfinite([tap.error, *tap.error_interval, *tap.free_energies]).all()
 
 
@@ -253,7 +270,8 @@ def test_heavy_tails_do_no_harm_once_every_feature_is_learned():
 
 def test_the_tails_are_those_of_the_residual_of_the_unlearned_features(tap):
     problem = replace(BASE, activation="sin")
-    v, held = problem.readouts, np.arange(8) < 3
+    v = problem.readouts
+    held = np.arange(8) < 3
     rng = np.random.default_rng(0)
     z = rng.standard_normal((40, 50_000, 5))
     unlearned = (np.sin(z) - np.exp(-0.5) * z) @ v[~held]
@@ -268,7 +286,7 @@ def test_the_tails_are_those_of_the_residual_of_the_unlearned_features(tap):
 
 def test_many_rows_in_few_dimensions_get_a_warning(tap):
     wide = tap._mixture._replace(model=replace(BASE, k=300).model)
-    assert "tap_chance" in dict(cautions(wide, BASE.d))
+    assert "tap_chance" in warning_codes(wide)
 
 
 def test_bad_input_is_refused_by_name(tap):
@@ -307,7 +325,5 @@ def test_with_nothing_to_learn_and_no_linear_part_the_error_is_the_teachers_powe
     )
     power = np.sum(problem.model.activation.hermite[2:] ** 2)
     tap = solve_tap(problem)
-    assert (
-        tap.error == pytest.approx(power, rel=0.02)
-        and tap.error_interval[0] < power < tap.error_interval[1]
-    )
+    assert tap.error == pytest.approx(power, rel=0.02)
+    assert tap.error_interval[0] < power < tap.error_interval[1]

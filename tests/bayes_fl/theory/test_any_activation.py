@@ -1,7 +1,8 @@
 """The theory for c_2 != 0.
 
-Published values are from the data released with Barbier, Camilli, Nguyen, Pastore and Skerk (arXiv:2501.18530) and, for
-he2, with Maillard, Troiani, Martin, Krzakala and Zdeborova (arXiv:2408.03733).
+Published values are from the data released with Barbier, Camilli, Nguyen, Pastore and Skerk
+(arXiv:2501.18530) and, for he2, with Maillard, Troiani, Martin, Krzakala and Zdeborova
+(arXiv:2408.03733).
 """
 
 import json
@@ -13,7 +14,7 @@ import pytest
 from bayes_fl import Problem, sample, solve_theory
 from bayes_fl.numerics import matrix_denoising
 from bayes_fl.theory._noise import Noise
-from bayes_fl.theory._quadratic import QuadraticEquations, groups_of, series_of
+from bayes_fl.theory._quadratic import quadratic_equations
 
 PUBLISHED = Problem(d=150, k=75, n=22_500, noise_var=0.1, activation="relu", readout="constant")
 SPARSE = Problem(d=50, k=25, n=2500, noise_var=0.01, activation="relu")
@@ -34,19 +35,22 @@ def test_the_published_denoising_curve(signs, published):
 @pytest.mark.parametrize("t", [0.3, 10])
 def test_simulated_denoising_has_the_predicted_error(t):
     """The prediction is for large d, and the test allows it a relative error of 4 / d."""
-    d, rng, errors = 200, np.random.default_rng(0), []
+    d = 200
+    rng = np.random.default_rng(0)
+    errors = []
     readouts = replace(SPARSE, k=100, readout="power:0.5").readouts * np.resize([1, 1, -1], 100)
     denoising = matrix_denoising(readouts, d)
     for _ in range(8):
-        rows, noise = rng.standard_normal((100, d)) / d**0.5, rng.standard_normal((d, d))
+        rows = rng.standard_normal((100, d)) / d**0.5
+        noise = rng.standard_normal((d, d))
         signal = d**0.5 * (rows.T * readouts) @ rows
         signal -= np.trace(signal) / d * np.eye(d)
         values, vectors = np.linalg.eigh(signal + (noise + noise.T) / np.sqrt(2 * d * t))
         estimate = vectors * denoising.shrink(values, t, 0.3 / np.sqrt(t * d)) @ vectors.T
         errors.append(np.sum((estimate - signal) ** 2) / d)
-    assert abs(np.mean(errors) - denoising.error(t)) < 4 * np.std(
-        errors, ddof=1
-    ) / 8**0.5 + 4 / d * denoising.error(t)
+    predicted = denoising.error(t)
+    se = np.std(errors, ddof=1) / 8**0.5
+    assert abs(np.mean(errors) - predicted) < 4 * se + 4 / d * predicted
 
 
 @pytest.mark.parametrize(
@@ -108,20 +112,20 @@ def test_the_values_of_a_separate_solver_that_iterates_every_overlap(
         theory.overlaps[0],
         theory.universal_nonlinear_error,
     ) == pytest.approx((error, overlap, universal), 1e-3)
-    assert theory.k_c == k_c == np.sum(theory.overlaps > 0.5) and "0.5" in theory.k_c_convention
-    assert theory.approximate and not theory.warnings
+    assert theory.k_c == k_c == np.sum(theory.overlaps > 0.5)
+    assert "0.5" in theory.k_c_convention
+    assert theory.approximate
+    assert not theory.warnings
 
 
 @pytest.mark.parametrize("problem", [SPARSE, BARRIERS])
 def test_no_nearby_or_random_overlaps_have_a_higher_free_entropy(problem):
-    series, denoising = (
-        series_of(problem.model.activation),
-        matrix_denoising(problem.readouts, problem.d),
+    noise = Noise(problem.noise_var)
+    equations = quadratic_equations(
+        problem.model.activation, problem.readouts, problem.d, problem.n, noise
     )
-    equations = QuadraticEquations(
-        series, denoising, groups_of(problem.readouts), 50, problem.n, Noise(problem.noise_var)
-    )
-    best, rng = equations.solve()[0], np.random.default_rng(0)
+    best = equations.solve()[0]
+    rng = np.random.default_rng(0)
     nudged = [
         best.gains + sign * 0.1 * axis * (best.gains + 0.3)
         for axis in np.eye(25)
@@ -142,7 +146,8 @@ def test_a_vanishing_c_2_gives_the_theory_without_it():
 
 
 def test_each_overlap_passes_one_half_at_its_n():
-    theory = solve_theory(problem := replace(SPARSE, k=6, readout=[5, -4, 3, 2, 1, 0]))
+    problem = replace(SPARSE, k=6, readout=[5, -4, 3, 2, 1, 0])
+    theory = solve_theory(problem)
     for rank, n in enumerate(theory.n_learned[:5], start=1):
         below, above = (
             solve_theory(replace(problem, n=round(n * factor))).k_c for factor in (0.97, 1.03)
@@ -165,4 +170,5 @@ def test_the_errors_keep_their_order_at_any_n_and_noise(n, noise_var):
 def test_our_sampler_meets_the_published_relu_chains():
     """Their nine runs have the standard deviation 0.0006."""
     posterior = sample(replace(PUBLISHED, rows="gaussian"), sampler="mclmc")
-    assert posterior.converged and abs(posterior.half_gibbs_error - 0.041151) < 3 * 0.0006
+    assert posterior.converged
+    assert abs(posterior.half_gibbs_error - 0.041151) < 3 * 0.0006

@@ -1,4 +1,4 @@
-"""The theory of deep teachers against the curves of Barbier et al. (arXiv:2510.24616), and that of other labels."""
+"""The theory of deep teachers against Barbier et al. (arXiv:2510.24616), and of other labels."""
 
 from dataclasses import replace
 from functools import cache
@@ -11,7 +11,8 @@ from bayes_fl import NoTheoryError, Problem, solve_theory
 from bayes_fl.theory._deep import landscape
 from bayes_fl.theory._noise import noise_of
 
-WIDTH, POWER = 1000, 0.103124
+WIDTH = 1000
+POWER = 0.103124
 SHALLOW = Problem(d=50, k=10, n=6000, noise_var=0.01, readout="power:1", remove_linear=True)
 
 
@@ -36,7 +37,8 @@ def kernel():
 
 def stays_learned(layers, alpha):
     """The published equations, iterated plainly from the teacher."""
-    G, q = kernel(), np.full(layers, 0.9999)
+    G = kernel()
+    q = np.full(layers, 0.9999)
     for _ in range(2000):
         below = [1.0]
         for overlap in q:
@@ -55,13 +57,16 @@ def stays_learned(layers, alpha):
 )
 def test_the_thresholds_are_the_published_ones(layers, spinodal, transition):
     problem = published(layers, 1)
-    noise, widths = noise_of(problem.model), (WIDTH,) * layers
+    noise = noise_of(problem.model)
+    widths = (WIDTH,) * layers
     found = landscape(problem.model.activation, widths, tuple(problem.readouts), problem.noise_var)
     ours = found.spinodals(noise)[0] / WIDTH**2
-    assert stays_learned(layers, ours + 1e-4) and not stays_learned(layers, ours - 1e-4)
-    # The published spinodals are a little too low: there the equations leave the learned state, though slowly.
-    assert spinodal < ours < spinodal + 1.5e-3 and not stays_learned(layers, spinodal)
-    assert found.learning_ratios(noise) / WIDTH == pytest.approx(transition, abs=1e-4)
+    assert stays_learned(layers, ours + 1e-4)
+    assert not stays_learned(layers, ours - 1e-4)
+    # The published spinodals are a little too low: there the equations slowly leave that state.
+    assert spinodal < ours < spinodal + 1.5e-3
+    assert not stays_learned(layers, spinodal)
+    assert found.thresholds(noise) / WIDTH**2 == pytest.approx(transition, abs=1e-4)
     below, above = (solve_theory(published(layers, transition + step)) for step in (-1e-4, 1e-4))
     assert (below.k_c, below.k_spinodal, above.k_c) == (0, WIDTH, WIDTH)
 
@@ -85,10 +90,8 @@ def test_light_tails_give_the_gaussian_theory():
         solve_theory(replace(SHALLOW, n=1500, likelihood=name))
         for name in ("gaussian", "student-t:1e5")
     )
-    assert (
-        light.nonlinear_error == pytest.approx(gaussian.nonlinear_error, rel=1e-3)
-        and 0 < light.k_c == gaussian.k_c < SHALLOW.k
-    )
+    assert light.nonlinear_error == pytest.approx(gaussian.nonlinear_error, rel=1e-3)
+    assert 0 < light.k_c == gaussian.k_c < SHALLOW.k
 
 
 def test_many_equal_features_give_the_closed_forms_of_a_gaussian_output():
@@ -96,7 +99,9 @@ def test_many_equal_features_give_the_closed_forms_of_a_gaussian_output():
         d=400, k=400, n=2_000_000, noise_var=0.01, readout="constant", remove_linear=True
     )
     theory = solve_theory(replace(problem, likelihood="sign"))
-    r, e, D = POWER, theory.output_error, problem.noise_var
+    r = POWER
+    e = theory.output_error
+    D = problem.noise_var
     assert theory.misclassification == pytest.approx(
         np.arccos(np.sqrt((r - e) / (r + D))) / np.pi, rel=0.01
     )
@@ -108,6 +113,5 @@ def test_many_equal_features_give_the_closed_forms_of_a_gaussian_output():
     information = np.mean(
         np.exp(2 * stats.norm.logpdf(u) - stats.norm.logcdf(u) - stats.norm.logsf(u))
     ) / (D + e)
-    assert solve_theory(
-        replace(problem, noise_var=1 / information - e)
-    ).nonlinear_error == pytest.approx(e, rel=0.01)
+    gaussian = solve_theory(replace(problem, noise_var=1 / information - e))
+    assert gaussian.nonlinear_error == pytest.approx(e, rel=0.01)

@@ -1,4 +1,4 @@
-"""The theory where one readout dominates two classes, and at the ends of the ranges of n and the noise."""
+"""The theory where one readout dominates two classes, and at extreme n and noise."""
 
 import json
 import math
@@ -16,7 +16,7 @@ from bayes_fl.theory._noise import noise_of
 ONE = Problem(d=30, k=1, n=3000, noise_var=0.1, likelihood="logistic")
 STRONG = replace(ONE, k=5, readout="power:2")
 HEAVY = Problem(d=20, k=4, n=300, noise_var=1e-20, likelihood="student-t:3")
-ONCE_WITHOUT_AN_ANSWER = [
+EXTREMES = [
     ONE,
     STRONG,
     replace(STRONG, likelihood="sign"),
@@ -28,7 +28,7 @@ ONCE_WITHOUT_AN_ANSWER = [
 ]
 
 
-@pytest.mark.parametrize("problem", ONCE_WITHOUT_AN_ANSWER)
+@pytest.mark.parametrize("problem", EXTREMES)
 def test_every_prediction_is_finite_and_k_c_steps_at_the_thresholds(problem):
     theory = solve_theory(problem)
     json.dumps(theory.summary(), allow_nan=False)
@@ -41,7 +41,7 @@ def test_every_prediction_is_finite_and_k_c_steps_at_the_thresholds(problem):
 
 
 def error_of_the_mode(problem):
-    """Of one tanh2 unit with logistic labels. With n >> d the mode is the posterior's mean."""
+    """Return that of one tanh2 unit with logistic labels. With n >> d the mode is the mean."""
     teacher, X, y = problem.draw()
     scale = np.sqrt(problem.noise_var)
 
@@ -61,7 +61,7 @@ def error_of_the_mode(problem):
 
 
 def test_one_feature_with_classes_against_a_simulation():
-    """The theory is approximate for classes, so one instance's own spread is all that it promises."""
+    """The theory is approximate for classes, so it promises only one instance's spread."""
     theory = solve_theory(ONE)
     errors = np.array([error_of_the_mode(replace(ONE, seed=seed)) for seed in range(60)])
     covered = np.abs(np.log(errors / theory.error)) < 1.645 * theory.relative_sd
@@ -100,7 +100,7 @@ def test_a_label_never_tells_more_as_the_error_grows():
 
 
 def test_with_tiny_heavy_tailed_noise_the_error_is_that_of_counting_parameters():
-    """In units of D it is k d / (n chi), where chi is the Fisher information of Student's law blurred by the error."""
+    """It is D k d / (n chi), for the Fisher information chi of Student's law, once blurred."""
     step = 0.02
     labels = np.arange(-100, 100, step)
     error = 1.0

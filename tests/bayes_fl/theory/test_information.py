@@ -1,4 +1,4 @@
-"""The mutual information and the transitions, against identities and against the solver at single n."""
+"""The mutual information and the transitions, against identities and the solver at single n."""
 
 import math
 from dataclasses import replace
@@ -52,7 +52,8 @@ def test_the_information_is_the_integral_from_no_samples(changes):
 @pytest.mark.parametrize("changes", [{"readout": "constant"}, {"k": 3}, DEEP], ids=str)
 def test_it_is_continuous_where_the_error_jumps(changes):
     threshold = at(1, changes).n_thresholds[0]
-    before, after = at(threshold - 3, changes), at(threshold + 3, changes)
+    before = at(threshold - 3, changes)
+    after = at(threshold + 3, changes)
     assert after.nonlinear_error < 0.8 * before.nonlinear_error
     rise = after.mutual_information - before.mutual_information
     assert (
@@ -94,5 +95,6 @@ def test_k_spinodal_steps_at_the_spinodals(changes, margin):
 
 def test_a_zero_readout_has_no_transition():
     summary = at(100, {"k": 3, "readout": [1, 0.5, 0]}).summary()
-    assert summary["n_thresholds"][2] is None and summary["n_spinodals"][2] is None
+    assert summary["n_thresholds"][2] is None
+    assert summary["n_spinodals"][2] is None
     assert summary["n_spinodals"][1] < summary["n_thresholds"][1]

@@ -19,16 +19,15 @@ def test_the_values_of_a_separate_solver(inputs, threshold, overlap, error, k_c)
     assert (theory.threshold, theory.threshold_overlap, theory.nonlinear_error) == pytest.approx(
         (threshold, overlap, error), 2e-3
     )
-    assert theory.k_c == k_c and theory.approximate
+    assert theory.k_c == k_c
+    assert theory.approximate
 
 
 @pytest.mark.parametrize("activation", ["tanh2", "he3"])
 def test_coordinates_that_never_vary_do_not_count(activation):
     small = replace(SPARSE, d=25, n=1500, activation=activation)
-    white, padded = (
-        solve_theory(small),
-        solve_theory(replace(small, d=100, inputs=[1] * 25 + [0] * 75)),
-    )
+    white = solve_theory(small)
+    padded = solve_theory(replace(small, d=100, inputs=[1] * 25 + [0] * 75))
     for name in (
         "nonlinear_error",
         "linear_error",
@@ -43,7 +42,7 @@ def test_coordinates_that_never_vary_do_not_count(activation):
 
 @pytest.mark.parametrize("n", [150, 400, 1000, 4000, 30_000])
 def test_the_fixed_point_is_the_best_one_for_a_spectrum_with_two_scales(n):
-    """An overlap can jump twice: when the strong coordinates are learned, and again with the weak ones."""
+    """An overlap can jump twice: with the strong coordinates, and again with the weak ones."""
     values = np.repeat([10, 5 / 9.5], [5, 95])
     problem = Problem(
         d=100, k=5, n=n, noise_var=0.2, activation="he3", readout="power:0.7", inputs=values
@@ -68,11 +67,12 @@ def test_the_fixed_point_is_the_best_one_for_a_spectrum_with_two_scales(n):
 
 
 def test_the_linear_cost_is_that_of_ridge_regression():
-    """The nonlinear part is too weak to matter. Bayesian ridge regression's error is the trace of its covariance."""
+    """The nonlinear part is too weak to matter, so the error is the trace of a covariance."""
     problem = Problem(
         d=200, k=1, n=150, noise_var=0.3, activation="hermite:1:0:1e-4", inputs="power:1"
     )
-    variances, errors = 1 / np.arange(1, 201) / np.mean(1 / np.arange(1, 201)), []
+    variances = 1 / np.arange(1, 201) / np.mean(1 / np.arange(1, 201))
+    errors = []
     for seed in range(8):
         X = replace(problem, seed=seed).draw().X.astype(float)
         errors.append(variances @ np.diag(np.linalg.inv(X.T @ X / 0.3 + 200 * np.eye(200))))

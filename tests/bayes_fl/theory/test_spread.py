@@ -1,4 +1,4 @@
-"""`relative_sd` against sampled optima: those that the repository stores, and those of a plain chain of its own."""
+"""`relative_sd` against sampled optima: stored ones, and those of a plain chain of its own."""
 
 import json
 import tomllib
@@ -25,7 +25,7 @@ def read(path):
 
 
 def sampled_optima():
-    """The optimal errors of single instances, for each problem."""
+    """Return the optimal errors of single instances, for each problem."""
     errors = defaultdict(list)
     for chains in read("scripts/common/free_chains.json")["references"].values():
         errors[replace(problem_from(chains["problem"]), seed=0)].append(chains["error"])
@@ -47,7 +47,8 @@ def test_the_range_covers_the_sampled_instances_and_is_not_far_too_wide(monkeypa
     assert np.sqrt(np.mean(np.square(scores))) > 0.5
 
 
-# The ratio of the sampled error to the theory's: its mean over some teachers, its standard error, and their number.
+# The ratio of the sampled error to the theory's: its mean over some teachers, its standard error,
+# and their number.
 DENSE = Problem(d=50, k=25, n=2625, noise_var=0.04, readout="power:0.3", remove_linear=True)
 LABELS = Problem(d=100, k=20, n=8000, noise_var=0.01, remove_linear=True)
 DEEP = Problem(d=40, k=20, n=6000, noise_var=0.01, remove_linear=True, inner=[40])
@@ -74,7 +75,7 @@ MEASURED = [
 
 
 def share_covered(problem, ratio, se, teachers):
-    """The share of a normal law with the measured mean and scatter that lies in the theory's range."""
+    """Return how much of a normal law with the measured mean and scatter the range covers."""
     law = stats.norm(np.log(ratio), se * np.sqrt(teachers) / ratio)
     reach = NINETY * solve_theory(problem).relative_sd
     return law.cdf(reach) - law.cdf(-reach)
@@ -91,14 +92,14 @@ def test_the_range_covers_the_digits(tmp_path):
     assert share_covered(problem, 0.72, 0.036, 6) > 0.85
 
 
-SLOPES = {
-    "tanh2": lambda z: 2 / np.cosh(2 * z) ** 2,
-    "he3": lambda z: 3 * (z**2 - 1) / 6**0.5,
+SLOPES = {  # from z and the activation at z
+    "tanh2": lambda z, value: 2 * (1 - value**2),
+    "he3": lambda z, value: 3 * (z**2 - 1) / 6**0.5,
 }
 
 
 def error_of_a_plain_chain(problem):
-    """That of the mean of draws by HMC from the teacher, for Gaussian noise."""
+    """Return the error of the mean of draws by HMC from the teacher, for Gaussian noise."""
     teacher, X, y = problem.draw()
     X = X.astype(float)
     activation = problem.model.activation
@@ -107,8 +108,9 @@ def error_of_a_plain_chain(problem):
 
     def energy(rows):
         fields = X @ rows.T
-        residuals = activation(fields) @ readouts - y
-        pulls = SLOPES[problem.activation](fields) * readouts * residuals[:, None]
+        hidden = activation(fields)
+        residuals = hidden @ readouts - y
+        pulls = SLOPES[problem.activation](fields, hidden) * readouts * residuals[:, None]
         value = residuals @ residuals / problem.noise_var + problem.d * np.sum(rows**2)
         return value / 2, pulls.T @ X / problem.noise_var + problem.d * rows
 

@@ -75,23 +75,23 @@ def mixture(z):
 def test_the_fixed_point_is_the_global_maximum_of_the_free_entropy(activation, squares, n):
     problem = Problem(d=100, k=6, n=n, noise_var=0.2, activation=activation, readout="power:0.4")
 
+    weights = problem.readouts**2
+
     def error(q):
-        return problem.readouts**2 @ sum(
-            square * (1 - q**degree) for degree, square in squares.items()
-        )
+        return sum(square * (1 - q**degree) for degree, square in squares.items()) @ weights
 
     def minus_entropy(q):
         return n / 200 * np.log(0.2 + error(q)) - np.sum(q + np.log1p(-q)) / 2
 
-    def iterate(q):
-        for _ in range(3000):
-            slope = sum(degree * square * q ** (degree - 1) for degree, square in squares.items())
-            gain = n / 100 * problem.readouts**2 / (0.2 + error(q)) * slope
-            q = gain / (1 + gain)
-        return q
-
-    stationary = [iterate(1.0 * (np.arange(6) < count)) for count in range(7)]
-    best, theory = min(stationary, key=minus_entropy), solve_theory(problem)
+    stationary = np.tri(7, 6, -1)  # each line starts with one more feature learned
+    for _ in range(3000):
+        slopes = sum(
+            degree * square * stationary ** (degree - 1) for degree, square in squares.items()
+        )
+        gains = n / 100 * weights * slopes / (0.2 + error(stationary))[:, None]
+        stationary = gains / (1 + gains)
+    best = min(stationary, key=minus_entropy)
+    theory = solve_theory(problem)
     np.testing.assert_allclose(theory.overlaps, best, atol=1e-4)
     assert theory.nonlinear_error == pytest.approx(error(best), rel=1e-4)
 
@@ -110,7 +110,8 @@ def test_each_feature_is_learned_where_k_c_steps(readout):
 
 def test_both_scaling_laws():
     problem = Problem(d=100, k=20_000, n=10**8, noise_var=0.01, readout="power:1.5")
-    first, second = solve_theory(problem), solve_theory(replace(problem, n=10**9))
+    first = solve_theory(problem)
+    second = solve_theory(replace(problem, n=10**9))
     assert first.exponents == pytest.approx((-2 / 3, -1))
     assert np.log10(second.nonlinear_error / first.nonlinear_error) == pytest.approx(
         -2 / 3, abs=0.002
@@ -123,9 +124,8 @@ def test_both_scaling_laws():
 
 
 def test_a_users_activation_matches_the_built_in_one():
-    assert solve_theory(
-        replace(DENSE, activation=lambda z: jnp.tanh(2 * z) + 1)
-    ).nonlinear_error == pytest.approx(solve_theory(DENSE).nonlinear_error)
+    own = solve_theory(replace(DENSE, activation=lambda z: jnp.tanh(2 * z) + 1))
+    assert own.nonlinear_error == pytest.approx(solve_theory(DENSE).nonlinear_error)
 
 
 def test_signs_do_not_matter_and_a_zero_readout_is_never_learned():

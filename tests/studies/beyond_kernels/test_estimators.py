@@ -17,7 +17,8 @@ def test_the_network_goes_ten_times_below_the_kernel_which_stays_above_the_floor
     network, kernel = (
         score(estimator.fit(X, y), teacher)["error"] for estimator in (MeanField(), HarmonicRidge())
     )
-    assert 10 * network < kernel and studies.kernel_floor(ZONAL.link, 4000, 20) < kernel
+    assert 10 * network < kernel
+    assert studies.kernel_floor(ZONAL.link, 4000, 20) < kernel
 
 
 def test_the_kernel_is_exact_once_the_samples_span_all_harmonics():

@@ -19,7 +19,10 @@ def test_the_kernel_floor():
 
 
 def test_the_phases_last_as_the_linearised_flow_says():
-    """The first phase grows by log(d) / (4 s_2^2 g_2). The values are of another solver, on a time grid of 0.02."""
+    """The first phase grows by log(d) / (4 s_2^2 g_2).
+
+    The values are of another solver, on a time grid of 0.02.
+    """
     runs = [studies.population_dynamics(ZONAL, d, 10) for d in (20, 100, 10**4, 10**6)]
     ends = np.array([(run.plateau_end, run.fall_end) for run in runs])
     np.testing.assert_allclose(ends[3] - ends[2], np.log(100) / 2.4, atol=0.01)
@@ -29,7 +32,9 @@ def test_the_phases_last_as_the_linearised_flow_says():
 
 
 def test_neurons_under_the_exact_gradient_follow_the_population():
-    d, width, rng = 100, 512, np.random.default_rng(0)
+    d = 100
+    width = 512
+    rng = np.random.default_rng(0)
     rows = rng.standard_normal((width, d), np.float32)
 
     def loss(rows):
@@ -39,7 +44,8 @@ def test_neurons_under_the_exact_gradient_follow_the_population():
         )
         return sum(own.mean() / 2 - g * cross.mean() for own, cross, g in pairs)
 
-    step, population = jax.jit(jax.grad(loss)), studies.population_dynamics(ZONAL, d, 6)
+    step = jax.jit(jax.grad(loss))
+    population = studies.population_dynamics(ZONAL, d, 6)
     for time in range(7):
         rows = rows / np.linalg.norm(rows, axis=1, keepdims=True)
         gaps = np.mean(gegenbauer(rows[:, 0], d), axis=1) - [0.6, 0.45]

@@ -21,7 +21,8 @@ def test_the_giant_step_follows_its_definition():
     )
     rng = np.random.default_rng(np.random.RandomState(0).randint(2**31))
     rng.standard_normal((30, 10))
-    a, z = rng.standard_normal(30) / np.sqrt(30), X[:200] @ before.rows.T
+    a = rng.standard_normal(30) / np.sqrt(30)
+    z = X[:200] @ before.rows.T
     mean = 1 / np.sqrt(2 * np.pi)
     residual = y[:200] - (np.maximum(z, 0) - mean) @ a / np.sqrt(30)
     np.testing.assert_allclose(
@@ -42,16 +43,13 @@ def test_ridge_with_explicit_spikes_has_the_limiting_errors(seeds):
     for seed in range(seeds):
         _, X, y = replace(QUADRATIC, n=16_000, seed=seed).draw()
         rows = unit_rows(np.random.default_rng(seed + 1000).standard_normal((400, 200)))
-        u, F = (
-            X[4000:] @ unit_rows(y[:4000] @ X[:4000]),
-            np.maximum(X[4000:] @ rows.T, 0) - 1 / np.sqrt(2 * np.pi),
-        )
-        F, y, penalty = (
-            np.column_stack([F, u, u * u, u**0]),
-            y[4000:],
-            0.01 * (np.arange(403) < 400),
-        )
-        gram, moment = F[:4000].T @ F[:4000] / 4000 + np.diag(penalty), y[:4000] @ F[:4000] / 4000
+        u = X[4000:] @ unit_rows(y[:4000] @ X[:4000])
+        F = np.maximum(X[4000:] @ rows.T, 0) - 1 / np.sqrt(2 * np.pi)
+        F = np.column_stack([F, u, u * u, u**0])
+        y = y[4000:]
+        penalty = 0.01 * (np.arange(403) < 400)
+        gram = F[:4000].T @ F[:4000] / 4000 + np.diag(penalty)
+        moment = y[:4000] @ F[:4000] / 4000
         fits = [np.linalg.solve(gram[:size, :size], moment[:size]) for size in range(400, 404)]
         train = [np.mean(y[:4000] ** 2) - fit @ moment[: fit.size] for fit in fits]
         measured.append(
@@ -68,12 +66,6 @@ def test_ridge_with_explicit_spikes_has_the_limiting_errors(seeds):
         ]
     )
     ratios = np.array(measured) / predicted
-    print(
-        "measured / predicted:",
-        ratios.mean(axis=0).round(3),
-        "+-",
-        stats.sem(ratios).max().round(3),
-    )
     assert np.all(np.abs(ratios.mean(axis=0) - 1) < (0.03 if seeds > 12 else 4 * stats.sem(ratios)))
 
 

@@ -8,14 +8,8 @@ from bayes_fl import studies
 def test_spike_thresholds_and_counts():
     assert [studies.spike_threshold(degree) for degree in (1, 2, 3, 4)] == [0, 1 / 4, 1 / 3, 3 / 8]
     exponents = 0, 0.1, 0.3, 0.35, 0.38
-    assert [studies.spike_count(exponent, "hermite:1:1:1:1") for exponent in exponents] == [
-        0,
-        1,
-        2,
-        3,
-        4,
-    ]
-    assert [studies.spike_count(exponent, "relu") for exponent in exponents] == [0, 1, 2, 2, 3]
+    for activation, counts in {"hermite:1:1:1:1": [0, 1, 2, 3, 4], "relu": [0, 1, 2, 2, 3]}.items():
+        assert [studies.spike_count(exponent, activation) for exponent in exponents] == counts
 
 
 def test_with_many_samples_two_spikes_leave_a_third_of_the_quadratic_part():

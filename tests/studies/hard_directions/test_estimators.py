@@ -1,4 +1,4 @@
-"""Methods for hard directions against their theories. Tolerances are 4 standard errors over seeds."""
+"""Methods for hard directions against their theories, within 4 standard errors over seeds."""
 
 import jax
 import numpy as np
@@ -7,7 +7,7 @@ from scipy import stats
 
 from baselines import GAMP, DivergenceError, GradientDescent, Spectral
 from baselines.gradient import descend
-from baselines.studies.hard_directions._hessian import lowest_eigenpairs
+from baselines.studies.hard_directions._gradient_descent import lowest_eigenpairs
 from bayes_fl import IndexProblem, Network, sample, studies
 from bayes_fl.studies.hard_directions import Huber
 
@@ -15,11 +15,9 @@ slow = pytest.mark.slow
 
 
 def assert_agree(measured, predicted, name):
-    mean, se = np.mean(measured, axis=0), stats.sem(measured, axis=0)
-    print(
-        f"{name}: measured {np.round(mean, 4)} +- {np.round(se, 4)}, predicted {np.round(predicted, 4)}"
-    )
-    assert np.all(np.abs(mean - predicted) < 4 * se)
+    mean = np.mean(measured, axis=0)
+    se = stats.sem(measured, axis=0)
+    assert np.all(np.abs(mean - predicted) < 4 * se), f"{name}: {mean} +- {se}, not {predicted}"
 
 
 def overlaps(estimator, delta, seeds=12, d=300, **problem):
@@ -56,11 +54,13 @@ def test_the_optimal_spectral_method(link, noise_var, delta):
 
 def test_another_preprocessing():
     estimator = Spectral(1, preprocessing=lambda y: np.tanh(y), remove_linear=False)
-    centre = stats.chi2(1).expect(
-        lambda y: np.tanh((y - 1) / np.sqrt(2))
-    )  # it standardises y, and centres T
+
+    def on_standardised(y):
+        return np.tanh((y - 1) / np.sqrt(2))
+
+    centre = stats.chi2(1).expect(on_standardised)  # the estimator takes this off
     predicted = studies.spectral_overlap(
-        "phase-retrieval", 4, 0, lambda y: np.tanh((y - 1) / np.sqrt(2)) - centre
+        "phase-retrieval", 4, preprocessing=lambda y: on_standardised(y) - centre
     )
     assert_agree(overlaps(estimator, 4), predicted[0], "tanh")
 
@@ -119,16 +119,15 @@ def test_a_step_and_the_hessian_against_autodiff(loss, activation):
     ],
 )
 def test_dmft_and_the_outlier_equation(d, seeds, delta, steps):
-    """DMFT keeps the overlap at 0, so the teacher's component is taken out of the inputs that the student sees."""
+    """DMFT keeps the overlap at 0, so the student's inputs lack the teacher's component."""
     measured = []
     for seed in range(seeds):
         teacher, X, y = IndexProblem(d=d, n=delta * d, seed=seed).draw()
-        target, row = teacher.rows[0], np.random.default_rng(seed + 100).standard_normal(d)
+        target = teacher.rows[0]
+        row = np.random.default_rng(seed + 100).standard_normal(d)
         row -= (row @ target) * target
-        start, blind = (
-            Network([row / np.linalg.norm(row)], [1], "gelu"),
-            X - np.float32(np.outer(X @ target, target)),
-        )
+        start = Network([row / np.linalg.norm(row)], [1], "gelu")
+        blind = X - np.float32(np.outer(X @ target, target))
         (rows, _), losses = descend(
             blind, y, start, 1.5, [steps, steps + 1], loss=Huber(np.float32(1))
         )
@@ -140,9 +139,9 @@ def test_dmft_and_the_outlier_equation(d, seeds, delta, steps):
     predicted = np.array([theory.norm, theory.loss, theory.eigenvalue, theory.squared_overlap])[
         :, -1
     ]
-    # The start's norm is exactly 1, and without an outlier the limit leaves out terms of order d^(-2/3) and 1/d.
+    # The start's norm is exactly 1, and without an outlier the limit leaves out terms of order
+    # d^(-2/3) and 1/d.
     compared = np.array([steps > 0, True, theory.margin[-1] > 0, theory.margin[-1] > 0])
-    print(f"n/d = {delta}, t = {steps}:", np.mean(measured, axis=0).round(3), predicted.round(3))
     assert_agree(
         np.array(measured)[:, compared], predicted[compared], "norm, loss, eigenvalue, overlap"
     )
@@ -169,12 +168,8 @@ def test_two_outliers_along_one_direction_do_not_hide_the_other():
 
 def test_labels_in_other_units_or_of_another_law():
     teacher, X, y = IndexProblem(d=60, n=600).draw()
-    start = (
-        GradientDescent(init="spectral", standardize=True, steps=1)
-        .fit(X, 100 * y + 5)
-        .snapshots_[0][1]
-        .rows[0]
-    )
+    model = GradientDescent(init="spectral", standardize=True, steps=1).fit(X, 100 * y + 5)
+    start = model.snapshots_[0][1].rows[0]
     assert (start @ teacher.rows[0]) ** 2 > 0.8 * (start @ start)
     with pytest.raises(ValueError, match="Give noise_var"):
         GAMP().fit(X, y - 0.1)

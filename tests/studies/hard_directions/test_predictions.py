@@ -8,8 +8,8 @@ from scipy import integrate, special
 
 from bayes_fl import InputError, studies
 from bayes_fl.studies.hard_directions import extrapolate
-from bayes_fl.studies.hard_directions._dmft import _sensitivities
-from bayes_fl.studies.hard_directions._spectrum import lowest_eigenpair
+from bayes_fl.studies.hard_directions._descent import _sensitivities
+from bayes_fl.studies.hard_directions._spectral import lowest_eigenpair
 
 
 def test_weak_recovery_thresholds():
@@ -49,7 +49,8 @@ def test_the_best_spectral_overlap_solves_the_equation_of_luo_alghamdi_and_lu(de
 
 def test_constant_weights_give_the_marchenko_pastur_edge():
     pair = lowest_eigenpair([0.5, 1.5], [-1, -1], 4.0)
-    assert pair.edge == pytest.approx(-(1.5**2)) and pair.squared_overlap == 0
+    assert pair.edge == pytest.approx(-(1.5**2))
+    assert pair.squared_overlap == 0
 
 
 def test_state_evolution_gives_the_values_of_maillard_and_others():
@@ -64,15 +65,19 @@ def test_state_evolution_gives_the_values_of_maillard_and_others():
 
 
 def test_state_evolution_of_a_linear_link_is_that_of_ridge_regression():
-    evolution, delta, noise_var = studies.state_evolution("linear", 0.5), 2.0, 0.5
+    evolution = studies.state_evolution("linear", 0.5)
+    delta = 2.0
+    noise_var = 0.5
     error = np.roots([1, noise_var + delta - 1, -noise_var]).max()
     assert 1 - evolution.optimal_overlap(delta) == pytest.approx(error, abs=1e-3)
-    assert evolution.algorithmic_threshold is None and evolution.weak_threshold == 0
+    assert evolution.algorithmic_threshold is None
+    assert evolution.weak_threshold == 0
 
 
 def test_the_blocked_recursion_is_a_triangular_solve():
     rng = np.random.default_rng(0)
-    g, coupling = rng.standard_normal((30, 3)), np.tril(rng.standard_normal((31, 31)), -1) / 10
+    g = rng.standard_normal((30, 3))
+    coupling = np.tril(rng.standard_normal((31, 31)), -1) / 10
     for path, result in zip(g.T, _sensitivities(g, coupling).T, strict=True):
         exact = np.linalg.solve(
             np.eye(30) - path[:, None] * coupling[:30, :30].T, path * np.eye(30)[-1]
@@ -115,9 +120,7 @@ def test_the_threshold_and_its_limit_follow_from_the_margins(monkeypatch):
             margin=np.sqrt(delta) - np.sqrt(9 - 6 / t), eigenvalue=-np.ones(41), growth=np.ones(41)
         )
 
-    monkeypatch.setattr(
-        "bayes_fl.studies.hard_directions._descent_threshold.descent_dynamics", dynamics
-    )
+    monkeypatch.setattr("bayes_fl.studies.hard_directions._descent.descent_dynamics", dynamics)
     found = studies.descent_threshold(40)
     np.testing.assert_allclose(found.thresholds, 9 - 6 / t)
     np.testing.assert_allclose([found.fits["linear in 1/t"], found.fits["quadratic in 1/t"]], 9)

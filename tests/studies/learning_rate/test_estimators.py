@@ -53,13 +53,15 @@ def test_a_stream_is_not_held_and_a_run_that_never_arrives_says_so():
     found = control.solve(replace(HE3, n=400_000))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert found["first_hit"] is None and peak < 400_000 * 50 * 4 / 4
+    assert found["first_hit"] is None
+    assert peak < 400_000 * 50 * 4 / 4
 
 
 def test_for_an_even_link_either_sign_is_a_hit():
     runs = [FirstHit(go_on=True).solve(IndexProblem(d=50, n=6000, seed=seed)) for seed in range(24)]
     arrived = [run["first_hit"] for run in runs if run["squared_overlap"] > 0.25]
-    assert len(arrived) > len(runs) / 2 and all(arrived)
+    assert len(arrived) > len(runs) / 2
+    assert all(arrived)
 
 
 def test_a_run_that_ends_on_the_opposite_direction_has_hit(monkeypatch):

@@ -15,7 +15,8 @@ HE3 = "hermite:0:0:1"
 
 
 def test_the_coefficients_of_he3():
-    online, e = np.array([0, 0, 36, 0, 0, 0]), 0.01
+    online = np.array([0, 0, 36, 0, 0, 0])
+    e = 0.01
     added = {
         "online": 0,
         "alternating": e * np.array([0, 648, 0, 23328, 0, 259200]),
@@ -43,7 +44,10 @@ def test_the_sample_count_integrates_the_series():
 
 
 def test_a_deep_update_is_the_gradient_after_a_step_of_every_readout():
-    activation, y, z, rate = get_activation("sin"), 0.7, 0.4, 0.3
+    activation = get_activation("sin")
+    y = 0.7
+    z = 0.4
+    rate = 0.3
 
     def output(readouts, z):
         for readout in readouts:
@@ -61,7 +65,9 @@ def test_a_deep_update_is_the_gradient_after_a_step_of_every_readout():
 def test_depth_lowers_the_degree_that_a_square_activation_can_reach():
     """With three layers psi = 4 y z^3 (1 + 2 eta y z^4)(1 + eta y z^4), which holds y^3."""
     nodes, weights = hermegauss(40)
-    weights, y, z = weights / weights.sum(), HermiteE.basis(3)(nodes)[:, None], nodes
+    weights = weights / weights.sum()
+    y = HermiteE.basis(3)(nodes)[:, None]
+    z = nodes
     psi = 4 * y * z**3 * (1 + 0.2 * y * z**4) * (1 + 0.1 * y * z**4)
     exact = [
         (weights * HermiteE.basis(i)(nodes)) @ psi @ (weights * HermiteE.basis(i - 1)(nodes))

@@ -1,7 +1,7 @@
 """The theory's prediction for one problem."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -9,9 +9,14 @@ import numpy as np
 
 from bayes_fl.model import power_exponent
 from bayes_fl.teacher import Problem
-from bayes_fl.theory._spread import Spread
+from bayes_fl.theory._accuracy import Spread
 from bayes_fl.utils import plain
 from bayes_fl.verdict import Result, overlaps_text
+
+_ALSO_IN_SUMMARY = (
+    *("relative_sd", "total_error", "universal_total_error", "overlaps", "layer_overlaps"),
+    *("n_learned", "n_thresholds", "n_spinodals", "n_star", "exponents", "warnings"),
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -20,27 +25,34 @@ class Theory(Result):
 
     Attributes:
         problem: The problem that it is for.
-        error: The Bayes-optimal error, as on every other result: `nonlinear_error` plus `linear_error`.
-        nonlinear_error: The error without the linear part, which is the quantity of the papers. It is
-            `estimation_error` plus `unlearned_error`.
+        error: The Bayes-optimal error, as on every other result: `nonlinear_error` plus
+            `linear_error`.
+        nonlinear_error: The error without the linear part, which is the quantity of the papers.
+            It is `estimation_error` plus `unlearned_error`.
         unlearned_error: What degrees 3 and up of the features beyond k_c leave.
         linear_error: The cost of learning the linear part.
         universal_error: The least error of a student that finds no feature.
         universal_nonlinear_error: The same without that student's cost of learning the linear part.
-        output_error: The error in the network's output f. With two classes, all the others are in E[y | x].
-        misclassification, log_loss: For two classes, the least that are possible, with the noise of the labels.
+        output_error: The error in the network's output f. With two classes, all the others are in
+            E[y | x].
+        misclassification, log_loss: For two classes, the least that are possible, with the noise
+            of the labels.
         mutual_information: What the n labels tell of the teacher's nonlinear part, in nats.
-        k_c: The effective width: the number of features learned, by the rule that `k_c_convention` states.
+        k_c: The effective width: the number of features learned, by the rule that
+            `k_c_convention` states.
         k_spinodal: The number of features that stay locally stable from a start at the teacher.
         overlaps: For each feature, the cosine between a posterior draw's row and the teacher's.
-        layer_overlaps: For a deep teacher, each hidden layer's mean overlap. The features are those of the last.
-        snr: Each feature's signal-to-noise ratio, (n/d) v_i^2 / (noise_var + error) for Gaussian noise.
-        threshold: The ratio above which a feature is learned; its overlap jumps to `threshold_overlap`.
-        spinodal: The ratio above which a learned feature is locally stable, at `spinodal_overlap`. If c_2 != 0 or the
-            teacher is deep, no one ratio decides, and these four are None.
+        layer_overlaps: For a deep teacher, each hidden layer's mean overlap. The features are
+            those of the last.
+        snr: Each feature's signal-to-noise ratio, which for Gaussian noise is
+            (n/d) v_i^2 / (noise_var + error).
+        threshold: The ratio above which a feature is learned; its overlap jumps to
+            `threshold_overlap`.
+        spinodal: The ratio above which a learned feature is locally stable, at `spinodal_overlap`.
+            If c_2 != 0 or the teacher is deep, no one ratio decides, and these four are None.
         approximate: Whether it may be off even at large d, for the reason that `accuracy` gives.
-        accuracy: How far such predictions have been found to lie from sampled posteriors. `relative_sd` is that as a
-            number.
+        accuracy: How far such predictions have been found to lie from sampled posteriors.
+            `relative_sd` is that as a number.
         verdict: The findings behind `converged`, `reasons` and `warnings`.
     """
 
@@ -68,11 +80,10 @@ class Theory(Result):
     spinodal_overlap: float | None = None
     approximate: bool = False
     accuracy: str = ""
-    # These hold their own tables, since a user's activation may change later.
+    # These are solved on demand. They hold their own tables, as a user's activation may change.
     _spread: Spread
-    # These give n/d for each nonzero readout.
-    _ratios: Callable[[], np.ndarray] = field(default=lambda: np.empty(0), repr=False)
-    _spinodal_ratios: Callable[[], np.ndarray] = field(default=lambda: np.empty(0), repr=False)
+    _thresholds: Callable[[], np.ndarray]  # the n of each feature that is within reach
+    _spinodals: Callable[[], np.ndarray]
 
     _in_repr = ("error", "nonlinear_error", "k_c", "k_spinodal", "approximate")
     _shows_verdict = False
@@ -89,51 +100,51 @@ class Theory(Result):
 
     @cached_property
     def relative_sd(self) -> float:
-        """How far one instance's optimal error lies from `error`: the standard deviation of their log ratio.
+        """The standard deviation of the log of one instance's optimal error over `error`.
 
-        It includes the scatter between instances, the bias at finite d, a nearby transition, and the error of each
-        approximation that the problem needs. The range error * exp(+-1.645 relative_sd) is meant to hold the optimum
-        of at least 90% of instances.
+        It includes the scatter between instances, the bias at finite d, a nearby transition, and
+        the error of each approximation that the problem needs. The range
+        error * exp(+-1.645 relative_sd) is meant to hold the optimum of at least 90% of instances.
         """
         return self._spread.relative_sd()
 
     @cached_property
     def n_thresholds(self) -> np.ndarray:
-        """The n above which each feature is learned, so that `k_c` steps there; infinite for a zero readout.
+        """The n above which each feature is learned, where `k_c` steps; infinite at zero readout.
 
-        If c_2 = 0, the first 300 are exact, and the others good to about 1 part in 10,000. Otherwise they are good to
-        a few per cent.
+        If c_2 = 0, the first 300 are exact, and the others good to about 1 part in 10,000.
+        Otherwise they are good to a few per cent.
         """
-        return self._samples(self._ratios())
+        return self._for_each_feature(self._thresholds())
 
     @cached_property
     def n_spinodals(self) -> np.ndarray:
-        """The n above which each feature is stable from a start at the teacher, so that `k_spinodal` steps there."""
-        return np.minimum(self._samples(self._spinodal_ratios()), self.n_thresholds)
+        """The n above which each feature stays learned from the teacher, as `k_spinodal` counts."""
+        return np.minimum(self._for_each_feature(self._spinodals()), self.n_thresholds)
 
     @property
     def n_learned(self) -> np.ndarray:
         """Another name for `n_thresholds`."""
         return self.n_thresholds
 
-    def _samples(self, ratios: np.ndarray) -> np.ndarray:
-        return np.pad(
-            self.problem.d * ratios, (0, self.problem.k - ratios.size), constant_values=np.inf
-        )
+    def _for_each_feature(self, samples: np.ndarray) -> np.ndarray:
+        return np.pad(samples, (0, self.problem.k - samples.size), constant_values=np.inf)
 
     @property
     def n_star(self) -> float:
         """The crossover: the n at which the weakest feature with a nonzero readout is learned."""
-        return float(self.n_learned[np.count_nonzero(self.problem.readouts) - 1])
+        return float(self.n_thresholds[np.count_nonzero(self.problem.readouts) - 1])
 
     @property
     def exponents(self) -> tuple[float | None, float]:
         """The slopes of log error against log n below and above `n_star`.
 
-        The first is 1/(2 beta) - 1 for the readouts `power:beta` with beta > 1/2, and otherwise None.
+        The first is 1/(2 beta) - 1 for the readouts `power:beta` with beta > 1/2, or else None.
         """
-        beta = power_exponent(self.problem.readout)  # type: ignore[arg-type]
-        return (1 / (2 * beta) - 1 if beta is not None and beta > 0.5 else None), -1.0
+        readout = self.problem.readout
+        beta = power_exponent(readout) if isinstance(readout, str) else None
+        early = 1 / (2 * beta) - 1 if beta is not None and beta > 0.5 else None
+        return early, -1.0
 
     def _title(self) -> str:
         problem = self.problem
@@ -142,8 +153,10 @@ class Theory(Result):
     def _lines(self) -> dict[str, str]:
         lines = {
             "error": f"{self.error:.6g}",
-            "of which": f"{self.nonlinear_error:.6g} nonlinear, {self.linear_error:.3g} for learning the linear part",
-            "nonlinear error": f"{self.estimation_error:.4g} estimation, {self.unlearned_error:.4g} unlearned",
+            "of which": f"{self.nonlinear_error:.6g} nonlinear, "
+            f"{self.linear_error:.3g} for learning the linear part",
+            "nonlinear error": f"{self.estimation_error:.4g} estimation, "
+            f"{self.unlearned_error:.4g} unlearned",
             "universal error": f"{self.universal_error:.6g} without finding any feature",
             "information": f"{self.mutual_information:.6g} nats, without the linear part",
             "k_c": f"{self.k_c} of {self.problem.k} features; k_spinodal {self.k_spinodal}",
@@ -181,23 +194,10 @@ class Theory(Result):
         return super().describe(lines | dict(extra or {}))
 
     def summary(self) -> dict[str, Any]:
-        """Every prediction as a JSON value; an infinite n is None."""
+        """Return every prediction as a JSON value. An infinite n is None."""
         scalars = {
             name: value
             for name, value in vars(self).items()
             if isinstance(value, int | float | str | None)
         }
-        return scalars | {
-            "relative_sd": self.relative_sd,
-            "total_error": self.total_error,
-            "universal_total_error": self.universal_total_error,
-            "overlaps": self.overlaps.tolist(),
-            "layer_overlaps": None if self.layer_overlaps is None else self.layer_overlaps.tolist(),
-            **{
-                name: plain(getattr(self, name))
-                for name in ("n_learned", "n_thresholds", "n_spinodals")
-            },
-            "n_star": self.n_star if np.isfinite(self.n_star) else None,
-            "exponents": list(self.exponents),
-            "warnings": list(self.warnings),
-        }
+        return scalars | {name: plain(getattr(self, name)) for name in _ALSO_IN_SUMMARY}
