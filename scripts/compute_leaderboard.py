@@ -11,8 +11,14 @@ from pathlib import Path
 from typing import Any
 
 import evaluation
-from evaluation.entries import Submission, join_told, open_submissions
-from evaluation.suite import BASELINES, read_stored, write_stored
+from evaluation.suite import (
+    BASELINES,
+    Submission,
+    join_told,
+    open_submissions,
+    read_stored,
+    write_stored,
+)
 
 # One width for all tasks, so that they are not told k, and one length, so that their costs can be compared.
 _TUNED = {"width": 50, "tune": {"extend": False}}

@@ -67,7 +67,7 @@ def test_a_sweep_takes_no_more_jobs_than_the_device_holds(monkeypatch):
     plan = make_plan(CONFIG | {"optimum": "theory"}, None, None, None, None, None)
     assert plan.jobs == 8
     monkeypatch.setattr(
-        "evaluation.sweep._plan.accelerator_memory", lambda: 3.5 * plan.missing[0].cost.memory
+        "bayes_fl.numerics.accelerator_memory", lambda: 3.5 * plan.missing[0].cost.memory
     )
     assert plan.jobs == 3
 

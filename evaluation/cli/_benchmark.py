@@ -1,50 +1,73 @@
 """The benchmark's commands: `tasks`, `score`, `benchmark` and `leaderboard`."""
 
-import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from statistics import fmean
+from typing import Annotated
 
-import numpy as np
 import typer
 
 from bayes_fl.utils import require_writable, write_atomically
-from evaluation.cli._flags import Jobs, MethodSettings, Scheduler, parsed_settings
-from evaluation.cli._output import Json, emit, format_of, resumable_cells
-
-if TYPE_CHECKING:
-    from evaluation.entries import Score
-    from evaluation.suite import Task
+from bayes_fl.verdict import interval_text
+from evaluation import suite
+from evaluation.cli._flags import (
+    Jobs,
+    Json,
+    MethodSettings,
+    Scheduler,
+    Text,
+    option,
+    parsed_settings,
+)
+from evaluation.cli._output import emit, format_of, remark, resumable_cells
 
 
 def tasks(
     name: Annotated[
-        str | None, typer.Argument(help="One task, with the reference of each instance.")
+        Text, typer.Argument(help="One task, with the reference of each instance.")
     ] = None,
     export: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Write each instance's X, y and X_test as NAME-SEED.npz."),
+        option("Write each instance's X, y and X_test as NAME-SEED.npz.", metavar="DIR"),
     ] = None,
     as_json: Json = False,
 ) -> None:
     """List the benchmark's tasks, or write their data for any other program."""
-    from evaluation.entries import export_tasks
-    from evaluation.suite import SUITE, tasks as find_tasks
-
-    chosen = find_tasks(name)
-    values = {"suite": SUITE, "tasks": [task.summary() for task in chosen]}
-    if not export:
-        return emit(
-            as_json,
-            values,
-            "\n\n".join(_describe(task, with_instances=bool(name)) for task in chosen),
+    chosen = suite.tasks(name)
+    values = {"suite": suite.SUITE, "tasks": [task.summary() for task in chosen]}
+    if export:
+        files = suite.export_tasks(export, name)
+        values["files"] = list(map(str, files))
+        text = (
+            f"Wrote {len(files)} files to {export}. For each, save predictions on its X_test as "
+            "NAME-SEED.npy, and give their folder to `bayes-fl score`."
         )
-    files = export_tasks(export, name)
-    advice = "For each, save predictions on its X_test as NAME-SEED.npy, and give their folder to `bayes-fl score`."
-    emit(
-        as_json,
-        values | {"files": list(map(str, files))},
-        f"Wrote {len(files)} files to {export}. {advice}",
-    )
+    else:
+        text = "\n\n".join(_describe(task, with_instances=bool(name)) for task in chosen)
+    emit(as_json, values, text)
+
+
+def _describe(task: "suite.Task", with_instances: bool) -> str:
+    """Return the task's text, with the optimum of each instance or else with their average."""
+    references = task.references
+    lines = [
+        f"{task.name}, version {task.version}: {task.purpose}",
+        ", ".join(f"{name} = {value}" for name, value in task.problem.items()),
+    ]
+    if with_instances:
+        for seed, reference in references.items():
+            line = f"seed {seed}: optimum {reference['error']:.4g}"
+            line += f", 90% interval {interval_text(reference['error_interval'])}"
+            if reference["error_bounds"]:
+                line += f"; bounds {interval_text(reference['error_bounds'])}"
+            lines.append(f"{line}; {reference['features']:.1f} features learned")
+        first = references[task.seeds[0]]
+        lines.append(f"Found by {first['method']}, with bayes-fl {first['versions']['bayes-fl']}.")
+        lines.append(f"Conditional on {first['conditional_on']}.")
+    else:
+        error = fmean(reference["error"] for reference in references.values())
+        count = fmean(reference["features"] for reference in references.values())
+        lines.append(f"On average the optimum is {error:.4g}, with {count:.1f} features learned.")
+    return "\n  ".join(lines)
 
 
 def score(
@@ -54,34 +77,28 @@ def score(
     as_json: Json = False,
 ) -> None:
     """Score predictions on the benchmark: how many times the optimal error they have."""
-    from evaluation.entries import score_predictions
-
-    _emit_score(as_json, score_predictions(folder))
+    _emit_score(as_json, suite.score_predictions(folder))
 
 
 def benchmark(
     method: Annotated[str, typer.Argument(help="A baseline's name, or package.module:Class.")],
-    out: Annotated[Path, typer.Option(help="The run's folder. Running again resumes it.")],
+    out: Annotated[Path, option("The run's folder. Running again resumes it.")],
     names: Annotated[
-        list[str] | None,
-        typer.Option("--task", metavar="NAME", help="Only this task; may be repeated."),
+        list[str] | None, option("Only this task; may be repeated.", "--task", metavar="NAME")
     ] = None,
     settings: MethodSettings = None,
-    label: Annotated[str | None, typer.Option(help="The method's name on the leaderboard.")] = None,
+    label: Annotated[Text, option("The method's name on the leaderboard.")] = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
     as_json: Json = False,
 ) -> None:
     """Fit an estimator to the benchmark's tasks, and score it."""
-    from evaluation.entries import benchmark as run_benchmark
-
-    given = parsed_settings(settings)
     with resumable_cells():
-        scored = run_benchmark(
+        scored = suite.benchmark(
             method,
             out,
             tasks=names,
-            settings=given,
+            settings=parsed_settings(settings),
             label=label,
             jobs=jobs,
             scheduler=scheduler,
@@ -89,8 +106,14 @@ def benchmark(
         )
     _emit_score(as_json, scored)
     if scored.failed:
-        print(f"{out / 'report.html'} has the tracebacks.", file=sys.stderr)
+        remark(f"{out / 'report.html'} has the tracebacks.")
         raise typer.Exit(1)
+
+
+def _emit_score(as_json: bool, scored: "suite.Score") -> None:
+    for warning in scored.warnings:
+        remark(f"Warning: {warning}")
+    emit(as_json, scored.summary(), scored.describe())
 
 
 def leaderboard(
@@ -99,70 +122,24 @@ def leaderboard(
         typer.Argument(metavar="[DIR]...", help="Your predictions, or runs of `benchmark`."),
     ] = None,
     form: Annotated[
-        str | None,
-        typer.Option(
-            "--format", help="markdown, latex, html or csv. Default: by the suffix of --out."
-        ),
+        Text, option("markdown, latex, html or csv. Default: by the suffix of --out.", "--format")
     ] = None,
     compare: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME", help="Pair all with this method. Default: yours, or the leader."
-        ),
+        Text, option("Pair all with this method. Default: yours, or the leader.", metavar="NAME")
     ] = None,
-    out: Annotated[
-        Path | None, typer.Option(help="Write the tables or the page to this file.")
-    ] = None,
+    out: Annotated[Path | None, option("Write the tables or the page to this file.")] = None,
     as_json: Json = False,
 ) -> None:
     """Rank your methods among our baselines."""
-    from evaluation.entries import FORMATS, leaderboard as rank
-
-    form = form or format_of(out, FORMATS)
+    form = form or format_of(out, suite.FORMATS)
     if out:
         require_writable(out)
-    board = rank(folders or (), compare=compare)
+    board = suite.leaderboard(folders or (), compare=compare)
     text = board.text(form)
     if out:
         write_atomically(out, text)
     for row in board.rows:
-        for warning in row["warnings"] if row["yours"] else ():
-            print(f"Warning: {row['name']}: {warning}", file=sys.stderr)
+        if row["yours"]:
+            for warning in row["warnings"]:
+                remark(f"Warning: {row['name']}: {warning}")
     emit(as_json, board.summary() | {"text": text}, f"Wrote {out}." if out else text.rstrip())
-
-
-def _emit_score(as_json: bool, scored: "Score") -> None:
-    from evaluation.entries import describe_score
-
-    for warning in scored.warnings:
-        print(f"Warning: {warning}", file=sys.stderr)
-    emit(as_json, scored.summary(), describe_score(scored))
-
-
-def _describe(task: "Task", with_instances: bool) -> str:
-    references = task.references
-    settings = ", ".join(f"{name} = {value}" for name, value in task.problem.items())
-    lines = [f"{task.name}, version {task.version}: {task.purpose}", f"  {settings}"]
-    if not with_instances:
-        error, features = (
-            np.mean([one[name] for one in references.values()]) for name in ("error", "features")
-        )
-        return "\n".join(
-            [
-                *lines,
-                f"  On average the optimum is {error:.4g}, with {features:.1f} features learned.",
-            ]
-        )
-    for seed, one in references.items():
-        numbers = "{:.4g}, 90% interval {:.4g} to {:.4g}".format(
-            one["error"], *one["error_interval"]
-        )
-        bounds = (
-            "; bounds {:.4g} to {:.4g}".format(*one["error_bounds"]) if one["error_bounds"] else ""
-        )
-        lines.append(
-            f"  seed {seed}: optimum {numbers}{bounds}; {one['features']:.1f} features learned"
-        )
-    first = references[task.seeds[0]]
-    lines.append(f"  Found by {first['method']}, with bayes-fl {first['versions']['bayes-fl']}.")
-    return "\n".join([*lines, f"  Conditional on {first['conditional_on']}."])

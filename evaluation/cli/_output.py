@@ -1,18 +1,18 @@
-"""What every command prints: text or one JSON object on standard output, and its doubts on standard error."""
+"""What commands print: text or one JSON object on standard output, and doubts on standard error."""
 
 import io
 import json
 import sys
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
 from bayes_fl.utils import InputError
+from bayes_fl.verdict import Result
 
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 _FORMAT_OF_SUFFIX = {
     ".md": "markdown",
     ".markdown": "markdown",
@@ -25,7 +25,7 @@ _FORMAT_OF_SUFFIX = {
 
 
 def print_any_text() -> None:
-    """Make redirected output UTF-8, as all our files are. A terminal escapes what it cannot show."""
+    """Make redirected output UTF-8, as our files are. A terminal escapes what it cannot show."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
@@ -45,37 +45,42 @@ def format_of(out: Path | None, formats: Collection[str]) -> str:
 
 
 def emit(as_json: bool, values: dict[str, Any], text: str) -> None:
+    """Print a command's answer, in the form that was asked for."""
     print(json.dumps(values, allow_nan=False) if as_json else text)
 
 
-def emit_result(as_json: bool, result: Any, text: str) -> None:
-    emit(as_json, result.summary(), text)
-    if as_json and not result.converged:
-        print("NOT CONVERGED: " + "; ".join(result.reasons), file=sys.stderr)
-    for warning in getattr(result, "warnings", ()) if as_json else ():
-        print(f"Warning: {warning}.", file=sys.stderr)
+def remark(text: str) -> None:
+    """Print a line that is no part of the answer."""
+    print(text, file=sys.stderr)
+
+
+def emit_result(as_json: bool, result: Result, extra: Mapping[str, str] | None = None) -> None:
+    """Print a result, as text with the `extra` lines. Beside JSON, its findings are remarks."""
+    emit(as_json, result.summary(), result.describe(extra))
+    if not as_json:
+        return
+    if not result.converged:
+        remark("NOT CONVERGED: " + "; ".join(result.reasons))
+    for warning in result.warnings:
+        remark(f"Warning: {warning}.")
+
+
+def resumable(checkpoint: Path | None) -> AbstractContextManager[None]:
+    """Return a context that says on Ctrl-C how chains or a pass can continue."""
+    if checkpoint:
+        return _interruptible("The same command resumes from the checkpoint.")
+    return _interruptible("With --checkpoint FILE, a run can resume.")
+
+
+def resumable_cells() -> AbstractContextManager[None]:
+    """Return a context that says on Ctrl-C how a sweep can continue."""
+    return _interruptible("Finished cells are stored; the same command resumes.")
 
 
 @contextmanager
-def resumable(checkpoint: Path | None) -> Iterator[None]:
-    """Say on Ctrl-C how a run of chains can continue."""
+def _interruptible(advice: str) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        advice = (
-            "The same command resumes from the checkpoint."
-            if checkpoint
-            else "With --checkpoint FILE, a run can resume."
-        )
-        print(f"Interrupted. {advice}", file=sys.stderr)
-        raise typer.Exit(130) from None
-
-
-@contextmanager
-def resumable_cells() -> Iterator[None]:
-    """The same for a sweep."""
-    try:
-        yield
-    except KeyboardInterrupt:
-        print("Interrupted. Finished cells are stored; the same command resumes.", file=sys.stderr)
+        remark(f"Interrupted. {advice}")
         raise typer.Exit(130) from None

@@ -1,6 +1,10 @@
 """A config's schema, and loading one from a preset, a file or a dict."""
 
-from collections.abc import Mapping
+import difflib
+import re
+import tomllib
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,17 +12,24 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from bayes_fl.utils import InputError, choice, known_keys, read_text, unknown, whole
 from evaluation.config._sizes import overridden, problem_keys
-from evaluation.config._toml import parse_toml, require_shallow
-from evaluation.registry import registry
+from evaluation.registry import Settings, registry
 
 MAX_CELLS = 100_000
 OPTIMA = ("auto", "theory", "tap", "sampled", "benchmark")
 _MAX_BYTES = 10**7
+_MAX_DEPTH = 20
+_TOO_DEEP = f"Tables, lists and dotted keys are limited to a depth of {_MAX_DEPTH}."
+# The parser's memory grows as the square of a dotted key's length, so a long one never reaches it.
+_LONG_DOTTED_KEY = re.compile(rf"(?m)^[^#\n]*?(\.[\w\"' \t-]+){{{10 * _MAX_DEPTH}}}")
+_BOOLEAN = re.compile(r"(?i)(?<=[=\[,])\s*(true|false)(?=\s*($|[\n#,\]]))")
+_TYPOGRAPHY = str.maketrans("\u201c\u201d\u2018\u2019\u00a0\u2212", "\"\"'' -")
+_COMMA_ADVICE = "write 0.01 for a decimal and 20000 for thousands."
 
 Source = str | Path | Mapping[str, Any]
 
 
 def seed_list(given: object) -> list[int]:
+    """Return the seeds that a count or a list stands for."""
     if not isinstance(given, list):
         return list(range(whole("seeds", given, 1, MAX_CELLS)))
     if not given:
@@ -27,7 +38,7 @@ def seed_list(given: object) -> list[int]:
 
 
 class Config(BaseModel):
-    """Under `problem` and in each of `methods`, a list makes a grid."""
+    """A sweep's settings. Under `problem` and in each of `methods`, a list makes a grid."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
 
@@ -56,111 +67,113 @@ class Config(BaseModel):
 
 
 def presets() -> dict[str, str]:
-    """Each preset's TOML text, by name."""
+    """Return each preset's TOML text, by name."""
     return {name: file.read_text("utf-8") for name, file in sorted(registry().presets.items())}
 
 
-def _names_preset(source: Source) -> bool:
-    """A name without a suffix or a folder is a preset's, unless there is a file of that name."""
-    return not (
-        isinstance(source, Mapping)
-        or (path := Path(source)).suffix
-        or len(path.parts) > 1
-        or path.is_file()
-    )
-
-
 def load_config(source: Source, scale: str | None = None) -> Config:
+    """Return the config of a dict, a file or a preset, with its table `[scale.NAME]` applied.
+
+    A name without a suffix or a folder is a preset's, unless there is a file of that name.
+    """
     if isinstance(source, Mapping):
         return build_config(source, scale)
     path = Path(source)
-    if _names_preset(source):
-        return build_config(parse_toml(presets()[choice("preset", source, presets())]), scale)
+    if not (path.suffix or len(path.parts) > 1 or path.is_file()):
+        texts = presets()
+        return build_config(parse_toml(texts[choice("preset", source, texts)]), scale)
     if (path / "run.json").exists():
         raise InputError(
-            f"{path} is a run's folder. To resume it, give its preset or config again, with --out {path}."
+            f"{path} is a run's folder. "
+            f"To resume it, give its preset or config again, with --out {path}."
         )
     text = read_text("config", path, _MAX_BYTES)
     try:
-        return build_config(
-            parse_toml(text, list(Config.model_fields)), scale, path.expanduser().parent
-        )
+        raw = parse_toml(text, keys=list(Config.model_fields))
+        return build_config(raw, scale, folder=path.expanduser().parent)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
 def build_config(raw: Mapping[str, Any], scale: str | None = None, folder: Path = Path()) -> Config:
-    """Files of readouts and of inputs are found relative to `folder`."""
-    require_shallow(raw)
-    settings = _section(raw, [*Config.model_fields, "scale"])
-    scales = {
-        str(name).lower(): values
-        for name, values in _table("scale", settings.pop("scale", {})).items()
-    }
+    """Return the checked config. Files of readouts and of inputs are found relative to `folder`."""
+    _require_shallow(raw)
+    settings = _top_level(raw, [*Config.model_fields, "scale"], folder)
+    scales = _table("scale", settings.pop("scale", {}))
+    scales = {str(name).lower(): table for name, table in scales.items()}
     if scale is not None and scale.lower() != "default":
-        chosen = scales[choice("scale", scale, ["default", *scales])]
-        changes = _section(_table("scale", chosen), list(Config.model_fields))
-        settings |= changes | {
-            "problem": overridden(settings.get("problem", {}), changes.get("problem", {}))
-        }
+        table = _table("scale", scales[choice("scale", scale, ["default", *scales])])
+        changes = _top_level(table, list(Config.model_fields), folder)
+        changes["problem"] = overridden(settings.get("problem", {}), changes.get("problem", {}))
+        settings |= changes
+
     if isinstance(settings.get("methods"), dict):  # [methods] for [[methods]]
         settings["methods"] = [settings["methods"]]
-    if "problem" in settings:
-        settings["problem"] = _anchored(settings["problem"], folder)
     if isinstance(settings.get("methods"), list):
-        settings["methods"] = [_with_own_problem(method, folder) for method in settings["methods"]]
+        settings["methods"] = [_method_table(method, folder) for method in settings["methods"]]
     try:
         return Config(**settings)
     except ValidationError as error:
-        first = error.errors()[0]
-        if "error" in first.get("ctx", {}):
-            raise InputError(str(first["ctx"]["error"])) from None
-        place = " ".join(
-            f"no. {part + 1}" if isinstance(part, int) else part for part in first["loc"]
-        )
-        raise InputError(
-            f"The config lacks {place}."
-            if first["type"] == "missing"
-            else f"{place}: {first['msg']}."
-        ) from None
+        raise InputError(_first_complaint(error)) from None
 
 
-def _section(raw: Mapping[str, Any], known: list[str]) -> dict[str, Any]:
+def _first_complaint(error: ValidationError) -> str:
+    first = error.errors()[0]
+    if "error" in first.get("ctx", {}):  # one of our own validators raised it
+        return str(first["ctx"]["error"])
+    place = " ".join(f"no. {part + 1}" if isinstance(part, int) else part for part in first["loc"])
+    if first["type"] == "missing":
+        return f"The config lacks {place}."
+    return f"{place}: {first['msg']}."
+
+
+def _top_level(raw: Mapping[str, Any], known: list[str], folder: Path) -> Settings:
+    """Return a config's or a scale's settings, under the `known` names."""
     for key in raw:
         if str(key).lower() in problem_keys():
             raise InputError(f"{key} belongs under [problem].")
     settings = known_keys("config key", raw, known)
     if "problem" in settings:
-        problem = _table("problem", settings["problem"])
-        for key in problem:
-            if str(key).lower() in ("seed", "seeds"):
-                raise InputError(
-                    "Seeds go above [problem], as a count or a list: seeds = 4 or seeds = [7]."
-                )
-            if str(key).lower() in ("alpha", "gamma", "delta"):
-                raise InputError(
-                    f"Papers use {key} for different ratios. {unknown('size', key, problem_keys())}"
-                )
-        settings["problem"] = known_keys("problem key", problem, problem_keys())
+        settings["problem"] = _problem_table(settings["problem"], folder)
     return settings
 
 
-def _with_own_problem(method: Any, folder: Path) -> Any:
+def _method_table(method: Any, folder: Path) -> Any:
+    """Return a method's table, in which its own `problem` is read as the config's is."""
     if not isinstance(method, Mapping):
-        return method
+        return method  # which the schema refuses
     return {
-        key: _anchored(_section({key: value}, ["problem"])["problem"], folder)
-        if str(key).lower() == "problem"
-        else value
+        key: _problem_table(value, folder) if str(key).lower() == "problem" else value
         for key, value in method.items()
     }
 
 
-def _anchored(problem: dict[str, Any], folder: Path) -> dict[str, Any]:
+def _problem_table(raw: object, folder: Path) -> Settings:
+    """Return a problem's settings under their proper names, with its files found in `folder`."""
+    table = _table("problem", raw)
+    for key in table:
+        if str(key).lower() in ("seed", "seeds"):
+            raise InputError(
+                "Seeds go above [problem], as a count or a list: seeds = 4 or seeds = [7]."
+            )
+        if str(key).lower() in ("alpha", "gamma", "delta"):
+            raise InputError(
+                f"Papers use {key} for different ratios. {unknown('size', key, problem_keys())}"
+            )
     return {
-        key: _anchor(value, folder) if key in ("readout", "inputs") else value
-        for key, value in problem.items()
+        key: _in_folder(value, folder) if key in ("readout", "inputs") else value
+        for key, value in known_keys("problem key", table, problem_keys()).items()
     }
+
+
+def _in_folder(law: Any, folder: Path) -> Any:
+    """Return the law, or the list of laws, with `folder` before the path of any file it names."""
+    if isinstance(law, list):
+        return [_in_folder(item, folder) for item in law]
+    kind, _, path = (part.strip() for part in str(law).partition(":"))
+    if kind.lower() in ("file", "spectrum") and not path.startswith("~"):
+        return f"{kind.lower()}:{folder / path}"
+    return law
 
 
 def _table(name: str, value: object) -> Mapping[str, Any]:
@@ -169,10 +182,65 @@ def _table(name: str, value: object) -> Mapping[str, Any]:
     return value
 
 
-def _anchor(law: Any, folder: Path) -> Any:
-    if isinstance(law, list):
-        return [_anchor(item, folder) for item in law]
-    kind, _, path = (part.strip() for part in str(law).partition(":"))
-    if kind.lower() in ("file", "spectrum") and not path.startswith("~"):
-        return f"{kind.lower()}:{folder / path}"
-    return law
+def _require_shallow(value: Any, depth: int = 0) -> None:
+    if depth > _MAX_DEPTH:
+        raise InputError(_TOO_DEEP)
+    if isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            _require_shallow(item, depth + 1)
+
+
+def parse_toml(text: str, keys: Sequence[str] = ()) -> dict[str, Any]:
+    """Return the values of a TOML text.
+
+    Valid TOML is read as it is. Otherwise curly quotes, True and False are forgiven, and so are
+    lines of a title at the top, unless they resemble one of the `keys`.
+    """
+    if _LONG_DOTTED_KEY.search(text):
+        raise InputError(_TOO_DEEP)
+    with suppress(ValueError, RecursionError):
+        return tomllib.loads(text)
+
+    text = _BOOLEAN.sub(lambda found: found[0].lower(), text.translate(_TYPOGRAPHY))
+    lines = text.split("\n")
+    for number, line in enumerate(lines):
+        if _is_setting(line, keys):
+            break
+        lines[number] = ""  # and the other lines keep their numbers
+    try:
+        return tomllib.loads("\n".join(lines))
+    except (ValueError, RecursionError) as error:
+        raise InputError(_syntax_message(error, lines)) from None
+
+
+def _is_setting(line: str, keys: Sequence[str]) -> bool:
+    """Return whether the line is a setting, perhaps a mistyped one, and so no part of a title."""
+    content = line.partition("#")[0].lower()
+    if re.search(r"=|^\s*\[", content):
+        return True
+    first_word = re.search(r"\w+", content)
+    return bool(first_word and difflib.get_close_matches(first_word[0], keys, cutoff=0.75))
+
+
+def _syntax_message(error: Exception, lines: list[str]) -> str:
+    """Return the parser's complaint, with the line that it is about and any advice."""
+    place = re.search(r"line (\d+)", str(error))
+    line = lines[int(place[1]) - 1].strip() if place and int(place[1]) <= len(lines) else ""
+    message = f"Not valid TOML: {error}: {line!r}." if line else f"Not valid TOML: {error}."
+    if re.search(r"\d,\d", line):
+        return f"{message} A comma in a number is ambiguous: {_COMMA_ADVICE}"
+    if re.search(r"=\s*\[?\s*[^\W\d]", line):
+        return f'{message} Text needs quotes, as in activation = "tanh2".'
+    return message
+
+
+def parse_value(text: str) -> Any:
+    """Return a value that was typed on the command line: a TOML value, or else the text itself."""
+    text = text.strip()
+    if re.fullmatch(r"[+-]?\d+,\d+", text):
+        raise InputError(f"The comma in {text!r} is ambiguous: {_COMMA_ADVICE}")
+    leading_zero = "0" if text.startswith(".") else ""
+    try:
+        return parse_toml(f"value = {leading_zero}{text}")["value"]
+    except InputError:
+        return text

@@ -6,9 +6,9 @@ from typing import Any
 
 from bayes_fl.teacher import AnyProblem
 from bayes_fl.utils import InputError, positive, real, whole
-from evaluation.registry import ProblemFamily, family_of, registry
+from evaluation.registry import ProblemFamily, Settings, family_of, registry
 
-# The powers of d and k that each ratio is multiplied by.
+# For each size, the ratios that can stand for it, with the powers of d and k that they divide by.
 _RATIOS = {
     "k": {"k_over_d": (1, 0)},
     "n": {"n_over_d": (1, 0), "n_over_d2": (2, 0), "n_over_kd": (1, 1)},
@@ -16,79 +16,90 @@ _RATIOS = {
 
 
 def problem_keys() -> list[str]:
-    """Those of every family."""
-    return list(
-        dict.fromkeys(key for family in registry().families.values() for key in _keys(family))
-    )
+    """Return the keys that a problem of any family takes."""
+    families = registry().families.values()
+    return list(dict.fromkeys(key for family in families for key in _keys(family)))
 
 
 def _keys(family: ProblemFamily) -> list[str]:
-    return [
-        *family.keys,
-        *(name for size, ratios in _RATIOS.items() if size in family.keys for name in ratios),
-    ]
+    keys = family.keys
+    return keys + [ratio for size in _RATIOS if size in keys for ratio in _RATIOS[size]]
 
 
-def overridden(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """The problem settings `base` with `changes`.
+def overridden(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Settings:
+    """Return the problem settings `base` with `changes`.
 
-    A size replaces the same size under any of its names, and the keys of another family replace this one's.
+    A size replaces the same size under any of its names. Changes that belong to another family
+    drop the keys which that family does not take.
     """
-    sizes = [{size, *ratios} for size, ratios in _RATIOS.items()]
-    replaced = {name for names in sizes if names & set(changes) for name in names}
-    if (family := family_of(changes)) is not family_of(()) or not set(changes) <= set(
-        _keys(family_of(base))
-    ):
-        replaced |= set(base) - set(_keys(family))
-    return {name: value for name, value in base.items() if name not in replaced} | dict(changes)
+    dropped = set()
+    for size, ratios in _RATIOS.items():
+        if any(name in changes for name in (size, *ratios)):
+            dropped |= {size, *ratios}
+    family = family_of(changes)
+    marks_a_family = family is not family_of(())
+    suits_base = set(changes) <= set(_keys(family_of(base)))
+    if marks_a_family or not suits_base:
+        dropped |= set(base) - set(_keys(family))
+    return {name: value for name, value in base.items() if name not in dropped} | dict(changes)
 
 
-def make_problem(given: dict[str, Any]) -> AnyProblem:
+def make_problem(given: Settings) -> AnyProblem:
+    """Return the problem that a user's settings describe. A value of None counts as absent."""
     settings = {name: value for name, value in given.items() if value is not None}
     family = family_of(settings)
-    if misplaced := [name for name in settings if name not in (*_keys(family), "k", "seed")]:
-        raise InputError(
-            f"A problem with a {family.marker} takes no {misplaced[0]}. For a student's, use its method's settings."
-        )
+    _require_keys(family, settings)
+    if "k" not in family.keys:  # it follows from the other settings
+        k = family.build(settings | {"n": 1}).k
+        if settings.setdefault("k", k) != k:
+            raise InputError(
+                f"The {family.marker} {settings[family.marker]!r} has k = {k}, "
+                f"not {settings['k']!r}."
+            )
+    d = whole("d", settings["d"], 2, 10**9)
+    settings["k"] = _size("k", settings, d)
+    settings["n"] = _size("n", settings, d, k=whole("k", settings["k"], 1, 10**9))
+    return family.build(settings)
+
+
+def _require_keys(family: ProblemFamily, settings: Settings) -> None:
+    allowed = (*_keys(family), "k", "seed")
+    for name in settings:
+        if name not in allowed:
+            raise InputError(
+                f"A problem with a {family.marker} takes no {name}. "
+                "For a student's, use its method's settings."
+            )
     for name, parameter in inspect.signature(family.problem).parameters.items():
         if parameter.default is parameter.empty and name not in (*settings, *_RATIOS):
             raise InputError(f"The problem needs {name}.")
-    if "k" not in family.keys:  # it follows from the other settings
-        k = problem_from(settings | {"n": 1}).k
-        if settings.setdefault("k", k) != k:
-            raise InputError(
-                f"The {family.marker} {settings[family.marker]!r} has k = {k}, not {settings['k']!r}."
-            )
-    d, k = whole("d", settings["d"], 2, 10**9), 1
-    for size, ratios in _RATIOS.items():
-        named = [name for name in (size, *ratios) if name in settings]
-        if len(named) != 1:
-            has = f", but has {' and '.join(named)}" if named else ""
-            raise InputError(f"The problem needs exactly one of {', '.join([size, *ratios])}{has}.")
-        if named != [size]:
-            d_power, k_power = ratios[named[0]]
-            settings[size] = round(
-                real(size, positive(named[0], settings.pop(named[0])) * d**d_power * k**k_power)
-            )
-        k = whole("k", settings["k"], 1, 10**9)
-    return problem_from(settings)
 
 
-def problem_from(settings: dict[str, Any]) -> AnyProblem:
-    """The inverse of a problem's `settings()`."""
+def _size(size: str, settings: Settings, d: int, k: int = 1) -> Any:
+    """Return the `size` k or n, which the settings give either itself or as one ratio."""
+    names = [size, *_RATIOS[size]]
+    given = [name for name in names if name in settings]
+    if len(given) != 1:
+        has = f", but has {' and '.join(given)}" if given else ""
+        raise InputError(f"The problem needs exactly one of {', '.join(names)}{has}.")
+    (name,) = given
+    if name == size:
+        return settings[size]
+    d_power, k_power = _RATIOS[size][name]
+    return round(real(size, positive(name, settings[name]) * d**d_power * k**k_power))
+
+
+def problem_from(settings: Settings) -> AnyProblem:
+    """Return the problem whose `settings()` these are. Refuse it if its code or data changed."""
     family = family_of(settings)
-    problem = family.problem(
-        **{name: settings[name] for name in (*family.keys, "seed") if name in settings}
-    )
-    if "fingerprint" in settings and settings["fingerprint"] != problem.settings().get(
-        "fingerprint"
-    ):
-        raise InputError(
-            f"{settings.get('activation') or settings[family.marker]!r} has changed since the run began."
-        )
-    if (
-        "inputs_fingerprint" in settings
-        and settings["inputs_fingerprint"] != problem.settings()["inputs_fingerprint"]
-    ):
+    problem = family.build(settings)
+
+    def has_changed(name: str) -> bool:
+        return name in settings and settings[name] != problem.settings().get(name)
+
+    if has_changed("fingerprint"):
+        function = settings.get("activation") or settings[family.marker]
+        raise InputError(f"{function!r} has changed since the run began.")
+    if has_changed("inputs_fingerprint"):
         raise InputError(f"The rows of {settings['inputs']!r} have changed since the run began.")
     return problem

@@ -1,4 +1,4 @@
-"""The three forms of method, which are estimators, samplers and analyses, and those for the power-law teacher."""
+"""The three forms of method (estimators, samplers and analyses), and our own methods."""
 
 from bayes_fl.utils import lazy_door
 
@@ -8,5 +8,5 @@ if lazy_door(__name__):
     from evaluation.methods._estimator import Estimator, lookup, method_name
     from evaluation.methods._pass_file import PassFile, share_of_pass
     from evaluation.methods._registration import register
-    from evaluation.methods._score import directions_of, score
+    from evaluation.methods._score import directions_of, mean_label, score
     from evaluation.methods._settings import spell_settings

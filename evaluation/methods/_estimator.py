@@ -1,11 +1,18 @@
-"""A method that fits a predictor to X and y."""
+"""A method that fits a predictor to X and y.
+
+Three settings are the harness's, unless the class has one of that name itself:
+
+- `tune` searches a space of settings on held-out samples. It is true, false or a table.
+- `online` makes one pass over the problem's stream, with `partial_fit`.
+- `tell` names what a user's class is told of the problem.
+"""
 
 import inspect
-from collections.abc import Iterator, Mapping
+import json
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,13 +26,31 @@ from evaluation.methods._costs import CostModel, moments_cost, pass_cost
 from evaluation.methods._online import check_online, run_pass, student_layers
 from evaluation.methods._pass_file import PassFile
 from evaluation.methods._score import score
-from evaluation.methods._settings import canonical, resolve_settings, spell_settings
-from evaluation.methods._tuning import resolve_space, tuned_cost, with_tuning
+from evaluation.methods._settings import (
+    canonical,
+    plain_settings,
+    refusals_of,
+    spell_settings,
+    takes_any_setting,
+)
 from evaluation.registry import Cost, Method, Settings, family_of, registry
 
-_TELL = inspect.Parameter("tell", inspect.Parameter.KEYWORD_ONLY, default=None)
+if TYPE_CHECKING:
+    from baselines.tuning import Tuning
+
 _TUNE = inspect.Parameter("tune", inspect.Parameter.KEYWORD_ONLY, default=False)
 _ONLINE = inspect.Parameter("online", inspect.Parameter.KEYWORD_ONLY, default=False)
+_TELL = inspect.Parameter("tell", inspect.Parameter.KEYWORD_ONLY, default=None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Request:
+    """A method's settings, sorted into those for the harness and those for the class."""
+
+    fixed: Settings  # those for the class, and `tell`
+    online: bool
+    space: Any  # False not to tune, True for the class's own space, or else a table
+    extend: bool | None  # whether the search may go beyond the space; None if it is not said
 
 
 @dataclass
@@ -36,15 +61,18 @@ class Estimator(Method):
         name: What a config calls it.
         path: The class, as `package.module:Class`.
         cost_model: Its rough seconds and bytes, from d, k, n and its settings.
+        dtype: That in which it computes, if it is known, for the cell's record.
+        on_device: Whether it runs on JAX's device, and not always on the CPU.
         note: What every result of it is conditional on.
-        needs: What it must be told beyond the `told_settings` of its class, each with the refusal if it cannot be.
+        needs: What it must be told beyond the `told_settings` of its class, each with the refusal
+            if it cannot be.
         own_activation: Where the teacher has a link, it keeps its activation.
         white_inputs: It refuses a problem whose inputs are not N(0, I).
         plain_teacher: It refuses a problem with inner layers, or with noise that is not Gaussian.
-        tuned_by_default: For our gradient methods. They are tuned unless the user has given a rate or a protocol.
-        revision: Raise it when the same settings come to give another result. Stored cells are then computed anew.
-        dtype: That in which it computes, if it is known, for the cell's record.
-        on_device: Whether it runs on JAX's device, and not always on the CPU.
+        tuned_by_default: For our gradient methods. They are tuned unless the user has given a
+            rate or a protocol.
+        revision: Raise it when the same settings come to give another result. Stored cells are
+            then computed anew.
     """
 
     name: str
@@ -63,12 +91,19 @@ class Estimator(Method):
     predicts = True
     learns = True
 
+    # The class and its settings
+
     @property
     def _class(self) -> Any:
         return import_object("method", self.path)
 
     @property
-    def _parameters(self) -> Mapping[str, inspect.Parameter]:
+    def _is_baseline(self) -> bool:
+        factory = self._class
+        return getattr(baselines, getattr(factory, "__name__", ""), None) is factory
+
+    @property
+    def _class_parameters(self) -> Mapping[str, inspect.Parameter]:
         factory = self._class
         try:
             return inspect.signature(factory).parameters
@@ -78,85 +113,120 @@ class Estimator(Method):
             ) from None
 
     def parameters(self) -> Mapping[str, inspect.Parameter]:
-        """Those of the class, `tune`, `online`, and for a user's class also `tell`."""
-        return (
-            {"tune": _TUNE, "online": _ONLINE}
-            | ({} if self._is_baseline else {"tell": _TELL})
-            | dict(self._parameters)
-        )
+        ours = [_TUNE, _ONLINE] if self._is_baseline else [_TUNE, _ONLINE, _TELL]
+        return {parameter.name: parameter for parameter in ours} | dict(self._class_parameters)
+
+    def code(self) -> str:
+        return "" if self._is_baseline else source_hash(self._class)
 
     def is_online(self, settings: Settings) -> bool:
-        """A class that has its own `online` keeps it, and so does one that takes any setting but makes no pass."""
-        return self._takes_online and flag("online", settings.get("online", False))
+        return self._request(settings).online
 
-    @property
-    def _takes_online(self) -> bool:
-        takes_any = any(one.kind is one.VAR_KEYWORD for one in self._parameters.values())
-        return "online" not in self._parameters and (
-            hasattr(self._class, "partial_fit") or not takes_any
+    def _request(self, settings: Settings) -> _Request:
+        parameters = self._class_parameters
+        # A class that takes any setting, and cannot make a pass, may mean something by `online`.
+        has_own_online = "online" in parameters or (
+            takes_any_setting(parameters) and not hasattr(self._class, "partial_fit")
         )
+        fixed = dict(settings)
+        online = False if has_own_online else flag("online", fixed.pop("online", False))
+        tune = False if "tune" in parameters else fixed.pop("tune", False)
+        space, extend = tuning.split_extend(tune)
+        return _Request(fixed=fixed, online=online, space=space, extend=extend)
 
-    def _split(self, settings: Settings) -> tuple[Any, Settings]:
-        """The space that `tune` gives, true for the class's own, and the other settings. A class's own `tune` stays."""
-        if self._takes_online:
-            settings = {name: value for name, value in settings.items() if name != "online"}
-        if "tune" in self._parameters:
-            return False, settings
-        space, _ = tuning.split_extend(settings.get("tune", False))
-        return space, {name: value for name, value in settings.items() if name != "tune"}
+    def told(self, settings: Settings, problem: Any) -> Settings:
+        """Return what the class or the setting `tell` asks to know, unless the settings have it."""
+        known = _known(problem)
+        parameters = self._class_parameters
+        tellable = set(known) & set(parameters)
+        wanted = tellable & {*getattr(self._class, "told_settings", ()), *self.needs}
+        if wanted & {"link", "readouts"} and "noise_var" in parameters:
+            wanted.add("noise_var")  # without it, neither fixes the labels' law
+        if self.own_activation and "link" in known:
+            wanted.discard("activation")
 
-    def _extends(self, settings: Settings) -> bool:
-        space, extend = tuning.split_extend(settings["tune"])
-        return space is True and tuning.is_extensible(self._class) if extend is None else extend
+        asked = () if "tell" in parameters else settings.get("tell", ())
+        if isinstance(asked, bool):
+            asked = tellable if asked else ()
+        for spelling in [asked] if isinstance(asked, str) else asked:
+            name = choice("thing to tell", spelling, known)
+            if name not in parameters and not takes_any_setting(parameters):
+                raise InputError(f"it has no setting {name} through which to be told.")
+            wanted.add(name)
+        return {name: known[name] for name in known if name in wanted and name not in settings}
+
+    def build(self, settings: Settings, problem: Any) -> Any:
+        """Return an unfitted estimator. Unless the settings say otherwise, the problem seeds it."""
+        parameters = self._class_parameters
+        arguments = self.told(settings, problem) | settings
+        if "tell" not in parameters:
+            arguments.pop("tell", None)
+        if "random_state" in parameters:
+            arguments.setdefault("random_state", _seed(problem))
+        return self._class(**arguments)
+
+    # Checking the settings, before any work
 
     def resolve(self, given: Settings, problem: Any) -> Settings:
-        if self.is_online(given):
-            return self._resolve_online(given, problem)
-        if not self._tunes_unasked(given, problem):
-            return self._resolve_with_tuning(given, problem)
-        resolved = self._resolve_with_tuning({"tune": True} | given, problem)
-        # Where tuning is the default, settings without it must say so, lest they ask for it when given again.
-        return {"tune": False} | resolved
+        request = self._request(given)
+        if request.online:
+            if request.space is not False:
+                raise InputError(
+                    "tune holds the samples in memory, so it cannot go with online. "
+                    "Give a list of values in its place, as in learning_rate = [0.001, 0.01]."
+                )
+            return self._checked(request.fixed, problem, online=True) | {"online": True}
 
-    def _tunes_unasked(self, given: Settings, problem: Any) -> bool:
-        """Return whether these settings are tuned if they leave out `tune`."""
-        if not self.tuned_by_default or "protocol" in given or problem.n < tuning.FEWEST_SAMPLES:
+        extension = {} if request.extend is None else {"extend": request.extend}
+        if not isinstance(request.space, bool):
+            fixed, space = self._checked_with_space(request, problem)
+            return fixed | {"tune": space | extension}
+
+        fixed = self._checked(request.fixed, problem)
+        tunes_unasked = self._tunes_unasked(fixed, problem)
+        is_tuned = request.space if "tune" in given else tunes_unasked
+        if is_tuned:
+            tuning.own_space(self.build(fixed, problem))  # refuses a class with nothing to tune
+            return fixed | {"tune": extension or True}
+        # Without `tune`, these settings would ask for tuning when they are given again.
+        return fixed | {"tune": False} if tunes_unasked else fixed
+
+    def _tunes_unasked(self, fixed: Settings, problem: Any) -> bool:
+        """Return whether these checked settings are tuned if they leave out `tune`."""
+        if not self.tuned_by_default or "protocol" in fixed or problem.n < tuning.FEWEST_SAMPLES:
             return False
-        fixed = self._resolve(self._split(given)[1], problem)
         return not self.build(fixed, problem)._is_rate_chosen()
 
-    def _resolve_online(self, given: Settings, problem: Any) -> Settings:
-        space, fixed = self._split(given)
-        if space is not False:
-            raise InputError(
-                "tune holds the samples in memory, so it cannot go with online. "
-                "Give a list of values in its place, as in learning_rate = [0.001, 0.01]."
-            )
-        return self._resolve(fixed, problem, online=True) | {"online": True}
+    def _checked_with_space(self, request: _Request, problem: Any) -> tuple[Settings, Settings]:
+        """Return the fixed settings and the table to tune, with each value checked in its place."""
+        space = spell_settings(self, tuning.checked_space(request.space))
+        for name in space:
+            if name in request.fixed or name in ("tune", "tell"):
+                raise InputError(f"{name} is a fixed setting, so it cannot also be under tune.")
+        # A class may require any of the tuned settings, so each check gives all of them.
+        first = request.fixed | {name: values[0] for name, values in space.items()}
+        first = self._checked(first, problem)
+        distinct: Settings = {name: [] for name in space}
+        for name, values in space.items():
+            for value in values:
+                checked = self._checked(first | {name: value}, problem)[name]
+                if checked not in distinct[name]:
+                    distinct[name].append(checked)
+        return {name: first[name] for name in request.fixed}, distinct
 
-    def _resolve_with_tuning(self, given: Settings, problem: Any) -> Settings:
-        space, fixed = self._split(given)
-        resolve = partial(self._resolve, problem=problem)
-        if space is False:
-            return resolve(fixed)
-        _, extend = tuning.split_extend(given["tune"])
-        choice_made = {} if extend is None else {"extend": extend}
-        if space is True:
-            tuning.own_space(self.build(resolved := resolve(fixed), problem))
-            return resolved | {"tune": choice_made or True}
-        space = resolve_space(space, fixed, partial(spell_settings, self), resolve)
-        first = resolve(fixed | {name: values[0] for name, values in space.items()})
-        return {name: first[name] for name in fixed} | {"tune": space | choice_made}
-
-    def _resolve(self, given: Settings, problem: Any, online: bool = False) -> Settings:
+    def _checked(self, given: Settings, problem: Any, online: bool = False) -> Settings:
+        """Return the class's settings as plain values, if they can work on this problem."""
         # The settings of a class that is given by its path go to it as they were typed.
         spelled = given if self.name == self.path else canonical(given)
-        return resolve_settings(self.name, spelled, problem, partial(self._check, online=online))
+        settings = plain_settings(self.name, spelled, problem)
+        with refusals_of(self.name):
+            self._require_possible(settings, problem, online)
+        return settings
 
-    def _check(self, settings: Settings, problem: Any, online: bool) -> None:
+    def _require_possible(self, settings: Settings, problem: Any, online: bool) -> None:
         from baselines.base import MIN_SAMPLES
 
-        known = family_of(vars(problem)).known(problem)
+        known = _known(problem)
         for name, refusal in self.needs.items():
             if name not in known and name not in settings:
                 raise InputError(refusal)
@@ -165,121 +235,93 @@ class Estimator(Method):
         if self.plain_teacher:
             require_plain("it", problem, advice="")
         estimator = self.build(settings, problem)
-        if (
-            _needs_classes(estimator)
-            and not get_likelihood(known.get("likelihood", "gaussian")).has_classes
-        ):
+        likelihood = get_likelihood(known.get("likelihood", "gaussian"))
+        if _is_classifier(estimator) and not likelihood.has_classes:
             raise InputError(
                 "it is a classifier, and needs a problem with the likelihood sign or logistic."
             )
-        if self._is_baseline and not online and problem.n < MIN_SAMPLES:
-            raise InputError(f"it needs at least {MIN_SAMPLES} samples, and n is {problem.n}.")
         if online:
             check_online(estimator, settings, problem)
+        elif self._is_baseline and problem.n < MIN_SAMPLES:
+            raise InputError(f"it needs at least {MIN_SAMPLES} samples, and n is {problem.n}.")
         elif not (hasattr(estimator, "fit") and hasattr(estimator, "predict")):
             raise InputError("it needs the methods fit and predict.")
         if hasattr(estimator, "check_settings"):
             estimator.check_settings()
 
-    def cost(self, d: int, k: int, n: int, settings: Settings) -> Cost:
-        space, fixed = self._split(settings)
-        fixed = {name: one.default for name, one in self._parameters.items()} | fixed
-        if self.is_online(settings):
+    # The work
+
+    def cost(self, problem: Settings, settings: Settings) -> Cost:
+        d, k, n = (problem[size] for size in "dkn")
+        request = self._request(settings)
+        defaults = {name: parameter.default for name, parameter in self._class_parameters.items()}
+        fixed = defaults | request.fixed
+        if request.online:
             return pass_cost(d, k, n, *student_layers(self._class, fixed, k))
-        if space:
-            return tuned_cost(
-                space, self._extends(settings), lambda more: self.cost_model(d, k, n, fixed | more)
-            )
-        return self.cost_model(d, k, n, fixed)
+        costs = [self.cost_model(d, k, n, fixed | change) for change in _changes(request.space)]
+        fits = 1.0
+        if request.space:
+            fits += tuning.SEARCH_FITS + self._extends(request) * tuning.EXTENSION_FITS
+        # The dearest single value of a table stands for all.
+        seconds, memory = map(max, zip(*costs, strict=True))
+        return Cost(fits * seconds, memory)
 
-    def code(self) -> str:
-        return "" if self._is_baseline else source_hash(self._class)
-
-    @property
-    def _is_baseline(self) -> bool:
-        return getattr(baselines, getattr(self._class, "__name__", ""), None) is self._class
-
-    def told(self, settings: Settings, problem: Any) -> Settings:
-        """What the class or the setting `tell` asks for, of what the problem knows. Other settings come first."""
-        known, parameters = family_of(vars(problem)).known(problem), self._parameters
-        takes_any = any(one.kind is one.VAR_KEYWORD for one in parameters.values())
-        wanted = (
-            {*getattr(self._class, "told_settings", ()), *self.needs} & set(known) & set(parameters)
-        )
-        if (
-            wanted & {"link", "readouts"} and "noise_var" in parameters
-        ):  # without it, neither fixes the labels' law
-            wanted.add("noise_var")
-        if self.own_activation and "link" in known:
-            wanted.discard("activation")
-        asked = () if "tell" in parameters else settings.get("tell", ())
-        if isinstance(asked, bool):
-            asked = list(set(known) & set(parameters)) * asked
-        for name in [asked] if isinstance(asked, str) else asked:
-            wanted.add(name := choice("thing to tell", name, known))
-            if name not in parameters and not takes_any:
-                raise InputError(f"it has no setting {name} through which to be told.")
-        return {
-            name: value for name, value in known.items() if name in wanted and name not in settings
-        }
-
-    def build(self, settings: Settings, problem: Any) -> Any:
-        """Unless the settings say otherwise, it is seeded by the problem."""
-        seed, parameters = _seed(problem), self._parameters
-        own = {
-            name: value for name, value in settings.items() if name != "tell" or name in parameters
-        }
-        return self._class(
-            **({"random_state": seed} if "random_state" in parameters else {})
-            | self.told(settings, problem)
-            | own
-        )
-
-    def _notes(self, settings: Settings, problem: Any, X: np.ndarray) -> Iterator[str]:
-        yield from filter(None, [self.note])
-        untold = set(self._parameters) - {*self.told(settings, problem), *settings}
-        if not hasattr(self._class, "told_settings") and "tell" not in settings:
-            for name in (
-                name for name in family_of(vars(problem)).known(problem) if name in untold
-            ):
-                yield f"keeps its default {name}, not the problem's (see the setting tell)"
-        if has_white_inputs(problem) and (departure := departure_from_normal(X)):
-            yield f"scored on inputs from N(0, I), but {departure}"
+    def _extends(self, request: _Request) -> bool:
+        """Return whether the search goes on beyond a best value at the edge of its space."""
+        if request.extend is None:
+            return request.space is True and tuning.is_extensible(self._class)
+        return request.extend
 
     def compute(
         self, problem: Any, settings: Settings, checkpoint: Path | None, progress: bool
     ) -> dict[str, Any]:
-        if self.is_online(settings):
-            return self._compute_pass(problem, settings, checkpoint, progress)
+        request = self._request(settings)
+        fixed = request.fixed
+        if request.online:
+            file = PassFile.of(checkpoint, problem.settings(), self.path, settings)
+            estimator, columns = run_pass(self.build(fixed, problem), problem, file, progress)
+            first_inputs, _ = next(problem.stream(BLOCK))
+            notes = self._notes(fixed, problem, first_inputs)
+            return self._row(estimator, fixed, notes, problem.teacher(), problem) | columns
+
         teacher, X, y = problem.draw()
-        space, fixed = self._split(settings)
-        if not space:
-            estimator, notes = self.build(fixed, problem), list(self._notes(fixed, problem, X))
+        if not request.space:
+            notes = self._notes(fixed, problem, X)  # first, since a fit may write over X
+            estimator = self.build(fixed, problem)
             estimator.fit(X, y)
             return self._row(estimator, fixed, notes, teacher, problem)
-        space = tuning.own_space(self.build(fixed, problem)) if space is True else space
-        notes = list(self._notes(fixed | space, problem, X))
-        extend = self._extends(settings)
-        tuned = tuning.tune_built(
-            lambda more: self.build(fixed | more, problem), space, X, y, _seed(problem), extend
-        )
-        return with_tuning(
-            self._row(tuned.estimator, fixed | tuned.chosen, notes, teacher, problem), tuned
-        )
 
-    def _compute_pass(
-        self, problem: Any, settings: Settings, checkpoint: Path | None, progress: bool
-    ) -> dict[str, Any]:
-        fixed = self._split(settings)[1]
-        file = PassFile.of(checkpoint, problem.settings(), self.path, settings)
-        estimator, found = run_pass(self.build(fixed, problem), problem, file, progress)
-        first_inputs = next(problem.stream(BLOCK))[0]
-        notes = list(self._notes(fixed, problem, first_inputs))
-        return self._row(estimator, fixed, notes, problem.teacher(), problem) | found
+        def build_with(chosen: Settings) -> Any:
+            return self.build(fixed | chosen, problem)
+
+        space = tuning.own_space(build_with({})) if request.space is True else request.space
+        notes = self._notes(fixed | space, problem, X)
+        tuned = tuning.tune_built(build_with, space, X, y, _seed(problem), self._extends(request))
+        notes += [f"warning: {text}" for text in tuned.warnings]
+        if any(trial["failure"] for trial in tuned.trials):
+            notes.append("some settings failed in tuning")
+        row = self._row(tuned.estimator, fixed | tuned.chosen, notes, teacher, problem)
+        return row | _tuning_columns(row, tuned)
+
+    def _notes(self, settings: Settings, problem: Any, X: np.ndarray) -> list[str]:
+        """Return what a reader should know of a fit with these settings to the inputs X."""
+        notes = [self.note] if self.note else []
+        if not hasattr(self._class, "told_settings") and "tell" not in settings:
+            untold = set(self._class_parameters) - {*self.told(settings, problem), *settings}
+            notes += [
+                f"keeps its default {name}, not the problem's (see the setting tell)"
+                for name in _known(problem)
+                if name in untold
+            ]
+        departure = has_white_inputs(problem) and departure_from_normal(X)
+        if departure:
+            notes.append(f"scored on inputs from N(0, I), but {departure}")
+        return notes
 
     def _row(
         self, estimator: Any, settings: Settings, notes: list[str], teacher: Any, problem: Any
     ) -> dict[str, Any]:
+        """Return the row's values for a fitted estimator."""
         scores = score(estimator, teacher, seed=problem.seed)
         scores |= family_of(vars(problem)).score_estimator(estimator, teacher, problem)
         for path in registry().scores:
@@ -294,7 +336,28 @@ class Estimator(Method):
         }
 
 
-def _needs_classes(estimator: Any) -> bool:
+def _changes(space: Any) -> list[Settings]:
+    """Return each value of a table as a setting of its own. Without a table, nothing changes."""
+    if isinstance(space, bool):
+        return [{}]
+    return [{name: value} for name, values in space.items() for value in values]
+
+
+def _tuning_columns(row: dict[str, Any], tuned: "Tuning") -> dict[str, Any]:
+    """Return what the search adds to the row of its last fit, or changes in it."""
+    columns = {
+        "tuned": json.dumps(plain(tuned.chosen), sort_keys=True),
+        "warnings": tuned.warnings,
+        "details": (row["details"] or {}) | {"trials": plain(tuned.trials)},
+    }
+    curve = row.get("curve") or {}
+    if "flops" in curve:  # the last fit goes on from the search, and so owes its work
+        searched = sum(trial.get("flops", 0) for trial in tuned.trials)
+        columns["curve"] = curve | {"flops": [searched + flops for flops in curve["flops"]]}
+    return columns
+
+
+def _is_classifier(estimator: Any) -> bool:
     from sklearn.base import ClassifierMixin
 
     from baselines.base import Baseline
@@ -304,20 +367,23 @@ def _needs_classes(estimator: Any) -> bool:
     )
 
 
+def _known(problem: Any) -> Settings:
+    return family_of(vars(problem)).known(problem)
+
+
 def _seed(problem: Any) -> int:
     return int(stream(problem.seed, "method").integers(2**31))
 
 
 def method_name(given: object) -> str:
+    """Return the registered name that the user means, or the path of their own class."""
     if not isinstance(given, str):
         raise InputError(f'Each method needs one name, as in name = "adam", not {given!r}.')
-    return (
-        given.strip()
-        if ":" in given
-        else choice("method", given, registry().methods, "Or your own as module:Class.")
-    )
+    if ":" in given:
+        return given.strip()
+    return choice("method", given, registry().methods, "Or your own as module:Class.")
 
 
 def lookup(name: str) -> Method:
-    """A name that is not registered is the path of a user's estimator."""
-    return registry().methods.get(name) or Estimator(name, name)
+    """Return the method. A name that is not registered is the path of a user's estimator."""
+    return registry().methods.get(name) or Estimator(name, path=name)

@@ -1,7 +1,6 @@
-"""The power-law teacher's family of problems, and its methods and presets."""
+"""The family of network teachers, with its methods and presets."""
 
 from functools import partial
-from typing import Any
 
 from bayes_fl.likelihood import GAUSSIAN
 from bayes_fl.tap import tap_applies
@@ -16,22 +15,22 @@ from evaluation.methods._costs import (
     wide_ridge_cost,
 )
 from evaluation.methods._estimator import Estimator
-from evaluation.methods._mean_label import mean_label
 from evaluation.methods._sampler import Sampler
 from evaluation.registry import ProblemFamily, Registry, Settings
-from evaluation.suite import instance_with
 
 _NO_READOUTS = "a link has no readouts to tell the student. Use bayesian-student-blind."
+_ANALYSES = Analysis.__module__
 
 
 class _NetworkFamily(ProblemFamily):
     def known(self, problem: Problem) -> Settings:
-        known = {
-            name: getattr(problem.model, name) for name in ("activation", "readouts", "noise_var")
-        }
+        names = ("activation", "readouts", "noise_var")
+        known = {name: getattr(problem.model, name) for name in names}
         if problem.likelihood != GAUSSIAN.name:
             known["likelihood"] = problem.likelihood
-        return known | ({"inner": problem.inner} if problem.inner else {})
+        if problem.inner:
+            known["inner"] = problem.inner
+        return known
 
     def function_values(self, problem: Problem) -> str:
         return problem.model.activation.values
@@ -42,45 +41,37 @@ class _NetworkFamily(ProblemFamily):
     def optimum_methods(self, problem: Problem) -> list[str]:
         return ["tap", "mclmc"] if tap_applies(problem) else ["mclmc"]
 
-    def score_estimator(self, estimator: Any, teacher: Any, problem: Problem) -> dict[str, Any]:
-        """On an instance of the benchmark, the error on the test inputs that other programs are scored on too."""
-        if (instance := instance_with(problem.settings())) is None:
-            return {}
-        drawn = instance.draw()
-        assessed = instance.assess(mean_label(estimator, teacher, drawn.X_test), drawn)
-        return {"test": {"instance": instance.key} | assessed}
-
 
 def register(registry: Registry) -> None:
-    registry.add_family(_NetworkFamily(Problem, "readout"))
-    on_cpu, on_device = (
-        partial(Estimator, dtype="float64", on_device=False),
-        partial(Estimator, dtype="float32"),
+    """Add the family, its methods and its presets."""
+    registry.add_family(_NetworkFamily(Problem, marker="readout"))
+    registry.add_presets("evaluation.presets")
+
+    ridge = partial(Estimator, dtype="float64", on_device=False)
+    moments = partial(Estimator, dtype="float32", on_device=False, white_inputs=True)
+    gradient = partial(
+        Estimator, cost_model=mini_batch_cost, dtype="float32", tuned_by_default=True, revision=2
     )
-    student = partial(on_device, path="baselines:BayesianStudent", cost_model=bayesian_student_cost)
-    gradient = partial(on_device, cost_model=mini_batch_cost, tuned_by_default=True, revision=2)
+    student = partial(
+        Estimator,
+        path="baselines:BayesianStudent",
+        cost_model=bayesian_student_cost,
+        dtype="float32",
+    )
+    on_device = partial(Analysis, dtype="float32", on_device=True)
     for method in (
-        Sampler("hmc", 8000),
-        Sampler("nuts", 14_000),
-        Sampler("mclmc", 4000),
-        on_cpu("ridge", "baselines:Ridge"),
-        on_cpu("random-features", "baselines:RandomFeatures", wide_ridge_cost),
-        on_cpu("kernel-ridge", "baselines:KernelRidge", wide_ridge_cost),
+        Sampler("hmc", usual_gradients=8000),
+        Sampler("nuts", usual_gradients=14_000),
+        Sampler("mclmc", usual_gradients=4000),
+        ridge("ridge", "baselines:Ridge"),
+        ridge("random-features", "baselines:RandomFeatures", wide_ridge_cost),
+        ridge("kernel-ridge", "baselines:KernelRidge", wide_ridge_cost),
         gradient("sgd", "baselines:SGD"),
         gradient("adam", "baselines:Adam"),
         gradient("optax", "baselines:Optax"),
-        on_cpu(
-            "spectral", "baselines:Spectral", moments_cost(40), dtype="float32", white_inputs=True
-        ),
-        on_cpu("tensor", "baselines:Tensor", tensor_cost, dtype="float32", white_inputs=True),
-        on_cpu(
-            "gamp-rie",
-            "baselines:GAMPRIE",
-            moments_cost(120),
-            dtype="float32",
-            white_inputs=True,
-            plain_teacher=True,
-        ),
+        moments("spectral", "baselines:Spectral", moments_cost(40)),
+        moments("tensor", "baselines:Tensor", tensor_cost),
+        moments("gamp-rie", "baselines:GAMPRIE", moments_cost(120), plain_teacher=True),
         student(
             "bayesian-student",
             needs={"readouts": _NO_READOUTS},
@@ -88,16 +79,8 @@ def register(registry: Registry) -> None:
             note="told the activation, the readouts and the noise variance",
         ),
         student("bayesian-student-blind", note="told only the activation"),
-        Analysis("theory", f"{__package__}._theory:TheoryAnalysis", revision=2),
-        Analysis(
-            "tap",
-            f"{__package__}._tap:TapAnalysis",
-            "float32",
-            on_device=True,
-            predicts=True,
-            revision=2,
-        ),
-        Analysis("width", f"{__package__}._width:WidthAnalysis", "float32", on_device=True),
+        Analysis("theory", f"{_ANALYSES}:TheoryAnalysis", revision=2),
+        on_device("tap", f"{_ANALYSES}:TapAnalysis", predicts=True, revision=2),
+        on_device("width", f"{_ANALYSES}:WidthAnalysis"),
     ):
         registry.add_method(method)
-    registry.add_presets("evaluation.presets")

@@ -1,7 +1,8 @@
 """Scoring a fitted estimator against the teacher."""
 
+import numbers
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -30,22 +31,27 @@ from bayes_fl.teacher import (
     split_error,
 )
 from bayes_fl.utils import InputError, plain
-from evaluation.methods._mean_label import mean_label
+
+_ROUNDING = 1e-6  # by which a probability may lie outside 0 to 1
 
 
 def score(
     estimator: Any, teacher: Any, *, seed: int = 0, X: ArrayLike | None = None
 ) -> dict[str, Any]:
-    """The error of a fitted estimator and, if it has directions, its features and the error's parts.
+    """Return a fitted estimator's error and, if it has directions, its features and error's parts.
 
-    The error is for the inputs of the teacher's problem, whatever the estimator was fitted on: exact if both are
-    networks and the inputs Gaussian, and otherwise an estimate from test inputs. For another law give held-out inputs
-    as `X`. On those, as on a problem's real inputs, the error has no parts.
+    The error is for the inputs of the teacher's problem, whatever the estimator was fitted on:
+    exact if both are networks and the inputs Gaussian, and otherwise an estimate from test inputs.
+    For another law give held-out inputs as `X`. On those, as on a problem's real inputs, the error
+    has no parts.
+
     Directions are the rows of `components_`, or the first layer of a scikit-learn perceptron.
-    With two classes there are also the `misclassification` and the `log_loss`, and a model with `predict_proba` is
-    scored by it. The larger of its labels stands for 1, and names are matched as agrees better with the teacher.
-    With a deep teacher there are `layer_overlaps`, and only a student as deep can find its features.
-    With `snapshots_`, pairs of an epoch and a model, the `curve` has their scores too.
+    With a deep teacher there are `layer_overlaps`, and only a student as deep can find its
+    features. With `snapshots_`, pairs of an epoch and a model, the `curve` has their scores too.
+
+    With two classes there are also the `misclassification` and the `log_loss`, and a model with
+    `predict_proba` is scored by it. The larger of its labels stands for 1, and names are matched
+    as agrees better with the teacher.
 
     Args:
         estimator: Anything fitted that has `predict`, or for two classes `predict_proba`.
@@ -60,135 +66,182 @@ def score(
         raise InputError(
             f"The estimator needs a method predict, which {type(estimator).__name__} lacks.{hint}"
         )
-    network, rows = network_of(estimator), directions_of(estimator, teacher)
-    if rows is None and (given := getattr(estimator, "components_", None)) is not None:
-        expected = f"(units, {teacher.rows.shape[1]})"
+    network = _network_of(estimator)
+    rows = directions_of(estimator, teacher)
+    if rows is None and getattr(estimator, "components_", None) is not None:
         warnings.warn(
-            f"Features are not counted: components_ has shape {np.shape(given)}, not {expected}.",
+            f"Features are not counted: components_ has shape {np.shape(estimator.components_)}, "
+            f"not (units, {teacher.rows.shape[1]}).",
             stacklevel=2,
         )
-    inputs = inputs_of(teacher)
-    if X is None and inputs.is_white and (departure := getattr(estimator, "input_departure_", "")):
-        advice = "For the error on their own law, give held-out inputs as X."
+    departure = getattr(estimator, "input_departure_", "")
+    if X is None and departure and inputs_of(teacher).is_white:
         warnings.warn(
-            f"This score is for inputs from N(0, I), but {departure}. {advice}", stacklevel=2
+            f"This score is for inputs from N(0, I), but {departure}. "
+            "For the error on their own law, give held-out inputs as X.",
+            stacklevel=2,
         )
-    is_exact = X is None and isinstance(teacher, Network) and inputs.held_out is None
+
     scores = _error(estimator, teacher, seed, X)
     if rows is not None and _is_deep(teacher):
         scores |= _layer_scores(network, rows, teacher)
     elif rows is not None:
         found = found_mask(rows, teacher)
-        scores |= {
-            "features_found": int(found.sum()),
-            "matched_overlaps": matched_overlaps(rows, teacher).tolist(),
-        }
-        if is_exact:
+        scores["features_found"] = int(found.sum())
+        scores["matched_overlaps"] = matched_overlaps(rows, teacher).tolist()
+        if X is None and _has_exact_errors(teacher):
             shallow = network if isinstance(network, Network) else None
             scores |= split_error(scores["error"], found, teacher, shallow).columns()
-    if hasattr(estimator, "snapshots_") and (
-        not network or (X is None and isinstance(teacher, AnyNetwork))
-    ):
+    # Our own networks leave many snapshots, which are worth scoring only against a network.
+    wants_curve = not network or (X is None and isinstance(teacher, AnyNetwork))
+    if hasattr(estimator, "snapshots_") and wants_curve:
         scores |= _curve(estimator, teacher, seed, X)
     return scores
 
 
 def pass_scores(estimator: Any, teacher: Teacher, seed: int) -> dict[str, Any]:
-    """Those of one point along a pass, which needs fewer test inputs than a result does."""
-    is_exact = isinstance(teacher, Network) and isinstance(network_of(estimator), Network)
-    X = None if is_exact else next(iter(inputs_for_testing(teacher, seed)))
+    """Return the scores of one point along a pass."""
+    are_shallow = isinstance(teacher, Network) and isinstance(_network_of(estimator), Network)
+    X = None if are_shallow else _inputs_for_a_curve(teacher, seed)
     scores = {"error": _error(estimator, teacher, seed, X)["error"]}
-    if (rows := directions_of(estimator, teacher)) is not None and not _is_deep(teacher):
+    rows = directions_of(estimator, teacher)
+    if rows is not None and not _is_deep(teacher):
         overlaps = best_overlaps(rows, teacher)
-        scores |= {"features_found": int(np.sum(overlaps > FOUND)), "overlaps": overlaps.round(4)}
+        scores["features_found"] = int(np.sum(overlaps > FOUND))
+        scores["overlaps"] = overlaps.round(4)
     return scores
-
-
-def _is_deep(network: object) -> bool:
-    return isinstance(network, Stack) and bool(network.inner)
-
-
-def _layer_scores(network: AnyNetwork | None, rows: np.ndarray, teacher: Stack) -> dict[str, Any]:
-    """The overlaps of as many layers as the student has."""
-    layers = network.layers if isinstance(network, Stack) else [rows]
-    cosines = layer_cosines(layers[: len(teacher.layers)], teacher)
-    scores: dict[str, Any] = {"layer_overlaps": layer_overlaps(cosines)}
-    if len(cosines) == len(teacher.layers):
-        last = np.abs(cosines[-1])
-        scores |= {
-            "features_found": int(np.sum(last.max(axis=0) > FOUND)),
-            "matched_overlaps": match(last).tolist(),
-        }
-    return scores
-
-
-def _curve(estimator: Any, teacher: Teacher, seed: int, X: ArrayLike | None) -> dict[str, Any]:
-    """The scores along training, if `snapshots_` are pairs of an epoch and a network or anything that predicts."""
-    try:
-        epochs, models = zip(*estimator.snapshots_, strict=True)
-    except (TypeError, ValueError):
-        return {}
-    if not all(hasattr(model, "predict") for model in models):
-        return {}
-    if X is None and isinstance(
-        teacher, Stack
-    ):  # a curve needs fewer test inputs than a result does
-        X = next(iter(inputs_for_testing(teacher, seed)))
-    errors = [_error(model, teacher, seed, X)["error"] for model in models]
-    curve, rows = (
-        {"epoch": plain(epochs), "error": errors},
-        [directions_of(model, teacher) for model in models],
-    )
-    if all(one is not None for one in rows) and not _is_deep(teacher):
-        curve["features_found"] = [features_found(np.asarray(one), teacher) for one in rows]
-    # Only the mean squared error can stand beside the test error.
-    names = (
-        ["train_loss", "flops"]
-        if getattr(estimator, "history_is_squared_error", True)
-        else ["flops"]
-    )
-    if isinstance(history := getattr(estimator, "history_", None), Mapping) and "epoch" in history:
-        curve |= {
-            name: np.interp(epochs, history["epoch"], history[name]).tolist()
-            for name in names
-            if name in history
-        }
-    return {"curve": curve}
-
-
-def network_of(estimator: Any) -> AnyNetwork | None:
-    network = getattr(estimator, "network_", estimator)
-    return network if isinstance(network, AnyNetwork) else None
 
 
 def directions_of(estimator: Any, teacher: Teacher) -> np.ndarray | None:
-    rows: Any = network.rows if (network := network_of(estimator)) else None
+    """Return the estimator's directions as rows, if it has any in the space of the inputs."""
+    network = _network_of(estimator)
+    rows: Any = network.rows if network else None
     if hasattr(estimator, "coefs_"):
         rows = estimator.coefs_[0].T
     rows = getattr(estimator, "components_", rows)
     return np.asarray(rows) if np.shape(rows)[1:] == teacher.rows.shape[1:] else None
 
 
-def _error(estimator: Any, teacher: Teacher, seed: int, X: ArrayLike | None) -> dict[str, Any]:
-    if X is not None:
-        return _tested(estimator, teacher, [X])
-    network = network_of(estimator)
-    if (
-        isinstance(teacher, Network)
-        and inputs_of(teacher).held_out is None
-        and isinstance(network, Network)
-    ):
+def _network_of(estimator: Any) -> AnyNetwork | None:
+    network = getattr(estimator, "network_", estimator)
+    return network if isinstance(network, AnyNetwork) else None
+
+
+def _is_deep(network: object) -> bool:
+    return isinstance(network, Stack) and bool(network.inner)
+
+
+def _has_exact_errors(teacher: Any) -> bool:
+    """Return whether a shallow student's distance from this teacher has a closed form."""
+    return isinstance(teacher, Network) and inputs_of(teacher).held_out is None
+
+
+def _inputs_for_a_curve(teacher: Teacher, seed: int) -> np.ndarray:
+    """Return one block of test inputs, since a curve needs fewer than a result does."""
+    return next(iter(inputs_for_testing(teacher, seed)))
+
+
+def _error(estimator: Any, teacher: Any, seed: int, X: ArrayLike | None) -> dict[str, Any]:
+    """Return the `error` and its `error_se`: on X, or exactly, or else on new test inputs."""
+    network = _network_of(estimator)
+    if X is None and isinstance(network, Network) and _has_exact_errors(teacher):
         return {"error": exact_error(network, teacher), "error_se": 0.0}
-    if hasattr(teacher, "distance") and hasattr(estimator, "functions_"):
+    if X is None and hasattr(teacher, "distance") and hasattr(estimator, "functions_"):
         errors = [teacher.distance(function) for function in estimator.functions_]
         curve = {"time": estimator.times_.tolist(), "error": errors} if len(errors) > 1 else None
         return {"error": errors[-1], "error_se": 0.0, "curve": curve}
-    return _tested(estimator, teacher, inputs_for_testing(teacher, seed))
 
-
-def _tested(estimator: Any, teacher: Teacher, blocks: Iterable[Any]) -> dict[str, Any]:
+    blocks: Any = inputs_for_testing(teacher, seed) if X is None else [X]
     predicted, true = predictions_on(partial(mean_label, estimator, teacher), teacher, blocks)
     error, se = mean_square(predicted - true)
-    return {"error": error, "error_se": se} | (
-        class_scores(predicted, true) if has_classes(teacher) else {}
-    )
+    scores = {"error": error, "error_se": se}
+    return scores | class_scores(predicted, true) if has_classes(teacher) else scores
+
+
+def _layer_scores(network: AnyNetwork | None, rows: np.ndarray, teacher: Stack) -> dict[str, Any]:
+    """Return the overlaps of as many of a deep teacher's layers as the student has."""
+    layers = network.layers if isinstance(network, Stack) else [rows]
+    cosines = layer_cosines(layers[: len(teacher.layers)], teacher)
+    scores: dict[str, Any] = {"layer_overlaps": layer_overlaps(cosines)}
+    if len(cosines) == len(teacher.layers):
+        last = np.abs(cosines[-1])
+        scores["features_found"] = int(np.sum(last.max(axis=0) > FOUND))
+        scores["matched_overlaps"] = match(last).tolist()
+    return scores
+
+
+def _curve(estimator: Any, teacher: Teacher, seed: int, X: ArrayLike | None) -> dict[str, Any]:
+    """Return the `curve` of scores, if `snapshots_` are pairs of an epoch and a predictor."""
+    try:
+        epochs, models = zip(*estimator.snapshots_, strict=True)
+    except (TypeError, ValueError):
+        return {}
+    if not all(hasattr(model, "predict") for model in models):
+        return {}
+    if X is None and isinstance(teacher, Stack):
+        X = _inputs_for_a_curve(teacher, seed)
+    errors = [_error(model, teacher, seed, X)["error"] for model in models]
+    curve = {"epoch": plain(epochs), "error": errors}
+
+    directions: list[Any] = [directions_of(model, teacher) for model in models]
+    if all(rows is not None for rows in directions) and not _is_deep(teacher):
+        curve["features_found"] = [features_found(rows, teacher) for rows in directions]
+
+    history = getattr(estimator, "history_", None)
+    if isinstance(history, Mapping) and "epoch" in history:
+        # Only the mean squared error can stand beside the test error.
+        is_comparable = getattr(estimator, "history_is_squared_error", True)
+        for name in ("train_loss", "flops") if is_comparable else ("flops",):
+            if name in history:
+                curve[name] = np.interp(epochs, history["epoch"], history[name]).tolist()
+    return {"curve": curve}
+
+
+def mean_label(estimator: Any, teacher: Teacher, X: Any) -> np.ndarray:
+    """Return the estimator's E[y | x] on each row of X, in the teacher's terms.
+
+    The teacher's two classes are -1 and 1. Of a model's own classes, the larger number stands for
+    1. Names have no such order, so they are matched in the way that agrees better with the teacher.
+    """
+    classes = np.ravel(getattr(estimator, "classes_", ())).tolist()
+    are_numbers = all(isinstance(label, numbers.Real) for label in classes)
+    if not has_classes(teacher):
+        if classes and are_numbers and hasattr(estimator, "predict_proba"):
+            return np.asarray(estimator.predict_proba(X)) @ classes
+        return estimator.predict(X)
+    if len(classes) > 2:
+        raise InputError(f"The teacher has two classes, but the model has {len(classes):,}.")
+
+    last_sign = _sign_of_last(classes) if classes and are_numbers else 1
+    chances = _chances_of_last(estimator, X)
+    if chances is not None:
+        mean = last_sign * (2 * chances - 1)
+    elif classes:
+        mean = np.where(np.ravel(estimator.predict(X)) == classes[-1], last_sign, -last_sign)
+    else:
+        return estimator.predict(X)
+    return mean if are_numbers or mean @ teacher.predict(np.asarray(X)) >= 0 else -mean
+
+
+def _sign_of_last(classes: list[float]) -> int:
+    """Return the teacher's label for the last of one or two numbered classes."""
+    other = classes[0] if len(classes) == 2 else 0
+    return 1 if classes[-1] > other else -1
+
+
+def _chances_of_last(estimator: Any, X: Any) -> np.ndarray | None:
+    """Return each row's probability of the model's last class, or None for a regressor."""
+    if not hasattr(estimator, "predict_proba"):
+        return None
+    try:
+        chances = estimator.predict_proba(X)
+    except InputError:  # as our posteriors answer if their likelihood has no classes
+        return None
+    chances = np.asarray(chances, dtype=float).reshape(len(X), -1)  # it may give one column
+    if chances.shape[1] > 2:
+        raise InputError(
+            f"predict_proba must have a column for each of two classes, not {chances.shape[1]:,}."
+        )
+    if not np.all(np.abs(chances - 0.5) <= 0.5 + _ROUNDING):
+        raise InputError("predict_proba returned values that are not between 0 and 1.")
+    return chances[:, -1]

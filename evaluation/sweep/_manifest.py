@@ -1,51 +1,56 @@
-"""What a run is meant to hold, with the theory for it, so that reading a folder runs nobody's code."""
+"""What a run is meant to hold, with its theory, so that reading a folder runs nobody's code."""
 
+from collections import defaultdict
 from dataclasses import asdict
 from typing import Any
 
 from bayes_fl.teacher import CLASS_SCORES
 from bayes_fl.utils import digest, unchanging_code
 from evaluation.config import Entry, problem_from
+from evaluation.registry import Settings, registry
 from evaluation.store import MAX_PANELS, predictions
-from evaluation.suite import instance_with
 
-
-def _curve_key(problem: dict[str, Any]) -> str:
-    """The name of the problems that differ from this one only in n and seed."""
-    return digest(problem | {"n": None, "seed": None})
-
-
-def _stored(problem: dict[str, Any]) -> dict[str, Any]:
-    """The benchmark's optimum, if this is one of its instances."""
-    if (instance := instance_with(problem)) is None:
-        return {}
-    names = "error", "error_interval", "conditional_on", *CLASS_SCORES
-    return {
-        "stored_optimum": {
-            name: value for name, value in instance.reference.items() if name in names
-        }
-    }
+_OF_STORED_OPTIMUM = ("error", "error_interval", "conditional_on", *CLASS_SCORES)
 
 
 @unchanging_code()
-def build_manifest(
-    config: dict[str, Any], entries: list[Entry], curves: bool = True
-) -> dict[str, Any]:
+def build_manifest(config: Settings, entries: list[Entry], curves: bool = True) -> dict[str, Any]:
+    """Return the content of run.json. With `curves`, it has the theory between the sizes too."""
     rows = []
-    sizes: dict[str, set[int]] = {}
-    examples: dict[str, dict[str, Any]] = {}
+    optima = []
+    # The problems of a family differ only in n and seed, and so lie on one curve of the theory.
+    families = defaultdict(list)
     for entry in entries:
-        family = _curve_key(entry.cell.problem)
-        sizes.setdefault(family, set()).add(entry.cell.problem["n"])
-        examples.setdefault(family, entry.cell.problem)
-        names = {name: getattr(entry, name) for name in ("label", "series", "width_rule")}
-        row = {"key": entry.cell.key, "family": family} | names | asdict(entry.cell)
-        rows.append(row | _stored(entry.cell.problem))
-    theories = {
-        family: predictions(
-            problem_from(examples[family]), sorted(ns), curves and rank < MAX_PANELS
-        )
-        for rank, (family, ns) in enumerate(sizes.items())
-    }
-    shown, optima = ([row for row in rows if row["for_optimum"] == kind] for kind in (False, True))
-    return {"config": config, "rows": shown, "optima": optima, "theory": theories}
+        cell = entry.cell
+        family = digest(cell.problem | {"n": None, "seed": None})
+        families[family].append(cell.problem)
+        row = {
+            "key": cell.key,
+            "family": family,
+            "label": entry.label,
+            "series": entry.series,
+            "width_rule": entry.width_rule,
+            **asdict(cell),
+            **_stored(cell.problem),
+        }
+        if cell.for_optimum:
+            optima.append(row)
+        else:
+            rows.append(row)
+
+    theories = {}
+    for rank, (family, problems) in enumerate(families.items()):
+        sizes = sorted({problem["n"] for problem in problems})
+        is_drawn = curves and rank < MAX_PANELS
+        theories[family] = predictions(problem_from(problems[0]), sizes, is_drawn)
+    return {"config": config, "rows": rows, "optima": optima, "theory": theories}
+
+
+def _stored(problem: Settings) -> dict[str, Any]:
+    """Return the row's `stored_optimum` for an instance of the benchmark, and otherwise nothing."""
+    instance = registry().solved_instance(problem)
+    if instance is None:
+        return {}
+    reference = instance.reference
+    kept = {name: reference[name] for name in reference if name in _OF_STORED_OPTIMUM}
+    return {"stored_optimum": kept}
