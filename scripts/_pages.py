@@ -15,13 +15,15 @@ from scripts.provenance import ROOT, script_of
 
 _OPENING = """# Measurements
 
-`python -m scripts.measure NAME` repeats a measurement in a clone, and writes this page again. Each one names its commit
-and its machine. ± is a standard error, and runs that did not converge count like the others.
+`python -m scripts.measure NAME` repeats a measurement in a clone, and writes this page again. Each
+one names its commit and its machine. ± is a standard error, and runs that did not converge count
+like the others.
 
-"The paper" is that of Nguyen and Barbier (arXiv:2605.10395), and its values are from the data released with it. Unless
-a measurement says otherwise, the activation is `tanh2` and k = d/2. The *sparse* teacher has the readouts `power:1` and
-the noise variance 0.01. The *dense* one has `power:0.3`, 0.04 and no linear part. A *unit* is NumPy's best time for a
-gradient's two matrix products at d = 200, k = 100 and n = 60,000, on the same cores."""
+"The paper" is that of Nguyen and Barbier (arXiv:2605.10395), and its values are from the data
+released with it. Unless a measurement says otherwise, the activation is `tanh2` and k = d/2. The
+*sparse* teacher has the readouts `power:1` and the noise variance 0.01. The *dense* one has
+`power:0.3`, 0.04 and no linear part. A *unit* is NumPy's best time for a gradient's two matrix
+products at d = 200, k = 100 and n = 60,000, on the same cores."""
 
 
 def pages() -> dict[Path, str]:
@@ -87,13 +89,13 @@ def _measurement(name: str) -> Iterator[str]:
 
 def _target(target: dict[str, Any]) -> str:
     if target["at_most"] is not None:
-        limit, is_met = f"at most {_cell(target['at_most'])}", target["value"] <= target["at_most"]
+        limit = f"at most {_cell(target['at_most'])}"
+        is_met = target["value"] <= target["at_most"]
     else:
-        limit, is_met = (
-            f"at least {_cell(target['at_least'])}",
-            target["value"] >= target["at_least"],
-        )
-    return f"- {target['name']}: {_cell(target['value'])}. The target of {limit} is {'met' if is_met else '**missed**'}."
+        limit = f"at least {_cell(target['at_least'])}"
+        is_met = target["value"] >= target["at_least"]
+    verdict = "met" if is_met else "**missed**"
+    return f"- {target['name']}: {_cell(target['value'])}. The target of {limit} is {verdict}."
 
 
 def _table(rows: list[Row]) -> str:

@@ -18,7 +18,8 @@ from scripts.provenance import ROOT, code_hash
 class Cache:
     """It serves only what the same code computed.
 
-    The script's function `measure` does not count as code, since it only passes arguments on and lays the results out.
+    The script's function `measure` does not count as code, since it only passes arguments on and
+    lays the results out.
     """
 
     def __init__(self, folder: Path, script: Path, root: Path = ROOT) -> None:

@@ -1,7 +1,7 @@
 """Enter our baselines in the benchmark, and store their results as evaluation/suite/baselines.json.
 
-The runs are kept under --out, so the script can be stopped and continued. No setting here was chosen on the
-benchmark's instances: each is a default, or is tuned on held-out training samples.
+The runs are kept under --out, so the script can be stopped and continued. No setting here was
+chosen on the benchmark's instances: each is a default, or is tuned on held-out training samples.
 """
 
 import argparse
@@ -20,7 +20,8 @@ from evaluation.suite import (
     write_stored,
 )
 
-# One width for all tasks, so that they are not told k, and one length, so that their costs can be compared.
+# They have one width for all tasks, so that they are not told k, and one length, so that their
+# costs can be compared.
 _TUNED = {"width": 50, "tune": {"extend": False}}
 METHODS: dict[str, tuple[str, dict[str, Any]]] = {
     "Bayesian student": ("bayesian-student-blind", {}),
@@ -49,17 +50,18 @@ _SHORTER = {"epochs": 100}  # for the tuned gradient methods on that task, in pl
 def run(
     name: str, tasks: list[str], settings: dict[str, Any], folder: Path, jobs: int | None
 ) -> Submission:
+    """Return the method's results in `folder`, with the tasks that it refuses or fails on."""
+    method, _ = METHODS[name]
     score = evaluation.benchmark(
-        METHODS[name][0], folder, tasks=tasks, settings=settings, label=name, jobs=jobs
+        method, folder, tasks=tasks, settings=settings, label=name, jobs=jobs
     )
     (submission,) = open_submissions(folder)
-    return replace(
-        submission, faults=[warning for warning in score.warnings if warning.startswith("It ")]
-    )
+    faults = [warning for warning in score.warnings if warning.startswith("It ")]
+    return replace(submission, faults=faults)
 
 
 def enter(name: str, tasks: list[str], given: argparse.Namespace) -> None:
-    """The results on these tasks replace those that are stored."""
+    """Compute the method's results on these tasks, and store them in place of earlier ones."""
     method, settings = METHODS[name]
     folder = given.out / re.sub(r"\W+", "-", name.lower())
     changes = _SHORTER if settings.get("tune") == _TUNED["tune"] else {}
@@ -70,12 +72,12 @@ def enter(name: str, tasks: list[str], given: argparse.Namespace) -> None:
 
     stored = read_stored(given.file) if given.file.exists() else {}
     old = Submission.from_stored(name, stored[name]) if name in stored else Submission(name)
+    on_other_tasks = [fault for fault in old.faults if not any(task in fault for task in tasks)]
     joined = Submission(
         name,
         told=join_told([old.told, new.told]),
         results=dict(sorted((old.results | new.results).items())),
-        faults=[fault for fault in old.faults if not any(task in fault for task in tasks)]
-        + new.faults,
+        faults=on_other_tasks + new.faults,
         settings={"method": method} | settings | ({f"on {_LARGEST}": changes} if changes else {}),
         hardware=given.hardware,
     )

@@ -1,7 +1,7 @@
 """Compute the benchmark's references, which ship as evaluation/suite/references.json.
 
-Without --again it computes only what that file lacks: each reference, and a second computation with other random
-numbers to check it. It prints how well the two agree.
+Without --again it computes only what that file lacks: each reference, and a second computation with
+other random numbers to check it. It prints how well the two agree.
 """
 
 import argparse
@@ -42,13 +42,15 @@ _FREE = Design(
     _MCLMC | {"start": "teacher", "chains": 6},
 )
 _HARD = Design(
-    "MCLMC chains from the teacher, beside chains that never saw it and stay apart, with no use of TAP",
+    "MCLMC chains from the teacher, beside chains that never saw it and stay apart, "
+    "with no use of TAP",
     "the phase that holds the teacher's features; only error_bounds holds without that",
     _MCLMC | {"start": "both"},
     is_blind=True,
 )
 _WEIGHED = Design(
-    "MCLMC chains from the teacher and from TAP's states, since at this size no chain crosses between states",
+    "MCLMC chains from the teacher and from TAP's states, "
+    "since at this size no chain crosses between states",
     "the states that the chains reached from their two sides, and TAP's weights for them",
     _MCLMC | {"start": "both"},
 )
@@ -73,9 +75,10 @@ DESIGNS = {  # with the first budget, in gradients
 
 
 def sample(instance: TaskInstance, chain_seed: int, budget: int, widest: float) -> Posterior:
-    """The budget doubles until the interval's relative half-width is at most `widest`."""
-    design = DESIGNS[instance.task][0]
-    data, problem = instance.problem.draw(), replace(instance.problem, seed=chain_seed)
+    """Return the posterior. The budget doubles until the relative half-width is `widest`."""
+    design, _ = DESIGNS[instance.task]
+    data = instance.problem.draw()
+    problem = replace(instance.problem, seed=chain_seed)
     options = resolve_options(problem, design.options | {"budget": budget})
     start = None
     if design.is_blind:
@@ -94,6 +97,7 @@ def sample(instance: TaskInstance, chain_seed: int, budget: int, widest: float) 
 
 
 def measured(posterior: Posterior) -> dict[str, Any]:
+    """Return what a reference keeps of the posterior."""
     draws = posterior.to_arviz().posterior["matched_overlap"].values
     held = draws > FOUND_IN_DRAW
     names = "error", "error_interval", "error_bounds", "half_gibbs_error", "gradients"
@@ -106,6 +110,7 @@ def measured(posterior: Posterior) -> dict[str, Any]:
 
 
 def compute(instance: TaskInstance) -> tuple[str, dict[str, Any]]:
+    """Return the instance's key and its reference, which holds a `second` computation."""
     design, budget = DESIGNS[instance.task]
     seed = instance.problem.seed
     first = measured(sample(instance, seed, budget, _WIDEST))
@@ -127,22 +132,24 @@ def compute(instance: TaskInstance) -> tuple[str, dict[str, Any]]:
 
 
 def report(instances: list[TaskInstance], stored: dict[str, Any]) -> None:
-    """`z` is the difference of the two computations in its standard errors."""
+    """Print the references. `z` is the two computations' difference in its standard errors."""
     scores = []
     for instance in instances:
         found = stored[instance.key]
-        first, second = stored_reference(found), stored_reference(found | found["second"])
+        first = stored_reference(found)
+        second = stored_reference(found | found["second"])
+        half_width = np.ptp(found["error_interval"]) / 2 / first.error
         difference = np.log(second.error / first.error)
         scores.append(difference / np.hypot(first.relative_se, second.relative_se))
         print(
-            f"{instance.name}: {first.error:.5f} +- {np.ptp(found['error_interval']) / 2 / first.error:.1%}, "
-            f"{found['features']:.1f} features, {found['crossings']} crossings, {found['gradients']} gradients; "
+            f"{instance.name}: {first.error:.5f} +- {half_width:.1%}, "
+            f"{found['features']:.1f} features, {found['crossings']} crossings, "
+            f"{found['gradients']} gradients; "
             f"the second differs by {difference:+.1%}, z = {scores[-1]:+.1f}"
         )
     squares = np.sum(np.square(scores))
-    print(
-        f"The sum of {len(scores)} squares of z is {squares:.1f}: p = {chi2.sf(squares, len(scores)):.2g}."
-    )
+    p = chi2.sf(squares, len(scores))
+    print(f"The sum of {len(scores)} squares of z is {squares:.1f}: p = {p:.2g}.")
 
 
 def main() -> None:

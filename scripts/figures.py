@@ -1,4 +1,4 @@
-"""What a measurement returns. A cell of a table is a text, a number, or a mean with its standard error."""
+"""What a measurement returns. A cell is a text, a number, or a mean with its standard error."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,6 +1,7 @@
-"""Make the measurements that are missing or are of other code, store them, and write the pages that show them.
+"""Make and store the measurements that are missing or outdated, and write their pages.
 
-A measurement that is stopped goes on from where it was. Those of speed need the machine to themselves.
+A measurement that is stopped goes on from where it was. Those of speed need the machine to
+themselves.
 """
 
 import argparse

@@ -24,12 +24,15 @@ def script_of(name: str) -> Path:
 
 
 def code_hash(script: Path, leave_out: str = "", root: Path = ROOT) -> str:
-    """Of the numerical code and this script, less its function `leave_out`. Comments and docstrings do not count."""
+    """Return a hash of the numerical code and of this script, less its function `leave_out`.
+
+    Comments and docstrings do not count.
+    """
     return digest([_numerical(root), _statements(script, leave_out)])
 
 
 def commit() -> str:
-    """With a plus if a file that the hash covers differs from it."""
+    """Return the current commit, with a plus if a file that the hash covers differs from it."""
 
     def git(*words: str) -> str:
         return subprocess.check_output(["git", *words], cwd=ROOT, text=True).strip()

@@ -1,6 +1,7 @@
-"""An instance's equilibrium by brute force: long chains that gain and lose features freely, and owe nothing to TAP.
+"""An instance's equilibrium by brute force.
 
-The results are stored in free_chains.json, so that each is computed once. Delete an entry to compute it again.
+Long chains gain and lose features freely, and owe nothing to TAP. The results are stored in
+free_chains.json, so that each is computed once. Delete an entry to compute it again.
 """
 
 import json
@@ -16,7 +17,7 @@ from bayes_fl.utils import require_version, write_atomically
 
 STORED = Path(__file__).with_name("free_chains.json")
 _FORMAT_VERSION = 1
-# Swap moves let a feature change its row. The tolerance is never met, so each run spends its whole budget.
+# Swap moves let a feature change its row. The tolerance is never met, so a run spends its budget.
 _CHAINS: dict[str, Any] = {"sampler": "mclmc", "chains": 4, "rtol": 1e-9, "max_draws": 400}
 
 
@@ -80,7 +81,7 @@ def problem_of(family: str, seed: int) -> Problem:
 
 
 def free_chains(family: str, seed: int) -> dict[str, Any]:
-    """The `error` and its `se`, the mean `count` of features, and their `crossings` between states."""
+    """Return the `error` and its `se`, the mean `count` of features, and their `crossings`."""
     name, problem = f"{family}-{seed}", problem_of(family, seed)
     if name not in _stored():
         computed = _run(problem, _ALL_FAMILIES[family])

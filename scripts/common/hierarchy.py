@@ -1,4 +1,4 @@
-"""`Model`'s hierarchical prior in plain NumPyro. It shares no code with `infer`, and so serves to check it."""
+"""`Model`'s hierarchical prior in plain NumPyro. It checks `infer`, and shares none of its code."""
 
 from typing import Any
 

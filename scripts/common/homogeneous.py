@@ -1,4 +1,4 @@
-"""The student of Ren, Nichani, Wu and Lee (arXiv:2504.19983), as a user's estimator with `partial_fit`."""
+"""The student of Ren, Nichani, Wu and Lee (arXiv:2504.19983), as a user's online estimator."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -17,7 +17,7 @@ _STEP = 64  # samples
 
 @dataclass
 class Homogeneous:
-    """f(x) = sum_j |w_j|^2 He4(x . w_j / |w_j|) / sqrt(24), trained by plain SGD from small weights."""
+    """f(x) = sum_j |w_j|^2 He4(x . w_j / |w_j|) / sqrt(24), by plain SGD from small weights."""
 
     width: int = 64
     learning_rate: float = 1e-3

@@ -1,4 +1,4 @@
-"""Timing, on Linux. Times vary with the machine's load, so a measurement reports ratios within one run."""
+"""Timing, on Linux. Times vary with the load, so a measurement reports ratios within one run."""
 
 import json
 import os
@@ -27,7 +27,8 @@ def describe_machine() -> str:
         re.findall(r"(?m)^(model name|cpu MHz)\s*: (.*)", Path("/proc/cpuinfo").read_text())
     )
     processor = re.sub(r"\(R\)| Processor", "", fields["model name"])
-    host = f"{cores()} core{'s' * (cores() > 1)} of {processor} at {float(fields['cpu MHz']) / 1000:.1f} GHz"
+    gigahertz = float(fields["cpu MHz"]) / 1000
+    host = f"{cores()} core{'s' * (cores() > 1)} of {processor} at {gigahertz:.1f} GHz"
     return f"{jax.devices()[0].device_kind} and {host}" if on_accelerator() else host
 
 
@@ -49,7 +50,7 @@ def interleaved(
 
 
 def products(n: int, d: int, k: int, repeats: int = 1) -> Callable[[], None]:
-    """A gradient's two float32 matrix products in NumPy. At the paper's size their time is one *unit*."""
+    """A gradient's two float32 matrix products in NumPy. At the paper's size they take a *unit*."""
     rng = np.random.default_rng(0)
     X, rows = (
         rng.standard_normal((n, d), dtype=np.float32),

@@ -1,22 +1,23 @@
-"""Every figure of the manual. Each module has a function `measure(cache)`, and its docstring goes on the page."""
+"""Every figure of the manual.
+
+Each module has a function `measure(cache)`, and its docstring goes on the page.
+"""
 
 SECTIONS = {
     "The optimum": (
-        *(
-            "quickstart",
-            "published",
-            "intervals",
-            "default_optimum",
-            "tap_constants",
-            "theory",
-            "width",
-            "excess",
-        ),
-        *("likelihoods", "depth"),
+        "quickstart",
+        "published",
+        "intervals",
+        "default_optimum",
+        "tap_constants",
+        "theory",
+        "width",
+        "excess",
+        "likelihoods",
+        "depth",
     ),
     "Algorithms": (
         "student",
-        "student_speed",
         "adam",
         "default_adam",
         "tuning",

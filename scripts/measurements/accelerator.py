@@ -1,10 +1,11 @@
 """On a GPU.
 
-Each job runs in a new process with no compiled code, on the GPU and on the same machine's CPU. It solves one teacher,
-and then a second one, for which nothing is compiled. Times include drawing the data. The samplers and TAP have dense
-teachers with d = 200 and n = 60,000, and Adam has sparse ones with n = 40,000 and 20 units. The large job has d =
-1,000, k = 250 and n = 750,000, and runs only on the GPU. Rounding sends chains on different paths, so the errors that
-the two devices give agree only within their intervals.
+Each job runs in a new process with no compiled code, on the GPU and on the same machine's CPU. It
+solves one teacher, and then a second one, for which nothing is compiled. Times include drawing the
+data. The samplers and TAP have dense teachers with d = 200 and n = 60,000, and Adam has sparse ones
+with n = 40,000 and 20 units. The large job has d = 1,000, k = 250 and n = 750,000, and runs only on
+the GPU. Rounding sends chains on different paths, so the errors that the two devices give agree
+only within their intervals.
 """
 
 import multiprocessing
@@ -33,7 +34,7 @@ _JOBS = {"tap": PAPER, "mclmc": PAPER, "hmc": PAPER, "adam": replace(SPARSE, n=4
 
 
 def solve(method: str, problem: Problem) -> dict[str, Any]:
-    """Return the error that the method finds, with its interval and verdict if it has them, and the seconds."""
+    """Return the error that the method finds, any interval and verdict, and the seconds."""
     began = time.perf_counter()
     if method == "adam":
         teacher, X, y = problem.draw()

@@ -1,6 +1,7 @@
 """Three activations.
 
-The preset `activations` has two teachers at d = 40. The dashed line is the universal error, which GAMP-RIE follows.
+The preset `activations` has two teachers at d = 40. The dashed line is the universal error, which
+GAMP-RIE follows.
 
 ![Error against n for tanh, ReLU and GeLU](pictures/activations.png)
 """

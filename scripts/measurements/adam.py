@@ -1,7 +1,7 @@
 """Adam against the published runs.
 
-These are errors for one sparse teacher at d = 200 and n = 40,000. The published ones have the standard deviation of
-nine runs.
+These are errors for one sparse teacher at d = 200 and n = 40,000. The published ones have the
+standard deviation of nine runs.
 """
 
 from scripts.cache import Cache

@@ -1,8 +1,8 @@
 """Classes on real data.
 
-`infer` with four units predicts the Cleveland heart disease data (Detrano and others, 1989) and the Wisconsin breast
-cancer data (Street, Wolberg and Mangasarian, 1993) by three folds. Spiegelhalter's z is standard normal if it is
-calibrated.
+`infer` with four units predicts the Cleveland heart disease data (Detrano and others, 1989) and the
+Wisconsin breast cancer data (Street, Wolberg and Mangasarian, 1993) by three folds. Spiegelhalter's
+z is standard normal if it is calibrated.
 """
 
 import warnings
@@ -27,7 +27,8 @@ RIVALS = {
         LogisticRegression(),
         {"logisticregression__C": np.geomspace(1e-3, 1e3, 13)},
     ),
-    # With Adam, a last batch of one row gets the whole penalty, which ruins some folds of so small a table.
+    # With Adam, a last batch of one row gets the whole penalty, which ruins some folds of so small
+    # a table.
     "perceptron": (
         MLPClassifier(solver="lbfgs", random_state=0),
         {"mlpclassifier__alpha": [0.01, 0.1, 1, 3, 10]},
@@ -67,7 +68,10 @@ def forecast(method: str, X: pd.DataFrame, y: pd.Series, test: pd.DataFrame) -> 
 
 
 def spiegelhalter(y: np.ndarray, chances: np.ndarray) -> float:
-    """Standard normal for calibrated probabilities, and positive for overconfident ones (Spiegelhalter, 1986)."""
+    """Return the z of Spiegelhalter (1986).
+
+    It is standard normal for calibrated probabilities, and positive for overconfident ones.
+    """
     weights = 1 - 2 * chances
     return float((y - chances) @ weights / np.sqrt(weights**2 @ (chances * (1 - chances))))
 

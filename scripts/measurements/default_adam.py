@@ -1,8 +1,8 @@
 """Adam in a sweep.
 
-A sweep runs `adam` with no settings, which is the same as `tune = true`, and with `tune = false`. Each family has two
-teachers with d = 20, k = 5 and n = 1,000, or for ReLU d = 24, k = 12 and n = 300. The entries are ratios to the default
-optimum.
+A sweep runs `adam` with no settings, which is the same as `tune = true`, and with `tune = false`.
+Each family has two teachers with d = 20, k = 5 and n = 1,000, or for ReLU d = 24, k = 12 and
+n = 300. The entries are ratios to the default optimum.
 """
 
 from scripts.cache import Cache

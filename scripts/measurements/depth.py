@@ -1,6 +1,7 @@
 """Deep teachers.
 
-Four teachers of each kind are sampled from the teacher. They have no linear part, and L hidden layers.
+Four teachers of each kind are sampled from the teacher. They have no linear part, and L hidden
+layers.
 """
 
 from dataclasses import replace
@@ -54,8 +55,12 @@ def measure(cache: Cache) -> Figures:
             }
         )
     first = (
-        "These are half Gibbs errors over the variance of f, for equal readouts and all widths 50, beside the means of "
-        "nine runs of Barbier, Camilli, Nguyen, Pastore and Skerk (arXiv:2510.24616)."
+        "These are half Gibbs errors over the variance of f, for equal readouts and all widths 50, "
+        "beside the means of nine runs of Barbier, Camilli, Nguyen, Pastore and Skerk "
+        "(arXiv:2510.24616)."
     )
-    second = "These test our conjecture, with an inner layer of width d and 20 features with sparse readouts."
+    second = (
+        "These test our conjecture, with an inner layer of width d "
+        "and 20 features with sparse readouts."
+    )
     return Figures([Table(published, first), Table(conjectured, second)])

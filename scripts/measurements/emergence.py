@@ -1,9 +1,9 @@
 """Emergence for He4.
 
-Five teachers have the activation `he4`, d = k = 32 and orthogonal rows. Students of 4 to 128 units make one pass at a
-constant rate. *Homogeneous* is the parametrisation of Ren, Nichani, Wu and Lee (arXiv:2504.19983), trained by plain
-SGD. The first exponent is that of the n at which a feature emerges, and the others are the error's, each with its 95%
-interval.
+Five teachers have the activation `he4`, d = k = 32 and orthogonal rows. Students of 4 to 128 units
+make one pass at a constant rate. *Homogeneous* is the parametrisation of Ren, Nichani, Wu and Lee
+(arXiv:2504.19983), trained by plain SGD. The first exponent is that of the n at which a feature
+emerges, and the others are the error's, each with its 95% interval.
 
 ![Each feature's overlap along one pass, and the n at which it emerges](pictures/emergence.png)
 """

@@ -34,5 +34,8 @@ def measure(cache: Cache) -> Figures:
     (_, power), covariance = curve_fit(
         lambda d, a, b: a * (d / 100) ** b, [*_TEACHERS][1:], excess, (0.3, -1), se, True
     )
-    caption = f"From d = 100 the relative excess falls as the power {power:.2f} ± {covariance[1, 1] ** 0.5:.2f} of d."
+    caption = (
+        "From d = 100 the relative excess falls as the power "
+        f"{power:.2f} ± {covariance[1, 1] ** 0.5:.2f} of d."
+    )
     return Figures([Table(rows, caption)])

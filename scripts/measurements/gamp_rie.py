@@ -1,6 +1,7 @@
 """GAMP-RIE.
 
-It fits eight teachers at d = 120. Seeds below 100 were used while it was written, so these are from 100 up.
+It fits eight teachers at d = 120. Seeds below 100 were used while it was written, so these are from
+100 up.
 """
 
 from dataclasses import replace

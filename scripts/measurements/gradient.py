@@ -1,6 +1,7 @@
 """A gradient.
 
-Its time is for one chain at the paper's size. The deep teacher has three layers of width 100, and n = 25,000.
+Its time is for one chain at the paper's size. The deep teacher has three layers of width 100, and
+n = 25,000.
 """
 
 from collections.abc import Callable

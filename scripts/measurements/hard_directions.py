@@ -1,7 +1,8 @@
 """Hard directions.
 
-The preset `phase-retrieval` has y = z^2. The published thresholds in n/d are from Maillard and others
-(arXiv:2006.05228), and that of gradient descent with GeLU from Montanari and Wang (arXiv:2602.01434).
+The preset `phase-retrieval` has y = z^2. The published thresholds in n/d are from Maillard and
+others (arXiv:2006.05228), and that of gradient descent with GeLU from Montanari and Wang
+(arXiv:2602.01434).
 """
 
 from typing import Any
@@ -74,7 +75,10 @@ def measure(cache: Cache) -> Figures:
         for name, rows in noisy.groupby("method")
     ]
     squared = "These squared overlaps are at d = 250 and n/d = 2, with the noise variance 0.25."
-    limits = "The limit for gradient descent depends on its settings, and on the steps from which it is extrapolated."
+    limits = (
+        "The limit for gradient descent depends on its settings, "
+        "and on the steps from which it is extrapolated."
+    )
     return Figures(
         [Table(thresholds), Table(variants, limits), Table(successes), Table(overlaps, squared)]
     )

@@ -1,7 +1,7 @@
 """Inferring the exponent.
 
-`Model(width=10)` fits eight teachers for each beta, with d = 50, k = 10 and n = 5,000. The optimum is TAP's, which is
-told the readouts and the noise.
+`Model(width=10)` fits eight teachers for each beta, with d = 50, k = 10 and n = 5,000. The optimum
+is TAP's, which is told the readouts and the noise.
 """
 
 from typing import Any

@@ -1,7 +1,8 @@
 """Against stock NUTS.
 
-`infer` and NumPyro's NUTS sample the same hierarchical model, at d = 50, k = 10 and n = 5,000. NUTS starts at our
-draws, so it is spared the search. We compare the means and variances of what the verdict watches, and its least ESS.
+`infer` and NumPyro's NUTS sample the same hierarchical model, at d = 50, k = 10 and n = 5,000. NUTS
+starts at our draws, so it is spared the search. We compare the means and variances of what the
+verdict watches, and its least ESS.
 """
 
 import time

@@ -1,12 +1,13 @@
 """The intervals' coverage.
 
-Default runs are set against stored *free chains*, which owe nothing to TAP and cross between states hundreds of times.
-The teachers played no part in tuning: sparse, dense, ReLU and GeLU ones at d = 50, and sparse ones with few samples at
-d = 80. The free chains' standard errors reach 2%, and for dense teachers 9%. p is the probability that true 90%
-intervals cover so seldom.
+Default runs are set against stored *free chains*, which owe nothing to TAP and cross between states
+hundreds of times. The teachers played no part in tuning: sparse, dense, ReLU and GeLU ones at
+d = 50, and sparse ones with few samples at d = 80. The free chains' standard errors reach 2%, and
+for dense teachers 9%. p is the probability that true 90% intervals cover so seldom.
 
-The last three rows are controls with MCLMC. `one-side` starts all chains on the teacher's side and keeps TAP's weights,
-`teacher-only` starts them at the teacher without those weights, and `one-draw` stops them at once.
+The last three rows are controls with MCLMC. `one-side` starts all chains on the teacher's side and
+keeps TAP's weights, `teacher-only` starts them at the teacher without those weights, and `one-draw`
+stops them at once.
 """
 
 from dataclasses import replace
@@ -97,5 +98,8 @@ def measure(cache: Cache) -> Figures:
         for method, own in table.groupby("method", sort=False)
     }
     mclmc, tap = (rows[method]["covered"] for method in ("mclmc", "tap"))
-    headline = f"The sampler's 90% intervals covered the error of very long chains for {mclmc} teachers, and TAP's for {tap}."
+    headline = (
+        "The sampler's 90% intervals covered the error of very long chains "
+        f"for {mclmc} teachers, and TAP's for {tap}."
+    )
     return Figures([Table(list(rows.values()))], headline=headline)

@@ -1,7 +1,7 @@
 """The learning rate.
 
-These are the samples that SGD needs for an overlap of 0.5, for the link He3 at d = 50: the median of 24 runs of the
-preset `learning-rate`, and the prediction.
+These are the samples that SGD needs for an overlap of 0.5, for the link He3 at d = 50: the median
+of 24 runs of the preset `learning-rate`, and the prediction.
 """
 
 from scripts.cache import Cache, preset

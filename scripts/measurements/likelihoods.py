@@ -1,7 +1,7 @@
 """Classes and heavy tails.
 
-Four teachers have d = 100, k = 20, n = 8,000, sparse readouts and no linear part. The chains start at the teacher,
-and have swap moves and 12,000 gradients.
+Four teachers have d = 100, k = 20, n = 8,000, sparse readouts and no linear part. The chains start
+at the teacher, and have swap moves and 12,000 gradients.
 """
 
 from dataclasses import replace

@@ -1,6 +1,7 @@
 """A long pass.
 
-The whole command `bayes-fl fit adam --set online=true` sees 1e8 samples of a sparse teacher at d = 50.
+The whole command `bayes-fl fit adam --set online=true` sees 1e8 samples of a sparse teacher at
+d = 50.
 """
 
 import time

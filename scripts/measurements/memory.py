@@ -1,7 +1,7 @@
 """Memory.
 
-These are the peaks of whole commands in GB, for the dense teacher at d = 200. The chains are cut short, and `infer` has
-five units at d = 50.
+These are the peaks of whole commands in GB, for the dense teacher at d = 200. The chains are cut
+short, and `infer` has five units at d = 50.
 """
 
 import subprocess

@@ -1,6 +1,7 @@
 """One pass.
 
-The preset `one-pass` has three teachers with sparse readouts, d = 40 and k = 16. Exponents have their 95% intervals.
+The preset `one-pass` has three teachers with sparse readouts, d = 40 and k = 16. Exponents have
+their 95% intervals.
 
 ![Error against floating-point operations, for each width and at its best](pictures/frontier.png)
 """

@@ -1,6 +1,7 @@
 """Four optimisers.
 
-The preset `optimisers` tunes each for three teachers at d = 40. The table is for n = 6,000 and 500 epochs.
+The preset `optimisers` tunes each for three teachers at d = 40. The table is for n = 6,000 and 500
+epochs.
 
 ![Ratio to the optimum and features found, against samples and passes](pictures/optimisers.png)
 """

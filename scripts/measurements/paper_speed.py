@@ -1,7 +1,7 @@
 """One point at the paper's size.
 
-These are whole commands for dense teachers with d = 200 and n = 60,000, with an empty cache of compiled code. The
-paper's code takes about 37,000 units, by extrapolation from a short run.
+These are whole commands for dense teachers with d = 200 and n = 60,000, with an empty cache of
+compiled code. The paper's code takes about 37,000 units, by extrapolation from a short run.
 """
 
 from typing import Any
@@ -51,5 +51,8 @@ def measure(cache: Cache) -> Figures:
         )
         targets.append(Target(f"Units of the slowest {name}", runs["units"].max(), limit))
     tap, mclmc = (row["seconds"] for row in rows[:2])
-    headline = f"At d = 200 and n = 60,000, one data set's optimum takes {tap} s by TAP and {mclmc} s by sampling."
+    headline = (
+        "At d = 200 and n = 60,000, one data set's optimum "
+        f"takes {tap} s by TAP and {mclmc} s by sampling."
+    )
     return Figures([Table(rows)], targets, headline)

@@ -1,9 +1,10 @@
 """The phase diagram.
 
-The preset `phase-diagram` has two teachers for each beta, at d = 40. The table has the features found at the least
-beta.
+The preset `phase-diagram` has two teachers for each beta, at d = 40. The table has the features
+found at the least beta.
 
-![Over n and beta: where a feature can be learned, and where each method learns it](pictures/phase-diagram.png)
+![Over n and beta: where a feature can be learned, and where each method
+learns it](pictures/phase-diagram.png)
 """
 
 from scripts.cache import Cache, preset

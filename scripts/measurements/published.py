@@ -1,7 +1,7 @@
 """Against the published chains.
 
-One dense teacher at d = 200 is sampled as in the paper, from the start `guided`. The entries are half Gibbs errors, and
-the published ones are means of 16 runs.
+One dense teacher at d = 200 is sampled as in the paper, from the start `guided`. The entries are
+half Gibbs errors, and the published ones are means of 16 runs.
 """
 
 from dataclasses import replace

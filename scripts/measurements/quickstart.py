@@ -1,7 +1,7 @@
 """The quickstart.
 
-`make demo` has three sparse teachers at d = 80. The entries are ratios to the sampled optimum. Adam has k_c units,
-is tuned, and meets two of the teachers.
+`make demo` has three sparse teachers at d = 80. The entries are ratios to the sampled optimum. Adam
+has k_c units, is tuned, and meets two of the teachers.
 """
 
 from scripts.cache import Cache, preset

@@ -1,8 +1,8 @@
 """Regression on real data.
 
-`Model(width=8)` is cross-validated over five folds, and its rivals choose their penalties and margins within the
-training rows. The diabetes data are from Efron, Hastie, Johnstone and Tibshirani (2004), and the abalone data from
-Nash, Sellers, Talbot, Cawthorn and Ford (1994).
+`Model(width=8)` is cross-validated over five folds, and its rivals choose their penalties and
+margins within the training rows. The diabetes data are from Efron, Hastie, Johnstone and Tibshirani
+(2004), and the abalone data from Nash, Sellers, Talbot, Cawthorn and Ford (1994).
 """
 
 import warnings
@@ -44,7 +44,7 @@ def scaled(estimator: Any) -> Any:
 
 
 def classical(method: str, X: pd.DataFrame, y: pd.Series, test: pd.DataFrame) -> Forecast:
-    """The penalty and the intervals' margins both come from cross-validation within the training rows."""
+    """The penalty and the intervals' margins come from cross-validation in the training rows."""
     folds = KFold(3, shuffle=True, random_state=0)
     if method == "ridge":
         model = scaled(RidgeCV(np.geomspace(1e-3, 1e4, 29))).fit(X, y)

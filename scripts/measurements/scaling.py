@@ -1,7 +1,7 @@
 """Scaling exponents.
 
-These are slopes of log error against log n with their 95% intervals, for the sparse teachers of the preset `scaling`
-at d = 60. Adam is not tuned, and has k_c units.
+These are slopes of log error against log n with their 95% intervals, for the sparse teachers of the
+preset `scaling` at d = 60. Adam is not tuned, and has k_c units.
 """
 
 from scripts.cache import Cache, preset

@@ -1,7 +1,7 @@
 """The Bayesian student.
 
-It is told only the activation. The entries are ratios to the sampled optimum for three teachers at d = 50, and Adam
-has 50 units.
+It is told only the activation. The entries are ratios to the sampled optimum for three teachers at
+d = 50, and Adam has 50 units.
 """
 
 import warnings
@@ -56,5 +56,6 @@ def measure(cache: Cache) -> Figures:
             Target("Trusted features that are false", false, 0),
             Target("Optima that did not converge", unconverged, 0),
         ],
-        f"At d = 50 our Bayesian student has {student} times the optimal error, and a tuned Adam {adam} times.",
+        f"At d = 50 our Bayesian student has {student} times the optimal error, "
+        f"and a tuned Adam {adam} times.",
     )

@@ -1,7 +1,7 @@
 """TAP's constants.
 
-[The calibrated constants](methods/tap.md#what-is-calibrated) are fitted again to the free chains of 24 other teachers,
-with standard errors from the bootstrap.
+[The calibrated constants](methods/tap.md#what-is-calibrated) are fitted again to the free chains of
+24 other teachers, with standard errors from the bootstrap.
 """
 
 from typing import NamedTuple
@@ -48,8 +48,9 @@ def residuals(family: str, seed: int, missed: float) -> Residuals:
 def fit(table: np.ndarray) -> tuple[float, float, float]:
     """`table` has the shape (teacher, value tried, field of `Residuals`).
 
-    `MISSED` makes the mean count of features the chains'. `LEANING` is then fitted to the errors by weighted least
-    squares, and one factor on the standard errors so that the residuals have the variance 1.
+    `MISSED` makes the mean count of features the chains'. `LEANING` is then fitted to the errors by
+    weighted least squares, and one factor on the standard errors so that the residuals have the
+    variance 1.
     """
     counts = table[:, :, 0].mean(axis=0)
     slope, intercept = np.polyfit(_TRIED, counts, 1)

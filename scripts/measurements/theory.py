@@ -1,7 +1,8 @@
 """The theory against sampling.
 
-Six teachers with sparse readouts are sampled from the teacher, at d = 50 or, for scikit-learn's digits, d = 64. The
-sampled count is of matched overlaps above 0.5, which some rows pass by chance. Most failed checks are of R-hat.
+Six teachers with sparse readouts are sampled from the teacher, at d = 50 or, for scikit-learn's
+digits, d = 64. The sampled count is of matched overlaps above 0.5, which some rows pass by chance.
+Most failed checks are of R-hat.
 """
 
 from contextlib import chdir

@@ -1,7 +1,8 @@
 """Tuning.
 
-Adam of width 20 fits six teachers with d = 30, k = 10, n = 1,800 and `power:0.5`. The entries are ratios to the error
-of the combination in its own space whose mean true error is least. The search was designed on other teachers.
+Adam of width 20 fits six teachers with d = 30, k = 10, n = 1,800 and `power:0.5`. The entries are
+ratios to the error of the combination in its own space whose mean true error is least. The search
+was designed on other teachers.
 """
 
 import warnings

@@ -1,7 +1,7 @@
 """The measured width.
 
-`width` and TAP count the features of the same teachers, without their linear part. Sparse ones have n = 2 d^2. Dense
-ones have n = 1.05 d^2, a `dwell` of 64 and a `tolerance` of 1.
+`width` and TAP count the features of the same teachers, without their linear part. Sparse ones have
+n = 2 d^2. Dense ones have n = 1.05 d^2, a `dwell` of 64 and a `tolerance` of 1.
 """
 
 from dataclasses import replace
