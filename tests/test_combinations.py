@@ -1,7 +1,8 @@
-"""Any problem with any method gives finite numbers or an `InputError`, on the path that `fit` and a sweep take.
+"""Any problem with any method gives finite numbers or an `InputError`, in `fit` and in a sweep.
 
-Features that were built apart meet here. The draws are seeded. Each new shape compiles again, so the quick tests draw
-few cases of the methods that compile, and the slow ones many.
+Features that were built apart meet here. The draws are seeded. Each new shape compiles again, so
+the quick tests draw few cases of the methods that compile, all of one shape. The slow ones draw
+many, of any shape.
 """
 
 import json
@@ -21,31 +22,12 @@ from evaluation.sweep._compute import compute
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 ACTIVATIONS = [
-    *(
-        "tanh2",
-        "relu",
-        "he3",
-        "erf",
-        "tanh",
-        "sin",
-        "gelu",
-        "sigmoid",
-        "silu",
-        "square",
-        "he2",
-        "he4",
-    ),
-    *("linear", "hermite:1:0:1e-4", "hermite:0:0.2:0.4", "jax.numpy:sign"),
+    *("tanh2", "relu", "he3", "erf", "tanh", "sin", "gelu", "sigmoid", "silu", "square", "he2"),
+    *("he4", "linear", "hermite:1:0:1e-4", "hermite:0:0.2:0.4", "jax.numpy:sign"),
 ]
 READOUTS = [
-    "power:1",
-    "power:2",
-    "power:0.3",
-    "constant",
-    "gaussian",
-    "rademacher",
-    "exp:0.1",
-    "linear:1:0",
+    *("power:1", "power:2", "power:0.3", "constant"),
+    *("gaussian", "rademacher", "exp:0.1", "linear:1:0"),
 ]
 LIKELIHOODS = ["gaussian", "logistic", "sign", "student-t:3", "student-t:1.01"]
 REAL_INPUTS = "file"  # stands for a file of rows with the problem's d
@@ -57,7 +39,7 @@ def one_of(*values):
 
 
 def mostly(usual, *others):
-    """Half of the draws are the `usual` value, without which most methods would refuse most problems."""
+    """Half of the draws are the `usual` value, lest most methods refuse most problems."""
     return st.sampled_from([usual] * len(others) + list(others))
 
 
@@ -94,7 +76,9 @@ GRADIENT = {
     "batch_size": one_of(1, 16, 1.0),
     "standardize": st.booleans(),
 }
-# For each kind of method: its problems, its settings, and the number of cases in the quick and the slow test.
+SHARED_SHAPE = {"d": 6, "k": 3}
+WITHOUT_COMPILING = ("closed forms", "moments")
+# For each kind of method: its problems, its settings, and its numbers of quick and slow cases.
 KINDS = {
     "closed forms": (
         problems(),
@@ -188,7 +172,7 @@ def folder(tmp_path_factory):
 
 
 def build(drawn, folder):
-    """The `Problem`. Its real inputs are skewed and correlated, and one of their columns is constant."""
+    """Return the `Problem`. Its real inputs are skewed and correlated, with a constant column."""
     if drawn["inputs"] != REAL_INPUTS:
         return Problem(**drawn)
     path = folder / f"{drawn['d']}.npy"
@@ -238,18 +222,19 @@ def seeded(cases):
 
 def sizes():
     for kind, (*_, quick, slow) in KINDS.items():
-        yield pytest.param(kind, quick, id=kind)
-        yield pytest.param(kind, slow, id=f"{kind}, widely", marks=pytest.mark.slow)
+        shape = {} if kind in WITHOUT_COMPILING else SHARED_SHAPE
+        yield pytest.param(kind, quick, shape, id=kind)
+        yield pytest.param(kind, slow, {}, id=f"{kind}, widely", marks=pytest.mark.slow)
 
 
-@pytest.mark.parametrize(("kind", "cases"), list(sizes()))
-def test_a_method_gives_finite_numbers_or_refuses(kind, cases, folder):
+@pytest.mark.parametrize(("kind", "cases", "shape"), list(sizes()))
+def test_a_method_gives_finite_numbers_or_refuses(kind, cases, shape, folder):
     drawn_problems, drawn_methods, *_ = KINDS[kind]
 
     @seeded(cases)
     @given(drawn_problems, drawn_methods)
     def check(drawn, method):
-        check_method(drawn, *method, folder)
+        check_method(drawn | shape, *method, folder)
 
     check()
 

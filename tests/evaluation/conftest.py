@@ -1,8 +1,11 @@
 import sys
+from functools import partial
 
 import pytest
 
 from evaluation.cli import main
+from evaluation.sweep._compute import compute
+from evaluation.sweep._manifest import build_manifest
 
 ESTIMATORS = '''
 import os, signal, time
@@ -52,3 +55,27 @@ def cli(monkeypatch, capsys):
         return output
 
     return run
+
+
+@pytest.fixture
+def in_this_process(monkeypatch):
+    """Compute a sweep's cells without workers, each of which would import and compile again."""
+    monkeypatch.setattr(
+        "evaluation.sweep._sweep.execute_locally",
+        lambda cells, *_: ((cell, compute(cell)) for cell in cells),
+    )
+
+
+@pytest.fixture
+def without_curves(monkeypatch):
+    """Solve the theory only at a sweep's own sizes, for a test that draws no curve of it."""
+    at_own_sizes = partial(build_manifest, curves=False)
+    monkeypatch.setattr("evaluation.sweep._sweep.build_manifest", at_own_sizes)
+
+
+@pytest.fixture
+def in_folder(folder, monkeypatch):
+    """Make `folder` the working folder, and forget its mine.py afterwards."""
+    monkeypatch.chdir(folder)
+    yield
+    sys.modules.pop("mine", None)

@@ -10,9 +10,12 @@ from bayes_fl import InputError, Problem, solve_theory
 from evaluation import run
 from evaluation.config import expand, load_config, problem_from
 
+pytestmark = pytest.mark.usefixtures("in_this_process")
+
 RELU = {"d": 12, "k": 3, "n": [100, 3000], "noise_var": 0.01, "activation": "relu"}
 
 
+@pytest.mark.usefixtures("without_curves")
 def test_the_gap_is_split_at_the_universal_error(tmp_path):
     methods = [{"name": "ridge"}, {"name": "gamp-rie"}, {"name": "spectral"}]
     table = run(

@@ -11,6 +11,8 @@ from scipy import stats
 import baselines
 import evaluation
 
+pytestmark = pytest.mark.usefixtures("drawing_once")
+
 HOSTILE = r"<b>50% & $x_1$ | \input{y}"
 
 

@@ -41,11 +41,12 @@ def shrink(problem):
     "name",
     [pytest.param(name, marks=[pytest.mark.slow] * (name not in QUICK)) for name in presets()],
 )
+@pytest.mark.usefixtures("in_this_process")
 def test_a_tiny_version(name, tmp_path):
     config = parse_toml(presets()[name]) | {"seeds": 1}
     shrink(config["problem"])
-    if name == "quickstart":
-        del config["optimum"]  # these chains are too short to give it
+    if name in QUICK:
+        config["optimum"] = "theory"  # these chains are too short to give it
     if name == "effective-width":
         config["problem"]["n"] = [30, 60]  # so few that some feature is marginal
     for method in config["methods"]:

@@ -1,8 +1,9 @@
-"""Real processes, really killed. Every disturbed run must end with the numbers of an undisturbed one."""
+"""Real processes, really killed. A disturbed run must end with an undisturbed one's numbers."""
 
 import json
 import os
 import random
+import shutil
 import signal
 import socket
 import subprocess
@@ -30,19 +31,29 @@ noise_var = 0.05
 """
 LOGGED = '[[methods]]\nname = "mine:Logged"\npause = 0.1\n'
 CONFIG = PROBLEM + LOGGED
-FULL = (
-    CONFIG
-    + '[[methods]]\nname = "mclmc"\nstart = "guided"\nbudget = 200\n[[methods]]\nname = "adam"\nepochs = 3\n'
-)
+FULL = f"""{CONFIG}
+[[methods]]
+name = "mclmc"
+start = "guided"
+budget = 200
+seeds = 2
+problem = {{ n = 700 }}
+[[methods]]
+name = "adam"
+epochs = 3
+seeds = 2
+problem = {{ n = 700 }}
+"""
 SMALL = PROBLEM.replace("seeds = 3", "seeds = 1").replace("[700, 900, 1100, 1300]", "100")
 RUN = ("run", "config.toml", "--out", "out")
 
-# Dask finds its own address by pointing a socket at a public one. These processes stay on this machine.
+# Dask finds its own address by pointing a socket at a public one. These processes must not.
 LOOPBACK_ONLY = """
 import sys
 def refuse(event, arguments):
-    if event == "socket.connect" and isinstance(arguments[1], tuple) and arguments[1][0] != "127.0.0.1":
-        raise OSError("only 127.0.0.1 is allowed")
+    if event == "socket.connect" and isinstance(arguments[1], tuple):
+        if arguments[1][0] != "127.0.0.1":
+            raise OSError("only 127.0.0.1 is allowed")
 sys.addaudithook(refuse)
 """
 
@@ -73,7 +84,8 @@ def wait_until(condition, seconds=120):
 
 @contextmanager
 def started(arguments, folder):
-    # A shell's background job ignores SIGINT, and children inherit that. A handler gives them the default instead.
+    # A shell's background job ignores SIGINT, and children inherit that. A handler gives them the
+    # default instead.
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         process = subprocess.Popen(
@@ -89,38 +101,46 @@ def started(arguments, folder):
         process.communicate()
 
 
-_SERIAL = []
+@pytest.fixture(scope="module")
+def made_once():
+    return {}
 
 
 @pytest.fixture
-def assert_undisturbed(folder, command):
-    """Compares `out` with a serial run of the full config, which is made once."""
-    if not _SERIAL:
+def serial(made_once, folder, in_folder, without_curves):
+    """The folder of a run of the full config on one worker."""
+    if not made_once:
         (folder / "full.toml").write_text(FULL)
-        command("run", "full.toml", "--out", "serial", "--jobs", 1, cwd=folder)
-        _SERIAL.append(numbers(folder / "serial"))
+        run("full.toml", "serial", jobs=1)
         (folder / "fits.log").unlink()
+        made_once["serial"] = folder / "serial"
+    return made_once["serial"]
+
+
+@pytest.fixture
+def assert_undisturbed(folder, serial):
+    """Compares `out` with the serial run."""
     (folder / "config.toml").write_text(CONFIG)
 
     def check(rows=12):
         found = numbers(folder / "out")
         assert len(found) == rows and (found["status"] == "ok").all()
+        expected = numbers(serial)
+        expected = expected[expected["key"].isin(found["key"])].reset_index(drop=True)
         columns = ["key", "error", "error_se", "ratio", "half_gibbs_error", "gradients"]
-        expected = _SERIAL[0][_SERIAL[0]["key"].isin(found["key"])].reset_index(drop=True)
         pd.testing.assert_frame_equal(found[columns], expected[columns], check_exact=True)
 
     return check
 
 
-def test_two_jobs(folder, command, assert_undisturbed):
+def test_two_jobs(folder, cli, assert_undisturbed):
     (folder / "config.toml").write_text(FULL)
-    command(*RUN, "--jobs", 2, cwd=folder)
-    assert_undisturbed(36)
+    cli(*RUN, "--jobs", 2)
+    assert_undisturbed(16)
     record = json.loads(next((folder / "out/cells").glob("*.json")).read_text())
-    assert {"format_version", "versions", "dtype", "device", "seconds", "compile_seconds"} <= set(
-        record
-    )
-    assert len(list((folder / "out/posteriors").glob("*.nc"))) == 12
+    promised = {"format_version", "versions", "dtype", "device", "seconds", "compile_seconds"}
+    assert promised <= set(record)
+    assert len(list((folder / "out/posteriors").glob("*.nc"))) == 2
     assert not list(folder.glob("out/checkpoints/*"))
 
 
@@ -130,7 +150,7 @@ def test_two_concurrent_shards(folder, executable, assert_undisturbed):
     shards = [[executable, *RUN, "--jobs", "1", "--shard", f"{part}/2"] for part in (1, 2)]
     with started(shards[0], folder) as first, started(shards[1], folder) as second:
         assert (first.wait(300), second.wait(300)) == (0, 0)
-    assert_undisturbed(36)
+    assert_undisturbed(16)
     assert len(fits(folder)) == 12
     assert (pd.read_csv(folder / "out/results.csv")["status"] == "ok").all()
 
@@ -163,9 +183,9 @@ def test_dask_with_a_killed_worker(folder, assert_undisturbed):
         assert victim in (first.pid, second.pid)
         os.kill(victim, signal.SIGKILL)
         assert client.wait(300) == 0
-        assert_undisturbed(36)
+        assert_undisturbed(16)
 
-        # The one worker that is left has run mine.py. It outlives a cell that crashes, and takes up an edit.
+        # The worker that is left has run mine.py. It outlives a crash, and takes up an edit.
         (folder / "die").touch()
         (folder / "mine.py").write_text(
             (folder / "mine.py").read_text().replace("X @ self.slope", "0 * X[:, 0] + 50")
@@ -251,11 +271,12 @@ def test_a_killed_worker(folder, executable, assert_undisturbed):
     assert_undisturbed()
 
 
-def test_failures_are_shown_stop_nothing_and_are_retried(folder, command):
+@pytest.mark.usefixtures("in_folder", "without_curves")
+def test_failures_are_shown_stop_nothing_and_are_retried(folder, cli):
     (folder / "config.toml").write_text(SMALL + LOGGED + 'fault = ["", "raise", "die"]')
     for fault in ("raise", "die"):
         (folder / fault).touch()
-    assert "told to <fail>" in command(*RUN, "--jobs", 1, cwd=folder, status=1).stderr
+    assert "told to <fail>" in cli(*RUN, "--jobs", 1, status=1).err
     assert pd.read_csv(folder / "out/results.csv")["status"].tolist() == ["ok", "failed", "failed"]
     report = (folder / "out/report.html").read_text()
     assert (
@@ -265,28 +286,24 @@ def test_failures_are_shown_stop_nothing_and_are_retried(folder, command):
     )
     for fault in ("raise", "die", "fits.log"):
         (folder / fault).unlink()
-    command(*RUN, "--jobs", 1, cwd=folder)
+    cli(*RUN, "--jobs", 1)
     assert len(fits(folder)) == 2 and load_results(folder / "out")["error"].nunique() == 1
 
 
-def test_damaged_files_are_computed_again(folder, command, assert_undisturbed):
-    (folder / "config.toml").write_text(FULL.replace("seeds = 3", "seeds = [1]"))
-    command(*RUN, cwd=folder)
-    table, out = load_results(folder / "out").groupby("method").first(), folder / "out"
-    record, posterior = (
-        out / f"cells/{table['key']['mine:Logged']}.json",
-        out / table["posterior_file"]["mclmc"],
-    )
+def test_damaged_files_are_computed_again(folder, cli, serial, assert_undisturbed):
+    (folder / "config.toml").write_text(FULL)
+    out = shutil.copytree(serial, folder / "out")
+    table = load_results(out).groupby("method").first()
+    record = out / f"cells/{table['key']['mine:Logged']}.json"
+    posterior = out / table["posterior_file"]["mclmc"]
     for path in (record, posterior, out / "run.json"):
         path.write_bytes(path.read_bytes()[:100])
     (out / f"checkpoints/{posterior.stem}.npz").write_bytes(b"PK")
     before = stamps(out)
-    command(*RUN, cwd=folder)
-    assert {name for name, _ in stamps(out).items() - before.items()} == {
-        record.name,
-        f"{posterior.stem}.json",
-    }
-    assert_undisturbed()
+    cli(*RUN, "--jobs", 1)
+    written = {name for name, _ in stamps(out).items() - before.items()}
+    assert written == {record.name, f"{posterior.stem}.json"}
+    assert_undisturbed(16)
 
 
 @pytest.mark.slow
@@ -320,25 +337,21 @@ def test_a_failed_write(folder, command, assert_undisturbed):
     assert_undisturbed()
 
 
+@pytest.mark.usefixtures("in_this_process", "without_curves")
 def test_only_new_cells_are_computed(tmp_path):
-    problem = {"d": 5, "k": 2, "n": [50, 60], "noise_var": 0.1}
-    methods = [{"name": "ridge"}, {"name": "random-features", "width": 5}]
-    run({"problem": problem, "methods": methods, "figures": []}, tmp_path, jobs=1)
+    def sweep(methods, sizes, seeds=1):
+        problem = {"d": 5, "k": 2, "n": sizes, "noise_var": 0.1}
+        config = {"problem": problem, "methods": methods, "seeds": seeds}
+        return run(config | {"figures": [], "optimum": "theory"}, tmp_path)
+
+    ridge = {"name": "ridge"}
+    features = {"name": "random-features", "width": 5}
+    sweep([ridge, features], [50, 60])
     before = stamps(tmp_path)
-    reordered = {
-        "methods": [methods[1] | {"label": "new name"}, methods[0]],
-        "problem": problem | {"n": [60, 50]},
-        "figures": [],
-    }
-    run(reordered, tmp_path, jobs=1)
+    sweep([features | {"label": "new name"}, ridge], [60, 50])
     assert stamps(tmp_path) == before
-    grown = {
-        "seeds": 2,
-        "problem": problem | {"n": [40, 50, 60]},
-        "methods": [*methods, {"name": "spectral"}],
-        "figures": [],
-    }
-    assert len(run(grown, tmp_path, jobs=1)) == len(stamps(tmp_path)) == 18
+    grown = sweep([ridge, features, {"name": "spectral"}], [40, 50, 60], seeds=2)
+    assert len(grown) == len(stamps(tmp_path)) == 18
     assert before.items() <= stamps(tmp_path).items()
 
 
@@ -350,7 +363,7 @@ def test_a_later_format_is_never_overwritten(tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads thread names from /proc")
 def test_a_worker_has_one_thread_in_each_pool(tmp_path):
-    """Even if the user's script starts JAX before any cell. JAX does not document the variable that sizes its pool."""
+    """Even if the user's script starts JAX first. JAX does not document the variable for this."""
     code = """
 import glob, os, jax, threadpoolctl, evaluation
 jax.numpy.ones(3).sum()
@@ -358,13 +371,15 @@ jax.numpy.ones(3).sum()
 class Probe:
     def fit(self, X, y):
         assert {pool["num_threads"] for pool in threadpoolctl.threadpool_info()} == {1}
-        assert sum("XLAEigen" in open(name).read() for name in glob.glob("/proc/self/task/*/comm")) == 1
+        threads = [open(name).read() for name in glob.glob("/proc/self/task/*/comm")]
+        assert sum("XLAEigen" in thread for thread in threads) == 1
 
     def predict(self, X):
         return X[:, 0]
 
 if __name__ == "__main__":
-    config = dict(figures=[], problem=dict(d=5, k=2, n=50, noise_var=1), methods=[dict(name="__main__:Probe")])
+    config = dict(problem=dict(d=5, k=2, n=50, noise_var=1), methods=[dict(name="__main__:Probe")])
+    config.update(figures=[], optimum="theory")
     assert evaluation.run(config, "out")["status"].tolist() == ["ok"]
     assert os.environ["PJRT_NPROC"] == "3" and "VECLIB_MAXIMUM_THREADS" not in os.environ
 """

@@ -12,7 +12,9 @@ from bayes_fl import InputError, Problem, solve_theory
 from bayes_fl.utils import digest
 from evaluation.store import stored_reference
 from evaluation.suite import fingerprint
-from evaluation.suite._fingerprint import has_fingerprint
+from evaluation.suite._tasks import has_fingerprint
+from evaluation.sweep import make_plan
+from evaluation.sweep._compute import compute
 
 TASKS = evaluation.tasks()
 INSTANCES = [instance for task in TASKS for instance in task.instances]
@@ -66,7 +68,7 @@ def test_a_second_computation_agrees():
 
 @pytest.mark.parametrize("task", TASKS, ids=lambda task: task.name)
 def test_the_references_are_near_the_theory_and_obey_nishimori(task):
-    """The manual gives the theory an accuracy of about a tenth, and one instance's scatter adds to that."""
+    """The manual gives the theory an accuracy of about a tenth, and instances scatter too."""
     errors, gibbs = (
         np.array([one[name] for one in task.references.values()])
         for name in ("error", "half_gibbs_error")
@@ -125,6 +127,22 @@ def test_other_random_streams_are_refused_by_every_way_in(monkeypatch, tmp_path,
     assert not list(tmp_path.glob("data/*")) and not (tmp_path / "run").exists()
 
 
+@pytest.mark.parametrize("method", ["ridge", "mclmc", "tap"])
+def test_no_cell_divides_by_the_optimum_of_other_data(monkeypatch, method):
+    problem = evaluation.tasks("few-samples")[0].problem
+    config = {
+        "problem": problem,
+        "seeds": [1000],
+        "optimum": "benchmark",
+        "methods": [{"name": method}],
+    }
+    (cell,) = make_plan(config).cells
+    monkeypatch.setattr(
+        np.random, "default_rng", lambda seed: np.random.Generator(np.random.PCG64DXSM(seed))
+    )
+    assert "fingerprint of X" in compute(cell).record["message"]
+
+
 def test_the_test_inputs_are_new_and_of_the_tasks_law():
     instance = evaluation.tasks("correlated")[0].instances[0]
     X, _, X_test, _ = instance.draw()
@@ -141,7 +159,8 @@ def test_the_command_lists_and_exports(cli, tmp_path):
     listed = json.loads(cli("tasks", "--json").out)["tasks"]
     assert [task["name"] for task in listed] == [task.name for task in TASKS]
     assert all([one["seed"] for one in task["references"]] == task["seeds"] for task in listed)
-    assert all(task.purpose in cli("tasks").out for task in TASKS)
+    text = cli("tasks").out
+    assert all(task.purpose in text for task in TASKS)
     assert "bounds" in cli("tasks", "Hard_Phase").out
     assert "Did you mean 'relu'" in cli("tasks", "rleu", status=2).err
 
@@ -152,3 +171,11 @@ def test_the_command_lists_and_exports(cli, tmp_path):
         assert set(file) == {"X", "y", "X_test", "format_version"}
         _, X, y = Problem(**task["problem"], seed=1003).draw()
         assert np.array_equal(file["X"], X) and np.array_equal(file["y"], y)
+
+
+def test_a_change_to_a_task_reaches_no_other_caller():
+    (task,) = evaluation.tasks("relu")
+    task.problem["n"] = 1
+    task.references[1000]["error"] = 0
+    (again,) = evaluation.tasks("relu")
+    assert again.problem["n"] > 1 and again.references[1000]["error"] > 0

@@ -1,4 +1,4 @@
-"""The default optimum is the instance's own, in a sweep as in `fit`. The theory stands in only where it must."""
+"""The default optimum is the instance's own, in sweeps and in `fit`. The theory comes last."""
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ from bayes_fl import Problem, solve_theory
 from evaluation.registry import Cost
 from evaluation.report.wording._estimates import estimate
 from evaluation.store import Outcome, Store
-from evaluation.sweep import execute, fit_one, make_plan
+from evaluation.sweep import execute, fit_one, list_cells, make_plan
 
 SIZES = {"d": 24, "k": 2, "n": 1200, "noise_var": 0.05}
 RIDGE = {"name": "ridge"}
@@ -37,13 +37,29 @@ def config(*methods, seeds=1, **problem):
     ],
 )
 def test_what_a_sweep_adds_for_the_optimum(given, added):
-    plan = make_plan(given, None, None, None, None, None)
+    plan = make_plan(given)
     assert [cell.method for cell in plan.cells if cell.for_optimum] == added
 
 
+def test_chains_that_tap_cannot_weigh_are_expected_to_run_longer():
+    def seconds(activation, **settings):
+        given = config({"name": "mclmc"} | settings, d=100, k=50, n=20_000, activation=activation)
+        return list_cells(make_plan(given, jobs=1))["cells"][0]["seconds"]
+
+    start = seconds("tanh2", budget=1)
+    assert seconds("relu") - start == pytest.approx(4 * (seconds("tanh2") - start), rel=1e-3)
+    assert seconds("relu", budget=1000) == seconds("tanh2", budget=1000)
+    assert seconds("relu", start="teacher") == seconds("tanh2", start="teacher")
+
+
+def test_a_plan_that_is_given_its_jobs_asks_no_device(monkeypatch):
+    monkeypatch.setattr("bayes_fl.numerics.accelerator_memory", lambda: pytest.fail("JAX started."))
+    assert make_plan(config(RIDGE, seeds=4), jobs=3).jobs == 3
+
+
 @pytest.fixture
-def computed(monkeypatch):
-    """The cells that were computed. They get made-up results, in which TAP fails its verdict on odd seeds."""
+def computed(monkeypatch, without_curves):
+    """The cells that were computed. In their made-up results, TAP fails on odd seeds."""
     cells = []
 
     def compute(cell, *_, **__):
@@ -59,7 +75,7 @@ def computed(monkeypatch):
         stored = {"method": cell.method, "revision": cell.revision, "sources": cell.sources}
         return Outcome({"cell": stored, "status": "ok", "result": result})
 
-    monkeypatch.setattr("evaluation.sweep._fit.compute", compute)
+    monkeypatch.setattr("evaluation.sweep._sweep.compute", compute)
     monkeypatch.setattr(
         "evaluation.sweep._sweep.execute_locally",
         lambda missing, *_: ((cell, compute(cell)) for cell in missing),
@@ -70,9 +86,8 @@ def computed(monkeypatch):
 def test_a_sampler_stands_in_where_tap_fails_and_only_there(computed, tmp_path):
     for _ in range(2):
         table = evaluation.run(config(RIDGE, seeds=2), tmp_path)
-        assert table["reference_kind"].tolist() == ["tap", "sampled"] and table[
-            "ratio"
-        ].tolist() == [4, 2]
+        assert table["reference_kind"].tolist() == ["tap", "sampled"]
+        assert table["ratio"].tolist() == [4, 2]
     assert sorted(computed) == [("mclmc", 1), ("ridge", 0), ("ridge", 1), ("tap", 0), ("tap", 1)]
     assert "Not converged" not in (tmp_path / "report.html").read_text()
 
@@ -102,7 +117,7 @@ def test_shards_in_one_folder_compute_each_stand_in_once(computed, tmp_path):
     store = Store(tmp_path)
     for part in (1, 2, 3):
         execute(
-            make_plan(config(RIDGE, seeds=4), store, None, 1, None, f"{part}/3"), store, None, False
+            make_plan(config(RIDGE, seeds=4), store, jobs=1, shard=f"{part}/3"), store, None, False
         )
     assert len(computed) == len(set(computed)) == 10
     assert evaluation.load_results(tmp_path)["reference_kind"].tolist() == ["tap", "sampled"] * 2

@@ -66,7 +66,7 @@ problem = { d = 10, n_over_d = 100, support = [2, 5] }
 methods = [
     { name = "zero" },
     { name = "ridge" },
-    { name = "ridge", label = "network", problem = { k = 2, noise_var = 0.1 } },
+    { name = "ridge", label = "network", problem = { d = 24, k = 2, noise_var = 0.1 } },
 ]
 """
 
@@ -85,7 +85,7 @@ def install(folder, code):
     return os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
 
 
-def test_a_report_has_them_all_and_opens_without_the_package(command, tmp_path):
+def test_a_report_has_them_all_and_opens_without_the_package(command, cli, tmp_path):
     command(
         "run",
         "sparse",
@@ -112,7 +112,7 @@ def test_a_report_has_them_all_and_opens_without_the_package(command, tmp_path):
         2,
         5,
     ]
-    assert "5 ok" in command("report", out).stdout
+    assert "5 ok" in cli("report", out).out
 
 
 def test_a_package_that_takes_a_name_of_ours_is_reported_and_stops_nothing(command, tmp_path):

@@ -173,7 +173,7 @@ def test_any_snapshot_that_predicts_is_scored():
 @pytest.mark.slow
 @pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not a dependency")
 def test_the_pytorch_recipe(tmp_path):
-    script = Path(__file__).parents[2] / "examples/torch_estimator.py"
+    script = Path(__file__).parents[3] / "examples/torch_estimator.py"
     subprocess.run([sys.executable, script, "out"], cwd=tmp_path, check=True)
     table = evaluation.load_results(tmp_path / "out").query("label == 'PyTorch, tuned'")
     assert len(table) == 2 and (table["features_found"] >= 1).all() and table["tuned"].notna().all()

@@ -90,7 +90,8 @@ def test_fit_divides_by_the_theory_or_a_sampled_error_or_nothing(cli):
 
 def test_tap_and_the_ratio_to_it(cli):
     found = json.loads(cli("tap", *PROBLEM, "--json").out)
-    promised = "error error_interval k_c k_c_mean probabilities free_energies overlaps evaluations converged"
+    promised = "error error_interval k_c k_c_mean probabilities free_energies overlaps"
+    promised += " evaluations converged"
     assert set(promised.split()) <= set(found) and "teacher proposed" in cli("tap", *PROBLEM).out
     row = json.loads(cli("fit", "ridge", *PROBLEM, "--json").out)
     assert (row["reference_kind"], row["reference_error"]) == ("tap", found["error"])

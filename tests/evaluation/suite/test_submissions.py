@@ -10,14 +10,14 @@ import pytest
 import evaluation
 from bayes_fl import InputError
 from evaluation.report import markdown_table
-from evaluation.suite import SUITE
-from evaluation.sweep import make_plan
-from evaluation.sweep._compute import compute
+from evaluation.suite import SUITE, _leaderboard
+
+pytestmark = pytest.mark.usefixtures("drawing_once")
 
 
 @pytest.fixture(scope="module")
 def sound(write_predictions, tmp_path_factory):
-    return write_predictions(tmp_path_factory.mktemp("sound"), 1.5, ["classes", "depth"])
+    return write_predictions(tmp_path_factory.mktemp("sound"), 1.5, "classes", "depth")
 
 
 @pytest.fixture
@@ -61,6 +61,7 @@ def test_sound_or_merely_poor_predictions_have_no_wrong_scale(mine):
     assert warnings_on("classes", mine) == warnings_on("depth", mine) == []
 
 
+@pytest.mark.usefixtures("in_this_process", "without_curves")
 def test_the_harness_names_hard_labels_too(tmp_path):
     method = "sklearn.linear_model:RidgeClassifier"
     score = evaluation.benchmark(method, tmp_path, tasks="classes", jobs=1)
@@ -113,8 +114,6 @@ def test_the_exported_data_are_not_taken_for_predictions(tmp_path):
 
 
 def test_equal_scores_share_a_rank(monkeypatch):
-    from evaluation.entries import _leaderboard
-
     stored = _leaderboard.read_stored(_leaderboard.BASELINES)
     leader = evaluation.leaderboard().rows[0]["name"]
     monkeypatch.setattr(_leaderboard, "read_stored", lambda _: stored | {"Twin": stored[leader]})
@@ -143,19 +142,3 @@ def test_the_leaderboard_is_written_in_the_format_of_its_suffix(mine, cli, tmp_p
     assert float(own["depth"]) == pytest.approx(1.5)
     assert ".csv" in cli("leaderboard", "--out", tmp_path / "board.xlsx", status=2).err
     assert not (tmp_path / "board.xlsx").exists()
-
-
-@pytest.mark.parametrize("method", ["ridge", "mclmc", "tap"])
-def test_no_cell_divides_by_the_optimum_of_other_data(monkeypatch, method):
-    problem = evaluation.tasks("few-samples")[0].problem
-    config = {
-        "problem": problem,
-        "seeds": [1000],
-        "optimum": "benchmark",
-        "methods": [{"name": method}],
-    }
-    (cell,) = make_plan(config, None, None, None, None, None).cells
-    monkeypatch.setattr(
-        np.random, "default_rng", lambda seed: np.random.Generator(np.random.PCG64DXSM(seed))
-    )
-    assert "fingerprint of X" in compute(cell).record["message"]

@@ -12,7 +12,10 @@ from scipy import stats
 import baselines
 import evaluation
 from bayes_fl import InputError, exact_error
-from evaluation.entries._means import over_instances, over_tasks
+from evaluation.suite._score import over_instances, over_tasks, score_submission
+from evaluation.suite._submissions import InstanceResult, Submission
+
+pytestmark = pytest.mark.usefixtures("drawing_once", "in_this_process", "without_curves")
 
 TASK = "few-samples"
 NAMES = [task.name for task in evaluation.tasks()]
@@ -20,7 +23,7 @@ NAMES = [task.name for task in evaluation.tasks()]
 
 @pytest.fixture(scope="module")
 def clean(write_predictions, tmp_path_factory):
-    return write_predictions(tmp_path_factory.mktemp("clean"), 2, [TASK, "relu"])
+    return write_predictions(tmp_path_factory.mktemp("clean"), 2, TASK, "relu")
 
 
 @pytest.fixture
@@ -28,31 +31,49 @@ def predictions(clean, tmp_path):
     return shutil.copytree(clean, tmp_path / "mine")
 
 
-def test_the_whole_suite_is_scored_without_jax(write_predictions, tmp_path):
-    write_predictions(tmp_path, 1.25)
-    write_predictions(tmp_path, 1.25 * 2 ** len(NAMES), "relu")
-    program = "import sys; sys.modules['jax'] = None; from evaluation.cli import main; main()"
+def test_the_score_is_the_geometric_mean_of_the_tasks_ratios():
+    ratios = dict.fromkeys(NAMES, 1.25) | {"relu": 1.25 * 2 ** len(NAMES)}
+    instances = [instance for task in evaluation.tasks() for instance in task.instances]
+    results = {
+        instance.key: InstanceResult(
+            error=ratios[instance.task] * instance.reference["error"], se=0
+        )
+        for instance in instances
+    }
+    scored = score_submission(Submission("made up", results=results))
+    assert scored.score == pytest.approx(2.5) and not scored.missing and not scored.suspicious
+    assert "made up is 2.50 times optimal" in scored.describe()
+    # The ratios do not scatter, so the interval is the references' own, with a quantile between
+    # those of z and of t with 4 degrees of freedom.
+    widths = [np.ptp(np.log(instance.reference["error_interval"])) for instance in instances]
+    from_references = np.linalg.norm(widths) / len(widths)
+    assert 1 < np.ptp(np.log(scored.score_interval)) / from_references < 2.132 / 1.645
 
-    def run(*words):
-        return subprocess.check_output([sys.executable, "-c", program, *map(str, words)], text=True)
 
-    scored = json.loads(run("score", tmp_path, "--json"))
-    assert (
-        scored["score"] == pytest.approx(2.5) and not scored["missing"] and not scored["suspicious"]
-    )
-    # The ratios do not scatter, so the interval is the references' own, with a quantile between z's and t_4's.
-    widths = [
-        np.ptp(np.log(one["error_interval"]))
-        for task in evaluation.tasks()
-        for one in task.references.values()
-    ]
-    assert (
-        1
-        < np.ptp(np.log(scored["score_interval"])) / (np.linalg.norm(widths) / len(widths))
-        < 2.132 / 1.645
-    )
-    assert "Wrote 5 files" in run("tasks", TASK, "--export", tmp_path)
-    assert "Adam" in run("leaderboard")
+def test_the_whole_suite_has_its_fingerprints_and_is_scored_without_jax(tmp_path):
+    tasks = evaluation.tasks()
+    for task in tasks:
+        for instance in task.instances:
+            np.save(tmp_path / f"{instance.name}.npy", np.zeros(task.test_size))
+    commands = [["score", ".", "--json"], ["tasks", "depth", "--export", "."], ["leaderboard"]]
+    program = f"""
+import sys
+sys.modules["jax"] = None
+from evaluation.cli import main
+for sys.argv[1:] in {commands}:
+    try:
+        main()
+    except SystemExit as stop:
+        assert stop.code == 0
+"""
+    printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
+    scored, exported, board = printed.split("\n", 2)
+    scored = json.loads(scored)
+    assert scored["score"] > 1 and not scored["missing"] and not scored["suspicious"]
+    for task, found in zip(tasks, scored["tasks"], strict=True):
+        best_constants = [reference["constant_error"] for reference in task.references.values()]
+        assert np.all(np.greater_equal(found["errors"], best_constants))
+    assert "Wrote 5 files" in exported and "Adam" in board
 
 
 def test_a_missing_task_leaves_the_others_and_no_score(predictions, cli):
@@ -198,9 +219,8 @@ def test_both_ways_in_give_the_same_ratio(tmp_path, cli):
         and scored["tasks"][0]["seconds"] > 0
     )
     table = evaluation.load_results(tmp_path / "run").query("status == 'ok'")
-    assert set(table["reference_kind"]) == {"benchmark"} and table[
-        "ratio"
-    ].tolist() == pytest.approx(exact)
+    assert set(table["reference_kind"]) == {"benchmark"}
+    assert table["ratio"].tolist() == pytest.approx(exact)
 
     # Another task joins the folder, whose finished cells stay as they are.
     both = json.loads(cli(*run, "--task", "relu", "--task", TASK).out)
@@ -208,24 +228,13 @@ def test_both_ways_in_give_the_same_ratio(tmp_path, cli):
     assert json.loads(cli("score", tmp_path / "run", "--json").out) == both
 
 
-def test_a_users_estimator_that_fails_is_named(folder, command):
+@pytest.mark.usefixtures("in_folder")
+def test_a_users_estimator_that_fails_is_named(folder, cli):
     (folder / "raise").touch()
-    words = (
-        "benchmark",
-        "mine:Logged",
-        "--task",
-        TASK,
-        "--set",
-        "fault=raise",
-        "--out",
-        "run",
-        "--jobs",
-        1,
-        "--json",
-    )
-    done = command(*words, cwd=folder, status=1)
-    scored = json.loads(done.stdout)
-    assert scored["failed"] == 5 and TASK in scored["missing"] and "told to <fail>" in done.stderr
+    flags = f"--task {TASK} --set fault=raise --out run --jobs 1 --json"
+    output = cli("benchmark", "mine:Logged", *flags.split(), status=1)
+    scored = json.loads(output.out)
+    assert scored["failed"] == 5 and TASK in scored["missing"] and "told to <fail>" in output.err
 
 
 @pytest.mark.parametrize(
@@ -246,21 +255,8 @@ def test_what_cannot_be_entered_is_refused_before_any_work(cli, tmp_path, words,
 
 
 def test_the_stored_optimum_is_only_for_the_benchmarks_instances(cli):
-    flags = [
-        "--d",
-        "60",
-        "--k",
-        "30",
-        "--n",
-        "1500",
-        "--noise-var",
-        "0.01",
-        "--rows",
-        "orthogonal",
-        "--optimum",
-        "benchmark",
-        "--json",
-    ]
+    words = "--d 60 --k 30 --n 1500 --noise-var 0.01 --rows orthogonal --optimum benchmark --json"
+    flags = words.split()
     row = json.loads(cli("fit", "ridge", *flags, "--seed", 1001).out)
     assert row["reference_error"] == evaluation.tasks(TASK)[0].references[1001]["error"]
     assert "bayes-fl tasks" in cli("fit", "ridge", *flags, status=2).err

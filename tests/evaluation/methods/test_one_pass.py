@@ -84,12 +84,11 @@ def test_an_interrupted_pass_resumes_to_the_same_curve(name, settings, monkeypat
     assert reached == whole["curve"]["n"]  # so no point was computed twice
 
 
-def test_a_file_that_is_no_checkpoint_of_this_pass_is_not_written_over(command, tmp_path):
+def test_a_file_that_is_no_checkpoint_of_this_pass_is_not_written_over(cli, tmp_path):
     (tmp_path / "notes").write_text("mine")
-    flags = "--d 5 --k 2 --n 1000 --noise-var 0.1 --set online=true --checkpoint notes"
-    assert (
-        "not a checkpoint" in command("fit", "adam", *flags.split(), cwd=tmp_path, status=2).stderr
-    )
+    flags = "--d 5 --k 2 --n 1000 --noise-var 0.1 --set online=true --checkpoint"
+    output = cli("fit", "adam", *flags.split(), tmp_path / "notes", status=2)
+    assert "not a checkpoint" in output.err
     assert (tmp_path / "notes").read_text() == "mine"
 
 
@@ -172,7 +171,7 @@ def test_the_intervals_of_an_exponent_cover_it_and_its_range_leaves_out_the_plat
 
 
 def test_the_frontier_of_students_that_each_stop_at_their_width():
-    """A student of width m has the error 1/n until n = m, for the work m n: so the frontier is its power -1/2."""
+    """Width m has the error 1/n until n = m, for the work m n. So the frontier is work^(-1/2)."""
     n = np.geomspace(1, 1e4, 81)
     curves = [
         {"flops": width * n, "error": 1 / np.minimum(n, width)}
@@ -188,6 +187,7 @@ def test_where_a_count_crosses_a_level():
     assert crossing(counts, 4) == (10_000, ">") and crossing(counts + 1, 0.5) == (1, "<")
 
 
+@pytest.mark.usefixtures("in_this_process")
 def test_the_figures_show_the_runs_own_numbers(tmp_path):
     figures = ["one-pass", "frontier", "emergence", "phase-diagram"]
     problem = {"d": 10, "k": 3, "n": 30_000, "noise_var": 0.01, "readout": ["power:0.5", "power:1"]}
@@ -227,6 +227,7 @@ def test_the_figures_show_the_runs_own_numbers(tmp_path):
     ("inner", "floats"), [([10**5, 10**5], 3 * 10**10), ([10**5], 2 * 1024 * 10**5)]
 )
 def test_the_memory_counts_the_inner_layers(online, inner, floats):
-    """Adam holds each weight with two moments, and a prediction holds each unit's values on 1,024 samples."""
-    cost = lookup("adam").cost(2, 1, 1000, {"online": online, "inner": inner, "width": 1})
+    """Adam holds two moments of each weight, and a prediction 1,024 values of each unit."""
+    settings = {"online": online, "inner": inner, "width": 1}
+    cost = lookup("adam").cost({"d": 2, "k": 1, "n": 1000}, settings)
     assert cost.memory > 4 * floats

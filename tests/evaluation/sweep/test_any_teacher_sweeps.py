@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from baselines import Adam
 from bayes_fl import InputError, Problem
 from evaluation import run
-from evaluation.cli._commands import app
+from evaluation.cli import app
 
 SIZES = {"d": 6, "k": 2, "n": 2000, "noise_var": 0.02}
 FRESH = np.random.default_rng(7).standard_normal((40_000, SIZES["d"]))
@@ -21,15 +21,14 @@ def error_of(estimator, problem):
     return np.mean((estimator.fit(X, y).predict(FRESH) - teacher.predict(FRESH)) ** 2)
 
 
+@pytest.mark.usefixtures("in_this_process")
 def test_a_classifier_is_scored_by_its_probabilities_beside_the_optimum(tmp_path):
     problem = SIZES | {"likelihood": "logistic"}
     methods = [{"name": "sklearn.linear_model:LogisticRegression"}, {"name": "ridge"}]
-    table = run(
-        {"problem": problem, "methods": methods, "seeds": 1, "figures": ["classes"]},
-        tmp_path,
-        jobs=1,
-    )
+    config = {"problem": problem, "methods": methods, "figures": ["classes"], "optimum": "theory"}
+    table = run(config, tmp_path)
     assert (table["status"] == "ok").all()
+    assert (table["log_loss"] > table["reference_log_loss"]).all()
     row = table[table["method"].str.contains("Logistic")].iloc[0]
 
     teacher, X, y = Problem(**problem).draw()
