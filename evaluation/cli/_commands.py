@@ -23,7 +23,6 @@ from bayes_fl.utils import (
 )
 from evaluation.cli import _benchmark, _infer, _problem, _runs
 from evaluation.cli._output import print_any_text
-from evaluation.registry import registry
 
 app = typer.Typer(
     help="How well could anything learn this network from n samples, "
@@ -59,6 +58,8 @@ class _ListsMethods(TyperCommand):
     """A command whose first argument is a method. Only a call for help reads the registry."""
 
     def format_help(self, *arguments: Any) -> None:
+        from evaluation.registry import registry
+
         names = [name for name, method in registry().methods.items() if method.predicts]
         vars(self.params[0])["help"] = f"{', '.join(names)}, or package.module:Class."
         super().format_help(*arguments)

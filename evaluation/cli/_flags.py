@@ -14,7 +14,7 @@ from bayes_fl.model import ACTIVATIONS
 from bayes_fl.studies.links import LINKS
 from bayes_fl.teacher import AnyProblem
 from bayes_fl.utils import InputError
-from evaluation.config import make_problem, parse_value
+from evaluation.config import parse_value
 
 Text = str | None  # also the type of a `number`, which the command parses
 
@@ -132,6 +132,8 @@ def _problem_parameter(name: str, text: str) -> inspect.Parameter:
 
 def _problem_of(given: dict[str, Any]) -> AnyProblem:
     """Return the problem that these flags describe."""
+    from evaluation.config import make_problem
+
     present = set(map(_size_of, given))
     needed = ("d", "n") if "link" in given else ("d", "k", "n", "noise_var")
     if missing := [_flag_of(name) for name in needed if name not in present]:

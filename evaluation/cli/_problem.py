@@ -31,7 +31,6 @@ from evaluation.cli._flags import (
     takes_problem,
 )
 from evaluation.cli._output import emit, emit_result, remark, resumable
-from evaluation.config import OPTIMA
 
 _EXPORT_VERSION = 1
 _STUDENT = "A mismatched student (by default, each setting is the teacher's)"
@@ -216,6 +215,7 @@ def fit(
     as_json: Json = False,
 ) -> None:
     """Fit one method and compare it with the optimum. Its settings go as in `--set width=20`."""
+    from evaluation.config import OPTIMA
     from evaluation.sweep import fit_one
 
     given = parsed_settings(settings)

@@ -17,7 +17,7 @@ from bayes_fl.utils import (
 )
 from evaluation.cli._flags import Jobs, Json, Scheduler, Text, option
 from evaluation.cli._output import emit, format_of, remark, resumable_cells
-from evaluation.config import OPTIMA, parse_toml, presets as preset_texts
+from evaluation.config import parse_toml
 
 _MOST_MESSAGES = 10
 
@@ -168,6 +168,7 @@ def merge(
     as_json: Json = False,
 ) -> None:
     """Join runs, such as those of two machines, into one folder with one table and report."""
+    from evaluation.config import OPTIMA
     from evaluation.merge import merge_folders
     from evaluation.report import write_report
 
@@ -187,6 +188,8 @@ def presets(
     as_json: Json = False,
 ) -> None:
     """List the presets."""
+    from evaluation.config import presets as preset_texts
+
     texts = preset_texts()
     if name:
         text = texts[choice("preset", name, texts)]

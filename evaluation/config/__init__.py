@@ -12,14 +12,7 @@ if lazy_door(__name__):
         make_entry,
         sources_of,
     )
-    from evaluation.config._config import (
-        OPTIMA,
-        Config,
-        Source,
-        load_config,
-        parse_toml,
-        parse_value,
-        presets,
-    )
+    from evaluation.config._config import OPTIMA, Config, Source, load_config, presets
     from evaluation.config._optimum import optimum_entries
     from evaluation.config._sizes import make_problem, overridden, problem_from
+    from evaluation.config._toml import parse_toml, parse_value
