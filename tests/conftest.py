@@ -87,16 +87,64 @@ def compilations():
 
 
 @pytest.fixture(scope="session")
-def results_of():
-    """What figures draw from, for a run's folder."""
-    from evaluation.report import Results
-    from evaluation.store import Store, build_rows, to_frame
+def fill():
+    """Return a function that fills a run's folder in this process, and writes no report.
 
-    def load(folder):
-        manifest = Store(folder).manifest()
-        return Results(to_frame(build_rows(manifest, Store(folder).record)), manifest)
+    Given `invent`, it computes nothing. That returns a cell's result, or an exception, or None to
+    leave the cell pending. The theory's curves take most of a small run's time, so they are solved
+    once for each set of problems, and for an invented run only if it names `figures`.
+    """
+    from evaluation.store import Outcome, Store
+    from evaluation.sweep import make_plan
+    from evaluation.sweep._compute import compute, failure
+    from evaluation.sweep._manifest import build_manifest
 
-    return load
+    with_curves = {}
+
+    def run(folder, invent=None, **config):
+        usual = {"seeds": 3, "figures": [], "optimum": "theory", "methods": [{"name": "ridge"}]}
+        config = usual | config
+        if "link" not in config.setdefault("problem", {}):
+            problem = {"d": 8, "k": 3, "n": [100, 400], "noise_var": 0.05}
+            config["problem"] = problem | config["problem"]
+        store = Store(folder)
+        plan = make_plan(config, store, None, 1, None, None)
+        manifest = build_manifest(plan.config.model_dump(), plan.entries, curves=False)
+        if invent is None or config["figures"]:
+            problems = repr(manifest["theory"])
+            if problems not in with_curves:
+                with_curves[problems] = build_manifest({}, plan.entries)["theory"]
+            manifest["theory"] = with_curves[problems]
+        store.write_manifest(manifest)
+        for cell in plan.missing:
+            result = invent and invent(cell)
+            if invent is None:
+                store.save(cell, compute(cell))
+            elif isinstance(result, Exception):
+                store.save(cell, failure(cell, result))
+            elif result is not None:
+                record = {"cell": vars(cell), "status": "ok", "result": {"error_se": 0.0} | result}
+                store.save(cell, Outcome(record))
+        return folder
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def figures_of():
+    """Return a function that draws every figure that a folder has anything for, and saves none."""
+    from evaluation.registry import registry
+    from evaluation.report.drawing import Layout, Results, draw
+    from evaluation.store import open_results
+
+    def draw_all(folder):
+        results = Results(*open_results(folder))
+        drawings = {
+            name: draw(name, results, Layout(), legend=False) for name in registry().figures
+        }
+        return {name: drawing for name, drawing in drawings.items() if drawing}
+
+    return draw_all
 
 
 def pytest_runtest_setup(item):

@@ -1,4 +1,4 @@
-"""The folders of every release open whole, and a cell of a method that has changed since is known to be outdated."""
+"""The folders of every release open whole, and the cells of revised methods are outdated."""
 
 import json
 import shutil
@@ -24,9 +24,23 @@ REVISED = {"theory", "mclmc", "tap", "adam", "optax"}
 DERIVED = r"^(reference_|ratio|excess_|gap_|universal_|note$|k_spinodal$)"
 
 
+def copy_without_figures(name, folder):
+    """Return a copy of a stored run whose report saves no figures, which would take seconds."""
+    shutil.copytree(STORED / name, folder)
+    manifest = json.loads((folder / "run.json").read_text())
+    manifest["config"]["figures"] = []
+    (folder / "run.json").write_text(json.dumps(manifest))
+    return folder
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_its_figures_can_still_be_drawn(figures_of, name):
+    assert {"error", "ratio", "effective-width"} <= set(figures_of(STORED / name))
+
+
 @pytest.mark.parametrize("name", RUNS)
 def test_every_measured_value_is_still_there_and_revised_methods_are_outdated(tmp_path, name):
-    folder = shutil.copytree(STORED / name, tmp_path / "run")
+    folder = copy_without_figures(name, tmp_path / "run")
     before = pd.read_csv(folder / "results.csv")
     page = evaluation.write_report(folder).read_text()
     after = pd.read_csv(folder / "results.csv")
@@ -75,7 +89,7 @@ def test_running_again_computes_an_outdated_cell_anew_and_keeps_its_files(tmp_pa
 
 
 def test_the_config_that_a_report_writes_keeps_an_untuned_method_untuned(tmp_path):
-    folder = shutil.copytree(STORED / "v0.3/run", tmp_path / "run")
+    folder = copy_without_figures("v0.3/run", tmp_path / "run")
     evaluation.write_report(folder)
     plan = make_plan(folder / "reproduce.toml", None, None, None, None, None)
     adams = [entry for entry in plan.entries if entry.cell.method == "adam"]

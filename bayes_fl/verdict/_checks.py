@@ -43,7 +43,8 @@ CHECKS = {
         "Lower `rtol`, or raise `budget`.",
     ),
     "hard_phase": Check(
-        "Chains that never saw the teacher stay above those that did, so no algorithm may reach the optimum.",
+        "Chains that never saw the teacher stay above those that did, so no algorithm may reach "
+        "the optimum.",
         "Quote `error_bounds` beside the error.",
     ),
     "features_moving": Check("The chains are still gaining or losing features.", _LONGER),
@@ -122,4 +123,54 @@ CHECKS = {
     "incomplete": Check(
         "A part of the result could not be computed or stored.", "Compute it from `draws`."
     ),
+    # The cells of a run.
+    "failed": Check(
+        "A cell ended with an error.", "Running again retries them, and keeps the finished cells."
+    ),
+    "not_converged": Check("A cell failed a check.", "Follow the advice for that check."),
+    "pending": Check("A cell has not run yet.", "The command that began the run continues it."),
+    "fewer_seeds": Check(
+        "A mean is over only some of the finished seeds.", "Compare it only on those seeds."
+    ),
+    "tuning_edge": Check(
+        "Tuning chose the edge of its grid, so the method may do better than it appears to.",
+        "Give `tune` a table of values that reaches further, or add `extend = true` to it.",
+    ),
+    "optima_disagree": Check(
+        "Two measurements of one instance's optimum have 90% intervals that do not overlap.",
+        "Chance does this to about one pair in 50. If it happens more often, lower the samplers' "
+        "`rtol`, and prefer them to TAP.",
+    ),
+    "optimum_warning": Check(
+        "The optimum that a ratio divides by has a warning.",
+        "Follow the advice for that warning, or change `optimum`.",
+    ),
+    "outdated": Check(
+        "A result is outdated, since its method has been corrected since it was stored.",
+        "Run the config again, which computes it anew and keeps the old file.",
+    ),
+    "no_optimum": Check(
+        "The instance's own optimum is missing, so the ratio is to the theory or is empty.",
+        "Follow the advice for the cell that should have given it, or change `optimum`.",
+    ),
+    "approximate_theory": Check(
+        "A ratio divides by a theory that is approximate for this problem, so its interval is "
+        "wide.",
+        'Set `optimum = "sampled"`.',
+    ),
 }
+_UNCODED = Check(
+    "Some results have remarks without a code.",
+    "Each remark names its check. For chains that fail one, raise `budget`.",
+)
+
+
+def check_of(code: str) -> Check:
+    """Return the check of any code. A stored finding may have none, or one of a later release."""
+    if not code:
+        return _UNCODED
+    unknown = Check(
+        f"The check {code} is unknown to this version of bayes-fl.",
+        "Each remark says what was found.",
+    )
+    return CHECKS.get(code, unknown)

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from bayes_fl.verdict._checks import CHECKS
+from bayes_fl.verdict._checks import check_of
 
 FAILURE = "failure"
 WARNING = "warning"
+PENDING = "pending"
+NOTE = "note"
 
 
 class Finding(NamedTuple):
@@ -17,17 +19,20 @@ class Finding(NamedTuple):
     Attributes:
         code: Names the check in `CHECKS`.
         sentence: What it found, with this run's numbers.
-        level: `FAILURE` if the result must not be quoted, and `WARNING` for a doubt.
+        level: `FAILURE` if the result must not be quoted, and `WARNING` for a doubt. A report
+            also has `PENDING` for work that is still to be done, and `NOTE` for a mere fact.
+        own_advice: Takes the place of the check's advice, where more is known about this run.
     """
 
     code: str
     sentence: str
     level: str = FAILURE
+    own_advice: str = ""
 
     @property
     def advice(self) -> str:
         """The setting to change."""
-        return CHECKS[self.code].advice
+        return self.own_advice or check_of(self.code).advice
 
 
 @dataclass(frozen=True)
@@ -81,7 +86,7 @@ class Verdict:
         return Verdict.of(self.failures, (*doubts, *self.doubts))
 
     def fields(self) -> dict[str, Any]:
-        """Return it as summaries and files hold it. Each sentence has its code at the same place."""
+        """Return it as summaries and files hold it. A sentence has its code at the same place."""
         return {
             "converged": self.converged,
             "reasons": self.reasons,

@@ -150,7 +150,7 @@ def table(
     if out:
         require_writable(out)
         write_atomically(out, text)
-    values = {"rows": plain(summary.to_dict("records")), "text": text}
+    values = {"rows": plain(summary.published().to_dict("records")), "text": text}
     emit(as_json, values, f"Wrote {out}." if out else text[:-1])
 
 

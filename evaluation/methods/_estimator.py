@@ -348,6 +348,7 @@ def _tuning_columns(row: dict[str, Any], tuned: "Tuning") -> dict[str, Any]:
     columns = {
         "tuned": json.dumps(plain(tuned.chosen), sort_keys=True),
         "warnings": tuned.warnings,
+        "warning_codes": ["tuning_edge"] * len(tuned.warnings),
         "details": (row["details"] or {}) | {"trials": plain(tuned.trials)},
     }
     curve = row.get("curve") or {}

@@ -12,12 +12,13 @@ if lazy_door(__name__):
         Results,
         ink,
         log_axes,
+        log_slope,
         marker_size,
         nth_colour,
         plot,
         plot_means,
         set_title,
-        shades,
+        shaded,
         spread_out,
     )
     from evaluation.report.figures import plot_errors, register

@@ -1,242 +1,224 @@
-"""The results table: one row for each method on each instance, beside the optimum."""
+"""A run's rows as a pandas table, for the user and for the report, and the way back from one."""
 
 import json
 import re
-from collections.abc import Callable
+import warnings
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bayes_fl.teacher import CLASS_SCORES
-from bayes_fl.utils import digest, write_atomically
-from evaluation.registry import registry
-from evaluation.store._migration import revision_of
-from evaluation.store._ratios import ERROR_PARTS, add_ratios
-from evaluation.store._reference import optimum_kind
-from evaluation.store._remarks import FAILURE, WARNING, Remark, stored_remarks, without_warnings
-from evaluation.store._store import Store
+import pandas as pd
+
+from bayes_fl.utils import InputError
+from evaluation.store._folder import Store
+from evaluation.store._migration import Json, current_table_row
+from evaluation.store._optimum import build_rows
+from evaluation.store._row import ARRAYS, COLUMNS, PROBLEM_COLUMNS, Role, Row
+from evaluation.store._theory import MAX_PANELS, is_self_contained, theory_over
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from bayes_fl.posterior import Posterior
 
-MAX_PANELS = 12  # the problems that figures show, and that have their theory's curve stored
-_MEASURED_WIDTH = ("k_c_measured", "k_c_interval_low", "k_c_interval_high", "k_lower", "k_upper")
-_REFERENCE_INTERVAL = ("reference_interval_low", "reference_interval_high")
-# A table that an earlier release wrote lacks these.
-LATER_COLUMNS = [
-    *("optimum_kind", "mixed", "error_bounds_low", "error_bounds_high", "failed_checks"),
-    *(*_REFERENCE_INTERVAL, "ratio_interval_low", "ratio_interval_high"),
-    *("reference_label", "reference_condition", "reference_key", "reference_posterior_file"),
-    *("likelihood", "inner", *CLASS_SCORES, *(f"reference_{name}" for name in CLASS_SCORES)),
-    "k_spinodal",
-]
-COLUMNS = [
-    *(
-        "method",
-        "label",
-        "d",
-        "k",
-        "n",
-        "noise_var",
-        "activation",
-        "remove_linear",
-        "readout",
-        "rows",
-        "link",
-        "seed",
-    ),
-    *(
-        "inputs",
-        "status",
-        "error",
-        "error_se",
-        "reference_error",
-        "reference_kind",
-        "ratio",
-        "features_found",
-        "k_c",
-    ),
-    *(
-        "width",
-        "mean_matched_overlap",
-        *(f"{kind}_{part}" for kind in ("error", "excess") for part in ERROR_PARTS),
-    ),
-    *("universal_total_error", "gap_specialisation", "gap_rest"),
-    *("squared_overlap", "first_hit", *_MEASURED_WIDTH),
-    *("k_c_mean", "error_interval_low", "error_interval_high"),
-    *(
-        "half_gibbs_error",
-        "half_gibbs_error_se",
-        "start",
-        "converged",
-        "gradients",
-        "seconds",
-        "compile_seconds",
-    ),
-    *(
-        "told",
-        "note",
-        "message",
-        "settings",
-        "tuned",
-        "posterior_file",
-        "key",
-        "family",
-        "approximate",
-        "mismatched",
-    ),
-    *LATER_COLUMNS,
-]
-PROBLEM_COLUMNS = (
-    "d",
-    "k",
-    "noise_var",
-    "activation",
-    "remove_linear",
-    "readout",
-    "rows",
-    "link",
-    "inputs",
-    "likelihood",
-    "inner",
-)
-ARRAYS = ["overlaps", "matched_overlaps", "curve", "details", "layer_overlaps"]
-_INTERNAL = [
-    "series",
-    "width_rule",
-    "traceback",
-    "versions",
-    "device",
-    "warnings",
-    "remarks",
-    "stated",
-    "for_optimum",
-]
-_INTERNAL += ["test", "stored_optimum"]  # on an instance of the benchmark
-# A problem has a link or the four others. Empty text, unlike None, survives grouping.
-ABSENT = {"activation": "", "remove_linear": False, "readout": "", "rows": "", "link": ""}
-ABSENT |= {"likelihood": "gaussian", "inner": ""}
-FINGERPRINTS = ("fingerprint", "inputs_fingerprint")
-_WHOLE = (
-    "features_found",
-    "k_c",
-    "k_spinodal",
-    "width",
-    "gradients",
+_NULLABLE: dict[Any, str] = {int | None: "Int64", float | None: "float64"}
+_DTYPES = {one.name: _NULLABLE[one.type] for one in fields(Row) if one.type in _NULLABLE}
+_DTYPES |= {"converged": "boolean", "mixed": "boolean"}
+_MAIN_RESULTS = (
+    "error",
+    "reference_error",
+    "reference_kind",
+    "ratio",
+    "squared_overlap",
+    "k_c_measured",
     "first_hit",
-    *_MEASURED_WIDTH,
+    "misclassification",
+    "log_loss",
+    "features_found",
+    "converged",
 )
-_REAL = [
-    name
-    for name in COLUMNS
-    if re.search("error|excess|gap|ratio|overlap|seconds|mean|misclassification|loss", name)
-]
-_REAL += _REFERENCE_INTERVAL
+_WIDTH_IN_LABEL = re.compile(r" width=(\w+)")
 
 
-def own_columns(table: "pd.DataFrame") -> list[str]:
-    """The settings of problem families that a package has added."""
-    return table.attrs.get("own_columns", [])
-
-
-def build_rows(
-    manifest: dict[str, Any],
-    record_of: Callable[[str, Any], dict[str, Any] | None],
-    with_optima: bool = False,
-) -> list[dict[str, Any]]:
-    """`with_optima` adds the cells that were computed only `for_optimum`, and so are not in results.csv."""
-    rows = []
-    for part in ("rows", "optima"):
-        for planned in manifest.get(part, ()):
-            record = record_of(planned["key"], planned.get("sources")) or {"status": "pending"}
-            rows.append(_row(planned, record) | {"for_optimum": part == "optima"})
-    add_ratios(rows, manifest)
-    return [row for row in rows if with_optima or not row["for_optimum"]]
-
-
-def _row(planned: dict[str, Any], record: dict[str, Any]) -> dict[str, Any]:
-    result, settings = record.get("result", {}), planned["settings"]
-    known = {name: settings.get(name) for name in ("start", "width")} | record | result | planned
-    known |= ABSENT | {"inputs": "gaussian"} | planned["problem"]
-    row = {name: known.get(name) for name in (*COLUMNS, *ARRAYS, *_INTERNAL)}
-    own = {
-        name: value
-        for name, value in planned["problem"].items()
-        if name not in (*row, *FINGERPRINTS)
-    }
-    row |= {
-        name: json.dumps(value) if isinstance(value, list | dict) else value
-        for name, value in own.items()
-    }
-    row["settings"] = json.dumps(settings, sort_keys=True)
-    if not isinstance(row["width"], int):
-        row["width"] = None
-    if not isinstance(row["readout"], str):
-        row["readout"] = f"custom:{digest(row['readout'])[:8]}"
-    if isinstance(row["inputs"], list):
-        row["inputs"] = f"spectrum:{digest(row['inputs'])[:8]}"
-    if isinstance(row["inner"], list):
-        row["inner"] = str(row["inner"])
-    row["error_interval_low"], row["error_interval_high"] = result.get("error_interval") or (
-        None,
-        None,
-    )
-    row["error_bounds_low"], row["error_bounds_high"] = result.get("error_bounds") or (None, None)
-    row["remarks"] = stored_remarks(result)
-    failed_checks = dict.fromkeys(
-        remark.code for remark in row["remarks"] if remark.level == FAILURE
-    )
-    row["failed_checks"] = ", ".join(failed_checks) or None
-    if row["matched_overlaps"]:
-        row["mean_matched_overlap"] = sum(row["matched_overlaps"]) / len(row["matched_overlaps"])
-    if row["converged"] is False:
-        row["message"] = "NOT CONVERGED: " + "; ".join(result["reasons"])
-    if planned["width_rule"] == "k_c":
-        row["note"] = "; ".join(filter(None, ["width set to the theory's k_c", row["note"]]))
-    row["stated"] = without_warnings(row["note"], row["warnings"])
-    if _is_outdated(record):
-        sentence = f"outdated: {row['method']} has been corrected since this cell was stored"
-        row["remarks"].append(Remark(WARNING, "outdated", sentence))
-        row["note"] = "; ".join(filter(None, [row["note"], sentence]))
-    if record.get("posterior_bytes", 0) > 0:
-        row["posterior_file"] = Store("").posterior_path(row["key"]).as_posix()
-    return row | {
-        "approximate": bool(result.get("collapsed_features")),
-        "optimum_kind": optimum_kind(row),
-    }
-
-
-def _is_outdated(record: dict[str, Any]) -> bool:
-    """Return whether the record holds a result of an earlier revision of its method."""
-    cell = record.get("cell", {})
-    method = registry().methods.get(cell.get("method"))
-    return record["status"] == "ok" and method is not None and revision_of(cell) < method.revision
-
-
-def to_frame(rows: list[dict[str, Any]]) -> "pd.DataFrame":
-    import pandas as pd
-
-    types = dict.fromkeys(_WHOLE, "Int64") | dict.fromkeys(_REAL, "float64")
-    types |= dict.fromkeys(("converged", "mixed"), "boolean")
-    table = pd.DataFrame(rows).astype(types)
-    own = [name for name in table if name not in (*COLUMNS, *ARRAYS, *_INTERNAL)]
+def to_frame(rows: list[Row]) -> pd.DataFrame:
+    """Return a table with a column for each field of `Row`, and for each of their own settings."""
+    table = pd.DataFrame([vars(row) | row.own_settings for row in rows]).astype(_DTYPES)
+    own = list(dict.fromkeys(name for row in rows for name in row.own_settings))
     table[own] = table[own].astype(object).fillna("")
     table.attrs["own_columns"] = own
     return table
 
 
-def write_csv(table: "pd.DataFrame", path: Path) -> None:
-    write_atomically(path, csv_text(table[COLUMNS + own_columns(table)]))
+def own_columns(table: pd.DataFrame) -> list[str]:
+    """Return the columns that hold the settings of a package's problem families."""
+    return table.attrs.get("own_columns", [])
 
 
-def csv_text(table: "pd.DataFrame") -> str:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe. A negative decimal is no formula."""
-
-    def inert(value: Any) -> Any:
-        risky = isinstance(value, str) and (
-            value.lstrip()[:1] in tuple("=+-@") or value[:1] in tuple("\t\r")
-        )
-        return f"'{value}" if risky and not re.fullmatch(r"-\d+\.\d+", value) else value
-
-    text = table.select_dtypes(exclude=["number", "bool"]).columns
-    safe = table.assign(**{name: table[name].map(inert) for name in text})
+def csv_text(table: pd.DataFrame) -> str:
+    """Return the table as CSV, in which no text can run as a spreadsheet's formula."""
+    texts = table.select_dtypes(exclude=["number", "bool"])
+    safe = table.assign(**{name: texts[name].map(_inert) for name in texts})
     return safe.to_csv(index=False, lineterminator="\n")
+
+
+def _inert(value: Any) -> Any:
+    """Return the value, after an apostrophe if it looks like a formula and not like a decimal."""
+    is_formula = isinstance(value, str) and re.match(r"\s*[=+@-]|[\t\r]", value)
+    return f"'{value}" if is_formula and not re.fullmatch(r"-\d+\.\d+", value) else value
+
+
+class ResultsTable(pd.DataFrame):
+    """A DataFrame that displays only its main columns, for as long as it has all of a run's."""
+
+    @property
+    def _constructor(self) -> type["ResultsTable"]:
+        return ResultsTable
+
+    def __repr__(self) -> str:
+        main = self._main()
+        return super().__repr__() if main is None else f"{main!r}\n\n{self._footer(main)}"
+
+    def _repr_html_(self) -> str | None:
+        main = self._main()
+        if main is None:
+            return super()._repr_html_()
+        html = main._repr_html_()
+        return html and f"{html}<p>{self._footer(main)}</p>"
+
+    def _main(self) -> pd.DataFrame | None:
+        """Return what tells the rows apart, what they found, and any column that was added."""
+        if not (self.columns.is_unique and set(COLUMNS) <= set(self.columns)):
+            return None
+        varying = [name for name in PROBLEM_COLUMNS if self[name].nunique() > 1]
+        status = ["status"] if (self["status"] != "ok").any() else []
+        found = [name for name in _MAIN_RESULTS if self[name].notna().any()]
+        added = [name for name in self.columns if name not in COLUMNS + ARRAYS]
+        return pd.DataFrame(self)[["label", *varying, "n", "seed", *status, *found, *added]]
+
+    def _footer(self, main: pd.DataFrame) -> str:
+        shown = f"{main.shape[1]} of {self.shape[1]} columns are shown."
+        return f"{shown} The attribute `columns` lists them all."
+
+
+def load_results(folder: str | Path) -> pd.DataFrame:
+    """Return a run's table, finished or not: results.csv, then overlaps, curves and details.
+
+    It displays only its main columns. `table.columns` lists them all, and any that you select are
+    displayed.
+
+    Args:
+        folder: The run's folder.
+    """
+    whole, manifest = open_results(Path(folder))
+    table = ResultsTable(whole[COLUMNS + own_columns(whole) + ARRAYS])
+    # For `plot`. It is text, since pandas copies every other kind of attribute at each operation.
+    table.attrs = whole.attrs | {"manifest": json.dumps({"theory": manifest["theory"]})}
+    return table
+
+
+def load_posterior(folder: str | Path, row: Any, *, activation: Any = None) -> "Posterior":
+    """Return a sampler's own posterior, or for any other row that of its sampled optimum.
+
+    Args:
+        folder: The run's folder.
+        row: One row of its table, as from `table.iloc[0]` or `itertuples`, or a table of one row.
+        activation: Your own activation, if the problem has one and the posterior is to predict.
+    """
+    from bayes_fl.posterior import Posterior
+
+    if isinstance(row, pd.DataFrame):
+        if len(row) != 1:
+            raise InputError(f"Give one row, as in table.iloc[0], and not {len(row)}.")
+        row = row.iloc[0]
+    try:
+        row = pd.Series(row) if hasattr(row, "keys") else row
+        label = row.label
+        is_unfinished_sampler = row.optimum_kind == Role.SAMPLED and row.status != "ok"
+        named = [row.posterior_file, row.reference_posterior_file]
+    except AttributeError:
+        raise InputError(
+            "Give a row of `load_results` with all its columns, as in table.iloc[0]."
+        ) from None
+    if is_unfinished_sampler:
+        raise InputError(f"The cell of {label} has no posterior, since its status is {row.status}.")
+    files = [file for file in named if isinstance(file, str)]
+    if not files:
+        raise InputError(
+            f"{label} is no sampler, and its instance has no converged sampled optimum. "
+            'Run the config again with optimum = "sampled".'
+        )
+    path = Path(folder, files[0])
+    if not path.is_file():
+        raise InputError(
+            f"{path} is missing. Give the folder that the row is from. "
+            "Running again restores the file."
+        )
+    return Posterior.load(path, activation=activation)
+
+
+def open_results(source: str | Path | pd.DataFrame) -> tuple[pd.DataFrame, Json]:
+    """Return a run's table with all fields of `Row`, and its manifest.
+
+    `source` is a folder, or a table that the user has selected from, relabelled or joined. The
+    manifest of such a table has only the theory.
+    """
+    if isinstance(source, str | Path):
+        store = Store(source)
+        manifest = store.manifest()
+        return to_frame(build_rows(manifest, store.record)), manifest
+    if not isinstance(source, pd.DataFrame):
+        raise InputError(f"Give a run's folder or its table, not {type(source).__name__}.")
+    table = to_frame(_rows_of(source)).drop_duplicates(["label", "key"])
+    table.attrs["has_details"] = "details" in source
+    twice = table[table.duplicated(["label", "family", "n", "seed"])]
+    if len(twice):
+        raise InputError(f"Two different methods have the label {twice['label'].iloc[0]!r}.")
+    stored = json.loads(source.attrs.get("manifest", '{"theory": {}}'))["theory"]
+    theories = {}
+    for rank, (family, rows) in enumerate(table.groupby("family", sort=False)):
+        has_none = family in stored and stored[family] is None
+        is_wanted = rank < MAX_PANELS and not has_none
+        theories[family] = _theory_for(rows, stored.get(family)) if is_wanted else None
+    return table, {"theory": theories}
+
+
+def _rows_of(given: pd.DataFrame) -> list[Row]:
+    """Return the rows of a user's table."""
+    if given.empty:
+        raise InputError("The table has no rows.")
+    records = given.astype(object).where(given.notna(), None).to_dict("records")
+    records = [current_table_row(record) for record in records]
+    missing = [name for name in COLUMNS if name not in records[0]]
+    if missing:
+        named = ", ".join(missing[:5]) + (", ..." if len(missing) > 5 else "")
+        raise InputError(
+            f"The table lacks the column(s) {named}. "
+            "Give the run's folder, or rows of `load_results` with all their columns."
+        )
+    return [_row_of(record, own_columns(given)) for record in records]
+
+
+def _row_of(record: Json, own: list[str]) -> Row:
+    values = {name: record[name] for name in COLUMNS + ARRAYS if record.get(name) is not None}
+    values["label"] = str(record["label"])
+    width = _WIDTH_IN_LABEL.search(values["label"])
+    return Row(
+        **values,
+        role=record["optimum_kind"] or Role.ALGORITHM,
+        series=_WIDTH_IN_LABEL.sub("", values["label"]),
+        width_rule=width[1] if width and width[1] in ("k", "k_c") else "",
+        own_settings={name: record[name] for name in own if name in record},
+    )
+
+
+def _theory_for(rows: pd.DataFrame, stored: Json | None) -> Json | None:
+    """Return the theory for one family's rows in a user's table, with a warning if it is lost."""
+    settings = ["n", *(name for name in PROBLEM_COLUMNS if name != "link")]
+    (problem,) = rows[settings].head(1).to_dict("records")
+    sizes = sorted(set(rows["n"].tolist()))
+    theory = theory_over(problem, sizes, drawn=True, stored=[stored] if stored else [])
+    if theory is None and rows["k_c"].notna().any() and not is_self_contained(problem):
+        warnings.warn(
+            "The theory is left out: it needs your own activation, readouts or inputs, and this "
+            "table does not carry it. Give the run's folder, and join runs with `bayes-fl merge`.",
+            stacklevel=4,
+        )
+    return theory

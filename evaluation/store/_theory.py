@@ -1,4 +1,8 @@
-"""The theory for a family of problems, which differ only in n and seed, as a manifest stores it."""
+"""The theory for a family of problems, which differ only in n and seed, as a manifest stores it.
+
+It has `points`, one for each n that was run. A family that is *drawn* also has a `curve` through
+them, and the n at which each feature is learned.
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -7,121 +11,119 @@ import numpy as np
 
 from bayes_fl.model import is_built_in
 from bayes_fl.teacher import CLASS_SCORES, most_samples
-from bayes_fl.theory import Theory
 from bayes_fl.utils import plain
 from evaluation.config import problem_from
 from evaluation.registry import family_of
 
-Predictions = dict[str, Any]
+StoredTheory = dict[str, Any]
 
+MAX_PANELS = 12  # the families that are drawn
 _CURVE_POINTS = 120
-_MAX_OVERLAPS = 2000  # stored for each n
+_MAX_FEATURES = 2000  # whose overlaps and thresholds are stored
+_ON_CURVE = ("total_error", "universal_total_error", "k_c", "k_spinodal")
+_AT_POINTS = (*_ON_CURVE, "relative_sd", "estimation_error", "unlearned_error")
+_OPTIONAL = (*CLASS_SCORES, "layer_overlaps")
 
 
-def predictions(problem: Any, sizes: list[int], drawn: bool) -> Predictions | None:
-    """The theory at each n of a family and, if the family is `drawn`, along a curve through them."""
+def predictions(problem: Any, sizes: list[int], drawn: bool) -> StoredTheory | None:
+    """Return the theory of the problem's family at these n, or None if it has none."""
     family = family_of(vars(problem))
-    if (theory := family.theory(problem)) is None:
+    theory = family.theory(problem)
+    if theory is None:
         return None
+    optional = [name for name in _OPTIONAL if getattr(theory, name, None) is not None]
 
-    further = [
-        name
-        for name in (*CLASS_SCORES, "layer_overlaps")
-        if getattr(theory, name, None) is not None
-    ]
+    def solve(n: float) -> Any:
+        return family.theory(replace(problem, n=max(1, round(n))))
 
-    def at(n: float) -> Theory:
-        return family.theory(replace(problem, n=max(1, round(n))))  # type: ignore[return-value]
+    def point(solved: Any) -> dict[str, Any]:
+        values = {name: plain(getattr(solved, name)) for name in (*_AT_POINTS, *optional)}
+        values["overlaps"] = solved.overlaps[:_MAX_FEATURES].round(5).tolist() if drawn else []
+        return values
 
-    def point(solved: Theory) -> dict[str, Any]:
-        names = (
-            "total_error",
-            "relative_sd",
-            "universal_total_error",
-            "estimation_error",
-            "unlearned_error",
-            "k_c",
-        )
-        scalars = {name: plain(getattr(solved, name)) for name in (*names, "k_spinodal", *further)}
-        return scalars | {
-            "overlaps": solved.overlaps[:_MAX_OVERLAPS].round(5).tolist() if drawn else []
-        }
-
-    found: Predictions = {
-        "points": {str(n): point(at(n)) for n in sizes},
+    stored: StoredTheory = {
+        "points": {str(n): point(solve(n)) for n in sizes},
         "exponents": theory.exponents,
+        "approximate": theory.approximate,
     }
-    found["approximate"] = theory.approximate
-    if drawn:
-        low, high = _span(sizes)
-        curve = [at(n) for n in np.geomspace(low, min(most_samples(problem), high), _CURVE_POINTS)]
-        names = ("total_error", "universal_total_error", "k_c", "k_spinodal")
-        columns = {
-            name: [plain(getattr(solved, name)) for solved in curve] for name in (*names, *further)
+    if not drawn:
+        return stored
+    low, high = _curve_ends(sizes)
+    curve = [solve(n) for n in np.geomspace(low, min(most_samples(problem), high), _CURVE_POINTS)]
+    columns = {
+        name: [plain(getattr(solved, name)) for solved in curve] for name in (*_ON_CURVE, *optional)
+    }
+    return (
+        stored
+        | {
+            "curve": columns | {"n": [solved.problem.n for solved in curve]},
+            "n_star": min(theory.n_star, 1e300),  # JSON has no infinity
+            "n_thresholds": plain(theory.n_thresholds[:_MAX_FEATURES]),
+            "n_spinodals": plain(theory.n_spinodals[:_MAX_FEATURES]),
         }
-        found["curve"] = columns | {"n": [solved.problem.n for solved in curve]}
-        found["n_star"] = min(theory.n_star, 1e300)
-        found |= {
-            name: plain(getattr(theory, name)[:_MAX_OVERLAPS])
-            for name in ("n_thresholds", "n_spinodals")
-        }
-    return found
-
-
-def _span(sizes: list[int]) -> tuple[float, float]:
-    pad = 1.1 if len(sizes) > 1 else 2.0
-    return sizes[0] / pad, sizes[-1] * pad
-
-
-def theory_over(
-    problem: dict[str, Any], sizes: list[int], drawn: bool, stored: list[Predictions]
-) -> Predictions | None:
-    """The theory at these n, for rows that were selected from a run or joined from several.
-
-    It comes from the `stored` ones, or is solved again if that needs none of the user's code or files.
-    """
-
-    def covers(theory: Predictions) -> bool:
-        return all(str(n) in theory["points"] for n in sizes) and ("curve" in theory or not drawn)
-
-    if whole := next(filter(covers, stored), None):
-        return _clipped(whole, *_span(sizes))
-    if is_self_contained(problem):
-        return predictions(problem_from(problem), sizes, drawn)
-    return joined if stored and covers(joined := _joined(stored)) else None
-
-
-def is_self_contained(problem: dict[str, Any]) -> bool:
-    laws = (str(problem.get(name)) for name in ("readout", "inputs"))
-    return is_built_in(problem.get("activation", "")) and not any(
-        law.startswith(("custom:", "spectrum:", "file:")) for law in laws
     )
 
 
-def _clipped(theory: Predictions, low: float, high: float) -> Predictions:
+def is_self_contained(problem: dict[str, Any]) -> bool:
+    """Return whether the problem of these settings needs none of the user's code or files."""
+    laws = [str(problem.get("readout")), str(problem.get("inputs"))]
+    has_own_law = any(law.startswith(("custom:", "spectrum:", "file:")) for law in laws)
+    return is_built_in(problem.get("activation", "")) and not has_own_law
+
+
+def solve_again(problem: dict[str, Any], sizes: list[int], drawn: bool) -> StoredTheory | None:
+    """Return the theory for a problem's stored settings, or None if they do not suffice."""
+    return predictions(problem_from(problem), sizes, drawn) if is_self_contained(problem) else None
+
+
+def theory_over(
+    problem: dict[str, Any], sizes: list[int], drawn: bool, stored: list[StoredTheory]
+) -> StoredTheory | None:
+    """Return the theory at these n, for rows that were selected from a run or joined from several.
+
+    It is one of those `stored`, or else is solved again, or else is pieced together from them.
+    """
+
+    def covers(theory: StoredTheory) -> bool:
+        return all(str(n) in theory["points"] for n in sizes) and ("curve" in theory or not drawn)
+
+    for theory in stored:
+        if covers(theory):
+            return _clipped(theory, sizes)
+    joined = _joined(stored)
+    return solve_again(problem, sizes, drawn) or (joined if covers(joined) else None)
+
+
+def _curve_ends(sizes: list[int]) -> tuple[float, float]:
+    margin = 1.1 if len(sizes) > 1 else 2.0
+    return sizes[0] / margin, sizes[-1] * margin
+
+
+def _clipped(theory: StoredTheory, sizes: list[int]) -> StoredTheory:
+    """Return the theory with only that part of its curve which these sizes need."""
     if "curve" not in theory:
         return theory
+    low, high = _curve_ends(sizes)
     kept = [index for index, n in enumerate(theory["curve"]["n"]) if low - 1 <= n <= high + 1]
     curve = {name: [values[index] for index in kept] for name, values in theory["curve"].items()}
     return theory | {"curve": curve} if len(kept) > 1 else theory
 
 
-def _joined(stored: list[Predictions]) -> Predictions:
-    """The curve has a gap wherever no run had computed it."""
+def _joined(stored: list[StoredTheory]) -> StoredTheory:
+    """Return one theory from several. Its curve has a gap wherever none of theirs reaches."""
     joined = {name: value for theory in stored for name, value in theory.items()}
     joined["points"] = {n: point for theory in stored for n, point in theory["points"].items()}
-    if curves := sorted(
-        (theory["curve"] for theory in stored if "curve" in theory), key=lambda curve: curve["n"][0]
-    ):
-        names = [name for name in curves[0] if all(name in curve for curve in curves)]
-        points: list[dict[str, Any]] = []
-        for curve in curves:
-            end = points[-1]["n"] if points else 0
-            points += [dict.fromkeys(names) | {"n": end}] * (0 < end < curve["n"][0])
-            points += [
-                {name: curve[name][i] for name in names}
-                for i, n in enumerate(curve["n"])
-                if n > end
-            ]
-        joined["curve"] = {name: [point[name] for point in points] for name in names}
+    curves = [theory["curve"] for theory in stored if "curve" in theory]
+    if not curves:
+        return joined
+    names = [name for name in curves[0] if all(name in curve for curve in curves)]
+    points: list[dict[str, Any]] = []
+    for curve in sorted(curves, key=lambda curve: curve["n"][0]):
+        end = points[-1]["n"] if points else 0
+        if 0 < end < curve["n"][0]:
+            points.append(dict.fromkeys(names) | {"n": end})  # a line breaks at an empty point
+        for index, n in enumerate(curve["n"]):
+            if n > end:
+                points.append({name: curve[name][index] for name in names})
+    joined["curve"] = {name: [point[name] for point in points] for name in names}
     return joined

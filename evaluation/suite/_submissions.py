@@ -19,7 +19,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from bayes_fl.utils import InputError, read_text, replacing, require_writable, unknown
-from evaluation.store import Store, build_rows
+from evaluation.store import Row, Store, build_rows
 from evaluation.suite._tasks import (
     TaskInstance,
     all_instances,
@@ -137,32 +137,32 @@ def read_run(folder: Path) -> list[Submission]:
     by_label = defaultdict(list)
     for planned, row in zip(manifest["rows"], build_rows(manifest, store.record), strict=True):
         instance = instance_with(planned["problem"])
-        if instance and (row["test"] or row["status"] != "ok"):
-            by_label[row["label"]].append((instance, row))
+        if instance and (row.test or row.status != "ok"):
+            by_label[row.label].append((instance, row))
     return [_submission_of(label, cells) for label, cells in by_label.items()]
 
 
-def _submission_of(label: str, cells: list[tuple[TaskInstance, dict[str, Any]]]) -> Submission:
+def _submission_of(label: str, cells: list[tuple[TaskInstance, Row]]) -> Submission:
     results = {}
     told = []
     failures = defaultdict(list)  # the instances' names, by the message
     for instance, row in cells:
-        if row["status"] == "failed":
-            failures[row["message"]].append(instance.name)
-        elif row["status"] == "ok":
-            test = row["test"]
+        if row.status == "failed":
+            failures[row.message].append(instance.name)
+        elif row.test:
+            test = row.test
             results[test["instance"]] = InstanceResult(
-                test["error"], test["se"], row["seconds"], test.get("wrong_scale")
+                test["error"], test["se"], row.seconds, test.get("wrong_scale")
             )
             # A width that was given as `k` or `k_c` is knowledge of the teacher too.
-            told += [row["told"], row["width_rule"]]
+            told += [row.told, row.width_rule]
     _, first = cells[0]
     return Submission(
         name=label,
         told=join_told(told) if told else None,
         results=results,
         faults=[f"It failed on {', '.join(names)}. {text}" for text, names in failures.items()],
-        settings={"method": first["method"]} | json.loads(first["settings"]),
+        settings={"method": first.method} | json.loads(first.settings),
         failed=sum(map(len, failures.values())),
     )
 

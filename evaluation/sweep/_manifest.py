@@ -8,7 +8,7 @@ from bayes_fl.teacher import CLASS_SCORES
 from bayes_fl.utils import digest, unchanging_code
 from evaluation.config import Entry, problem_from
 from evaluation.registry import Settings, registry
-from evaluation.store import MAX_PANELS, predictions
+from evaluation.store import MAX_PANELS, Role, predictions
 
 _OF_STORED_OPTIMUM = ("error", "error_interval", "conditional_on", *CLASS_SCORES)
 
@@ -27,6 +27,7 @@ def build_manifest(config: Settings, entries: list[Entry], curves: bool = True) 
         row = {
             "key": cell.key,
             "family": family,
+            "role": Role.of(cell),
             "label": entry.label,
             "series": entry.series,
             "width_rule": entry.width_rule,

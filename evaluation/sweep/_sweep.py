@@ -240,7 +240,8 @@ def fit_one(
 
     manifest = build_manifest({"optimum": optimum}, entries, curves=False)
     row = build_rows(manifest, lambda key, _: records.get(key))[0]
-    return {name: row[name] for name in COLUMNS + ARRAYS + ["traceback"] * (row["status"] != "ok")}
+    names = COLUMNS + ARRAYS + ([] if row.status == "ok" else ["traceback"])
+    return {name: getattr(row, name) for name in names}
 
 
 def _require_checkpoint(path: Path, cell: Cell) -> None:

@@ -6,17 +6,16 @@ import warnings
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import baselines
 from bayes_fl import InputError, Problem, solve_tap, solve_theory
 from bayes_fl.numerics import departure_from_normal
-from evaluation import Estimator, run, score
+from evaluation import Estimator, load_results, run, score, write_report
 from evaluation.config import expand
 from evaluation.config._config import build_config
-from evaluation.report.page._summary import ratio_table
-from evaluation.store import COLUMNS, Store
+from evaluation.report.summary import summarise
+from evaluation.store import Store, open_results
 from evaluation.sweep import make_plan, require_own_folder
 
 PROBLEM = Problem(d=10, k=2, n=400, noise_var=0.05, activation="sin")
@@ -142,51 +141,29 @@ def test_an_offset_leaves_the_kernel_alone():
     np.testing.assert_allclose(shifted, plain, atol=1e-4)
 
 
-def test_a_summary_row_owns_up_to_mixed_seeds_and_optima():
-    table = pd.DataFrame(dict.fromkeys(COLUMNS, [None] * 3)).assign(
-        remarks=[[], [], []],
-        label="m",
-        n=9,
-        status="ok",
-        approximate=False,
-        error=[1.0, 2.0, 3.0],
-        ratio=[2.0, 4.0, np.nan],
-        reference_error=[0.5, 0.5, np.nan],
-        reference_kind=["tap", "sampled", None],
-        squared_overlap=np.nan,
-        k_c=np.nan,
-        converged=pd.array([None] * 3, "boolean"),
-    )
-    (row,) = ratio_table(table).to_dict("records")
-    assert (
-        row["flags"] == "optimum and ratio over only 2 of 3 seeds"
-        and row["from"] == "tap (1), sampled (1)"
-    )
+def test_a_summary_row_owns_up_to_mixed_seeds_and_optima(fill, tmp_path):
+    table, _ = open_results(fill(tmp_path, lambda cell: {"error": 2.0}, problem={"n": 100}))
+    table = table.assign(ratio=[2.0, 4.0, np.nan], reference_kind=["tap", "sampled", None])
+    (row,) = summarise(table, ["label"], ["ratio"]).itertuples()
+    assert row.remarks == "optimum and ratio over only 2 of 3 seeds"
+    assert row.optimum == "tap (1), sampled (1)" and row.ratio == 3
 
 
-def test_a_folder_has_the_figures_of_one_config(tmp_path):
-    config = {
-        "problem": {"d": 5, "k": 2, "n": 50, "noise_var": 0.1},
-        "methods": [{"name": "ridge"}],
-    }
-    run(config | {"figures": ["error", "error-split"]}, tmp_path, jobs=1)
-    first = make_plan(
-        config | {"figures": ["error", "error-split"]}, Store(tmp_path), None, 1, None, None
-    )
-    require_own_folder(first, Store(tmp_path))
+def test_a_folder_has_the_figures_of_one_config(fill, tmp_path):
+    write_report(fill(tmp_path, seeds=1, figures=["error-split"]))
+    store = Store(tmp_path)
+    first = make_plan(store.manifest()["config"], store, None, 1, None, None)
+    require_own_folder(first, store)
+    assert (tmp_path / "figures/error-split.png").exists()
     (tmp_path / "figures/mine.png").touch()
-    run(config | {"figures": ["error", "widths"]}, tmp_path, jobs=1)
-    assert {path.name for path in (tmp_path / "figures").iterdir()} == {
-        "error.pdf",
-        "error.png",
-        "error.csv",
-        "mine.png",
-    }
+    write_report(fill(tmp_path, seeds=1, figures=["error", "widths"]))
+    left = {path.name for path in (tmp_path / "figures").iterdir()}
+    assert left == {"error.pdf", "error.png", "error.csv", "mine.png"}
     with pytest.raises(InputError, match="Another config"):
-        require_own_folder(first, Store(tmp_path))
+        require_own_folder(first, store)
 
 
-def test_each_choice_of_optimum(tmp_path):
+def test_each_choice_of_optimum(fill, tmp_path):
     """Seed 0 has a converged posterior, seed 1 an unconverged one, and seed 2 none."""
     problem = {"d": 24, "k": 2, "n": 1200, "noise_var": 0.05}
     methods = [
@@ -194,11 +171,10 @@ def test_each_choice_of_optimum(tmp_path):
         {"name": "mclmc", "rtol": 0.05, "seeds": [0]},
         {"name": "mclmc", "budget": 20, "seeds": [1]},
     ]
-    config = {"seeds": 3, "figures": [], "problem": problem, "methods": methods}
-    tables = {
-        rule: run(config | {"optimum": rule}, tmp_path, jobs=1)
-        for rule in ("auto", "tap", "theory", "sampled")
-    }
+    tables = {}
+    # The second round of `auto` adds TAP where the first has not converged.
+    for rule in ("auto", "auto", "tap", "theory", "sampled"):
+        tables[rule] = load_results(fill(tmp_path, optimum=rule, problem=problem, methods=methods))
     ridge = {rule: table.query("method == 'ridge'") for rule, table in tables.items()}
     assert {rule: rows["reference_kind"].fillna("").tolist() for rule, rows in ridge.items()} == {
         "auto": ["sampled", "tap", "tap"],

@@ -1,21 +1,30 @@
-"""Where a figure goes: onto new axes or the user's, with one legend for all of them."""
+"""Where a figure goes: onto new axes or the user's, with one legend for all of them.
+
+Several problems can share one axes. The colour then tells the problem, and the marker the method.
+"""
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
+import pandas as pd
 from matplotlib import rcParams
 from matplotlib.axes import Axes
+from matplotlib.container import Container
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
+from matplotlib.lines import Line2D
 
 from bayes_fl.utils import InputError
-from evaluation.report.wording import wrapped
+from evaluation.report.drawing._style import letters_across, nth_colour
+from evaluation.report.wording import problem_title, wrapped
+from evaluation.store import PROBLEM_COLUMNS, own_columns
 
-NOT_CONVERGED, FEWER_SEEDS = "not converged", "fewer seeds"
+NOT_CONVERGED = "not converged"
+FEWER_SEEDS = "fewer seeds"
+COMMON = "common"  # the gid of an artist that holds for every problem
 _MAX_ENTRIES = 30
-_LETTER = 0.56  # a letter's mean width, in font sizes
-_HANDLE = 7  # letters that an entry's symbol and padding take
+_HANDLE = 7  # letters that the symbol and the padding of a legend's entry take
 
 
 class Layout:
@@ -24,55 +33,58 @@ class Layout:
     def __init__(
         self, given: list[Axes] | None = None, make: Callable[..., Figure] = Figure
     ) -> None:
-        self.given, self._make = given, make
+        self.given = given
         self.axes: list[Axes] = []
-        self._theirs = {id(artist) for ax in given or () for artist in labelled(ax)}
+        self._make = make
+        self._users_artists = {id(artist) for ax in given or () for artist in _artists(ax)}
 
-    def new_figure(
-        self, count: int, columns: int | None = None, height: float = 1.0
-    ) -> tuple[Any, list[Axes]]:
+    def new_figure(self, count: int, columns: int | None, height: float) -> tuple[Any, list[Axes]]:
         if self.given is not None:
             if len(self.given) != count:
                 raise InputError(
-                    f"This figure has {count} panel(s), but ax has {len(self.given)}. Give that many axes, or first "
-                    "select one problem or method from the table, as in table.query(\"readout == 'power:1'\")."
+                    f"This figure has {count} panel(s), but ax has {len(self.given)}. Give that "
+                    "many axes, or first select one problem or method from the table, as in "
+                    "table.query(\"readout == 'power:1'\")."
                 )
             self.axes = self.given
             return self.axes[0].figure, self.axes
         columns = min(count, columns or (2 if count == 4 else 3))
-        rows, (wide, high) = math.ceil(count / columns), rcParams["figure.figsize"]
-        wide *= 1 if columns < 3 else 0.7  # three panels fit across a page
-        figure = self._make(figsize=(wide * columns, high * height * rows), layout="constrained")
+        rows = math.ceil(count / columns)
+        panel_width, panel_height = rcParams["figure.figsize"]
+        if columns >= 3:
+            panel_width *= 0.7  # so that three panels fit across a page
+        size = (panel_width * columns, panel_height * height * rows)
+        figure = self._make(figsize=size, layout="constrained")
         self.axes = [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
         return figure, self.axes
 
     def legend_entries(self) -> dict[str, Any]:
-        """One artist for each label. Ours that repeat a label are hidden from any legend that the user makes later."""
+        """Return one artist for each label, and hide our repeats from any legend made later."""
         entries: dict[str, Any] = {}
         for ax in self.axes:
             seen = set()
-            for artist in labelled(ax):
-                if (label := str(artist.get_label() or "_")).startswith("_"):
+            for artist in _artists(ax):
+                label = str(artist.get_label() or "_")
+                if label.startswith("_"):
                     continue
-                if label in seen and id(artist) not in self._theirs:
+                if label in seen and id(artist) not in self._users_artists:
                     artist.set_label(f"_{label}")
                 seen.add(label)
                 entries.setdefault(label, artist)
-        return dict(
-            sorted(entries.items(), key=lambda entry: entry[0] in (NOT_CONVERGED, FEWER_SEEDS))
-        )
+        marks_last = sorted(entries, key=lambda label: label in (NOT_CONVERGED, FEWER_SEEDS))
+        return {label: entries[label] for label in marks_last}
 
     def add_legend(self, entries: dict[str, Any]) -> None:
-        """Inside the first of the user's axes, or below a figure of ours, which grows to hold it."""
+        """Put a legend inside the first of the user's axes, or below a figure of ours."""
         if not entries:
             return
-        handles, first = list(entries.values())[:_MAX_ENTRIES], self.axes[0]
+        first = self.axes[0]
         figure: Any = first.figure
         room = letters_across(first if self.given else figure, rcParams["legend.fontsize"])
+        handles = list(entries.values())[:_MAX_ENTRIES]
         labels = [wrapped(label, room - _HANDLE) for label in list(entries)[:_MAX_ENTRIES]]
-        title = (
-            f"the first {_MAX_ENTRIES} of {len(entries)}" if len(entries) > _MAX_ENTRIES else None
-        )
+        is_cut = len(entries) > _MAX_ENTRIES
+        title = f"the first {_MAX_ENTRIES} of {len(entries)}" if is_cut else None
         if self.given:
             first.legend(handles, labels, title=title)
             return
@@ -81,22 +93,59 @@ class Layout:
         legend = figure.legend(
             handles, labels, title=title, loc="outside lower center", ncols=columns, frameon=False
         )
-        figure.set_figheight(
-            figure.get_figheight() + legend.get_window_extent().height / figure.dpi
-        )
+        legend_height = legend.get_window_extent().height / figure.dpi
+        figure.set_figheight(figure.get_figheight() + legend_height)
 
 
-def labelled(ax: Axes) -> Iterator[Any]:
-    yield from (*ax.lines, *ax.containers, *ax.collections, *ax.patches)
+def _artists(ax: Axes) -> list[Any]:
+    """Return everything on the axes that can have a label."""
+    return [*ax.lines, *ax.containers, *ax.collections, *ax.patches]
 
 
-def letters_across(box: Any, font_size: Any) -> int:
-    """How many letters fit across an axes or a figure."""
-    points = 72 * box.bbox.width / box.figure.dpi
-    return int(points / (_LETTER * FontProperties(size=font_size).get_size_in_points()))
+class _Origin(NamedTuple):
+    """Which problem an artist shows. It is kept on the artist, so it goes when that does."""
+
+    rank: int  # of the problem, among those on the axes
+    problem: dict[str, Any]
+    label: str
 
 
-def set_title(ax: Axes, title: str) -> None:
-    """An empty one leaves the user's own in place."""
-    if title:
-        ax.set_title(wrapped(title, int(1.1 * letters_across(ax, rcParams["axes.titlesize"]))))
+@contextmanager
+def drawing_problem(ax: Axes, rows: pd.DataFrame) -> Iterator[None]:
+    """Mark what is drawn within as of these rows' problem, and name it once `ax` has two."""
+    earlier = {id(artist) for artist in _artists(ax)}
+    yield
+    problem = rows[[*PROBLEM_COLUMNS, *own_columns(rows)]].iloc[0].to_dict()
+    problems = {origin.rank: origin.problem for _, origin in _origins(ax)}
+    rank = next((rank for rank, other in problems.items() if other == problem), len(problems))
+    problems[rank] = problem
+    for artist in _artists(ax):
+        if id(artist) not in earlier and not _is_common(artist):
+            artist.bayes_fl_origin = _Origin(rank, problem, str(artist.get_label()))
+    if len(problems) > 1:
+        _tell_apart(ax, pd.DataFrame(problems.values(), index=list(problems)).fillna(""))
+
+
+def _origins(ax: Axes) -> list[tuple[Any, _Origin]]:
+    return [(one, one.bayes_fl_origin) for one in _artists(ax) if hasattr(one, "bayes_fl_origin")]
+
+
+def _is_common(artist: Any) -> bool:
+    if isinstance(artist, Container):
+        return False
+    return artist.get_gid() == COMMON or artist.get_label() in (NOT_CONVERGED, FEWER_SEEDS)
+
+
+def _tell_apart(ax: Axes, problems: pd.DataFrame) -> None:
+    """Give each artist the colour of its problem, and put that problem before its label."""
+    varying = [name for name in problems if problems[name].nunique() > 1]
+    for artist, origin in _origins(ax):
+        if not isinstance(artist, Container):  # its parts are artists of their own
+            artist.set_color(nth_colour(origin.rank))
+        if isinstance(artist, Line2D):  # an error bar's caps have a colour of their own
+            artist.set_markeredgecolor(nth_colour(origin.rank))
+        if not origin.label.startswith("_"):
+            title = problem_title(
+                pd.Series(origin.problem).reindex(varying, fill_value=""), varying
+            )
+            artist.set_label(f"{title}: {origin.label}" if title else origin.label)

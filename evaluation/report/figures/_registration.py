@@ -1,26 +1,31 @@
-"""The figures for the power-law teacher."""
+"""The figures' names. Their code is loaded only when one of them is drawn."""
 
 from evaluation.registry import Registry
 
-_NAMES = (
-    *(
-        "error",
-        "ratio",
-        "overlaps",
-        "effective-width",
-        "error-split",
-        "widths",
-        "training",
-        "scaling",
-        "gap-map",
-    ),
-    *("specialisation", "spectra", "optimisers", "classes", "layers"),
-    *("one-pass", "frontier", "emergence", "phase-diagram"),
-)
+_FIGURES = {
+    "error": "_errors:error",
+    "ratio": "_errors:ratio",
+    "overlaps": "_features:overlaps",
+    "effective-width": "_features:effective_width",
+    "error-split": "_gap:error_split",
+    "widths": "_errors:widths",
+    "training": "_training:training",
+    "scaling": "_scaling:scaling",
+    "gap-map": "_gap:gap_map",
+    "specialisation": "_gap:specialisation",
+    "spectra": "_errors:spectra",
+    "optimisers": "_gap:optimisers",
+    "classes": "_errors:classes",
+    "layers": "_features:layers",
+    "one-pass": "_training:one_pass",
+    "frontier": "_training:frontier",
+    "emergence": "_training:emergence",
+    "phase-diagram": "_phase_diagram:phase_diagram",
+    "collapse": "_scaling:collapse",
+    "free-energy": "_features:free_energy",
+}
 
 
 def register(registry: Registry) -> None:
-    for name in _NAMES:
-        registry.add_figure(name, f"{__package__}._{name.replace('-', '_')}:draw")
-    registry.add_figure("collapse", f"{__package__}._scaling:draw_collapse")
-    registry.add_figure("free-energy", f"{__package__}._effective_width:draw_profiles")
+    for name, function in _FIGURES.items():
+        registry.add_figure(name, f"{__package__}.{function}")

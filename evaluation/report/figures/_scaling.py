@@ -5,136 +5,111 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from evaluation.report.drawing import (
     ERROR,
     SHIFTED,
+    THEORY,
     Drawing,
     Panel,
     Results,
     ink,
     log_axes,
+    log_slope,
     marker_size,
+    mean_slope,
     plot_means,
 )
-from evaluation.report.figures._error import plot_errors
+from evaluation.report.figures._errors import plot_errors
 from evaluation.report.wording import as_typed
 
 
-def draw(results: Results) -> Drawing | None:
-    families = [
-        _summarised(family) for family in results.families(results.rows.dropna(subset="error"))
-    ]
-    if not families:
+def scaling(results: Results) -> Drawing | None:
+    """Draw the error against n with the crossover n*, above a table of exponents."""
+    panels = list(map(_chosen_widths, results.families(results.rows.dropna(subset="error"))))
+    if not panels:
         return None
-    figure, each = results.shareable_panels(families)
-    for ax, family in each:
-        plot_errors(ax, family, results)
-        if (
-            family.theory
-            and family.theory["curve"]["n"][0]
-            < family.theory["n_star"]
-            < family.theory["curve"]["n"][-1]
-        ):
-            ax.axvline(family.theory["n_star"], color=ink(), linestyle=":", label="crossover $n^*$")
+    figure, each = results.shareable_panels(panels)
+    for ax, panel in each:
+        plot_errors(ax, panel, results)
+        theory = panel.theory
+        if theory and theory["curve"]["n"][0] < theory["n_star"] < theory["curve"]["n"][-1]:
+            ax.axvline(theory["n_star"], color=ink(), linestyle=":", label="crossover $n^*$")
     caption = (
-        "The oracle width has the lowest mean test error at each n, which no real method could choose. Exponents "
-        "are least-squares slopes of log error against log n, with 95% intervals over seeds. The asymptotic values "
-        "hold for large k, far from n*; the theory's own slope over the same n shows how far off that is here."
+        "The oracle width has the lowest mean test error at each n, which no real method could "
+        "choose. Exponents are least-squares slopes of log error against log n, with 95% intervals "
+        "over seeds. The asymptotic values hold for large k, far from n*; the theory's own slope "
+        "over the same n shows how far off that is here."
     )
-    table = pd.DataFrame([row for family in families for row in _exponents(family)])
-    return Drawing(figure, "Scaling with n", caption + SHIFTED, table if len(table) else None)
+    table = pd.DataFrame([row for panel in panels if panel.theory for row in _exponents(panel)])
+    return Drawing(figure, "Scaling with n", caption + SHIFTED, table)
 
 
-def draw_collapse(results: Results) -> Drawing | None:
+def collapse(results: Results) -> Drawing | None:
+    """Draw the error against the load k_c d / n."""
     rows = results.rows.dropna(subset="error")
-    families = [_summarised(family) for family in results.families(rows[rows["k_c"].fillna(0) > 0])]
-    if not families:
+    panels = list(map(_chosen_widths, results.families(rows[rows["k_c"].fillna(0) > 0])))
+    if not panels:
         return None
-    figure, each = results.shareable_panels(families)
-    for ax, family in each:
-        assert family.theory
-        first, curve = family.rows.iloc[0], pd.DataFrame(family.theory["curve"]).query("k_c > 0")
+    figure, each = results.shareable_panels(panels)
+    for ax, panel in each:
+        first = panel.rows.iloc[0]
+        curve = pd.DataFrame(panel.theory["curve"]).query("k_c > 0")
         load = curve["k_c"] * first["d"] / curve["n"]
-        ax.plot(
-            load,
-            curve["total_error"],
-            ".",
-            markersize=marker_size(0.6),
-            color=ink(),
-            label="Bayes-optimal (theory)",
-        )
+        ax.plot(load, curve["total_error"], ".", ms=marker_size(0.6), color=ink(), label=THEORY)
         ends = np.array([load.min(), load.max()])
-        ax.plot(
-            ends,
-            first["noise_var"] * ends,
-            "--",
-            color=ink(),
-            label=r"noise variance $\times\,k_c\,d/n$",
-        )
-        for name, rows in family.rows.groupby("name", sort=False):
-            rows = rows.assign(load=rows["k_c"] * rows["d"] / rows["n"])
-            plot_means(ax, rows, "load", "error", str(name), by="n", **results.style(str(name)))
+        label = r"noise variance $\times\,k_c\,d/n$"
+        ax.plot(ends, first["noise_var"] * ends, "--", color=ink(), label=label)
+        for name, own in panel.rows.groupby("name", sort=False):
+            own = own.assign(load=own["k_c"] * own["d"] / own["n"])
+            plot_means(ax, own, "load", "error", name, by="n", **results.style(name))
         ax.set(xlabel=r"$k_c\,d/n$", ylabel=ERROR)
         log_axes(ax, "xy")
     caption = (
-        "k_c d / n counts the learnable parameters for each sample. Above n* the optimum tends to the dashed line. "
-        "Below n* the unlearned features add to it, and its slope is 1 only where k_c is far below k."
+        "k_c d / n counts the learnable parameters for each sample. Above n* the optimum tends to "
+        "the dashed line. Below n* the unlearned features add to it, and its slope is 1 only where "
+        "k_c is far below k."
     )
     return Drawing(figure, "Collapse onto k_c d / n", caption)
 
 
-def _summarised(family: Panel) -> Panel:
-    """A scan over widths becomes its widths `k` and `k_c` and its oracle."""
+def _chosen_widths(panel: Panel) -> Panel:
+    """Return the panel with only the widths `k`, `k_c` and the best of each scan over widths."""
     parts = []
-    for series, rows in family.rows.groupby("series", sort=False):
+    for series, rows in panel.rows.groupby("series", sort=False):
         if rows["label"].nunique() < 2:
             parts.append(rows)
             continue
-        unique = rows.drop_duplicates("key")
-        mean = unique.groupby(["n", "width"])["error"].transform("mean")
-        best = unique[mean == mean.groupby(unique["n"]).transform("min")]
-        parts += [
-            rows[rows["width_rule"] != ""],
-            best.assign(name=f"{series}, best width (oracle)"),
-        ]
-    return family._replace(rows=pd.concat(parts))
+        cells = rows.drop_duplicates("key")
+        mean = cells.groupby(["n", "width"])["error"].transform("mean")
+        best = cells[mean == mean.groupby(cells["n"]).transform("min")]
+        parts.append(rows[rows["width_rule"] != ""])
+        parts.append(best.assign(name=f"{series}, best width (oracle)"))
+    return panel._replace(rows=pd.concat(parts, ignore_index=True))
 
 
-def _exponents(family: Panel) -> Iterator[dict[str, Any]]:
-    if not family.theory:
-        return
-    points = family.theory["points"]
-    below = family.rows["n"] < family.theory["n_star"]
-    regimes = zip(("n < n*", "n > n*"), (below, ~below), family.theory["exponents"], strict=True)
-    for regime, chosen, asymptotic in regimes:
-        rows = family.rows[chosen]
-        optimum = rows.drop_duplicates("n").assign(
-            name="Bayes-optimal (theory)",
-            error=lambda row: [points[str(n)]["total_error"] for n in row["n"]],
-            converged=True,
-            seed=0,
-        )
-        for name, part in pd.concat([optimum, rows]).groupby("name", sort=False):
-            if part["n"].nunique() > 1:
-                slope, margin = fit_exponent(part)
-                yield ({"problem": as_typed(family.title)} if family.title else {}) | {
-                    "regime": regime,
-                    "method": as_typed(str(name))
-                    + ("" if part["converged"].dropna().all() else ", NOT CONVERGED"),
-                    "exponent": slope,
-                    "95% low": slope - margin,
-                    "95% high": slope + margin,
-                    "asymptotic": np.nan if asymptotic is None else asymptotic,
-                }
+def _exponents(panel: Panel) -> Iterator[dict[str, Any]]:
+    """Yield a row of the table for the theory and for each method, on each side of n*."""
+    is_below = panel.rows["n"] < panel.theory["n_star"]
+    regimes = {"n < n*": panel.rows[is_below], "n > n*": panel.rows[~is_below]}
+    for (regime, rows), asymptotic in zip(regimes.items(), panel.theory["exponents"], strict=True):
+        sizes = rows.drop_duplicates("n")
+        errors = [panel.theory["points"][str(n)]["total_error"] for n in sizes["n"]]
+        optimum = sizes.assign(name=THEORY, error=errors, converged=True, seed=0)
+        for name, own in pd.concat([optimum, rows]).groupby("name", sort=False):
+            if own["n"].nunique() < 2:
+                continue
+            doubt = "" if own["converged"].dropna().all() else ", NOT CONVERGED"
+            yield {
+                **panel.problem_cell,
+                "regime": regime,
+                "method": as_typed(name) + doubt,
+                **fit_exponent(own),
+                "asymptotic": np.nan if asymptotic is None else asymptotic,
+            }
 
 
-def fit_exponent(points: pd.DataFrame) -> tuple[float, float]:
-    """The mean slope and half its 95% interval. One seed's points share data, so each seed gives one slope."""
-    points = points[points["error"] > 0]
-    runs = [run for _, run in points.groupby("seed") if run["n"].nunique() > 1]
-    slopes = pd.Series(
-        [np.polyfit(np.log(run["n"]), np.log(run["error"]), 1)[0] for run in runs], dtype=float
-    )
-    return float(slopes.mean()), float(slopes.sem() * stats.t.ppf(0.975, len(slopes) - 1))
+def fit_exponent(points: pd.DataFrame) -> dict[str, float]:
+    """Return the mean over seeds of the error's exponent in n, with its 95% interval."""
+    runs = [run for _, run in points[points["error"] > 0].groupby("seed")]
+    return mean_slope([log_slope(run["n"], run["error"]) for run in runs if run["n"].nunique() > 1])

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections import defaultdict
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -32,7 +33,7 @@ class Tile(NamedTuple):
     height: float
 
 
-class Shown(NamedTuple):
+class ShownFigure(NamedTuple):
     name: str
     title: str
     caption: str
@@ -42,70 +43,78 @@ class Shown(NamedTuple):
     height: float
     panels: list[Tile]  # to set one below another on a phone; empty for a lone panel
     legend: list[Tile]
-    links: dict[str, str]
-    files: dict[str, str | bytes]
+    links: dict[str, str]  # each file's path, by the text of its link
+    files: dict[str, str | bytes]  # each file's content, by its path
 
 
 def file_names(name: str) -> list[str]:
-    """All that a figure may have, relative to the run's folder."""
+    """Return all the files that a figure may have, relative to the run's folder."""
     return [pattern.format(name) for pattern in _FILES.values()]
 
 
-def shown_figure(name: str, results: Results) -> Shown | None:
+def shown_figure(name: str, results: Results) -> ShownFigure | None:
+    """Return the figure, or None if it has nothing to show or its package is not installed."""
     layout = Layout()
-    # A figure that is not registered is of a package that is not installed here.
-    if name not in registry().figures or (drawing := draw(name, results, layout)) is None:
+    drawing = draw(name, results, layout) if name in registry().figures else None
+    if drawing is None:
         return None
     figure = drawing.figure
-    if (
-        engine := figure.get_layout_engine()
-    ):  # once, since that is most of the time that saving takes
+    engine = figure.get_layout_engine()
+    if engine:  # run it only once, since it takes most of the time of saving
         engine.execute(figure)
         figure.set_layout_engine(None)
-    pdf, png = io.BytesIO(), io.BytesIO()
-    figure.savefig(pdf, format="pdf")
-    figure.set_dpi(_DPI)  # so that the tiles are measured as the PNG was drawn
-    figure.savefig(png, format="png", dpi=_DPI)
-    contents: list[str | bytes] = [pdf.getvalue(), png.getvalue(), csv_text(numbers(figure))]
-    table = None if drawing.table is None else drawing.table.dropna(axis=1, how="all").map(_as_text)
-    if table is not None:
-        contents += [csv_text(drawing.table), plain_tabular(table)]
-    links = dict(zip(_FILES, file_names(name)[: len(contents)], strict=False))
+    pdf = _saved(figure, "pdf")
+    figure.set_dpi(_DPI)  # so that the tiles are measured as the PNG is drawn
+    png = _saved(figure, "png", dpi=_DPI)
+    contents: dict[str, str | bytes] = {"PDF": pdf, "PNG": png, "CSV": csv_text(numbers(figure))}
+    table = None
+    if drawing.table is not None and len(drawing.table):
+        table = drawing.table.dropna(axis=1, how="all").map(_as_text)
+        contents["table as CSV"] = csv_text(drawing.table)
+        contents["table as LaTeX"] = plain_tabular(table)
+    links = {kind: _FILES[kind].format(name) for kind in contents}
     # A package's figure may have parts that are no panels, such as a colour bar.
     is_tiled = len(layout.axes) > 1 and layout.axes == figure.axes and not figure.texts
-    return Shown(
+    return ShownFigure(
         name=name,
         title=drawing.title,
         caption=drawing.caption,
         table=table,
-        png=base64.b64encode(png.getvalue()).decode(),
+        png=base64.b64encode(png).decode(),
         width=figure.get_figwidth(),
         height=figure.get_figheight(),
         panels=[_tile(figure, ax.get_tightbbox()) for ax in layout.axes] if is_tiled else [],
         legend=[_tile(figure, box) for box in _legend_columns(figure)] if is_tiled else [],
         links=links,
-        files=dict(zip(links.values(), contents, strict=True)),
+        files={links[kind]: content for kind, content in contents.items()},
     )
+
+
+def _saved(figure: Any, form: str, **settings: Any) -> bytes:
+    file = io.BytesIO()
+    figure.savefig(file, format=form, **settings)
+    return file.getvalue()
 
 
 def _as_text(value: Any) -> str:
     if not isinstance(value, float):
         return str(value)
-    return "" if pd.isna(value) else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+    if pd.isna(value):
+        return ""
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
 
 
 def _legend_columns(figure: Any) -> list[Bbox]:
-    columns: dict[int, list[Bbox]] = {}
+    """Return the box around each column of the figure's legend, in pixels."""
+    columns = defaultdict(list)
     for legend in figure.legends:
         for text in legend.get_texts():
-            symbol = (
-                (legend.handlelength + legend.handletextpad) * text.get_fontsize() * figure.dpi / 72
-            )
+            font_pixels = text.get_fontsize() * figure.dpi / 72
+            symbol = (legend.handlelength + legend.handletextpad) * font_pixels
             box = text.get_window_extent()
-            columns.setdefault(round(box.x0), []).append(
-                Bbox.from_extents(box.x0 - symbol, box.y0, box.x1, box.y1)
-            )
-    return [Bbox.union(boxes) for boxes in columns.values()]
+            entry = Bbox.from_extents(box.x0 - symbol, box.y0, box.x1, box.y1)
+            columns[round(box.x0)].append(entry)
+    return [Bbox.union(entries) for entries in columns.values()]
 
 
 def _tile(figure: Any, box: Any) -> Tile:

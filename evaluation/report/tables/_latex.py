@@ -1,4 +1,8 @@
-"""LaTeX tables that fit the text of a page, and need only the package booktabs."""
+"""LaTeX tables that fit the text of a page, and need only the package booktabs.
+
+pandas writes them. This module chooses the size of the type and the widths of the columns, from an
+estimate of how wide each text prints.
+"""
 
 import re
 from string import ascii_lowercase
@@ -13,131 +17,120 @@ _PAGE = 340  # a little under the text of the class `article`, since widths here
 _LETTER = 5.0  # a digit at the normal size, which is also more than the mean letter
 _NARROWEST = 60  # a column of names
 
+_SPANNED = r"\spanned"  # stands for a cell that the one on its left reaches across
 
-class _Size(NamedTuple):
+
+class _TypeSize(NamedTuple):
     command: str
     scale: float
     gap: int  # between two columns
 
 
 _SIZES = (
-    _Size(r"\normalsize", 1, 12),
-    _Size(r"\small", 0.925, 8),
-    _Size(r"\footnotesize", 0.85, 6),
+    _TypeSize(r"\normalsize", scale=1, gap=12),
+    _TypeSize(r"\small", scale=0.925, gap=8),
+    _TypeSize(r"\footnotesize", scale=0.85, gap=6),
 )
 
 
-class Section(NamedTuple):
-    heading: str  # LaTeX
-    names: list[str]  # as typed
-    cells: list[list[str]]  # LaTeX, for each name
-    remarks: list[str]  # as typed, for each name
+def paper_tabular(lines: pd.DataFrame, numbers: pd.DataFrame, footer: str) -> str:
+    """Return a table in sections. The type shrinks, and then the names wrap, until it fits.
 
-
-def paper_tabular(heads: list[str], sections: list[Section], footer: str) -> str:
-    """The type shrinks, and then the names wrap, until it fits. Remarks become footnotes."""
-    marks = _marks([remark for section in sections for remark in section.remarks])
-    numbers = [heads[1:], *(cells for section in sections for cells in section.cells)]
-    widths = [max(map(_width, column)) for column in zip(*numbers, strict=True)]
-    longest = _LETTER + max(
-        _width(name) for section in sections for name in [heads[0], *section.names]
-    )
+    Args:
+        lines: For each row, the `heading` of its section in LaTeX, and its `name` and its `remarks`
+            as typed. The remarks become footnotes.
+        numbers: The other columns, in LaTeX.
+        footer: The first line below the table, in LaTeX.
+    """
+    widths = [max(map(_width, [head, *numbers[head]])) for head in numbers]
+    longest = _LETTER + max(map(_width, ["method", *lines["name"]]))
     for size in _SIZES:
         taken = size.scale * sum(widths) + size.gap * len(widths)
         needed = size.scale * longest
         if _PAGE - taken >= min(needed, 2 * _NARROWEST):
             break
-    heading = size.scale * max(_width(section.heading) for section in sections)
-    first = max(min(max(needed, heading - taken), _PAGE - taken), min(needed, _NARROWEST))
-
-    whole = f"@{{}}p{{{int(0.95 * (first + taken))}pt}}@{{}}"
+    widest_heading = size.scale * max(map(_width, lines["heading"]))
+    wanted = max(needed, widest_heading - taken)
+    name_width = max(min(wanted, _PAGE - taken), min(needed, _NARROWEST))
 
     def across(text: str) -> str:
-        return rf"\multicolumn{{{len(heads)}}}{{{whole}}}{{\raggedright {text}}} \\"
+        paragraph = f"@{{}}p{{{int(0.95 * (name_width + taken))}pt}}@{{}}"
+        return rf"\multicolumn{{{1 + len(widths)}}}{{{paragraph}}}{{\raggedright {text}}}"
 
-    lines = [_row(heads)]
-    for section in sections:
-        lines += [r"\midrule", across(section.heading)]
-        for name, cells, remark in zip(section.names, section.cells, section.remarks, strict=True):
-            mark = rf"\textsuperscript{{{marks[remark]}}}" if remark else ""
-            lines.append(
-                _row(
-                    [
-                        rf"\raggedright {for_latex(name)}{mark}"
-                        if cells
-                        else for_latex(name) + mark,
-                        *cells,
-                    ]
-                )
-            )
-    notes = [
-        footer,
-        *(rf"\textsuperscript{{{mark}}}{for_latex(remark)}." for remark, mark in marks.items()),
-    ]
-    lines += [r"\bottomrule", *(across(rf"\footnotesize {note}") for note in notes)]
-    return _tabular(f"p{{{int(first)}pt}}" + "r" * len(widths), lines, size)
+    marks = _footnote_marks(lines["remarks"])
+    body: list[list[str]] = []
+    for heading, section in lines.groupby("heading", sort=False):
+        rule = "\\midrule\n" if body else ""
+        body.append([rule + across(_one_line(heading)), *[_SPANNED] * len(widths)])
+        for line in section.itertuples():
+            name = _cell(line.name) + marks.get(line.remarks, "")
+            # In a row's last cell, \raggedright would take the meaning from its `\\`.
+            body.append([rf"\raggedright {name}" if widths else name, *numbers.loc[line.Index]])
+    notes = [footer, *(f"{mark}{for_latex(remark)}." for remark, mark in marks.items())]
+    below = "".join(across(rf"\footnotesize {note}") + " \\\\\n" for note in notes)
+    table = pd.DataFrame(body, columns=["method", *numbers])
+    return _tabular(table, f"p{{{int(name_width)}pt}}" + "r" * len(widths), size, below)
 
 
 def plain_tabular(table: pd.DataFrame) -> str:
-    """A table of text. If it is too wide, the type shrinks, and then its headings and its widest column wrap."""
-    head, *body = (
-        [for_latex(str(text)) for text in row] for row in [table.columns, *table.to_numpy()]
-    )
-    columns = list(zip(head, *body, strict=True))
-    natural = [max(map(_width, column)) for column in columns]
-    size = next((size for size in _SIZES if _total(natural, size) <= _PAGE), _SIZES[-1])
-    widths = natural
-    if _total(natural, size) > _PAGE:
-        widths = [max(map(_width, ["", *heading.split(), *cells])) for heading, *cells in columns]
-        excess = max(0, _total(widths, size) - _PAGE) / size.scale
-        if (widest := max(widths)) > _NARROWEST:
-            widths[widths.index(widest)] = max(_NARROWEST, widest - excess)
+    """Return a table of text. The type shrinks, and then the headings and one column wrap."""
+    columns = [[_cell(str(text)) for text in (head, *table[head])] for head in table]
+    widths = [max(map(_width, column)) for column in columns]
+
+    def excess(size: _TypeSize) -> float:
+        return size.scale * sum(widths) + size.gap * (len(widths) - 1) - _PAGE
+
+    size = next((size for size in _SIZES if excess(size) <= 0), _SIZES[-1])
+    if excess(size) > 0:
+        widths = [max(map(_width, ["", *head.split(), *cells])) for head, *cells in columns]
+        widest = max(widths)
+        if widest > _NARROWEST:
+            narrowed = widest - max(0, excess(size)) / size.scale
+            widths[widths.index(widest)] = max(_NARROWEST, narrowed)
 
     def fitted(text: str, width: float) -> str:
         if _width(text) <= width:
             return text
         return rf"\parbox[t]{{{int(size.scale * width)}pt}}{{\raggedright {text}\strut}}"
 
-    first, *others = (_row(list(map(fitted, row, widths))) for row in [head, *body])
-    return _tabular("l" * len(head), [first, r"\midrule", *others, r"\bottomrule"], size)
+    heads, *body = (list(map(fitted, row, widths)) for row in zip(*columns, strict=True))
+    return _tabular(pd.DataFrame(body, columns=heads), "l" * len(heads), size)
 
 
-def _total(widths: list[float], size: _Size) -> float:
-    return size.scale * sum(widths) + size.gap * (len(widths) - 1)
+def _tabular(table: pd.DataFrame, column_format: str, size: _TypeSize, below: str = "") -> str:
+    """Return the LaTeX of a table whose cells are LaTeX, with the rows `below` its last rule."""
+    text = table.style.hide().to_latex(column_format=f"@{{}}{column_format}@{{}}", hrules=True)
+    text = text.replace(f" & {_SPANNED}", "").replace(r"\end{tabular}", below + r"\end{tabular}")
+    if size == _SIZES[0]:
+        return text
+    return rf"{{{size.command}\setlength{{\tabcolsep}}{{{size.gap // 2}pt}}{text.strip()}}}" + "\n"
 
 
-def _marks(remarks: list[str]) -> dict[str, str]:
-    distinct = list(dict.fromkeys(filter(None, remarks)))
-    letters = (
-        ascii_lowercase if len(distinct) <= len(ascii_lowercase) else range(1, len(distinct) + 1)
-    )
-    return {remark: str(letter) for remark, letter in zip(distinct, letters, strict=False)}
+def _cell(text: str) -> str:
+    """Return a text as one cell. A star is guarded, since the row above would take it."""
+    escaped = _one_line(for_latex(text))
+    return "{}" + escaped if escaped.startswith("*") else escaped
+
+
+def _one_line(text: str) -> str:
+    """Return the text without line breaks, since a blank line in a cell is an error."""
+    return " ".join(text.split())
+
+
+def _footnote_marks(remarks: pd.Series) -> dict[str, str]:
+    """Return a raised letter for each distinct remark, or a number if the letters run out."""
+    distinct = [remark for remark in remarks.unique() if remark]
+    has_letters = len(distinct) <= len(ascii_lowercase)
+    return {
+        remark: rf"\textsuperscript{{{ascii_lowercase[index] if has_letters else index + 1}}}"
+        for index, remark in enumerate(distinct)
+    }
 
 
 def _width(text: str) -> float:
-    """At the normal size, and a little too much rather than too little."""
+    """Return the points that LaTeX prints at the normal size, rather too many than too few."""
     spaced_signs = len(re.findall(r"\\pm|\\times|=", text))
     printed = re.sub(r"\\[a-zA-Z]+|[${}^_\\]", "", re.sub(r" ?\\(pm|times) ?", "", text))
-    thin = sum(printed.count(sign) for sign in ".,() ilt")
+    thin = len(re.findall("[.,() ilt]", printed))
     wide = len(re.findall("[A-Zmw%-]", printed))
     return _LETTER * (len(printed) - 0.35 * thin + 0.6 * wide + 2.5 * spaced_signs)
-
-
-def _row(cells: list[str]) -> str:
-    line = " & ".join(cells)
-    guard = (
-        "{}" if line.lstrip().startswith("*") else ""
-    )  # the row above would take the star as its own
-    return guard + line + r" \\"
-
-
-def _tabular(columns: str, lines: list[str], size: _Size) -> str:
-    lines = [
-        re.sub(r"\s*[\r\n]\s*", " ", line) for line in lines
-    ]  # a blank line in a cell is an error
-    text = "\n".join(
-        [rf"\begin{{tabular}}{{@{{}}{columns}@{{}}}}", r"\toprule", *lines, r"\end{tabular}"]
-    )
-    if size != _SIZES[0]:
-        text = rf"{{{size.command}\setlength{{\tabcolsep}}{{{size.gap // 2}pt}}{text}}}"
-    return text + "\n"

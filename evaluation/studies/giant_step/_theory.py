@@ -12,12 +12,11 @@ from evaluation.studies.index import Prediction
 
 @dataclass(frozen=True, kw_only=True)
 class GiantStepTheory(Prediction, GiantStepSettings):
-    """The limits for `giant-step` with the same settings, which gives half of the n samples to each stage."""
+    """The limits for `giant-step` with the same settings. Each stage has half of the samples."""
 
     def predict(self, problem: IndexProblem) -> dict[str, Any]:
-        sizes = problem.n // 2, problem.d
         limits = giant_step_limits(
-            problem.link, *sizes, noise_var=problem.noise_var, **asdict(self)
+            problem.link, problem.n // 2, problem.d, noise_var=problem.noise_var, **asdict(self)
         )
         exponents = np.arange(0, 0.46, 0.001)
         spikes = [spike_count(exponent, self.activation) for exponent in exponents]

@@ -1,4 +1,4 @@
-"""The course of gradient descent on an index teacher: its losses, its overlaps and its Hessian."""
+"""The course of gradient descent on an index teacher: its losses, overlaps and Hessian."""
 
 from dataclasses import replace
 from typing import Any
@@ -16,10 +16,9 @@ _TEST_SAMPLES = 20_000
 
 
 def score_descent(estimator: Any, teacher: Teacher, problem: Any) -> dict[str, Any]:
-    if (
-        not (hasattr(estimator, "hessians_") and hasattr(problem, "link"))
-        or few_directions(estimator, teacher) is None
-    ):
+    """Return the `curve` and the `first_hit` of gradient descent, and nothing for other methods."""
+    is_descent = hasattr(estimator, "hessians_") and hasattr(problem, "link")
+    if not is_descent or few_directions(estimator, teacher) is None:
         return {}
     steps, networks = zip(*estimator.snapshots_, strict=True)
     overlaps = np.array([span_overlaps(network.rows, teacher) for network in networks])
@@ -27,10 +26,7 @@ def score_descent(estimator: Any, teacher: Teacher, problem: Any) -> dict[str, A
     curve = {
         "epoch": steps,
         "train_loss": estimator.history_["train_loss"][list(steps)],
-        "test_loss": [
-            _test_loss(one, teacher, estimator.huber_, problem.noise_var, problem.seed)
-            for one in networks
-        ],
+        "test_loss": [_test_loss(one, teacher, problem, estimator.huber_) for one in networks],
         "overlaps": overlaps,
         "hessian": [
             {
@@ -44,10 +40,11 @@ def score_descent(estimator: Any, teacher: Teacher, problem: Any) -> dict[str, A
     return plain({"first_hit": steps[arrived.argmax()] if arrived.any() else None, "curve": curve})
 
 
-def _test_loss(network: Network, teacher: Any, huber: float, noise_var: float, seed: int) -> float:
-    """Only the few directions that either function depends on need to be drawn."""
+def _test_loss(network: Network, teacher: Any, problem: Any, huber: float) -> float:
+    """Return the loss on new samples, drawn only in the directions that either function reads."""
     basis, triangle = np.linalg.qr(np.vstack([teacher.rows, network.rows]).T)
-    basis, rng = basis * np.where(np.diag(triangle) < 0, -1, 1), stream(seed, "test")
+    basis = basis * np.where(np.diag(triangle) < 0, -1, 1)
+    rng = stream(problem.seed, "test")
     if isinstance(teacher, Zonal):  # on the sphere, |x| matters too
         basis = np.eye(len(basis))
     X = rng.standard_normal((_TEST_SAMPLES, basis.shape[1]))
@@ -56,8 +53,5 @@ def _test_loss(network: Network, teacher: Any, huber: float, noise_var: float, s
     )
     reduced: Any = {"linear": None} if isinstance(teacher, Network) else {}
     labels = replace(teacher, rows=teacher.rows @ basis, **reduced).predict(X)
-    return float(
-        huber_loss(
-            student.predict(X) - labels - np.sqrt(noise_var) * rng.standard_normal(len(X)), huber
-        )[0].mean()
-    )
+    noise = np.sqrt(problem.noise_var) * rng.standard_normal(len(X))
+    return float(huber_loss(student.predict(X) - labels - noise, huber)[0].mean())

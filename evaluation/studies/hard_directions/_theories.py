@@ -26,13 +26,15 @@ from evaluation.studies.index import Prediction, index_problem
 
 @dataclass(frozen=True, kw_only=True)
 class OverlapTheory(Prediction):
-    """The squared overlaps of the spectral method, GAMP and the optimum against n/d, and their thresholds."""
+    """The squared overlaps and the thresholds of the spectral method, GAMP and the optimum."""
 
     def check(self, problem: Any) -> None:
         get_link(index_problem(problem).link)(np.zeros(problem.k))
 
     def predict(self, problem: IndexProblem) -> dict[str, Any]:
-        link, noise_var, deltas = problem.link, problem.noise_var, np.geomspace(0.2, 40, 400)
+        link = problem.link
+        noise_var = problem.noise_var
+        deltas = np.geomspace(0.2, 40, 400)  # values of n/d
         curves: dict[str, Any] = {
             "delta": deltas,
             "weak_threshold": weak_recovery_threshold(link, noise_var),
@@ -83,7 +85,7 @@ class Dmft(Prediction, DescentSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class Threshold(Dmft):
-    """delta*(t) and its limit."""
+    """The n/d above which the Hessian has an outlier at step t, and its limit for large t."""
 
     def cost(self, d: int, k: int, n: int) -> Cost:
         return Cost(24 * super().cost(d, k, n).seconds)

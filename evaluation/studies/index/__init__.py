@@ -3,7 +3,14 @@
 from bayes_fl.utils import lazy_door
 
 if lazy_door(__name__):
-    from evaluation.studies.index._family import few_directions, register, span_overlaps
+    from evaluation.studies.index._family import (
+        NEEDS_LINK,
+        Prediction,
+        few_directions,
+        index_problem,
+        register,
+        span_overlaps,
+    )
     from evaluation.studies.index._figures import (
         arrival,
         by_link,
@@ -12,4 +19,3 @@ if lazy_door(__name__):
         setting,
         shared_settings,
     )
-    from evaluation.studies.index._prediction import NEEDS_LINK, Prediction, index_problem

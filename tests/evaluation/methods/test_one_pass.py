@@ -15,8 +15,8 @@ from bayes_fl import InputError, Problem, exact_error, solve_theory
 from evaluation.methods import _online, lookup
 from evaluation.report.drawing._curves import power_law
 from evaluation.report.drawing._read_back import numbers
-from evaluation.report.figures._frontier import frontier
 from evaluation.report.figures._phase_diagram import crossing
+from evaluation.report.figures._training import least_errors
 from evaluation.sweep import fit_one
 
 PROBLEM = Problem(d=10, k=3, n=30_000, noise_var=0.01)
@@ -177,7 +177,7 @@ def test_the_frontier_of_students_that_each_stop_at_their_width():
         {"flops": width * n, "error": 1 / np.minimum(n, width)}
         for width in np.geomspace(1, 1e4, 41)
     ]
-    least = frontier(pd.DataFrame({"curve": curves, "seed": 0}))[0]
+    least = least_errors(pd.DataFrame({"curve": curves, "seed": 0}))[0]
     np.testing.assert_allclose(least, least.index**-0.5, rtol=1e4 ** (1 / 40) - 1)
 
 

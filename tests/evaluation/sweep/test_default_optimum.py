@@ -7,7 +7,7 @@ import pytest
 import evaluation
 from bayes_fl import Problem, solve_theory
 from evaluation.registry import Cost
-from evaluation.report.wording._estimates import estimate
+from evaluation.report.summary import means_over_seeds
 from evaluation.store import Outcome, Store
 from evaluation.sweep import execute, fit_one, list_cells, make_plan
 
@@ -131,5 +131,5 @@ def test_a_ratio_to_the_theory_carries_its_error_however_many_seeds_agree(comput
     np.testing.assert_allclose(
         np.log(table["ratio_interval_high"] / table["ratio"]), 1.645 * sd, rtol=1e-3
     )
-    mean, se = estimate(table, "ratio")
+    mean, se = means_over_seeds(table, ["n"], ["ratio"])[["ratio", "ratio_uncertainty"]].iloc[0]
     assert sd > 0.1 and se / mean == pytest.approx(sd, rel=0.1)

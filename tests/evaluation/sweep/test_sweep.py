@@ -356,8 +356,8 @@ def test_only_new_cells_are_computed(tmp_path):
 
 
 def test_a_later_format_is_never_overwritten(tmp_path):
-    (tmp_path / "run.json").write_text('{"format_version": 2}')
-    with pytest.raises(InputError, match="format version 2"):
+    (tmp_path / "run.json").write_text('{"format_version": 3}')
+    with pytest.raises(InputError, match="format version 3"):
         Store(tmp_path).write_manifest({})
 
 

@@ -1,10 +1,9 @@
 import pytest
 
 from bayes_fl import InputError
-from evaluation import run
+from evaluation import write_report
 from evaluation.config import expand
 from evaluation.config._config import build_config
-from evaluation.registry import registry
 
 
 def test_the_kernel_needs_a_link_on_the_sphere():
@@ -19,14 +18,9 @@ def test_the_kernel_needs_a_link_on_the_sphere():
         )
 
 
-def test_a_report_of_analyses_alone(tmp_path):
+def test_a_report_of_analyses_alone(fill, figures_of, tmp_path):
     problem = {"d": 10, "n": 1, "link": "gegenbauer:0.6:0.45"}
-    run(
-        {
-            "figures": list(registry().figures),
-            "problem": problem,
-            "methods": [{"name": "population", "time": 1}],
-        },
-        tmp_path,
-    )
-    assert (tmp_path / "report.html").read_text().count("<img") == 1
+    methods = [{"name": "population", "time": 1}]
+    fill(tmp_path, seeds=1, optimum="auto", problem=problem, methods=methods)
+    assert list(figures_of(tmp_path)) == ["phases"]
+    assert "no algorithms' errors to rank" in write_report(tmp_path).read_text()

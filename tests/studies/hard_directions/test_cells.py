@@ -5,11 +5,8 @@ import pytest
 
 from baselines import GradientDescent
 from bayes_fl import IndexProblem, InputError
-from evaluation import run
 from evaluation.config import expand
 from evaluation.config._config import build_config
-from evaluation.registry import registry
-from evaluation.studies.hard_directions import _grokking
 from evaluation.studies.hard_directions._scores import score_descent
 
 INDEX, NETWORK = {"d": 10, "n": 50, "link": "product"}, {"d": 10, "k": 2, "n": 50, "noise_var": 0.1}
@@ -47,23 +44,13 @@ def test_fit_takes_a_link(command):
     assert row["squared_overlap"] > 0.9999 and row["ratio"] is None and row["features_found"] == 1
 
 
-def test_a_figure_shows_no_theory_for_other_settings(tmp_path, results_of):
+def test_a_figure_shows_no_theory_for_other_settings(fill, figures_of, tmp_path):
     methods = [
         {"name": "gradient-descent", "steps": 9, "eigenpairs": 1, "learning_rate": 0.1},
         {"name": "dmft", "steps": 8, "paths": 200},
     ]
-    run(
-        {
-            "figures": list(registry().figures),
-            "problem": {"d": 10, "n": 200, "link": "he2"},
-            "methods": methods,
-        },
-        tmp_path,
-        jobs=1,
-    )
-    labels = [
-        line.get_label()
-        for ax in _grokking.draw(results_of(tmp_path)).figure.axes
-        for line in ax.lines
-    ]
+    problem = {"d": 10, "n": 200, "link": "he2"}
+    fill(tmp_path, seeds=1, optimum="auto", problem=problem, methods=methods)
+    figure = figures_of(tmp_path)["grokking"].figure
+    labels = [line.get_label() for ax in figure.axes for line in ax.lines]
     assert "training loss" in labels and not [label for label in labels if "DMFT" in label]
