@@ -4,6 +4,7 @@ from bayes_fl.utils import lazy_door
 
 if lazy_door(__name__):
     from evaluation.config._cells import (
+        METHOD_KEYS,
         Cell,
         Entry,
         expand,

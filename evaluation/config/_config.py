@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from bayes_fl.utils import InputError, choice, known_keys, read_text, unknown, whole
 from evaluation.config._sizes import overridden, problem_keys
 from evaluation.config._toml import parse_toml, require_shallow
-from evaluation.registry import registry
+from evaluation.registry import Settings, registry
 
 MAX_CELLS = 100_000
 OPTIMA = ("auto", "theory", "tap", "sampled", "benchmark")
@@ -19,6 +19,7 @@ Source = str | Path | Mapping[str, Any]
 
 
 def seed_list(given: object) -> list[int]:
+    """Return the seeds that a count or a list stands for."""
     if not isinstance(given, list):
         return list(range(whole("seeds", given, 1, MAX_CELLS)))
     if not given:
@@ -27,7 +28,7 @@ def seed_list(given: object) -> list[int]:
 
 
 class Config(BaseModel):
-    """Under `problem` and in each of `methods`, a list makes a grid."""
+    """A sweep's settings. Under `problem` and in each of `methods`, a list makes a grid."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
 
@@ -56,123 +57,116 @@ class Config(BaseModel):
 
 
 def presets() -> dict[str, str]:
-    """Each preset's TOML text, by name."""
+    """Return each preset's TOML text, by name."""
     return {name: file.read_text("utf-8") for name, file in sorted(registry().presets.items())}
 
 
-def _names_preset(source: Source) -> bool:
-    """A name without a suffix or a folder is a preset's, unless there is a file of that name."""
-    return not (
-        isinstance(source, Mapping)
-        or (path := Path(source)).suffix
-        or len(path.parts) > 1
-        or path.is_file()
-    )
-
-
 def load_config(source: Source, scale: str | None = None) -> Config:
+    """Return the config of a dict, a file or a preset, with its table `[scale.NAME]` applied.
+
+    A name without a suffix or a folder is a preset's, unless there is a file of that name.
+    """
     if isinstance(source, Mapping):
         return build_config(source, scale)
     path = Path(source)
-    if _names_preset(source):
-        return build_config(parse_toml(presets()[choice("preset", source, presets())]), scale)
+    if not (path.suffix or len(path.parts) > 1 or path.is_file()):
+        texts = presets()
+        return build_config(parse_toml(texts[choice("preset", source, texts)]), scale)
     if (path / "run.json").exists():
         raise InputError(
-            f"{path} is a run's folder. To resume it, give its preset or config again, with --out {path}."
+            f"{path} is a run's folder. "
+            f"To resume it, give its preset or config again, with --out {path}."
         )
     text = read_text("config", path, _MAX_BYTES)
     try:
-        return build_config(
-            parse_toml(text, list(Config.model_fields)), scale, path.expanduser().parent
-        )
+        raw = parse_toml(text, keys=list(Config.model_fields))
+        return build_config(raw, scale, folder=path.expanduser().parent)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
 def build_config(raw: Mapping[str, Any], scale: str | None = None, folder: Path = Path()) -> Config:
-    """Files of readouts and of inputs are found relative to `folder`."""
+    """Return the checked config. Files of readouts and of inputs are found relative to `folder`."""
     require_shallow(raw)
-    settings = _section(raw, [*Config.model_fields, "scale"])
-    scales = {
-        str(name).lower(): values
-        for name, values in _table("scale", settings.pop("scale", {})).items()
-    }
+    settings = _top_level(raw, [*Config.model_fields, "scale"], folder)
+    scales = _table("scale", settings.pop("scale", {}))
+    scales = {str(name).lower(): table for name, table in scales.items()}
     if scale is not None and scale.lower() != "default":
-        chosen = scales[choice("scale", scale, ["default", *scales])]
-        changes = _section(_table("scale", chosen), list(Config.model_fields))
-        settings |= changes | {
-            "problem": overridden(settings.get("problem", {}), changes.get("problem", {}))
-        }
+        table = _table("scale", scales[choice("scale", scale, ["default", *scales])])
+        changes = _top_level(table, list(Config.model_fields), folder)
+        changes["problem"] = overridden(settings.get("problem", {}), changes.get("problem", {}))
+        settings |= changes
+
     if isinstance(settings.get("methods"), dict):  # [methods] for [[methods]]
         settings["methods"] = [settings["methods"]]
-    if "problem" in settings:
-        settings["problem"] = _anchored(settings["problem"], folder)
     if isinstance(settings.get("methods"), list):
-        settings["methods"] = [_with_own_problem(method, folder) for method in settings["methods"]]
+        settings["methods"] = [_method_table(method, folder) for method in settings["methods"]]
     try:
         return Config(**settings)
     except ValidationError as error:
-        first = error.errors()[0]
-        if "error" in first.get("ctx", {}):
-            raise InputError(str(first["ctx"]["error"])) from None
-        place = " ".join(
-            f"no. {part + 1}" if isinstance(part, int) else part for part in first["loc"]
-        )
-        raise InputError(
-            f"The config lacks {place}."
-            if first["type"] == "missing"
-            else f"{place}: {first['msg']}."
-        ) from None
+        raise InputError(_first_complaint(error)) from None
 
 
-def _section(raw: Mapping[str, Any], known: list[str]) -> dict[str, Any]:
+def _first_complaint(error: ValidationError) -> str:
+    first = error.errors()[0]
+    if "error" in first.get("ctx", {}):  # one of our own validators raised it
+        return str(first["ctx"]["error"])
+    place = " ".join(f"no. {part + 1}" if isinstance(part, int) else part for part in first["loc"])
+    if first["type"] == "missing":
+        return f"The config lacks {place}."
+    return f"{place}: {first['msg']}."
+
+
+def _top_level(raw: Mapping[str, Any], known: list[str], folder: Path) -> Settings:
+    """Return a config's or a scale's settings, under the `known` names."""
     for key in raw:
         if str(key).lower() in problem_keys():
             raise InputError(f"{key} belongs under [problem].")
     settings = known_keys("config key", raw, known)
     if "problem" in settings:
-        problem = _table("problem", settings["problem"])
-        for key in problem:
-            if str(key).lower() in ("seed", "seeds"):
-                raise InputError(
-                    "Seeds go above [problem], as a count or a list: seeds = 4 or seeds = [7]."
-                )
-            if str(key).lower() in ("alpha", "gamma", "delta"):
-                raise InputError(
-                    f"Papers use {key} for different ratios. {unknown('size', key, problem_keys())}"
-                )
-        settings["problem"] = known_keys("problem key", problem, problem_keys())
+        settings["problem"] = _problem_table(settings["problem"], folder)
     return settings
 
 
-def _with_own_problem(method: Any, folder: Path) -> Any:
+def _method_table(method: Any, folder: Path) -> Any:
+    """Return a method's table, in which its own `problem` is read as the config's is."""
     if not isinstance(method, Mapping):
-        return method
+        return method  # which the schema refuses
     return {
-        key: _anchored(_section({key: value}, ["problem"])["problem"], folder)
-        if str(key).lower() == "problem"
-        else value
+        key: _problem_table(value, folder) if str(key).lower() == "problem" else value
         for key, value in method.items()
     }
 
 
-def _anchored(problem: dict[str, Any], folder: Path) -> dict[str, Any]:
+def _problem_table(raw: object, folder: Path) -> Settings:
+    """Return a problem's settings under their proper names, with its files found in `folder`."""
+    table = _table("problem", raw)
+    for key in table:
+        if str(key).lower() in ("seed", "seeds"):
+            raise InputError(
+                "Seeds go above [problem], as a count or a list: seeds = 4 or seeds = [7]."
+            )
+        if str(key).lower() in ("alpha", "gamma", "delta"):
+            raise InputError(
+                f"Papers use {key} for different ratios. {unknown('size', key, problem_keys())}"
+            )
     return {
-        key: _anchor(value, folder) if key in ("readout", "inputs") else value
-        for key, value in problem.items()
+        key: _in_folder(value, folder) if key in ("readout", "inputs") else value
+        for key, value in known_keys("problem key", table, problem_keys()).items()
     }
+
+
+def _in_folder(law: Any, folder: Path) -> Any:
+    """Return the law, or the list of laws, with `folder` before the path of any file it names."""
+    if isinstance(law, list):
+        return [_in_folder(item, folder) for item in law]
+    kind, _, path = (part.strip() for part in str(law).partition(":"))
+    if kind.lower() in ("file", "spectrum") and not path.startswith("~"):
+        return f"{kind.lower()}:{folder / path}"
+    return law
 
 
 def _table(name: str, value: object) -> Mapping[str, Any]:
     if not isinstance(value, Mapping):
         raise InputError(f"{name} must be a table, as in [{name}], not {value!r}.")
     return value
-
-
-def _anchor(law: Any, folder: Path) -> Any:
-    if isinstance(law, list):
-        return [_anchor(item, folder) for item in law]
-    kind, _, path = (part.strip() for part in str(law).partition(":"))
-    if kind.lower() in ("file", "spectrum") and not path.startswith("~"):
-        return f"{kind.lower()}:{folder / path}"
-    return law
