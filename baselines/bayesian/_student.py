@@ -8,7 +8,7 @@ from scipy.special import ndtri
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from baselines.base import Baseline, Scales, refit, unit_scales
-from bayes_fl.model import ActivationLike, get_activation
+from bayes_fl.model import ActivationLike, AnyNetwork, get_activation
 from bayes_fl.numerics import jax_threads, unit_rows
 from bayes_fl.search import CHAINS, SETTLING, Growth, UnitEvidence, average
 from bayes_fl.utils import InputError, positive, whole
@@ -137,7 +137,7 @@ class BayesianStudent(Baseline):
         return min(2 * d // 3, int(self.max_width)) if is_quadratic else 0
 
     def _keep_history(self, growth: Growth, scales: Scales) -> None:
-        self.snapshots_ = [(one.passes, scales.restore(one.network)) for one in growth.snapshots]
+        self.snapshots_: list[tuple[int, AnyNetwork]] = [(one.passes, scales.restore(one.network)) for one in growth.snapshots]
         self.snapshots_.append((growth.work.passes, self.network_))
         self.history_ = {
             "epoch": np.array([passes for passes, _ in self.snapshots_]),

@@ -316,7 +316,7 @@ class MiniBatch(Baseline):
     def _hold_pass(self, student: Student, protocol: TrainingProtocol, state: Pass) -> None:
         """Set the fitted attributes from the state of a pass."""
         for name in ("history_", "snapshots_", "best_epoch_"):  # those of a fit before the pass
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         self._pass_ = state
         self.protocol_ = protocol
         self.network_ = student.network(state.training.best, state.scales)

@@ -23,7 +23,11 @@ from bayes_fl.model import Weights
 from bayes_fl.utils import InputError
 
 # For tracing. Nothing is allocated, and some optimisers treat only large matrices as matrices.
-_WEIGHTS = Weights(*(jax.ShapeDtypeStruct(shape, np.float32) for shape in ((256, 512), (256,), ())))
+_WEIGHTS = Weights(
+    rows=jax.ShapeDtypeStruct((256, 512), np.float32),
+    readouts=jax.ShapeDtypeStruct((256,), np.float32),
+    intercept=jax.ShapeDtypeStruct((), np.float32),
+)
 
 
 @dataclass(repr=False, eq=False, kw_only=True)

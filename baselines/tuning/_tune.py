@@ -108,7 +108,9 @@ def tune_built(
     """Return what `tune` does, for any class with `fit` and `predict` that `build` makes."""
     trials = Trials(build, X, y, seed, example={name: values[0] for name, values in space.items()})
     # Short fits do not converge, so only the last fit may warn.
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings():
+        # The one exception sets off the repair of a damaged entry of compiled code.
+        warnings.filterwarnings("ignore", "(?!Error reading persistent compilation cache)")
         ranked, shares = _halve(trials, space)
         choices: list[tuple[Candidate, list[str]]] = [(candidate, []) for candidate in ranked]
         if extend and ranked:

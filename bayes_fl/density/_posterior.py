@@ -18,7 +18,7 @@ from bayes_fl.model import Gradient, Misfits
 from bayes_fl.numerics import Blocks
 
 
-class Point(NamedTuple):
+class Decoded(NamedTuple):
     """What a position stands for.
 
     Attributes:
@@ -41,7 +41,7 @@ class NetworkPosterior(Target):
     data: Blocks
     noise_var: Any
 
-    def decode(self, position: Array) -> Point:
+    def decode(self, position: Array) -> Decoded:
         """Return the weights, the noise and the log prior at this position."""
         raise NotImplementedError
 
@@ -51,7 +51,7 @@ class NetworkPosterior(Target):
         noise_var = self.noise_at(point)
         fit = self.fit(point)
         log_likelihood = -(fit.squares / noise_var + self.labels * point.noise_shift) / 2
-        slopes = Point(
+        slopes = Decoded(
             weights=jax.tree.map(lambda pull: pull / noise_var, fit.weights),
             log_prior=jnp.ones_like(point.log_prior),
             # The offset in the spread is the slope of the second term of the log likelihood.
@@ -60,11 +60,11 @@ class NetworkPosterior(Target):
         (gradient,) = pull_back(slopes)
         return point.log_prior + log_likelihood, gradient
 
-    def noise_at(self, point: Point) -> Array:
+    def noise_at(self, point: Decoded) -> Array:
         """Return the noise variance at this point."""
         return self.noise_var * jnp.exp(point.noise_shift)
 
-    def fit(self, point: Point) -> Gradient:
+    def fit(self, point: Decoded) -> Gradient:
         """Return the sums over the data. Each label's squares and spread are less the noise."""
         noise_var = self.noise_at(point)
         misfits = Misfits(self.data, self.likelihood.loss(noise_var), offset=noise_var)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bayes_fl.density._posterior import NetworkPosterior, Point
+from bayes_fl.density._posterior import NetworkPosterior, Decoded
 from bayes_fl.density._swaps import GRADIENTS_OF_PASSES, swap_rows, swap_rows_by_passes
 from bayes_fl.density._whitening import expected_whitenings, measured_whitenings
 from bayes_fl.mcmc import Whitening
@@ -29,11 +29,11 @@ class GaussianPosterior(NetworkPosterior):
     prior_sds: list[Array]
     whitenings: list[Whitening]
 
-    def decode(self, position: Array) -> Point:
+    def decode(self, position: Array) -> Decoded:
         arrays = self._arrays(position)
         pairs = zip(arrays, self.prior_sds, strict=True)
         squares = sum(jnp.sum((array / sd) ** 2 - 1) for array, sd in pairs)
-        return Point(self._weights(arrays), log_prior=-jnp.asarray(squares) / 2)
+        return Decoded(self._weights(arrays), log_prior=-jnp.asarray(squares) / 2)
 
     def record(self, position: Array) -> Array:
         return self.layout.join(self._arrays(position))
@@ -83,7 +83,7 @@ class PerceptronPosterior(GaussianPosterior):
             return 0
         return 2 if self.likelihood.loss(self.noise_var) is None else 1 + GRADIENTS_OF_PASSES
 
-    def decode(self, position: Array) -> Point:
+    def decode(self, position: Array) -> Decoded:
         point = super().decode(position)
         if self.potential is None:
             return point

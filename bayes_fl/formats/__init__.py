@@ -6,6 +6,10 @@ if lazy_door(__name__):
     from bayes_fl.formats._archives import DamagedArchiveError, read_archive, write_archive
     from bayes_fl.formats._migration import (
         FORMAT_VERSION,
+        Json,
+        current_manifest,
+        current_record,
+        current_table_row,
         stored_column_whitening,
         unpickle,
         upgrade_chains,

@@ -17,7 +17,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayes_fl.density import NetworkPosterior, Point
+from bayes_fl.density import NetworkPosterior, Decoded
 from bayes_fl.inference._prior import (
     BIAS_SD,
     LOG_NOISE_MEAN,
@@ -115,7 +115,7 @@ class HierarchicalPosterior(NetworkPosterior):
     def move_gradients(self) -> int:
         return int(not self.readouts_given)
 
-    def decode(self, position: Array) -> Point:
+    def decode(self, position: Array) -> Decoded:
         return self._decoded(position)[1]
 
     def record(self, position: Array) -> Array:
@@ -154,7 +154,7 @@ class HierarchicalPosterior(NetworkPosterior):
             log_noise=(drawn.log_noise - at.centre.log_noise) / at.noise_scale,
         ).flat()
 
-    def _decoded(self, position: Array) -> tuple[Unknowns, Point]:
+    def _decoded(self, position: Array) -> tuple[Unknowns, Decoded]:
         k = self.prior.width
         at = self.coordinates
         free = unflatten(position, k)
@@ -188,7 +188,7 @@ class HierarchicalPosterior(NetworkPosterior):
             squares += ((at.centre.log_noise + shift - LOG_NOISE_MEAN) / LOG_NOISE_SD) ** 2
         log_noise = at.centre.log_noise + shift
         drawn = Unknowns(rows, biases, readouts, ranks, hyper, intercept, log_noise)
-        return drawn, Point(drawn.weights, log_prior - squares / 2, noise_shift=shift)
+        return drawn, Decoded(drawn.weights, log_prior - squares / 2, noise_shift=shift)
 
 
 def fit_coordinates(

@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from bayes_fl import formats
 from bayes_fl.inference._model import Model, activation_of, likelihood_of
 from bayes_fl.inference._network import NetworkLabels, blurred_columns
 from bayes_fl.inference._pointwise import Predictor
@@ -17,7 +18,6 @@ from bayes_fl.inference.numpyro import Fitted, Form, OwnFunction, OwnPredictor
 from bayes_fl.inference.tables import Encoding, fitted_columns, means, quantiles, unmet_cells
 from bayes_fl.likelihood import get_likelihood
 from bayes_fl.model import get_activation, is_built_in
-from bayes_fl import formats
 from bayes_fl.utils import InputError, listed, positive, write_atomically
 from bayes_fl.verdict import Result, Verdict, with_interval
 
@@ -182,7 +182,7 @@ class Inference(Result):
         header, groups = formats.decode_result(formats.INFERENCE, Path(path))
         summary = header["summary"]
         values = {one.name: summary[one.name] for one in fields(Inference) if one.name in summary}
-        tuples = {name: tuple(value) for name, value in values.items() if isinstance(value, list)}
+        tuples: dict[str, Any] = {name: tuple(value) for name, value in values.items() if isinstance(value, list)}
         loaded = Inference(
             **values | tuples,
             verdict=Verdict.from_fields(summary),

@@ -13,7 +13,6 @@ if lazy_door(__name__):
         is_built_in,
         spell,
     )
-    from bayes_fl.model._close_pairs import Unit, decorrelation
     from bayes_fl.model._architecture import (
         PERCEPTRON,
         AnyArchitecture,
@@ -21,6 +20,7 @@ if lazy_door(__name__):
         canonical_architecture,
         get_architecture,
     )
+    from bayes_fl.model._close_pairs import Unit, decorrelation
     from bayes_fl.model._expansion import Expansion, cosines, expand, inner, nonlinear_inner
     from bayes_fl.model._gradient import Gradient, Misfits, hidden_layer
     from bayes_fl.model._known_model import KnownModel, KnownPerceptron, Layout, centring

@@ -168,7 +168,7 @@ class Network(AnyNetwork):
         """Return f on each row of X, in float64."""
         outputs = super().output(X)
         if self.linear.any():
-            outputs += np.einsum("ij,j->i", X, self.linear)  # which makes no copy of X
+            outputs += np.einsum("ij,j->i", np.asarray(X), self.linear)  # which makes no copy of X
         return outputs
 
 

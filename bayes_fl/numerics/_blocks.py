@@ -52,7 +52,7 @@ class Blocks(NamedTuple):
     """Samples on the device. The first `n` are data and the rest is padding."""
 
     X: Array  # (capacity, d, block): with samples last, any number of units vectorises well
-    y: Array  # (capacity, block)
+    y: Array  # (capacity, block), or (capacity, output, block)
     n: Array
 
 
@@ -89,10 +89,11 @@ def to_blocks(
     while capacity * block < n:
         capacity *= 2
     inputs = _aligned_zeros((capacity, d, block), dtype)
-    labels = _aligned_zeros((capacity, block), dtype)
+    labels = _aligned_zeros((capacity, *y.shape[1:], block), dtype)
     for index, first in enumerate(range(0, n, block)):
-        x, labels[index, : n - first] = prepare(X[first : first + block], y[first : first + block])
-        inputs[index, :, : n - first] = x.T
+        some_X, some_y = prepare(X[first : first + block], y[first : first + block])
+        inputs[index, :, : n - first] = some_X.T
+        labels[index, ..., : n - first] = some_y.T
     return Blocks(*jax.device_put((inputs, labels, np.int32(n)), may_alias=True))
 
 
@@ -113,7 +114,7 @@ def sum_over_blocks(
 
     `counted` marks a block's samples that lie in `span`: the first index, and that past the last.
     """
-    block = data.y.shape[1]
+    block = data.y.shape[-1]
     first, end = (0, data.n) if span is None else span
 
     def add(index: Array, total: Total) -> Total:

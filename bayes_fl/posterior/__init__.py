@@ -16,4 +16,4 @@ if lazy_door(__name__):
     from bayes_fl.posterior._result import Posterior, error_parts, file_content
     from bayes_fl.posterior._sample import sample, sample_instance
     from bayes_fl.posterior._starts import Start, beside_blind, new_start, planted_draw
-    from bayes_fl.posterior._student import STUDENT
+    from bayes_fl.posterior._student import STUDENT, student_model

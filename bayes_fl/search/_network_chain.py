@@ -15,7 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayes_fl.density import NetworkPosterior, Point
+from bayes_fl.density import NetworkPosterior, Decoded
 from bayes_fl.likelihood import GAUSSIAN
 from bayes_fl.mcmc import Tuning, Walker, Whitening, length_for
 from bayes_fl.model import Activation, Network, Perceptron, Weights
@@ -50,7 +50,7 @@ class _GrowingPosterior(NetworkPosterior):
     in_tail: Any
     spreads: Any
 
-    def decode(self, position: Array) -> Point:
+    def decode(self, position: Array) -> Decoded:
         table = self.whitening.values(position)
         rows = table[:, :-1]
         readouts = table[:, -1]
@@ -61,7 +61,7 @@ class _GrowingPosterior(NetworkPosterior):
             self.architecture.activation, rows[:-1], readouts[:-1]
         )
         weights = Weights(rows, readouts.at[-1].set(1), intercept)
-        return Point(weights, log_prior=gaussian + jnp.sum(self.in_tail * cauchy))
+        return Decoded(weights, log_prior=gaussian + jnp.sum(self.in_tail * cauchy))
 
     def record(self, position: Array) -> tuple[Array, Array]:
         return position, self.noise_var + self.fit(self.decode(position)).squares / self.data.n

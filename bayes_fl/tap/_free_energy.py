@@ -30,7 +30,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayes_fl.model import KnownModel
+from bayes_fl.model import KnownPerceptron
 from bayes_fl.numerics import (
     COMPILER_OPTIONS,
     Array,
@@ -129,7 +129,7 @@ class Maximum(NamedTuple):
     evaluations: int = 0
 
 
-def make_target(model: KnownModel, X: np.ndarray, y: np.ndarray, dtype: str) -> TapTarget:
+def make_target(model: KnownPerceptron, X: np.ndarray, y: np.ndarray, dtype: str) -> TapTarget:
     n, d = X.shape
     table = activation_table(model.activation)
     readouts = model.readouts

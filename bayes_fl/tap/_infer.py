@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from dataclasses import replace
 
 import jax
 import numpy as np
 from scipy.linalg import eigh
 from scipy.special import softmax
 
-from bayes_fl.model import KnownModel
+from bayes_fl.model import KnownPerceptron
 from bayes_fl.numerics import jax_threads, row_blocks, second_moment, unit_rows
 from bayes_fl.tap._calibration import MISSED
 from bayes_fl.tap._free_energy import make_target
@@ -31,7 +32,7 @@ _NUDGES = (0.6, 1.2)  # the norms of the noise on a doubtful feature's further s
 
 
 def infer_states(
-    model: KnownModel,
+    model: KnownPerceptron,
     X: np.ndarray,
     y: np.ndarray,
     proposals: np.ndarray,
@@ -49,10 +50,10 @@ def infer_states(
         return Mixture(model, (_linear_phase(model, X, y),), np.ones(1))
 
     power = float(np.sum(activation.hermite[1:] ** 2) * np.sum(model.readouts**2))
-    solved = model._replace(noise_var=max(model.noise_var, _TABLE_RESOLVES * power))
+    solved = replace(model, noise_var=max(model.noise_var, _TABLE_RESOLVES * power))
     if activation.is_odd:  # a row's sign can then make up for its readout's
         proposals = np.where(model.readouts[:, None] < 0, -proposals, proposals)
-        solved = solved._replace(readouts=np.abs(model.readouts))
+        solved = replace(solved, readouts=np.abs(model.readouts))
 
     theory = MeanFieldTheory(solved, n, d)
     guesses = theory.phases()
@@ -102,7 +103,7 @@ def _starts(guess: Guess, proposals: np.ndarray, rng: np.random.Generator) -> St
     )
 
 
-def _linear_phase(model: KnownModel, X: np.ndarray, y: np.ndarray) -> Phase:
+def _linear_phase(model: KnownPerceptron, X: np.ndarray, y: np.ndarray) -> Phase:
     """Return the exact posterior for a linear activation, which is that of ridge regression."""
     n, d = X.shape
     readouts = model.readouts

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit
 
-from bayes_fl.model import KnownModel
+from bayes_fl.model import KnownPerceptron
 from bayes_fl.theory import channel
 
 _MOST_PHASES = 3
@@ -40,7 +40,7 @@ class Guess(NamedTuple):
 class MeanFieldTheory:
     """The guesses for a model at n samples of dimension d."""
 
-    def __init__(self, model: KnownModel, n: int, d: int) -> None:
+    def __init__(self, model: KnownPerceptron, n: int, d: int) -> None:
         self._n = n
         self._d = d
         self._noise_var = model.noise_var

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logit
 
-from bayes_fl.model import Expansion, KnownModel, Network, expand
+from bayes_fl.model import Expansion, KnownPerceptron, Network, expand
 from bayes_fl.numerics import row_blocks
 from bayes_fl.tap._smoothing import activation_table, interpolate
 
@@ -55,7 +55,7 @@ class Phase(NamedTuple):
 class Mixture(NamedTuple):
     """An approximate posterior. It has several phases only where many features jump at once."""
 
-    model: KnownModel
+    model: KnownPerceptron
     phases: tuple[Phase, ...]
     weights: np.ndarray
 

@@ -24,7 +24,7 @@ def require_tap(problem: Problem) -> None:
     TAP needs one hidden layer, Gaussian noise, white inputs, and an activation that has c_2 = 0
     and is not too steep.
     """
-    activation = require_network("TAP", problem).model.activation
+    activation = require_network("TAP", problem, NoTheoryError).perceptron.activation
     require_plain("TAP", problem, NoTheoryError)
     if has_quadratic_part(activation):
         raise NoTheoryError(
@@ -81,7 +81,7 @@ def is_linear(activation: Activation) -> bool:
 
 def _unresolved_share(problem: Problem) -> float:
     """Return the share of the optimal error that rests on frequencies too high for the table."""
-    frequencies, powers = _high_frequencies(problem.model.activation)
+    frequencies, powers = _high_frequencies(problem.perceptron.activation)
     theory = solve_theory(problem)
     # A row with the overlap q misses the share 1 - exp(-(1 - q) frequency^2) of a wave.
     missed = -np.expm1(-np.outer(1 - theory.overlaps, frequencies**2)) @ powers

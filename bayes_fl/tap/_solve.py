@@ -123,7 +123,7 @@ def solve_tap(problem: Problem, *, progress: bool = False) -> Tap:
     with threadpool_limits(1, "blas"), progress_bar("tap", flag("progress", progress)) as report:
         teacher, X, y = problem.draw()
         rng = stream(problem.seed, "method")
-        mixture = infer_states(problem.model, X, y, teacher.rows, rng, report)
+        mixture = infer_states(problem.perceptron, X, y, teacher.rows, rng, report)
         budget = error_budget(mixture, teacher, problem.n)
         features = score_features(mixture, teacher)
     error, interval = budget.estimate()
@@ -136,7 +136,7 @@ def solve_tap(problem: Problem, *, progress: bool = False) -> Tap:
         k_c=features.k_c,
         k_c_mean=float(probabilities.sum()),
         verdict=Verdict.of(failures, cautions(mixture, problem.d)),
-        label=_EXACT if is_linear(problem.model.activation) else _LABEL,
+        label=_EXACT if is_linear(problem.perceptron.activation) else _LABEL,
         overlaps=features.overlaps,
         probabilities=probabilities,
         free_energies=-features.log_odds,

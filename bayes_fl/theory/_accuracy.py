@@ -164,7 +164,7 @@ def _uneven_samples(problem: Problem, k_c: int) -> float:
     variance, times d over the number of samples that the learned rows leave to spare.
     """
     spare_per_input = max(problem.n / problem.d - k_c, 1.0)
-    return math.log1p(_slope_variance(problem.model.activation) / spare_per_input)
+    return math.log1p(_slope_variance(problem.perceptron.activation) / spare_per_input)
 
 
 @lru_cache(maxsize=32)
@@ -186,14 +186,14 @@ def _overlap_from_linear_part(problem: Problem, k_c: int, noise: float) -> float
     total = weights.sum()
     if total == 0:
         return 0.0
-    slope = problem.model.activation.hermite[1]
+    slope = problem.perceptron.activation.hermite[1]
     snr = problem.n / problem.d * slope**2 * total / noise
     return float(snr / (1 + snr) * np.sum((weights / total) ** 2))
 
 
 def _approximation_errors(problem: Problem) -> list[float]:
     """Return a term for each approximation that the problem needs."""
-    model = problem.model
+    model = problem.perceptron
     terms = []
     if has_quadratic_part(model.activation) and has_higher_part(model.activation):
         terms.append(_QUADRATIC_SD)

@@ -21,8 +21,8 @@ from typing import Any
 
 import numpy as np
 
-from bayes_fl.likelihood import GAUSSIAN, Likelihood, TwoClasses
-from bayes_fl.model import Activation, KnownModel
+from bayes_fl.likelihood import GAUSSIAN, AddedNoise, TwoClasses
+from bayes_fl.model import Activation, KnownPerceptron
 from bayes_fl.numerics import quadrature
 from bayes_fl.theory._channel import NoTheoryError
 
@@ -55,7 +55,7 @@ class OtherNoise(Noise):
     """The noise of any likelihood, as a table of 1/chi(e) over the level log(1 + e/D)."""
 
     def __init__(
-        self, likelihood: Likelihood, noise_var: float, activation: Activation, readouts: np.ndarray
+        self, likelihood: AddedNoise, noise_var: float, activation: Activation, readouts: np.ndarray
     ) -> None:
         from scipy.interpolate import CubicSpline
 
@@ -134,16 +134,21 @@ class OtherNoise(Noise):
         return deviation * nodes, weights / weights.sum()
 
 
-def noise_of(model: KnownModel) -> Noise:
+def noise_of(model: KnownPerceptron) -> Noise:
     if model.likelihood == GAUSSIAN:
         return Noise(model.noise_var)
+    if not isinstance(model.likelihood, AddedNoise):
+        raise NoTheoryError(
+            f"The theory does not cover the likelihood {model.likelihood.name!r}. "
+            "Sampling still works."
+        )
     strongest = tuple(model.readouts[:_STRONGEST])
     return _tabulated(model.likelihood, model.noise_var, model.activation, strongest)
 
 
 @lru_cache(maxsize=32)
 def _tabulated(
-    likelihood: Likelihood, noise_var: float, activation: Activation, readouts: tuple[float, ...]
+    likelihood: AddedNoise, noise_var: float, activation: Activation, readouts: tuple[float, ...]
 ) -> Noise:
     return OtherNoise(likelihood, noise_var, activation, np.array(readouts))
 

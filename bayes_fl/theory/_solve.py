@@ -54,7 +54,7 @@ def solve_theory(problem: Problem, *, target_error: float | None = None) -> Theo
     require_theory(problem)
     if target_error is not None:
         return _reaching(problem, positive("target_error", target_error))
-    model = problem.model
+    model = problem.perceptron
     noise = noise_of(model)
     if problem.inner:
         theory = _with_inner_layers(problem, noise)
@@ -77,7 +77,7 @@ def theory_or_none(problem: Problem) -> Theory | None:
 
 def require_theory(problem: Problem) -> None:
     """Raise `NoTheoryError` unless the theory covers the problem, whatever its n."""
-    model = require_network("This theory", problem).model
+    model = require_network("This theory", problem, NoTheoryError).perceptron
     activation = model.activation
     if problem.inner:
         require_white_inputs("The theory of a deep teacher", problem, NoTheoryError)
@@ -120,7 +120,7 @@ def _from_degree_3(problem: Problem, noise: Noise) -> Theory:
     """Return the theory of one hidden layer whose activation has c_2 = 0."""
     d = problem.d
     spectrum = spectrum_of(input_spectrum(problem))
-    branches = channel(problem.model.activation, spectrum)
+    branches = channel(problem.perceptron.activation, spectrum)
     equilibrium, metastable = branches
     log_weights = _log_weights(problem)
     equations = Equations(equilibrium, log_weights, problem.n / d, noise)
@@ -161,7 +161,7 @@ def _from_degree_3(problem: Problem, noise: Noise) -> Theory:
 
 def _with_degree_2(problem: Problem, noise: Noise) -> Theory:
     """Return the theory of one hidden layer whose activation has c_2 != 0."""
-    model = problem.model
+    model = problem.perceptron
     d = problem.d
     equations = quadratic_equations(model.activation, model.readouts, d, problem.n, noise)
     counts = equations.counts
@@ -197,7 +197,7 @@ def _with_degree_2(problem: Problem, noise: Noise) -> Theory:
 
 def _with_inner_layers(problem: Problem, noise: Noise) -> Theory:
     """Return the theory of a deep teacher."""
-    model = problem.model
+    model = problem.perceptron
     widths = (problem.d, *problem.inner)
     found = landscape(model.activation, widths, tuple(model.readouts), float(noise(0.0)))
     equations = found.equations
@@ -260,7 +260,7 @@ def _theory(
     **fields: Any,
 ) -> Theory:
     """Return the `Theory` with a fixed point's `fields`, its linear part's cost and its spread."""
-    model = problem.model
+    model = problem.perceptron
     cost = partial(_linear_cost, model.activation.hermite[1], problem.n / problem.d, spectrum)
     nonlinear = fields["estimation_error"] + fields["unlearned_error"]
     linear = cost(model.readouts, gains, noise(nonlinear))

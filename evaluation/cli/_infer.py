@@ -78,9 +78,7 @@ def infer(
     predictions: Annotated[Path | None, option("Write those predictions to this CSV file.")] = None,
     sampler: Annotated[str, option("hmc, nuts or mclmc.")] = "hmc",
     start: Annotated[str, option("search or random.")] = "search",
-    chains: Annotated[
-        Text, number("Number of chains. Default 4, or 2 with --min-ess or --max-rhat.")
-    ] = None,
+    chains: Annotated[Text, number("Number of chains. Default 4.")] = None,
     min_ess: Annotated[Text, number("Smallest effective sample size. Default 100.")] = None,
     max_rhat: Annotated[Text, number("Largest R-hat. Default 1.05.")] = None,
     budget: Budget = None,

@@ -10,7 +10,6 @@ import numpy as np
 import typer
 
 import bayes_fl
-from bayes_fl.model import as_stack
 from bayes_fl.teacher import CLASS_SCORES, AnyProblem, Problem
 from bayes_fl.theory import theory_or_none
 from bayes_fl.utils import InputError, choice, replacing, require_writable
@@ -178,17 +177,17 @@ def export(
         raise InputError(f"--out must name an .npz file, not {str(out)!r}.")
     require_writable(out)
     teacher, X, y = problem.draw()
-    stack = as_stack(teacher)
-    arrays = {"X": X, "y": y, "rows": stack.last.rows, "readouts": teacher.readouts}
-    arrays |= {f"inner_{layer}": rows for layer, rows in enumerate(stack.inner, start=1)}
+    weights = teacher.weights
+    arrays = {"X": X, "y": y, "rows": weights.rows, "readouts": teacher.readouts}
+    arrays |= {f"inner_{layer}": rows for layer, rows in enumerate(weights.inner, start=1)}
     scalars: dict[str, Any] = {
         "slope": teacher.activation.slope,
         "problem": json.dumps(problem.settings()),
         "format_version": _EXPORT_VERSION,
     }
-    if stack.likelihood.has_classes:
-        scalars["intercept"] = stack.last.intercept
-    if stack.inner:
+    if teacher.likelihood.has_classes:
+        scalars["intercept"] = weights.intercept
+    if weights.inner:
         scalars["inner_mean"] = teacher.activation.hermite[0]
         scalars["inner_sd"] = np.sqrt(teacher.activation.variance)
     with replacing(out) as temporary, temporary.open("wb") as file:

@@ -8,7 +8,7 @@ from bayes_fl.teacher import AnyProblem
 from bayes_fl.utils import InputError, digest
 from evaluation.config._cells import Cell, Entry, make_entry
 from evaluation.config._sizes import problem_from
-from evaluation.methods import lookup
+from evaluation.methods import UNWEIGHED_LENGTH, lookup
 from evaluation.registry import Cost, family_of, registry
 
 # What `auto` may spend on one instance. It is the same on every machine, so that shards agree.
@@ -85,6 +85,8 @@ def _until_one_serves(
         yield entry
         if not gave_no_optimum(entry.cell):
             return
+        # A sampler's cost counts on TAP's weights, and those have now failed.
+        limit = limit._replace(seconds=limit.seconds / UNWEIGHED_LENGTH)
 
 
 def _samples_optimum(cell: Cell) -> bool:

@@ -8,5 +8,6 @@ if lazy_door(__name__):
     from evaluation.methods._estimator import Estimator, lookup, method_name
     from evaluation.methods._pass_file import PassFile, share_of_pass
     from evaluation.methods._registration import register
+    from evaluation.methods._sampler import UNWEIGHED_LENGTH
     from evaluation.methods._score import directions_of, mean_label, score
     from evaluation.methods._settings import spell_settings

@@ -24,8 +24,8 @@ _ANALYSES = Analysis.__module__
 
 class _NetworkFamily(ProblemFamily):
     def known(self, problem: Problem) -> Settings:
-        names = ("activation", "readouts", "noise_var")
-        known = {name: getattr(problem.model, name) for name in names}
+        names = ("activation", "readouts") if problem.is_perceptron else ("architecture",)
+        known = {name: getattr(problem.model, name) for name in (*names, "noise_var")}
         if problem.likelihood != GAUSSIAN.name:
             known["likelihood"] = problem.likelihood
         if problem.inner:
@@ -33,7 +33,7 @@ class _NetworkFamily(ProblemFamily):
         return known
 
     def function_values(self, problem: Problem) -> str:
-        return problem.model.activation.values
+        return problem.perceptron.activation.values if problem.is_perceptron else ""
 
     def theory(self, problem: Problem) -> Theory | None:
         return theory_or_none(problem)

@@ -16,6 +16,7 @@ from bayes_fl.posterior import (
     as_network,
     resolve_options,
     sampling_memory,
+    student_model,
     student_width,
 )
 from bayes_fl.tap import tap_applies, tap_cost
@@ -26,7 +27,7 @@ from evaluation.registry import Cost, Method, Settings, family_of
 
 _STARTS_BY_TAP = (BOTH, "tap")
 # Where TAP cannot weigh the states of the two sides, the chains run so many times longer.
-_UNWEIGHED_LENGTH = 4
+UNWEIGHED_LENGTH = 4
 
 
 @dataclass
@@ -50,7 +51,7 @@ class Sampler(Method):
         student = {name: given[name] for name in STUDENT if name in given}
         student = plain_settings(self.name, student, network)
         options = resolve_options(network, given | student | {"sampler": self.name})
-        chosen = {"start": options.start} | needed_precision(options.student(network))
+        chosen = {"start": options.start} | needed_precision(student_model(network, options))
         return chosen | {name: plain(getattr(options, name)) for name in given}
 
     def cost(self, problem: Settings, settings: Settings) -> Cost:
@@ -58,7 +59,7 @@ class Sampler(Method):
         inner = problem.get("inner", ())
         gradients = self.usual_gradients
         if settings["start"] == BOTH and not _tap_applies_to(problem):
-            gradients *= _UNWEIGHED_LENGTH
+            gradients *= UNWEIGHED_LENGTH
         gradients = min(gradients, settings.get("budget") or gradients)
         flops = gradients * 4.0 * n * weight_count(d, inner, student_width(k, settings))
         start = Cost(*tap_cost(d, k, n)) if settings["start"] in _STARTS_BY_TAP else Cost(0)

@@ -19,6 +19,7 @@ from bayes_fl.teacher import (
     features_found,
     found_mask,
     has_classes,
+    has_exact_errors,
     inputs_for_testing,
     inputs_of,
     layer_cosines,
@@ -68,7 +69,8 @@ def score(
         )
     network = _network_of(estimator)
     rows = directions_of(estimator, teacher)
-    if rows is None and getattr(estimator, "components_", None) is not None:
+    has_components = getattr(estimator, "components_", None) is not None
+    if rows is None and has_components and len(teacher.rows):
         warnings.warn(
             f"Features are not counted: components_ has shape {np.shape(estimator.components_)}, "
             f"not (units, {teacher.rows.shape[1]}).",
@@ -89,7 +91,7 @@ def score(
         found = found_mask(rows, teacher)
         scores["features_found"] = int(found.sum())
         scores["matched_overlaps"] = matched_overlaps(rows, teacher).tolist()
-        if X is None and _has_exact_errors(teacher):
+        if X is None and has_exact_errors(teacher):
             shallow = network if isinstance(network, Network) else None
             scores |= split_error(scores["error"], found, teacher, shallow).columns()
     # Our own networks leave many snapshots, which are worth scoring only against a network.
@@ -114,6 +116,8 @@ def pass_scores(estimator: Any, teacher: Teacher, seed: int) -> dict[str, Any]:
 
 def directions_of(estimator: Any, teacher: Teacher) -> np.ndarray | None:
     """Return the estimator's directions as rows, if it has any in the space of the inputs."""
+    if not len(teacher.rows):  # it has no features to compare them with
+        return None
     network = _network_of(estimator)
     rows: Any = network.rows if network else None
     if hasattr(estimator, "coefs_"):
@@ -131,11 +135,6 @@ def _is_deep(network: object) -> bool:
     return isinstance(network, Stack) and bool(network.inner)
 
 
-def _has_exact_errors(teacher: Any) -> bool:
-    """Return whether a shallow student's distance from this teacher has a closed form."""
-    return isinstance(teacher, Network) and inputs_of(teacher).held_out is None
-
-
 def _inputs_for_a_curve(teacher: Teacher, seed: int) -> np.ndarray:
     """Return one block of test inputs, since a curve needs fewer than a result does."""
     return next(iter(inputs_for_testing(teacher, seed)))
@@ -144,7 +143,7 @@ def _inputs_for_a_curve(teacher: Teacher, seed: int) -> np.ndarray:
 def _error(estimator: Any, teacher: Any, seed: int, X: ArrayLike | None) -> dict[str, Any]:
     """Return the `error` and its `error_se`: on X, or exactly, or else on new test inputs."""
     network = _network_of(estimator)
-    if X is None and isinstance(network, Network) and _has_exact_errors(teacher):
+    if X is None and isinstance(network, Network) and has_exact_errors(teacher):
         return {"error": exact_error(network, teacher), "error_se": 0.0}
     if X is None and hasattr(teacher, "distance") and hasattr(estimator, "functions_"):
         errors = [teacher.distance(function) for function in estimator.functions_]
@@ -178,7 +177,7 @@ def _curve(estimator: Any, teacher: Teacher, seed: int, X: ArrayLike | None) -> 
         return {}
     if not all(hasattr(model, "predict") for model in models):
         return {}
-    if X is None and isinstance(teacher, Stack):
+    if X is None and isinstance(teacher, AnyNetwork) and not isinstance(teacher, Network):
         X = _inputs_for_a_curve(teacher, seed)
     errors = [_error(model, teacher, seed, X)["error"] for model in models]
     curve = {"epoch": plain(epochs), "error": errors}

@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from bayes_fl.formats import FORMAT_VERSION, Json, current_manifest, current_record
 from bayes_fl.utils import InputError, require_version, write_atomically
 from evaluation.config import Cell
-from evaluation.store._migration import FORMAT_VERSION, Json, current_manifest, current_record
 from evaluation.store._theory import solve_again
 
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from bayes_fl.formats import Json, current_table_row
 from bayes_fl.utils import InputError
 from evaluation.store._folder import Store
-from evaluation.store._migration import Json, current_table_row
 from evaluation.store._optimum import build_rows
 from evaluation.store._row import ARRAYS, COLUMNS, PROBLEM_COLUMNS, Role, Row
 from evaluation.store._theory import MAX_PANELS, is_self_contained, theory_over

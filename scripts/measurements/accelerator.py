@@ -22,7 +22,7 @@ import numpy as np
 
 from baselines import Adam
 from bayes_fl import Problem, exact_error, sample, solve_tap
-from bayes_fl.model import fused_gradient
+from bayes_fl.model import Misfits, Perceptron, Weights, get_activation
 from bayes_fl.numerics import COMPILER_OPTIONS, block_size, on_accelerator, to_blocks
 from bayes_fl.utils import share_accelerator
 from scripts.cache import Cache
@@ -62,10 +62,11 @@ def gradient_error(d: int, k: int, n: int) -> float:
     residuals = y - hidden @ readouts
     exact = (residuals[:, None] * (1 - hidden**2) * readouts).T @ X
 
-    compiled = jax.jit(fused_gradient, static_argnums=0, compiler_options=COMPILER_OPTIONS)
-    found = compiled(
-        jax.numpy.tanh, rows, readouts, to_blocks(X, y, "float32", block_size(512))
-    ).rows
+    compiled = jax.jit(
+        Perceptron(get_activation("tanh")).gradient, compiler_options=COMPILER_OPTIONS
+    )
+    data = to_blocks(X, y, "float32", block_size(512))
+    found = compiled(Weights(rows, readouts, np.float32(0)), Misfits(data)).weights.rows
     return float(np.linalg.norm(np.asarray(found) - exact) / np.linalg.norm(exact))
 
 

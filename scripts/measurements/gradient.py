@@ -11,9 +11,8 @@ import jax
 from numpyro.infer.util import log_density
 
 from bayes_fl import Problem, numpyro_model
-from bayes_fl.model import as_stack, join_layers
+from bayes_fl.density import NetworkPosterior, Targets
 from bayes_fl.numerics import COMPILER_OPTIONS
-from bayes_fl.posterior import PosteriorTarget, make_target
 from scripts.cache import Cache
 from scripts.common.problems import PAPER
 from scripts.common.timing import interleaved, products
@@ -22,9 +21,9 @@ from scripts.figures import Figures, Table
 
 def fused(problem: Problem) -> Callable[[], object]:
     teacher, X, y = problem.draw()
-    target = make_target(problem.model, X, y, "float32")
-    position = target.position_of(join_layers(as_stack(teacher).layers).astype("float32"))
-    evaluate = jax.jit(PosteriorTarget.evaluate, compiler_options=COMPILER_OPTIONS)
+    target = Targets(problem.model, X, y, "float32").near()
+    position = jax.device_put(target.placed(problem.model.draw_of(teacher)))
+    evaluate = jax.jit(NetworkPosterior.evaluate, compiler_options=COMPILER_OPTIONS)
     return lambda: jax.block_until_ready(evaluate(target, position))
 
 

@@ -50,8 +50,8 @@ def run(problem: Problem, method: str) -> dict[str, Any]:
     options = resolve_options(problem, {"sampler": method if method in SAMPLERS else "mclmc"})
     start = default_start(problem)
     if method == "one-side":
-        side = np.split(np.asarray(start.rows), 2)[0]
-        start = start._replace(rows=np.concatenate([side, side]))
+        side = np.split(np.asarray(start.draws), 2)[0]
+        start = start._replace(draws=np.concatenate([side, side]))
     if method == "teacher-only":
         start = Start(
             np.array([problem.teacher().rows] * options.chains),

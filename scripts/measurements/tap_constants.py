@@ -34,7 +34,9 @@ class Residuals(NamedTuple):
 def residuals(family: str, seed: int, missed: float) -> Residuals:
     problem, exact = problem_of(family, seed), free_chains(family, seed)
     teacher, X, y = problem.draw()
-    mixture = infer_states(problem.model, X, y, teacher.rows, stream(seed, "method"), missed=missed)
+    mixture = infer_states(
+        problem.perceptron, X, y, teacher.rows, stream(seed, "method"), missed=missed
+    )
     budget = error_budget(mixture, teacher, problem.n)
     return Residuals(
         features=expit(score_features(mixture, teacher).log_odds).sum() - exact["count"],

@@ -5,10 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from baselines.gradient._setup import initial_weights
 from sklearn.exceptions import NotFittedError
 
 from baselines import SGD, Adam, DivergenceError
-from baselines.gradient._setup import initial_weights
 from bayes_fl import InputError, Problem, exact_error, features_found
 
 PROBLEM = Problem(d=10, k=3, n=1500, noise_var=0.01)

@@ -4,11 +4,11 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pytest
+from bayes_fl.inference._agreement import agreement, predictions_converged
+from bayes_fl.inference._options import checked_options
 from scipy import signal
 
 from bayes_fl import Inference, infer
-from bayes_fl.inference._agreement import agreement, predictions_converged
-from bayes_fl.inference._options import checked_options
 from bayes_fl.verdict import Finding, Verdict
 
 NOT_MIXED = Verdict.of((Finding("rhat", "R-hat of beta is 2"),))

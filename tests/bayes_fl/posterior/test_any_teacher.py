@@ -6,12 +6,12 @@ from functools import cache
 import jax
 import numpy as np
 import pytest
+from bayes_fl.mcmc._loop import log_density
 from numpyro.infer.util import log_density as numpyro_density
 from scipy import stats
 
 import bayes_fl
 from bayes_fl import InputError, Problem, numpyro_model, sample
-from bayes_fl.mcmc._loop import log_density
 from bayes_fl.model import as_stack
 from bayes_fl.posterior import make_target, resolve_options
 from bayes_fl.posterior._sample import sample_instance

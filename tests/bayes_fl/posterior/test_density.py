@@ -3,12 +3,12 @@ from dataclasses import replace
 import jax
 import numpy as np
 import pytest
+from bayes_fl.mcmc._loop import log_density
 from numpyro.infer import MCMC, NUTS
 from numpyro.infer.util import log_density as numpyro_density
 
 from bayes_fl import Problem, numpyro_model, sample
 from bayes_fl.mcmc import diagnose
-from bayes_fl.mcmc._loop import log_density
 from bayes_fl.numerics import to_blocks
 from bayes_fl.posterior import make_target, whitening
 

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from bayes_fl.posterior._two_sided_estimate import _lag, estimate
+from bayes_fl.posterior._two_sided_verdict import Trust
 from scipy import stats
 
 from bayes_fl import InputError, Posterior, Problem, sample, solve_tap
 from bayes_fl.mcmc import Stage, pseudo_values
 from bayes_fl.posterior import new_start, observables_for, resolve_options
 from bayes_fl.posterior._options import Options
-from bayes_fl.posterior._two_sided_estimate import _lag, estimate
-from bayes_fl.posterior._two_sided_verdict import Trust
 from bayes_fl.posterior._weighing import error_series
 from bayes_fl.verdict import CHECKS
 

@@ -5,13 +5,13 @@ from itertools import permutations, product
 import jax
 import numpy as np
 import pytest
+from bayes_fl.posterior._swaps import swap_rows, swap_rows_by_passes
 from scipy import stats
 from scipy.special import softmax
 
 from bayes_fl import Problem
 from bayes_fl.model import Units
 from bayes_fl.numerics import to_blocks
-from bayes_fl.posterior._swaps import swap_rows, swap_rows_by_passes
 
 
 @pytest.mark.parametrize(

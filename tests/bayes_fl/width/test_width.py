@@ -6,15 +6,15 @@ from itertools import product
 
 import numpy as np
 import pytest
+from bayes_fl.width._coupling import Coupled
+from bayes_fl.width._potential import flat_potential
+from bayes_fl.width._schedule import Schedule
 from scipy.special import expit, logsumexp, softmax
 
 from bayes_fl import InputError, Problem, measure_width
 from bayes_fl.mcmc import diagnose
 from bayes_fl.width import free_overlaps
-from bayes_fl.width._coupling import Coupled
 from bayes_fl.width._measurements import Measurements
-from bayes_fl.width._potential import flat_potential
-from bayes_fl.width._schedule import Schedule
 from bayes_fl.width._umbrella import GRID, Windows, log_odds
 
 

@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 from bayes_fl import InputError
+from bayes_fl.formats import current_manifest, current_record, current_table_row
 from evaluation import load_results
 from evaluation.store import Role, Store, build_rows
-from evaluation.store._migration import current_manifest, current_record, current_table_row
 
 STORED = Path(__file__).parents[2] / "stored"
 
