@@ -137,7 +137,9 @@ class BayesianStudent(Baseline):
         return min(2 * d // 3, int(self.max_width)) if is_quadratic else 0
 
     def _keep_history(self, growth: Growth, scales: Scales) -> None:
-        self.snapshots_: list[tuple[int, AnyNetwork]] = [(one.passes, scales.restore(one.network)) for one in growth.snapshots]
+        self.snapshots_: list[tuple[int, AnyNetwork]] = [
+            (one.passes, scales.restore(one.network)) for one in growth.snapshots
+        ]
         self.snapshots_.append((growth.work.passes, self.network_))
         self.history_ = {
             "epoch": np.array([passes for passes, _ in self.snapshots_]),

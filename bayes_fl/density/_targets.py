@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bayes_fl.density._posterior import NetworkPosterior, Decoded
+from bayes_fl.density._posterior import Decoded, NetworkPosterior
 from bayes_fl.density._swaps import GRADIENTS_OF_PASSES, swap_rows, swap_rows_by_passes
 from bayes_fl.density._whitening import expected_whitenings, measured_whitenings
 from bayes_fl.mcmc import Whitening

@@ -17,7 +17,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayes_fl.density import NetworkPosterior, Decoded
+from bayes_fl.density import Decoded, NetworkPosterior
 from bayes_fl.inference._prior import (
     BIAS_SD,
     LOG_NOISE_MEAN,

@@ -182,7 +182,9 @@ class Inference(Result):
         header, groups = formats.decode_result(formats.INFERENCE, Path(path))
         summary = header["summary"]
         values = {one.name: summary[one.name] for one in fields(Inference) if one.name in summary}
-        tuples: dict[str, Any] = {name: tuple(value) for name, value in values.items() if isinstance(value, list)}
+        tuples: dict[str, Any] = {
+            name: tuple(value) for name, value in values.items() if isinstance(value, list)
+        }
         loaded = Inference(
             **values | tuples,
             verdict=Verdict.from_fields(summary),

@@ -50,7 +50,7 @@ class Likelihood:
 
     def law(self, f: Array, noise_var: Array) -> Any:
         """Return the NumPyro distribution of the labels, for the outputs `f` and a `noise_var`."""
-        raise NotImplementedError(f"The likelihood {self.name!r} must define law(f, noise_var).")
+        raise NotImplementedError
 
     def misfit(self, y: Array, f: Array, noise_var: Array) -> Misfit:
         """Return the misfit of each of the outputs `f` to its label, at this `noise_var`, on JAX."""

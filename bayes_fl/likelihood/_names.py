@@ -28,6 +28,8 @@ _MOST_DEGREES = 1e6
 def get_likelihood(spec: object) -> Likelihood:
     """Return the likelihood for one of our names, a `module:object` path, or a `Likelihood`."""
     if isinstance(spec, Likelihood):
+        if type(spec).law is Likelihood.law:
+            raise InputError(f"The likelihood {spec.name!r} must define law(f, noise_var).")
         return spec
     if not isinstance(spec, str):
         names = ", ".join(LIKELIHOODS)
@@ -73,7 +75,7 @@ def _imported(path: str) -> Likelihood:
     found = import_object("likelihood", path)
     if not isinstance(found, Likelihood):
         raise InputError(f"{path} must be an instance of bayes_fl.Likelihood, not {found!r}.")
-    return replace(found, name=path)
+    return replace(get_likelihood(found), name=path)
 
 
 def _student_t(spec: str, text: str) -> StudentT:

@@ -6,20 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from bayes_fl.likelihood import LikelihoodLike, canonical_likelihood
 from bayes_fl.mcmc import ChainOptions, precision_for
 from bayes_fl.model import (
-    ActivationLike,
     KnownModel,
-    canonical_activation,
     canonical_readout,
     weight_count,
 )
-from bayes_fl.posterior._student import STUDENT, mismatch, student_model
+from bayes_fl.posterior._student import STUDENT, StudentOptions, mismatch, student_model
 from bayes_fl.tap import require_tap
 from bayes_fl.teacher import Problem, require_plain, require_white_inputs
 from bayes_fl.theory import NoTheoryError, has_quadratic_part, require_theory
-from bayes_fl.utils import InputError, checked, choice, flag, positive, unknown, whole
+from bayes_fl.utils import InputError, checked, choice, flag, unknown
 
 BOTH = "both"  # many short chains from two sides. Every other start is that of a few long chains.
 STARTS = (BOTH, "tap", "guided", "teacher", "random")
@@ -29,18 +26,12 @@ _FEWEST_SHORT_CHAINS = 6  # a side's own standard error takes three
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options(ChainOptions):
+class Options(StudentOptions, ChainOptions):
     """`sample` documents each field."""
 
     start: str | None = checked(choice, STARTS, default=None)
     swaps: bool | None = checked(flag, default=None)
-    collapse_tail: bool = checked(flag, default=False)
     pointwise: bool = checked(flag, default=False)
-    width: int | None = checked(whole, 1, 10**6, default=None)
-    activation: ActivationLike | None = checked(canonical_activation, default=None)
-    readouts: Any = None
-    noise_var: float | None = checked(positive, default=None)
-    likelihood: LikelihoodLike | None = checked(canonical_likelihood, default=None)
 
     def of_run(self) -> dict[str, Any]:
         """Return all but those of the student, whose names a problem has too."""

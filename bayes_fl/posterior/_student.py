@@ -1,31 +1,47 @@
 """The model that is sampled. Whatever the options leave open is as the teacher has it."""
 
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from bayes_fl.likelihood import get_likelihood, is_built_in_likelihood
+from bayes_fl.likelihood import (
+    LikelihoodLike,
+    canonical_likelihood,
+    get_likelihood,
+    is_built_in_likelihood,
+)
 from bayes_fl.model import (
+    ActivationLike,
     KnownModel,
     KnownPerceptron,
     Perceptron,
+    canonical_activation,
     centring,
     get_activation,
     readout_values,
 )
 from bayes_fl.teacher import Problem
 from bayes_fl.theory import Theory
-from bayes_fl.utils import InputError
-
-if TYPE_CHECKING:
-    from bayes_fl.posterior._options import Options
+from bayes_fl.utils import InputError, checked, flag, positive, whole
 
 # The options of `sample` that describe the student.
 STUDENT = ("width", "activation", "readouts", "noise_var", "likelihood")
 
 
-def student_model(problem: Problem, options: "Options") -> KnownModel:
+@dataclass(frozen=True, kw_only=True)
+class StudentOptions:
+    """`sample` documents each field."""
+
+    width: int | None = checked(whole, 1, 10**6, default=None)
+    activation: ActivationLike | None = checked(canonical_activation, default=None)
+    readouts: Any = None
+    noise_var: float | None = checked(positive, default=None)
+    likelihood: LikelihoodLike | None = checked(canonical_likelihood, default=None)
+    collapse_tail: bool = checked(flag, default=False)
+
+
+def student_model(problem: Problem, options: StudentOptions) -> KnownModel:
     """Return what the student assumes."""
     true = problem.model
     likelihood = get_likelihood(options.likelihood or problem.likelihood)
@@ -113,7 +129,7 @@ def mismatch_label(wrong: dict[str, Any]) -> str:
     return f"not Bayes-optimal: a mismatched student with {', '.join(parts.values())}"
 
 
-def sampled_model(problem: Problem, options: "Options", theory: Theory | None) -> KnownModel:
+def sampled_model(problem: Problem, options: StudentOptions, theory: Theory | None) -> KnownModel:
     """Return the student's model, or the approximation to it that the options ask for."""
     model = student_model(problem, options)
     if options.collapse_tail and theory and isinstance(model, KnownPerceptron):

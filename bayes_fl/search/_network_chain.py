@@ -15,7 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayes_fl.density import NetworkPosterior, Decoded
+from bayes_fl.density import Decoded, NetworkPosterior
 from bayes_fl.likelihood import GAUSSIAN
 from bayes_fl.mcmc import Tuning, Walker, Whitening, length_for
 from bayes_fl.model import Activation, Network, Perceptron, Weights

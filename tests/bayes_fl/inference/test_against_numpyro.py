@@ -13,8 +13,8 @@ from numpyro.infer.reparam import LocScaleReparam
 from scipy.special import softmax
 
 from bayes_fl import Inference, InputError, infer
+from bayes_fl.formats import open_in_arviz
 from bayes_fl.mcmc import diagnose
-from bayes_fl.utils import netcdf_content, open_in_arviz
 
 N, NEW, REPEATS = 120, 6, 32
 RNG = np.random.default_rng(0)
@@ -179,7 +179,7 @@ def arviz_loo(draws, each_row):
         "posterior": xr.Dataset({"site": (axes[:2], np.asarray(first[..., 0]))}, coords),
         "log_likelihood": xr.Dataset({"y": (axes, counted)}, coords),
     }
-    loo = az.loo(open_in_arviz(netcdf_content(groups)))
+    loo = az.loo(open_in_arviz(bytes(xr.DataTree.from_dict(groups).to_netcdf(engine="h5netcdf"))))
     return loo.elpd_loo if az.__version__.startswith("0.") else loo.elpd
 
 

@@ -8,16 +8,15 @@ import jax
 import numpy as np
 import numpyro
 import pytest
-from bayes_fl.inference._moves import symmetry_moves
-from bayes_fl.inference._options import Options
 from numpyro.infer import Predictive
 from numpyro.infer.util import log_density
 from scipy import stats
 
 from bayes_fl import Model, Problem, infer
 from bayes_fl.inference._infer import run
+from bayes_fl.inference._model import InferOptions as Options
 from bayes_fl.inference._network import SampledNetwork
-from bayes_fl.inference._prior import Prior, constrain, unflatten
+from bayes_fl.inference._prior import Prior, constrain, symmetry_moves, unflatten
 from bayes_fl.inference._scaling import Scaling
 from bayes_fl.inference.tables import Data, spaced
 from bayes_fl.mcmc import SAMPLERS, diagnose

@@ -12,12 +12,12 @@ import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
-from bayes_fl.inference._observables import _in_different_modes, modes
 from scipy import signal, stats
 from typer.testing import CliRunner
 
 from bayes_fl import Inference, InputError, Model, Posterior, Problem, infer
 from bayes_fl.inference import _pointwise
+from bayes_fl.inference._verdict import _in_different_modes, modes
 from bayes_fl.mcmc import diagnose
 from evaluation.cli._commands import app
 

@@ -42,6 +42,10 @@ class Logistic(Target):
 TARGET = Logistic(np.linspace(-3, 3, 40, dtype=np.float32))
 
 
+def exact_draws(chains):
+    return np.random.default_rng(1).logistic(TARGET.centre, size=(chains, 40))
+
+
 def squares(draws):
     return np.mean((draws - TARGET.centre) ** 2, axis=-1)
 
@@ -51,7 +55,7 @@ def test_a_run_finds_a_known_variance(sampler):
     observables = Observables(lambda draws: {"variance": squares(draws)}, ("variance",))
     options = ChainOptions(sampler=sampler, rtol=0.02)
     state, verdict = run_chains(
-        TARGET, lambda rng: rng.standard_normal(40), observables, options, np.random.default_rng(0)
+        TARGET, exact_draws(2) * 0.2, observables, options, np.random.default_rng(0)
     )
     found = diagnose(state.trace.arrays["variance"])
     assert verdict.converged and abs(found.mean - np.pi**2 / 3) < 4 * found.se < 0.3
@@ -64,7 +68,7 @@ def test_a_callers_own_check_enters_the_verdict():
     )
     options = ChainOptions(rtol=0.02, budget=30_000)
     state, verdict = run_chains(
-        TARGET, lambda rng: np.zeros(40), observables, options, np.random.default_rng(0)
+        TARGET, np.zeros((2, 40)), observables, options, np.random.default_rng(0)
     )
     assert (
         verdict.reasons == ("not good",)
@@ -85,7 +89,7 @@ def test_a_walker_follows_a_target_that_moves():
 def fixed_step(sampler, step_size, budget):
     observables = Observables(lambda draws: {"variance": squares(draws)}, ("variance",))
     options = ChainOptions(sampler=sampler, step_size=step_size, rtol=1e-9, budget=budget)
-    start = lambda rng: rng.logistic(TARGET.centre)  # noqa: E731
+    start = exact_draws(options.chains)
     state, verdict = run_chains(TARGET, start, observables, options, np.random.default_rng(0))
     return state.trace.arrays, verdict
 
@@ -131,7 +135,7 @@ def in_stages(sampler, last, apart_from=8):
         return Assessment(Verdict(), stage.growth >= last, "")
 
     schedule = InStages(observables, options, assess, apart_from)
-    start = lambda rng: rng.logistic(TARGET.centre)  # noqa: E731
+    start = exact_draws(options.chains)
     return run_chains(
         TARGET, start, observables, options, np.random.default_rng(0), schedule=schedule
     )[0], stages

@@ -16,7 +16,14 @@ from bayes_fl import (
     solve_tap,
     solve_theory,
 )
-from bayes_fl.model import KnownModel, expand, get_activation, inner, nonlinear_inner
+from bayes_fl.model import (
+    KnownPerceptron,
+    Perceptron,
+    expand,
+    get_activation,
+    inner,
+    nonlinear_inner,
+)
 from bayes_fl.tap import tap_applies
 from bayes_fl.theory._channel import kernel_at
 
@@ -76,9 +83,9 @@ def test_a_student_near_its_teacher_equals_monte_carlo(function):
 
 def test_a_batch_of_draws_and_the_average_over_a_band():
     sign, angles = get_activation(jnp.sign), np.array([1e-4, 0.01, 1, 3.13])
-    draws = KnownModel(sign, np.ones(1), 1).expand(
-        np.array([unit(sign, angle).rows for angle in angles])
-    )
+    draws = KnownPerceptron(
+        architecture=Perceptron(sign), d=2, readouts=np.ones(1), noise_var=1
+    ).expand(np.array([unit(sign, angle).rows for angle in angles]))
     teacher = expand(unit(sign))
     np.testing.assert_allclose(inner(draws, teacher), 1 - 2 * angles / np.pi, atol=1e-5)
     q = 0.9999 * np.cos(angles)

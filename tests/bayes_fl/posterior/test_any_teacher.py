@@ -6,14 +6,14 @@ from functools import cache
 import jax
 import numpy as np
 import pytest
-from bayes_fl.mcmc._loop import log_density
 from numpyro.infer.util import log_density as numpyro_density
 from scipy import stats
 
 import bayes_fl
 from bayes_fl import InputError, Problem, numpyro_model, sample
-from bayes_fl.model import as_stack
-from bayes_fl.posterior import make_target, resolve_options
+from bayes_fl.density import Targets
+from bayes_fl.mcmc import log_density
+from bayes_fl.posterior import resolve_options
 from bayes_fl.posterior._sample import sample_instance
 
 SMALL = Problem(d=6, k=2, n=60, noise_var=0.1, rows="gaussian")
@@ -45,7 +45,7 @@ def flat(layers):
 def test_the_fused_density_and_gradient_equal_numpyros(settings):
     problem = Problem(d=7, k=3, n=777, noise_var=0.1, **settings)
     (_, X, y), model = problem.draw(), problem.model
-    shapes = model.shapes(problem.d)
+    shapes = model.layout.shapes
     sites = [*(f"inner_{index + 1}" for index in range(len(problem.inner))), "weights"]
     known = {
         name: getattr(problem, name)
@@ -53,7 +53,7 @@ def test_the_fused_density_and_gradient_equal_numpyros(settings):
     }
 
     with jax.enable_x64(True):
-        target = make_target(model, X, y, "float64")
+        target = Targets(model, X, y, "float64").near()
 
         def reference(position):
             parts = jax.numpy.split(
@@ -93,7 +93,7 @@ def p_values(kind, sampler, assumed=None):
             "min_ess": 100,
         }
         posterior = sample_instance(student, instance, resolve_options(problem, settings))
-        true = flat(as_stack(teacher).layers)
+        true = flat(teacher.weights.layers)
         a, b = draws = posterior._draws["weights"].reshape(2, -1, true.size)
         gaps.append(
             [
@@ -104,9 +104,9 @@ def p_values(kind, sampler, assumed=None):
 
         pooled = posterior._draws["weights"].reshape(-1, *posterior._draws["weights"].shape[2:])
         kept = pooled[np.linspace(0, len(pooled) - 1, RANKS - 1).astype(int)]
-        networks = [as_stack(one) for one in (teacher, *map(problem.model.network, kept))]
+        networks = [teacher, *map(problem.model.network, kept)]
         outputs = np.array([network.output(X) for network in networks])
-        weights = np.array([flat(network.layers) for network in networks])
+        weights = np.array([flat(network.weights.layers) for network in networks])
         misfit = problem.model.likelihood.misfit(y, outputs, problem.noise_var).squares.sum(axis=1)
         ranks.append(
             [

@@ -18,7 +18,8 @@ from bayes_fl import (
     sample,
     solve_tap,
 )
-from bayes_fl.posterior import make_target, resolve_options
+from bayes_fl.density import Targets
+from bayes_fl.posterior import resolve_options
 
 POWER = Problem(d=6, k=2, n=100, noise_var=0.1, inputs="power:5")
 
@@ -37,7 +38,7 @@ def real(tmp_path):
 def test_the_coordinates_make_a_linear_models_posterior_standard(real):
     model, (teacher, X, y) = replace(real, activation="linear").model, real.draw()
     with jax.enable_x64():
-        target = make_target(model, X, y, "float64", white=False)
+        target = Targets(model, X, y, "float64", white=False).near()
         position, step = (
             target.position_of(teacher.rows),
             np.random.default_rng(1).standard_normal((2, 6)),
@@ -70,9 +71,10 @@ def test_a_linear_posterior_has_the_error_of_ridge_regression(law, real, tmp_pat
     )
     posterior.save(tmp_path / "a.nc")
     loaded = Posterior.load(tmp_path / "a.nc")
-    assert exact_error(loaded._networks[0], loaded._teacher) == exact_error(
-        posterior._networks[0], teacher
-    )
+    np.testing.assert_array_equal(loaded.predict(X), posterior.predict(X))
+    name = "held_out" if law == "real" else "deviations"
+    stored = loaded.to_arviz().constant_data[f"input_{name}"]
+    np.testing.assert_array_equal(stored, getattr(teacher.inputs, name))
 
 
 def test_the_starts():

@@ -7,14 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from bayes_fl.posterior._two_sided_estimate import _lag, estimate
-from bayes_fl.posterior._two_sided_verdict import Trust
 from scipy import stats
 
 from bayes_fl import InputError, Posterior, Problem, sample, solve_tap
 from bayes_fl.mcmc import Stage, pseudo_values
 from bayes_fl.posterior import new_start, observables_for, resolve_options
 from bayes_fl.posterior._options import Options
+from bayes_fl.posterior._two_sides import Trust, _lag, estimate
 from bayes_fl.posterior._weighing import error_series
 from bayes_fl.verdict import CHECKS
 
@@ -205,7 +204,7 @@ def test_passing_the_defaults_changes_nothing():
 def test_the_blind_side_does_not_see_the_teacher():
     instance, options = SMALL.draw(), resolve_options(SMALL, {})
     other = instance._replace(teacher=replace(SMALL, seed=1).teacher())
-    first, second = (new_start(SMALL, given, options).rows for given in (instance, other))
+    first, second = (new_start(SMALL, given, options).draws for given in (instance, other))
     np.testing.assert_array_equal(first[4:], second[4:])
     np.testing.assert_array_equal(second[:4], [other.teacher.rows] * 4)
 

@@ -276,7 +276,7 @@ def test_the_tails_are_those_of_the_residual_of_the_unlearned_features(tap):
     z = rng.standard_normal((40, 50_000, 5))
     unlearned = (np.sin(z) - np.exp(-0.5) * z) @ v[~held]
     phase = tap._mixture.phases[0]._replace(variance=unlearned.var())
-    mixture = tap._mixture._replace(model=problem.model._replace(noise_var=1e-3))
+    mixture = tap._mixture._replace(model=replace(problem.model, noise_var=1e-3))
     kurtoses = stats.kurtosis(
         unlearned + np.sqrt(1e-3) * rng.standard_normal(unlearned.shape), axis=1
     )

@@ -6,16 +6,14 @@ from itertools import product
 
 import numpy as np
 import pytest
-from bayes_fl.width._coupling import Coupled
-from bayes_fl.width._potential import flat_potential
-from bayes_fl.width._schedule import Schedule
 from scipy.special import expit, logsumexp, softmax
 
 from bayes_fl import InputError, Problem, measure_width
 from bayes_fl.mcmc import diagnose
 from bayes_fl.width import free_overlaps
-from bayes_fl.width._measurements import Measurements
-from bayes_fl.width._umbrella import GRID, Windows, log_odds
+from bayes_fl.width._dragging import Dragging
+from bayes_fl.width._measurements import Coupled, Measurements
+from bayes_fl.width._umbrella import GRID, Windows, flat_potential, log_odds
 
 
 def test_the_coupled_sum_equals_an_enumeration_of_all_sets():
@@ -52,7 +50,7 @@ def test_a_feature_that_favours_the_other_end_than_it_joined_at_is_let_go():
     """It joins held, and turns out to be far from learned."""
     windows, passes = Windows(SEPARATED.d), np.zeros(4, dtype=int)
     measurements = Measurements(SEPARATED, windows)
-    schedule = Schedule(
+    schedule = Dragging(
         flat_potential(SEPARATED.teacher(), "float32"),
         windows,
         measurements,

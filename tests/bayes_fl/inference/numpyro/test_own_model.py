@@ -4,11 +4,11 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pytest
-from bayes_fl.inference._loo import leave_one_out, pareto_limit
 from scipy import stats
 
 from bayes_fl import InputError, infer
 from bayes_fl.inference._curvature import Height, climb, fit_mixing, fit_scales
+from bayes_fl.inference._pointwise import leave_one_out, pareto_limit
 from bayes_fl.inference.numpyro import Fitted, Form, OwnFunction, OwnPredictor
 from bayes_fl.inference.tables import probe_rows
 from bayes_fl.mcmc import diagnose

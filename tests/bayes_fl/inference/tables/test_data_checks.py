@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from bayes_fl.formats import stored_column_whitening
 from bayes_fl.inference._scaling import beyond_float32, fit_scaling
 from bayes_fl.inference.tables import checked_data, suspect_cells
 
@@ -31,9 +32,8 @@ def test_a_small_difference_of_large_columns_is_kept(start, difference):
     white = scaling.inputs(data.X)
     np.testing.assert_allclose(white.T @ white / 300, np.eye(3), atol=1e-4)
     assert np.var(B - white @ (white.T @ B) / 300) < 1e-4 and not scaling.doubts
-    assert (
-        fit_scaling(data, by_digits=False).whitening.shape[1] == 2
-    )  # as a stored checkpoint needs it
+    # A checkpoint that was made without looking at the digits has its chains in two directions.
+    assert stored_column_whitening({"keeps_rounding": True}, data.X).shape[1] == 2
 
 
 @pytest.mark.parametrize(

@@ -4,11 +4,11 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pytest
-from bayes_fl.inference._agreement import agreement, predictions_converged
-from bayes_fl.inference._options import checked_options
 from scipy import signal
 
 from bayes_fl import Inference, infer
+from bayes_fl.inference._model import checked_options
+from bayes_fl.inference._verdict import agreement, predictions_converged
 from bayes_fl.verdict import Finding, Verdict
 
 NOT_MIXED = Verdict.of((Finding("rhat", "R-hat of beta is 2"),))
@@ -56,8 +56,8 @@ def test_the_standard_error_holds_what_one_chain_cannot_show():
         ({"chains": 2}, None, (2, 64, True)),
         ({"min-ess": 100, "max_rhat": 1.05, "chains": None}, None, (4, 64, True)),
         ({"max_rhat": 1.01}, None, (4, 64, False)),
-        ({}, {"chains": 2}, (2, 16, True)),
-        ({"min_ess": 200}, {"chains": 4, "pooled": True}, (4, 64, False)),
+        ({}, {"chains": 2, "probes": 16}, (2, 16, True)),
+        ({"min_ess": 200}, {"chains": 4, "probes": 64}, (4, 64, False)),
     ],
 )
 def test_criteria_only_lengthen_a_run_and_a_checkpoint_keeps_its_shapes(given, stored, expected):

@@ -18,7 +18,7 @@ EXPORTED = Problem(d=3, k=2, n=40, noise_var=0.01, remove_linear=True)
 
 @pytest.fixture
 def stored(tmp_path):
-    return shutil.copytree(Path(__file__).parent / "stored" / "v0.2", tmp_path / "v0.2")
+    return shutil.copytree(Path(__file__).parents[2] / "stored" / "v0.2", tmp_path / "v0.2")
 
 
 def test_a_merged_run_names_its_sources(stored):

@@ -12,7 +12,7 @@ from bayes_fl import Posterior
 from evaluation.store import Store
 from evaluation.sweep import make_plan
 
-STORED = Path(__file__).parent / "stored"
+STORED = Path(__file__).parents[2] / "stored"
 RUNS = [
     pytest.param("v1/run", marks=pytest.mark.study("hard_directions")),
     "v1-guided/run",

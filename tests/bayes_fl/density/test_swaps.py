@@ -1,16 +1,18 @@
 """Swap moves alone must give each arrangement of fixed rows its Boltzmann weight."""
 
+from dataclasses import replace
 from itertools import permutations, product
 
 import jax
 import numpy as np
 import pytest
-from bayes_fl.posterior._swaps import swap_rows, swap_rows_by_passes
 from scipy import stats
 from scipy.special import softmax
 
 from bayes_fl import Problem
-from bayes_fl.model import Units
+from bayes_fl.density import Targets
+from bayes_fl.density._swaps import swap_rows, swap_rows_by_passes
+from bayes_fl.model import Weights
 from bayes_fl.numerics import to_blocks
 
 
@@ -39,17 +41,14 @@ def test_arrangements_have_their_exact_probabilities(activation, readout, likeli
     exact = softmax(
         (stats.norm if likelihood == "gaussian" else stats.t(3)).logpdf(noise).sum(axis=1)
     )
-    data = jax.tree.map(
-        lambda part: part[:1] if np.ndim(part) else part, to_blocks(X, y, "float32", 16)
-    )
-    fixed = jax.numpy.array(teacher.readouts), np.float32(1.5), data, True
-    swap, loss = swap_rows, problem.model.likelihood.loss(1.5)
-    if loss:
-        swap, fixed = swap_rows_by_passes, (*fixed, np.float32(0), loss)
+    data = to_blocks(X, y, "float32", 16)
+    one_block = jax.tree.map(lambda part: part[:1] if np.ndim(part) else part, data)
+    target = replace(Targets(problem.model, X, y, "float32", swaps=True).near(), data=one_block)
+    swap = swap_rows if likelihood == "gaussian" else swap_rows_by_passes
 
     def chain(key):
         def sweep(rows, key):
-            return swap(key, Units(teacher.activation), rows, *fixed), None
+            return swap(key, target, Weights(rows, target.readouts, 0.0), lone_flips=True), None
 
         return jax.lax.scan(sweep, np.float32(teacher.rows), jax.random.split(key, 60))[0]
 

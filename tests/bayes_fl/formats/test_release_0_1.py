@@ -16,7 +16,7 @@ PROBLEM = Problem(d=6, k=2, n=100, noise_var=0.1)
 
 @pytest.fixture
 def stored(tmp_path):
-    return shutil.copytree(Path(__file__).parent / "stored" / "v1", tmp_path / "v1")
+    return shutil.copytree(Path(__file__).parents[2] / "stored" / "v1", tmp_path / "v1")
 
 
 @pytest.mark.study("hard_directions")
@@ -42,7 +42,7 @@ def test_a_checkpoint_resumes(stored, monkeypatch):
 
 
 def test_a_checkpoint_from_the_guided_start_stays_there(tmp_path, monkeypatch):
-    stored = shutil.copytree(Path(__file__).parent / "stored" / "v1-guided", tmp_path / "v1")
+    stored = shutil.copytree(Path(__file__).parents[2] / "stored" / "v1-guided", tmp_path / "v1")
     before = pd.read_csv(stored / "run/results.csv")
     old = Posterior.load(stored / "run" / before["posterior_file"][0])
     assert "Monte Carlo error alone" in old.interval_note

@@ -5,10 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from baselines.gradient._setup import initial_weights
 from sklearn.exceptions import NotFittedError
 
 from baselines import SGD, Adam, DivergenceError
+from baselines.gradient._student import Student
 from bayes_fl import InputError, Problem, exact_error, features_found
 
 PROBLEM = Problem(d=10, k=3, n=1500, noise_var=0.01)
@@ -41,12 +41,13 @@ def plain_training(optimizer, weights, batches, epochs, decay=0.0, normalize=Fal
 def start(monkeypatch):
     """The weights that the next fit starts from."""
     seen = []
+    initial_weights = Student.initial_weights
 
     def recording(*arguments):
         seen.extend(weights := initial_weights(*arguments))
         return weights
 
-    monkeypatch.setattr("baselines.gradient._mini_batch.initial_weights", recording)
+    monkeypatch.setattr(Student, "initial_weights", recording)
     return seen
 
 

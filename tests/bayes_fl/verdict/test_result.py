@@ -9,7 +9,7 @@ from bs4 import BeautifulSoup
 from bayes_fl import Inference, Posterior, Problem, Tap, Width, solve_theory
 from bayes_fl.verdict import Finding, Verdict
 
-STORED = Path(__file__).parents[1] / "stored"
+STORED = Path(__file__).parents[2] / "stored"
 
 
 def shown(result):

@@ -3,14 +3,14 @@ from dataclasses import replace
 import jax
 import numpy as np
 import pytest
-from bayes_fl.mcmc._loop import log_density
 from numpyro.infer import MCMC, NUTS
 from numpyro.infer.util import log_density as numpyro_density
 
 from bayes_fl import Problem, numpyro_model, sample
-from bayes_fl.mcmc import diagnose
+from bayes_fl.density import Targets
+from bayes_fl.density._whitening import expected_whitenings
+from bayes_fl.mcmc import diagnose, log_density
 from bayes_fl.numerics import to_blocks
-from bayes_fl.posterior import make_target, whitening
 
 PROBLEM = Problem(d=7, k=3, n=300, noise_var=0.1)
 
@@ -36,7 +36,7 @@ def model_arguments(problem, teacher):
 def test_fused_density_and_gradient_equal_numpyros(activation, n, dtype):
     problem = replace(PROBLEM, activation=activation, n=n)
     (teacher, X, y), model = problem.draw(), problem.model
-    to_rows = whitening(model, n, problem.d)
+    to_rows = expected_whitenings(model, n, spectrum=None)[0].left
     position = np.linalg.solve(to_rows, teacher.rows) + np.random.default_rng(0).standard_normal(
         (3, 7)
     )
@@ -52,7 +52,7 @@ def test_fused_density_and_gradient_equal_numpyros(activation, n, dtype):
     with jax.enable_x64(True):
         value, gradient = jax.device_get(jax.jit(jax.value_and_grad(reference))(position))
     with jax.enable_x64(dtype == "float64"):
-        density = log_density(make_target(model, X, y, dtype))
+        density = log_density(Targets(model, X, y, dtype).near())
         ours, our_gradient = jax.device_get(
             jax.jit(jax.value_and_grad(density))(position.astype(dtype))
         )
@@ -66,7 +66,7 @@ def test_whitening_is_the_expected_curvature():
     problem = Problem(d=200, k=3, n=20_000, noise_var=0.1, rows="orthogonal")
     teacher, X, _ = problem.draw()
     slopes = teacher.readouts * 2 / np.cosh(2 * X @ teacher.rows.T) ** 2
-    to_rows = whitening(problem.model, problem.n, problem.d)
+    to_rows = expected_whitenings(problem.model, problem.n, spectrum=None)[0].left
     curvature = to_rows @ (200 * np.eye(3) + slopes.T @ slopes / 0.1) @ to_rows
     np.testing.assert_allclose(curvature, np.eye(3), atol=6 / np.sqrt(problem.n))
 

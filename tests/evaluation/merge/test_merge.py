@@ -13,7 +13,7 @@ from evaluation.store import Store
 from evaluation.sweep import make_plan
 
 LABEL = "50% & x_1"
-STORED = Path(__file__).parents[1] / "stored"
+STORED = Path(__file__).parents[2] / "stored"
 
 
 @pytest.fixture

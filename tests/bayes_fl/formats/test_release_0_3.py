@@ -17,7 +17,7 @@ CLASSES = replace(SMALL, likelihood="logistic")
 
 @pytest.fixture
 def stored(tmp_path):
-    return shutil.copytree(Path(__file__).parent / "stored" / "v0.3", tmp_path / "v0.3")
+    return shutil.copytree(Path(__file__).parents[2] / "stored" / "v0.3", tmp_path / "v0.3")
 
 
 def test_a_posterior_of_two_classes_opens_and_predicts(stored):

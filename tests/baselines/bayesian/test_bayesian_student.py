@@ -2,7 +2,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from bayes_fl.search._tail import draw_spreads
 from scipy import stats
 from sklearn.base import clone
 
@@ -16,6 +15,7 @@ from bayes_fl import (
     sample,
     solve_theory,
 )
+from bayes_fl.search._network_chain import draw_spreads
 
 PROBLEM = Problem(
     d=30, k=8, n=3000, noise_var=0.01, readout=[1, -0.7, 0.5, 0.4, 0.3, 0.005, 0.005, 0.005]
