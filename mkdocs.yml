@@ -33,6 +33,7 @@ nav:
       - guide/sweeps.md
       - guide/figures.md
       - guide/posteriors.md
+      - guide/own-network.md
       - guide/own-data.md
       - guide/studies.md
       - guide/extending.md

@@ -1,4 +1,6 @@
-"""Your own estimator and scikit-learn's MLPRegressor in a comparison: python examples/own_estimator.py [DIR]"""
+"""Your own estimator and scikit-learn's MLPRegressor in a comparison: python
+examples/own_estimator.py [DIR]
+"""
 
 import sys
 from typing import Self

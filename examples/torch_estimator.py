@@ -1,6 +1,8 @@
-"""A PyTorch model in a comparison, tuned and scored along its training: python examples/torch_estimator.py [DIR]
+"""A PyTorch model in a comparison, tuned and scored along its training: python
+examples/torch_estimator.py [DIR]
 
-bayes-fl does not install PyTorch, and never imports it. Replace the model and the loop in `fit` with your own.
+bayes-fl does not install PyTorch, and never imports it. Replace the model and the loop in `fit`
+with your own.
 """
 
 import copy

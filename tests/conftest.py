@@ -27,7 +27,9 @@ _PRELOADED = ["jax.numpy", "optax", "pandas", "scipy.stats", "sklearn.linear_mod
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_setupnodes():
-    """Import ArviZ before the workers do: its first import of a day writes a file, and two at once can fail."""
+    """Import ArviZ before the workers do: its first import of a day writes a file, and two at once
+    can fail.
+    """
     import arviz  # noqa: F401
 
 
@@ -40,9 +42,11 @@ def one_thread_in_each_worker():
 
 @pytest.fixture(scope="session", autouse=True)
 def workers_that_start_at_once():
-    """A sweep's workers are forked from one process that has imported the libraries, and has run nothing.
+    """A sweep's workers are forked from one process that has imported the libraries, and has run
+    nothing.
 
-    A new process would spend most of a small sweep on imports. The installed command still spawns its own.
+    A new process would spend most of a small sweep on imports. The installed command still spawns
+    its own.
     """
     from evaluation.sweep import _workers
 

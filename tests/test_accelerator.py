@@ -1,4 +1,7 @@
-"""What an accelerator would be given. These run on any machine; the measurement `accelerator` runs on a real one."""
+"""What an accelerator would be given.
+
+These run on any machine; the measurement `accelerator` runs on a real one.
+"""
 
 import os
 import subprocess

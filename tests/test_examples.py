@@ -27,7 +27,8 @@ QUICK_PAGES = [
     "guide/posteriors",
     "guide/one-pass",
 ]
-# So that a new page is tested without being listed. The tutorial runs from a wheel, in test_install.py.
+# So that a new page is tested without being listed. The tutorial runs from a wheel, in
+# test_install.py.
 LONGER_PAGES = [
     page
     for path in sorted(ROOT.glob("docs/*/*.md"))
@@ -44,7 +45,10 @@ def blocks(page, language):
 
 
 def run_page(page):
-    """Its examples in order, in the working folder. Returns the names that its Python blocks define."""
+    """Its examples in order, in the working folder.
+
+    Returns the names that its Python blocks define.
+    """
     names, text = {"__name__": "__main__"}, (ROOT / page).read_text()
     for language, code in re.findall(
         r"^```(python|sh|toml)\n(.*?)^```", text, flags=re.DOTALL | re.MULTILINE

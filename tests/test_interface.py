@@ -21,14 +21,23 @@ from evaluation.store import COLUMNS
 ROOT = Path(__file__).parents[1]
 # What was released with each study, and may go only together with its tests.
 STUDIES = {
-    "hard_directions": "GAMP GradientDescent descent_dynamics descent_threshold spectral_overlap state_evolution "
-    "subspaces weak_recovery_threshold gamp gradient-descent overlap-theory dmft descent-threshold recovery grokking "
-    "escape phase-retrieval",
-    "learning_rate": "SphericalSGD link_exponents predict_online spherical-sgd first-hit hits-by-rate "
-    "hits-by-dimension learning-rate",
-    "giant_step": "GiantStep giant_step_limits spike_count spike_threshold giant-step giant-step-theory spikes",
-    "beyond_kernels": "MeanField HarmonicRidge kernel_floor population_dynamics mean-field harmonic-ridge population "
-    "kernel-floor phases beyond-kernels",
+    "hard_directions": (
+        "GAMP GradientDescent descent_dynamics descent_threshold spectral_overlap "
+        "state_evolution subspaces weak_recovery_threshold gamp gradient-descent overlap-theory "
+        "dmft descent-threshold recovery grokking escape phase-retrieval "
+    ),
+    "learning_rate": (
+        "SphericalSGD link_exponents predict_online spherical-sgd first-hit hits-by-rate "
+        "hits-by-dimension learning-rate "
+    ),
+    "giant_step": (
+        "GiantStep giant_step_limits spike_count spike_threshold giant-step giant-step-theory "
+        "spikes "
+    ),
+    "beyond_kernels": (
+        "MeanField HarmonicRidge kernel_floor population_dynamics mean-field harmonic-ridge "
+        "population kernel-floor phases beyond-kernels "
+    ),
 }
 PACKAGES = bayes_fl, studies, baselines, evaluation
 

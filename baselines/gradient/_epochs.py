@@ -88,7 +88,7 @@ def begin(rules: Rules, plan: Plan, weights: Any) -> Training:
 def train(
     rules: Rules, plan: Plan, data: Blocks, state: Training, epochs: Array
 ) -> tuple[Training, Array]:
-    """Return the state after so many epochs, and a table of their training and validation losses."""
+    """Return the state after the epochs, and a table of their training and validation losses."""
 
     def fit_on(weights: Any, noise_var: Array, span: tuple[Array, Array]) -> Gradient:
         loss = plan.loss or rules.likelihood.loss(noise_var)

@@ -201,7 +201,7 @@ class MiniBatch(Baseline):
         return {"epochs": math.ceil(share * self.check_settings().epochs)}
 
     def lengthened(self, factor: float) -> dict[str, int]:
-        """Return the settings of a fit that is `factor` times as long, unless `epochs` was given."""
+        """Return the settings of a fit `factor` times as long, unless `epochs` was given."""
         return self.shortened(factor) if self.epochs is None else {}
 
     def fit_from(self, earlier: "MiniBatch", X: ArrayLike, y: ArrayLike) -> Self:
@@ -292,7 +292,7 @@ class MiniBatch(Baseline):
             )
 
     def _begin_pass(self, one_pass: OnePass, X: np.ndarray, y: np.ndarray) -> Pass:
-        """Return a pass that goes on from `fit`, or else begins with the scales of these samples."""
+        """Return a pass that goes on from `fit`, or begins with the scales of these samples."""
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
         if hasattr(self, "network_"):
             return one_pass.begin(rng, self._scales_, self._window_, start=self.network_)

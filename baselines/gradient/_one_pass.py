@@ -93,7 +93,10 @@ class OnePass:
         )
 
     def advance(self, state: Pass, X: np.ndarray, y: np.ndarray, total_samples: int | None) -> Pass:
-        """Return the pass after these samples. A schedule stretches if they reach beyond its end."""
+        """Return the pass after these samples.
+
+        A schedule stretches if they reach beyond its end.
+        """
         protocol = self.protocol
         if protocol.standardize:
             state = self._with_current_scales(state, X, y)

@@ -39,7 +39,7 @@ def sgd(rate: Any, momentum: Any) -> optax.GradientTransformation:
 
 
 def sgd_rate_share(batch: int) -> float:
-    """Return the share of SGD's rate at which a sample of a small batch counts as in a large one."""
+    """Return the share of SGD's rate at which a small batch's samples count as a large one's."""
     return min(1.0, batch / _STABLE_BATCH)
 
 

@@ -26,7 +26,7 @@ class Student:
 
     @property
     def flops_per_sample(self) -> float:
-        """Those of a gradient: two products for the first layer and the readouts, three for others."""
+        """Those of a gradient: two products for the first layer and the readouts, else three."""
         first, *later = (units * inputs for units, inputs in self.shapes)
         width, _ = self.shapes[-1]
         return 4.0 * (first + width) + 6.0 * sum(later)

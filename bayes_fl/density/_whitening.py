@@ -76,7 +76,7 @@ def _curvature_of_one_sample(model: KnownPerceptron) -> np.ndarray:
 
 
 def _rotated(curvatures: np.ndarray, left: Any, right: Any) -> Whitening:
-    """Return the whitening for the curvatures in these eigenvectors, of which either may be None."""
+    """Return the whitening for the curvatures in these eigenvectors. Either may be None."""
     return Whitening(
         left=left,
         left_inverse=None if left is None else left.T,

@@ -35,7 +35,8 @@ _LOO_DRAWS = 32  # the fewest
 _TOLERATED = 0.01
 _NO_MEAN = 1.0  # a shape with which even one row's weights can ruin the sum
 
-# It takes the labels' NumPyro distribution, the labels and a key, and has the rows on its last axis.
+# It takes the labels' NumPyro distribution, the labels and a key, and has the rows on its last
+# axis.
 Quantity = Callable[[Any, Any, Any], Any]
 Pointwise = Callable[[Draws, np.ndarray], Iterator[np.ndarray]]  # as `Sampled.pointwise`
 

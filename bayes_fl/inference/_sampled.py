@@ -25,7 +25,7 @@ class Named(NamedTuple):
 
 
 class Sampled(Protocol):
-    """A model with its data. A *point* is a flat vector of its unknowns, in no chain's coordinates."""
+    """A model with its data. A *point* is a flat vector of its unknowns."""
 
     labels: Any  # what a result predicts with: `Labels`, or the user's function
     y: np.ndarray  # the labels, in the user's units
@@ -47,10 +47,10 @@ class Sampled(Protocol):
         """Return those in which the posterior has unit scale near points (chain, draw, unknown)."""
 
     def target(self, coordinates: Arrays) -> Any:
-        """Return a `Target` with a method `position(point)`, whose records `split_records` reads."""
+        """Return a `Target` with a method `position(point)`, and records for `split_records`."""
 
     def watch(self, records: np.ndarray) -> Draws:
-        """Return the `log_likelihood`, the `prediction` at each probe, and the `watched` scalars."""
+        """Return the `log_likelihood`, the `prediction` at each probe, and what is `watched`."""
 
     def name(self, points: np.ndarray) -> Named:
         """Return the unknowns at these points by name."""

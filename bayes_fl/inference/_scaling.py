@@ -10,7 +10,8 @@ from bayes_fl.likelihood import CLASS_NOISE, GAUSSIAN
 from bayes_fl.utils import InputError, listed
 from bayes_fl.verdict import Finding
 
-# Of the largest variance. A direction with less may be the rounding of a column that repeats others.
+# Of the largest variance. A direction with less may be the rounding of a column that repeats
+# others.
 _WEAK = 1e-9
 _EXACT = 1e-14  # of the columns' sizes: a direction that varies by less is an exact repetition
 _PART = 0.05  # of a direction's largest weight: a column with less is not named as a part of it

@@ -1,4 +1,4 @@
-"""The law of a label, given the network's output f. A new one is a subclass in a file of its own."""
+"""The law of a label, given the network's output f. A new one is a subclass of `Likelihood`."""
 
 from bayes_fl.likelihood._base import Likelihood, Loss, Misfit
 from bayes_fl.likelihood._gaussian import GAUSSIAN

@@ -53,7 +53,7 @@ class Likelihood:
         raise NotImplementedError
 
     def misfit(self, y: Array, f: Array, noise_var: Array) -> Misfit:
-        """Return the misfit of each of the outputs `f` to its label, at this `noise_var`, on JAX."""
+        """Return the misfit of each output in `f` to its label, at this `noise_var`, on JAX."""
         import jax
         import jax.numpy as jnp
 

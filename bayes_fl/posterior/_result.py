@@ -65,7 +65,7 @@ class Posterior(Result):
         error_bounds: Where nothing weighs the states, a limit from below by chains from the
             teacher, and one from above by chains that never saw it. Otherwise None.
         interval_note: What that interval covers, and what it leaves out.
-        half_gibbs_error: Half the mean error of one draw, which is `error` on average over teachers.
+        half_gibbs_error: Half the mean error of one draw. On average over teachers it is `error`.
         overlaps: Each feature's mean cosine with its own row. From the starts `both` and `tap`, it
             is with the row that holds it, if any.
         matched_overlaps: The mean absolute cosine after matching rows to features, draw by draw.
@@ -82,7 +82,7 @@ class Posterior(Result):
             divergences, the step size, and NUTS's tree depth. From the start `both`, it also has
             each chain's origin and each side's own error.
         label: The start, and any approximation. Quote it with the numbers.
-        mismatched: Whether the student's model differs from the teacher's, so that it is no optimum.
+        mismatched: Whether the student's model differs from the teacher's. It is then no optimum.
         gradients: Gradient evaluations over all chains, warm-up included.
         half_gibbs_error_se, overlaps_se, matched_overlaps_se: Monte Carlo standard errors.
         misclassification_se, log_loss_se: The same.
@@ -165,7 +165,8 @@ class Posterior(Result):
         lines["start"] = self.label
         if depth := self.diagnostics.get("tree_depth"):
             lines["tree depth"] = (
-                f"mean {depth['mean']:.1f}, largest {depth['max']}, saturated in {depth['saturated']:.1%}"
+                f"mean {depth['mean']:.1f}, largest {depth['max']}, "
+                f"saturated in {depth['saturated']:.1%}"
             )
         return lines
 

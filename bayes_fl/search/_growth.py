@@ -171,7 +171,7 @@ class Growth:
         return [chain[first:] for chain in drawn]
 
     def affordable(self, draws: int, budget: float) -> int:
-        """Return as many of these draws as the rest of the `budget` pays for, but at least a few."""
+        """Return as many of these draws as the rest of the `budget` pays for, or else a few."""
         cost = sum(chain.gradients_per_draw for chain in self.chains)
         return int(np.clip((budget - self.work.passes) / cost, SETTLING // 2, draws))
 

@@ -129,7 +129,7 @@ class NetworkChain:
         return float(np.sqrt(self.noise_var / self._n / self._unit.power))
 
     def add_tail(self, count: int) -> None:
-        """Add random units that are all but silent. They move slowly, so draws get further apart."""
+        """Add random units that are all but silent. They move slowly, so draws grow longer."""
         old = self.network
         d = old.rows.shape[1]
         rows = self._rng.standard_normal((count, d)) / np.sqrt(d)

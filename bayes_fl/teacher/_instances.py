@@ -1,4 +1,4 @@
-"""What every kind of problem shares: its random streams, and the samples that it draws from them."""
+"""What every kind of problem shares: its random streams, and the samples that they give."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -75,7 +75,7 @@ class AnyProblem(Protocol):
     def draw(self) -> Instance: ...
 
     def settings(self) -> dict[str, Any]:
-        """Return its fields and k as JSON values, with a name and a `fingerprint` for a function."""
+        """Return its fields and k as JSON values, with a `fingerprint` for any function."""
 
 
 def stream(seed: int, purpose: str) -> np.random.Generator:
@@ -99,7 +99,7 @@ def draw_layer(rng: np.random.Generator, k: int, d: int, law: str) -> np.ndarray
 
 
 class Stream(Iterator[Batch]):
-    """The first `n` samples as pairs (X, y) of this `size`, of which only a block is held at a time.
+    """The first `n` samples as pairs (X, y) of this `size`. Only one block is held at a time.
 
     Samples are made in whole blocks whatever the batches are, since the rounding of a matrix
     product depends on its shape. `make_block` is given a block's number, and takes its random

@@ -84,7 +84,10 @@ def test_an_activation_with_an_even_part():
 
 @pytest.mark.parametrize("mode", ["blind", pytest.param("told", marks=pytest.mark.slow)])
 def test_the_tail_learns_the_quadratic_part_of_features_too_weak_to_find(mode):
-    """Without it, they count as noise. The optimum of one instance scatters by sqrt(2 / (k d)) around the theory's."""
+    """Without it, they count as noise.
+
+    The optimum of one instance scatters by sqrt(2 / (k d)) around the theory's.
+    """
     problem = Problem(d=20, k=10, n=600, noise_var=0.02, activation="gelu", readout="power:0.5")
     (teacher, X, y), told = (
         problem.draw(),
@@ -101,7 +104,10 @@ def test_the_tail_learns_the_quadratic_part_of_features_too_weak_to_find(mode):
 
 
 def test_the_scales_of_the_tails_prior_are_recovered():
-    """A side's probability is its share of the scales. The log of a Cauchy scale has the variance 2 / count."""
+    """A side's probability is its share of the scales.
+
+    The log of a Cauchy scale has the variance 2 / count.
+    """
     rng, spreads = np.random.default_rng(0), np.array([0.01, 0.03])
     readouts = np.abs(rng.standard_cauchy(1000)) * rng.choice(
         spreads * [-1, 1], 1000, p=[0.25, 0.75]

@@ -1,4 +1,6 @@
-"""Two classes of any names: in the gradient methods, in scikit-learn's tools, in tuning and in scores."""
+"""Two classes of any names: in the gradient methods, in scikit-learn's tools, in tuning and in
+scores.
+"""
 
 import numpy as np
 import pandas as pd

@@ -84,7 +84,9 @@ def plain_loop(optimizer_at, name=""):
 
 
 def assert_same_path(fitted, first, last):
-    """To a hundredth of the way that the weights went, so that an optimiser that stands still cannot pass."""
+    """To a hundredth of the way that the weights went, so that an optimiser that stands still
+    cannot pass.
+    """
     network = fitted.network_
     moved = np.linalg.norm(last - first)
     assert moved > 1e-4

@@ -107,7 +107,10 @@ def test_early_stopping_keeps_the_best_epoch():
     ("student", "activation"), [(Adam, "tanh2"), (SGD, "tanh2"), (Adam, "relu"), (SGD, "he3")]
 )
 def test_defaults_come_near_the_optimum_on_an_easy_problem(student, activation):
-    """Spare units avoid local minima. Once every feature is learned, the optimal error is k d noise_var / n."""
+    """Spare units avoid local minima.
+
+    Once every feature is learned, the optimal error is k d noise_var / n.
+    """
     teacher, X, y = replace(PROBLEM, activation=activation).draw()
     fitted = student(12, activation=activation).fit(X, y)
     assert features_found(fitted.components_, teacher) == 3

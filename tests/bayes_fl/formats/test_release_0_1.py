@@ -1,4 +1,7 @@
-"""Files that release 0.1 wrote must open in every later release. Never regenerate tests/stored; add beside it."""
+"""Files that release 0.1 wrote must open in every later release.
+
+Never regenerate tests/stored; add beside it.
+"""
 
 import shutil
 from dataclasses import replace

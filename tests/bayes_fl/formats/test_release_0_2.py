@@ -1,4 +1,7 @@
-"""The kinds of file that release 0.2 added must open in every later release. Never regenerate tests/stored."""
+"""The kinds of file that release 0.2 added must open in every later release.
+
+Never regenerate tests/stored.
+"""
 
 import json
 import shutil

@@ -1,4 +1,6 @@
-"""Models as NumPyro's users write them, through `infer` and through stock NUTS with ArviZ, to 4 standard errors."""
+"""Models as NumPyro's users write them, through `infer` and through stock NUTS with ArviZ, to 4
+standard errors.
+"""
 
 import arviz as az
 import jax
@@ -184,7 +186,10 @@ def arviz_loo(draws, each_row):
 
 
 def stock_run(model, inputs, labels):
-    """Its draws, and their log likelihoods as one chain. One compilation is faster than one for each operation."""
+    """Its draws, and their log likelihoods as one chain.
+
+    One compilation is faster than one for each operation.
+    """
 
     def run(key):
         stock = MCMC(NUTS(model), num_warmup=500, num_samples=1500, progress_bar=False)
@@ -253,6 +258,7 @@ def test_it_agrees_with_stock_numpyro(model, tmp_path):
 
     worst = {name: round(float(np.abs(gap).max()), 1) for name, gap in gaps.items()}
     print(
-        f"{fit.settings['model']['function']}: {fit.gradients:,} gradients; gaps in standard errors {worst}"
+        f"{fit.settings['model']['function']}: {fit.gradients:,} gradients; gaps in "
+        f"standard errors {worst}"
     )
     assert all(gap < 4 for gap in worst.values()), worst

@@ -1,4 +1,7 @@
-"""The hierarchical model against its copy in plain NumPyro. Tolerances are 4 standard errors, or p = 0.001."""
+"""The hierarchical model against its copy in plain NumPyro.
+
+Tolerances are 4 standard errors, or p = 0.001.
+"""
 
 from functools import partial
 from itertools import permutations, product
@@ -39,7 +42,10 @@ def model(monkeypatch):
 
 
 def test_the_density_is_numpyros(model):
-    """Less a constant, with the Jacobian of the coordinates by finite differences. Its gradient is checked likewise."""
+    """Less a constant, with the Jacobian of the coordinates by finite differences.
+
+    Its gradient is checked likewise.
+    """
     rng = np.random.default_rng(0)
     X, y = rng.standard_normal((N, D)), rng.standard_normal(N)
     sampled, prior = (
@@ -125,10 +131,12 @@ def test_the_moves_keep_the_function_and_the_prior(activation):
 
 
 def calibration(model, **wrong):
-    """p-values for the truth's ranks among draws from random starts, as in Talts et al., arXiv:1804.06788.
+    """p-values for the truth's ranks among draws from random starts, as in Talts et al.,
+    arXiv:1804.06788.
 
-    There are two tests, each for the noise variance and for beta: that the ranks are uniform, and that their mean is
-    central. The truths come from the prior, except that each site in `wrong` is multiplied by its factor.
+    There are two tests, each for the noise variance and for beta: that the ranks are uniform, and
+    that their mean is central. The truths come from the prior, except that each site in `wrong` is
+    multiplied by its factor.
     """
     X = np.random.default_rng(0).standard_normal((N, D))
     truths = Predictive(model, num_samples=RUNS)(jax.random.key(0), X)
@@ -149,11 +157,13 @@ def calibration(model, **wrong):
     uniform = stats.chisquare(counts, axis=1).pvalue
     central = stats.ttest_1samp(shares_below, 0.5).pvalue
     print(
-        f"{wrong}: ranks of noise_var and beta {counts}, p {uniform}; {passed} of {RUNS} runs converged"
+        f"{wrong}: ranks of noise_var and beta {counts}, p {uniform}; {passed} of {RUNS} "
+        "runs converged"
     )
     print(f"mean share of draws below the truth {np.mean(shares_below, axis=0)}, p {central}")
     print(
-        f"mean posterior sd of their logarithms {np.mean(narrowing, axis=0)}, against the prior's 2.5 and 0.80"
+        f"mean posterior sd of their logarithms {np.mean(narrowing, axis=0)}, against the "
+        "prior's 2.5 and 0.80"
     )
     return uniform, central
 
@@ -165,17 +175,21 @@ def test_the_noise_and_beta_are_calibrated(model):
 
 @pytest.mark.slow
 def test_calibration_fails_with_a_wrong_prior(model):
-    """The data fix log noise_var to 0.3, so this prior moves its posterior by only 0.3 log(1e4) / 2.5^2 = 0.44 sd.
+    """The data fix log noise_var to 0.3, so this prior moves its posterior by only 0.3 log(1e4) /
+    2.5^2 = 0.44 sd.
 
-    That is over 5 standard errors of the mean rank. The test of uniformity spreads its power over all departures, and
-    would often miss it.
+    That is over 5 standard errors of the mean rank. The test of uniformity spreads its power over
+    all departures, and would often miss it.
     """
     _, central = calibration(model, beta=3.0, noise_var=1e4)
     assert central.max() < 1e-3
 
 
 def in_any_order(X, y, *, width):
-    """NUTS keeps the units' order and signs, whereas `infer` moves between them. So this prior sums over them."""
+    """NUTS keeps the units' order and signs, whereas `infer` moves between them.
+
+    So this prior sums over them.
+    """
     from scripts.common.hierarchy import hierarchy
 
     readouts = numpyro.handlers.trace(hierarchy).get_trace(X, y, width=width)["readouts"]
@@ -192,7 +206,9 @@ def in_any_order(X, y, *, width):
 @pytest.mark.slow
 @pytest.mark.parametrize("sampler", SAMPLERS)
 def test_it_agrees_with_stock_nuts(sampler, model, monkeypatch):
-    """Readouts on a power law would draw the prior's scatter into a funnel, where NUTS diverges and is no reference."""
+    """Readouts on a power law would draw the prior's scatter into a funnel, where NUTS diverges and
+    is no reference.
+    """
     from scripts.common.hierarchy import standardised
     from scripts.measurements.infer_speed import gaps, invariants, stock_nuts
 
@@ -204,7 +220,8 @@ def test_it_agrees_with_stock_nuts(sampler, model, monkeypatch):
     found = gaps(invariants(result.draws, X, y), invariants(reference, X, y))
     print(
         result.reasons,
-        f"largest of {len(found)} differences: {np.abs([*found.values()]).max():.1f} standard errors",
+        f"largest of {len(found)} differences: {np.abs([*found.values()]).max():.1f} "
+        "standard errors",
     )
     assert np.abs([*found.values()]).max() < 4
 

@@ -1,4 +1,7 @@
-"""`infer` as a user meets it, at one size so that it compiles once. CI runs the ArviZ ones on both lines."""
+"""`infer` as a user meets it, at one size so that it compiles once.
+
+CI runs the ArviZ ones on both lines.
+"""
 
 import json
 import re
@@ -120,7 +123,8 @@ def test_the_command_resumes_and_its_groups_are_bounded(tmp_path, monkeypatch):
     in_units(X).assign(price=Y, town="Oslo").to_csv("a.csv", index=False)
 
     def command(flags):
-        line = f"infer a.csv --target price --drop town --width 3 --checkpoint a.npz --out a.nc {flags}"
+        line = "infer a.csv --target price --drop town --width 3 --checkpoint a.npz"
+        line += f" --out a.nc {flags}"
         return CliRunner().invoke(app, line, catch_exceptions=False)
 
     assert re.search(
@@ -217,7 +221,8 @@ def test_the_manuals_examples(tmp_path, monkeypatch):
     assert set(names["ranking"].index) == {"hierarchical", "sparse"}
     for name in ("fit", "sparse_fit", "robust_fit"):
         assert names[name].converged, (name, names[name].reasons)
-        # Least squares on the spoiled labels would have an error of at least 0.16, the square of their mean shift.
+        # Least squares on the spoiled labels would have an error of at least 0.16, the square of
+        # their mean shift.
         assert names["evaluation"].score(names[name], TEACHER, X=ALL_X[600:1600])["error"] < 0.002
     names["robust_fit"].save("robust.nc")
     with pytest.raises(InputError, match="give the model again"):

@@ -26,7 +26,8 @@ def fit():
 def test_the_probabilities_are_near_the_teachers_and_follow_the_names(fit):
     assert fit.predictions_converged and list(fit.classes_) == ["healthy", "sick"]
     chances, true = fit.predict_proba(100 + 7 * X[HELD_OUT]), (1 + TEACHER.predict(X[HELD_OUT])) / 2
-    # For a regular model, twice the excess log loss times n has the law of chi-square, with a degree for each unknown.
+    # For a regular model, twice the excess log loss times n has the law of chi-square, with a
+    # degree for each unknown.
     excess = stats.entropy(np.column_stack([1 - true, true]), chances, axis=1).mean()
     assert 2 * 500 * excess < stats.chi2.isf(1e-3, 2 * (4 + 2) + 1)
     np.testing.assert_array_equal(

@@ -40,7 +40,10 @@ def test_each_check_of_the_predictions_can_fail():
 
 
 def test_the_standard_error_holds_what_one_chain_cannot_show():
-    """Each chain has an offset of its own, and the true mean is 0. Every probe is an independent trial."""
+    """Each chain has an offset of its own, and the true mean is 0.
+
+    Every probe is an independent trial.
+    """
     rng, probes = np.random.default_rng(0), 4000
     series = signal.lfilter([1], [1, -0.9], rng.normal(size=(4, 100, probes)), axis=1) + rng.normal(
         size=(4, 1, probes)
@@ -72,7 +75,9 @@ def two_modes(X, y=None):
 
 
 def two_predictions(X, y=None):
-    """Here one sign also adds a level, which the data would rule out if a chain could leave that mode."""
+    """Here one sign also adds a level, which the data would rule out if a chain could leave that
+    mode.
+    """
     root = numpyro.sample("root", dist.Normal())
     numpyro.sample("y", dist.Normal(root**2 * X[:, 0] + 0.2 * (root < 0), 0.1), obs=y)
 

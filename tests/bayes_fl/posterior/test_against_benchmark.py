@@ -1,4 +1,6 @@
-"""TAP and the default sampler against the benchmark's references, which long chains found without TAP."""
+"""TAP and the default sampler against the benchmark's references, which long chains found without
+TAP.
+"""
 
 import numpy as np
 import pytest
@@ -8,7 +10,8 @@ import evaluation
 from bayes_fl import sample, solve_tap
 
 WITH_TAP = ["sparse", "dense", "few-samples", "many-samples"]
-WIDEST = 0.075  # relative half-width. It is that of TAP's least certain instance, so any wider one gains nothing.
+# The relative half-width of TAP's least certain instance, so that a wider one gains nothing.
+WIDEST = 0.075
 
 
 def instances(*names):
@@ -16,7 +19,10 @@ def instances(*names):
 
 
 def distance(result, instance):
-    """From the reference, in standard errors of the difference. An interval counts only up to `WIDEST`."""
+    """From the reference, in standard errors of the difference.
+
+    An interval counts only up to `WIDEST`.
+    """
     own, of_reference = np.ptp(
         np.log([result.error_interval, instance.reference["error_interval"]]), axis=1
     )

@@ -1,4 +1,6 @@
-"""The sampler with classes, heavy tails and inner layers, against NumPyro, identities and published limits."""
+"""The sampler with classes, heavy tails and inner layers, against NumPyro, identities and published
+limits.
+"""
 
 from dataclasses import replace
 from functools import cache
@@ -79,7 +81,9 @@ def test_the_fused_density_and_gradient_equal_numpyros(settings):
 
 @cache
 def p_values(kind, sampler, assumed=None):
-    """Of two Nishimori identities and of three ranks, over teachers from the prior and random starts."""
+    """Of two Nishimori identities and of three ranks, over teachers from the prior and random
+    starts.
+    """
     gaps, ranks = [], []
     for seed in range(80):
         problem = replace(SMALL, seed=seed, **KINDS[kind])
@@ -144,7 +148,9 @@ def test_both_fail_with_the_wrong_likelihood(kind):
 
 @pytest.mark.slow
 def test_the_perceptron_has_its_published_limits():
-    """Opper and Haussler (1991) give 0.442 d/n for the optimum, and Gyorgyi and Tishby (1990) 0.625 d/n for a draw."""
+    """Opper and Haussler (1991) give 0.442 d/n for the optimum, and Gyorgyi and Tishby (1990) 0.625
+    d/n for a draw.
+    """
     perceptron = Problem(d=40, k=1, n=1600, noise_var=1e-5, activation="linear", likelihood="sign")
     rates = []
     for seed in range(24):

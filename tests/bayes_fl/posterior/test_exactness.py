@@ -1,4 +1,7 @@
-"""Each sampler against closed forms and identities. Tolerances are 4 standard errors, or p = 0.001."""
+"""Each sampler against closed forms and identities.
+
+Tolerances are 4 standard errors, or p = 0.001.
+"""
 
 from dataclasses import replace
 from functools import cache
@@ -48,7 +51,9 @@ def test_a_linear_activation_gives_the_gaussian_posterior(sampler):
 
 @cache
 def p_values(sampler, assumed_noise_var):
-    """Of the two Nishimori identities and of three ranks, over teachers from the prior and random starts."""
+    """Of the two Nishimori identities and of three ranks, over teachers from the prior and random
+    starts.
+    """
     gaps, ranks = [], []
     for seed in range(80):
         problem = replace(SMALL, seed=seed)
@@ -111,7 +116,8 @@ def test_both_fail_with_a_wrong_noise_variance(sampler):
 def assert_coverage(problem, exact, runs, **options):
     """Independent runs on one instance, each stopped by the usual rule.
 
-    A standard error takes no credit for anticorrelated draws, so it may be too wide by that much, and by no more.
+    A standard error takes no credit for anticorrelated draws, so it may be too wide by that much,
+    and by no more.
     """
     instance, resolved = problem.draw(), resolve_options(problem, options)
     results = [
@@ -122,7 +128,8 @@ def assert_coverage(problem, exact, runs, **options):
             [(getattr(result, name) - value) / getattr(result, f"{name}_se") for result in results]
         )
         print(
-            f"{name}: 68% intervals cover {np.mean(z < 1):.0%}, and 95% intervals {np.mean(z < 1.96):.0%}"
+            f"{name}: 68% intervals cover {np.mean(z < 1):.0%}, and 95% intervals "
+            f"{np.mean(z < 1.96):.0%}"
         )
         worth = [
             array_stats.ess(result._draws[name], method="mean", relative=True) for result in results

@@ -107,7 +107,8 @@ def test_a_student_that_cannot_be_sampled_is_refused(given, message):
 
 
 def test_the_command_takes_a_student():
-    flags = "--student-activation linear --student-readouts [0.3,-0.4,0.2,0.1] --student-noise-var 2 --json"
+    flags = "--student-activation linear --student-readouts [0.3,-0.4,0.2,0.1]"
+    flags += " --student-noise-var 2 --json"
     done = CliRunner().invoke(
         app, f"sample --d 5 --k 3 --n 200 --noise-var .05 --budget 100 {flags}"
     )

@@ -180,7 +180,9 @@ def test_every_activation_at_both_ends_of_the_noise(activation, sampler, dtype):
     [("hmc", "float32"), ("mclmc", "float32"), ("mclmc", "float64"), ("nuts", "float32")],
 )
 def test_small_noise_with_an_unlearned_tail(sampler, dtype, remove_linear):
-    """No feature is near its threshold: at this d one that is flips slowly, and the verdict rightly fails."""
+    """No feature is near its threshold: at this d one that is flips slowly, and the verdict rightly
+    fails.
+    """
     problem = replace(
         WITH_TAIL,
         n=1200,

@@ -262,7 +262,9 @@ def test_the_precision_follows_the_noise(noise_var, given, dtype):
 
 @pytest.mark.slow
 def test_at_tiny_noise_the_default_gives_the_error_of_least_squares():
-    """With every feature learned, the error is D p/(n - p) for p weights, and scatters by sqrt(2/p)."""
+    """With every feature learned, the error is D p/(n - p) for p weights, and scatters by
+    sqrt(2/p).
+    """
     posterior = sample(replace(SMALL, noise_var=1e-10), sampler="mclmc")
     assert posterior.converged and posterior.error == pytest.approx(
         1e-10 * 76 / (1500 - 76), rel=3 * np.sqrt(2 / 76)

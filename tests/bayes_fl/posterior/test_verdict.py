@@ -151,7 +151,9 @@ def test_overlaps_on_which_the_chains_disagree_get_a_warning():
 
 
 def test_many_parts_reveal_a_mode_that_is_slower_than_the_run():
-    """A quarter of each part's variance is frozen, so the sum looks like white noise about a wrong mean."""
+    """A quarter of each part's variance is frozen, so the sum looks like white noise about a wrong
+    mean.
+    """
     rng = np.random.default_rng(0)
     runs = rng.standard_normal((200, 2, 50, 60)) + rng.standard_normal((200, 2, 1, 60)) / 3**0.5
     for worth, is_right in ((pooled_worth, True), (lambda parts: np.inf, False)):

@@ -19,7 +19,9 @@ HELD = 0.3
 
 
 def toy_weighing(variance):
-    """A posterior in which the third feature is held exactly with probability HELD, and its row is otherwise free."""
+    """A posterior in which the third feature is held exactly with probability HELD, and its row is
+    otherwise free.
+    """
     teacher = TOY.teacher()
     series = np.zeros((1, 14))
     series[0, 1] = expand(teacher).series[0, 2, 1]

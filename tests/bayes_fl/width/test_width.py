@@ -71,7 +71,9 @@ def test_a_feature_that_favours_the_other_end_than_it_joined_at_is_let_go():
 
 
 def quadrature_free_energy(problem, draws=400_000):
-    """For one feature, by weighting draws from the prior with their likelihood; and its standard error."""
+    """For one feature, by weighting draws from the prior with their likelihood; and its standard
+    error.
+    """
     teacher, X, y = problem.draw()
     rows = np.random.default_rng(0).standard_normal((draws, problem.d)) / np.sqrt(problem.d)
     misfit = [
@@ -95,7 +97,8 @@ def test_free_energies_agree_with_integration_over_the_prior(sampler):
         gaps.append(found.free_energies[0] - exact)
         errors.append(np.hypot(found.free_energies_se[0], se))
         print(
-            f"seed {seed}: {found.free_energies[0]:.2f} +- {found.free_energies_se[0]:.2f}; exact {exact:.2f}"
+            f"seed {seed}: {found.free_energies[0]:.2f} +- {found.free_energies_se[0]:.2f}; "
+            f"exact {exact:.2f}"
         )
     assert np.all(np.abs(gaps) < 4 * np.array(errors))
     assert abs(np.sum(gaps)) < 4 * np.linalg.norm(errors)
@@ -115,7 +118,8 @@ def test_coupled_features_agree_with_a_long_chain_that_crosses_many_times():
         exact, se = np.log(1 / share.mean - 1), share.se / (share.mean * (1 - share.mean))
         energy, error = found.free_energies[j], found.free_energies_se[j]
         print(
-            f"feature {j + 1}: {energy:.2f} +- {error:.2f}; chain {exact:.2f} +- {se:.2f}, {crossings[j]} crossings"
+            f"feature {j + 1}: {energy:.2f} +- {error:.2f}; chain {exact:.2f} +- {se:.2f}, "
+            f"{crossings[j]} crossings"
         )
         assert abs(energy - exact) < 4 * np.hypot(error, se)
 
