@@ -1,4 +1,4 @@
-"""An entry to the benchmark that knows nothing of bayes-fl: python torch_entry.py DATA PREDICTIONS"""
+"""A benchmark entry that knows nothing of bayes-fl: python torch_entry.py DATA PREDICTIONS"""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""The manual's figures are the stored ones, and a cache serves only the results of the same code."""
+"""The manual's figures are the stored ones, and a cache serves only results of the same code."""
 
 import importlib
 from pathlib import Path

@@ -60,7 +60,7 @@ def test_the_density_is_numpyros(model):
 
     @jax.jit
     def evaluate(position):
-        return *target.evaluate(position), target._decode(position)[0].flat()
+        return *target.evaluate(position), target._decoded(position)[0].flat()
 
     def sites(point):
         drawn = unflatten(np.asarray(point), K)

@@ -112,8 +112,8 @@ def test_the_file_loads_whole(fit, saved):
     with pytest.raises(InputError, match="does not predict what the saved one did"):
         Inference.load(saved, model=Model(3, "tanh"))
     with h5netcdf.File(saved, "r+") as file:
-        file["posterior"].attrs["format_version"] = 2
-    with pytest.raises(InputError, match="format version 2"):
+        file["posterior"].attrs["format_version"] = 3
+    with pytest.raises(InputError, match="format version 3"):
         Inference.load(saved)
 
 

@@ -1,4 +1,4 @@
-"""The verdict on the predictions: it passes chains that predict alike, and fails those that do not."""
+"""The verdict on the predictions passes chains that predict alike, and fails all others."""
 
 import numpy as np
 import numpyro

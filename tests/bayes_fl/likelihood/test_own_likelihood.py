@@ -78,7 +78,9 @@ def test_the_optimum_for_counts_is_that_of_a_quadrature(tmp_path):
 def test_adam_learns_from_counts():
     """The Fisher information of 4,000 counts leaves four weights an error of about 0.001."""
     teacher, X, y = replace(PROBLEM, n=4000).draw()
-    fitted = Adam(2, activation="tanh", likelihood=COUNTS, epochs=100).fit(X, y)
+    # The last epoch is kept, since 200 held-out counts cannot tell such small errors apart.
+    settings = {"epochs": 100, "validation_fraction": 0}
+    fitted = Adam(2, activation="tanh", likelihood=COUNTS, **settings).fit(X, y)
     assert evaluation.score(fitted, teacher)["error"] < 0.01 < teacher.predict(X).var() / 10
 
 

@@ -79,8 +79,8 @@ def test_an_unconverged_run_is_marked_in_the_file(tmp_path):
 
 def test_a_later_format_and_a_damaged_file_are_refused(saved):
     with h5netcdf.File(saved, "r+") as file:
-        file["posterior"].attrs["format_version"] = 2
-    with pytest.raises(InputError, match="format version 2"):
+        file["posterior"].attrs["format_version"] = 3
+    with pytest.raises(InputError, match="format version 3"):
         Posterior.load(saved)
     saved.write_bytes(saved.read_bytes()[:1000])
     with pytest.raises(InputError, match="Cannot read"):

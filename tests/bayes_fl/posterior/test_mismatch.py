@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import evaluation
 from bayes_fl import InputError, Posterior, Problem, sample
-from bayes_fl.posterior import resolve_options
+from bayes_fl.posterior import resolve_options, student_model
 from evaluation.cli._commands import app
 
 PROBLEM = Problem(d=5, k=3, n=200, noise_var=0.05)
@@ -81,7 +81,7 @@ def test_a_checkpoint_belongs_to_its_student(tmp_path):
 
 def test_what_is_not_given_is_the_teachers():
     def readouts(**given):
-        return resolve_options(PROBLEM, given).student(PROBLEM).readouts
+        return student_model(PROBLEM, resolve_options(PROBLEM, given)).readouts
 
     np.testing.assert_allclose(readouts(width=2), np.array([6, 3]) / 7)
     np.testing.assert_allclose(readouts(width=4), np.array([6, 3, 2, 1.5]) / 7)

@@ -239,9 +239,7 @@ def test_a_stored_cell_of_other_code_is_not_shown_and_is_computed_again(write):
     run_here(config("own:Constant"))
     # A record without its sources still opens, but nothing says that it is of this code.
     record = json.loads((path := next(Path("out/cells").iterdir())).read_text())
-    unknown = record | {
-        "cell": {name: value for name, value in record["cell"].items() if name != "sources"}
-    }
+    unknown = record | {"cell": record["cell"] | {"sources": None}}
     path.write_text(json.dumps(unknown))
     assert evaluation.load_results("out")["error"][0] == record["result"]["error"]
     assert make_plan(config("own:Constant"), Store("out"), None, 1, None, None).missing
