@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils import check_random_state
+from sklearn.utils import check_array, check_random_state, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bayes_fl.model import AnyNetwork
@@ -54,13 +54,20 @@ class Baseline(RegressorMixin, BaseEstimator):
         self, X: ArrayLike, y: ArrayLike, **checks: Any
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return X and y as arrays of floats. The `checks` go to `validate_data`."""
+        tags = get_tags(self)
+        checks |= {
+            "allow_nd": tags.input_tags.three_d_array,
+            "multi_output": tags.target_tags.multi_output,
+        }
         X, y = validate_data(self, X, y, dtype=FLOATS, y_numeric=True, **checks)
-        return np.asarray(X), np.asarray(y, dtype=float)
+        labels = check_array(y, dtype=float, ensure_2d=False, input_name="y")
+        return np.asarray(X), labels.ravel() if labels.size == len(labels) else labels
 
     def _test_inputs(self, X: ArrayLike) -> np.ndarray:
         """Return X as an array, if the estimator is fitted and X has the columns of that fit."""
         check_is_fitted(self, "components_")
-        return validate_data(self, X, dtype=FLOATS, reset=False)
+        takes_sequences = get_tags(self).input_tags.three_d_array
+        return validate_data(self, X, dtype=FLOATS, reset=False, allow_nd=takes_sequences)
 
     def _fit(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
         raise NotImplementedError

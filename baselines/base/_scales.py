@@ -15,11 +15,13 @@ class Scales:
 
     inputs: float = 1.0
     labels: float = 1.0
-    centre: float = 0.0
+    centre: float | tuple[float, ...] = 0.0  # of the labels, or of each of several outputs
 
     def apply(self, X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return X and y at unit size."""
-        return X if self.inputs == 1 else X / self.inputs, (y - self.centre) / self.labels
+        return X if self.inputs == 1 else X / self.inputs, (
+            y - np.asarray(self.centre)
+        ) / self.labels
 
     def restore(self, network: Network) -> Network:
         """Return the network in the units of the original data."""
@@ -28,7 +30,8 @@ class Scales:
             network.readouts * self.labels,
             network.activation,
             network.linear * self.labels / self.inputs,
-            network.intercept * self.labels + self.centre,
+            network.intercept * self.labels + np.asarray(self.centre),
+            biases=network.biases,
         )
 
 
@@ -38,9 +41,17 @@ def unit_scales(
     """Return the scales of these data, or ones that change nothing if not `standardize`."""
     if not standardize:
         return Scales()
-    centre, scale = likelihood.label_scale(y)
-    is_constant = np.ptp(y) == 0  # any spread is then rounding
+    centre, scale = label_scales(y, likelihood)
+    is_constant = not np.ptp(y, axis=0).any()  # any spread is then rounding
     return Scales(inputs=input_scale(X), labels=1.0 if is_constant else scale, centre=centre)
+
+
+def label_scales(y: np.ndarray, likelihood: Likelihood) -> tuple[float | tuple[float, ...], float]:
+    """Return the centre and the scale. Outputs share a scale, so the loss weighs them alike."""
+    if y.ndim == 1:
+        return likelihood.label_scale(y)
+    centres = tuple(likelihood.label_scale(column)[0] for column in y.T)
+    return centres, likelihood.label_scale((y - centres).ravel())[1]
 
 
 def input_scale(X: np.ndarray) -> float:
@@ -51,8 +62,8 @@ def input_scale(X: np.ndarray) -> float:
     off_centre = np.abs(X.mean(axis=0, dtype=float)).max() > (0.25 + slack) * scale
     if off_centre or np.abs(squares / scale**2 - 1).max() > 0.75 + 2 * slack:
         warnings.warn(
-            "The columns of X are not centred or differ in scale. These networks have no hidden "
-            "biases and expect isotropic inputs: put StandardScaler or PCA(whiten=True) before "
+            "The columns of X are not centred or differ in scale. These networks expect "
+            "isotropic inputs: put StandardScaler or PCA(whiten=True) before "
             "them in a pipeline.",
             stacklevel=4,
         )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from baselines.base._scales import Scales
+from baselines.base._scales import Scales, label_scales
 from bayes_fl.likelihood import Likelihood
 
 _MOST_SAMPLES = 2048  # that a window holds
@@ -52,7 +52,7 @@ class Window(NamedTuple):
             seen=seen,
             places=np.concatenate([self.places[kept], self.seen + new]),
             sizes=np.concatenate([self.sizes[kept], _sizes(X[new])]),
-            labels=np.concatenate([self.labels[kept], y[new]]),
+            labels=np.concatenate([self.labels[kept].reshape(-1, *y.shape[1:]), y[new]]),
         )
 
     def revised(self, scales: Scales, likelihood: Likelihood, latest: int) -> Scales:
@@ -63,10 +63,10 @@ class Window(NamedTuple):
         if len(self.places) < min(self.seen // 2, _ENOUGH_SAMPLES):
             return scales
         scales = replace(scales, inputs=self._input_scale(scales.inputs, latest))
-        centre, spread = likelihood.label_scale(self.labels)
-        if np.ptp(self.labels) == 0:  # any spread is then rounding
+        centre, spread = label_scales(self.labels, likelihood)
+        if not np.ptp(self.labels, axis=0).any():  # any spread is then rounding
             spread = scales.labels
-        is_centred = abs(centre - scales.centre) <= _FARTHEST_CENTRE * spread
+        is_centred = np.abs(np.subtract(centre, scales.centre)).max() <= _FARTHEST_CENTRE * spread
         is_typical = np.median(np.abs(self.labels - centre)) <= _LARGEST_MEDIAN * scales.labels
         if is_centred and is_typical and _SMALLEST <= spread / scales.labels <= _LARGEST:
             return scales
@@ -90,4 +90,4 @@ def _stride(length: int) -> int:
 
 
 def _sizes(X: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.mean(np.square(X, dtype=float), axis=1))
+    return np.sqrt(np.mean(np.square(X, dtype=float), axis=tuple(range(1, X.ndim))))

@@ -1,10 +1,11 @@
-"""Two classes of any names, and the labels -1 and 1 that a network is trained on."""
+"""Classes of any names, and the numbered labels that a network is trained on."""
 
 import numbers
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from bayes_fl.utils import InputError
@@ -21,7 +22,7 @@ def two_classes(labels: ArrayLike) -> np.ndarray:
     if len(found) > 2:
         raise InputError(
             f"Only binary classification is supported, but the labels have {len(found):,} values: "
-            f"{_listed(found)}. Merge them into two, or use 'gaussian' for continuous labels."
+            f"{_listed(found)}. Use 'softmax' for many classes, or 'gaussian' for numbers."
         )
     if found.dtype.kind in "if" and np.abs(found).tolist() == [1]:
         return SIGNS.astype(found.dtype)
@@ -31,15 +32,27 @@ def two_classes(labels: ArrayLike) -> np.ndarray:
     )
 
 
-def signs_of(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Return -1 for each label of the first class, and 1 for each of the second."""
+def many_classes(labels: ArrayLike) -> np.ndarray:
+    """Return the classes among these labels, sorted."""
+    found = _distinct(column_or_1d(labels))
+    if found.dtype.kind == "f":
+        check_classification_targets(found)
+    if len(found) < 2:
+        raise InputError(
+            f"Two classes or more are needed, but the labels have only one class: {_listed(found)}."
+        )
+    return found
+
+
+def numbers_of(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Return the place of each label among the classes, from 0."""
     known = classes.tolist()
     if others := [label for label in _distinct(labels).tolist() if label not in known]:
         raise InputError(
             f"The label {others[0]!r} is not one of the classes {_listed(classes)}. "
-            "Name both in the argument classes of the first partial_fit."
+            "Name all in the argument classes of the first partial_fit."
         )
-    return np.where(labels == classes[1], 1.0, -1.0)
+    return pd.Index(known, dtype=object).get_indexer(labels.astype(object)).astype(float)
 
 
 def _distinct(labels: np.ndarray) -> np.ndarray:

@@ -90,6 +90,8 @@ def train(
 ) -> tuple[Training, Array]:
     """Return the state after the epochs, and a table of their training and validation losses."""
 
+    values = data.y[0, ..., 0].size  # of one label; losses are means over them
+
     def fit_on(weights: Any, noise_var: Array, span: tuple[Array, Array]) -> Gradient:
         loss = plan.loss or rules.likelihood.loss(noise_var)
         with jax.default_matmul_precision("highest"):
@@ -99,10 +101,10 @@ def train(
         state, losses = carry
         first = (step + shift) % plan.batches * plan.batch_size
         end = jnp.minimum(first + plan.batch_size, plan.samples)
-        count = end - first
+        count = (end - first) * values
         fit = fit_on(state.weights, state.noise_var, (first, end))
         spread = fit.spread / count
-        decay = plan.weight_decay + plan.adaptive_decay * jnp.sqrt(spread)
+        decay = plan.weight_decay + plan.adaptive_decay * jnp.sqrt(spread) / values
 
         def objective(at: Any) -> tuple[Array, Any]:
             return _objective(rules, at, fit_on(at, state.noise_var, (first, end)), count, decay)
@@ -136,13 +138,13 @@ def train(
         kept = predicting(rules, state)
         loss = jnp.float32(0)
         if rules.validate:
-            held_out = data.n - plan.samples
+            held_out = (data.n - plan.samples) * values
             fit = fit_on(kept, state.noise_var, (plan.samples, data.n))
             loss = _summed_loss(rules, fit, held_out, state.noise_var) / held_out
         improved = state._replace(best=kept, best_loss=loss, best_epoch=state.epoch)
         is_better = loss < state.best_loss if rules.validate else True
         state = jax.tree.map(partial(jnp.where, is_better), improved, state)
-        return state, table.at[index].set((losses / plan.samples, loss))
+        return state, table.at[index].set((losses / (plan.samples * values), loss))
 
     return jax.lax.fori_loop(0, epochs, one_epoch, (state, jnp.zeros((MAX_EPOCHS, 2), jnp.float32)))
 
@@ -171,9 +173,10 @@ def _objective(
     return fit.squares / count + decay * size, _trained_part(rules, gradient)
 
 
-def _squared_size(weights: Weights) -> Array:
-    """Return what the weight decay penalises."""
-    return jnp.asarray(sum(jnp.sum(part**2) for part in (*weights.layers, weights.readouts)))
+def _squared_size(weights: Any) -> Array:
+    """Return what the weight decay penalises: all but a perceptron's biases and intercept."""
+    penalised = (*weights.layers, weights.readouts) if isinstance(weights, Weights) else weights
+    return jnp.asarray(sum(jnp.sum(part**2) for part in jax.tree.leaves(penalised)))
 
 
 def _summed_loss(rules: Rules, fit: Gradient, count: Array, noise_var: Array) -> Array:

@@ -15,7 +15,13 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from baselines.base import FLOATS, Baseline, DivergenceError, Scales, Window, unit_scales
-from baselines.gradient._classes import SIGNS, signs_of, two_classes
+from baselines.gradient._any_student import (
+    OF_PERCEPTRON,
+    AnyStudent,
+    architecture_for,
+    without_scaling,
+)
+from baselines.gradient._classes import SIGNS, many_classes, numbers_of, two_classes
 from baselines.gradient._epochs import (
     MAX_EPOCHS,
     Plan,
@@ -34,10 +40,20 @@ from baselines.gradient._protocols import (
     resolve_protocol,
 )
 from baselines.gradient._student import Student
-from bayes_fl.likelihood import CLASS_NOISE, GAUSSIAN, LikelihoodLike, get_likelihood
-from bayes_fl.model import ActivationLike, Perceptron, canonical_inner, get_activation, layer_shapes
+from bayes_fl.likelihood import CLASS_NOISE, GAUSSIAN, LikelihoodLike, Softmax, get_likelihood
+from bayes_fl.model import (
+    PERCEPTRON,
+    UNIT_SUMS,
+    ActivationLike,
+    ArchitectureLike,
+    Perceptron,
+    canonical_architecture,
+    canonical_inner,
+    get_activation,
+    layer_shapes,
+)
 from bayes_fl.numerics import Blocks, block_size, to_blocks, unit_rows
-from bayes_fl.utils import InputError, whole
+from bayes_fl.utils import InputError, flag, whole
 
 _SNAPSHOT_SPACING = 1.25
 _BLOWN_UP = 3.0  # times the loss of the untrained network, or of predicting 0
@@ -49,16 +65,26 @@ def _has_classes(estimator: "MiniBatch") -> bool:
     return get_likelihood(estimator.likelihood).has_classes
 
 
+def _has_many_classes(estimator: "MiniBatch") -> bool:
+    return isinstance(get_likelihood(estimator.likelihood), Softmax)
+
+
 @dataclass(repr=False, eq=False)
 class MiniBatch(Baseline):
     """
     Args:
         width: The number of units in the last hidden layer.
+        architecture: `perceptron`, which gets an output for each column of y. `attention` and
+            `gated` have `width` units, and learn their readouts. An `Architecture` of your own,
+            also as `module:object`, begins at a draw from its prior. Only the perceptron has an
+            activation, and scales the data.
+        biases: Whether the perceptron's hidden units have biases. They begin at 0, and no decay
+            acts on them.
         inner: The widths of one or two hidden layers before that one, as a deep teacher has them.
         likelihood: Its negative logarithm is the loss, which for `gaussian` is the squared error.
             With `student-t:NU` the noise's scale is fitted too. With `sign` or `logistic` it is a
-            scikit-learn classifier of any two labels: `predict` gives the likelier one, and
-            `predict_proba` their probabilities.
+            scikit-learn classifier of any two labels, and with `softmax` of any number:
+            `predict` gives the likeliest, and `predict_proba` their probabilities.
         protocol: `default`, or `paper` for that of Nguyen and Barbier. It supplies every setting
             below that is left at None, and the fitted `protocol_` shows them all.
         batch_size: A number of samples, a fraction of them, `full` or `auto`.
@@ -89,7 +115,7 @@ class MiniBatch(Baseline):
     Attributes:
         network_: The fitted network, whose first rows at unit norm are `components_`. With two
             classes its `predict` gives the mean label, where the first is -1 and the second 1.
-        classes_: The two classes, sorted, if the likelihood has classes.
+        classes_: The classes, sorted, if the likelihood has classes.
         history_: The arrays `epoch`, `train_loss` (the mean during the epoch), `validation_loss`
             and `flops` (so far).
         snapshots_: (epoch, network) at geometrically spaced epochs.
@@ -103,6 +129,8 @@ class MiniBatch(Baseline):
     width: int = 20
     _: KW_ONLY
     activation: ActivationLike = "tanh2"
+    architecture: ArchitectureLike = PERCEPTRON
+    biases: bool = False
     inner: Sequence[int] = ()
     likelihood: LikelihoodLike = "gaussian"
     protocol: str = "default"
@@ -123,7 +151,7 @@ class MiniBatch(Baseline):
     standardize: bool | None = None
     random_state: int | None = 0
 
-    told_settings = (*Baseline.told_settings, "likelihood")
+    told_settings = (*Baseline.told_settings, "likelihood", "architecture", "biases")
     _classes_ = SIGNS  # until labels have named others
 
     @property
@@ -133,38 +161,45 @@ class MiniBatch(Baseline):
     @property
     def classes_(self) -> np.ndarray:
         if not _has_classes(self):
-            raise AttributeError("Only the likelihoods 'logistic' and 'sign' have classes.")
+            raise AttributeError(
+                "Only the likelihoods 'logistic', 'sign' and 'softmax' have classes."
+            )
         check_is_fitted(self, "components_")
         return self._classes_
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """Return the mean label of each row of X, or with two classes the likelier class."""
-        mean = super().predict(X)
-        return self.classes_[(mean > 0).astype(int)] if _has_classes(self) else mean
+        """Return the mean label of each row of X, or with classes the likeliest class."""
+        if not _has_classes(self):
+            return super().predict(X)
+        chances = self.predict_proba(X)
+        return self.classes_[chances.argmax(axis=1)]
 
     @available_if(_has_classes)
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """Return the probabilities of the two `classes_`, with shape (sample, 2)."""
+        """Return the probabilities of the `classes_`, with shape (sample, class)."""
         mean = super().predict(X)
-        return np.column_stack([1 - mean, 1 + mean]) / 2
+        return mean if mean.ndim == 2 else np.column_stack([1 - mean, 1 + mean]) / 2
 
     @available_if(_has_classes)
     def decision_function(self, X: ArrayLike) -> np.ndarray:
-        """Return the second class's logit for `logistic`, and its probit for `sign`."""
+        """Return the second class's logit, or its probit for `sign`, or the logits of many."""
         inputs = self._test_inputs(X)
-        return self.network_.output(inputs) / math.sqrt(CLASS_NOISE)
+        logits = self.network_.output(inputs) / math.sqrt(CLASS_NOISE)
+        return logits[:, 1] - logits[:, 0] if logits.shape[1:] == (2,) else logits
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Return R^2 on X and y, or with two classes the accuracy, weighted by `sample_weight`."""
+        """Return R^2 on X and y, or with classes the accuracy, weighted by `sample_weight`."""
         if _has_classes(self):
             return float(accuracy_score(y, self.predict(X), sample_weight=sample_weight))
         return float(super().score(X, y, sample_weight))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = not self._is_perceptron
+        tags.target_tags.multi_output = not _has_classes(self)
         if _has_classes(self):
             tags.estimator_type = "classifier"
-            tags.classifier_tags = ClassifierTags(multi_class=False)
+            tags.classifier_tags = ClassifierTags(multi_class=_has_many_classes(self))
             tags.regressor_tags = None
         return tags
 
@@ -175,7 +210,30 @@ class MiniBatch(Baseline):
         canonical_inner("inner", self.inner)
         given = {name: getattr(self, name) for name in TrainingProtocol.__dataclass_fields__}
         usual = {"learning_rate": self._usual_rate(), "schedule": self._usual_schedule()}
-        return resolve_protocol(self.protocol, given, usual)
+        protocol = resolve_protocol(self.protocol, given, usual)
+        flag("biases", self.biases)
+        if self._is_perceptron:
+            return protocol
+        for name, idle in OF_PERCEPTRON.items():
+            value = getattr(self, name)
+            if value is not None and not np.array_equal(value, idle):
+                raise InputError(
+                    f"{name} is a setting of the perceptron, not of this architecture."
+                )
+        return without_scaling(protocol)
+
+    @property
+    def _architecture(self) -> ArchitectureLike:
+        return canonical_architecture("architecture", self.architecture)
+
+    @property
+    def _is_perceptron(self) -> bool:
+        return self._architecture == PERCEPTRON
+
+    @property
+    def has_width(self) -> bool:
+        """Whether `width` applies, which it does not to an architecture of the user's."""
+        return self._architecture in (PERCEPTRON, *UNIT_SUMS)
 
     def _is_rate_chosen(self) -> bool:
         """Return whether the user has settled the rate, so that the harness does not tune it."""
@@ -206,11 +264,6 @@ class MiniBatch(Baseline):
 
     def fit_from(self, earlier: "MiniBatch", X: ArrayLike, y: ArrayLike) -> Self:
         """Fit with the whole schedule, but from the weights of an `earlier` fit of this width."""
-        if np.ndim(X) != 2 or not self._student(np.shape(X)[1]).has_the_shapes_of(earlier.network_):
-            shown = " and ".join(str(rows.shape) for rows in earlier.network_.weights.layers)
-            raise InputError(
-                f"The earlier fit has rows of shape {shown}, unlike this width and these inputs."
-            )
         self._start = earlier.network_
         try:
             return self.fit(X, y)
@@ -238,7 +291,7 @@ class MiniBatch(Baseline):
         Args:
             X: The next inputs, of shape (samples, d).
             y: Their labels.
-            classes: The two classes, which the first call needs if its labels have only one.
+            classes: All the classes, which the first call needs if its labels lack any.
             total_samples: The length of the whole pass, over which a `schedule` decays the rate.
         """
         protocol = self._pass_protocol()
@@ -246,12 +299,12 @@ class MiniBatch(Baseline):
             self._require_samples_left(protocol.schedule, total_samples)
         is_first = not hasattr(self, "network_")
         inputs, labels = self._training_data(X, y, classes=classes, reset=is_first)
-        student = self._student(inputs.shape[1])
+        student = self._student_for(inputs, labels)
         if not is_first and not student.has_the_shapes_of(self.network_):
             raise InputError(
                 "The width has changed since training began. Use fit or a new estimator."
             )
-        steady = self._with_steady_rate(protocol, *inputs.shape)
+        steady = self._with_steady_rate(protocol, len(inputs), inputs.shape[-1])
         one_pass = OnePass(student, steady, self._rules(student, protocol))
         state = getattr(self, "_pass_", None) or self._begin_pass(one_pass, inputs, labels)
         self._hold_pass(student, protocol, one_pass.advance(state, inputs, labels, total_samples))
@@ -265,18 +318,21 @@ class MiniBatch(Baseline):
         reset: bool = True,
         **checks: Any,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return X and y as arrays of floats, in which two classes are -1 and 1."""
+        """Return X and y as arrays of floats, in which classes are -1 and 1, or 0, 1, ..."""
         if not _has_classes(self):
             return super()._training_data(X, y, reset=reset, **checks)
+        checks["allow_nd"] = not self._is_perceptron
         inputs, labels = validate_data(self, X, y, dtype=FLOATS, reset=reset, **checks)
+        classes_among = many_classes if _has_many_classes(self) else two_classes
         if reset:
-            self._classes_ = two_classes(labels if classes is None else classes)
-        elif classes is not None and not np.array_equal(two_classes(classes), self._classes_):
+            self._classes_ = classes_among(labels if classes is None else classes)
+        elif classes is not None and not np.array_equal(classes_among(classes), self._classes_):
             raise InputError(
                 f"The classes were {self._classes_.tolist()} when training began, "
                 "and cannot change."
             )
-        return inputs, signs_of(labels, self._classes_)
+        numbers = numbers_of(labels, self._classes_)
+        return inputs, numbers if _has_many_classes(self) else 2 * numbers - 1
 
     def _require_samples_left(self, schedule: str, total_samples: int | None) -> None:
         if total_samples is None:
@@ -313,7 +369,9 @@ class MiniBatch(Baseline):
     def _pass_protocol(self) -> TrainingProtocol:
         return pass_protocol(self.check_settings(), self.schedule, self.adaptive_decay)
 
-    def _hold_pass(self, student: Student, protocol: TrainingProtocol, state: Pass) -> None:
+    def _hold_pass(
+        self, student: Student | AnyStudent, protocol: TrainingProtocol, state: Pass
+    ) -> None:
         """Set the fitted attributes from the state of a pass."""
         for name in ("history_", "snapshots_", "best_epoch_"):  # those of a fit before the pass
             self.__dict__.pop(name, None)
@@ -321,7 +379,7 @@ class MiniBatch(Baseline):
         self.protocol_ = protocol
         self.network_ = student.network(state.training.best, state.scales)
         self.components_ = unit_rows(self.network_.rows)
-        self.n_features_in_ = self.components_.shape[1]
+        self.n_features_in_ = self.network_.input_shape[0]
         self.samples_seen_ = state.samples
         self.steps_ = state.steps
         self.flops_ = state.samples * student.flops_per_sample
@@ -330,18 +388,31 @@ class MiniBatch(Baseline):
         """Return the pass for the harness's checkpoints, which must outlast a release."""
         return self._pass_.to_arrays()
 
-    def _restore_pass(self, arrays: dict[str, Any], d: int) -> None:
+    def _restore_pass(
+        self, arrays: dict[str, Any], X: np.ndarray, y: np.ndarray, classes: np.ndarray | None
+    ) -> None:
+        """Go on from `_pass_arrays`, for a stream with samples like these."""
         protocol = self._pass_protocol()
-        student = self._student(d)
+        student = self._student_for(*self._training_data(X, y, classes))
         one_pass = OnePass(student, protocol, self._rules(student, protocol))
         self._hold_pass(student, protocol, one_pass.restore(arrays))
 
-    def _student(self, d: int) -> Student:
-        return Student(
-            architecture=Perceptron(get_activation(self.activation)),
-            likelihood=get_likelihood(self.likelihood),
-            shapes=layer_shapes(d, canonical_inner("inner", self.inner), int(self.width)),
-        )
+    def _student_for(self, X: np.ndarray, y: np.ndarray) -> Student | AnyStudent:
+        """Return the student of data with the shapes of these, as `_training_data` gives them."""
+        outputs = (len(self._classes_),) if _has_many_classes(self) else y.shape[1:]
+        likelihood = get_likelihood(self.likelihood).for_outputs(math.prod(outputs))
+        if self._is_perceptron:
+            inner = canonical_inner("inner", self.inner)
+            shapes = layer_shapes(X.shape[1], inner, int(self.width))
+            perceptron = Perceptron(get_activation(self.activation))
+            return Student(perceptron, likelihood, shapes, outputs, bool(self.biases))
+        architecture = architecture_for(self._architecture, int(self.width), X.shape[1:])
+        if architecture.output_shape != outputs:
+            raise InputError(
+                f"The architecture {architecture.name!r} has "
+                f"{math.prod(architecture.output_shape)} outputs, but these labels need {math.prod(outputs)}."
+            )
+        return AnyStudent(architecture, likelihood)
 
     def _optimizer(self) -> Optimizer:
         raise NotImplementedError
@@ -354,7 +425,7 @@ class MiniBatch(Baseline):
         """Return the schedule if none is given, or None for the protocol's."""
         return None
 
-    def _rules(self, student: Student, protocol: TrainingProtocol) -> Rules:
+    def _rules(self, student: Student | AnyStudent, protocol: TrainingProtocol) -> Rules:
         return Rules(
             architecture=student.architecture,
             optimizer=self._optimizer(),
@@ -362,7 +433,7 @@ class MiniBatch(Baseline):
             schedule=protocol.schedule,
             normalize_rows=protocol.normalize_rows,
             train_readouts=protocol.train_readouts,
-            train_intercept=protocol.standardize,
+            train_intercept=protocol.standardize or not self._is_perceptron,
             shuffle=protocol.shuffle,
             validate=protocol.validation_fraction > 0,
         )
@@ -371,7 +442,7 @@ class MiniBatch(Baseline):
         protocol = self.protocol_ = self.check_settings()
         if protocol.patience and not protocol.validation_fraction:
             warnings.warn("patience has no effect, since validation_fraction is 0.", stacklevel=3)
-        student = self._student(X.shape[1])
+        student = self._student_for(X, y)
         scales = self._scales_ = unit_scales(X, y, protocol.standardize, student.likelihood)
         self._window_ = Window.of_data(X, y)
         if protocol.shuffle:
@@ -379,22 +450,31 @@ class MiniBatch(Baseline):
             X = X[order]
             y = y[order]
         X, y = scales.apply(X, y)
-        plan = plan_for(protocol, len(X), X.shape[1], seed=int(rng.integers(2**31)))
+        plan = plan_for(protocol, len(X), X.shape[-1], seed=int(rng.integers(2**31)))
         weights = student.initial_weights(protocol, rng)
         if hasattr(self, "_start"):
+            if not student.has_the_shapes_of(self._start):
+                shown = " and ".join(
+                    str(one.shape)
+                    for one in jax.tree.leaves(self._start.weights)
+                    if np.ndim(one) > 1
+                )
+                raise InputError(
+                    f"The earlier fit has rows of shape {shown}, "
+                    "unlike this width and these inputs."
+                )
             weights = student.resumed_weights(self._start, weights, scales)
 
-        untrained = student.network(weights._replace(intercept=0.0), Scales())
-        first_loss = np.mean((untrained.predict(X[:1000]) - y[:1000]) ** 2)
-        least_loss = 1e-12 if student.likelihood == GAUSSIAN else 1
-        limit = _BLOWN_UP * float(max(first_loss, np.mean(y**2), least_loss))
+        limit = _BLOWN_UP * _usual_loss(student, weights, X, y)
         # XLA spreads a large block over the cores. A block longer than a batch is wasted work.
         block = block_size(1024 if plan.batch_size >= 8192 else 256, int(plan.batch_size))
         with jax.enable_x64(False):
-            self._train(student, plan, to_blocks(X, y, "float32", block), weights, limit)
+            self._train(
+                student, plan, to_blocks(X.reshape(len(X), -1), y, "float32", block), weights, limit
+            )
 
     def _train(
-        self, student: Student, plan: Plan, data: Blocks, weights: Any, limit: float
+        self, student: Student | AnyStudent, plan: Plan, data: Blocks, weights: Any, limit: float
     ) -> None:
         """Run the epochs, and set the fitted attributes. A last loss above `limit` has diverged."""
         rules = self._rules(student, self.protocol_)
@@ -435,7 +515,9 @@ class MiniBatch(Baseline):
             f"{advice}"
         )
 
-    def _history(self, student: Student, plan: Plan, losses: np.ndarray) -> dict[str, np.ndarray]:
+    def _history(
+        self, student: Student | AnyStudent, plan: Plan, losses: np.ndarray
+    ) -> dict[str, np.ndarray]:
         """Return `history_`, with the losses in the units of the data."""
         scale = self._scales_.labels
         losses = losses * scale**2 if student.likelihood == GAUSSIAN else losses + np.log(scale)
@@ -448,3 +530,13 @@ class MiniBatch(Baseline):
             "validation_loss": losses[:, 1],
             "flops": epochs * int(plan.samples) * student.flops_per_sample,
         }
+
+
+def _usual_loss(student: Student | AnyStudent, weights: Any, X: np.ndarray, y: np.ndarray) -> float:
+    """Return the largest loss that is to be expected of the first weights, or of predicting 0."""
+    if isinstance(student.likelihood, Softmax):
+        return max(1.0, math.log(student.likelihood.classes))
+    untrained = student.network(weights, Scales())
+    first_loss = np.mean((untrained.predict(X[:1000]) - y[:1000]) ** 2)
+    least_loss = 1e-12 if student.likelihood == GAUSSIAN else 1
+    return float(max(first_loss, np.mean(y**2), least_loss))

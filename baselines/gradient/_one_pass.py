@@ -1,13 +1,14 @@
 """Training on samples that are each seen once, through the one training loop."""
 
 import math
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from baselines.base import DivergenceError, Scales, Window
+from baselines.gradient._any_student import AnyStudent
 from baselines.gradient._epochs import Rules, Training, are_finite, begin, train
 from baselines.gradient._protocols import TrainingProtocol, plan_for
 from baselines.gradient._student import Student
@@ -31,7 +32,7 @@ class Pass(NamedTuple):
         leaves = enumerate(jax.tree.leaves(self.training))
         arrays = {f"leaf_{index}": _without_key(leaf) for index, leaf in leaves}
         arrays |= {f"window_{name}": part for name, part in self.window._asdict().items()}
-        arrays["scales"] = np.array(astuple(self.scales))
+        arrays["scales"] = np.hstack([self.scales.inputs, self.scales.labels, self.scales.centre])
         arrays["counts"] = np.array([self.samples, self.steps])
         return arrays
 
@@ -59,7 +60,7 @@ def pass_protocol(
 class OnePass:
     """The fixed parts of a pass. Its methods create and advance a `Pass`."""
 
-    student: Student
+    student: Student | AnyStudent
     protocol: TrainingProtocol
     rules: Rules
 
@@ -70,7 +71,7 @@ class OnePass:
         weights = self.student.initial_weights(self.protocol, rng)
         if start is not None:
             if self.protocol.train_readouts:  # a fresh unit must not change the predictions
-                weights = weights._replace(readouts=np.zeros_like(weights.readouts))
+                weights = self.student.silenced(weights)
             weights = self.student.resumed_weights(start, weights, scales)
         return Pass(self._fresh_training(weights), scales, window=window)
 
@@ -84,9 +85,10 @@ class OnePass:
         ]
         stored = [name for name in Window._fields if f"window_{name}" in arrays]
         samples, steps = arrays["counts"].tolist()
+        inputs, labels, *centre = arrays["scales"].tolist()
         return Pass(
             training=jax.tree.unflatten(structure, leaves),
-            scales=Scales(*arrays["scales"].tolist()),
+            scales=Scales(inputs, labels, tuple(centre) if centre[1:] else centre[0]),
             samples=samples,
             steps=steps,
             window=Window(**{name: arrays[f"window_{name}"][()] for name in stored}),
@@ -100,7 +102,8 @@ class OnePass:
         protocol = self.protocol
         if protocol.standardize:
             state = self._with_current_scales(state, X, y)
-        count, d = X.shape
+        count = len(X)
+        d = X.shape[-1]
         seen = state.samples + count
         total = max(total_samples or 0, seen)
         plan = plan_for(protocol, count, d)._replace(
@@ -112,7 +115,7 @@ class OnePass:
         batch = protocol.batch_size if isinstance(protocol.batch_size, int) else None
         block = block_size(32 if batch and batch <= 96 else 256, batch)
         with jax.enable_x64(False):
-            data = to_blocks(*state.scales.apply(X, y), "float32", block)
+            data = to_blocks(*state.scales.apply(X.reshape(count, -1), y), "float32", block)
             before = state.training._replace(epoch=np.int32(0))
             training, losses = train(self.rules, plan, data, before, np.int32(1))
         if not are_finite(losses, training.weights):

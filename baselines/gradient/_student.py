@@ -1,5 +1,6 @@
 """The network that is trained: its first weights, and its weights in the units of the data."""
 
+import math
 from dataclasses import dataclass, replace
 
 import jax
@@ -8,7 +9,7 @@ import numpy as np
 from baselines.base import Scales
 from baselines.gradient._protocols import TrainingProtocol
 from bayes_fl.likelihood import CLASS_NOISE, Likelihood
-from bayes_fl.model import AnyNetwork, Network, Perceptron, Weights, stacked
+from bayes_fl.model import AnyNetwork, Network, Perceptron, Weights, stacked, strengths
 from bayes_fl.numerics import unit_rows
 
 _SILENT = 0.01  # of the strongest unit
@@ -23,17 +24,24 @@ class Student:
     architecture: Perceptron
     likelihood: Likelihood
     shapes: list[tuple[int, int]]
+    output_shape: tuple[int, ...] = ()
+    has_biases: bool = False
 
     @property
     def flops_per_sample(self) -> float:
         """Those of a gradient: two products for the first layer and the readouts, else three."""
         first, *later = (units * inputs for units, inputs in self.shapes)
         width, _ = self.shapes[-1]
-        return 4.0 * (first + width) + 6.0 * sum(later)
+        return 4.0 * (first + width * math.prod(self.output_shape)) + 6.0 * sum(later)
 
     def has_the_shapes_of(self, network: AnyNetwork) -> bool:
         """Return whether training could go on from this network."""
-        return self.shapes == [rows.shape for rows in network.weights.layers]
+        if not isinstance(network.architecture, Perceptron):
+            return False
+        weights = network.weights
+        shapes = [rows.shape for rows in weights.layers]
+        theirs = shapes, network.output_shape, bool(weights.biases)
+        return theirs == (self.shapes, self.output_shape, self.has_biases)
 
     def initial_weights(self, protocol: TrainingProtocol, rng: np.random.Generator) -> Weights:
         """Return random weights in float32."""
@@ -45,17 +53,33 @@ class Student:
 
         *inner, rows = (layer(*shape) for shape in self.shapes)
         readout = 0.0 if protocol.readout_init == "zero" else len(rows) ** -0.5
-        return jax.tree.map(np.float32, Weights(rows, np.full(len(rows), readout), 0.0, (*inner,)))
+        weights = Weights(
+            rows=rows,
+            readouts=np.full((len(rows), *self.output_shape), readout),
+            intercept=np.zeros(self.output_shape),
+            inner=tuple(inner),
+            biases=tuple(np.zeros(units) for units, _ in self.shapes if self.has_biases),
+        )
+        return jax.tree.map(np.float32, weights)
+
+    def silenced(self, weights: Weights) -> Weights:
+        """Return the weights with readouts of 0."""
+        return weights._replace(readouts=np.zeros_like(weights.readouts))
 
     def network(self, weights: Weights, scales: Scales) -> AnyNetwork:
         """Return the network of these weights, in the units of the data."""
         activation = self.architecture.activation
-        last = Network(weights.rows, weights.readouts, activation, intercept=weights.intercept)
+        biases = weights.biases[-1] if weights.biases else None
+        last = Network(
+            weights.rows, weights.readouts, activation, None, weights.intercept, biases=biases
+        )
         inner = [np.asarray(rows, dtype=float) for rows in weights.inner]
         if inner:
             inner[0] = inner[0] / scales.inputs
             scales = replace(scales, inputs=1.0)
-        return stacked(tuple(inner), scales.restore(last), self.likelihood, CLASS_NOISE)
+        return stacked(
+            weights._replace(inner=tuple(inner)), scales.restore(last), self.likelihood, CLASS_NOISE
+        )
 
     def resumed_weights(self, start: AnyNetwork, fresh: Weights, scales: Scales) -> Weights:
         """Return the weights of `start`, but with `fresh` ones for the units that are silent.
@@ -63,14 +87,14 @@ class Student:
         A last unit that decay has silenced gets no gradient that would revive it.
         """
         old = start.weights
-        sizes = np.abs(old.readouts) * np.linalg.norm(old.rows, axis=1)
+        sizes = strengths(old.readouts) * np.linalg.norm(old.rows, axis=1)
         alive = sizes > _SILENT * sizes.max()
         first, *later = old.layers
         scaled = old.with_layers([first * scales.inputs, *later])
         resumed = scaled._replace(
             rows=np.where(alive[:, None], scaled.rows, fresh.rows),
-            readouts=np.where(alive, old.readouts / scales.labels, fresh.readouts),
-            intercept=(old.intercept - scales.centre) / scales.labels,
+            readouts=np.where(alive, old.readouts.T / scales.labels, fresh.readouts.T).T,
+            intercept=(old.intercept - np.asarray(scales.centre)) / scales.labels,
         )
         return jax.tree.map(np.float32, resumed)
 
@@ -86,9 +110,9 @@ class Student:
         probes = np.random.default_rng(0).standard_normal((_PROBES, *network.input_shape))
         outputs = network.output(np.vstack([probes, -probes]))
         factor = old.labels / new.labels
-        if factor * outputs.std() > _WIDEST_OUTPUT:
+        if factor * outputs.std(axis=0).mean() > _WIDEST_OUTPUT:
             factor = 0.0
         return weights._replace(
             readouts=np.float32(factor * network.weights.readouts),
-            intercept=np.float32(-factor * outputs.mean()),
+            intercept=np.float32(-factor * outputs.mean(axis=0)),
         )

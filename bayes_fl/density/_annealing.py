@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_fl.density._targets import GaussianPosterior, Targets
+from bayes_fl.likelihood import Softmax
 from bayes_fl.mcmc import Tuning, Walker, length_for
 from bayes_fl.numerics import jax_threads
 
@@ -31,7 +32,8 @@ def anneal(
 ) -> Annealed:
     """Return a chain's draw for each of the `rngs`, after about `budget` gradients at most."""
     model = targets.model
-    hottest = max(min(float(np.var(y)), _HOTTEST * model.power), model.noise_var)
+    spread = 1.0 if isinstance(model.likelihood, Softmax) else float(np.var(y))
+    hottest = max(min(spread, _HOTTEST * model.power), model.noise_var)
     wanted = 1 + int(np.log(hottest / model.noise_var) / np.log(_COOLING))
     levels = int(np.clip(budget / (len(rngs) * _DRAWS * _GRADIENTS), 1, wanted))
     tuning = Tuning(_FIRST_STEP, length_for("mclmc", 1.0))

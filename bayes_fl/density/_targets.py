@@ -94,10 +94,12 @@ class PerceptronPosterior(GaussianPosterior):
         swap = swap_rows if self.likelihood.loss(self.noise_var) is None else swap_rows_by_passes
         # A lone flip would change the potential, which no other move does.
         moved = swap(key, self, weights, lone_flips=self.potential is None)
-        return position + self.position_of(moved - weights.rows)
+        changes = [new - old for new, old in zip(moved.hidden, weights.hidden, strict=True)]
+        return position + self.position_of(self.layout.join(changes))
 
     def _weights(self, arrays: list[Array]) -> Weights:
-        return Weights(None, self.readouts, self.intercept).with_layers(arrays)
+        depth = sum(len(shape) == 2 for shape in self.layout.shapes)
+        return Weights(None, self.readouts, self.intercept).with_hidden(arrays, depth)
 
 
 class Targets:

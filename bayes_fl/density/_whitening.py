@@ -8,7 +8,8 @@ need. For each input coordinate, the curvature in the last layer's k rows is the
 with D the effective noise variance and d the rows' length. For correlated inputs, n becomes n l
 along an eigenvector of their second moment with the eigenvalue l. An inner layer's units are all
 alike under the prior. The squared slope of f in their arguments, summed over them, is
-E s'^2 / Var s times that of the layer above.
+E s'^2 / Var s times that of the layer above. With several outputs, v v^T and v^2 are summed over
+them. A layer's biases act as the weights of one more input, which is always 1.
 
 **Any other architecture's** are measured at a draw. Take an array of weights as a matrix, in units
 of its prior, and let G be the gradient of the log likelihood of one label that the draw itself
@@ -35,28 +36,35 @@ _GROUPS = 256  # of inputs, each of which gives one gradient
 _GROUP_SIZE = 8  # their labels are independent, so their sum has the sum of their second moments
 _MOST_NUMBERS = 5e7  # in all the gradients
 _LARGEST_SIDE = 2048  # that is rotated
-_SAMPLES_PER_SIDE = (
-    4  # with fewer, a direction that no gradient happened to have would pass as flat
-)
+# With fewer, a direction that no gradient happened to have would pass as flat.
+_SAMPLES_PER_SIDE = 4
 
 
 def expected_whitenings(model: KnownPerceptron, n: int, spectrum: Spectrum) -> list[Whitening]:
-    """Return one for each layer. Only the first layer's inputs have the `spectrum`."""
-    *inner_shapes, (_, length) = model.layout.shapes
+    """Return one for each array of a draw. Only the first layer's inputs have the `spectrum`."""
+    *inner_shapes, (_, length) = model.layer_shapes
     slope = model.activation.mean_square_derivative
     gain = slope / model.activation.variance
-    of_last_layer = n / model.effective_noise * slope * (model.readouts @ model.readouts)
+    of_last_layer = n / model.effective_noise * slope * np.vdot(model.readouts, model.readouts)
     whitenings = []
+    informations = []  # of each inner layer
     for index, (units, inputs) in enumerate(inner_shapes):
         information = of_last_layer * gain ** (len(inner_shapes) - index) / units
+        informations.append(np.full(units, information))
         values, vectors = spectrum or (np.ones(inputs), np.eye(inputs))
         root, inverse = inverse_roots(inputs + information * np.maximum(values, 0), vectors)
         whitenings.append(Whitening(right=root, right_inverse=inverse))
         spectrum = None
-    return [*whitenings, _of_last_layer(model, n, length, spectrum)]
+    whitenings.append(_of_last_layer(model, n, length, spectrum))
+    if not model.bias_sd:
+        return whitenings
+    precision = model.bias_sd**-2
+    of_biases = [Whitening(scales=(precision + one) ** -0.5) for one in informations]
+    return [*whitenings, *of_biases, _of_last_layer(model, n, precision, None)]
 
 
-def _of_last_layer(model: KnownPerceptron, n: int, d: int, spectrum: Spectrum) -> Whitening:
+def _of_last_layer(model: KnownPerceptron, n: int, d: float, spectrum: Spectrum) -> Whitening:
+    """Return it for weights whose prior has the precision d."""
     values, vectors = np.linalg.eigh(_curvature_of_one_sample(model))
     information = n / model.effective_noise * np.maximum(values, 0)
     if spectrum is None:
@@ -70,9 +78,10 @@ def _curvature_of_one_sample(model: KnownPerceptron) -> np.ndarray:
     """Return one sample's share of M, at unit noise."""
     c_1 = model.activation.hermite[1]
     is_feature = np.arange(len(model.readouts)) < model.features
-    linear = model.readouts * np.where(is_feature, c_1, 1)
+    readouts = model.readouts.reshape(is_feature.size, -1)
+    linear = readouts * np.where(is_feature, c_1, 1)[:, None]
     nonlinear = max(0.0, model.activation.mean_square_derivative - c_1**2)
-    return np.outer(linear, linear) + np.diag(nonlinear * is_feature * model.readouts**2)
+    return linear @ linear.T + np.diag(nonlinear * is_feature * np.sum(readouts**2, axis=1))
 
 
 def _rotated(curvatures: np.ndarray, left: Any, right: Any) -> Whitening:

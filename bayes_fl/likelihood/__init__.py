@@ -10,3 +10,4 @@ from bayes_fl.likelihood._names import (
     is_built_in_likelihood,
 )
 from bayes_fl.likelihood._noise import CLASS_NOISE, AddedNoise, TwoClasses
+from bayes_fl.likelihood._softmax import Softmax

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -51,6 +51,10 @@ class Likelihood:
     def law(self, f: Array, noise_var: Array) -> Any:
         """Return the NumPyro distribution of the labels, for the outputs `f` and a `noise_var`."""
         raise NotImplementedError
+
+    def for_outputs(self, outputs: int) -> Self:
+        """Return it for a network with so many `outputs`, or refuse that number."""
+        return self
 
     def misfit(self, y: Array, f: Array, noise_var: Array) -> Misfit:
         """Return the misfit of each output in `f` to its label, at this `noise_var`, on JAX."""

@@ -6,19 +6,24 @@ from bayes_fl.likelihood._base import Likelihood
 from bayes_fl.likelihood._gaussian import GAUSSIAN
 from bayes_fl.likelihood._logistic import Logistic
 from bayes_fl.likelihood._sign import Sign
+from bayes_fl.likelihood._softmax import Softmax
 from bayes_fl.likelihood._student_t import StudentT
 from bayes_fl.utils import InputError, choice, import_object
 
 LikelihoodLike = str | Likelihood
 
-LIKELIHOODS = ("gaussian", "student-t:NU", "sign", "logistic")
-_FIXED = {one.name: one for one in (GAUSSIAN, Sign("sign"), Logistic("logistic"))}
+LIKELIHOODS = ("gaussian", "student-t:NU", "sign", "logistic", "softmax")
+_FIXED = {
+    one.name: one for one in (GAUSSIAN, Sign("sign"), Logistic("logistic"), Softmax("softmax"))
+}
 _STUDENT_T = "student-t"
 # What other libraries call them.
 _ELSEWHERE = {
     "probit": "sign",
     "logit": "logistic",
     "bernoulli": "logistic",
+    "categorical": "softmax",
+    "multinomial": "softmax",
     "normal": "gaussian",
     "t": "student-t:3",
 }
@@ -59,7 +64,8 @@ def canonical_likelihood(what: str, spec: object) -> LikelihoodLike:
         return likelihood.name
     if not is_built_in_likelihood(likelihood.name):
         return likelihood
-    if likelihood != get_likelihood(likelihood.name):
+    ours = get_likelihood(likelihood.name)
+    if likelihood != ours and not (type(likelihood) is type(ours) is Softmax):
         raise InputError(
             f"Give your likelihood another name than {likelihood.name!r}, which is ours."
         )

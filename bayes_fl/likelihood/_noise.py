@@ -4,12 +4,13 @@ The noise is sqrt(noise_var) times a *standard variable*, which is a mixture of 
 That mixture is what gives them a theory.
 """
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from bayes_fl.likelihood._base import Likelihood, Misfit
 from bayes_fl.numerics import Array, quadrature
+from bayes_fl.utils import InputError
 
 # A student that learns its readouts takes this noise variance, at which an output of unit size is
 # fairly sure of its class.
@@ -72,6 +73,14 @@ class TwoClasses(AddedNoise):
 
     has_classes = True
     mean_is_output = False
+
+    def for_outputs(self, outputs: int) -> Self:
+        if outputs > 1:
+            raise InputError(
+                f"The likelihood {self.name!r} is for two classes and one output, not {outputs}. "
+                "With an output for each class, use 'softmax'."
+            )
+        return self
 
     def log_chance(self, margin: Array) -> tuple[Array, Array]:
         """Return the log probability of the class 1, and its slope in the margin, on JAX."""

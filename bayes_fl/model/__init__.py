@@ -13,10 +13,11 @@ if lazy_door(__name__):
         is_built_in,
         spell,
     )
-    from bayes_fl.model._architecture import (
+    from bayes_fl.model._architecture import AnyArchitecture, Architecture
+    from bayes_fl.model._architecture_names import (
+        ARCHITECTURES,
         PERCEPTRON,
-        AnyArchitecture,
-        Architecture,
+        ArchitectureLike,
         canonical_architecture,
         get_architecture,
     )
@@ -39,5 +40,12 @@ if lazy_door(__name__):
         layer_shapes,
         weight_count,
     )
-    from bayes_fl.model._readouts import canonical_readout, power_exponent, readout_values
+    from bayes_fl.model._readouts import (
+        canonical_readout,
+        over_outputs,
+        power_exponent,
+        readout_values,
+        strengths,
+    )
     from bayes_fl.model._stack import Stack, stacked
+    from bayes_fl.model._unit_sums import UNIT_SUMS, Attention, UnitSum, unit_sum

@@ -167,10 +167,10 @@ class Activation:
         """Whether s(-z) = -s(z)."""
         return bool(np.sum(self.hermite[::2] ** 2) < 1e-20 * np.sum(self.hermite**2))
 
-    def scaled_hermite(self, norms: np.ndarray) -> np.ndarray:
-        """Return the coefficients of z -> s(r z) for each r in `norms`."""
+    def scaled_hermite(self, norms: np.ndarray, biases: np.ndarray | None = None) -> np.ndarray:
+        """Return the coefficients of z -> s(r z + b) for each r of `norms` and b of `biases`."""
         smooth = self.function is None and self.name != "relu" and norms.max(initial=0) < 4
-        return hermite_coefficients(self, norms, _COARSE_STEP if smooth else _FINE_STEP)
+        return hermite_coefficients(self, norms, _COARSE_STEP if smooth else _FINE_STEP, biases)
 
 
 @lru_cache(maxsize=128)

@@ -11,12 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayes_fl.numerics import BLOCK, Array
-from bayes_fl.utils import InputError, choice, fine_hash, import_object, whole
+from bayes_fl.utils import InputError, fine_hash, whole
 
 if TYPE_CHECKING:
     from bayes_fl.model._gradient import Gradient, Misfits
 
-PERCEPTRON = "perceptron"
 _PROBES = 8  # inputs on which a user's function is checked
 _PRIOR_DRAWS = 8  # over which the outputs' variance is measured
 
@@ -59,7 +58,7 @@ class Architecture(AnyArchitecture):
         if not callable(apply):
             raise InputError(f"apply must be a function apply(weights, X), not {apply!r}.")
         self.apply = apply
-        self._sds, self._tree = _checked_prior(prior_sd)
+        self._prior = _checked_prior(prior_sd)
         self.input_shape = _checked_shape(input_shape)
         outputs = self._probed()
         self.output_shape = outputs.shape[1:]
@@ -75,6 +74,19 @@ class Architecture(AnyArchitecture):
     def prior_sd(self) -> Any:
         """The tree of the weights' standard deviations."""
         return self.as_tree(self._sds)
+
+    @cached_property
+    def _prior(self) -> tuple[list[np.ndarray], Any]:
+        """The prior's arrays and the structure of their tree. A subclass may give `prior_sd`."""
+        return _checked_prior(self.prior_sd)
+
+    @property
+    def _sds(self) -> list[np.ndarray]:
+        return self._prior[0]
+
+    @property
+    def _tree(self) -> Any:
+        return self._prior[1]
 
     @cached_property
     def fingerprint(self) -> str:
@@ -210,24 +222,6 @@ class Architecture(AnyArchitecture):
             raise InputError("The gradient of apply is not finite, on a draw from the prior.")
         if not any(sizes):
             raise InputError("The gradient of apply is 0 in every weight, so none can be learned.")
-
-
-def get_architecture(spec: object) -> Architecture:
-    """Return a user's architecture, which is given as itself or as a `module:object` path."""
-    found = import_object("architecture", spec) if isinstance(spec, str) else spec
-    if not isinstance(found, Architecture):
-        raise InputError(
-            f"An architecture must be an Architecture(apply, prior_sd, input_shape), not {found!r}."
-        )
-    return found
-
-
-def canonical_architecture(what: str, spec: object) -> str | Architecture:
-    """Return one spelling for each name or path. An object stays as it is."""
-    if isinstance(spec, str) and ":" not in spec:
-        return choice(what, spec, [PERCEPTRON], "Or your own as module:object.")
-    architecture = get_architecture(spec)
-    return spec.strip() if isinstance(spec, str) else architecture
 
 
 @lru_cache(maxsize=64)

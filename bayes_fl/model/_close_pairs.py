@@ -25,26 +25,26 @@ _V_RULE = legendre.leggauss(4)
 
 
 class Unit(NamedTuple):
-    """z -> readout activation(norm z), less the first Hermite terms, which are `removed`."""
+    """z -> readout activation(norm z + bias), less the first Hermite terms, the `removed` ones."""
 
     activation: Activation
     removed: np.ndarray
     norm: float = 1.0
     readout: float = 1.0
+    bias: float = 0.0
 
     def __call__(self, z: np.ndarray) -> np.ndarray:
         on_monic = [
             value / math.sqrt(math.factorial(degree)) for degree, value in enumerate(self.removed)
         ]
-        return self.readout * self.activation.in_blocks(self.norm * z) - hermite_e.hermeval(
-            z, on_monic
-        )
+        values = self.activation.in_blocks(self.norm * z + self.bias)
+        return self.readout * values - hermite_e.hermeval(z, on_monic)
 
     def cuts(self) -> np.ndarray:
         """Return the z at which it has a jump or a kink."""
         # The reach grows in steps, so that similar norms share one search.
-        steps = max(0, math.ceil(math.log(_REACH * self.norm / 12, 1.25)))
-        cuts = cuts_of(self.activation, 12 * 1.25**steps) / self.norm
+        steps = max(0, math.ceil(math.log((_REACH * self.norm + abs(self.bias)) / 12, 1.25)))
+        cuts = (cuts_of(self.activation, 12 * 1.25**steps) - self.bias) / self.norm
         return cuts[np.abs(cuts) < _REACH]
 
 

@@ -4,6 +4,8 @@ For rows a and b, E s(a.x) t(b.x) = sum_l c_l(|a|) c'_l(|b|) cos(a, b)^l, where 
 Hermite coefficients of z -> s(r z), and c'_l(r) those of z -> t(r z). The series is finite, and its
 last two entries hold the power that it leaves out. Where that could matter, a pair's product is
 found by quadrature instead.
+
+A bias only changes a unit's coefficients. With several outputs, a product is the mean over them.
 """
 
 from typing import NamedTuple
@@ -31,6 +33,7 @@ class Origin(NamedTuple):
     series: np.ndarray  # (batch, k, degrees): as in `Expansion`, but from degree 0 and unblurred
     blur: np.ndarray  # (k,): the `cosines` of `Expansion.blurred`
     may_be_steep: bool  # False if no unit's series leaves out power that matters
+    biases: np.ndarray | None = None  # (batch, k)
 
     def units(self, chosen: np.ndarray) -> "Origin":
         return self._replace(
@@ -38,14 +41,17 @@ class Origin(NamedTuple):
             readouts=self.readouts[chosen],
             series=self.series[:, chosen],
             blur=self.blur[chosen],
+            biases=None if self.biases is None else self.biases[:, chosen],
         )
 
     def unit(self, member: int, index: int) -> tuple[Unit, float]:
         """Return one unit's nonlinear part, and the root of its power."""
         series = self.series[member, index]
         unit = Unit(self.activation, series[:2], self.norms[member, index], self.readouts[index])
+        if self.biases is not None:
+            unit = unit._replace(bias=self.biases[member, index])
         # ReLU's must agree with the closed form, which gives a unit's product with itself.
-        if self.activation.name == "relu":
+        elif self.activation.name == "relu":
             return unit, abs(unit.readout) * unit.norm * np.sqrt(1 / 4 - 1 / (2 * np.pi))
         return unit, float(np.linalg.norm(series[2:]))
 
@@ -53,12 +59,14 @@ class Origin(NamedTuple):
 class Expansion(NamedTuple):
     """A batch of networks, split by Hermite degree. Every array has the batch on its first axis."""
 
-    mean: np.ndarray  # (batch,): degree 0
-    linear: np.ndarray  # (batch, d): degree 1
+    mean: np.ndarray  # (batch,) or (batch, output): degree 0
+    linear: np.ndarray  # (batch, d) or (batch, d, output): degree 1
     directions: np.ndarray  # (batch, k, d): rows of unit norm
     series: np.ndarray  # (batch, k, degrees): readout times c_l(norm), for l = 2, 3, ...
     relu_weights: np.ndarray | None  # (batch, k): readout times norm, if the activation is ReLU
     origin: Origin | None = None  # without it, products rest on `series` alone
+    # With several outputs the readouts are here, as (k, output), and elsewhere they count as 1.
+    mixing: np.ndarray | None = None
 
     def units(self, chosen: np.ndarray) -> "Expansion":
         """Return the same with the nonlinear part of only the `chosen` units."""
@@ -68,6 +76,7 @@ class Expansion(NamedTuple):
             series=self.series[:, chosen],
             relu_weights=relu_weights,
             origin=self.origin and self.origin.units(chosen),
+            mixing=None if self.mixing is None else self.mixing[chosen],
         )
 
     def blurred(self, cosines: np.ndarray) -> "Expansion":
@@ -85,18 +94,29 @@ def expand_batch(
     readouts: np.ndarray,
     activation: Activation,
     linear: np.ndarray,
-    intercept: float,
+    intercept: float | np.ndarray,
+    biases: np.ndarray | None = None,
 ) -> Expansion:
-    """Return the expansion for `rows` of shape (batch, k, d) and `linear` of shape (batch, d)."""
+    """Return the expansion of a batch, which is the first axis of `rows`, `linear` and `biases`."""
+    if readouts.ndim == 2:
+        units = expand_batch(rows, np.ones(len(readouts)), activation, np.zeros(1), 0.0, biases)
+        assert units.origin
+        means, slopes = np.moveaxis(units.origin.series[..., :2], -1, 0)
+        return units._replace(
+            mean=means @ readouts + intercept,
+            linear=(units.directions.mT * slopes[:, None]) @ readouts + linear,
+            mixing=readouts,
+        )
+
     norms = np.linalg.norm(rows, axis=-1)
     directions = unit_rows(rows)
     relu_weights = None
-    if activation.name == "relu":
+    if activation.name == "relu" and biases is None:
         relu_weights = readouts * norms
         series = relu_weights[..., None] * activation.hermite
         series[..., 0] = relu_weights / np.sqrt(2 * np.pi)
     elif rows.shape[1]:
-        series = readouts[:, None] * activation.scaled_hermite(norms)
+        series = readouts[:, None] * activation.scaled_hermite(norms, biases)
     else:
         series = np.zeros((*norms.shape, activation.hermite.size))
     may_be_steep = relu_weights is not None or _may_be_steep(series)
@@ -106,7 +126,9 @@ def expand_batch(
         directions=directions,
         series=series[..., 2:],
         relu_weights=relu_weights,
-        origin=Origin(activation, norms, readouts, series, np.ones(readouts.size), may_be_steep),
+        origin=Origin(
+            activation, norms, readouts, series, np.ones(readouts.size), may_be_steep, biases
+        ),
     )
 
 
@@ -126,6 +148,7 @@ def expand(network: Network) -> Expansion:
         network.activation,
         network.linear[None],
         network.intercept,
+        None if network.biases is None else network.biases[None],
     )
 
 
@@ -136,16 +159,20 @@ def cosines(a: Expansion, b: Expansion) -> np.ndarray:
 
 def inner(a: Expansion, b: Expansion) -> np.ndarray:
     """Return E f_a f_b for each member of the batch. A batch of one pairs with every member."""
-    return a.mean * b.mean + np.sum(a.linear * b.linear, axis=1) + nonlinear_inner(a, b)
+    low_degrees = a.mean * b.mean + np.sum(a.linear * b.linear, axis=1)
+    return low_degrees.reshape(len(low_degrees), -1).mean(axis=1) + nonlinear_inner(a, b)
 
 
 def nonlinear_inner(a: Expansion, b: Expansion) -> np.ndarray:
     """Return the part of `inner` that comes from degrees 2 and up."""
     cosine = cosines(a, b)
+    shared = np.ones(cosine.shape[1:])  # how much of the outputs two units have in common
+    if a.mixing is not None and b.mixing is not None:
+        shared = a.mixing @ b.mixing.T / a.mixing.shape[1]
     if a.relu_weights is not None and b.relu_weights is not None:
         # ReLU's series converges slowly, so this is its kernel less the first two degrees.
         kernel = (np.sqrt(1 - cosine**2) + cosine * np.arcsin(cosine) - 1) / (2 * np.pi)
-        return (a.relu_weights[:, None] @ kernel @ b.relu_weights[..., None])[:, 0, 0]
+        return (a.relu_weights[:, None] @ (shared * kernel) @ b.relu_weights[..., None])[:, 0, 0]
 
     batch = len(cosine)
     left, right = (np.broadcast_to(x.series, (batch, *x.series.shape[1:])) for x in (a, b))
@@ -161,10 +188,10 @@ def nonlinear_inner(a: Expansion, b: Expansion) -> np.ndarray:
             allowed = np.abs(terms) * np.maximum(NEGLIGIBLE_TAIL, _DOUBT * (1 - np.abs(close)))
             for pair in np.flatnonzero(np.abs(left_out) > allowed):
                 terms[pair] = _by_quadrature(a, b, member[pair], i[pair], j[pair], terms[pair])
-        total += np.bincount(member, terms, minlength=batch)
+        total += np.bincount(member, shared[i, j] * terms, minlength=batch)
 
     cosine[near] = 0
-    power = cosine.copy()
+    power = shared * cosine
     for degree in range(_SHORT - 2):
         power *= cosine
         total += np.einsum(
@@ -187,6 +214,9 @@ def _by_quadrature(
     chord = a.directions[in_a, i] - sign * b.directions[in_b, j]
     blur = a.origin.blur[i] * b.origin.blur[j]
     gap = 1 - blur + blur * (chord @ chord) / 2
-    if gap == 0 and first.norm == second.norm and first.activation == second.activation:
+    are_alike = all(
+        getattr(first, name) == getattr(second, name) for name in ("activation", "norm", "bias")
+    )
+    if gap == 0 and are_alike:
         return by_series  # the power that is left out is all that this needs
     return first_size * second_size * (1 - decorrelation(first, second, gap, sign))

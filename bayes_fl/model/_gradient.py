@@ -76,7 +76,8 @@ def autodiff_gradient(
         x = jnp.where(counted[None], x, x[:, :1])
         X = x.T.reshape(-1, *input_shape)
         # A constant of the user's may be in float64.
-        f, pull_back = jax.vjp(lambda at: forward(at, X).T.astype(x.dtype), weights)
+        with jax.default_matmul_precision("highest"):
+            f, pull_back = jax.vjp(lambda at: forward(at, X).T.astype(x.dtype), weights)
         misfit = misfits.of_block(y, f, counted)
         (gradient,) = pull_back(misfit.residual)
         return Gradient(misfit.squares, misfit.spread, gradient)

@@ -17,6 +17,7 @@ from bayes_fl.model._activations import Activation
 from bayes_fl.model._expansion import Expansion, expand_batch
 from bayes_fl.model._network import AnyNetwork, BoundArchitecture, Network
 from bayes_fl.model._perceptron import Perceptron, Weights, layer_shapes
+from bayes_fl.model._readouts import strengths
 from bayes_fl.model._stack import Stack, stacked
 from bayes_fl.numerics import Array
 
@@ -62,6 +63,13 @@ class KnownModel:
     noise_var: float
     likelihood: Likelihood = GAUSSIAN
     dropped_power: float = 0.0
+
+    def __post_init__(self) -> None:
+        vars(self)["likelihood"] = self.likelihood.for_outputs(self.outputs)  # it is frozen
+
+    @property
+    def outputs(self) -> int:
+        return math.prod(self.architecture.output_shape)
 
     @cached_property
     def prior_sds(self) -> list[Any]:
@@ -115,13 +123,28 @@ class KnownPerceptron(KnownModel):
     Attributes:
         d: The dimension of the inputs.
         inner: The widths of the layers before the last hidden one.
+        bias_sd: That of the prior of every hidden unit's bias. With 0 they have none.
     """
 
     architecture: Perceptron
     d: int
     readouts: np.ndarray
-    intercept: float = 0.0
+    intercept: Any = 0.0
     inner: tuple[int, ...] = ()
+    bias_sd: float = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        vars(self)["intercept"] = self.intercept + np.zeros(self.readouts.shape[1:])
+
+    @property
+    def outputs(self) -> int:
+        return math.prod(self.readouts.shape[1:])
+
+    @property
+    def layer_shapes(self) -> list[tuple[int, int]]:
+        """Each hidden layer's number of units, and of their inputs."""
+        return layer_shapes(self.d, self.inner, len(self.readouts))
 
     @property
     def activation(self) -> Activation:
@@ -134,39 +157,48 @@ class KnownPerceptron(KnownModel):
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout(tuple(layer_shapes(self.d, self.inner, len(self.readouts))))
+        of_biases = [(units,) for units, _ in self.layer_shapes if self.bias_sd]
+        return Layout((*self.layer_shapes, *of_biases))
 
     @cached_property
     def prior_sds(self) -> list[Any]:
-        return [inputs**-0.5 for _, inputs in self.layout.shapes]
+        return [shape[1] ** -0.5 if shape[1:] else self.bias_sd for shape in self.layout.shapes]
 
     @property
     def power(self) -> float:
-        return float(self.readouts @ self.readouts * self.activation.variance)
+        sizes = strengths(self.readouts)
+        return float(sizes @ sizes * self.activation.variance)
 
     def weights(self, draw: Array) -> Weights:
-        return Weights(None, self.readouts, self.intercept).with_layers(self.layout.split(draw))
+        known = Weights(None, self.readouts, self.intercept)
+        return known.with_hidden(self.layout.split(draw), depth=len(self.inner) + 1)
 
     def draw_of(self, network: AnyNetwork) -> np.ndarray:
-        return self.layout.join(network.weights.layers)
+        return self.layout.join(network.weights.hidden)
 
     def network(self, draw: np.ndarray) -> Network | Stack:
         weights = self.weights(draw)
-        last = Network(*self._last_layer(weights.rows), self.intercept)
-        return stacked(weights.inner, last, self.likelihood, self.noise_var)
+        biases = weights.biases[-1] if weights.biases else None
+        last = Network(*self._last_layer(weights.rows), self.intercept, biases=biases)
+        return stacked(weights, last, self.likelihood, self.noise_var)
 
-    def expand(self, rows: np.ndarray) -> Expansion:
+    def expand(self, rows: np.ndarray, biases: np.ndarray | None = None) -> Expansion:
         """Return the last layer's networks, for its rows in a batch of shape (batch, unit, d)."""
-        return expand_batch(*self._last_layer(rows), self.intercept)
+        return expand_batch(*self._last_layer(rows), self.intercept, biases)
 
     def _last_layer(self, rows: np.ndarray) -> tuple[Array, Array, Activation, Array]:
         """Return the features' rows and readouts, the activation, and the linear term."""
         k = self.features
-        linear = self.readouts[k:] @ rows[..., k:, :]
+        linear = rows[..., k:, :].mT @ self.readouts[k:]
         return rows[..., :k, :], self.readouts[:k], self.activation, linear
 
 
-def centring(activation: Activation, readouts: np.ndarray, likelihood: Likelihood) -> float:
+def centring(
+    activation: Activation, readouts: np.ndarray, likelihood: Likelihood, bias_sd: float
+) -> Any:
     """Return the intercept. Classes need f centred, or nearly all of a ReLU's would be alike."""
-    is_needed = likelihood.has_classes and not activation.is_odd
-    return -float(activation.hermite[0] * readouts.sum()) if is_needed else 0.0
+    if not likelihood.has_classes or activation.is_odd:
+        return 0.0
+    argument_sd = np.hypot(np.ones(()), bias_sd)
+    series = activation.scaled_hermite(np.array(argument_sd)) if bias_sd else activation.hermite
+    return -series[0] * readouts.sum(axis=0)

@@ -1,6 +1,6 @@
 """A network is an architecture with its weights. A teacher is one that also knows its inputs."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -40,8 +40,8 @@ class InputLaw:
     def on_white_inputs(self, network: "Network") -> "Network":
         """Return the network that does on N(0, I) what this one does under this covariance."""
         rows = self.standardise(network.rows)
-        linear = self.standardise(network.linear)
-        return Network(rows, network.readouts, network.activation, linear, network.intercept)
+        linear = self.standardise(network.linear.T).T
+        return replace(network, rows=rows, linear=linear, inputs=WHITE_INPUTS)
 
     def draw(self, rng: np.random.Generator, size: int, *shape: int) -> np.ndarray:
         """Return `size` fresh inputs of this `shape` from a Gaussian law, in float32."""
@@ -88,6 +88,11 @@ class AnyNetwork:
         """The shape of one sample."""
         return self.rows.shape[1:]
 
+    @property
+    def output_shape(self) -> tuple[int, ...]:
+        """() for one output, and otherwise (outputs,)."""
+        return self.weights.readouts.shape[1:]
+
     def output(self, X: ArrayLike) -> np.ndarray:
         """Return f on each sample of X, in float64."""
         X = np.asarray(X)
@@ -103,16 +108,17 @@ class AnyNetwork:
 
 @dataclass(frozen=True, eq=False, init=False)
 class Network(AnyNetwork):
-    """f(x) = sum_i readouts[i] activation(rows[i] . x) + linear . x + intercept.
+    """f(x) = sum_i readouts[i] activation(rows[i] . x + biases[i]) + linear . x + intercept.
 
     It is the perceptron with one hidden layer, whose errors on Gaussian inputs are exact.
 
     Attributes:
         rows: Of shape (units, d).
-        readouts: One for each row.
+        readouts: One for each row, or for several outputs of shape (units, outputs).
         activation: A function of arrays.
-        linear: Of shape (d,).
-        intercept: A number.
+        linear: Of shape (d,) or (d, outputs).
+        intercept: A number, or one for each of several outputs.
+        biases: One for each row, or None.
         inputs: For a teacher, the law of its inputs, which `Problem.teacher` sets.
     """
 
@@ -120,7 +126,8 @@ class Network(AnyNetwork):
     readouts: np.ndarray
     activation: Activation
     linear: np.ndarray
-    intercept: float
+    intercept: Any
+    biases: np.ndarray | None = None
     inputs: InputLaw = field(default=WHITE_INPUTS, repr=False)
 
     def __init__(
@@ -129,29 +136,34 @@ class Network(AnyNetwork):
         readouts: ArrayLike,
         activation: ActivationLike,
         linear: ArrayLike | None = None,
-        intercept: float = 0.0,
+        intercept: ArrayLike = 0.0,
         *,
+        biases: ArrayLike | None = None,
         inputs: InputLaw = WHITE_INPUTS,
     ) -> None:
         rows = np.asarray(rows, dtype=float)
         readouts = np.asarray(readouts, dtype=float)
-        if rows.ndim != 2 or readouts.shape != rows.shape[:1]:
+        if rows.ndim != 2 or readouts.ndim > 2 or readouts.shape[:1] != rows.shape[:1]:
             raise InputError(
-                f"Expected rows (k, d) and readouts (k,), got {rows.shape} and {readouts.shape}."
+                "Expected rows (k, d) and readouts (k,) or (k, outputs), "
+                f"got {rows.shape} and {readouts.shape}."
             )
-        linear = np.zeros(rows.shape[1]) if linear is None else np.asarray(linear, dtype=float)
-        if linear.shape != rows.shape[1:]:
-            raise InputError(
-                f"Expected a linear term of shape {rows.shape[1:]}, got {linear.shape}."
-            )
-        if not all(np.isfinite(part).all() for part in (rows, readouts, linear, intercept)):
+        outputs = readouts.shape[1:]
+        shape = (rows.shape[1], *outputs)
+        linear = _of_shape("a linear term", np.zeros(shape) if linear is None else linear, shape)
+        intercept = np.full(outputs, intercept) if np.ndim(intercept) == 0 else intercept
+        intercept = _of_shape("an intercept", intercept, outputs)
+        biases = None if biases is None else _of_shape("biases", biases, rows.shape[:1])
+        parts = (rows, readouts, linear, intercept, 0 if biases is None else biases)
+        if not all(np.isfinite(part).all() for part in parts):
             raise InputError("A network's weights must be finite.")
         vars(self).update(  # it is frozen
             rows=rows,
             readouts=readouts,
             activation=get_activation(activation),
             linear=linear,
-            intercept=float(intercept),
+            intercept=intercept if outputs else float(intercept),
+            biases=biases,
             inputs=inputs,
         )
 
@@ -162,14 +174,24 @@ class Network(AnyNetwork):
     @property
     def weights(self) -> Weights:
         """All but the linear term."""
-        return Weights(self.rows, self.readouts, self.intercept)
+        biases = () if self.biases is None else (self.biases,)
+        return Weights(self.rows, self.readouts, self.intercept, biases=biases)
 
     def output(self, X: ArrayLike) -> np.ndarray:
         """Return f on each row of X, in float64."""
         outputs = super().output(X)
         if self.linear.any():
-            outputs += np.einsum("ij,j->i", np.asarray(X), self.linear)  # which makes no copy of X
+            # This makes no copy of X.
+            outputs += np.einsum("ij,j...->i...", np.asarray(X), self.linear)
         return outputs
+
+
+def _of_shape(what: str, given: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
+    """Return a part of a network in float64, if it has this shape."""
+    array = np.asarray(given, dtype=float)
+    if array.shape != shape:
+        raise InputError(f"Expected {what} of shape {shape}, got {array.shape}.")
+    return array
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,6 +207,10 @@ class BoundArchitecture(AnyNetwork):
     @property
     def input_shape(self) -> tuple[int, ...]:
         return self.architecture.input_shape
+
+    @property
+    def output_shape(self) -> tuple[int, ...]:
+        return self.architecture.output_shape
 
     @property
     def rows(self) -> np.ndarray:

@@ -47,6 +47,15 @@ class Weights(NamedTuple):
         """The rows of every hidden layer, from the inputs on."""
         return (*self.inner, self.rows)
 
+    def with_hidden(self, arrays: Sequence[Any], depth: int) -> "Weights":
+        """Return the same weights with the rows of `depth` hidden layers, and then any biases."""
+        return self.with_layers(arrays[:depth])._replace(biases=tuple(arrays[depth:]))
+
+    @property
+    def hidden(self) -> tuple[Any, ...]:
+        """The arrays that `with_hidden` takes."""
+        return (*self.layers, *self.biases)
+
     def with_layers(self, layers: Sequence[Any]) -> "Weights":
         """Return the same weights with other rows in every hidden layer."""
         return self._replace(inner=tuple(layers[:-1]), rows=layers[-1])

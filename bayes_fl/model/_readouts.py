@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayes_fl import utils  # whose readers load pandas, so they are looked up only when needed
+from bayes_fl.numerics import unit_rows
 from bayes_fl.utils import InputError, choice, positive, real
 
 # A law takes as many numbers as its example has.
@@ -77,6 +78,23 @@ def readout_values(readout: Readout, k: int) -> np.ndarray:
     values = values[np.argsort(-np.abs(values), kind="stable")]
     values = values / abs(values[0])  # so that no square overflows
     return values / np.linalg.norm(values)
+
+
+def over_outputs(values: np.ndarray, outputs: int) -> np.ndarray:
+    """Return the readouts for so many outputs, which for several have the shape (unit, output).
+
+    Each value then scales a direction, so that an output has the power that a lone one would. The
+    directions are random, but the same for every seed and for every width.
+    """
+    if outputs == 1:
+        return values
+    directions = unit_rows(np.random.default_rng(outputs).standard_normal((values.size, outputs)))
+    return np.sqrt(outputs) * values[:, None] * directions
+
+
+def strengths(readouts: np.ndarray) -> np.ndarray:
+    """Return the root mean square of each unit's readouts over the outputs."""
+    return np.abs(readouts) if readouts.ndim == 1 else np.sqrt(np.mean(readouts**2, axis=1))
 
 
 def _law(readout: str, k: int) -> np.ndarray:

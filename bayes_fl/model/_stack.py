@@ -15,12 +15,13 @@ from bayes_fl.model._perceptron import Perceptron, Weights
 class Stack(AnyNetwork):
     """The `inner` layers feed the network `last`, whose output f gives the mean label.
 
-    Each inner layer is h -> (s(W h) - E s) / sd(s), for the activation s on a standard normal
+    Each inner layer is h -> (s(W h + b) - E s) / sd(s), for the activation s on a standard normal
     variable. Its errors are measured on test inputs.
 
     Attributes:
         likelihood: The law of a label, given f.
-        noise_var: That of the likelihood, which sets the mean label of two classes.
+        noise_var: That of the likelihood, which sets the mean label of classes.
+        inner_biases: A vector for each inner layer if `last` has biases, and otherwise none.
         inputs: For a teacher, the law of its inputs, which `Problem.teacher` sets.
     """
 
@@ -28,6 +29,7 @@ class Stack(AnyNetwork):
     last: Network
     likelihood: Likelihood = GAUSSIAN
     noise_var: float = 1.0
+    inner_biases: tuple[np.ndarray, ...] = field(default=(), kw_only=True)
     inputs: InputLaw = field(default=WHITE_INPUTS, repr=False, kw_only=True)
 
     @property
@@ -36,7 +38,8 @@ class Stack(AnyNetwork):
 
     @property
     def weights(self) -> Weights:
-        return self.last.weights._replace(inner=self.inner)
+        last = self.last.weights
+        return last._replace(inner=self.inner, biases=(*self.inner_biases, *last.biases))
 
     @property
     def layers(self) -> tuple[np.ndarray, ...]:
@@ -59,18 +62,22 @@ class Stack(AnyNetwork):
     def output(self, X: ArrayLike) -> np.ndarray:
         """Return f on each row of X, in float64."""
         outputs = super().output(X)
-        if self.last.linear.any():  # it acts as one more unit, which has no activation
-            linear = Weights(self.last.linear[None], np.ones(1), 0.0, self.inner)
-            outputs += Perceptron(self.activation, linear_last=True).output(linear, np.asarray(X))
+        if self.last.linear.any():  # it acts as more units, which have no activation
+            rows = self.last.linear.reshape(len(self.last.linear), -1).T
+            biases = (*self.inner_biases, np.zeros(1)) if self.inner_biases else ()
+            linear = Perceptron(self.activation, linear_last=True)
+            units = [Weights(row[None], np.ones(1), 0.0, self.inner, biases) for row in rows]
+            terms = [linear.output(unit, np.asarray(X)) for unit in units]
+            outputs += np.transpose(terms).reshape(outputs.shape)
         return outputs
 
 
 def stacked(
-    inner: tuple[np.ndarray, ...], last: Network, likelihood: Likelihood, noise_var: float
+    weights: Weights, last: Network, likelihood: Likelihood, noise_var: float
 ) -> Network | Stack:
-    """Return these layers as a `Stack`, or `last` itself if that is the same function."""
-    if not inner and likelihood.mean_is_output:
+    """Return the inner layers of the `weights` and `last` as a `Stack`, or `last` if it is that."""
+    if not weights.inner and likelihood.mean_is_output:
         return last
-    return Stack(
-        tuple(np.asarray(rows, dtype=float) for rows in inner), last, likelihood, noise_var
-    )
+    inner = tuple(np.asarray(rows, dtype=float) for rows in weights.inner)
+    biases = tuple(np.asarray(biases, dtype=float) for biases in weights.biases[:-1])
+    return Stack(inner, last, likelihood, noise_var, inner_biases=biases)

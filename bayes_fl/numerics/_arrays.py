@@ -49,7 +49,8 @@ def departure_from_normal(X: np.ndarray) -> str:
     The covariance C is judged by the unbiased estimate of tr (C - I)^2 / d, whose standard
     deviation under N(0, I) is about 2 / rows at any d (Chen, Zhang and Zhong, 2010).
     """
-    x = np.asarray(X[:: math.ceil(len(X) / _TESTED_ROWS)], dtype=float)
+    rows = X.reshape(-1, X.shape[-1])  # each token of a sequence is one
+    x = np.asarray(rows[:: math.ceil(len(rows) / _TESTED_ROWS)], dtype=float)
     n, d = x.shape
     mean = x.mean(axis=0)
     if not mean @ mean < 0.05 + (d + 20 + 8 * np.sqrt(2 * d)) / n:

@@ -52,14 +52,17 @@ def _weighted_basis(step: float) -> np.ndarray:
     return (hermite_polynomials(nodes, MAX_DEGREE) * weights).T
 
 
-def hermite_coefficients(function: Function, scales: np.ndarray, step: float) -> np.ndarray:
-    """Return c_l(r) = E function(r z) h_l(z) for each scale r, on a new last axis.
+def hermite_coefficients(
+    function: Function, scales: np.ndarray, step: float, shifts: np.ndarray | None = None
+) -> np.ndarray:
+    """Return c_l(r) = E function(r z + b) h_l(z) for each scale r and shift b, on a new last axis.
 
     Two more entries, of degrees MAX_DEGREE + 1 and + 2, hold the even and odd mass that the
-    truncation leaves out. So the squares sum to E function(r z)^2 even for a kinked function.
+    truncation leaves out. So the squares sum to the function's power even for a kinked function.
     """
     nodes, weights = quadrature(step)
-    values = function(scales.reshape(-1, 1) * nodes)
+    arguments = scales.reshape(-1, 1) * nodes
+    values = function(arguments if shifts is None else arguments + shifts.reshape(-1, 1))
     series = values @ _weighted_basis(step)
     total = values**2 @ weights
     mirrored = (values * values[:, ::-1]) @ weights  # the even mass less the odd

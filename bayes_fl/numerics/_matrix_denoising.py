@@ -71,6 +71,15 @@ class MatrixDenoising:
                 break
         return eigenvalues - 2 / t * (1 / w).real
 
+    def share_outside(self, low: float, high: float, t: float) -> float:
+        """Return the share of the centred observed eigenvalues below `low` or above `high`."""
+        masses = self._masses_at(t)
+        x, dx = _nodes(*_smooth_pieces(self._atoms, masses, t))
+        density, _, dz_dx, z = _trace(x, self._atoms, masses)
+        shares = density * dz_dx * dx
+        below = np.interp([low, high], z, np.cumsum(shares) - shares / 2, 0, shares.sum())
+        return float(below[0] + shares.sum() - below[1])
+
     def _masses_at(self, t: float) -> np.ndarray:
         return np.where(self._atoms == 0, 1 / t, self._masses)
 
@@ -113,7 +122,8 @@ class MatrixDenoising:
         masses = self._masses_at(t)
         x, dx = _nodes(*_smooth_pieces(self._atoms, masses, t))
         parts = np.array_split(x, 1 + x.size * masses.size // _NUMBERS_AT_ONCE)
-        density, estimate, dz_dx = np.hstack([_trace(part, self._atoms, masses) for part in parts])
+        traced = [_trace(part, self._atoms, masses) for part in parts]
+        density, estimate, dz_dx, _ = np.hstack(traced)
         weights = density * dz_dx * dx
         # Each of the two formulas for u cancels badly where the other is used.
         if t < 1:
@@ -211,7 +221,7 @@ def _legendre() -> tuple[np.ndarray, np.ndarray]:
 
 
 def _trace(x: np.ndarray, atoms: np.ndarray, masses: np.ndarray) -> np.ndarray:
-    """Return the density, the estimate of the eigenvalue and dz/dx, at each x of a band."""
+    """Return the density, the estimate of the eigenvalue, dz/dx and z, at each x of a band."""
     offsets = x - atoms[:, None]
     squares = offsets**2
     Y = np.maximum((masses[:, None] - squares).max(axis=0), 0)  # a lower bound
@@ -226,4 +236,5 @@ def _trace(x: np.ndarray, atoms: np.ndarray, masses: np.ndarray) -> np.ndarray:
     signal = np.where(atoms == 0, 0, masses)
     density = np.sqrt(Y) / (x**2 + Y) / np.pi
     estimate = 2 * x * (signal @ K) - (signal * atoms) @ K
-    return np.array([density, estimate, 2 * (Y * by_Y + by_x**2 / by_Y)])
+    z = x + masses @ (K * offsets)
+    return np.array([density, estimate, 2 * (Y * by_Y + by_x**2 / by_Y), z])

@@ -251,7 +251,7 @@ def _of_features(
     if options.swaps or options.start in FOLLOWING or model.inner:
         found = fields["matched_overlaps"] > FOUND_IN_DRAW
     else:  # each feature stays in one row, whose mean is then worth looking at
-        mean_rows = measured.reservoir[:, :, : model.features].mean(axis=1)
+        mean_rows = model.weights(measured.reservoir.mean(axis=1)).rows[:, : model.features]
         found = np.mean([found_mask(rows, teacher) for rows in mean_rows], axis=0) > 0.5
     fields["features_found"] = int(found.sum())
     if has_exact_errors(teacher):

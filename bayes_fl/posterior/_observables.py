@@ -24,11 +24,11 @@ from bayes_fl.mcmc import (
     standard_error,
     trend,
 )
-from bayes_fl.model import AnyNetwork, KnownModel, KnownPerceptron
+from bayes_fl.model import AnyNetwork, KnownModel, KnownPerceptron, strengths
 from bayes_fl.posterior._options import BOTH, FOLLOWING, teachers_chains
-from bayes_fl.posterior._products import ExactProducts, TestedProducts
+from bayes_fl.posterior._products import products_for
 from bayes_fl.posterior._weighing import Weighing, error_series
-from bayes_fl.teacher import FOUND_IN_DRAW, has_exact_errors, layer_cosines, layer_overlaps, match
+from bayes_fl.teacher import FOUND_IN_DRAW, layer_cosines, layer_overlaps, match
 from bayes_fl.verdict import Finding
 
 ERRORS = ("error", "half_gibbs_error")
@@ -51,16 +51,11 @@ def observables_for(
     Gibbs error's R-hat that compares the chains.
     """
     has_features = isinstance(model, KnownPerceptron)
-    readouts = teacher.weights.readouts if has_features else np.empty(0)
+    readouts = strengths(teacher.weights.readouts) if has_features else np.empty(0)
     decided = ~weighing.in_doubt if weighing else np.ones(len(readouts), bool)
     dimension = teacher.inputs.effective_dimension(teacher.input_shape[-1])
     noise_as_error = model.noise_as_error
-    products: ExactProducts | TestedProducts
-    is_network = model.likelihood.mean_is_output
-    if isinstance(model, KnownPerceptron) and is_network and has_exact_errors(teacher):
-        products = ExactProducts(model, teacher, weighing)
-    else:
-        products = TestedProducts(model, teacher)
+    products = products_for(model, teacher, weighing)
 
     def observe(draws: np.ndarray) -> Draws:
         observed = products(draws)

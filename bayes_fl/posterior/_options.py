@@ -14,7 +14,7 @@ from bayes_fl.model import (
 )
 from bayes_fl.posterior._student import STUDENT, StudentOptions, mismatch, student_model
 from bayes_fl.tap import require_tap
-from bayes_fl.teacher import Problem, require_plain, require_white_inputs
+from bayes_fl.teacher import Problem, require_network, require_plain, require_white_inputs
 from bayes_fl.theory import NoTheoryError, has_quadratic_part, require_theory
 from bayes_fl.utils import InputError, checked, choice, flag, unknown
 
@@ -120,6 +120,8 @@ def _require_possible(problem: Problem, options: Options, is_mismatched: bool) -
         raise InputError(f"swaps are for one hidden layer, and this teacher has {has}.")
     if options.collapse_tail:
         _require_a_tail(problem, options)
+    if options.start == "guided":
+        require_network("The guided start", problem)
     if options.start == "guided" or options.collapse_tail:
         try:
             require_theory(problem)

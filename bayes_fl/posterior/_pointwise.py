@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from bayes_fl.inference import PRIOR_DRAWS, pointwise_groups
+from bayes_fl.likelihood import TwoClasses
 from bayes_fl.model import KnownModel
 from bayes_fl.posterior._observables import observables_for
 from bayes_fl.teacher import Instance
@@ -30,7 +31,7 @@ def workflow_groups(
 ) -> dict[str, xr.Dataset]:
     """Return the groups for these draws, which have the shape (chain, draw, ...)."""
     teacher, X, y = instance
-    if model.likelihood.has_classes:
+    if isinstance(model.likelihood, TwoClasses):
         y = (y + 1) / 2
     prior = np.array([model.draw_prior(rng) for _ in range(PRIOR_DRAWS)])
     groups = pointwise_groups(_Labels(model), {"weights": draws}, {"weights": prior[None]}, X, y)

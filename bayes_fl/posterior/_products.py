@@ -5,6 +5,7 @@ a and b, where m is the mean label E[y | x]. With several outputs it is the mean
 """
 
 import zlib
+from collections.abc import Callable
 from functools import partial
 from itertools import combinations_with_replacement
 from typing import Any
@@ -25,11 +26,44 @@ from bayes_fl.model import (
 )
 from bayes_fl.numerics import COMPILER_OPTIONS
 from bayes_fl.posterior._weighing import Weighing
-from bayes_fl.teacher import CLASS_SCORES, class_scores, inputs_for_testing
+from bayes_fl.teacher import (
+    CLASS_SCORES,
+    class_scores,
+    has_exact_errors,
+    has_matrix_errors,
+    inputs_for_testing,
+)
 
 _BLOCK = 512
 _TEST_INPUTS = 16 * _BLOCK  # new for each draw, so that their noise averages out as chains grow
 _CLASSIFYING_DRAWS = 64  # over all chains
+
+
+def products_for(
+    model: KnownModel, teacher: AnyNetwork, weighing: Weighing | None
+) -> Callable[[np.ndarray], Draws]:
+    """Return the quickest way from draws of shape (chain, draw, ...) to their `pairs`."""
+    if not (model.likelihood.mean_is_output and teacher.likelihood.mean_is_output):
+        return TestedProducts(model, teacher)
+    if has_matrix_errors(teacher):
+        return partial(_matrix_products, model, teacher)
+    if not (isinstance(model, KnownPerceptron) and has_exact_errors(teacher)):
+        return TestedProducts(model, teacher)
+    # A kink beside a bias has no closed form, and its quadrature is too slow for every draw.
+    if model.bias_sd and model.activation.is_steep:
+        return TestedProducts(model, teacher)
+    return ExactProducts(model, teacher, weighing)
+
+
+def _matrix_products(model: KnownModel, teacher: AnyNetwork, draws: np.ndarray) -> Draws:
+    """Return the `pairs` of attention, from the errors in its matrix."""
+    true = teacher.architecture.matrix(teacher.weights)
+    pairs = []
+    for of_chains in draws.swapaxes(0, 1):
+        matrices = model.architecture.matrix(model.weights(of_chains.astype(float)))
+        residuals = (matrices - true).reshape(len(draws), -1)
+        pairs.append(residuals @ residuals.T / len(true))
+    return {"pairs": np.stack(pairs, axis=1)}
 
 
 class ExactProducts:
@@ -44,7 +78,9 @@ class ExactProducts:
 
     def __call__(self, draws: np.ndarray) -> Draws:
         """Return the `pairs` P, of shape (chain, draw, chain), and the `products` for weighing."""
-        chains = [self._model.expand(self._inputs.standardise(own.astype(float))) for own in draws]
+        of_chains = [self._model.weights(own.astype(float)) for own in draws]
+        standardise = self._inputs.standardise
+        chains = [self._model.expand(standardise(own.rows), *own.biases) for own in of_chains]
         aligned = [inner(chain, self._teacher) for chain in chains]
         pairs = np.empty((*draws.shape[:2], len(chains)))
         for a, b in combinations_with_replacement(range(len(chains)), 2):

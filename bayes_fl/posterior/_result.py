@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from bayes_fl import formats
 from bayes_fl.likelihood import Likelihood, get_likelihood, is_built_in_likelihood
 from bayes_fl.model import (
+    UNIT_SUMS,
     Activation,
     ActivationLike,
     AnyNetwork,
@@ -21,8 +22,10 @@ from bayes_fl.model import (
     get_activation,
     get_architecture,
     is_built_in,
+    readout_values,
+    unit_sum,
 )
-from bayes_fl.utils import InputError, write_atomically
+from bayes_fl.utils import InputError, plain, write_atomically
 from bayes_fl.verdict import Result, Verdict, interval_text, overlaps_text
 
 # The series that ArviZ finds in the group `posterior`, and summarises.
@@ -195,13 +198,13 @@ class Posterior(Result):
         return total / len(draws)
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """Return the probabilities of the classes -1 and 1, with the shape (sample, 2)."""
+        """Return the probabilities of the classes in order, with the shape (sample, class)."""
         if self.log_loss_se is None:
             raise InputError(
-                "predict_proba needs two classes, which the likelihoods sign and logistic have."
+                "predict_proba needs two classes or more, which sign, logistic and softmax have."
             )
         mean = np.clip(self.predict(X), -1, 1)
-        return np.column_stack([1 - mean, 1 + mean]) / 2
+        return mean if mean.ndim == 2 else np.column_stack([1 - mean, 1 + mean]) / 2
 
     def to_arviz(self) -> Any:
         """Return the draws for the installed ArviZ: an InferenceData on 0.x, a DataTree on 1.x."""
@@ -257,14 +260,18 @@ def constant_parts(model: KnownModel, teacher: AnyNetwork) -> tuple[dict[str, An
     predictor = {}
     if isinstance(model, KnownPerceptron):
         true = teacher.weights
-        student["intercept"] = model.intercept
-        header |= {"values": model.activation.values, "teacher_intercept": true.intercept}
-        predictor["readout"] = "unit", model.readouts
-        constants["readout"] = "feature", true.readouts
+        student["intercept"] = plain(model.intercept)
+        header |= {"values": model.activation.values, "teacher_intercept": plain(true.intercept)}
+        outputs = ("output",) * (model.outputs > 1)
+        predictor["readout"] = ("unit", *outputs), model.readouts
+        constants["readout"] = ("feature", *outputs), true.readouts
         axes = ["input", *(f"inner_{index + 1}" for index in range(len(true.inner))), "feature"]
         for rows, (inputs, units) in zip(true.layers, pairwise(axes), strict=True):
             name = "teacher_rows" if units == "feature" else f"teacher_{units}"
             constants[name] = (units, inputs), rows
+        for biases, units in zip(true.biases, axes[1:], strict=False):
+            name = "teacher_biases" if units == "feature" else f"teacher_{units}_biases"
+            constants[name] = units, biases
     else:
         constants["teacher_weights"] = "weight", model.draw_of(teacher).ravel()
     if teacher.inputs.deviations is not None:
@@ -365,6 +372,7 @@ def _stored_model(
         architecture=Perceptron(units, linear_last=summary["collapsed_features"] > 0),
         d=problem["d"],
         inner=tuple(problem.get("inner", ())),
+        bias_sd=problem.get("bias_sd", 0.0),
         readouts=groups["predictor"]["readout"].to_numpy(),
         likelihood=law,
         **header["student"],
@@ -384,6 +392,10 @@ def _stored_likelihood(settings: dict[str, Any], given: Likelihood | None) -> Li
 
 
 def _stored_architecture(problem: dict[str, Any], given: Architecture | None) -> Architecture:
+    if problem["architecture"] in UNIT_SUMS:
+        readouts = readout_values(problem["readout"], problem["k"])
+        sizes = problem["d"], problem["k"]
+        return unit_sum(problem["architecture"], *sizes, readouts, problem.get("tokens", 0))
     if given is None:
         raise _MissingCodeError("architecture", problem["architecture"])
     architecture = get_architecture(given)

@@ -136,11 +136,13 @@ def planted_draw(
         return draw
     if not isinstance(model, KnownPerceptron):
         return model.draw_of(teacher)
-    rows = model.weights(draw).rows
+    own = model.weights(draw)
     true = teacher.weights
     count = min(planted or len(true.rows), model.features)
-    rows[:count] = true.rows[:count]
-    return model.layout.join([*true.inner, rows])
+    own.rows[:count] = true.rows[:count]
+    for biases in own.biases[-1:]:
+        biases[:count] = true.biases[-1][:count]
+    return model.layout.join([*true.inner, own.rows, *true.biases[:-1], *own.biases[-1:]])
 
 
 def _planted_label(name: str, theory: Theory | None) -> str:

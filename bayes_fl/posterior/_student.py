@@ -7,6 +7,7 @@ import numpy as np
 
 from bayes_fl.likelihood import (
     LikelihoodLike,
+    Softmax,
     canonical_likelihood,
     get_likelihood,
     is_built_in_likelihood,
@@ -19,6 +20,7 @@ from bayes_fl.model import (
     canonical_activation,
     centring,
     get_activation,
+    over_outputs,
     readout_values,
 )
 from bayes_fl.teacher import Problem
@@ -46,10 +48,13 @@ def student_model(problem: Problem, options: StudentOptions) -> KnownModel:
     true = problem.model
     likelihood = get_likelihood(options.likelihood or problem.likelihood)
     if likelihood.has_classes and not true.likelihood.has_classes:
+        classes = "classes" if isinstance(likelihood, Softmax) else "two classes"
         raise InputError(
-            f"The likelihood {likelihood.name!r} needs two classes, "
+            f"The likelihood {likelihood.name!r} needs {classes}, "
             f"but the problem's is {true.likelihood.name!r}."
         )
+    if isinstance(true.likelihood, Softmax) and not isinstance(likelihood, Softmax):
+        raise InputError(f"The classes of 'softmax' are no labels for {likelihood.name!r}.")
     model = replace(true, noise_var=options.noise_var or true.noise_var, likelihood=likelihood)
     if not isinstance(model, KnownPerceptron):
         for name in ("width", "activation", "readouts"):
@@ -59,12 +64,12 @@ def student_model(problem: Problem, options: StudentOptions) -> KnownModel:
 
     named = problem.activation if options.activation is None else options.activation
     activation = get_activation(named, problem.remove_linear)
-    readouts = _readouts(problem, options.width, options.readouts)
+    readouts = over_outputs(_readouts(problem, options.width, options.readouts), problem.outputs)
     return replace(
         model,
         architecture=Perceptron(activation),
         readouts=readouts,
-        intercept=centring(activation, readouts, true.likelihood),
+        intercept=centring(activation, readouts, true.likelihood, problem.bias_sd),
     )
 
 
@@ -81,14 +86,15 @@ def _readouts(problem: Problem, width: int | None, given: Any) -> np.ndarray:
     width = width or problem.k
     if given is not None:
         return readout_values(given, width)
+    true = readout_values(problem.readout, problem.k)
     if width <= problem.k:
-        return problem.readouts[:width]
+        return true[:width]
     if not isinstance(problem.readout, str):
         raise InputError(
             "The teacher's readouts follow no law, so a wider student needs readouts of its own."
         )
     longer = readout_values(problem.readout, width)
-    return longer * problem.readouts[0] / longer[0]
+    return longer * true[0] / longer[0]
 
 
 def mismatch(problem: Problem, model: KnownModel) -> dict[str, Any]:

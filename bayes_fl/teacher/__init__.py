@@ -11,7 +11,9 @@ if lazy_door(__name__):
         exact_error,
         has_classes,
         has_exact_errors,
+        has_matrix_errors,
         inputs_for_testing,
+        is_exact,
         mean_square,
         monte_carlo_error,
         predictions_on,
@@ -46,8 +48,10 @@ if lazy_door(__name__):
         has_real_inputs,
         has_white_inputs,
         input_spectrum,
-        is_plain,
         most_samples,
+    )
+    from bayes_fl.teacher._requirements import (
+        is_plain,
         require_network,
         require_plain,
         require_white_inputs,

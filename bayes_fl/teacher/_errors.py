@@ -1,7 +1,7 @@
 """How far a predictor is from the teacher, under the law of the teacher's inputs.
 
 An error leaves out the label noise, and with several outputs it is the mean over them.
-`has_exact_errors` alone decides whether it has a closed form, or is measured on test inputs.
+`is_exact` decides whether it has a closed form, or is measured on test inputs.
 """
 
 from collections.abc import Callable, Iterable
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeGuard
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayes_fl.model import AnyNetwork, Expansion, Network, expand, inner, nonlinear_inner
+from bayes_fl.model import AnyNetwork, Attention, Expansion, Network, expand, inner, nonlinear_inner
 from bayes_fl.teacher._instances import Teacher, input_shape_of, inputs_of, require_teacher, stream
 from bayes_fl.teacher._overlaps import FOUND, absolute_cosines, require_same_inputs
 from bayes_fl.utils import InputError, whole
@@ -45,6 +45,19 @@ def has_exact_errors(teacher: object) -> TypeGuard[Network]:
     return isinstance(teacher, Network) and teacher.inputs.held_out is None
 
 
+def has_matrix_errors(teacher: object) -> TypeGuard[AnyNetwork]:
+    """Return whether it is attention on white inputs, whose error is that in its matrix."""
+    is_attention = isinstance(teacher, AnyNetwork) and isinstance(teacher.architecture, Attention)
+    return is_attention and inputs_of(teacher).is_white  # type: ignore[arg-type]
+
+
+def is_exact(student: object, teacher: object) -> bool:
+    """Return whether the error of this student has a closed form."""
+    if has_matrix_errors(teacher):
+        return has_matrix_errors(student) and teacher.likelihood.mean_is_output
+    return isinstance(student, Network) and has_exact_errors(teacher)
+
+
 def has_classes(teacher: object) -> bool:
     """Return whether the teacher's labels are classes."""
     return isinstance(teacher, AnyNetwork) and teacher.likelihood.has_classes
@@ -54,9 +67,13 @@ def exact_error(student: AnyNetwork, teacher: AnyNetwork) -> float:
     """Return E (student(x) - teacher(x))^2, with no test set or over real held-out rows.
 
     Args:
-        student: A `Network`, such as an estimator's `network_`.
+        student: A `Network` or attention, such as an estimator's `network_`.
         teacher: From `Problem.teacher` or `Problem.draw`. It knows the law of its inputs.
     """
+    if has_matrix_errors(teacher) and is_exact(student, teacher):
+        _require_same_shapes(student, teacher)
+        own, true = (one.architecture.matrix(one.weights) for one in (student, teacher))
+        return float(np.sum((own - true) ** 2) / len(true))
     if not (isinstance(student, Network) and isinstance(teacher, Network)):
         raise InputError(
             "An exact error needs two networks of one hidden layer, such as an estimator's "
@@ -64,9 +81,18 @@ def exact_error(student: AnyNetwork, teacher: AnyNetwork) -> float:
             "evaluation.score or monte_carlo_error."
         )
     require_same_inputs(student.rows, teacher)
+    _require_same_shapes(student, teacher)
     if not has_exact_errors(teacher):
         return error_on(student.predict, teacher, [teacher.inputs.held_out]).value
     return _distance(_expanded(student, teacher), _expanded(teacher, teacher), inner)
+
+
+def _require_same_shapes(student: AnyNetwork, teacher: AnyNetwork) -> None:
+    own, true = ((one.input_shape, one.output_shape) for one in (student, teacher))
+    if own != true:
+        raise InputError(
+            f"The student's inputs and outputs have the shapes {own}, but the teacher's {true}."
+        )
 
 
 def monte_carlo_error(
@@ -152,7 +178,12 @@ def class_scores(predicted: np.ndarray, true: np.ndarray) -> dict[str, float]:
     """Return the `CLASS_SCORES`, from the predicted and the true E[y | x] at the same inputs.
 
     Both average exactly over the teacher's labels, and so include their noise. The loss is in nats.
+    For many classes, E[y | x] is their probabilities.
     """
+    if true.ndim == 2:
+        right = np.take_along_axis(true, predicted.argmax(axis=1, keepdims=True), axis=1)
+        losses = -np.vecdot(true, np.log(np.clip(predicted, _LEAST_CHANCE, 1)))
+        return {"misclassification": float(1 - right.mean()), "log_loss": float(losses.mean())}
     chance = np.clip((1 + predicted) / 2, _LEAST_CHANCE, 1 - _LEAST_CHANCE)
     wrong = (1 - np.sign(predicted) * true) / 2
     loss = -((1 + true) * np.log(chance) + (1 - true) * np.log1p(-chance)) / 2

@@ -12,7 +12,7 @@ from bayes_fl.numerics import BLOCK
 from bayes_fl.utils import InputError, require_memory
 
 # Append only, since a purpose's position seeds its stream.
-_STREAMS = ("teacher", "inputs", "noise", "method", "test", "inner")
+_STREAMS = ("teacher", "inputs", "noise", "method", "test", "inner", "biases")
 
 Batch = tuple[np.ndarray, np.ndarray]
 
@@ -54,7 +54,7 @@ class Instance(NamedTuple):
     Attributes:
         teacher: The network that made the labels.
         X: The inputs, of shape (n, d), or with an architecture's `input_shape` in place of d.
-        y: Their labels, of shape (n,), or (n, outputs) for several outputs.
+        y: Their labels, of shape (n,), or (n, outputs) for several outputs that are no classes.
     """
 
     teacher: Any

@@ -15,9 +15,11 @@ from bayes_fl.likelihood import (
     is_built_in_likelihood,
 )
 from bayes_fl.model import (
+    ARCHITECTURES,
     PERCEPTRON,
     ActivationLike,
     Architecture,
+    ArchitectureLike,
     InputLaw,
     KnownModel,
     KnownPerceptron,
@@ -30,7 +32,9 @@ from bayes_fl.model import (
     get_activation,
     get_architecture,
     layer_shapes,
+    over_outputs,
     readout_values,
+    unit_sum,
 )
 from bayes_fl.numerics import BLOCK
 from bayes_fl.teacher._input_setting import (
@@ -41,7 +45,6 @@ from bayes_fl.teacher._input_setting import (
     real_inputs,
 )
 from bayes_fl.teacher._instances import (
-    AnyProblem,
     Instance,
     Stream,
     draw_layer,
@@ -54,10 +57,15 @@ from bayes_fl.utils import InputError, checked, choice, flag, plain, positive, w
 ROWS = ("gaussian", "sphere", "orthogonal")
 MAX_K = 10**6
 MAX_N = 10**18
-_OF_PERCEPTRON = ("activation", "readout", "remove_linear", "rows", "inner")
+_OF_PERCEPTRON = ("activation", "remove_linear", "rows", "inner", "outputs", "bias_sd")
+# The settings that only some architectures take. One of the user's takes none of them.
+_TAKEN_BY = {
+    PERCEPTRON: ("readout", *_OF_PERCEPTRON),
+    "attention": ("readout", "tokens"),
+    "gated": ("readout",),
+}
 # These stay out of stored keys while they have their defaults.
-_OPTIONAL = ("architecture", "inputs", "likelihood", "inner")
-_ADVICE = "Sampling still works."
+_OPTIONAL = ("architecture", "inputs", "likelihood", "inner", "outputs", "bias_sd")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,8 +75,9 @@ class Problem:
     By default the teacher is the perceptron f = sum_i v_i s(w_i . x), with k features w_i.
 
     Args:
-        architecture: `perceptron`, or an `Architecture` of your own, also as a `module:object`
-            path. Your own is drawn from its prior. It needs no d or k, and has no features.
+        architecture: `perceptron`, `attention`, `gated`, or an `Architecture` of your own, also as
+            a `module:object` path. All but the first are drawn from their prior, and have no
+            features. Your own needs no d or k.
         d: The input dimension.
         k: The number of features.
         n: The number of samples.
@@ -83,13 +92,17 @@ class Problem:
             `spectrum:PATH`, or a list, with those d eigenvalues. `file:PATH` is the centred rows of
             a data set, of which a fifth is held out. All are scaled to trace d.
         likelihood: `gaussian` for y = f + noise, `student-t:NU` for heavy tails, `sign` or
-            `logistic` for the classes -1 and 1, or a `Likelihood` of your own. With classes, the
-            perceptron has its mean taken off.
+            `logistic` for the classes -1 and 1, `softmax` for a class 0, 1, ... for each output, or
+            a `Likelihood` of your own. With classes, the perceptron has its mean taken off.
         inner: The widths of one or two hidden layers between x and the k features.
+        outputs: The perceptron's number of outputs. With several, each v_i is a vector of the
+            length sqrt(outputs) |v_i| in a fixed random direction, and an error is their mean.
+        bias_sd: The standard deviation of the normal bias of each of its hidden units.
+        tokens: The length of the sequences that `attention` takes.
         seed: Determines the teacher, the data and every method's own randomness.
     """
 
-    architecture: str | Architecture = checked(canonical_architecture, default=PERCEPTRON)
+    architecture: ArchitectureLike = checked(canonical_architecture, default=PERCEPTRON)
     d: int = checked(whole, 1, 10**9, default=None)
     k: int = checked(whole, 0, MAX_K, default=None)
     n: int = checked(whole, 1, MAX_N)
@@ -101,13 +114,17 @@ class Problem:
     inputs: Any = WHITE
     likelihood: LikelihoodLike = checked(canonical_likelihood, default=GAUSSIAN.name)
     inner: Sequence[int] = checked(canonical_inner, default=())
+    outputs: int = checked(whole, 1, 10**5, default=1)
+    bias_sd: float = checked(positive, or_zero=True, default=0.0)
+    tokens: int = checked(whole, 2, 32, default=2)
     seed: int = checked(whole, 0, 2**63 - 1, default=0)
 
     def __post_init__(self) -> None:
         if not 1e-30 <= self.noise_var <= 1e30:
             raise InputError(f"noise_var must lie between 1e-30 and 1e30, not {self.noise_var!r}.")
+        self._require_own_settings()
         # These settings depend on others, and the instance is frozen.
-        if self.is_perceptron:
+        if self.architecture in ARCHITECTURES:
             self._require_sizes()
             vars(self)["readout"] = canonical_readout("readout", self.readout, self.k)
         else:
@@ -130,14 +147,22 @@ class Problem:
         if self.rows == "orthogonal" and widens:
             raise InputError(f"Orthogonal rows need k <= d, but k is {self.k} and d is {self.d}.")
 
+    @property
+    def _foreign_settings(self) -> list[str]:
+        """Those that only other architectures take."""
+        taken = _TAKEN_BY.get(str(self.architecture), ())
+        return [name for names in _TAKEN_BY.values() for name in names if name not in taken]
+
+    def _require_own_settings(self) -> None:
+        for name in self._foreign_settings:
+            if not self._has_default(name):
+                takers = [repr(one) for one, taken in _TAKEN_BY.items() if name in taken]
+                raise InputError(f"{name} goes only with the architecture {' or '.join(takers)}.")
+
     def _dimension_of_architecture(self) -> int:
-        """Return the length of the inputs' last axis. A perceptron's settings are refused."""
-        given = [name for name in _OF_PERCEPTRON if not self._has_default(name)]
-        if given or self.k:
-            name = given[0] if given else "k"
-            raise InputError(
-                f"{name} describes the perceptron, so it cannot go with an architecture."
-            )
+        """Return the length of the inputs' last axis, for an architecture of the user's."""
+        if self.k:
+            raise InputError("An architecture of your own takes no k. Its prior has the sizes.")
         d = get_architecture(self.architecture).input_shape[-1]
         if self.d not in (None, d):
             raise InputError(f"d is {self.d}, but the architecture has {d} inputs. Leave d out.")
@@ -145,7 +170,7 @@ class Problem:
 
     def _require_enough_rows(self) -> None:
         real = self._real
-        if real and not self.is_perceptron and len(self.model.architecture.input_shape) > 1:
+        if real and len(self.input_shape) > 1:
             raise InputError(
                 "Inputs from a file are vectors, and this architecture takes sequences."
             )
@@ -166,12 +191,24 @@ class Problem:
         return self.architecture == PERCEPTRON
 
     @property
+    def input_shape(self) -> tuple[int, ...]:
+        """The shape of one sample's inputs."""
+        return (self.d,) if self.is_perceptron else self._architecture.input_shape
+
+    @property
+    def _architecture(self) -> Architecture:
+        """That of any teacher but the perceptron."""
+        if self.architecture not in ARCHITECTURES:
+            return get_architecture(self.architecture)
+        return unit_sum(str(self.architecture), self.d, self.k, self.readouts, self.tokens)
+
+    @property
     def model(self) -> KnownModel:
         """What the Bayes-optimal student is told."""
         if self.is_perceptron:
             return self.perceptron
         return KnownModel(
-            architecture=get_architecture(self.architecture),
+            architecture=self._architecture,
             noise_var=self.noise_var,
             likelihood=get_likelihood(self.likelihood),
         )
@@ -187,17 +224,18 @@ class Problem:
             d=self.d,
             inner=tuple(self.inner),
             readouts=readouts,
-            intercept=centring(activation, readouts, likelihood),
+            intercept=centring(activation, readouts, likelihood, self.bias_sd),
+            bias_sd=self.bias_sd,
             noise_var=self.noise_var,
             likelihood=likelihood,
         )
 
     @property
     def readouts(self) -> np.ndarray:
-        """The k readouts, of unit norm and decreasing size."""
-        if not self.is_perceptron:
+        """The k readouts, by decreasing size. Several outputs give the shape (k, outputs)."""
+        if self.architecture not in ARCHITECTURES:
             raise InputError("An architecture of your own has no features and no readouts.")
-        return readout_values(self.readout, self.k)
+        return over_outputs(readout_values(self.readout, self.k), self.outputs)
 
     @property
     def _real(self) -> RealInputs | None:
@@ -210,11 +248,15 @@ class Problem:
         `Network`, or with classes or inner layers a `Stack`. Any other has its `weights`.
         """
         model = self.model
-        if self.is_perceptron:
+        if isinstance(model, KnownPerceptron):
             rng = stream(self.seed, "inner")
-            *inner_shapes, (k, length) = model.layout.shapes
+            *inner_shapes, (k, length) = model.layer_shapes
             inner = [draw_layer(rng, units, inputs, self.rows) for units, inputs in inner_shapes]
-            draw = model.layout.join([*inner, draw_rows(self.seed, k, length, self.rows)])
+            rows = draw_rows(self.seed, k, length, self.rows)
+            rng = stream(self.seed, "biases")
+            of_biases = model.layout.shapes[len(model.layer_shapes) :]
+            biases = [self.bias_sd * rng.standard_normal(shape) for shape in of_biases]
+            draw = model.layout.join([*inner, rows, *biases])
         else:
             model.architecture.require_unchanged()
             draw = model.draw_prior(stream(self.seed, "teacher"))
@@ -256,7 +298,7 @@ class Problem:
     def settings(self) -> dict[str, Any]:
         """Return the fields as JSON values. Your own code is known by a name and a fingerprint."""
         left_out = [name for name in _OPTIONAL if self._has_default(name)]
-        left_out += [] if self.is_perceptron else _OF_PERCEPTRON
+        left_out += self._foreign_settings
         names = [field.name for field in fields(self) if field.name not in left_out]
         settings = {name: plain(getattr(self, name)) for name in names}
 
@@ -280,20 +322,6 @@ class Problem:
         return self
 
 
-def require_network(what: str, problem: object, error: type[InputError] = InputError) -> Problem:
-    """Return the problem, if its teacher is the perceptron. `what` names whatever needs that."""
-    if isinstance(problem, Problem) and problem.is_perceptron:
-        return problem
-    if isinstance(problem, Problem):
-        name = problem.settings()["architecture"]
-        raise error(f"{what} needs the perceptron, not the architecture {name!r}. {_ADVICE}")
-    if isinstance(problem, AnyProblem):
-        raise InputError(
-            f"{what} needs a network teacher, a `Problem`. For a link, see `bayes_fl.studies`."
-        )
-    raise InputError(f"{what} takes a Problem, not {type(problem).__name__}.")
-
-
 def input_spectrum(problem: Problem) -> np.ndarray | None:
     """Return the eigenvalues of the inputs' covariance, of mean 1, or None for white inputs."""
     return input_variances(problem.inputs, problem.d)
@@ -313,37 +341,3 @@ def most_samples(problem: object) -> int:
     """Return the largest n that its inputs allow."""
     real = problem._real if isinstance(problem, Problem) else None
     return len(real.rows) - real.held_out if real else MAX_N
-
-
-def is_plain(problem: object) -> bool:
-    """Return whether it has one hidden layer and Gaussian noise."""
-    return not isinstance(problem, Problem) or not _complication(problem)
-
-
-def _complication(problem: Problem) -> str:
-    """Return the setting that keeps a problem from being plain, or an empty string."""
-    if not problem.is_perceptron:
-        return f"the architecture {problem.settings()['architecture']!r}"
-    if problem.inner:
-        return f"the inner layers {list(problem.inner)}"
-    if problem.likelihood != GAUSSIAN.name:
-        return f"the likelihood {get_likelihood(problem.likelihood).name!r}"
-    return ""
-
-
-def require_plain(
-    what: str, problem: Any, error: type[InputError] = InputError, advice: str = _ADVICE
-) -> None:
-    """Refuse a problem that is not plain. `what` names whatever needs one."""
-    if not is_plain(problem):
-        needs = f"{what} needs one hidden layer and Gaussian noise"
-        raise error(f"{needs}, not {_complication(problem)}. {advice}".rstrip())
-
-
-def require_white_inputs(
-    what: str, problem: Any, error: type[InputError] = InputError, advice: str = _ADVICE
-) -> None:
-    """Refuse a problem whose inputs are not white. `what` names whatever needs them."""
-    if not has_white_inputs(problem):
-        name = repr(problem.inputs) if isinstance(problem.inputs, str) else "of a given spectrum"
-        raise error(f"{what} needs inputs from N(0, I), not the inputs {name}. {advice}".rstrip())

@@ -41,6 +41,8 @@ CONJECTURE = (
     "a conjecture, since the readouts of this deep teacher differ: at widths of 40 and 80, the "
     "mean of sampled optima was 2 to 15% above its error"
 )
+OUTPUTS = "approximate, since there are several outputs"
+ATTENTION = "for large d"
 UNSETTLED = Finding(
     "theory_unsettled",
     "the iteration had not settled when it was stopped, "
@@ -132,7 +134,10 @@ def spread_of(
         (1 - linear_share) * nonlinear_scatter,
         linear_share * math.sqrt(2 / dimension),
         unlearned_share * _FINITE_SIZE / dimension,
-        estimation_share * _looseness(problem, learned_overlaps) * _FINITE_SIZE / dimension,
+        estimation_share
+        * looseness(learned_overlaps, problem.readouts[:k_c])
+        * _FINITE_SIZE
+        / dimension,
         estimation_share * _uneven_samples(problem, k_c),
         math.log1p(-min(revealed_share, _MOST_REVEALED)),
         *_approximation_errors(problem),
@@ -148,12 +153,35 @@ def spread_of(
     )
 
 
-def _looseness(problem: Problem, learned_overlaps: np.ndarray) -> float:
+def spread_of_sum(
+    problem: Problem,
+    *,
+    shares: np.ndarray,
+    finite_size_share: float,
+    error: float,
+    error_at: Callable[[float], float],
+) -> Spread:
+    """Return the `Spread` of an error that is a sum over features, in about these `shares`.
+
+    `finite_size_share` is the part of the error that has a bias at finite d.
+    """
+    features = shares.sum() ** 2 / np.sum(shares**2)
+    scatter = math.sqrt(2 / (features * problem.d))
+    return Spread(
+        steady_sd=math.hypot(scatter, finite_size_share * _FINITE_SIZE / problem.d),
+        window=math.hypot(_THRESHOLD_SHIFT / problem.d, _NINETY_PER_CENT * scatter),
+        n=problem.n,
+        error=error,
+        linear_error=0.0,
+        error_at=error_at,
+    )
+
+
+def looseness(learned_overlaps: np.ndarray, readouts: np.ndarray) -> float:
     """Return 0 if the learned features are known exactly, and up to 1 if they are barely held."""
     if not learned_overlaps.size:
         return 0.0
-    weights = problem.readouts[: learned_overlaps.size] ** 2
-    mean_gap = np.average(1 - learned_overlaps, weights=weights)
+    mean_gap = np.average(1 - learned_overlaps, weights=readouts**2)
     return min(float(mean_gap) / _LOOSE_GAP, 1.0)
 
 

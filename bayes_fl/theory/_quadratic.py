@@ -33,7 +33,7 @@ from bayes_fl.theory._fixed_point import MAX_SPAN
 from bayes_fl.theory._noise import Noise
 
 # Beyond e^30 the tables are straight lines, unless the activation has a jump.
-_GAINS = np.exp(np.r_[-12:-5:0.1, -5:8:0.01, 8:30:0.1, 30:90:0.25, 200])
+GAINS = np.exp(np.r_[-12:-5:0.1, -5:8:0.01, 8:30:0.1, 30:90:0.25, 200])
 # Features count as one group within these steps of the logarithms of their rank and of v^2.
 _RANK_STEP = 0.005
 _WEIGHT_STEP = 0.02
@@ -99,7 +99,7 @@ class QuadraticEquations:
         u = self.denoising.error
         masses = self.weights * self.counts
         gaps = 1 / (1 + gains)
-        deficits = np.interp(gains, _GAINS, table.deficit_per_gap, left=table.power) * gaps
+        deficits = np.interp(gains, GAINS, table.deficit_per_gap, left=table.power) * gaps
         higher_error = float(masses @ deficits)
         known = masses @ (gains * gaps) ** 2
         unknown = masses @ (gaps * (2 - gaps))  # 1 - known, without cancellation
@@ -164,9 +164,9 @@ class QuadraticEquations:
         rate = 1.0
         for _ in range(_MAX_ROUNDS):
             stationary = self._stationary_weights(fields)
-            highest = np.interp(self.weights[:held], later_minima(stationary), _GAINS, left=0)
+            highest = np.interp(self.weights[:held], later_minima(stationary), GAINS, left=0)
             rising = np.maximum.accumulate(stationary)
-            lowest = np.interp(self.weights[held:], rising, _GAINS, left=0)
+            lowest = np.interp(self.weights[held:], rising, GAINS, left=0)
             state = self.state(np.concatenate([highest, lowest]))
             change = np.log(state.fields / fields)
             size = np.abs(change).max()
@@ -206,9 +206,9 @@ class QuadraticEquations:
         if from_teacher:
             rising = later_minima(stationary)
         else:
-            cost_steps = np.gradient(np.log1p(_GAINS) + 1 / (1 + _GAINS))
+            cost_steps = np.gradient(np.log1p(GAINS) + 1 / (1 + GAINS))
             rising = isotonic_regression(stationary, weights=cost_steps / stationary).x
-        least = np.interp(1, _GAINS, rising)
+        least = np.interp(1, GAINS, rising)
 
         # It must part the state's learned groups from the others.
         count = state.learned.sum()
@@ -218,7 +218,7 @@ class QuadraticEquations:
     def _stationary_weights(self, fields: np.ndarray) -> np.ndarray:
         """Return the v^2 at which each tabulated gain is stationary: stable where this rises."""
         a, b = fields
-        return _GAINS / (a * self.table.slope + b * _GAINS / (1 + _GAINS))
+        return GAINS / (a * self.table.slope + b * GAINS / (1 + GAINS))
 
 
 def quadratic_equations(
@@ -231,7 +231,7 @@ def quadratic_equations(
     firsts = np.flatnonzero(np.diff(rank_bins - weight_bins, prepend=-np.inf))
     counts = np.diff(firsts, append=weights.size)
     return QuadraticEquations(
-        table=_gain_table(activation),
+        table=gain_table(activation),
         denoising=matrix_denoising(readouts, d),
         weights=np.add.reduceat(weights, firsts) / counts,
         counts=counts,
@@ -242,14 +242,15 @@ def quadratic_equations(
 
 
 @lru_cache(maxsize=32)
-def _gain_table(activation: Activation) -> GainTable:
+def gain_table(activation: Activation) -> GainTable:
+    """Return the activation's table."""
     squares = activation.hermite**2
-    kernel = kernel_at(activation, np.log1p(_GAINS))
+    kernel = kernel_at(activation, np.log1p(GAINS))
     return GainTable(
         quadratic=float(squares[2]),
         power=float(squares[3:].sum()),
         slope=kernel.slope,
-        deficit_per_gap=kernel.deficit * (1 + _GAINS),
+        deficit_per_gap=kernel.deficit * (1 + GAINS),
     )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_fl.model import power_exponent
+from bayes_fl.model import power_exponent, strengths
 from bayes_fl.teacher import Problem
 from bayes_fl.theory._accuracy import Spread
 from bayes_fl.utils import plain
@@ -37,19 +37,22 @@ class Theory(Result):
             E[y | x].
         misclassification, log_loss: For two classes, the least that are possible, with the noise
             of the labels.
-        mutual_information: What the n labels tell of the teacher's nonlinear part, in nats.
+        mutual_information: What the n labels tell of the teacher's nonlinear part, in nats. With
+            several outputs it includes the linear part.
         k_c: The effective width: the number of features learned, by the rule that
-            `k_c_convention` states.
+            `k_c_convention` states. For attention it is the effective rank of the matrix.
         k_spinodal: The number of features that stay locally stable from a start at the teacher.
         overlaps: For each feature, the cosine between a posterior draw's row and the teacher's.
+            Attention has none.
         layer_overlaps: For a deep teacher, each hidden layer's mean overlap. The features are
             those of the last.
         snr: Each feature's signal-to-noise ratio, which for Gaussian noise is
-            (n/d) v_i^2 / (noise_var + error).
+            (n/d) v_i^2 / (noise_var + error) with one output.
         threshold: The ratio above which a feature is learned; its overlap jumps to
             `threshold_overlap`.
         spinodal: The ratio above which a learned feature is locally stable, at `spinodal_overlap`.
-            If c_2 != 0 or the teacher is deep, no one ratio decides, and these four are None.
+            If c_2 != 0 or the teacher is deep, and with several outputs,
+            no one ratio decides, and these four are None.
         approximate: Whether it may be off even at large d, for the reason that `accuracy` gives.
         accuracy: How far such predictions have been found to lie from sampled posteriors.
             `relative_sd` is that as a number.
@@ -133,7 +136,13 @@ class Theory(Result):
     @property
     def n_star(self) -> float:
         """The crossover: the n at which the weakest feature with a nonzero readout is learned."""
-        return float(self.n_thresholds[np.count_nonzero(self.problem.readouts) - 1])
+        return float(self.n_thresholds[: self._learnable].max())
+
+    @property
+    def _learnable(self) -> int:
+        """The features with a nonzero readout. The rank of attention is also at most d."""
+        count = int(np.count_nonzero(strengths(self.problem.readouts)))
+        return count if self.problem.is_perceptron else min(count, self.problem.d)
 
     @property
     def exponents(self) -> tuple[float | None, float]:
@@ -163,6 +172,10 @@ class Theory(Result):
             "k_c counts": self.k_c_convention,
             "overlaps": overlaps_text(self.overlaps[self.overlaps > 0]),
         }
+        if not self.problem.is_perceptron:
+            lines = {"error": lines["error"], "effective rank": f"{self.k_c} of {self._learnable}"}
+        if self.problem.outputs > 1 or not self.problem.is_perceptron:
+            lines["information"] = f"{self.mutual_information:.6g} nats"
         if self.misclassification is not None:
             lines["misclassification"] = f"{self.misclassification:.4g}"
             lines["log loss"] = f"{self.log_loss:.4g}"
@@ -184,8 +197,9 @@ class Theory(Result):
         """
         lines = {}
         if self.k_c < self.problem.k:
-            learned = self.n_thresholds[self.k_c]
-            stable = self.n_spinodals[self.k_c]
+            following = np.argsort(self.n_thresholds, kind="stable")[self.k_c]
+            learned = self.n_thresholds[following]
+            stable = self.n_spinodals[following]
             lines["next feature"] = f"at n = {learned:,.0f}; stable from {stable:,.0f}"
         lines["crossover n*"] = f"{self.n_star:,.0f}"
         early, late = self.exponents

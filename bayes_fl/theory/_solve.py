@@ -8,12 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from bayes_fl.likelihood import GAUSSIAN
+from bayes_fl.model import Attention
 from bayes_fl.teacher import (
     Problem,
     has_white_inputs,
     input_spectrum,
     most_samples,
     require_network,
+    require_plain,
     require_white_inputs,
 )
 from bayes_fl.theory import _accuracy
@@ -31,6 +34,7 @@ from bayes_fl.theory._fixed_point import Equations, spinodals, thresholds
 from bayes_fl.theory._noise import Noise, OtherNoise, noise_of
 from bayes_fl.theory._quadratic import QuadraticEquations, crossings, quadratic_equations
 from bayes_fl.theory._result import Theory
+from bayes_fl.theory._solve_vectors import of_attention, of_outputs
 from bayes_fl.utils import InputError, positive
 from bayes_fl.verdict import Verdict
 
@@ -45,7 +49,8 @@ def solve_theory(problem: Problem, *, target_error: float | None = None) -> Theo
 
     Raises `NoTheoryError` for a linear activation, and for one with c_2 != 0 unless the inputs are
     white. A deep teacher needs c_1 = c_2 = 0 and white inputs. Two classes need outputs that come
-    near their boundary.
+    near their boundary. Several outputs need c_2 = 0, and like attention they need white inputs
+    and Gaussian noise. Biases and other architectures have no theory.
 
     Args:
         problem: Its seed plays no part.
@@ -54,6 +59,10 @@ def solve_theory(problem: Problem, *, target_error: float | None = None) -> Theo
     require_theory(problem)
     if target_error is not None:
         return _reaching(problem, positive("target_error", target_error))
+    if not problem.is_perceptron:
+        return of_attention(problem)
+    if problem.outputs > 1:
+        return of_outputs(problem)
     model = problem.perceptron
     noise = noise_of(model)
     if problem.inner:
@@ -77,8 +86,17 @@ def theory_or_none(problem: Problem) -> Theory | None:
 
 def require_theory(problem: Problem) -> None:
     """Raise `NoTheoryError` unless the theory covers the problem, whatever its n."""
+    if isinstance(problem, Problem) and problem.architecture == Attention.name:
+        return _require_gaussians("The theory of attention", problem)
     model = require_network("This theory", problem, NoTheoryError).perceptron
     activation = model.activation
+    if problem.bias_sd:
+        raise NoTheoryError("The theory needs units without biases. Sampling still works.")
+    if problem.outputs > 1:
+        what = "The theory of several outputs"
+        _require_gaussians(what, problem)
+        require_plain(what, replace(problem, outputs=1), NoTheoryError)
+        channel(activation)  # which refuses one with c_2 != 0
     if problem.inner:
         require_white_inputs("The theory of a deep teacher", problem, NoTheoryError)
         # With c_1 or c_2, products of the layers' matrices can be learned before any unit is.
@@ -95,6 +113,17 @@ def require_theory(problem: Problem) -> None:
     else:
         channel(activation)
     noise_of(model)
+
+
+def _require_gaussians(what: str, problem: Problem) -> None:
+    """Raise `NoTheoryError` unless the inputs are white and the noise is Gaussian."""
+    require_white_inputs(what, problem, NoTheoryError)
+    likelihood = problem.model.likelihood
+    if likelihood != GAUSSIAN:
+        raise NoTheoryError(
+            f"{what} needs Gaussian noise, not the likelihood {likelihood.name!r}. "
+            "Sampling still works."
+        )
 
 
 def _reaching(problem: Problem, target: float) -> Theory:

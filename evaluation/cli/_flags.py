@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from bayes_fl.likelihood import LIKELIHOODS
-from bayes_fl.model import ACTIVATIONS
+from bayes_fl.model import ACTIVATIONS, ARCHITECTURES
 from bayes_fl.studies.links import LINKS
 from bayes_fl.teacher import AnyProblem
 from bayes_fl.utils import InputError
@@ -56,9 +56,14 @@ _PROBLEM_NUMBERS = {
     "n_over_d": "n/d, in place of --n.",
     "n_over_d2": "n/d^2, in place of --n.",
     "n_over_kd": "n/(kd), in place of --n.",
+    "outputs": "The perceptron's number of outputs, or of classes for softmax. Default 1.",
+    "bias_sd": "The standard deviation of its hidden units' biases. Default 0.",
+    "tokens": "The length of attention's sequences. Default 2.",
     "seed": "Sets the teacher, the data and the method's randomness. Default 0.",
 }
 _PROBLEM_FLAGS = _PROBLEM_NUMBERS | {
+    "architecture": f"{', '.join(ARCHITECTURES)}, or your own as package.module:object, which "
+    "needs no --d or --k. Default perceptron.",
     "activation": f"{ACTIVATION_HELP} Default tanh2.",
     "remove_linear": REMOVE_LINEAR_HELP,
     "readout": "power:1 (default), exp:5, linear:2.5:1, constant, gaussian, rademacher, "
@@ -132,10 +137,12 @@ def _problem_parameter(name: str, text: str) -> inspect.Parameter:
 
 def _problem_of(given: dict[str, Any]) -> AnyProblem:
     """Return the problem that these flags describe."""
-    from evaluation.config import make_problem
+    from evaluation.config import has_own_architecture, make_problem
 
     present = set(map(_size_of, given))
-    needed = ("d", "n") if "link" in given else ("d", "k", "n", "noise_var")
+    needed: tuple[str, ...] = ("d", "n") if "link" in given else ("d", "k", "n", "noise_var")
+    if has_own_architecture(given):
+        needed = ("n", "noise_var")
     if missing := [_flag_of(name) for name in needed if name not in present]:
         raise InputError(f"The problem needs {' and '.join(missing)}.")
     numbers = parsed(**{name: given.get(name) for name in _PROBLEM_NUMBERS})

@@ -10,6 +10,7 @@ import numpy as np
 import typer
 
 import bayes_fl
+from bayes_fl.model import ARCHITECTURES
 from bayes_fl.teacher import CLASS_SCORES, AnyProblem, Problem
 from bayes_fl.theory import theory_or_none
 from bayes_fl.utils import InputError, choice, replacing, require_writable
@@ -172,29 +173,49 @@ def export(
     out: Annotated[Path, option("The .npz file to write.")],
     as_json: Json = False,
 ) -> None:
-    """Write an instance's X and y, and its teacher's rows and readouts, as NumPy arrays."""
+    """Write an instance's X and y, and its teacher's weights, as NumPy arrays."""
     if out.suffix.lower() != ".npz":
         raise InputError(f"--out must name an .npz file, not {str(out)!r}.")
     require_writable(out)
     teacher, X, y = problem.draw()
-    weights = teacher.weights
-    arrays = {"X": X, "y": y, "rows": weights.rows, "readouts": teacher.readouts}
-    arrays |= {f"inner_{layer}": rows for layer, rows in enumerate(weights.inner, start=1)}
-    scalars: dict[str, Any] = {
-        "slope": teacher.activation.slope,
-        "problem": json.dumps(problem.settings()),
-        "format_version": _EXPORT_VERSION,
-    }
-    if teacher.likelihood.has_classes:
-        scalars["intercept"] = weights.intercept
-    if weights.inner:
-        scalars["inner_mean"] = teacher.activation.hermite[0]
-        scalars["inner_sd"] = np.sqrt(teacher.activation.variance)
+    of_teacher = (
+        _perceptron_arrays(teacher) if problem.is_perceptron else _other_arrays(problem, teacher)
+    )
+    arrays = {"X": X, "y": y} | {name: one for name, one in of_teacher.items() if np.ndim(one)}
+    scalars = {name: one for name, one in of_teacher.items() if name not in arrays}
+    scalars |= {"problem": json.dumps(problem.settings()), "format_version": _EXPORT_VERSION}
     with replacing(out) as temporary, temporary.open("wb") as file:
         np.savez(file, allow_pickle=False, **arrays, **scalars)
     shapes = {name: values.shape for name, values in arrays.items()}
     text = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
     emit(as_json, {"out": str(out), "shapes": shapes}, f"Wrote {out}: {text}.")
+
+
+def _perceptron_arrays(teacher: Any) -> dict[str, Any]:
+    weights = teacher.weights
+    arrays = {"rows": weights.rows, "readouts": teacher.readouts, "slope": teacher.activation.slope}
+    inner_names = [f"inner_{layer}" for layer in range(1, len(weights.inner) + 1)]
+    arrays |= dict(zip(inner_names, weights.inner, strict=True))
+    bias_names = [*(f"{name}_biases" for name in inner_names), "biases"]
+    arrays |= dict(zip(bias_names, weights.biases, strict=False))
+    if teacher.likelihood.has_classes:
+        arrays["intercept"] = weights.intercept
+    if weights.inner:
+        arrays["inner_mean"] = teacher.activation.hermite[0]
+        arrays["inner_sd"] = np.sqrt(teacher.activation.variance)
+    return arrays
+
+
+def _other_arrays(problem: Problem, teacher: Any) -> dict[str, Any]:
+    """Return our architectures' weights by name, and a user's by their paths after `weights`."""
+    if problem.architecture in ARCHITECTURES:
+        return teacher.weights | {"readouts": problem.readouts}
+    import jax
+
+    leaves = jax.tree.leaves_with_path(teacher.weights)
+    paths = (jax.tree_util.keystr(path, simple=True, separator=".") for path, _ in leaves)
+    names = (f"weights.{path}" if path else "weights" for path in paths)
+    return {name: leaf for name, (_, leaf) in zip(names, leaves, strict=True)}
 
 
 @takes_problem

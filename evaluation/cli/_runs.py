@@ -77,11 +77,17 @@ def _cell_line(cell: dict[str, Any]) -> str:
 
 def _teacher_words(cell: dict[str, Any]) -> list[str]:
     """Return the cell's link, or its activation and readouts and whatever else is not usual."""
-    words = [cell[name] for name in ("link", "activation", "readout") if cell.get(name)]
+    words = [
+        cell[name] for name in ("link", "architecture", "activation", "readout") if cell.get(name)
+    ]
     words = [word if isinstance(word, str) else "custom" for word in words]
     if inputs := cell.get("inputs"):
         words.append(f"inputs={inputs if isinstance(inputs, str) else 'custom'}")
-    return words + [f"{name}={cell[name]}" for name in ("likelihood", "inner") if cell.get(name)]
+    return words + [
+        f"{name}={cell[name]}"
+        for name in ("likelihood", "inner", "outputs", "bias_sd", "tokens")
+        if cell.get(name)
+    ]
 
 
 def _total_line(listed: dict[str, Any]) -> str:

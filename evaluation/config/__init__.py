@@ -14,5 +14,10 @@ if lazy_door(__name__):
     )
     from evaluation.config._config import OPTIMA, Config, Source, load_config, presets
     from evaluation.config._optimum import optimum_entries
-    from evaluation.config._sizes import make_problem, overridden, problem_from
+    from evaluation.config._sizes import (
+        has_own_architecture,
+        make_problem,
+        overridden,
+        problem_from,
+    )
     from evaluation.config._toml import parse_toml, parse_value

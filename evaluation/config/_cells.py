@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_fl.model import weight_count
+from bayes_fl.likelihood import Likelihood
+from bayes_fl.model import Architecture, weight_count
 from bayes_fl.teacher import AnyProblem
 from bayes_fl.utils import InputError, current_code, digest, modules_named, plain
 from evaluation.config._config import MAX_CELLS, Config, seed_list
@@ -117,9 +118,10 @@ def _by_problem(grids: list[_MethodGrid]) -> list[tuple[AnyProblem, list[_Method
     for grid in grids:
         for point in _points(grid.problem):
             for name, value in point.items():
-                if callable(value):
+                if callable(value) or isinstance(value, Architecture | Likelihood):
+                    kind = "function" if callable(value) else "object"
                     raise InputError(
-                        f'In a config, name your {name} as "package.module:function", '
+                        f'In a config, name your {name} as "package.module:{kind}", '
                         "so that workers find it."
                     )
             spelling = repr(plain(point))

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
+from bayes_fl.model import ARCHITECTURES, PERCEPTRON, canonical_architecture, get_architecture
 from bayes_fl.teacher import AnyProblem
 from bayes_fl.utils import InputError, positive, real, whole
 from evaluation.registry import ProblemFamily, Settings, family_of, registry
@@ -49,6 +50,8 @@ def make_problem(given: Settings) -> AnyProblem:
     settings = {name: value for name, value in given.items() if value is not None}
     family = family_of(settings)
     _require_keys(family, settings)
+    if has_own_architecture(settings):
+        return _with_own_architecture(family, settings)
     if "k" not in family.keys:  # it follows from the other settings
         k = family.build(settings | {"n": 1}).k
         if settings.setdefault("k", k) != k:
@@ -56,10 +59,26 @@ def make_problem(given: Settings) -> AnyProblem:
                 f"The {family.marker} {settings[family.marker]!r} has k = {k}, "
                 f"not {settings['k']!r}."
             )
+    if "d" not in settings:
+        raise InputError("The problem needs d.")
     d = whole("d", settings["d"], 2, 10**9)
     settings["k"] = _size("k", settings, d)
     settings["n"] = _size("n", settings, d, k=whole("k", settings["k"], 1, 10**9))
     return family.build(settings)
+
+
+def has_own_architecture(settings: Mapping[str, Any]) -> bool:
+    """Return whether they name an architecture of the user's, which needs no d or k."""
+    given = settings.get("architecture", PERCEPTRON)
+    return canonical_architecture("architecture", given) not in ARCHITECTURES
+
+
+def _with_own_architecture(family: ProblemFamily, settings: Settings) -> AnyProblem:
+    for ratio in ("k_over_d", "n_over_kd"):
+        if ratio in settings:
+            raise InputError(f"An architecture of your own has no k, so it takes no {ratio}.")
+    d = get_architecture(settings["architecture"]).input_shape[-1]
+    return family.build(settings | {"n": _size("n", settings, d)})
 
 
 def _require_keys(family: ProblemFamily, settings: Settings) -> None:
@@ -98,8 +117,11 @@ def problem_from(settings: Settings) -> AnyProblem:
         return name in settings and settings[name] != problem.settings().get(name)
 
     if has_changed("fingerprint"):
-        function = settings.get("activation") or settings[family.marker]
+        names = ("activation", "architecture", family.marker)
+        function = next(settings[name] for name in names if name in settings)
         raise InputError(f"{function!r} has changed since the run began.")
+    if has_changed("likelihood_fingerprint"):
+        raise InputError(f"{settings['likelihood']!r} has changed since the run began.")
     if has_changed("inputs_fingerprint"):
         raise InputError(f"The rows of {settings['inputs']!r} have changed since the run began.")
     return problem

@@ -20,7 +20,7 @@ import baselines
 from baselines import tuning
 from bayes_fl.likelihood import get_likelihood
 from bayes_fl.numerics import BLOCK, departure_from_normal
-from bayes_fl.teacher import has_white_inputs, require_plain, require_white_inputs, stream
+from bayes_fl.teacher import Problem, has_white_inputs, require_plain, require_white_inputs, stream
 from bayes_fl.utils import InputError, choice, flag, import_object, plain, source_hash
 from evaluation.methods._costs import CostModel, moments_cost, pass_cost
 from evaluation.methods._online import check_online, run_pass, student_layers
@@ -33,6 +33,7 @@ from evaluation.methods._settings import (
     spell_settings,
     takes_any_setting,
 )
+from evaluation.methods._shapes import require_shapes, work_sizes
 from evaluation.registry import Cost, Method, Settings, family_of, registry
 
 if TYPE_CHECKING:
@@ -232,13 +233,15 @@ class Estimator(Method):
                 raise InputError(refusal)
         if self.white_inputs:
             require_white_inputs("it", problem, advice="")
-        if self.plain_teacher:
+        takes_it = "architecture" in self._class_parameters and "architecture" in known
+        if self.plain_teacher and not takes_it:
             require_plain("it", problem, advice="")
         estimator = self.build(settings, problem)
         likelihood = get_likelihood(known.get("likelihood", "gaussian"))
         if _is_classifier(estimator) and not likelihood.has_classes:
             raise InputError(
-                "it is a classifier, and needs a problem with the likelihood sign or logistic."
+                "it is a classifier, and needs a problem with the likelihood sign or logistic, "
+                "or softmax."
             )
         if online:
             check_online(estimator, settings, problem)
@@ -248,11 +251,13 @@ class Estimator(Method):
             raise InputError("it needs the methods fit and predict.")
         if hasattr(estimator, "check_settings"):
             estimator.check_settings()
+        if self._is_baseline and isinstance(problem, Problem):
+            require_shapes(estimator, problem)
 
     # The work
 
     def cost(self, problem: Settings, settings: Settings) -> Cost:
-        d, k, n = (problem[size] for size in "dkn")
+        d, k, n = work_sizes(problem)
         request = self._request(settings)
         defaults = {name: parameter.default for name, parameter in self._class_parameters.items()}
         fixed = defaults | request.fixed
@@ -326,7 +331,9 @@ class Estimator(Method):
         scores |= family_of(vars(problem)).score_estimator(estimator, teacher, problem)
         for path in registry().scores:
             scores |= import_object("score", path)(estimator, teacher, problem)
-        width = getattr(estimator, "width", None)
+        width = getattr(estimator, "width", None) if getattr(estimator, "has_width", True) else None
+        if self._is_baseline and hasattr(estimator, "rank_"):
+            scores["k_c_measured"] = estimator.rank_
         details = plain(getattr(estimator, "diagnostics_", None)) if self._is_baseline else None
         return scores | {
             "width": width if isinstance(width, int) else None,

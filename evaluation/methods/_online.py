@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from bayes_fl.model import canonical_inner
+from bayes_fl.model import canonical_inner, strengths
 from bayes_fl.teacher import FOUND
 from bayes_fl.utils import InputError, plain, progress_bar
 from evaluation.methods._costs import CALL_NUMBERS
 from evaluation.methods._pass_file import PassFile, Progress
 from evaluation.methods._score import pass_scores
+from evaluation.methods._shapes import classes_of
 from evaluation.registry import Settings, family_of
 
 # It is also the first point of a curve, so that our estimators' first call can set their scales.
@@ -66,7 +67,7 @@ def run_pass(
         call_size *= max(1, CALL_NUMBERS // (batch * problem.d))
     arguments = _partial_fit_arguments(estimator, problem)
 
-    estimator, earlier = file.load(estimator, problem.d)
+    estimator, earlier = file.load(estimator, problem)
     if earlier.position:
         samples.seek(earlier.position)
     calls = earlier.calls
@@ -107,9 +108,15 @@ def _curve_columns(points: list[dict[str, Any]], teacher: Any, problem: Any) -> 
         return {"curve": curve}
     details = {
         "emergence": emergence(curve["n"], curve["overlaps"]),
-        "readouts": getattr(teacher, "readouts", None),
+        "readouts": _readout_sizes(teacher),
     }
     return {"curve": curve, "details": plain(details)}
+
+
+def _readout_sizes(teacher: Any) -> np.ndarray | None:
+    """Return one number for each feature, if the teacher has readouts."""
+    readouts: Any = getattr(teacher, "readouts", None)
+    return strengths(readouts) if np.ndim(readouts) == 2 else readouts
 
 
 def emergence(sizes: list[int], overlaps: list[list[float]]) -> np.ndarray:
@@ -143,7 +150,7 @@ def _batch_size(estimator: Any) -> int:
 
 def _partial_fit_arguments(estimator: Any, problem: Any) -> dict[str, Any]:
     """Return what it takes beside X and y. scikit-learn's classifiers must be told the classes."""
-    offered = {"total_samples": problem.n, "classes": np.array([-1.0, 1.0])}
+    offered = {"total_samples": problem.n, "classes": classes_of(problem)}
     parameters = inspect.signature(estimator.partial_fit).parameters
     return {name: value for name, value in offered.items() if name in parameters}
 

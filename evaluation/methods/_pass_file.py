@@ -16,6 +16,7 @@ from bayes_fl.formats import (
     write_archive,
 )
 from bayes_fl.utils import InputError, current_code, digest, modules_named
+from evaluation.methods._shapes import classes_of, made_up_samples
 from evaluation.registry import Settings
 
 
@@ -54,7 +55,7 @@ class PassFile:
                 f"{self.path} is not a checkpoint of this pass. Delete it or choose another name."
             )
 
-    def load(self, estimator: Any, d: int) -> tuple[Any, Progress]:
+    def load(self, estimator: Any, problem: Any) -> tuple[Any, Progress]:
         """Return the stored pass, or this new estimator if there is none from the same code."""
         header, arrays = self._stored() or ({}, {})
         if header.get("code") != self.code:
@@ -62,7 +63,7 @@ class PassFile:
         if "pickle" in arrays:
             estimator = unpickle(arrays["pickle"].tobytes())
         else:
-            estimator._restore_pass(arrays, d)
+            estimator._restore_pass(arrays, *made_up_samples(problem), classes_of(problem))
         return estimator, Progress(**header["progress"])
 
     def save(self, estimator: Any, progress: Progress, n: int) -> None:

@@ -3,6 +3,7 @@
 from functools import partial
 
 from bayes_fl.likelihood import GAUSSIAN
+from bayes_fl.model import ARCHITECTURES
 from bayes_fl.tap import tap_applies
 from bayes_fl.teacher import Problem
 from bayes_fl.theory import Theory, theory_or_none
@@ -24,8 +25,16 @@ _ANALYSES = Analysis.__module__
 
 class _NetworkFamily(ProblemFamily):
     def known(self, problem: Problem) -> Settings:
-        names = ("activation", "readouts") if problem.is_perceptron else ("architecture",)
-        known = {name: getattr(problem.model, name) for name in (*names, "noise_var")}
+        known: Settings = {}
+        if problem.is_perceptron:
+            known["activation"] = problem.perceptron.activation
+        else:
+            known["architecture"] = problem.architecture
+        if problem.architecture in ARCHITECTURES:
+            known["readouts"] = problem.readouts
+        known["noise_var"] = problem.noise_var
+        if problem.bias_sd:
+            known["biases"] = True
         if problem.likelihood != GAUSSIAN.name:
             known["likelihood"] = problem.likelihood
         if problem.inner:

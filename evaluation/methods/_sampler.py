@@ -23,6 +23,7 @@ from bayes_fl.tap import tap_applies, tap_cost
 from bayes_fl.utils import digest, once, plain
 from evaluation.methods._costs import FLOPS
 from evaluation.methods._settings import needed_precision, plain_settings
+from evaluation.methods._shapes import work_sizes
 from evaluation.registry import Cost, Method, Settings, family_of
 
 _STARTS_BY_TAP = (BOTH, "tap")
@@ -55,7 +56,7 @@ class Sampler(Method):
         return chosen | {name: plain(getattr(options, name)) for name in given}
 
     def cost(self, problem: Settings, settings: Settings) -> Cost:
-        d, k, n = (problem[size] for size in "dkn")
+        d, k, n = work_sizes(problem)
         inner = problem.get("inner", ())
         gradients = self.usual_gradients
         if settings["start"] == BOTH and not _tap_applies_to(problem):

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayes_fl.model import AnyNetwork, Network, Stack
+from bayes_fl.likelihood import Softmax
+from bayes_fl.model import AnyNetwork, BoundArchitecture, Network, Stack
 from bayes_fl.teacher import (
     FOUND,
     Teacher,
@@ -22,6 +23,7 @@ from bayes_fl.teacher import (
     has_exact_errors,
     inputs_for_testing,
     inputs_of,
+    is_exact,
     layer_cosines,
     layer_overlaps,
     match,
@@ -50,12 +52,12 @@ def score(
     With a deep teacher there are `layer_overlaps`, and only a student as deep can find its
     features. With `snapshots_`, pairs of an epoch and a model, the `curve` has their scores too.
 
-    With two classes there are also the `misclassification` and the `log_loss`, and a model with
-    `predict_proba` is scored by it. The larger of its labels stands for 1, and names are matched
-    as agrees better with the teacher.
+    With classes there are also the `misclassification` and the `log_loss`, and a model with
+    `predict_proba` is scored by it. Of two classes, the larger label stands for 1, and names are
+    matched as agrees better with the teacher. Many classes must have the teacher's numbers.
 
     Args:
-        estimator: Anything fitted that has `predict`, or for two classes `predict_proba`.
+        estimator: Anything fitted that has `predict`, or for classes `predict_proba`.
         teacher: From `Problem.teacher` or `Problem.draw`. It knows the law of its inputs.
         seed: Determines the test inputs.
         X: Test inputs of your own.
@@ -70,7 +72,12 @@ def score(
     network = _network_of(estimator)
     rows = directions_of(estimator, teacher)
     has_components = getattr(estimator, "components_", None) is not None
-    if rows is None and has_components and len(teacher.rows):
+    if (
+        rows is None
+        and has_components
+        and len(teacher.rows)
+        and not isinstance(network, BoundArchitecture)
+    ):
         warnings.warn(
             f"Features are not counted: components_ has shape {np.shape(estimator.components_)}, "
             f"not (units, {teacher.rows.shape[1]}).",
@@ -103,8 +110,7 @@ def score(
 
 def pass_scores(estimator: Any, teacher: Teacher, seed: int) -> dict[str, Any]:
     """Return the scores of one point along a pass."""
-    are_shallow = isinstance(teacher, Network) and isinstance(_network_of(estimator), Network)
-    X = None if are_shallow else _inputs_for_a_curve(teacher, seed)
+    X = None if _has_closed_form(estimator, teacher) else _inputs_for_a_curve(teacher, seed)
     scores = {"error": _error(estimator, teacher, seed, X)["error"]}
     rows = directions_of(estimator, teacher)
     if rows is not None and not _is_deep(teacher):
@@ -119,6 +125,8 @@ def directions_of(estimator: Any, teacher: Teacher) -> np.ndarray | None:
     if not len(teacher.rows):  # it has no features to compare them with
         return None
     network = _network_of(estimator)
+    if isinstance(network, BoundArchitecture):  # nor has the student
+        return None
     rows: Any = network.rows if network else None
     if hasattr(estimator, "coefs_"):
         rows = estimator.coefs_[0].T
@@ -129,6 +137,10 @@ def directions_of(estimator: Any, teacher: Teacher) -> np.ndarray | None:
 def _network_of(estimator: Any) -> AnyNetwork | None:
     network = getattr(estimator, "network_", estimator)
     return network if isinstance(network, AnyNetwork) else None
+
+
+def _has_closed_form(estimator: Any, teacher: Teacher) -> bool:
+    return is_exact(_network_of(estimator), teacher)
 
 
 def _is_deep(network: object) -> bool:
@@ -143,7 +155,7 @@ def _inputs_for_a_curve(teacher: Teacher, seed: int) -> np.ndarray:
 def _error(estimator: Any, teacher: Any, seed: int, X: ArrayLike | None) -> dict[str, Any]:
     """Return the `error` and its `error_se`: on X, or exactly, or else on new test inputs."""
     network = _network_of(estimator)
-    if X is None and isinstance(network, Network) and has_exact_errors(teacher):
+    if X is None and network and is_exact(network, teacher):
         return {"error": exact_error(network, teacher), "error_se": 0.0}
     if X is None and hasattr(teacher, "distance") and hasattr(estimator, "functions_"):
         errors = [teacher.distance(function) for function in estimator.functions_]
@@ -177,7 +189,9 @@ def _curve(estimator: Any, teacher: Teacher, seed: int, X: ArrayLike | None) -> 
         return {}
     if not all(hasattr(model, "predict") for model in models):
         return {}
-    if X is None and isinstance(teacher, AnyNetwork) and not isinstance(teacher, Network):
+    if _has_many_classes(teacher) and len(getattr(estimator, "classes_", ())) != _classes(teacher):
+        return {}  # the data lacked a class, and only the estimator knows which
+    if X is None and isinstance(teacher, AnyNetwork) and not _has_closed_form(models[0], teacher):
         X = _inputs_for_a_curve(teacher, seed)
     errors = [_error(model, teacher, seed, X)["error"] for model in models]
     curve = {"epoch": plain(epochs), "error": errors}
@@ -208,6 +222,8 @@ def mean_label(estimator: Any, teacher: Teacher, X: Any) -> np.ndarray:
         if classes and are_numbers and hasattr(estimator, "predict_proba"):
             return np.asarray(estimator.predict_proba(X)) @ classes
         return estimator.predict(X)
+    if _has_many_classes(teacher):
+        return _chances_of_all(estimator, _classes(teacher), X)
     if len(classes) > 2:
         raise InputError(f"The teacher has two classes, but the model has {len(classes):,}.")
 
@@ -220,6 +236,30 @@ def mean_label(estimator: Any, teacher: Teacher, X: Any) -> np.ndarray:
     else:
         return estimator.predict(X)
     return mean if are_numbers or mean @ teacher.predict(np.asarray(X)) >= 0 else -mean
+
+
+def _has_many_classes(teacher: Any) -> bool:
+    return has_classes(teacher) and isinstance(teacher.likelihood, Softmax)
+
+
+def _classes(teacher: Any) -> int:
+    return teacher.likelihood.classes
+
+
+def _chances_of_all(estimator: Any, count: int, X: Any) -> np.ndarray:
+    """Return each row's probabilities of the classes 0, 1, ..., from a model that may lack some."""
+    every = np.arange(count)
+    classes = np.ravel(getattr(estimator, "classes_", every))
+    if not set(classes.tolist()) <= set(every.tolist()):
+        raise InputError(f"The model's classes must be among the teacher's, 0 to {count - 1}.")
+    if not hasattr(estimator, "predict_proba"):
+        predicted = np.asarray(estimator.predict(X))
+        is_label = predicted.shape == (len(X),) and np.isin(predicted, every).all()
+        return predicted[:, None] == every if is_label else predicted
+    chances = np.asarray(estimator.predict_proba(X), dtype=float)
+    if chances.shape[1:] != classes.shape or not np.allclose(chances.sum(axis=1), 1, atol=1e-3):
+        raise InputError(f"predict_proba must give {classes.size} probabilities that sum to 1.")
+    return chances @ (classes[:, None] == every)
 
 
 def _sign_of_last(classes: list[float]) -> int:

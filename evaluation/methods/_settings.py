@@ -8,7 +8,7 @@ from typing import Any
 
 from bayes_fl.mcmc import precision_for
 from bayes_fl.model import KnownModel
-from bayes_fl.teacher import require_network
+from bayes_fl.teacher import Problem, require_network
 from bayes_fl.theory import solve_theory
 from bayes_fl.utils import InputError, choice, known_keys
 from evaluation.registry import Method, Settings
@@ -46,9 +46,13 @@ def plain_settings(method: str, given: Settings, problem: Any) -> Settings:
     settings = dict(given)
     if isinstance(settings.get("width"), str):
         if choice("width", settings["width"], ("k_c", "k")) == "k":
+            if not problem.k:
+                raise InputError("The width k needs a teacher with a k, which yours lacks.")
             settings["width"] = problem.k
         else:
-            theory = solve_theory(require_network("The width k_c", problem))
+            if not isinstance(problem, Problem):
+                require_network("The width k_c", problem)
+            theory = solve_theory(problem)
             settings["width"] = max(1, theory.k_c)
     try:
         json.dumps(settings, allow_nan=False)

@@ -39,6 +39,8 @@ _TITLES = {
     "inputs": "inputs {}",
     "likelihood": "likelihood {}",
     "inner": "inner layers {}",
+    "architecture": "{}",
+    "bias_sd": "biases of sd {}",
 }
 
 
@@ -177,8 +179,10 @@ def problem_title(row: pd.Series, columns: list[str]) -> str:
 
 
 def _title_part(column: str, value: Any) -> str:
-    if value == "":
+    if value == "" or (column, value) == ("tokens", 0):
         return "no inner layer" if column == "inner" else ""
+    if column in ("outputs", "tokens"):
+        return counted(int(value), column.removesuffix("s"))
     if column == "remove_linear":
         return "without the linear part" if value else "with the linear part"
     text = literal(re.sub(r"^file:.*[/\\]", "file:", str(value)))

@@ -121,6 +121,10 @@ class _Columns:
     reference_misclassification: float | None = None
     reference_log_loss: float | None = None
     k_spinodal: int | None = None
+    architecture: str = "perceptron"
+    outputs: int = 1
+    bias_sd: float = 0.0
+    tokens: int = 0  # only attention has any
 
 
 @dataclass(kw_only=True, eq=False)
@@ -170,8 +174,13 @@ PROBLEM_COLUMNS = (
     "inputs",
     "likelihood",
     "inner",
+    "architecture",
+    "outputs",
+    "bias_sd",
+    "tokens",
 )
-FINGERPRINTS = ("fingerprint", "inputs_fingerprint")  # in a problem's settings, but no columns
+# These are in a problem's settings, but are no columns.
+FINGERPRINTS = ("fingerprint", "inputs_fingerprint", "likelihood_fingerprint")
 _FIELDS = {one.name for one in fields(Row)}
 
 

@@ -212,7 +212,9 @@ def _row_of(record: Json, own: list[str]) -> Row:
 def _theory_for(rows: pd.DataFrame, stored: Json | None) -> Json | None:
     """Return the theory for one family's rows in a user's table, with a warning if it is lost."""
     settings = ["n", *(name for name in PROBLEM_COLUMNS if name != "link")]
-    (problem,) = rows[settings].head(1).to_dict("records")
+    (columns,) = rows[settings].head(1).to_dict("records")
+    # A setting that the problem lacks is empty in its row, or 0.
+    problem = {name: value for name, value in columns.items() if value}
     sizes = sorted(set(rows["n"].tolist()))
     theory = theory_over(problem, sizes, drawn=True, stored=[stored] if stored else [])
     if theory is None and rows["k_c"].notna().any() and not is_self_contained(problem):

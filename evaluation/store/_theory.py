@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from bayes_fl.model import is_built_in
+from bayes_fl.likelihood import is_built_in_likelihood
+from bayes_fl.model import UNIT_SUMS, is_built_in
 from bayes_fl.teacher import CLASS_SCORES, most_samples
 from bayes_fl.utils import plain
 from evaluation.config import problem_from
@@ -68,7 +69,12 @@ def is_self_contained(problem: dict[str, Any]) -> bool:
     """Return whether the problem of these settings needs none of the user's code or files."""
     laws = [str(problem.get("readout")), str(problem.get("inputs"))]
     has_own_law = any(law.startswith(("custom:", "spectrum:", "file:")) for law in laws)
-    return is_built_in(problem.get("activation", "")) and not has_own_law
+    is_ours = problem.get("architecture") in UNIT_SUMS or is_built_in(problem.get("activation", ""))
+    return (
+        is_ours
+        and is_built_in_likelihood(problem.get("likelihood", "gaussian"))
+        and not has_own_law
+    )
 
 
 def solve_again(problem: dict[str, Any], sizes: list[int], drawn: bool) -> StoredTheory | None:

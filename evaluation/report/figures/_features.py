@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from bayes_fl.model import PERCEPTRON, Attention
 from evaluation.report.drawing import (
     SAMPLES,
     SHIFTED,
@@ -32,7 +33,7 @@ from evaluation.store import start_named
 
 def overlaps(results: Results) -> Drawing | None:
     """Draw each feature's overlap for up to six sizes n, with a panel for each method."""
-    rows = results.rows[results.rows["link"] == ""]
+    rows = results.rows[(results.rows["link"] == "") & (results.rows["architecture"] == PERCEPTRON)]
     is_matched = np.array([_is_permuted(row) for row in rows.itertuples()], bool)
     shown = rows["matched_overlaps"].where(is_matched, rows["overlaps"])
     rows = rows.assign(is_matched=is_matched, shown=shown).dropna(subset="shown")
@@ -134,14 +135,20 @@ def effective_width(results: Results) -> Drawing | None:
         return None
     figure, each = results.shareable_panels(panels)
     for ax, panel in each:
-        if panel.theory:
-            steps: dict[str, Any] = {"data": panel.theory["curve"], "where": "mid", "color": ink()}
+        has_rank = (panel.rows["architecture"] == Attention.name).all()
+        steps: dict[str, Any] = {"where": "mid", "color": ink()}
+        if panel.theory and has_rank:
+            curve = panel.theory["curve"]
+            ax.step(curve["n"], curve["k_c"], label="effective rank (theory)", **steps)
+        elif panel.theory:
+            steps["data"] = panel.theory["curve"]
             ax.step("n", "k_c", label="$k_c$ (theory)", **steps)
             ax.step("n", "k_spinodal", ":", label=r"$k_\mathrm{spinodal}$ (theory)", **steps)
         plot_methods(ax, _counted(panel.rows), "features_found", results.style, log=False)
         for name, rows in panel.rows.dropna(subset="k_c_measured").groupby("name", sort=False):
-            _plot_measured_width(ax, rows, name, results.style(name))
-        ax.set(xlabel=SAMPLES, ylabel="features learned")
+            label = f"{name}: measured {'rank' if has_rank else '$k_c$'}"
+            _plot_measured_width(ax, rows, label, results.style(name))
+        ax.set(xlabel=SAMPLES, ylabel="effective rank" if has_rank else "features learned")
         ax.yaxis.set_major_locator(MaxNLocator(integer=True, steps=(1, 2, 5, 10)))
         size_axis(ax, panel.rows["n"])
         include_unit_range(ax)
@@ -149,6 +156,12 @@ def effective_width(results: Results) -> Drawing | None:
         "k_c is how many of the teacher's features the optimum learns, and k_spinodal how many it "
         "could keep if it started with them. Points are means over seeds."
     )
+    is_attention = results.rows["architecture"] == Attention.name
+    if is_attention.any():
+        caption = ("Points are means over seeds." if is_attention.all() else caption) + (
+            " The data show the attention's matrix through noise, and the effective rank counts "
+            "the eigenvalues that lie beyond those of that noise."
+        )
     if len(_counted(results.rows)):
         caption += " A feature is found when some unit's absolute cosine with it exceeds 0.7."
     if (results.rows["start"] == "guided").any():
@@ -156,7 +169,8 @@ def effective_width(results: Results) -> Drawing | None:
             " A guided sampler starts with k_c of the teacher's rows, so its points do not "
             "measure k_c."
         )
-    return Drawing(figure, "Effective width against n", caption + SHIFTED)
+    title = "Effective rank against n" if is_attention.all() else "Effective width against n"
+    return Drawing(figure, title, caption + SHIFTED)
 
 
 def _counted(rows: pd.DataFrame) -> pd.DataFrame:
@@ -164,8 +178,8 @@ def _counted(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[rows["features_found"].notna() & rows["k_c_measured"].isna()]
 
 
-def _plot_measured_width(ax: Axes, rows: pd.DataFrame, name: str, style: dict[str, Any]) -> None:
-    plot_means(ax, rows, "n", "k_c_measured", f"{name}: measured $k_c$", **style)
+def _plot_measured_width(ax: Axes, rows: pd.DataFrame, label: str, style: dict[str, Any]) -> None:
+    plot_means(ax, rows, "n", "k_c_measured", label, **style)
     bracket = ["k_c_interval_low", "k_c_interval_high", "k_lower", "k_upper"]
     means = rows.groupby("n")[bracket].mean().astype(float)
     if means.isna().any(axis=None):  # TAP has no bracket

@@ -11,6 +11,7 @@ import jinja2
 import pandas as pd
 from markupsafe import Markup, escape
 
+from bayes_fl.model import PERCEPTRON
 from evaluation.report.page._checks import Checks
 from evaluation.report.page._conclusions import conclusions
 from evaluation.report.page._figure_files import ShownFigure
@@ -145,12 +146,25 @@ def _teachers(rows: pd.DataFrame) -> Iterator[str]:
             widths = listed((inner or "none" for inner in networks["inner"].unique()), "or")
             units += f" in its last layer, inner layers of the widths {widths},"
         activations = listed(networks["activation"].unique(), "or")
+        if networks["bias_sd"].any():
+            units += ", which have biases,"
+        if (networks["outputs"] > 1).any():
+            units += f" and {_span(networks['outputs'])} outputs,"
         yield f"a teacher network with {units} and the activation {activations}"
+    others = rows[rows["architecture"] != PERCEPTRON]
+    for name, some in others.groupby("architecture", sort=False):
+        if name == "attention":
+            sizes = f"rank k = {_span(some['k'])} on sequences of {_span(some['tokens'])} tokens"
+            yield f"an attention head of {sizes}"
+        elif name == "gated":
+            yield f"a gated layer of k = {_span(some['k'])} units"
+        else:
+            yield f"a teacher of the architecture {quoted(name)}"
     if len(indexed):
         links = listed(indexed["link"].unique(), "or")
         directions = f"k = {_span(indexed['k'])} of the input's directions"
         yield f"a teacher that applies the function {links} to {directions}"
-    if len(networks) + len(indexed) < len(rows):
+    if len(networks) + len(others) + len(indexed) < len(rows):
         yield "a teacher from an added family of problems"
 
 
@@ -163,6 +177,10 @@ def _optimum_sentence(table: pd.DataFrame) -> str:
     target = "that function on new inputs"
     if table["misclassification"].notna().any():
         target = "the mean label on new inputs, for classes -1 and 1"
+        if (table["likelihood"] == "softmax").any():
+            target += ", or from each of many classes' probabilities"
+    elif (table["outputs"] > 1).any():
+        target += ", averaged over the outputs"
     error = f"The method's error is its mean squared distance from {target}"
     least = "the least error that any method can reach"
     used = set(table.loc[table["status"] == "ok", "reference_kind"])
