@@ -410,7 +410,8 @@ class MiniBatch(Baseline):
         if architecture.output_shape != outputs:
             raise InputError(
                 f"The architecture {architecture.name!r} has "
-                f"{math.prod(architecture.output_shape)} outputs, but these labels need {math.prod(outputs)}."
+                f"{math.prod(architecture.output_shape)} outputs, "
+                f"but these labels need {math.prod(outputs)}."
             )
         return AnyStudent(architecture, likelihood)
 

@@ -31,7 +31,9 @@ class Pass(NamedTuple):
         """Return it as a checkpoint holds it."""
         leaves = enumerate(jax.tree.leaves(self.training))
         arrays = {f"leaf_{index}": _without_key(leaf) for index, leaf in leaves}
-        arrays |= {f"window_{name}": part for name, part in self.window._asdict().items()}
+        arrays |= {
+            f"window_{name}": np.asarray(part) for name, part in self.window._asdict().items()
+        }
         arrays["scales"] = np.hstack([self.scales.inputs, self.scales.labels, self.scales.centre])
         arrays["counts"] = np.array([self.samples, self.steps])
         return arrays

@@ -1,6 +1,8 @@
 """The posterior of a `KnownModel`, whose prior is Gaussian and whose noise is known."""
 
+import copy
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -13,7 +15,7 @@ from bayes_fl.density._swaps import GRADIENTS_OF_PASSES, swap_rows, swap_rows_by
 from bayes_fl.density._whitening import expected_whitenings, measured_whitenings
 from bayes_fl.mcmc import Whitening
 from bayes_fl.model import KnownModel, KnownPerceptron, Layout, Weights
-from bayes_fl.numerics import block_size, second_moment, to_blocks
+from bayes_fl.numerics import Blocks, block_size, second_moment, to_blocks
 
 
 @jax.tree_util.register_dataclass
@@ -121,12 +123,12 @@ class Targets:
     ) -> None:
         self.model = model
         self.dtype = dtype
+        self.y = y
         self._X = X
         self._swaps = swaps
         needs_spectrum = isinstance(model, KnownPerceptron) and not white
         self._spectrum = np.linalg.eigh(second_moment(X)) if needs_spectrum else None
-        with jax.enable_x64(dtype == "float64"):
-            self._data = to_blocks(X.reshape(len(X), -1), y, dtype, block_size(512))
+        self._data = self._blocks(y)
 
     @property
     def follow_the_chains(self) -> bool:
@@ -162,6 +164,37 @@ class Targets:
             intercept=self._on_device(model.intercept),
             swaps=self._swaps,
         )
+
+    def residual_covariance(self, draw: np.ndarray | None) -> np.ndarray:
+        """Return that of a draw, or of the labels, in the directions that the readouts reach."""
+        outputs = 0 if draw is None else self.model.network(draw).output(self._X)
+        residuals = (self.y - outputs) @ self._reached
+        return residuals.T @ residuals / len(residuals)
+
+    def with_noise(self, covariance: np.ndarray) -> GaussianPosterior:
+        """Return a perceptron's target for noise of this covariance, and no less than the model's.
+
+        That is the target for unit noise, once the labels and the readouts have been whitened.
+        """
+        model: Any = self.model
+        variances, directions = np.linalg.eigh(covariance)
+        whitening = self._reached @ directions / np.sqrt(np.maximum(variances, model.noise_var))
+        whitened = copy.copy(self)
+        whitened.model = replace(
+            model, readouts=model.readouts @ whitening, intercept=0.0, noise_var=1.0
+        )
+        whitened._data = self._blocks((self.y - model.intercept) @ whitening)
+        return whitened.near()
+
+    @cached_property
+    def _reached(self) -> np.ndarray:
+        """An orthonormal basis of the outputs that a perceptron's readouts can give."""
+        assert isinstance(self.model, KnownPerceptron)
+        return np.linalg.qr(self.model.readouts.T).Q
+
+    def _blocks(self, y: np.ndarray) -> Blocks:
+        with jax.enable_x64(self.dtype == "float64"):
+            return to_blocks(self._X.reshape(len(y), -1), y, self.dtype, block_size(512))
 
     def _on_device(self, arrays: Any) -> Any:
         with jax.enable_x64(self.dtype == "float64"):

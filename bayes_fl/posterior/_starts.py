@@ -160,7 +160,7 @@ def beside_blind(
     targets = Targets(model, instance.X, instance.y, options.dtype, bool(options.swaps), white)
     first = teachers_chains(options.chains)
     rngs = _of_each(rng, options.chains - first)
-    blind = anneal(targets, instance.y, rngs, budget=(options.budget or np.inf) / 3)
+    blind = anneal(targets, rngs, budget=(options.budget or np.inf) / 3)
     true = model.draw_of(instance.teacher)
     return Start([*[true] * first, *blind.draws], _WITH_BLIND, gradients=blind.gradients)
 

@@ -15,6 +15,7 @@ SECTIONS = {
         "excess",
         "likelihoods",
         "depth",
+        "architectures",
     ),
     "Algorithms": (
         "student",

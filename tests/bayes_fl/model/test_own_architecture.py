@@ -40,7 +40,7 @@ POOLED = Architecture(pooled, PRIOR, input_shape=(3, 5))
 
 @pytest.fixture(scope="module")
 def posterior():
-    return sample(PROBLEM, sampler="mclmc")
+    return sample(PROBLEM, sampler="mclmc", rtol=0.04)
 
 
 def ridge_regression(problem):
@@ -75,7 +75,7 @@ def test_its_file_opens_anywhere_and_predicts_with_the_same_function(posterior, 
 
 
 def test_a_checkpoint_resumes_in_the_coordinates_that_it_began_in(posterior, tmp_path):
-    options = {"sampler": "mclmc", "checkpoint": tmp_path / "run.npz"}
+    options = {"sampler": "mclmc", "rtol": 0.04, "checkpoint": tmp_path / "run.npz"}
     assert not sample(PROBLEM, budget=600, **options).converged
     resumed = sample(PROBLEM, **options)
     assert abs(resumed.error - ridge_regression(PROBLEM)[2]) < 4 * resumed.error_se
