@@ -103,7 +103,8 @@ class MiniBatch(Baseline):
             that mean, where PyTorch and Optax step by the running sum: their rate r is
             `learning_rate` r / (1 - momentum) here.
         row_init: `sphere`, or `small` for uniform in +-1/d.
-        readout_init: `zero`, or `equal` for width^(-1/2).
+        readout_init: `zero`, or `equal` for width^(-1/2). With several outputs, that is the root
+            mean square of a unit's readouts, which point in a fixed random direction.
         shuffle: Shuffle the samples once, and begin each epoch at a random batch. PyTorch's loaders
             shuffle anew.
         standardize: Train on X and y scaled to unit size, and fit an intercept.

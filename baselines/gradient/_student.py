@@ -9,7 +9,15 @@ import numpy as np
 from baselines.base import Scales
 from baselines.gradient._protocols import TrainingProtocol
 from bayes_fl.likelihood import CLASS_NOISE, Likelihood
-from bayes_fl.model import AnyNetwork, Network, Perceptron, Weights, stacked, strengths
+from bayes_fl.model import (
+    AnyNetwork,
+    Network,
+    Perceptron,
+    Weights,
+    over_outputs,
+    stacked,
+    strengths,
+)
 from bayes_fl.numerics import unit_rows
 
 _SILENT = 0.01  # of the strongest unit
@@ -29,7 +37,7 @@ class Student:
 
     @property
     def flops_per_sample(self) -> float:
-        """Those of a gradient: two products for the first layer and the readouts, else three."""
+        """Those of a gradient: 4 for each weight of the first layer or the readouts, else 6."""
         first, *later = (units * inputs for units, inputs in self.shapes)
         width, _ = self.shapes[-1]
         return 4.0 * (first + width * math.prod(self.output_shape)) + 6.0 * sum(later)
@@ -55,7 +63,8 @@ class Student:
         readout = 0.0 if protocol.readout_init == "zero" else len(rows) ** -0.5
         weights = Weights(
             rows=rows,
-            readouts=np.full((len(rows), *self.output_shape), readout),
+            # Several outputs need different readouts, or fixed ones would make them all alike.
+            readouts=over_outputs(np.full(len(rows), readout), math.prod(self.output_shape)),
             intercept=np.zeros(self.output_shape),
             inner=tuple(inner),
             biases=tuple(np.zeros(units) for units, _ in self.shapes if self.has_biases),

@@ -1,5 +1,6 @@
 """What every likelihood offers. All of it follows from `law`, and ours also have closed forms."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -105,11 +106,11 @@ class Likelihood:
     def information(self, means: np.ndarray, error: float, noise_var: float) -> np.ndarray:
         """Return a label's Fisher information about each of the `means`, at this `noise_var`.
 
-        The output f is N(mean, `error`). Here that error is left out, and the labels are drawn.
+        The output f is N(mean, `error`). This default ignores `error`, and draws the labels.
         """
         import jax
 
-        f = np.resize(means, (-(-_SCORES // np.size(means)), np.size(means)))
+        f = np.resize(means, (math.ceil(_SCORES / np.size(means)), np.size(means)))
         y = self.draw(f, noise_var, np.random.default_rng(0))
         with jax.enable_x64(True):
             residual = self.misfit(jax.numpy.asarray(y), jax.numpy.asarray(f), noise_var).residual

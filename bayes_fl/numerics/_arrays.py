@@ -47,7 +47,8 @@ def departure_from_normal(X: np.ndarray) -> str:
     """Return a clause on how the rows of X clearly differ from N(0, I), or "" if they do not.
 
     The covariance C is judged by the unbiased estimate of tr (C - I)^2 / d, whose standard
-    deviation under N(0, I) is about 2 / rows at any d (Chen, Zhang and Zhong, 2010).
+    deviation under N(0, I) is about 2 / rows at any d (Chen, Zhang and Zhong, 2010). Each limit is
+    a constant departure that is tolerated, plus terms in 1/n for what sampling alone could give.
     """
     rows = X.reshape(-1, X.shape[-1])  # each token of a sequence is one
     x = np.asarray(rows[:: math.ceil(len(rows) / _TESTED_ROWS)], dtype=float)

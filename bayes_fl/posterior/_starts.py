@@ -107,10 +107,9 @@ def new_start(
         draws = [mixture.heaviest().draw_rows(own) for own in _of_each(rng, options.chains)]
         return Start(draws, _TAP if weighing else _FAILED_TAP, weighing)
     if options.start != BOTH:
-        planted = {"guided": theory.k_c if theory else 0, "teacher": None, "random": 0}
-        count = planted[str(options.start)]
+        planted = {"guided": _learned(theory), "teacher": None, "random": 0}[str(options.start)]
         rngs = _of_each(rng, options.chains)
-        draws = [planted_draw(model, instance.teacher, count, own) for own in rngs]
+        draws = [planted_draw(model, instance.teacher, planted, own) for own in rngs]
         return Start(draws, _planted_label(str(options.start), theory))
     if tap_applies(problem):
         search = _search_states(problem.perceptron, instance, rng, progress)
@@ -119,29 +118,36 @@ def new_start(
     return beside_blind(model, instance, options, has_white_inputs(problem), rng)
 
 
+def _learned(theory: Theory | None) -> list[int]:
+    """Return the indices of the k_c features, which with several outputs need not be the first."""
+    return np.argsort(-theory.overlaps, kind="stable")[: theory.k_c].tolist() if theory else []
+
+
 def _of_each(rng: np.random.Generator, chains: int) -> list[np.random.Generator]:
     """Return grandchildren of the stream, since the driver gives its children to the chains."""
     return rng.spawn(1)[0].spawn(chains)
 
 
 def planted_draw(
-    model: KnownModel, teacher: AnyNetwork, planted: int | None, rng: np.random.Generator
+    model: KnownModel, teacher: AnyNetwork, planted: Any, rng: np.random.Generator
 ) -> np.ndarray:
-    """Return a draw from the prior, but with the teacher's first `planted` features, or with all.
+    """Return a draw from the prior, but with the teacher's `planted` features.
 
-    Features come with the inner layers that they need.
+    That is a number of the first ones, a list of their indices, or None for all. They come with the
+    inner layers that they need.
     """
     draw = model.draw_prior(rng)
-    if planted == 0:
+    if planted in (0, []):
         return draw
     if not isinstance(model, KnownPerceptron):
         return model.draw_of(teacher)
     own = model.weights(draw)
     true = teacher.weights
-    count = min(planted or len(true.rows), model.features)
-    own.rows[:count] = true.rows[:count]
+    indices = planted if isinstance(planted, list) else range(planted or len(true.rows))
+    chosen = [index for index in indices if index < model.features]
+    own.rows[chosen] = true.rows[chosen]
     for biases in own.biases[-1:]:
-        biases[:count] = true.biases[-1][:count]
+        biases[chosen] = true.biases[-1][chosen]
     return model.layout.join([*true.inner, own.rows, *true.biases[:-1], *own.biases[-1:]])
 
 

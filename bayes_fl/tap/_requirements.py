@@ -14,7 +14,7 @@ from bayes_fl.utils import InputError, require_memory
 _MOST_UNRESOLVED = 0.02  # of the error
 # Three quarters of the activation table's Nyquist frequency, beyond which its cubics are poor.
 _HIGHEST_FREQUENCY = 50.0
-_FINE_STEP = 24 / 2**16
+_FINE_STEP = 24 / 2**16  # so that the quadrature, from -12 to 12, has a power of 2 of nodes
 _FREQUENCY_BINS = 64
 
 
@@ -56,12 +56,16 @@ def tap_applies(problem: Problem) -> bool:
 def tap_cost(d: int, k: int, n: int) -> tuple[float, float]:
     """Return roughly the seconds on one core, compilation aside, and the peak bytes.
 
-    The memory is for the data twice, the history of L-BFGS, and the chances of each candidate's
-    bands in each row.
+    The memory is for the data twice, the history of L-BFGS, and the chances that a candidate
+    lies in each row. A *candidate* is one start of the search for a feature. The constants were
+    read from timed runs, and need be right only to within a factor of about 3.
     """
     candidates = k + 2 * copied_features(d, k)
-    evaluation = 1e-3 + candidates * (7e-5 + n * (5.5e-11 * d + 7e-9))
-    seconds = 90 * evaluation + 3e-8 * n * d + candidates * (0.008 + 6e-5 * candidates)
+    for_each_sample = 5.5e-11 * d + 7e-9  # the matrix products, and the activation
+    evaluation = 1e-3 + candidates * (7e-5 + n * for_each_sample)
+    drawing = 3e-8 * n * d
+    weighing = candidates * (0.008 + 6e-5 * candidates)
+    seconds = 90 * evaluation + drawing + weighing
     memory = n * (8.0 * d + 48) + candidates * (500.0 * d + 1000.0 * k + 2e5)
     return seconds, memory
 
@@ -69,7 +73,7 @@ def tap_cost(d: int, k: int, n: int) -> tuple[float, float]:
 def copied_features(d: int, k: int) -> int:
     """Return how many features get further starts.
 
-    Only at small d does Phi have several maxima of like weight near one feature.
+    Only at small d does the free entropy have several maxima of like weight near one feature.
     """
     return min((k + 1) // 2, 64) if d <= 128 else 0
 

@@ -1,8 +1,9 @@
-"""The theory of attention, whose n sequences each give M noisy measurements of the matrix S.
+"""The theory of attention, whose n sequences each give M noisy measurements of a matrix.
 
-That is matrix sensing, as for the activation he2 with M n samples (Boncoraglio, Troiani, Erba and
-Zdeborova, arXiv:2506.01582). The data then say as much as S + Z / sqrt(t) would, where Z is
-symmetric Gaussian noise. With u as in `numerics/_matrix_denoising.py`,
+That is the matrix S of `model.Attention`, and the theory is that of the activation he2 with M n
+samples (Boncoraglio, Troiani, Erba and Zdeborova, arXiv:2506.01582). The data say as much as
+S + Z / sqrt(t) would, where Z is symmetric Gaussian noise. Let D be the noise variance, and u(t)
+the least error in estimating S from that noisy matrix, which falls from u(0) = 1. Then
 
     t = 2 M n / (d^2 (D + u(t))),    error = u(t).
 
@@ -35,7 +36,7 @@ class MatrixSensing:
         return t * self.d**2 * (self.noise_var + self.denoising.error(t)) / (2 * self.measurements)
 
     def snr(self, n: float) -> float:
-        """Return t."""
+        """Return the t that solves the fixed point at this n."""
         from scipy.optimize import brentq
 
         extremes = 2 * self.measurements * n / self.d**2 / (self.noise_var + np.array([1, 0]))
@@ -55,6 +56,7 @@ class MatrixSensing:
     def rank(self, t: float) -> float:
         """Return the expected number of eigenvalues beyond the noise's edges."""
         edge = 2 / np.sqrt(t)
+        # The denoising describes eigenvalues less their mean, tr S / d.
         mean = self.readouts.sum() / np.sqrt(self.d)
         return self.d * self.denoising.share_outside(-edge - mean, edge - mean, t)
 

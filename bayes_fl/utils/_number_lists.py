@@ -34,6 +34,7 @@ from bayes_fl.utils._tables import (
 )
 
 _NUMBER = re.compile(r"(?i)[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)")
+# It finds the 0,5 of `0,5; 0,25`, but nothing in `1,2,3`, where the commas can only separate.
 _DECIMAL_COMMA = re.compile(r"(?<![^\s;|\"']),*([+-]?\d+,\d+([eE][+-]?\d+)?),*(?![^\s;|\"'])")
 _COMMA_FOR_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _SPACE_FOR_THOUSANDS = re.compile(r"\d[\u00a0\u2009\u202f]\d{3}(?!\d)")
@@ -47,7 +48,8 @@ _PRINTED = re.compile(  # what a repr of NumPy's or pandas' adds
 _SERIES_AS_JSON = re.compile(r'\s*\{\s*("\w+"\s*:[^,{}]+,?\s*)+\}\s*')
 _BRACKETED = re.compile(r"\[[^\[\]#/%]*\]")
 
-_BAD_VALUE = re.compile(r"(?i)#.*|n/?a|<na>|null|none|[-?]|.\.\d+")  # and so no header
+# Text that is a missing or mistyped number, as in `#REF!`, `NA` or `O.5`, and so no header.
+_BAD_VALUE = re.compile(r"(?i)#.*|n/?a|<na>|null|none|[-?]|.\.\d+")
 _COUNT = re.compile(r"\d[\d/-]*\.?")
 _YEAR = re.compile(r"(19|20)\d\d(-\d\d-\d\d)?\.?")
 _NUMBERED_TITLES = ("d", "k", "n", "beta", "seed", "run", "experiment", "table")
@@ -100,7 +102,9 @@ def parse_numbers(text: str, noun: str, count: int) -> tuple[float, ...]:
 
     if lines[0].strip(' "').lower() in _INDEX_NAMES and len(values) > 1 and counts_up(values):
         raise InputError(f"it has an index, but no column of {noun}s.")
-    if lines[0] == "0" and len(table) == count and "." in text:
+    # pandas heads a column with 0. Among decimals, a bare 0 may be that and not a value.
+    may_be_header = lines[0] == "0" and "." in text
+    if may_be_header and len(table) == count:
         warnings.warn(
             f"The {noun}s' first line, 0, is read as a number. If it is a header, one is missing.",
             stacklevel=2,
@@ -245,6 +249,9 @@ def _without_index(numbers: np.ndarray, count: int) -> slice | None:
         return np.s_[1::2]
     # One row of pandas stands below the numbers of its columns, and may begin with its index.
     is_headed = rows == 2 and counts_up(numbers[0, :count]) and np.isnan(numbers[0, count:]).all()
-    if is_headed and columns >= count and numbers[1, :-count].tolist() in ([], [0]):
+    if not is_headed or columns < count:
+        return None
+    before_values = numbers[1, :-count].tolist()  # as the 0 in `,0,1` above `0,0.7,0.2`
+    if before_values in ([], [0]):
         return np.s_[-count:]
     return None

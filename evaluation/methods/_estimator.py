@@ -251,8 +251,10 @@ class Estimator(Method):
             raise InputError("it needs the methods fit and predict.")
         if hasattr(estimator, "check_settings"):
             estimator.check_settings()
-        if self._is_baseline and isinstance(problem, Problem):
-            require_shapes(estimator, problem)
+        # The tags of a user's class may be scikit-learn's defaults, which say nothing.
+        has_tags = self._is_baseline or type(estimator).__module__.startswith("sklearn.")
+        if has_tags and isinstance(problem, Problem):
+            require_shapes(estimator, problem, is_ours=self._is_baseline)
 
     # The work
 

@@ -1,4 +1,4 @@
-"""The shapes of a problem's samples: whether a baseline takes them, and the work that they make."""
+"""The shapes of a problem's samples: whether an estimator takes them, and the work that they make."""
 
 import math
 from typing import Any
@@ -12,22 +12,24 @@ from bayes_fl.utils import InputError
 from evaluation.registry import Settings
 
 
-def require_shapes(baseline: Any, problem: Problem) -> None:
-    """Refuse one of our estimators that could not take this problem's inputs or labels."""
+def require_shapes(estimator: Any, problem: Problem, is_ours: bool) -> None:
+    """Refuse an estimator whose scikit-learn tags rule out this problem's inputs or labels."""
     from sklearn.utils import get_tags
 
-    tags = get_tags(baseline)
+    tags = get_tags(estimator)
     model = problem.model
     has_many_classes = isinstance(model.likelihood, Softmax)
     if len(problem.input_shape) > 1 and not tags.input_tags.three_d_array:
         raise InputError(f"it takes vectors, but the samples have the shape {problem.input_shape}.")
     if has_many_classes and not (tags.classifier_tags and tags.classifier_tags.multi_class):
         raise InputError("it is no classifier of many classes, which the likelihood softmax gives.")
-    if model.outputs > 1 and not (has_many_classes or tags.target_tags.multi_output):
+    # scikit-learn's own perceptron takes several outputs without saying so.
+    takes_outputs = has_many_classes or tags.target_tags.multi_output or not is_ours
+    if model.outputs > 1 and not takes_outputs:
         raise InputError(f"it needs one output, not {model.outputs} outputs.")
-    if hasattr(baseline, "_student_for") and not baseline._is_perceptron:
-        baseline._student_for(
-            *baseline._training_data(*made_up_samples(problem), classes_of(problem))
+    if hasattr(estimator, "_student_for") and not estimator._is_perceptron:
+        estimator._student_for(
+            *estimator._training_data(*made_up_samples(problem), classes_of(problem))
         )
 
 

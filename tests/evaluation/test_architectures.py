@@ -95,6 +95,7 @@ def test_the_figures_of_attention_show_its_rank(fill, figures_of):
     ("problem", "method", "message"),
     [
         (OWN, {"name": "ridge"}, "takes vectors"),
+        (OWN, {"name": "sklearn.linear_model:Ridge"}, "takes vectors"),
         (OWN, {"name": "tap"}, "needs the perceptron"),
         (OWN, {"name": "adam", "width": "k"}, "needs a teacher with a k"),
         (OWN, {"name": "adam", "architecture": "attention"}, "has 5 outputs"),

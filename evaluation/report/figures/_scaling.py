@@ -83,7 +83,7 @@ def _chosen_widths(panel: Panel) -> Panel:
         cells = rows.drop_duplicates("key")
         mean = cells.groupby(["n", "width"])["error"].transform("mean")
         best = cells[mean == mean.groupby(cells["n"]).transform("min")]
-        parts.append(rows[rows["width_rule"] != ""])
+        parts.append(rows[rows["width_rule"] != ""])  # the widths that were given as k or k_c
         parts.append(best.assign(name=f"{series}, best width (oracle)"))
     return panel._replace(rows=pd.concat(parts, ignore_index=True))
 

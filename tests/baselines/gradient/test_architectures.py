@@ -124,3 +124,9 @@ def test_message_passing_has_the_error_and_the_rank_of_the_theory_of_attention()
 def test_what_does_not_fit_is_refused(settings, shape, message):
     with pytest.raises(InputError, match=message):
         Adam(**settings).fit(np.ones((20, *shape)), np.ones((20, 2)))
+
+
+def test_fixed_readouts_tell_the_outputs_apart():
+    _, X, y = PROBLEM.draw()
+    fitted = Adam(6, train_readouts=False, epochs=2).fit(X, y)
+    assert np.linalg.matrix_rank(fitted.network_.readouts) == 3

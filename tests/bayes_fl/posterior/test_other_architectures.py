@@ -12,8 +12,8 @@ import pytest
 from scipy import stats
 
 import evaluation
-from bayes_fl import Posterior, Problem, sample
-from bayes_fl.posterior import resolve_options, sample_instance
+from bayes_fl import Posterior, Problem, sample, solve_theory
+from bayes_fl.posterior import new_start, resolve_options, sample_instance
 from bayes_fl.teacher import Instance
 
 SIZES = {"d": 5, "k": 3, "n": 24, "noise_var": 0.3}
@@ -93,3 +93,12 @@ def test_a_saved_posterior_predicts_with_the_error_that_it_states(family, tmp_pa
     scores = evaluation.score(loaded, teacher, X=X[100:])
     allowed = 4 * np.hypot(scores["error_se"], posterior.error_se) + 0.02 * posterior.error
     assert abs(scores["error"] - posterior.error) < allowed
+
+
+def test_the_guided_start_has_the_theorys_features_even_if_they_are_not_the_first():
+    problem = Problem(d=50, k=10, n=150, noise_var=0.05, outputs=5, readout="power:0.5")
+    learned = solve_theory(problem).overlaps > 0.5
+    assert not learned[: learned.sum()].all()
+    instance = problem.draw()
+    start = new_start(problem, instance, resolve_options(problem, {"start": "guided"}))
+    np.testing.assert_array_equal((start.draws[0] == instance.teacher.rows).all(axis=1), learned)
