@@ -1,4 +1,4 @@
-"""The shapes of a problem's samples: whether an estimator takes them, and the work that they make."""
+"""The shapes of a problem's samples: whether an estimator takes them, and the work they make."""
 
 import math
 from typing import Any
