@@ -25,6 +25,7 @@ class Decoded(NamedTuple):
         weights: All that the architecture takes, whether known or not.
         log_prior: The position's log density under the prior, less a constant.
         noise_shift: The logarithm of the noise variance, less that of the target's `noise_var`.
+            It has that one's shape.
     """
 
     weights: Any
@@ -34,7 +35,11 @@ class Decoded(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkPosterior(Target):
-    """A subclass defines `decode`, and is registered with `jax.tree_util.register_dataclass`."""
+    """A subclass defines `decode`, and is registered with `jax.tree_util.register_dataclass`.
+
+    Attributes:
+        noise_var: One for all outputs, or a vector with one for each.
+    """
 
     architecture: Any = field(metadata={"static": True})
     likelihood: Likelihood = field(metadata={"static": True})
@@ -50,9 +55,10 @@ class NetworkPosterior(Target):
         point, pull_back = jax.vjp(self.decode, position)
         noise_var = self.noise_at(point)
         fit = self.fit(point)
-        log_likelihood = -(fit.squares / noise_var + self.labels * point.noise_shift) / 2
+        log_likelihood = -jnp.sum(fit.squares / noise_var + self.labels * point.noise_shift) / 2
+        shared_noise = 1 if jnp.ndim(noise_var) else noise_var
         slopes = Decoded(
-            weights=jax.tree.map(lambda pull: pull / noise_var, fit.weights),
+            weights=jax.tree.map(lambda pull: pull / shared_noise, fit.weights),
             log_prior=jnp.ones_like(point.log_prior),
             # The offset in the spread is the slope of the second term of the log likelihood.
             noise_shift=(fit.spread / noise_var / 2).astype(jnp.result_type(point.noise_shift)),
@@ -65,12 +71,20 @@ class NetworkPosterior(Target):
         return self.noise_var * jnp.exp(point.noise_shift)
 
     def fit(self, point: Decoded) -> Gradient:
-        """Return the sums over the data. Each label's squares and spread are less the noise."""
+        """Return the sums over the data. Each label's squares and spread are less the noise.
+
+        If each output has its own noise, it has its own sums too, and its share of the gradient
+        is already divided by that noise.
+        """
         noise_var = self.noise_at(point)
-        misfits = Misfits(self.data, self.likelihood.loss(noise_var), offset=noise_var)
+        if jnp.ndim(noise_var):
+            loss = self.likelihood.loss(noise_var[:, None])
+            misfits = Misfits(self.data, loss, offset=noise_var, precisions=1 / noise_var)
+        else:
+            misfits = Misfits(self.data, self.likelihood.loss(noise_var), offset=noise_var)
         return self.architecture.gradient(point.weights, misfits)
 
     @property
     def labels(self) -> Array:
-        """The number of values in all the labels."""
-        return self.data.n * self.data.y[0, ..., 0].size
+        """The number of values in all the labels that share one noise variance."""
+        return self.data.n * (self.data.y[0, ..., 0].size // jnp.size(self.noise_var))

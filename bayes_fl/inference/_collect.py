@@ -11,19 +11,22 @@ from bayes_fl.inference._model import InferOptions
 from bayes_fl.inference._pointwise import (
     PRIOR_DRAWS,
     LeaveOneOut,
+    label_axes,
     leave_one_out,
     observed_data,
     row_datasets,
     with_integer_labels,
 )
 from bayes_fl.inference._result import SLASH, Inference
-from bayes_fl.inference._sampled import MONITORS, PROBES, Sampled, split_records
+from bayes_fl.inference._sampled import MONITORS, Sampled, split_records
 from bayes_fl.inference._verdict import (
     agreement,
+    by_output,
     differs_between_chains,
     disagreements,
     modes,
     predictions_converged,
+    probed,
 )
 from bayes_fl.inference._warm_up import SMALL_NOISE, usual_variance
 from bayes_fl.inference.tables import Data, suspect_cells
@@ -32,6 +35,8 @@ from bayes_fl.utils import listed, plain
 from bayes_fl.verdict import Finding, Verdict
 
 Groups = dict[str, xr.Dataset]
+
+_ENDS = (0.05, 0.95)
 
 
 def collect(
@@ -44,7 +49,7 @@ def collect(
 ) -> Inference:
     """Return the result of a run whose parameters have this `verdict`."""
     trace = dict(state.trace.arrays)
-    points, _, _ = split_records(trace.pop("weights"), len(sampled.probes))
+    points, _, _ = split_records(trace.pop("weights"), sampled)
     shown, predictor = sampled.name(points)
     unknowns = shown | predictor
     groups = _groups_of_draws(sampled, data, trace, shown, predictor)
@@ -65,13 +70,16 @@ def collect(
         groups = with_integer_labels(groups)
     if data.labelled is not None:
         groups = _renumbered(groups, data.labelled)
+    if sampled.outputs:
+        groups = _with_named_outputs(groups, data)
 
-    estimates = _estimates(unknowns)
+    estimates = _estimates(unknowns, sampled)
     apart = [] if verdict.converged else [*modes(trace, sampled.watched)]
     predict_alike = predictions_converged(trace, verdict)
     disputed = [] if predict_alike else [*disagreements(trace)]
     doubts += loo.doubts
-    is_noise_small = (estimates["noise_var"] or np.inf) < SMALL_NOISE * usual_variance(data.y)
+    noise_var = np.inf if estimates["noise_var"] is None else estimates["noise_var"]
+    is_noise_small = np.any((noise_var > 0) & (noise_var < SMALL_NOISE * usual_variance(data.y)))
     if options.dtype == "float32" and is_noise_small:
         sentence = "float32 may not resolve so small a noise variance: use dtype float64"
         doubts.append(Finding("float32", sentence))
@@ -111,7 +119,7 @@ def _groups_of_draws(
     groups = {name: _dataset(draws, sampled, data) for name, draws in drawn.items() if draws}
     probes = {
         "probe_inputs": (("probe", "input"), data.X[sampled.probes]),
-        "probe_labels": ("probe", data.y[sampled.probes]),
+        "probe_labels": (label_axes("probe", data.y), data.y[sampled.probes]),
     }
     return groups | {"observed_data": observed_data(data.y), "constant_data": xr.Dataset(probes)}
 
@@ -121,6 +129,15 @@ def _renumbered(groups: Groups, labelled: np.ndarray) -> Groups:
     positions = np.flatnonzero(labelled)
     return {
         name: group.assign_coords(row=positions[group["row"]]) if "row" in group.dims else group
+        for name, group in groups.items()
+    }
+
+
+def _with_named_outputs(groups: Groups, data: Data) -> Groups:
+    """Return the groups with each output named after its target or its class."""
+    names = list(data.targets or map(str, data.classes or ()))
+    return {
+        name: group.assign_coords(output=names) if "output" in group.dims else group
         for name, group in groups.items()
     }
 
@@ -137,7 +154,7 @@ def _dispensable(what: str, doubts: list[Finding]) -> Iterator[None]:
 
 def _dataset(draws: Draws, sampled: Sampled, data: Data) -> xr.Dataset:
     """Return the draws with named axes. Those of a NumPyro site are named as ArviZ would."""
-    axes = sampled.axes | {"prediction": ("probe",)}
+    axes = sampled.axes | {"prediction": ("probe", "output")[: 1 + len(sampled.outputs)]}
     dataset = xr.Dataset()
     for site, values in draws.items():
         name = site.replace("/", SLASH)
@@ -152,29 +169,35 @@ def _dataset(draws: Draws, sampled: Sampled, data: Data) -> xr.Dataset:
     return dataset.assign_coords(coords)
 
 
-def _estimates(unknowns: Draws) -> dict[str, Any]:
-    """Return the mean and the 90% interval of each scalar that a result has an attribute for."""
+def _estimates(unknowns: Draws, sampled: Sampled) -> dict[str, Any]:
+    """Return the mean and the 90% interval of each quantity that a result has an attribute for."""
     estimates: dict[str, Any] = {}
     for name in ("noise_var", "beta", "features"):
         estimates[name] = estimates[f"{name}_interval"] = None
-        if name in unknowns and unknowns[name].ndim == 2:
-            estimates[name] = float(np.mean(unknowns[name]))
-            ends = np.quantile(unknowns[name], [0.05, 0.95])
-            estimates[f"{name}_interval"] = tuple(ends.tolist())
+        if name not in unknowns:
+            continue
+        draws = unknowns[name]
+        if draws.ndim == 2:
+            estimates[name] = float(np.mean(draws))
+            estimates[f"{name}_interval"] = tuple(np.quantile(draws, _ENDS).tolist())
+        elif sampled.outputs:
+            estimates[name] = draws.mean(axis=(0, 1))
+            estimates[f"{name}_interval"] = tuple(np.quantile(draws, _ENDS, axis=(0, 1)))
     return estimates
 
 
 def _diagnostics(trace: Draws, watched: tuple[str, ...]) -> dict[str, Any]:
     found = {name: diagnose(trace[name]) for name in watched}
-    probes = [diagnose(trace["prediction"][..., index]) for index in range(PROBES)]
-    scatter = agreement(trace["prediction"])
+    probes = [diagnose(series) for series in probed(trace).values()]
+    scatters = [agreement(series) for series in by_output(trace["prediction"])]
+    outputs = trace["prediction"].shape[3:]
     rhat = {name: one.rhat for name, one in found.items()}
     ess = {name: one.ess for name, one in found.items()}
     return {
         "rhat": rhat | {"prediction": np.fmax.reduce([one.rhat for one in probes])},
         "ess": ess | {"prediction": np.fmin.reduce([one.ess for one in probes])},
-        "prediction_sd": np.sqrt(scatter.within),
-        "prediction_se": scatter.standard_error,
+        "prediction_sd": np.sqrt([one.within for one in scatters]).reshape(outputs),
+        "prediction_se": np.reshape([one.standard_error for one in scatters], outputs),
         "divergences": trace["diverging"].sum(),
         "step_size": trace["step_size"][0, -1],
         "draws": trace["lp"].shape[1],

@@ -27,10 +27,10 @@ from bayes_fl.inference._prior import (
     log_hyperprior,
     log_normal,
     symmetry_moves,
-    unflatten,
 )
 from bayes_fl.likelihood import Likelihood
 from bayes_fl.mcmc import Whitening, inverse_roots
+from bayes_fl.model import Layout, Perceptron
 from bayes_fl.numerics import Array
 
 # A position is continuous, so it carries a rank as a unit normal about this multiple of it. No
@@ -47,6 +47,7 @@ class Coordinates(NamedTuple):
     Attributes:
         origin: The draws' mean biases, readouts, intercept, hyperparameters and log noise.
         precisions: Those of the Gaussian that stands for each readout's likelihood.
+        noise_scale: The step in each log noise variance.
     """
 
     origin: Array
@@ -62,17 +63,25 @@ class Coordinates(NamedTuple):
     @property
     def centre(self) -> Unknowns:
         """The origin by name. It has no rows and no ranks."""
-        k = len(self.precisions)
-        origin = self.origin
-        return Unknowns(
-            rows=None,
-            biases=origin[:k],
-            readouts=origin[k : 2 * k],
-            ranks=None,
-            hyper=origin[2 * k + 1 : -1],
-            intercept=origin[2 * k],
-            log_noise=origin[-1],
-        )
+        shapes = (*self._outer_layout.shapes, (3,), self.noise_scale.shape)
+        biases, readouts, intercept, hyper, log_noise = Layout(shapes).split(self.origin)
+        return Unknowns(None, biases, readouts, None, hyper, intercept, log_noise)
+
+    @property
+    def _outer_layout(self) -> Layout:
+        shape = self.precisions.shape
+        return Layout((shape[:1], shape, shape[1:]))
+
+    def outer_values(self, free: Unknowns) -> list[Array]:
+        """Return the biases, the standardised readouts and the intercept at this position."""
+        layout = self._outer_layout
+        position = layout.join([free.biases, free.readouts, free.intercept])
+        return layout.split(self.outer.values(position))
+
+    def outer_position(self, biases: Array, standardised: Array, intercept: Array) -> list[Array]:
+        """Return the three parts of the position whose `outer_values` these are."""
+        layout = self._outer_layout
+        return layout.split(self.outer.position(layout.join([biases, standardised, intercept])))
 
     @property
     def rows(self) -> Whitening:
@@ -82,7 +91,8 @@ class Coordinates(NamedTuple):
     def outer(self) -> Whitening:
         """For the biases, the standardised readouts and the intercept, as one vector."""
         centre = self.centre
-        origin = jnp.hstack([centre.biases, jnp.zeros_like(centre.readouts), centre.intercept])
+        parts = [centre.biases, jnp.zeros_like(centre.readouts), centre.intercept]
+        origin = self._outer_layout.join(parts)
         return Whitening(origin=origin, left=self.to_outer, left_inverse=self.from_outer)
 
     @property
@@ -124,48 +134,43 @@ class HierarchicalPosterior(NetworkPosterior):
         squares = self.fit(point).squares / noise_var + self.labels  # the offset is put back
         log_likelihood = self.labels * self.likelihood.log_constant(noise_var) - squares / 2
         predictions = self.architecture.forward(point.weights, self.probes)
-        return jnp.hstack([drawn.flat(), log_likelihood, predictions])
+        return jnp.hstack([drawn.flat(), log_likelihood.sum(), predictions.ravel()])
 
     def move(self, key: Array, position: Array) -> Array:
         drawn, _ = self._decoded(position)
         moved = symmetry_moves(key, self.prior, drawn)
-        old = unflatten(position, self.prior.width)
-        new = unflatten(self.position(moved.flat()), self.prior.width)
+        old = self.prior.unflatten(position)
+        new = self.prior.unflatten(self.position(moved.flat()))
         about_the_ranks = old.ranks - _RANK_SPACING * drawn.ranks
         return new._replace(ranks=new.ranks + about_the_ranks, log_noise=old.log_noise).flat()
 
     def position(self, point: Array) -> Array:
         """Return the position of these flat unknowns."""
-        k = self.prior.width
         at = self.coordinates
-        drawn = unflatten(point, k)
+        drawn = self.prior.unflatten(point)
         standardised = jnp.zeros_like(drawn.readouts)
         if not self.readouts_given:
             law = self.prior.readout_law(drawn.hyper, drawn.ranks)
             standardised = at.readouts(*law).position(drawn.readouts)
-        outer = at.outer.position(jnp.hstack([drawn.biases, standardised, drawn.intercept]))
+        biases, readouts, intercept = at.outer_position(drawn.biases, standardised, drawn.intercept)
         return Unknowns(
             rows=at.rows.position(drawn.rows),
-            biases=outer[:k],
-            readouts=outer[k:-1],
+            biases=biases,
+            readouts=readouts,
             ranks=_RANK_SPACING * drawn.ranks,
             hyper=at.hyper.position(drawn.hyper),
-            intercept=outer[-1],
+            intercept=intercept,
             log_noise=(drawn.log_noise - at.centre.log_noise) / at.noise_scale,
         ).flat()
 
     def _decoded(self, position: Array) -> tuple[Unknowns, Decoded]:
-        k = self.prior.width
         at = self.coordinates
-        free = unflatten(position, k)
+        free = self.prior.unflatten(position)
         rows = at.rows.values(free.rows)
-        outer = at.outer.values(jnp.hstack([free.biases, free.readouts, free.intercept]))
-        biases = outer[:k]
-        standardised = outer[k:-1]
-        intercept = outer[-1]
+        biases, standardised, intercept = at.outer_values(free)
         ranks = jnp.round(free.ranks / _RANK_SPACING)
         squares = jnp.sum(rows.shape[1] * rows**2 - 1) + jnp.sum((biases / BIAS_SD) ** 2)
-        squares += (intercept / self.prior.intercept_sd) ** 2
+        squares += jnp.sum((intercept / self.prior.intercept_sd) ** 2)
         squares += jnp.sum((free.ranks - _RANK_SPACING * ranks) ** 2)
 
         if self.readouts_given:
@@ -182,13 +187,14 @@ class HierarchicalPosterior(NetworkPosterior):
 
         if self.noise_given:
             shift = jnp.zeros_like(free.log_noise)
-            squares += free.log_noise**2
+            squares += jnp.sum(free.log_noise**2)
         else:
             shift = at.noise_scale * free.log_noise
-            squares += ((at.centre.log_noise + shift - LOG_NOISE_MEAN) / LOG_NOISE_SD) ** 2
+            squares += jnp.sum(((at.centre.log_noise + shift - LOG_NOISE_MEAN) / LOG_NOISE_SD) ** 2)
         log_noise = at.centre.log_noise + shift
         drawn = Unknowns(rows, biases, readouts, ranks, hyper, intercept, log_noise)
-        return drawn, Decoded(drawn.weights, log_prior - squares / 2, noise_shift=shift)
+        weights = self.prior.weights(drawn)
+        return drawn, Decoded(weights, log_prior - squares / 2, noise_shift=shift)
 
 
 def fit_coordinates(
@@ -201,20 +207,21 @@ def fit_coordinates(
 ) -> Coordinates:
     """Return the coordinates that suit a batch of draws. `X` is a sample of the n white inputs."""
     count, k, d = draws.rows.shape
+    m = draws.intercept[0].size
+    rng = np.random.default_rng(0)
     each = map(Unknowns._make, zip(*draws, strict=True))
-    information = n * np.array([_outer_information(prior, one, X, likelihood) for one in each])
+    information = n * np.array([_outer_information(prior, one, X, likelihood, rng) for one in each])
     of_rows = information[:, :k, :k].mean(axis=0) + d * np.eye(k)  # as for the biases
-    precisions = np.diag(information.mean(axis=0))[k:-1]
+    precisions = np.diag(information.mean(axis=0))[k:-m].reshape(draws.readouts.shape[1:])
 
     _, sd = prior.readout_law(draws.hyper, draws.ranks)
     prior_share = 1 / (1 + precisions * sd**2)
-    scales = np.ones((count, 2 * k + 1))
-    scales[:, k:-1] = 0 if readouts_given else sd * np.sqrt(prior_share)
-    of_readouts = np.ones(k) if readouts_given else prior_share.mean(axis=0)
-    of_prior = np.hstack([np.full(k, BIAS_SD**-2), of_readouts, prior.intercept_sd**-2])
-    of_outer = np.mean(information * scales[:, None] * scales[..., None], axis=0) + np.diag(
-        of_prior
-    )
+    scales = np.ones(information.shape[:2])
+    scales[:, k:-m] = 0 if readouts_given else (sd * np.sqrt(prior_share)).reshape(count, -1)
+    of_readouts = np.ones(k) if readouts_given else prior_share.mean(axis=0).ravel()
+    of_prior = np.hstack([np.full(k, BIAS_SD**-2), of_readouts, np.full(m, prior.intercept_sd**-2)])
+    of_data = np.mean(information * scales[:, None] * scales[..., None], axis=0)
+    of_outer = of_data + np.diag(of_prior)
 
     of_hyper = _HYPER_PRECISIONS + sum(
         _hyper_information(prior, draws.hyper + shift, draws.ranks, precisions)
@@ -222,27 +229,45 @@ def fit_coordinates(
     )
     centred = [draws.biases, draws.readouts, draws.intercept, draws.hyper, draws.log_noise]
     return Coordinates(
-        np.column_stack(centred).mean(axis=0),
+        np.hstack([part.reshape(count, -1) for part in centred]).mean(axis=0),
         precisions,
         *_roots(of_rows),
         *_roots(of_outer),
         *_roots(of_hyper),
-        noise_scale=np.array((n / 2 + LOG_NOISE_SD**-2) ** -0.5),
+        noise_scale=np.full(prior.noise_shape, (n / 2 + LOG_NOISE_SD**-2) ** -0.5),
     )
 
 
 def _outer_information(
-    prior: Prior, drawn: Unknowns, X: np.ndarray, likelihood: Likelihood
+    prior: Prior, drawn: Unknowns, X: np.ndarray, likelihood: Likelihood, rng: np.random.Generator
 ) -> np.ndarray:
-    """Return one sample's Fisher information about the biases, the readouts and the intercept."""
+    """Return one sample's Fisher information about the biases, the readouts and the intercept.
+
+    Each row counts with one random combination of the outputs, whose covariance is their own
+    information. That is right on average, and as cheap as if there were one output.
+    """
+    noise_vars = np.exp(drawn.log_noise)
+    least_noise = noise_vars.min()
+    outputs = Perceptron(prior.activation).forward(prior.weights(drawn), X)
+    margins = (outputs / np.sqrt(noise_vars)).reshape(len(X), -1)
+    signs = rng.choice([-1.0, 1.0], margins.shape)
+    if prior.has_contrasts:
+        chances = likelihood.mean(margins, 1.0)
+        kicks = signs * np.sqrt(chances)
+        combinations = (kicks - chances * kicks.sum(axis=1, keepdims=True)) @ prior.contrasts.T
+        of_rows = np.ones(len(X))
+    else:
+        combinations = signs * np.sqrt(least_noise / noise_vars)
+        # Only that of two classes depends on the margin, and they have one output.
+        of_rows = likelihood.information(margins[:, 0], 0.0, 1.0)
+
     z = X @ drawn.rows.T + drawn.biases
-    hidden = prior.activation(z)
-    slopes = drawn.readouts * prior.activation.derivative(z)
-    noise_var = np.exp(drawn.log_noise)
-    margins = (hidden @ drawn.readouts + drawn.intercept) / np.sqrt(noise_var)
-    jacobian = np.column_stack([slopes, hidden, np.ones(len(X))])
-    jacobian *= np.sqrt(likelihood.information(margins, 0.0, 1.0))[:, None]
-    return jacobian.T @ jacobian / len(X) / noise_var
+    readouts = drawn.readouts.reshape(prior.width, -1)
+    of_biases = combinations @ readouts.T * prior.activation.derivative(z)
+    of_readouts = prior.activation(z)[..., None] * combinations[:, None]
+    jacobian = np.column_stack([of_biases, of_readouts.reshape(len(X), -1), combinations])
+    jacobian *= np.sqrt(of_rows)[:, None]
+    return jacobian.T @ jacobian / len(X) / least_noise
 
 
 def _hyper_information(

@@ -13,9 +13,17 @@ from numpy.typing import ArrayLike
 
 from bayes_fl.formats import stored_column_whitening
 from bayes_fl.inference._collect import collect
-from bayes_fl.inference._model import FREE, InferOptions, Model, checked_options, likelihood_of
+from bayes_fl.inference._model import (
+    FREE,
+    InferOptions,
+    Model,
+    checked_options,
+    likelihood_of,
+    outputs_of,
+)
 from bayes_fl.inference._network import SampledNetwork
 from bayes_fl.inference._own_model import SampledFunction
+from bayes_fl.inference._pointwise import MAX_DRAWS, MAX_ROWS
 from bayes_fl.inference._result import Inference
 from bayes_fl.inference._sampled import Sampled
 from bayes_fl.inference._scaling import Scaling, beyond_float32, fit_scaling, for_likelihood
@@ -57,8 +65,9 @@ def infer(
         model: A `Model`, or a NumPyro function `model(X, y=None)` that has one site with `obs=y`.
         X: An array or DataFrame with a row for each label. It may have numbers in any units,
             categories and missing values. The result's `preparation` says what was done about them.
-        y: The labels. For a `Model` of two classes they are any two names, numbers or truth values.
-            A row whose label is missing is left out.
+        y: The labels. For a `Model` of classes they are any names, numbers or truth values. For
+            another `Model` they may be a table with a column for each target. A row that lacks its
+            label, or any one of its targets, is left out.
         start: For a `Model`, `search` (default) or `random`. For a NumPyro function, `random`
             (default), a dict of values by site, or an earlier `Inference`, whose last draws start
             the sites of the same name.
@@ -90,6 +99,11 @@ def infer(
     start = _checked_start(model, start)
     is_function = not isinstance(model, Model)
     data = checked_data(X, y, has_classes=not is_function and likelihood_of(model).has_classes)
+    if is_function and data.targets:
+        raise InputError(
+            f"For a NumPyro function y must be one column, but has {len(data.targets):,}. Fit each "
+            "target by itself, or give a Model, which takes several."
+        )
 
     def fit(chosen: InferOptions) -> Inference:
         with apart_from_other_precision(chosen.dtype) if is_function else nullcontext():
@@ -134,6 +148,11 @@ def _require_room(model: Model, data: Data, options: InferOptions) -> None:
     k = model.width
     draws = options.chains * options.max_draws
     numbers = n * (d + 2) + 4 * d * d + 6 * draws * k * (d + 3) + 400 * k * k
+    for m in outputs_of(model, data):
+        of_draws = 6 * draws * m * (k + options.probes)
+        of_curvature = 24 * ((k + 1) * (m + 1)) ** 2
+        of_replicates = 2 * MAX_DRAWS * min(n, MAX_ROWS) * len(data.targets or ())
+        numbers += n * m + of_draws + of_curvature + of_replicates
     require_memory("This model", 8.0 * numbers)
 
 

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from bayes_fl.inference.tables import Data
 from bayes_fl.likelihood import (
     Likelihood,
+    Softmax,
     canonical_likelihood,
     get_likelihood,
     is_built_in_likelihood,
@@ -22,11 +24,12 @@ from bayes_fl.model import (
     get_activation,
     readout_values,
 )
-from bayes_fl.utils import InputError, checked, flag, known_keys, plain, positive, whole
+from bayes_fl.utils import InputError, checked, flag, known_keys, listed, plain, positive, whole
 
 POOLED_PROBES = 64  # rows over which the scatter between the chains' predictions is averaged
 FREE = ("budget", "min_ess", "max_rhat")  # a run that resumes may change these options
 _KEPT = ("chains", "dtype", "probes")  # and has these from its checkpoint, unless they are given
+_ROWS_OF_A_CLASS = 2  # the fewest on average, below which the labels are no classes
 _NAMES = ["sampler", "chains", "min_ess", "max_rhat", "budget", "dtype", "max_draws", "seed"]
 
 
@@ -55,18 +58,22 @@ def _built_in_likelihood(what: str, given: object) -> str:
 class Model:
     """y = sum_i readouts[i] activation(w_i . x + b_i) + intercept + noise.
 
-    What is None is inferred.
+    What is None is inferred. Several targets, or the classes of a softmax, share the hidden units,
+    and each has its own readouts and intercept.
 
     Args:
         width: The number of hidden units.
         activation: A built-in name, a `package.module:function` path or a JAX function.
         readouts: `width` numbers in the units of y, or a law such as `power:1`, of unit norm.
-            Otherwise their scales fall as i^-beta, and beta is inferred too.
-        noise_var: The variance of the label noise, in the units of y squared.
+            Otherwise their scales fall as i^-beta, and beta is inferred too. They can be given
+            only for one output.
+        noise_var: The variance of the label noise, in the units of y squared. A given one holds
+            for every target. Otherwise each target has its own.
         remove_linear: Use activation(z) - c_1 z, which has no linear Hermite coefficient.
-        likelihood: `gaussian`; `student-t:NU`, whose `noise_var` is the square of its scale; or,
-            for two classes, `logistic` or `sign`, which is the probit model. With classes the
-            output is divided by sqrt(`noise_var`), which is then 1 unless it is given.
+        likelihood: `gaussian`; `student-t:NU`, whose `noise_var` is the square of its scale;
+            for two classes, `logistic` or `sign`, which is the probit model; or `softmax` for any
+            number of classes. With classes the output is divided by sqrt(`noise_var`), which is
+            then 1 unless it is given.
     """
 
     width: int = checked(whole, 1, 10**4)
@@ -81,6 +88,11 @@ class Model:
 
     def __post_init__(self) -> None:
         activation_of(self)  # refuses one that cannot be used
+        if isinstance(likelihood_of(self), Softmax) and self.readouts is not None:
+            raise InputError(
+                "Given readouts are for one output, and 'softmax' has one for each class. Leave "
+                "them out, and they are inferred."
+            )
         if likelihood_of(self).has_classes and self.readouts is not None and self.noise_var is None:
             raise InputError(
                 "For two classes the noise is not inferred, so give noise_var with the readouts."
@@ -90,6 +102,36 @@ class Model:
 def likelihood_of(model: Model) -> Likelihood:
     """Return the likelihood that the model names."""
     return get_likelihood(model.likelihood)
+
+
+def outputs_of(model: Model, data: Data) -> tuple[int, ...]:
+    """Return the shape of the network's output for one row, or refuse labels that do not suit."""
+    if data.classes:
+        return _class_outputs(model, data.classes, len(data.y))
+    if data.targets and model.readouts is not None:
+        raise InputError(
+            f"Given readouts are for one target, but y has {len(data.targets):,}. Leave them out, "
+            "and they are inferred."
+        )
+    return data.y.shape[1:]
+
+
+def _class_outputs(model: Model, classes: tuple[Any, ...], rows: int) -> tuple[int, ...]:
+    count = len(classes)
+    named = listed([repr(name) for name in classes])
+    if count > 2 and rows < _ROWS_OF_A_CLASS * count:
+        raise InputError(
+            f"The likelihood {model.likelihood!r} is for classes, but the target has {count:,} "
+            f"different values in {rows:,} rows: {named}. For a quantity, use 'gaussian'."
+        )
+    if isinstance(likelihood_of(model), Softmax):
+        return (count,)
+    if count > 2:
+        raise InputError(
+            f"This likelihood is for two classes, but the target has {count:,}: {named}. Use the "
+            "likelihood 'softmax'. If one of them marks a missing label, empty those cells."
+        )
+    return ()
 
 
 def activation_of(model: Model) -> Activation:

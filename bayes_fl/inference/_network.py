@@ -1,5 +1,6 @@
 """A `Model` as a `Sampled`: how its chains start, and what is kept of them."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -13,15 +14,17 @@ from bayes_fl.inference._model import (
     Model,
     activation_of,
     likelihood_of,
+    outputs_of,
     settings_of,
 )
-from bayes_fl.inference._pointwise import fits_and_labels
-from bayes_fl.inference._prior import Prior, Unknowns, constrain, unflatten
+from bayes_fl.inference._pointwise import fits_and_labels, row_law
+from bayes_fl.inference._prior import Prior, Unknowns, constrain
 from bayes_fl.inference._sampled import Arrays, Labels, Named, split_records
 from bayes_fl.inference._scaling import Scaling
+from bayes_fl.inference._shared_start import complete_shared, search_shared
 from bayes_fl.inference._start import complete, nothing_found, search, tamed
 from bayes_fl.inference.tables import Data, probe_rows, some_rows, spaced
-from bayes_fl.likelihood import GAUSSIAN, Likelihood
+from bayes_fl.likelihood import GAUSSIAN, Likelihood, Softmax, TwoClasses
 from bayes_fl.mcmc import Draws
 from bayes_fl.model import Activation, Perceptron, Weights
 from bayes_fl.numerics import block_size, quadrature, to_blocks
@@ -31,6 +34,7 @@ _SEARCHED = 50_000  # rows; or 5 for each weight, if that is more
 _SEARCHES = 2  # chains from one search share its mistakes, and their scatter cannot show that
 _FISHER_ROWS = 2048
 _FISHER_DRAWS = 32
+_FISHER_ENTRIES = 2**24  # in the matrices of all those draws, if there are several outputs
 _CLASS_NOISE_VAR = 1.0  # in the user's units, so that the output is a logit or a probit
 _BLUR = 0.01  # of a unit's argument, whose scale is about 1
 
@@ -46,7 +50,7 @@ class NetworkLabels:
         biases = (draw["biases"],)
         weights = Weights(draw["weights"], draw["readouts"], draw["intercept"], biases=biases)
         f = Perceptron(self.activation).forward(weights, X)
-        return self.likelihood.law(f, draw.get("noise_var", _CLASS_NOISE_VAR))
+        return row_law(self.likelihood.law(f, draw.get("noise_var", _CLASS_NOISE_VAR)))
 
 
 def blurred_columns(X: np.ndarray, weights: np.ndarray) -> list[int]:
@@ -70,8 +74,10 @@ class SampledNetwork:
         self._dtype = dtype
         self._n = len(data.y)
         self._d = scaling.whitening.shape[1]
-        self._prior = Prior(activation_of(model), model.width)
-        self._likelihood = likelihood_of(model)
+        self.outputs = outputs_of(model, data)
+        self._likelihood = likelihood_of(model).for_outputs(math.prod(self.outputs))
+        is_softmax = isinstance(self._likelihood, Softmax)
+        self._prior = Prior(activation_of(model), model.width, self.outputs, is_softmax)
         # These two are None if they are inferred.
         self._readouts = None
         if model.readouts is not None:
@@ -82,8 +88,11 @@ class SampledNetwork:
         with jax.enable_x64(dtype == "float64"):
             self._blocks = to_blocks(data.X, data.y, dtype, block_size(512), self._scaled)
 
-        given = {"noise_var": self._noise_var, "beta": self._readouts}
-        inferred = [name for name, value in given.items() if value is None]
+        # The name under which the verdict watches each noise variance that is inferred.
+        self._noise_names = [] if self._noise_var else ["noise_var"]
+        if self._noise_names and self.outputs:
+            self._noise_names = [f"noise_var {index + 1}" for index in range(*self.outputs)]
+        inferred = [*self._noise_names, *(["beta"] if self._readouts is None else [])]
         self.labels: Labels = NetworkLabels(self._prior.activation, self._likelihood)
         self.y = data.y
         self.has_discrete_labels = self._likelihood.has_classes
@@ -91,13 +100,16 @@ class SampledNetwork:
         self.watched: tuple[str, ...] = ("log_likelihood", *inferred)
         self.unwatched: tuple[str, ...] = ()
         self.doubts = scaling.doubts
+        output = ("output",) * len(self.outputs)
         self.axes = {
             "weights": ("unit", "input"),
             "biases": ("unit",),
-            "readouts": ("unit",),
+            "readouts": ("unit", *output),
+            "intercept": output,
+            "noise_var": () if is_softmax else output,
             "readout_size": ("rank",),
         }
-        self.work = float(self._n * self._d * model.width)
+        self.work = float(self._n * (self._d + sum(self.outputs)) * model.width)
 
     def settings(self) -> dict[str, Any]:
         return settings_of(self._model)
@@ -106,11 +118,14 @@ class SampledNetwork:
         prior = self._prior
         rows = some_rows(self._n, max(_SEARCHED, 5 * self._d * prior.width))
         X, raw = self._scaled(self._data.X[rows], self._data.y[rows])
+        if prior.has_contrasts:
+            raw = np.sqrt(self.outputs[0]) * prior.contrasts.T[raw.astype(int)]
+        find = search_shared if self.outputs else search
         y = tamed(raw, 0.0, self._likelihood) if self._likelihood.has_outliers else raw
         if start == "search":
             if self._likelihood.has_outliers:  # a first fit tells outliers from large labels
-                y = tamed(raw, search(prior, X, y, rng)[0].predict(X), self._likelihood)
-            searches = [search(prior, X, y, rng) for _ in range(_SEARCHES)]
+                y = tamed(raw, find(prior, X, y, rng)[0].predict(X), self._likelihood)
+            searches = [find(prior, X, y, rng) for _ in range(_SEARCHES)]
             counts = " and the ".join(str(len(networks[0].rows)) for networks in searches)
             label = (
                 f"search start: the chains began at the {counts} features that two searches found"
@@ -123,14 +138,24 @@ class SampledNetwork:
         in_turn = [network for networks in zip(*searches, strict=True) for network in networks]
         points = []
         for chain in range(chains):
-            drawn = complete(prior, in_turn[chain % len(in_turn)], self._readouts, X, y, rng)
+            found = in_turn[chain % len(in_turn)]
+            if self.outputs:
+                drawn = complete_shared(prior, found, X, y, rng)
+            else:
+                drawn = complete(prior, found, self._readouts, X, y, rng)
             points.append(self._with_given(drawn).flat())
         return np.array(points), label
 
     def coordinates(self, points: np.ndarray) -> Arrays:
         points = points.reshape(-1, points.shape[-1])
-        draws = unflatten(points[spaced(len(points), _FISHER_DRAWS)], self._prior.width)
-        X = self._scaling.inputs(self._data.X[some_rows(self._n, _FISHER_ROWS)])
+        rows = some_rows(self._n, _FISHER_ROWS)
+        count = _FISHER_DRAWS
+        if self.outputs:
+            rows = np.resize(rows, _FISHER_ROWS)  # each time, a row shows one mix of its outputs
+            size = (self._prior.width + 1) * (self.outputs[0] + 1)
+            count = int(np.clip(_FISHER_ENTRIES // size**2, 4, count))
+        draws = self._prior.unflatten(points[spaced(len(points), count)])
+        X = self._scaling.inputs(self._data.X[rows])
         are_given = self._readouts is not None
         draws = self._with_given(draws)
         return fit_coordinates(
@@ -156,33 +181,40 @@ class SampledNetwork:
         )
 
     def watch(self, records: np.ndarray) -> Draws:
-        points, log_likelihood, outputs = split_records(records, len(self.probes))
+        points, log_likelihood, outputs = split_records(records, self)
         predictions = self._scaling.label_centre + self._scaling.label_scale * outputs
         if self._likelihood.has_classes:
             means = self._likelihood.mean(predictions, self._noise_var or _CLASS_NOISE_VAR)
-            predictions = (1 + means) / 2
+            predictions = means if self.outputs else (1 + means) / 2
         else:
-            log_likelihood = log_likelihood - self._n * np.log(self._scaling.label_scale)
-        inferred = self._hyperparameters(unflatten(points, self._prior.width))
+            log_likelihood = log_likelihood - self._n * np.log(self._scaling.label_scale).sum()
+        inferred = self._hyperparameters(self._prior.unflatten(points))
+        if self._noise_names and self.outputs:
+            of_targets = np.moveaxis(inferred.pop("noise_var"), -1, 0)
+            inferred |= dict(zip(self._noise_names, of_targets, strict=True))
         return {"log_likelihood": log_likelihood, **inferred, "prediction": predictions}
 
     def name(self, points: np.ndarray) -> Named:
         scaling = self._scaling
-        drawn = unflatten(points, self._prior.width)
+        drawn = self._prior.unflatten(points)
+        scaled = self._prior.weights(drawn)
         weights = drawn.rows @ scaling.whitening.T
-        readouts = scaling.label_scale * drawn.readouts
+        readouts = scaling.label_scale * scaled.readouts
         shown = self._hyperparameters(drawn) | {"features": self._features(drawn)}
         if self._readouts is None:
             shown["scatter"] = constrain(drawn.hyper).scatter
-            shown["readout_size"] = -np.sort(-np.abs(readouts))
+            sizes = np.abs(readouts)
+            if self.outputs:  # which may have different units
+                sizes = np.sqrt(np.mean(scaled.readouts**2, axis=-1))
+            shown["readout_size"] = -np.sort(-sizes)
         predictor = {
             "weights": weights,
             "biases": drawn.biases - weights @ scaling.centre,
             "readouts": readouts,
-            "intercept": scaling.label_centre + scaling.label_scale * drawn.intercept,
+            "intercept": scaling.label_centre + scaling.label_scale * scaled.intercept,
         }
         if self._model.noise_var:
-            predictor["noise_var"] = np.full(drawn.intercept.shape, self._model.noise_var)
+            predictor["noise_var"] = np.full(drawn.log_noise.shape, self._model.noise_var)
         return Named(shown, predictor)
 
     def prior(self, count: int, rng: np.random.Generator) -> Named:
@@ -192,9 +224,12 @@ class SampledNetwork:
         return fits_and_labels(self.labels, self._data.X, self._data.y, draws, rows)
 
     def _scaled(self, X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return some rows in the units of the prior, in which the classes are -1 and 1."""
-        labels = 2.0 * y - 1 if self._likelihood.has_classes else self._scaling.labels(y)
-        return self._scaling.inputs(X), labels
+        """Return some rows in the units of the prior. Two classes with one output are -1 and 1."""
+        if isinstance(self._likelihood, TwoClasses):
+            y = 2.0 * y - 1
+        elif not self._likelihood.has_classes:
+            y = self._scaling.labels(y)
+        return self._scaling.inputs(X), y
 
     def _with_given(self, drawn: Unknowns) -> Unknowns:
         """Return the unknowns with the readouts and the noise that the model has, if any."""
@@ -216,20 +251,27 @@ class SampledNetwork:
 
     def _features(self, drawn: Unknowns) -> np.ndarray:
         """Return how many units of each draw are strong enough to be favoured over noise."""
-        counts = np.zeros(drawn.intercept.shape, int)
+        counts = np.zeros(drawn.biases.shape[:-1], int)
         if self._prior.is_linear:
             return counts
         activation = self._prior.activation
         unit = UnitEvidence(activation)
         z, weights = quadrature(0.25, 5)
+        readouts = self._prior.weights(drawn).readouts
         for index in np.ndindex(counts.shape):
             norms = np.linalg.norm(drawn.rows[index], axis=1, keepdims=True)
             output = activation(norms * z + drawn.biases[index][:, None])
             variances = output**2 @ weights - (output @ weights) ** 2
             nonlinear_power = variances - (output * z @ weights) ** 2
-            squares = drawn.readouts[index] ** 2
-            power = squares @ variances + 1e-12
-            noise_var = self._likelihood.effective_noise(np.exp(drawn.log_noise[index]), power)
-            snr = self._n / self._d * squares * nonlinear_power / unit.power / noise_var
-            counts[index] = np.sum(unit.evidence(snr, self._d) > 0)
+            squares = readouts[index].reshape(len(norms), -1) ** 2  # (unit, output)
+            noise_vars = self._effective_noise(drawn.log_noise[index], variances @ squares + 1e-12)
+            snr = self._n / self._d * (squares / noise_vars).sum(axis=1) * nonlinear_power
+            counts[index] = np.sum(unit.evidence(snr / unit.power, self._d) > 0)
         return counts
+
+    def _effective_noise(self, log_noise: np.ndarray, powers: np.ndarray) -> np.ndarray:
+        """Return the Gaussian noise that says as much as each noise, at these outputs' powers."""
+        if self._prior.has_contrasts:
+            powers = powers.mean(keepdims=True)
+        pairs = zip(np.exp(log_noise).ravel(), powers, strict=True)
+        return np.array([self._likelihood.effective_noise(*pair) for pair in pairs])

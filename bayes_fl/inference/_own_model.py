@@ -64,6 +64,7 @@ class SampledFunction:
         self.y = data.y
         self.has_discrete_labels = self._sites.is_discrete and not np.any(data.y % 1)
         self.probes = probe_rows(len(data.y), options.probes)
+        self.outputs: tuple[int, ...] = ()
         self.watched: tuple[str, ...] = ("log_likelihood", *self._scalars)
         self.unwatched = tuple(name for name, place in places.items() if place.size > 1)
         self.doubts = tuple(self._doubts(data))
@@ -122,7 +123,7 @@ class SampledFunction:
 
     def watch(self, records: np.ndarray) -> Draws:
         """Return what the verdict watches. Scalar sites stay unconstrained, which keeps ranks."""
-        points, log_likelihood, predictions = split_records(records, len(self.probes))
+        points, log_likelihood, predictions = split_records(records, self)
         scalars = {name: points[..., index] for name, index in self._scalars.items()}
         return {"log_likelihood": log_likelihood, **scalars, "prediction": predictions}
 

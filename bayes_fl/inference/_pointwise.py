@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro.distributions as dist
 import xarray as xr
 from arviz_stats.base import array_stats
 from scipy.special import logsumexp, softmax
@@ -41,16 +42,25 @@ Quantity = Callable[[Any, Any, Any], Any]
 Pointwise = Callable[[Draws, np.ndarray], Iterator[np.ndarray]]  # as `Sampled.pointwise`
 
 
+def row_law(law: Any) -> Any:
+    """Return the NumPyro distribution in which all the outputs of a row are one label."""
+    return law.to_event(len(law.batch_shape) - 1)
+
+
 def _mean(law: Any, y: Any, key: Any) -> Any:
-    return jnp.broadcast_to(law.mean, y.shape)
+    """Return each target's mean, or the probability of each class of a softmax."""
+    if isinstance(law, dist.CategoricalLogits):
+        return law.probs.T
+    return jnp.broadcast_to(law.mean, law.shape()).T
 
 
 def _labels(law: Any, y: Any, key: Any) -> Any:
-    return law.sample(key, (REPEATS,))
+    return jnp.moveaxis(law.sample(key, (REPEATS,)), 1, -1)
 
 
 def _fit_and_label(law: Any, y: Any, key: Any) -> Any:
-    return jnp.stack([law.log_prob(y), law.sample(key)])
+    observed = y.astype(int) if isinstance(law, dist.CategoricalLogits) else y
+    return jnp.vstack([law.log_prob(observed), law.sample(key).T])
 
 
 @partial(jax.jit, static_argnums=(0, 1), compiler_options=COMPILER_OPTIONS)
@@ -92,14 +102,19 @@ class Predictor(NamedTuple):
     draws: Draws
 
     def mean(self, X: np.ndarray) -> np.ndarray:
-        """Return the posterior mean of the label at each row."""
+        """Return the posterior mean of the label, with the shape (row,) or (row, output)."""
         means = [block.mean(axis=0) for block in self._blocks(_mean, X)]
-        return np.concatenate([np.empty(0), *means])
+        return np.concatenate([np.empty((*self._outputs, 0)), *means], axis=-1).T
 
     def quantiles(self, X: np.ndarray, levels: list[float]) -> np.ndarray:
-        """Return those of a fresh label at each row, with the shape (level, row)."""
+        """Return those of a fresh label, with the shape (level, row) or (level, row, output)."""
         parts = [np.quantile(block, levels, axis=(0, 1)) for block in self._blocks(_labels, X)]
-        return np.hstack([np.empty((len(levels), 0)), *parts])
+        of_no_rows = np.empty((len(levels), *self._outputs, 0))
+        return np.moveaxis(np.concatenate([of_no_rows, *parts], axis=-1), -1, 1)
+
+    @property
+    def _outputs(self) -> tuple[int, ...]:
+        return self.draws["intercept"].shape[2:]
 
     def _blocks(self, quantity: Quantity, X: np.ndarray) -> Iterator[np.ndarray]:
         draws, _ = thinned(self.draws, PREDICTING)
@@ -109,7 +124,7 @@ class Predictor(NamedTuple):
 def fits_and_labels(
     labels: Labels, X: np.ndarray, y: np.ndarray, draws: Draws, rows: np.ndarray
 ) -> Iterator[np.ndarray]:
-    """Yield the log likelihood and a fresh label at these rows, as (draw, 2, some rows)."""
+    """Yield the log likelihood and a fresh label at these rows, as `Sampled.pointwise` does."""
     return _by_rows(_fit_and_label, labels, draws, X[rows], y[rows])
 
 
@@ -149,7 +164,16 @@ def with_integer_labels(groups: dict[str, xr.Dataset]) -> dict[str, xr.Dataset]:
 def observed_data(y: np.ndarray) -> xr.Dataset:
     """Return the labels. Of a large table it has rows that depend on n alone, for comparisons."""
     rows = some_rows(len(y), MAX_ROWS)
-    return xr.Dataset({"y": ("row", y[rows].astype(float))}, {"row": rows})
+    return xr.Dataset({"y": (label_axes("row", y), y[rows].astype(float))}, _label_coords(rows, y))
+
+
+def label_axes(first: str, y: np.ndarray) -> tuple[str, ...]:
+    """Return the names of the labels' axes, of which the `first` counts the rows."""
+    return (first, "output")[: y.ndim]
+
+
+def _label_coords(rows: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
+    return {"row": rows} if y.ndim == 1 else {"row": rows, "output": np.arange(y.shape[1])}
 
 
 def row_datasets(
@@ -160,19 +184,24 @@ def row_datasets(
     draws, kept = thinned(draws, MAX_DRAWS)
     chains = len(next(iter(draws.values())))
     # float32 halves the file, unless the labels' offset would take its digits.
-    has_offset = abs(y.mean(dtype=float)) >= 100 * y.std(dtype=float)
+    has_offset = np.any(abs(y.mean(axis=0, dtype=float)) >= 100 * y.std(axis=0, dtype=float))
     fits = np.empty((chains, len(kept), len(rows)), np.float32)
-    labels = np.empty(fits.shape, np.float64 if has_offset else np.float32)
+    labels = np.empty((*fits.shape, *y.shape[1:]), np.float64 if has_offset else np.float32)
     first = 0
     for block in pointwise(draws, rows):
         last = first + block.shape[-1]
         with np.errstate(over="ignore"):  # a draw from a wide prior
             fits[..., first:last] = block[:, 0].reshape(chains, len(kept), -1)
-            labels[..., first:last] = block[:, 1].reshape(chains, len(kept), -1)
+            fresh = block[:, 1:].swapaxes(1, 2)
+            labels[:, :, first:last] = fresh.reshape(chains, len(kept), -1, *y.shape[1:])
         first = last
-    coords = {"chain": np.arange(chains), "draw": kept, "row": rows}
-    dims = tuple(coords)
-    return xr.Dataset({"y": (dims, fits)}, coords), xr.Dataset({"y": (dims, labels)}, coords)
+    coords = {"chain": np.arange(chains), "draw": kept}
+    of_fits = coords | {"row": rows}
+    of_labels = coords | _label_coords(rows, y)
+    return (
+        xr.Dataset({"y": (tuple(of_fits), fits)}, of_fits),
+        xr.Dataset({"y": (tuple(of_labels), labels)}, of_labels),
+    )
 
 
 class LeaveOneOut(NamedTuple):

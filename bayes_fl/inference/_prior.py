@@ -9,19 +9,26 @@ For white inputs and labels of unit variance:
 A small scatter is an exact power law, and a mean of 0 gives Gaussian readouts whose scales follow
 one.
 
+With several outputs a unit has a readout for each. Their mean is 0, so that neither a target's sign
+nor the order of the classes matters. Each target has its own intercept and its own noise. A softmax
+ignores what its outputs have in common, so for c classes only c - 1 orthonormal *contrasts* between
+the outputs are unknowns.
+
 The likelihood does not change if two units trade places or, for an odd activation, if one changes
 all its signs. A chain therefore leaves each unit where it is, with the step size that suits it, and
 samples its signed *rank* i.
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy.linalg import helmert
 
-from bayes_fl.model import Activation, Weights
+from bayes_fl.model import Activation, Layout, Weights
 from bayes_fl.numerics import Array
 
 BIAS_SD = 0.5
@@ -41,32 +48,17 @@ class Unknowns(NamedTuple):
 
     rows: Array  # (unit, input)
     biases: Array
-    readouts: Array
+    readouts: Array  # (unit,), or (unit, output)
     ranks: Array
     hyper: Array  # the mean, log beta, and the logit of log scatter within its range
     intercept: Array
     log_noise: Array
-
-    @property
-    def weights(self) -> Weights:
-        return Weights(self.rows, self.readouts, self.intercept, biases=(self.biases,))
 
     def flat(self) -> Array:
         """Return each point as one vector."""
         xp = self.rows.__array_namespace__()
         batch = self.rows.shape[:-2]
         return xp.concatenate([xp.reshape(part, (*batch, -1)) for part in self], axis=-1)
-
-
-def unflatten(flat: Array, width: int) -> Unknowns:
-    """Return the unknowns whose `flat` this is."""
-    d = (flat.shape[-1] - 5) // width - 3
-    ends = np.cumsum([width * d, width, width, width, 3])
-    rows, biases, readouts, ranks, hyper, last = flat.__array_namespace__().split(
-        flat, ends, axis=-1
-    )
-    rows = rows.reshape(*flat.shape[:-1], width, d)
-    return Unknowns(rows, biases, readouts, ranks, hyper, last[..., 0], log_noise=last[..., 1])
 
 
 class Hyperparameters(NamedTuple):
@@ -85,10 +77,54 @@ def constrain(hyper: Array) -> Hyperparameters:
 
 @dataclass(frozen=True)
 class Prior:
-    """The prior of a model with this activation and width."""
+    """The prior of a model with this activation and width.
+
+    Attributes:
+        outputs: The shape of the network's output for one row, which is () for a lone one.
+        has_contrasts: Whether the outputs are those of a softmax.
+    """
 
     activation: Activation
     width: int
+    outputs: tuple[int, ...] = ()
+    has_contrasts: bool = False
+
+    @property
+    def free_outputs(self) -> tuple[int, ...]:
+        """The shape of the unknown intercept, and of one unit's unknown readouts."""
+        return (self.outputs[0] - 1,) if self.has_contrasts else self.outputs
+
+    @property
+    def noise_shape(self) -> tuple[int, ...]:
+        """The shape of the noise variance, which classes share."""
+        return () if self.has_contrasts else self.outputs
+
+    @property
+    def contrasts(self) -> np.ndarray:
+        """Orthonormal rows that each sum to 0, with the shape (contrast, class)."""
+        return helmert(self.outputs[0])
+
+    def unflatten(self, flat: Array) -> Unknowns:
+        """Return the unknowns whose `flat` this is."""
+        k = self.width
+        shapes = [(k,), (k, *self.free_outputs), (k,), (3,), self.free_outputs, self.noise_shape]
+        d = (flat.shape[-1] - sum(map(math.prod, shapes))) // k
+        return Unknowns(*Layout(((k, d), *shapes)).split(flat))
+
+    def weights(self, drawn: Unknowns) -> Weights:
+        """Return the network's weights, which have a readout and an intercept for each output."""
+        readouts = self._for_each_output(drawn.readouts)
+        intercept = self._for_each_output(drawn.intercept)
+        return Weights(drawn.rows, readouts, intercept, biases=(drawn.biases,))
+
+    def _for_each_output(self, free: Array) -> Array:
+        if not self.has_contrasts:
+            return free
+        xp = free.__array_namespace__()
+        contrasts = xp.asarray(self.contrasts, dtype=free.dtype)
+        # A matrix product would lose digits on a GPU.
+        terms = free[..., None] * xp.broadcast_to(contrasts, (*free.shape, *self.outputs))
+        return terms.sum(axis=-2)
 
     @property
     def unit_sd(self) -> float:
@@ -105,11 +141,16 @@ class Prior:
         return float(np.sqrt(1 + self.width * (self.activation.hermite[0] / self.unit_sd) ** 2))
 
     def readout_law(self, hyper: Array, ranks: Array) -> tuple[Array, Array]:
-        """Return the mean and the standard deviation of each unit's readout."""
+        """Return the mean and the standard deviation of each unit's readouts.
+
+        With several outputs both end in an axis of length 1.
+        """
         xp = hyper.__array_namespace__()
         mean, beta, scatter = (value[..., None] for value in constrain(hyper))
         sizes = xp.exp(-beta * xp.log(xp.abs(ranks)))
         sizes = sizes / (self.unit_sd * xp.sqrt(xp.sum(sizes**2, axis=-1, keepdims=True)))
+        if self.outputs:
+            return xp.zeros_like(sizes)[..., None], (scatter * sizes)[..., None]
         return xp.sign(ranks) * mean * sizes, scatter * sizes
 
     def draw(self, count: int, d: int, rng: np.random.Generator) -> Unknowns:
@@ -121,11 +162,11 @@ class Prior:
         return Unknowns(
             rows=rng.normal(0, d**-0.5, (*shape, d)),
             biases=rng.normal(0, BIAS_SD, shape),
-            readouts=rng.normal(*self.readout_law(hyper, ranks)),
+            readouts=rng.normal(*self.readout_law(hyper, ranks), (*shape, *self.free_outputs)),
             ranks=ranks,
             hyper=hyper,
-            intercept=rng.normal(0, self.intercept_sd, count),
-            log_noise=rng.normal(LOG_NOISE_MEAN, LOG_NOISE_SD, count),
+            intercept=rng.normal(0, self.intercept_sd, (count, *self.free_outputs)),
+            log_noise=rng.normal(LOG_NOISE_MEAN, LOG_NOISE_SD, (count, *self.noise_shape)),
         )
 
 
@@ -142,6 +183,12 @@ def log_normal(value: Array, mean: Array, sd: Array) -> Array:
     return -(((value - mean) / sd) ** 2) / 2 - jnp.log(sd)
 
 
+def _log_unit_prior(readouts: Array, mean: Array, sd: Array) -> Array:
+    """Return the log density of all the readouts of each unit, less a constant."""
+    terms = log_normal(readouts, mean, sd)
+    return terms.sum(axis=1) if terms.ndim > 1 else terms
+
+
 def symmetry_moves(key: Array, prior: Prior, drawn: Unknowns) -> Unknowns:
     """Return the point after exact Metropolis moves that leave the network's function alone.
 
@@ -151,7 +198,7 @@ def symmetry_moves(key: Array, prior: Prior, drawn: Unknowns) -> Unknowns:
     """
     k = prior.width
     dtype = drawn.rows.dtype
-    is_odd = prior.activation.is_odd
+    has_signs = prior.activation.is_odd and not prior.outputs  # a mean of 0 has no sign
     # All from one call, since each adds much to the time of compilation. The last row of each is
     # for the moves after the sweeps.
     uniform = jax.random.uniform(key, (_SWEEPS + 1, 3 * k + 9), dtype, 1e-7, 1 - 1e-7)
@@ -164,10 +211,10 @@ def symmetry_moves(key: Array, prior: Prior, drawn: Unknowns) -> Unknowns:
         """Return that of these units at the ranks 1, 2, ..., summed over a rank's free sign."""
         readouts = drawn.readouts[units]
         mean, sd = prior.readout_law(hyper, (places + 1).astype(dtype))
-        if_positive = log_normal(readouts, mean, sd)
-        return (
-            jnp.logaddexp(if_positive, log_normal(readouts, -mean, sd)) if is_odd else if_positive
-        )
+        if_positive = _log_unit_prior(readouts, mean, sd)
+        if not has_signs:
+            return if_positive
+        return jnp.logaddexp(if_positive, log_normal(readouts, -mean, sd))
 
     def sweep(index: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         units, hyper = state
@@ -185,7 +232,7 @@ def symmetry_moves(key: Array, prior: Prior, drawn: Unknowns) -> Unknowns:
     by_rank = jnp.zeros_like(places).at[jnp.abs(drawn.ranks).astype(places.dtype) - 1].set(places)
     by_rank, hyper = jax.lax.fori_loop(0, _SWEEPS, sweep, (by_rank, drawn.hyper))
     ranks = jnp.zeros_like(drawn.ranks).at[by_rank].set((places + 1).astype(dtype))
-    if is_odd:
+    if has_signs:
         mean, sd = prior.readout_law(hyper, ranks)
         chance_of_positive = jax.nn.sigmoid(2 * (drawn.readouts / sd) * (mean / sd))
         ranks = jnp.where(choices[-1, :k] < chance_of_positive, ranks, -ranks)
@@ -205,19 +252,28 @@ def _partners(k: int, for_distance: Array, for_offset: Array) -> Array:
 
 
 def _rescale(drawn: Unknowns, prior: Prior, degree: int, kicks: Array, slacks: Array) -> Unknowns:
-    """Propose (c w, c b, v / c^degree) for each unit (w, b, v). Its Jacobian is c^(d+1-degree)."""
+    """Propose (c w, c b, v / c^degree) for each unit (w, b, v), and return the outcome.
+
+    With m readouts in v, the Jacobian is c^(d + 1 - m degree).
+    """
     d = drawn.rows.shape[1]
+    m = math.prod(prior.free_outputs)
     mean, sd = prior.readout_law(drawn.hyper, drawn.ranks)
-    factor = jnp.exp(1.5 * kicks / jnp.sqrt(2 * d + (degree * mean / sd) ** 2))
+    stiffness = 2 * m * degree**2 if prior.outputs else (degree * mean / sd) ** 2
+    factor = jnp.exp(1.5 * kicks / jnp.sqrt(2 * d + stiffness))
+
+    def shrunk(factor: Array) -> Array:
+        return drawn.readouts / (factor**degree).reshape(sd.shape)
+
     squares = d * jnp.sum(drawn.rows**2, axis=1) + (drawn.biases / BIAS_SD) ** 2
-    gain = (d + 1 - degree) * jnp.log(factor) - (factor**2 - 1) * squares / 2
-    gain += log_normal(drawn.readouts / factor**degree, mean, sd)
-    gain -= log_normal(drawn.readouts, mean, sd)
+    gain = (d + 1 - m * degree) * jnp.log(factor) - (factor**2 - 1) * squares / 2
+    gain += _log_unit_prior(shrunk(factor), mean, sd)
+    gain -= _log_unit_prior(drawn.readouts, mean, sd)
     factor = jnp.where(gain > slacks, factor, 1)
     return drawn._replace(
         rows=factor[:, None] * drawn.rows,
         biases=factor * drawn.biases,
-        readouts=drawn.readouts / factor**degree,
+        readouts=shrunk(factor),
     )
 
 

@@ -22,6 +22,7 @@ from bayes_fl.utils import InputError, listed, positive, write_atomically
 from bayes_fl.verdict import Result, Verdict, with_interval
 
 SLASH = "%2F"  # stands for the "/" in a NumPyro site's name, which netCDF keeps for its groups
+_FOR_CLASSES = "a Model with the likelihood 'logistic', 'sign' or 'softmax'"
 
 Interval = tuple[float, float] | None
 
@@ -35,7 +36,8 @@ class Inference(Result):
     can be quoted if the result has `converged`.
 
     Attributes:
-        noise_var: The variance of the label noise.
+        noise_var: The variance of the label noise. For several `targets_` it is an array with one
+            for each, and so are both ends of its interval.
         beta: The exponent with which the readouts' scales fall.
         features: The number of units that are strong enough for the data to tell them from noise.
         noise_var_interval, beta_interval, features_interval: The intervals of those three.
@@ -45,7 +47,8 @@ class Inference(Result):
         predictions_converged: Whether the chains predict alike, so that the predictions can be
             quoted even if the chains are in different modes.
         diagnostics: R-hat and ESS of what the verdict watches, divergences, the step size, and a
-            typical prediction's posterior standard deviation and standard error.
+            typical prediction's posterior standard deviation and standard error. With several
+            outputs those two are lists.
         label: The start. Quote it with the numbers.
         preparation: A sentence for each thing that was done about categories and missing values.
         gradients: Gradient evaluations over all chains, with the warm-up and without the search.
@@ -55,8 +58,8 @@ class Inference(Result):
         verdict: The findings behind `converged`, `reasons` and `warnings`.
     """
 
-    noise_var: float | None
-    noise_var_interval: Interval
+    noise_var: float | np.ndarray | None
+    noise_var_interval: Interval | tuple[np.ndarray, np.ndarray]
     beta: float | None
     beta_interval: Interval
     features: float | None
@@ -103,15 +106,17 @@ class Inference(Result):
         for number, sentence in enumerate(self.preparation, 1):
             lines[f"preparation {number}"] = sentence
         if classes := data.get("classes"):
-            first, second = classes
-            lines["classes"] = (
-                f"{first!r} and {second!r}; a prediction is the probability of {second!r}"
-            )
-        estimates = {
-            "noise variance": (self.noise_var, self.noise_var_interval),
-            "beta": (self.beta, self.beta_interval),
-            "features": (self.features, self.features_interval),
-        }
+            lines["classes"] = self._classes_text(classes)
+        estimates: dict[str, tuple[Any, Any]] = {}
+        if targets := data.get("targets"):
+            lines["targets"] = listed([repr(name) for name in targets])
+            each = np.vstack([np.asarray(self.noise_var), np.asarray(self.noise_var_interval)]).T
+            for name, (value, *ends) in zip(targets, each, strict=True):
+                estimates[f"noise variance of {name!r}"] = value, ends
+        else:
+            estimates["noise variance"] = self.noise_var, self.noise_var_interval
+        estimates["beta"] = self.beta, self.beta_interval
+        estimates["features"] = self.features, self.features_interval
         for name, (value, ends) in estimates.items():
             if value is not None and ends:
                 lines[name] = with_interval(value, ends)
@@ -120,42 +125,63 @@ class Inference(Result):
         lines["run"] = f"{self.sampler}, {self.gradients:,} gradients, {self.seconds:.1f} s"
         lines["start"] = self.label
         lines["predictions"] = "converged" if self.predictions_converged else "NOT CONVERGED"
-        if se := self.diagnostics.get("prediction_se"):
-            sd = self.diagnostics["prediction_sd"]
-            lines["predictions"] += f"; standard error {se:.2g}, posterior sd {sd:.2g}"
-        return lines
+        return lines | {"predictions": lines["predictions"] + self._precision_text()}
+
+    def _classes_text(self, classes: list[Any]) -> str:
+        if self.settings["model"]["likelihood"] == "softmax":
+            return listed([repr(name) for name in classes])
+        first, second = classes
+        return f"{first!r} and {second!r}; a prediction is the probability of {second!r}"
+
+    def _precision_text(self) -> str:
+        """Return what follows the verdict on the predictions: their Monte Carlo error, if known."""
+        se = self.diagnostics.get("prediction_se")
+        sd = self.diagnostics.get("prediction_sd")
+        if not isinstance(se, list):
+            return f"; standard error {se:.2g}, posterior sd {sd:.2g}" if se else ""
+        shares = [error / spread for error, spread in zip(se, sd or (), strict=True) if spread]
+        return f"; standard error up to {max(shares):.0%} of the posterior sd" if shares else ""
+
+    @property
+    def targets_(self) -> np.ndarray:
+        """The names of the columns of y, or else their positions, if it had several."""
+        if not (targets := self.settings["data"].get("targets")):
+            raise AttributeError("Only a Model that was fitted on several targets has targets_.")
+        return np.array(targets)
 
     @property
     def classes_(self) -> np.ndarray:
-        """The two classes, sorted, if the `Model` has a likelihood for classes."""
+        """The classes, sorted, if the `Model` has a likelihood for classes."""
         if not (classes := self.settings["data"].get("classes")):
-            raise AttributeError(
-                "Only a Model with the likelihood 'logistic' or 'sign' has classes."
-            )
-        are_alike = isinstance(classes[0], str) == isinstance(classes[1], str)
+            raise AttributeError(f"Only {_FOR_CLASSES} has classes.")
+        are_alike = len({isinstance(name, str) for name in classes}) == 1
         return np.array(classes, dtype=None if are_alike else object)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the label's posterior mean at each row, or its centre if the law has no mean.
 
-        It is from up to 256 draws. For a `Model` of two classes it is the likelier class. X may
-        have categories and gaps, as in the fit. A cell of a kind that the fit never met is averaged
-        over, with a warning.
+        It is from up to 256 draws. For several targets it has the shape (row, target), and for a
+        `Model` of classes it is the likeliest class. X may have categories and gaps, as in the fit.
+        A cell of a kind that the fit never met is averaged over, with a warning.
         """
         mean = means(self._predictor(), self._inputs(X), self._fitted().probe_inputs)
-        return self.classes_[(mean > 0.5).astype(int)] if hasattr(self, "classes_") else mean
+        if not hasattr(self, "classes_"):
+            return mean
+        return self.classes_[_of_each_class(mean).argmax(axis=1)]
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """Return the posterior probabilities of the two `classes_`, with the shape (row, 2)."""
+        """Return the posterior probabilities of the `classes_`, with the shape (row, class)."""
         if not hasattr(self, "classes_"):
-            raise InputError(
-                "predict_proba needs a Model with the likelihood 'logistic' or 'sign'. Use predict."
-            )
-        second = means(self._predictor(), self._inputs(X), self._fitted().probe_inputs)
-        return np.column_stack([1 - second, second])
+            raise InputError(f"predict_proba needs {_FOR_CLASSES}. Use predict.")
+        mean = means(self._predictor(), self._inputs(X), self._fitted().probe_inputs)
+        return _of_each_class(mean)
 
     def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
-        """Return the two ends of an interval that holds a fresh label with probability `level`."""
+        """Return the two ends of an interval that holds a fresh label with probability `level`.
+
+        For several targets each end has the shape (row, target), and the level holds for each
+        target by itself.
+        """
         if hasattr(self, "classes_"):
             raise InputError("A class has no interval. Use predict_proba.")
         if positive("level", level) >= 1:
@@ -185,6 +211,9 @@ class Inference(Result):
         tuples: dict[str, Any] = {
             name: tuple(value) for name, value in values.items() if isinstance(value, list)
         }
+        if "targets" in summary["settings"]["data"]:
+            tuples["noise_var"] = np.array(values["noise_var"])
+            tuples["noise_var_interval"] = tuple(np.array(values["noise_var_interval"]))
         loaded = Inference(
             **values | tuples,
             verdict=Verdict.from_fields(summary),
@@ -235,9 +264,9 @@ class Inference(Result):
         if isinstance(predictor, OwnPredictor):
             return predictor.is_the_fitted_model()
         last = {name: values[:1, -1:] for name, values in predictor.draws.items()}
-        stored = last["prediction"].ravel()
+        stored = last["prediction"][0, 0]
         found = predictor._replace(draws=last).mean(self._fitted().probe_inputs)
-        return np.allclose(found, stored, rtol=1e-5, atol=1e-3 * stored.std())
+        return np.allclose(found, stored, rtol=1e-5, atol=1e-3 * stored.std(axis=0))
 
     def _content(self) -> bytes:
         shown = {
@@ -247,6 +276,11 @@ class Inference(Result):
         }
         header = {"summary": self.summary()}
         return formats.encode_result(formats.INFERENCE, header, self._groups, shown)
+
+
+def _of_each_class(mean: np.ndarray) -> np.ndarray:
+    """Return the probabilities as (row, class). A lone output gives that of the second class."""
+    return mean if mean.ndim == 2 else np.column_stack([1 - mean, mean])
 
 
 def _stored_labels(run: dict[str, Any], model: Any) -> Labels | OwnFunction | None:

@@ -1,5 +1,6 @@
 """What `infer` asks of a model. A `Model` and a NumPyro function each answer in their own way."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol
 
@@ -31,6 +32,7 @@ class Sampled(Protocol):
     y: np.ndarray  # the labels, in the user's units
     has_discrete_labels: bool  # such as classes or counts
     probes: np.ndarray  # the rows whose predictions are recorded
+    outputs: tuple[int, ...]  # the shape of one row's prediction
     watched: tuple[str, ...]  # the scalars among what `watch` returns
     unwatched: tuple[str, ...]  # a user's unknowns that are arrays
     doubts: tuple[Finding, ...]  # those that are known before any draw
@@ -59,10 +61,18 @@ class Sampled(Protocol):
         """Return one chain of draws from the prior."""
 
     def pointwise(self, draws: Draws, rows: np.ndarray) -> Iterator[np.ndarray]:
-        """Yield the log likelihood and a fresh label at these rows, as (draw, 2, some rows)."""
+        """Yield the log likelihood and a fresh label at these rows, as (draw, entry, some rows).
+
+        The first entry is the log likelihood, and the others are the label's values.
+        """
 
 
-def split_records(records: np.ndarray, probes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def split_records(
+    records: np.ndarray, sampled: Sampled
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the points, the log likelihoods and the predictions at the probes, in float64."""
     records = records.astype(float)
-    return records[..., : -probes - 1], records[..., -probes - 1], records[..., -probes:]
+    shape = (len(sampled.probes), *sampled.outputs)
+    size = math.prod(shape)
+    predictions = records[..., -size:].reshape(*records.shape[:-1], *shape)
+    return records[..., : -size - 1], records[..., -size - 1], predictions

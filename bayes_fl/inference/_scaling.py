@@ -1,12 +1,12 @@
 """From a user's units to the prior's, in which inputs are white and labels have unit variance."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayes_fl.inference._model import Model, likelihood_of
 from bayes_fl.inference.tables import Data, Encoding, is_constant, resolution, some_rows
-from bayes_fl.likelihood import CLASS_NOISE, GAUSSIAN
+from bayes_fl.likelihood import CLASS_NOISE, GAUSSIAN, Likelihood
 from bayes_fl.utils import InputError, listed
 from bayes_fl.verdict import Finding
 
@@ -25,8 +25,8 @@ _COMPARED_COLUMNS = 512
 class Scaling(NamedTuple):
     centre: np.ndarray
     whitening: np.ndarray  # (column, independent direction)
-    label_centre: float
-    label_scale: float
+    label_centre: Any  # a number, or one for each target
+    label_scale: Any
     doubts: tuple[Finding, ...] = ()  # about what was left out
 
     def inputs(self, X: np.ndarray) -> np.ndarray:
@@ -43,18 +43,19 @@ def fit_scaling(data: Data) -> Scaling:
     """
     n = len(data.y)
     centre = data.X.mean(axis=0, dtype=float)
-    label_centre = float(data.y.mean(dtype=float))
+    label_centre = data.y.mean(axis=0, dtype=float)
     varies = np.array([not is_constant(column) for column in data.X.T])
     if not varies.any():
         raise InputError("Every column of X is constant.")
     covariance = np.zeros((centre.size, centre.size))
-    variance = 0.0
+    variance = np.zeros(data.y.shape[1:])
     with np.errstate(all="ignore"):
         for X, y in data.blocks():
             covariance += (X - centre).T @ (X - centre) / n
-            variance += np.sum((y - label_centre) ** 2) / n
+            variance += np.sum((y - label_centre) ** 2, axis=0) / n
         inverse_sds = np.where(varies, np.diag(covariance) ** -0.5, 0)
-    if not (np.isfinite([*covariance, inverse_sds]).all() and 0 < variance < np.inf):
+    labels_vary = np.all((variance > 0) & (variance < np.inf))
+    if not (np.isfinite([*covariance, inverse_sds]).all() and labels_vary):
         raise InputError("The squares of the data overflow or vanish. Rescale the columns.")
 
     values, vectors = np.linalg.eigh(covariance * inverse_sds * inverse_sds[:, None])
@@ -77,7 +78,7 @@ def fit_scaling(data: Data) -> Scaling:
     whitening = inverse_sds[:, None] * whitening
     if data.encoding:
         whitening = _tempered(whitening, data.encoding, np.diag(covariance))
-    return Scaling(centre, whitening, label_centre, float(np.sqrt(variance)), tuple(doubts))
+    return Scaling(centre, whitening, label_centre, np.sqrt(variance), tuple(doubts))
 
 
 def _tempered(whitening: np.ndarray, encoding: Encoding, variances: np.ndarray) -> np.ndarray:
@@ -100,10 +101,16 @@ def for_likelihood(scaling: Scaling, model: Model, data: Data) -> Scaling:
     likelihood = likelihood_of(model)
     if likelihood == GAUSSIAN:
         return scaling
-    centre, scale = likelihood.label_scale(data.y.astype(float))
+    centre, scale = label_scales(data.y, likelihood)
     if likelihood.has_classes:  # they have no units, so their noise sets those of the output
         scale = ((model.noise_var or 1) / CLASS_NOISE) ** 0.5
     return scaling._replace(label_centre=centre, label_scale=scale)
+
+
+def label_scales(y: np.ndarray, likelihood: Likelihood) -> tuple[Any, Any]:
+    """Return the centre and the scale of the labels, or a vector of each for several targets."""
+    centres, scales = np.apply_along_axis(likelihood.label_scale, 0, y.astype(float))
+    return centres, scales
 
 
 def _above_rounding(

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from bayes_fl.inference._prior import Prior, Unknowns
+from bayes_fl.inference._scaling import label_scales
 from bayes_fl.likelihood import Likelihood
 from bayes_fl.model import Network, refit
 from bayes_fl.numerics import jax_threads
@@ -26,12 +27,23 @@ def search(prior: Prior, X: np.ndarray, y: np.ndarray, rng: np.random.Generator)
 
 def nothing_found(prior: Prior, X: np.ndarray, y: np.ndarray) -> list[Network]:
     """Return what `search` does if it finds no feature: a linear fit."""
-    return [refit(X, y, np.empty((0, X.shape[1])), prior.activation)]
+    return [least_squares(prior, X, y, np.empty((0, X.shape[1])))]
+
+
+def least_squares(prior: Prior, X: np.ndarray, y: np.ndarray, rows: np.ndarray) -> Network:
+    """Return the best network on these rows, with a linear term, for one column of y or several."""
+    if y.ndim == 1:
+        return refit(X, y, rows, prior.activation, both_signs=False)
+    fits = [least_squares(prior, X, column, rows) for column in y.T]
+    readouts = np.column_stack([fit.readouts for fit in fits])
+    linear = np.column_stack([fit.linear for fit in fits])
+    intercept = np.array([fit.intercept for fit in fits])
+    return Network(rows, readouts, prior.activation, linear, intercept)
 
 
 def tamed(y: np.ndarray, fitted: np.ndarray | float, likelihood: Likelihood) -> np.ndarray:
     """Return the labels with outliers drawn in towards a fit, as a least-squares search needs."""
-    centre, spread = likelihood.label_scale(y - fitted)
+    centre, spread = label_scales(y - fitted, likelihood)
     reach = _KEPT_SPREADS * spread
     return np.clip(y, fitted + centre - reach, fitted + centre + reach)
 
@@ -50,7 +62,7 @@ def complete(
     activation = prior.activation
     unit = UnitEvidence(activation)
     noise_var = max(float(np.var(y - found.predict(X))), MIN_NOISE)
-    known, strengths = _strongest_first(prior, found)
+    known, strengths = strongest_first(prior, found)
     rows = rng.standard_normal((k, d)) / np.sqrt(d)
     ranks = np.arange(1.0, k + 1)
 
@@ -86,7 +98,7 @@ def complete(
     )
 
 
-def _strongest_first(prior: Prior, found: Network) -> tuple[np.ndarray, np.ndarray]:
+def strongest_first(prior: Prior, found: Network) -> tuple[np.ndarray, np.ndarray]:
     """Return the rows and the readouts that were found, by decreasing strength."""
     order = np.argsort(-np.abs(found.readouts))
     rows = found.rows[order]

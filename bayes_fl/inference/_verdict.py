@@ -46,7 +46,7 @@ def observables_for(sampled: Sampled, options: InferOptions, stretch: float) -> 
 
 
 def _unmixed_predictions(draws: Draws, options: InferOptions) -> Iterator[Finding]:
-    diagnosed = map(diagnose, _probed(draws).values())
+    diagnosed = map(diagnose, probed(draws).values())
     # A prediction may be certain, as at x = 0 with no intercept.
     found = [one for one in diagnosed if np.isfinite(one).all()]
     large = [one.rhat for one in found if one.rhat >= options.max_rhat]
@@ -59,12 +59,22 @@ def _unmixed_predictions(draws: Draws, options: InferOptions) -> Iterator[Findin
         yield Finding("ess", f"{sentence}, under {options.min_ess:g}")
 
 
-def _probed(draws: Draws) -> Draws:
-    return {f"prediction {index + 1}": draws["prediction"][..., index] for index in range(PROBES)}
+def probed(draws: Draws) -> Draws:
+    """Return the predictions that must pass R-hat and ESS. The probes take the outputs in turn."""
+    outputs = by_output(draws["prediction"])
+    return {
+        f"prediction {index + 1}": outputs[index % len(outputs)][..., index]
+        for index in range(PROBES)
+    }
+
+
+def by_output(predictions: np.ndarray) -> list[np.ndarray]:
+    """Return the predictions of each output, with the shape (chain, draw, probe)."""
+    return list(np.moveaxis(predictions, 3, 0)) if predictions.ndim == 4 else [predictions]
 
 
 def _series(draws: Draws, watched: tuple[str, ...]) -> Draws:
-    return {name: draws[name] for name in watched} | _probed(draws)
+    return {name: draws[name] for name in watched} | probed(draws)
 
 
 def modes(draws: Draws, watched: tuple[str, ...]) -> Iterator[Finding]:
@@ -137,6 +147,12 @@ def agreement(series: np.ndarray) -> Agreement:
     )
 
 
+def _worst_agreement(draws: Draws) -> Agreement:
+    """Return that of the output on which the chains agree least. Each has its own units."""
+    of_outputs = [agreement(series) for series in by_output(draws["prediction"])]
+    return of_outputs[int(np.argmax([one.added_error for one in of_outputs]))]
+
+
 def predictions_converged(draws: Draws, verdict: Verdict) -> bool:
     """Return the second verdict. `verdict` is that on the parameters, which is stricter."""
     return verdict.converged or not (_sampler_failed(draws, verdict) or any(disagreements(draws)))
@@ -154,7 +170,7 @@ def disagreements(draws: Draws) -> Iterator[Finding]:
         sentence = f"the predictions need {_MIN_DRAWS} draws a chain to be judged, and have {count}"
         yield Finding("predictions", sentence)
         return
-    added = agreement(draws["prediction"]).added_error
+    added = _worst_agreement(draws).added_error
     if not added <= _MAX_ADDED:
         yield Finding(
             "predictions",
@@ -182,5 +198,5 @@ def is_final(
         least_ess = np.fmin.reduce([diagnose(one).ess for one in _series(draws, watched).values()])
         reachable = least_ess * (options.budget or 1) / state.gradients
         return bool(is_stuck or reachable < options.min_ess)
-    scatter = agreement(draws["prediction"])
+    scatter = _worst_agreement(draws)
     return is_stuck and scatter.between > _HOPELESS * scatter.within

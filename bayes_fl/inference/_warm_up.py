@@ -85,7 +85,7 @@ def warm_up(
         stage = replace(options, budget=max(1, total * share // sum(_STAGES)))
         state = _run_stage(sampled, warm, stage, rng)
         records = state.trace.arrays["weights"]
-        drawn, _, _ = split_records(records, len(sampled.probes))
+        drawn, _, _ = split_records(records, sampled)
         coordinates = sampled.coordinates(drawn)
         stretch = _spread(sampled.target(coordinates), drawn, options.dtype)
         warm = WarmUp(coordinates, drawn[:, -1], stretch, warm.gradients + state.gradients)
@@ -120,18 +120,20 @@ def _spread(target: Any, drawn: np.ndarray, dtype: str) -> float:
     return float(np.clip(np.sqrt(np.mean(np.minimum(variances, _MAX_STRETCH**2))), 1, _MAX_STRETCH))
 
 
-def usual_variance(y: np.ndarray) -> float:
-    """Return the labels' variance without the far outliers that heavy tails allow."""
-    return float(np.clip(y, *np.quantile(y, [0.1, 0.9])).var() or y.var())
+def usual_variance(y: np.ndarray) -> np.ndarray:
+    """Return each target's variance without the far outliers that heavy tails allow."""
+    clipped = np.clip(y, *np.quantile(y, [0.1, 0.9], axis=0)).var(axis=0)
+    return np.where(clipped > 0, clipped, y.var(axis=0)).astype(float)
 
 
 def _noise_share(sampled: Sampled, records: np.ndarray) -> float:
     """Return the share of the labels' variance that the last draw of each chain leaves.
 
     It is taken from the residuals at the probes, so the model need not have a parameter for its
-    noise. Discrete labels have no such noise, and give 1.
+    noise. Of several targets the least counts. Discrete labels have no such noise, and give 1.
     """
     if sampled.has_discrete_labels:
         return 1.0
     residuals = sampled.watch(records[:, -1:])["prediction"] - sampled.y[sampled.probes]
-    return float(np.median(residuals**2)) / _MEDIAN_SQUARE / usual_variance(sampled.y)
+    noise_vars = np.median(residuals**2, axis=(0, 1, 2)) / _MEDIAN_SQUARE
+    return float(np.min(noise_vars / usual_variance(sampled.y)))

@@ -28,20 +28,28 @@ class Misfits(NamedTuple):
     Attributes:
         loss: None is the squared error.
         offset: It is taken off each sample's squares and spread. One near their mean keeps the sum
-            small, and so keeps its digits in float32.
+            small, and so keeps its digits in float32. If each output has its own, then each has
+            its own two sums.
         span: The first sample and the one past the last. By default all of them count.
+        precisions: A factor for each output's share of the gradient. By default all are 1.
     """
 
     data: Blocks
     loss: Loss | None = None
     offset: Array | float = 0.0
     span: tuple[Array, Array] | None = None
+    precisions: Array | None = None
 
     def of_block(self, y: Array, f: Array, counted: Array) -> Misfit:
         """Return a block's summed squares and spread, and each residual, which is 0 in padding."""
 
         def masked(values: Array) -> Array:
             return jnp.where(jnp.broadcast_to(counted, values.shape), values, 0)
+
+        def summed(values: Array) -> Array:
+            if jnp.ndim(self.offset):
+                return masked(values - jnp.expand_dims(self.offset, -1)).sum(axis=-1)
+            return masked(values - self.offset).sum()
 
         if self.loss is None:
             residual = masked(y - f)
@@ -50,15 +58,13 @@ class Misfits(NamedTuple):
             squares, residual, spread = self.loss(y, f)
             # Without the barrier, XLA computes a sample's residual again for every unit.
             residual = jax.lax.optimization_barrier(masked(residual))
-        return Misfit(
-            squares=masked(squares - self.offset).sum(),
-            residual=residual,
-            spread=masked(spread - self.offset).sum(),
-        )
+        if self.precisions is not None:
+            residual = self.precisions[:, None] * residual
+        return Misfit(squares=summed(squares), residual=residual, spread=summed(spread))
 
     def total(self, of_block: Callable[[Array, Array, Array], Gradient], weights: Any) -> Gradient:
         """Return the sum of `of_block(x, y, counted)`, whose gradients are like these weights."""
-        zero = jnp.zeros((), self.data.X.dtype)
+        zero = jnp.zeros(jnp.shape(self.offset), self.data.X.dtype)
         zeros = jax.tree.map(lambda part: jnp.zeros(jnp.shape(part), zero.dtype), weights)
         return sum_over_blocks(of_block, Gradient(zero, zero, zeros), self.data, self.span)
 

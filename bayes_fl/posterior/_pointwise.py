@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import xarray as xr
 
-from bayes_fl.inference import PRIOR_DRAWS, pointwise_groups
+from bayes_fl.inference import PRIOR_DRAWS, pointwise_groups, row_law
 from bayes_fl.likelihood import TwoClasses
 from bayes_fl.model import KnownModel
 from bayes_fl.posterior._observables import observables_for
@@ -22,8 +22,7 @@ class _Labels:
 
     def __call__(self, draw: dict[str, Any], X: Any) -> Any:
         f = self.model.architecture.forward(self.model.weights(draw["weights"]), X)
-        law = self.model.likelihood.law(f, self.model.noise_var)
-        return law.to_event(len(law.batch_shape) - 1)  # the outputs of a sample are one label
+        return row_law(self.model.likelihood.law(f, self.model.noise_var))
 
 
 def workflow_groups(

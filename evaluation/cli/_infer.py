@@ -41,8 +41,11 @@ def infer(
     ],
     width: Annotated[str, number("Number of hidden units.", panel="Model")],
     target: Annotated[
-        Text,
-        _of_data("The column to predict. In an .npz file, the array: default y.", metavar="COLUMN"),
+        list[str] | None,
+        _of_data(
+            "The column to predict; may be repeated. In an .npz file, the array: default y.",
+            metavar="COLUMN",
+        ),
     ] = None,
     drop: Annotated[
         list[str] | None, _of_data("Leave it out; may be repeated.", metavar="COLUMN")
@@ -69,7 +72,10 @@ def infer(
     ] = None,
     likelihood: Annotated[
         str,
-        _of_model("gaussian; student-t:NU against outliers; or logistic or sign for two classes."),
+        _of_model(
+            "gaussian; student-t:NU against outliers; logistic or sign for two classes; or softmax "
+            "for any number of classes."
+        ),
     ] = "gaussian",
     out: PosteriorFile = None,
     predict: Annotated[
@@ -152,12 +158,24 @@ def _require_different_files(read: list[Path | None], written: list[Path | None]
 
 
 def _predicted(result: "Inference", rows: "pd.DataFrame") -> "pd.DataFrame":
-    """Return each row's place in its file, its prediction, and an interval or probabilities."""
+    """Return each row's place in its file, its prediction, and an interval or probabilities.
+
+    With several targets, each column's name ends in that of its target.
+    """
+    import pandas as pd
+
     table = rows.index.to_frame(index=False, name=rows.index.name or "row")
-    table["prediction"] = result.predict(rows)
+    endings = [f"_{name}" for name in result.targets_] if hasattr(result, "targets_") else [""]
+    found = {"prediction": result.predict(rows)}
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # `predict` has given them
         if hasattr(result, "classes_"):
-            table[[f"probability_{name}" for name in result.classes_]] = result.predict_proba(rows)
+            names = [f"probability_{name}" for name in result.classes_]
+            found |= dict(zip(names, result.predict_proba(rows).T, strict=True))
         else:
-            table["low"], table["high"] = result.predict_interval(rows)
-    return table
+            found["low"], found["high"] = result.predict_interval(rows)
+    columns = {
+        name + ending: values[:, place] if ending else values
+        for place, ending in enumerate(endings)
+        for name, values in found.items()
+    }
+    return table.join(pd.DataFrame(columns))

@@ -1,4 +1,4 @@
-"""What the columns of a user's table hold: numbers, categories, or a target's two classes.
+"""What the columns of a user's table hold: numbers, categories, or a target's classes.
 
 A column of anything else, such as dates, names or numbers with a stray word, is refused.
 """
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_fl.utils import InputError, as_numbers, as_text, listed, plain
+from bayes_fl.utils import InputError, as_numbers, as_text, plain
 
 _FEW = 12  # different numbers that may be the names of categories, as in 2, 3, 4, 5more
 _STRAY_CELLS = 2  # among numbers, so many words are mistakes,
@@ -91,19 +91,22 @@ def _are_identifiers(counts: pd.Series) -> bool:
     return len(counts) > 2 and bool(counts.mean() < 2)
 
 
-# The two classes of a target
+# The classes of a target
 
 
-def encode_classes(y: Any) -> tuple[np.ndarray, tuple[Any, Any]]:
-    """Return 0, 1 or NaN for each label, and the two classes, sorted as scikit-learn sorts them."""
+def encode_classes(y: Any) -> tuple[np.ndarray, tuple[Any, ...]]:
+    """Return 0, 1, ... or NaN for each label, and the classes, sorted as in scikit-learn."""
     labels = _label_column(y)
     is_missing = _are_missing(labels)
     found = labels[~is_missing].unique().tolist()
     are_numbers = all(isinstance(label, int | float) for label in found)
     classes = sorted(found, key=None if are_numbers else str)
-    if len(classes) != 2:
-        raise _not_two(classes, int(is_missing.sum()))
-    return np.where(is_missing, np.nan, labels.eq(classes[1])), (classes[0], classes[1])
+    if len(classes) < 2:
+        raise _too_few(classes, int(is_missing.sum()))
+    places = {name: place for place, name in enumerate(classes)}
+    numbers = np.full(len(labels), np.nan)
+    numbers[~is_missing] = [places[label] for label in labels[~is_missing]]
+    return numbers, tuple(classes)
 
 
 def _are_missing(labels: pd.Series) -> np.ndarray:
@@ -113,25 +116,16 @@ def _are_missing(labels: pd.Series) -> np.ndarray:
     return as_text(labels).isna().to_numpy()
 
 
-def _not_two(classes: list[Any], missing: int) -> InputError:
+def _too_few(classes: list[Any], missing: int) -> InputError:
     """Return the refusal of a target with these classes and so many missing labels."""
     if not classes:
         return InputError("The target is missing in every row, so there is nothing to learn.")
-    if len(classes) == 1 and missing:
+    if missing:
         return InputError(
             f"The target is missing in {missing:,} rows and {classes[0]!r} in all others, so there "
             "is nothing to learn. If a mark such as NA stands for a class, give it another name."
         )
-    if len(classes) == 1:
-        return InputError(
-            f"The target is {classes[0]!r} in every row, so there is nothing to learn."
-        )
-    named = listed([repr(name) for name in classes])
-    return InputError(
-        f"This likelihood is for two classes, but the target has {len(classes):,}: {named}. If one "
-        "of them marks a missing label, empty those cells. Otherwise merge them into two, or give "
-        "`infer` a NumPyro function with a categorical law."
-    )
+    return InputError(f"The target is {classes[0]!r} in every row, so there is nothing to learn.")
 
 
 def _label_column(y: Any) -> pd.Series:
@@ -141,7 +135,10 @@ def _label_column(y: Any) -> pd.Series:
     except (ValueError, TypeError) as error:
         raise InputError(f"y must be one column of labels: {error}") from error
     if table.shape[1] != 1:
-        raise InputError(f"y must be one column, but has {table.shape[1]}.")
+        raise InputError(
+            f"For classes y must be one column, but has {table.shape[1]}. Give each row's class by "
+            "its name, or fit each column by itself."
+        )
     return table.iloc[:, 0].astype(object).map(_storable, na_action="ignore").astype(object)
 
 

@@ -19,12 +19,13 @@ class Data(NamedTuple):
     """The rows that have a label, as numbers, and what was done to make them so."""
 
     X: np.ndarray
-    y: np.ndarray
+    y: np.ndarray  # (row,), or (row, target) for several targets
     columns: tuple[str, ...] | None  # the names of the inputs, if they have any
     kinds: tuple[str, str] = ("f", "f")  # NumPy's letters for the types in which X and y were given
-    classes: tuple[Any, Any] | None = None  # that y = 0 and y = 1 stand for
+    classes: tuple[Any, ...] | None = None  # that y = 0, 1, ... stand for
     encoding: Encoding | None = None  # if the table had categories or gaps
     labelled: np.ndarray | None = None  # whether each row of the table has a label, unless all do
+    targets: tuple[Any, ...] | None = None  # their names or positions, if there are several
 
     @property
     def unlabelled_rows(self) -> int:
@@ -35,7 +36,8 @@ class Data(NamedTuple):
         """Yield a sentence for each thing that was done to the table."""
         if count := self.unlabelled_rows:
             total = count + len(self.y)
-            yield f"the label is missing in {count:,} of the {total:,} rows, which are left out"
+            what = "at least one target" if self.targets else "the label"
+            yield f"{what} is missing in {count:,} of the {total:,} rows, which are left out"
         if self.encoding:
             yield from self.encoding.sentences()
 
@@ -44,6 +46,8 @@ class Data(NamedTuple):
         settings: dict[str, Any] = {"n": len(self.y), "d": self.X.shape[1], "columns": self.columns}
         if self.classes:
             settings["classes"] = self.classes
+        if self.targets:
+            settings["targets"] = self.targets
         if self.unlabelled_rows:
             settings["unlabelled_rows"] = self.unlabelled_rows
         if self.encoding:
@@ -56,6 +60,13 @@ class Data(NamedTuple):
         """Return what a message calls this input: its name in quotes, or its position."""
         return repr(self.columns[index] if self.columns else int(index))
 
+    def target_columns(self) -> dict[str, np.ndarray]:
+        """Return the labels of each target, under what a message calls it."""
+        if not self.targets:
+            return {"the target": self.y}
+        pairs = zip(self.targets, self.y.T, strict=True)
+        return {f"the target {name!r}": column for name, column in pairs}
+
     def blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield X and y in float64, a few thousand rows at a time."""
         for first in range(0, len(self.y), _ROWS_AT_ONCE):
@@ -65,6 +76,8 @@ class Data(NamedTuple):
     def fingerprint(self) -> str:
         """Return the hash by which a checkpoint knows these data."""
         content = hashlib.sha256()
+        if self.targets:  # the bytes below do not show where the inputs end
+            content.update(f"{len(self.targets)} targets".encode())
         for X, y in self.blocks():
             given = self.encoding.without_fills(X) if self.encoding else X
             content.update(np.column_stack([given, y]).tobytes())
@@ -77,7 +90,10 @@ def checked_data(X: Any, y: Any, has_classes: bool = False) -> Data:
     names = column_names(X)
     labels, classes = _labels(y, has_classes)
     _require_same_rows(X, y, len(table), len(labels))
-    labelled = ~np.isnan(labels)
+    targets = _target_names(y, labels)
+    labelled = ~np.isnan(labels).any(axis=1) if targets else ~np.isnan(labels)
+    if targets and labelled.sum() < _MIN_ROWS <= len(labels):
+        raise _too_few_whole_rows(labels, targets)
     if not labelled.all():
         table = table[labelled]
         labels = labels[labelled]
@@ -100,13 +116,14 @@ def checked_data(X: Any, y: Any, has_classes: bool = False) -> Data:
         classes=classes,
         encoding=None if encoding.changes_nothing else encoding,
         labelled=None if labelled.all() else labelled,
+        targets=targets,
     )
     _require_something_to_learn(data)
     return data
 
 
-def _labels(y: Any, has_classes: bool) -> tuple[np.ndarray, tuple[Any, Any] | None]:
-    """Return a number for each label, which is NaN if it is missing, and the classes if any."""
+def _labels(y: Any, has_classes: bool) -> tuple[np.ndarray, tuple[Any, ...] | None]:
+    """Return the labels as numbers, with NaN for those that are missing, and the classes if any."""
     if isinstance(y, str):
         raise InputError(
             f"y must hold the labels, not their name. Give table.drop(columns={y!r}) and "
@@ -115,9 +132,26 @@ def _labels(y: Any, has_classes: bool) -> tuple[np.ndarray, tuple[Any, Any] | No
     if has_classes:
         return encode_classes(y)
     labels = as_numbers("y", y, gaps=True)
-    if labels.shape[1] != 1:
-        raise InputError(f"y must be one column, but has {labels.shape[1]}.")
-    return labels[:, 0], None
+    if not labels.shape[1]:
+        raise InputError("y has no columns.")
+    return labels[:, 0] if labels.shape[1] == 1 else labels, None
+
+
+def _target_names(y: Any, labels: np.ndarray) -> tuple[Any, ...] | None:
+    """Return the names of several targets, or else their positions. A lone target gives None."""
+    if labels.ndim == 1:
+        return None
+    return column_names(y, "y") or tuple(range(labels.shape[1]))
+
+
+def _too_few_whole_rows(labels: np.ndarray, targets: tuple[Any, ...]) -> InputError:
+    """Return the refusal of several targets that are seldom known together."""
+    gaps = np.isnan(labels).sum(axis=0)
+    return InputError(
+        f"A row that lacks any target is left out, and fewer than {_MIN_ROWS} rows have all of "
+        f"them. The target {targets[gaps.argmax()]!r} is missing in {gaps.max():,} of the "
+        f"{len(labels):,} rows. Fit it by itself."
+    )
 
 
 def _require_same_rows(X: Any, y: Any, rows: int, labels: int) -> None:
@@ -133,12 +167,13 @@ def _require_same_rows(X: Any, y: Any, rows: int, labels: int) -> None:
 
 
 def _require_something_to_learn(data: Data) -> None:
-    if not np.ptp(data.y):
-        raise InputError(f"The target is {data.y[0]:g} in every row, so there is nothing to learn.")
-    begins_alike = np.all(data.X[:_ROWS_AT_ONCE] == data.y[:_ROWS_AT_ONCE, None], axis=0)
-    for column in np.flatnonzero(begins_alike).tolist():
-        if np.array_equal(data.X[:, column], data.y):
-            raise InputError(f"Column {data.column_name(column)} of X is the target itself.")
+    for name, y in data.target_columns().items():
+        if not np.ptp(y):
+            raise InputError(f"T{name[1:]} is {y[0]:g} in every row, so there is nothing to learn.")
+        begins_alike = np.all(data.X[:_ROWS_AT_ONCE] == y[:_ROWS_AT_ONCE, None], axis=0)
+        for column in np.flatnonzero(begins_alike).tolist():
+            if np.array_equal(data.X[:, column], y):
+                raise InputError(f"Column {data.column_name(column)} of X is {name} itself.")
 
 
 def fitted_columns(what: str, X: Any, names: tuple[str, ...] | None, count: int) -> pd.DataFrame:
@@ -163,12 +198,12 @@ def _kind(given: Any) -> str:
     return "i" if kinds <= {"i", "u"} else "f"
 
 
-def column_names(X: Any) -> tuple[str, ...] | None:
+def column_names(X: Any, what: str = "X") -> tuple[str, ...] | None:
     """Return the names of a table's columns, or None unless all of them are text."""
     names = tuple(getattr(X, "columns", ()))
     if len(set(names)) < len(names):
         repeated = next(name for name in names if names.count(name) > 1)
-        raise InputError(f"X has two columns named {repeated!r}.")
+        raise InputError(f"{what} has two columns named {repeated!r}.")
     return names if names and all(isinstance(name, str) for name in names) else None
 
 

@@ -55,7 +55,8 @@ def _is_single(values: np.ndarray) -> bool:
 def suspect_cells(data: Data) -> Iterator[Finding]:
     """Yield the doubts about the data that hold whatever the model is."""
     columns = {f"column {data.column_name(index)}": column for index, column in enumerate(data.X.T)}
-    columns["the target"] = data.y
+    targets = data.target_columns()
+    columns |= targets
     wild = [
         f"{value:g} in {name}" for name, column in columns.items() for value in _wild_values(column)
     ]
@@ -65,7 +66,7 @@ def suspect_cells(data: Data) -> Iterator[Finding]:
             "a value lies far from all others, and counts as a number even if it marks a missing "
             f"one: {listed(wild)}",
         )
-    if _ends_in_sum(data.y) and any(map(_ends_in_sum, data.X.T)):
+    if any(map(_ends_in_sum, targets.values())) and any(map(_ends_in_sum, data.X.T)):
         yield Finding(
             "wild_cell",
             "the last row holds the sums of the others: remove it if it is a row of totals",

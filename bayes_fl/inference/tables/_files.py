@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bayes_fl.inference.tables._column_types import holds_categories, typed_table
@@ -33,11 +34,12 @@ _ADVICE = {
 _OR_DROP = "Mend that cell or empty it, or leave the column out with --drop."
 _FOR_A_LABEL = "Mend that cell, or empty it to leave the row out."
 _FOR_CLASSES = "If these are two classes, give --likelihood logistic."
+_FOR_MANY_CLASSES = "If these are classes, give --likelihood softmax."
 
 
 def read_data(
     path: Path,
-    target: str | None,
+    target: str | Sequence[str] | None,
     drop: Sequence[str],
     decimal: str | None,
     skip_lines: int,
@@ -47,32 +49,62 @@ def read_data(
 ) -> tuple[Any, Any]:
     """Return the inputs and labels of a CSV file, or the arrays `X` and `target` of an .npz file.
 
-    A column of a CSV file comes as numbers or as pandas' categories, with NaN for its gaps.
-    `decimal`, `skip_lines` and `layout` are the fields of a `CsvFormat`.
+    Several targets come as a table. A column of a CSV file comes as numbers or as pandas'
+    categories, with NaN for its gaps. `decimal`, `skip_lines` and `layout` are the fields of a
+    `CsvFormat`.
     """
+    wanted = [target] if isinstance(target, str) else list(target or ())
+    if has_classes and len(wanted) > 1:
+        raise InputError(f"A likelihood for classes takes one --target, not {len(wanted)}.")
     if path.suffix.lower() == ".npz":
         arrays = read_arrays("data", path)
         if drop:
             raise InputError("The columns of an .npz file have no names to drop.")
-        return arrays[_named("array", "X", arrays)], arrays[_named("array", target or "y", arrays)]
+        return arrays[_named("array", "X", arrays)], _label_arrays(arrays, wanted or ["y"])
 
     form = CsvFormat(decimal=decimal, skip_lines=skip_lines, **layout)
     table = read_table("data", path, form)
-    if target is None:
+    if not wanted:
         names = ", ".join(table.columns)
         raise InputError(f"Name the column to predict with --target. Choose from: {names}.")
-    target = _named("target column", target, table.columns)
+    targets = _targets("target column", wanted, table.columns)
     dropped = {_named("column", name, table.columns) for name in drop}
-    table = table.drop(columns=list(dropped - {target}))
-    second = f"{target}.1"  # a name that repeats is numbered
-    if second in table:
-        raise InputError(
-            f"{path} has two columns named {target!r}, or one named {second!r}. Rename or drop it."
-        )
-    cells = table.pop(target)
+    table = table.drop(columns=list(dropped - {*targets}))
+    for name in targets:
+        second = f"{name}.1"  # a name that repeats is numbered
+        if second in table and second not in targets:
+            raise InputError(
+                f"{path} has two columns named {name!r}, or one named {second!r}. Rename or drop "
+                "it."
+            )
     with _advising(_OR_DROP):
-        inputs = typed_table(str(path), table, *form.marks)
-    return inputs, _classes(cells) if has_classes else _quantities(str(path), cells, form)
+        inputs = typed_table(str(path), table.drop(columns=targets), *form.marks)
+    if has_classes:
+        return inputs, _classes(table[targets[0]])
+    labels = [_quantities(str(path), table[name], form) for name in targets]
+    return inputs, pd.concat(labels, axis=1) if len(labels) > 1 else labels[0]
+
+
+def _targets(what: str, wanted: list[str], names: Collection[str]) -> list[str]:
+    """Return the names that were meant, none of which may repeat."""
+    targets = [_named(what, name, names) for name in wanted]
+    for name in targets:
+        if targets.count(name) > 1:
+            raise InputError(f"--target names {name!r} twice.")
+    return targets
+
+
+def _label_arrays(arrays: Any, wanted: list[str]) -> np.ndarray | pd.DataFrame:
+    """Return the one array that is wanted, or a table of several vectors."""
+    targets = _targets("array", wanted, arrays)
+    if len(targets) == 1:
+        return arrays[targets[0]]
+    shapes = [arrays[name].shape for name in targets]
+    if len(set(shapes)) > 1 or len(shapes[0]) != 1:
+        raise InputError(
+            f"Several targets must be vectors of one length, but have the shapes {shapes}."
+        )
+    return pd.DataFrame({name: arrays[name] for name in targets})
 
 
 def read_new_rows(
@@ -106,8 +138,14 @@ def _classes(cells: pd.Series) -> pd.Series:
 
 def _quantities(what: str, cells: pd.Series, form: CsvFormat) -> pd.Series:
     """Return the labels as floats, with NaN for gaps."""
-    is_binary = cells.dtype.kind not in "fiub" and as_text(cells).nunique() <= 2
-    with _advising(_FOR_CLASSES if is_binary else _FOR_A_LABEL):
+    advice = _FOR_A_LABEL
+    if cells.dtype.kind not in "fiub":
+        names = as_text(cells).dropna().drop_duplicates()
+        if len(names) <= 2:
+            advice = _FOR_CLASSES
+        elif not names.str.match(r"\W*\d").any():
+            advice = _FOR_MANY_CLASSES
+    with _advising(advice):
         numbers = as_numbers(what, cells.to_frame(), *form.marks, gaps=True)
     return pd.Series(numbers[:, 0], cells.index, name=cells.name)
 

@@ -23,10 +23,10 @@ class RowPredictor(Protocol):
     """A fitted model, which predicts rows that have no NaN."""
 
     def mean(self, X: np.ndarray) -> np.ndarray:
-        """Return the mean label of each row."""
+        """Return the mean label, with the shape (row,) or (row, output)."""
 
     def quantiles(self, X: np.ndarray, levels: list[float]) -> np.ndarray:
-        """Return the quantiles of a fresh label, with shape (level, row)."""
+        """Return those of a fresh label, with the shape (level, row) or (level, row, output)."""
 
 
 def unmet_cells(encoding: Encoding, table: pd.DataFrame, inputs: np.ndarray) -> Iterator[str]:
@@ -49,24 +49,29 @@ def means(predictor: RowPredictor, inputs: np.ndarray, fitted: np.ndarray) -> np
     is_whole = ~np.isnan(inputs).any(axis=1)
     if is_whole.all():
         return predictor.mean(inputs)
-    found = np.empty(len(inputs))
-    found[is_whole] = predictor.mean(inputs[is_whole])
+    of_whole = predictor.mean(inputs[is_whole])
+    outputs = of_whole.shape[1:]
+    found = np.empty((len(inputs), *outputs))
+    found[is_whole] = of_whole
     for rows, completed in _completions(inputs, fitted):
-        found[rows] = predictor.mean(completed).reshape(len(rows), -1).mean(axis=1)
+        found[rows] = predictor.mean(completed).reshape(len(rows), -1, *outputs).mean(axis=1)
     return found
 
 
 def quantiles(
     predictor: RowPredictor, inputs: np.ndarray, fitted: np.ndarray, levels: list[float]
 ) -> np.ndarray:
-    """Return the quantiles of a fresh label, with shape (level, row). See `means` for `fitted`."""
+    """Return the quantiles of a fresh label, as (level, row, ...). See `means` for `fitted`."""
     is_whole = ~np.isnan(inputs).any(axis=1)
     if is_whole.all():
         return predictor.quantiles(inputs, levels)
-    found = np.empty((len(levels), len(inputs)))
-    found[:, is_whole] = predictor.quantiles(inputs[is_whole], levels)
+    of_whole = predictor.quantiles(inputs[is_whole], levels)
+    outputs = of_whole.shape[2:]
+    found = np.empty((len(levels), len(inputs), *outputs))
+    found[:, is_whole] = of_whole
     for rows, completed in _completions(inputs, fitted):
-        labels = predictor.quantiles(completed, _LEVELS.tolist()).T.reshape(len(rows), -1)
+        of_completions = predictor.quantiles(completed, _LEVELS.tolist()).swapaxes(0, 1)
+        labels = of_completions.reshape(len(rows), -1, *outputs)
         found[:, rows] = np.quantile(labels, levels, axis=1)
     return found
 

@@ -19,7 +19,7 @@ from bayes_fl import Model, Problem, infer
 from bayes_fl.inference._infer import run
 from bayes_fl.inference._model import InferOptions as Options
 from bayes_fl.inference._network import SampledNetwork
-from bayes_fl.inference._prior import Prior, constrain, symmetry_moves, unflatten
+from bayes_fl.inference._prior import Prior, constrain, symmetry_moves
 from bayes_fl.inference._scaling import Scaling
 from bayes_fl.inference.tables import Data, spaced
 from bayes_fl.mcmc import SAMPLERS, diagnose
@@ -63,7 +63,7 @@ def test_the_density_is_numpyros(model):
         return *target.evaluate(position), target._decoded(position)[0].flat()
 
     def sites(point):
-        drawn = unflatten(np.asarray(point), K)
+        drawn = prior.unflatten(np.asarray(point))
         named = dict(zip(("mean", "beta", "scatter"), constrain(drawn.hyper), strict=True))
         named |= {"weights": drawn.rows, "biases": drawn.biases, "readouts": drawn.readouts}
         return named | {"intercept": drawn.intercept, "noise_var": np.exp(drawn.log_noise)}

@@ -88,7 +88,7 @@ def test_the_command_names_what_is_wrong(text, flags, message, tmp_path, monkeyp
         (X, Y[::-1], "different orders"),
         (X, "price", "not their name"),
         (TABLE, Y, "Column 'price' of X is the target itself"),
-        (X, X, "one column"),
+        (X, X, "Column 'size' of X is the target 'size' itself"),
         (X, np.ones(5), "nothing to learn"),
         (np.ones((5, 2)), Y, "constant"),
     ],
