@@ -33,10 +33,12 @@ from bayes_fl.mcmc import Whitening, inverse_roots
 from bayes_fl.model import Layout, Perceptron
 from bayes_fl.numerics import Array
 
+# A unit's rank is its place in the power law that is the prior of the readouts (see `_prior.py`).
 # A position is continuous, so it carries a rank as a unit normal about this multiple of it. No
 # trajectory gets from one multiple to the next, and only `move` changes the rank.
 _RANK_SPACING = 32.0
 _RIDGE = 0.02  # of a matrix's diagonal: what was flat in a few draws may be stiff in later ones
+# These two have an entry for each hyperparameter: the mean, log beta and the logit of the scatter.
 _NARROWER = np.array([0, 0, -2.0])  # the scatter may fall so far, which stiffens the rest
 _HYPER_PRECISIONS = np.diag([1.0, 4.0, 1.0])  # roughly those of their prior
 
@@ -275,7 +277,7 @@ def _hyper_information(
 ) -> np.ndarray:
     """Return that of observing each readout with Gaussian noise, by finite differences."""
     step = 1e-5
-    nudged = hyper + step * np.eye(4, 3, -1)[:, None]  # the first is not nudged
+    nudged = hyper + step * np.vstack([np.zeros(3), np.eye(3)])[:, None]
     mean, sd = prior.readout_law(nudged, ranks)
     variance = sd**2 + 1 / np.maximum(precisions, 1e-30)
     scores = np.concatenate([mean / np.sqrt(variance[0]), np.log(variance) / np.sqrt(2)], axis=-1)

@@ -23,8 +23,15 @@ FAMILIES = {
     "outputs": Problem(**SIZES, outputs=3, bias_sd=0.5, rows="gaussian"),
     "softmax": Problem(**SIZES, outputs=3, bias_sd=0.5, rows="gaussian", likelihood="softmax"),
 }
-TEACHERS = 60
+# A class says less than a number does, so it takes more teachers to expose a wrong noise.
+TEACHERS = {"attention": 60, "gated": 60, "outputs": 60, "softmax": 150}
 RANKS = 6
+
+
+@pytest.fixture
+def without_class_scores(monkeypatch):
+    """They would take most of the time."""
+    monkeypatch.setattr("bayes_fl.posterior._collect.optimal_class_scores", lambda *_: {})
 
 
 def instance_of(problem, weight_factor, noise_factor):
@@ -40,7 +47,7 @@ def p_values(family, weight_factor=1, noise_factor=1):
     """Return the least of two Nishimori identities, and the least of three ranks."""
     gaps = []
     ranks = []
-    for seed in range(TEACHERS):
+    for seed in range(TEACHERS[family]):
         problem = replace(FAMILIES[family], seed=seed)
         model = problem.model
         teacher, X, y = instance = instance_of(problem, weight_factor, noise_factor)
@@ -66,12 +73,14 @@ def p_values(family, weight_factor=1, noise_factor=1):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("without_class_scores")
 @pytest.mark.parametrize("family", FAMILIES)
 def test_both_hold(family):
     assert min(p_values(family)) > 1e-3
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("without_class_scores")
 @pytest.mark.parametrize(
     "wrong", [{"weight_factor": 1 / 2}, {"noise_factor": 9}], ids=["prior", "noise"]
 )
