@@ -133,7 +133,8 @@ class HierarchicalPosterior(NetworkPosterior):
     def record(self, position: Array) -> Array:
         drawn, point = self._decoded(position)
         noise_var = self.noise_at(point)
-        squares = self.fit(point).squares / noise_var + self.labels  # the offset is put back
+        # `fit` takes the noise variance off each label's squares, so 1 is added back for each.
+        squares = self.fit(point).squares / noise_var + self.labels
         log_likelihood = self.labels * self.likelihood.log_constant(noise_var) - squares / 2
         predictions = self.architecture.forward(point.weights, self.probes)
         return jnp.hstack([drawn.flat(), log_likelihood.sum(), predictions.ravel()])

@@ -102,9 +102,8 @@ def measure(cache: Cache) -> Figures:
     rows = []
     targets = []
     for name, (settings, teachers) in _FAMILIES.items():
-        problems = [
-            Problem(**{"noise_var": 0.01} | settings, seed=seed) for seed in range(teachers)
-        ]
+        usual: dict[str, Any] = {"noise_var": 0.01}
+        problems = [Problem(**usual | settings, seed=seed) for seed in range(teachers)]
         runs = pd.DataFrame(cache(run, problem) for problem in problems)
         rows.append(summarise(name, settings, runs))
         if name in _WITH_TARGET:
