@@ -41,8 +41,11 @@ CONJECTURE = (
     "a conjecture, since the readouts of this deep teacher differ: at widths of 40 and 80, the "
     "mean of sampled optima was 2 to 15% above its error"
 )
-OUTPUTS = "approximate, since there are several outputs"
-ATTENTION = "for large d"
+OUTPUTS = (
+    "approximate, since there are several outputs: for tanh2 at d = 100, the mean of sampled "
+    "optima was within 1% of its error for 4 outputs, and 4% above it for 16"
+)
+ATTENTION = "for large d; at d = 60, the mean of sampled optima was 6% above its error"
 UNSETTLED = Finding(
     "theory_unsettled",
     "the iteration had not settled when it was stopped, "

@@ -52,7 +52,12 @@ def error(results: Results) -> Drawing | None:
 
 
 def _has_universal_error(panel: Panel) -> bool:
-    return bool(panel.theory) and any(panel.theory["curve"]["universal_total_error"])
+    return _has_features(panel) and any(panel.theory["curve"]["universal_total_error"])
+
+
+def _has_features(panel: Panel) -> bool:
+    """Return whether it has a theory of features, which that of attention is not."""
+    return bool(panel.theory) and (panel.rows["architecture"] != "attention").all()
 
 
 def _error_caption(panels: list[Panel], rows: pd.DataFrame) -> str:
@@ -60,14 +65,15 @@ def _error_caption(panels: list[Panel], rows: pd.DataFrame) -> str:
         "Mean over seeds with its standard error; with one seed, the Monte Carlo error. "
         "Label noise is left out."
     )
-    if any(panel.theory for panel in panels):
+    if any(map(_has_features, panels)):
         caption += " Each small step in the theory's curve is a feature being learned."
     if any(map(_has_universal_error, panels)):
         caption += " The universal error is the least that is possible without finding any feature."
     if any(panel.theory.get("approximate") for panel in panels):
         caption += (
             " The theory is approximate for an activation with a second Hermite coefficient, for "
-            "correlated inputs, for classes, and for a deep teacher with unequal readouts."
+            "correlated inputs, for classes, for several outputs, and for a deep teacher with "
+            "unequal readouts."
         )
     if rows[["error_interval_low", "reference_interval_low"]].notna().any(axis=None):
         caption += " A pale bar is the mean of the instances' 90% intervals."

@@ -142,8 +142,10 @@ def _on_the_optimum(rows: pd.DataFrame) -> Iterator[str]:
 
 def _on_the_width(rows: pd.DataFrame) -> Iterator[str]:
     if rows["k_c"].notna().any():
+        has_rank = (rows["architecture"] == "attention").all()
+        what = "effective rank" if has_rank else "number of learnable features, k_c,"
         yield (
-            "By the theory, the number of learnable features, k_c, is "
+            f"By the theory, the {what} is "
             f"{_at_both_ends(rows, 'k_c')}, out of {rows['k'].iloc[0]:,}."
         )
     for label, own in rows.dropna(subset="k_c_mean").groupby("label", sort=False):
