@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayes_fl.density._exchanges import EXCHANGES, exchange_units
 from bayes_fl.density._targets import GaussianPosterior, Targets
 from bayes_fl.likelihood import GAUSSIAN, Softmax
 from bayes_fl.mcmc import Tuning, Walker, length_for
@@ -43,17 +44,25 @@ def anneal(targets: Targets, rngs: list[np.random.Generator], budget: float) -> 
     tuning = Tuning(_FIRST_STEP, length_for("mclmc", 1.0))
     walkers = [Walker("mclmc", tuning, rng) for rng in rngs]
     draws = [targets.model.draw_prior(rng) for rng in rngs]
-    most_levels = budget / (len(rngs) * _DRAWS * _GRADIENTS)
+    # The perceptron has swap moves of its own.
+    exchanges = 0 if isinstance(targets.model, KnownPerceptron) else EXCHANGES
+    most_levels = budget / (len(rngs) * (_DRAWS * _GRADIENTS + exchanges))
+    passes = 0
 
-    def walk(walker: Walker, draw: np.ndarray, target: GaussianPosterior) -> np.ndarray:
+    def walk(
+        walker: Walker, rng: np.random.Generator, draw: np.ndarray, target: GaussianPosterior
+    ) -> np.ndarray:
+        if exchanges:
+            draw = exchange_units(target, draw, rng)
         walker.place(target.placed(draw), targets.dtype)
         return walker.walk(target, _DRAWS)[-1]
 
     with jax_threads(len(rngs), targets.dtype) as each:
         for of_chains in _levels(targets, draws, most_levels):
-            moved = each(walk, walkers, draws, of_chains)
+            moved = each(walk, walkers, rngs, draws, of_chains)
+            passes += len(rngs) * exchanges
             draws[:] = _without_stragglers(moved, np.array([one.logdensity for one in walkers]))
-    return Annealed(np.array(draws), sum(walker.gradients for walker in walkers))
+    return Annealed(np.array(draws), passes + sum(walker.gradients for walker in walkers))
 
 
 def _levels(
@@ -73,6 +82,9 @@ def _levels(
         spread = float(np.diag(covariance).mean())
         most -= count
 
+    if not isinstance(model, KnownPerceptron):
+        # Its units are slower to trade places, so they must begin with nothing learned.
+        spread *= max(1, targets.y.size / model.layout.size)
     hottest = max(min(spread, _HOTTEST * model.power), model.noise_var)
     wanted = 1 + int(np.log(hottest / model.noise_var) / np.log(_COOLING))
     for noise_var in np.geomspace(model.noise_var, hottest, int(np.clip(most, 1, wanted)))[::-1]:

@@ -43,7 +43,7 @@ CONJECTURE = (
 )
 OUTPUTS = (
     "approximate, since there are several outputs: for tanh2 at d = 100, the mean of sampled "
-    "optima was within 1% of its error for 4 outputs, and 4% above it for 16"
+    "optima was within 1% of its error for 4 outputs, and 5% above it for 16"
 )
 ATTENTION = "for large d; at d = 60, the mean of sampled optima was 6% above its error"
 UNSETTLED = Finding(

@@ -5,10 +5,13 @@
 warns of a possible hard phase. In the last two families no linear part leads the blind side.
 
 The last two targets set our perceptron against the same function as a user's `Architecture`, on
-three instances with d = 30, k = 6 and n = 2,000.
+three instances with d = 30, k = 6 and n = 2,000. Ours has exact errors, and TAP gives its second
+side a start, so its chains can be shorter.
 """
 
 import time
+from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import jax.numpy as jnp
@@ -42,6 +45,7 @@ _FAMILIES: dict[str, tuple[dict[str, Any], int]] = {
     "4 outputs, no linear part": ({"outputs": 4, "n": 1200, **_BARE}, 3),
     "16 outputs, no linear part": ({"outputs": 16, "n": 400, **_BARE}, 3),
 }
+_PERCEPTRON = Problem(d=30, k=6, n=2000, noise_var=0.01, rows="gaussian")
 _WITH_TARGET = ("attention", "4 outputs", "16 outputs")
 
 
@@ -78,16 +82,23 @@ def summarise(name: str, settings: dict[str, Any], runs: pd.DataFrame) -> Row:
     }
 
 
+@lru_cache
+def _as_architecture() -> Architecture:
+    """Return the perceptron as a user would write it. It is compiled once, as ours is."""
+    readouts = _PERCEPTRON.readouts
+    k = _PERCEPTRON.k
+    d = _PERCEPTRON.d
+    prior_sd = np.full((k, d), d**-0.5)
+    return Architecture(lambda rows, X: jnp.tanh(2 * X @ rows.T) @ readouts, prior_sd, d)
+
+
 def both_ways(seed: int) -> dict[str, float]:
     """Return the times of one instance by our perceptron and as a user's function, and their gap.
 
     A user's teacher is drawn from the same random numbers as one with Gaussian rows.
     """
-    ours = Problem(d=30, k=6, n=2000, noise_var=0.01, rows="gaussian", seed=seed)
-    readouts = ours.readouts
-    prior_sd = np.full((ours.k, ours.d), ours.d**-0.5)
-    architecture = Architecture(lambda rows, X: jnp.tanh(2 * X @ rows.T) @ readouts, prior_sd, 30)
-    own = Problem(architecture=architecture, n=ours.n, noise_var=ours.noise_var, seed=seed)
+    ours = replace(_PERCEPTRON, seed=seed)
+    own = Problem(architecture=_as_architecture(), n=ours.n, noise_var=ours.noise_var, seed=seed)
     found = {}
     intervals = []
     for name, problem in {"ours": ours, "own": own}.items():

@@ -21,6 +21,7 @@ from bayes_fl import (
     solve_theory,
 )
 from bayes_fl.density import Targets
+from bayes_fl.density._exchanges import exchange_units
 
 D = 12
 SCALES = np.geomspace(1, 0.02, D)
@@ -170,3 +171,16 @@ def test_what_needs_features_or_a_theory_says_so():
     for settings in ({"k": 3}, {"activation": "relu"}, {"d": D + 1}):
         with pytest.raises(InputError, match="architecture"):
             replace(PROBLEM, **settings)
+
+
+def test_a_feature_in_the_wrong_unit_is_moved_to_its_own_in_every_array():
+    def apply(weights, X):
+        return jnp.tanh(X @ weights["rows"] + weights["biases"]) @ jnp.array([3.0, 2.0, 1.0])
+
+    architecture = Architecture(apply, {"rows": np.full((D, 3), 0.3), "biases": np.ones(3)}, D)
+    problem = replace(PROBLEM, architecture=architecture, n=300)
+    teacher, X, y = problem.draw()
+    true = problem.model.draw_of(teacher)
+    target = Targets(problem.model, X, y, "float32").near(true)
+    mixed = target.layout.join([array[..., [1, 0, 2]] for array in target.layout.split(true)])
+    np.testing.assert_allclose(exchange_units(target, mixed, np.random.default_rng(0)), true, 1e-6)
