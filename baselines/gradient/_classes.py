@@ -22,7 +22,8 @@ def two_classes(labels: ArrayLike) -> np.ndarray:
     if len(found) > 2:
         raise InputError(
             f"Only binary classification is supported, but the labels have {len(found):,} values: "
-            f"{_listed(found)}. Use 'softmax' for many classes, or 'gaussian' for numbers."
+            f"{_listed(found)}. Use 'softmax' for many classes, or 'gaussian' for continuous "
+            "labels."
         )
     if found.dtype.kind in "if" and np.abs(found).tolist() == [1]:
         return SIGNS.astype(found.dtype)

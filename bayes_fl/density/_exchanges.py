@@ -17,7 +17,7 @@ EXCHANGES = 24  # that are proposed in one call, each at the cost of a pass over
 def exchange_units(
     target: GaussianPosterior, draw: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """Return the draw after some proposals. Most are between units that are close in their order."""
+    """Return the draw after some proposals. Most are between units that are near neighbours."""
     lengths = _lengths_of_unit_axes(target)
     if not lengths:
         return draw

@@ -31,6 +31,10 @@ _POINT_DEFAULTS = {"relative_sd": 0.2, "k_spinodal": None, "universal_total_erro
 _SAMPLERS = ("hmc", "nuts", "mclmc")
 _GRADIENT_METHODS = ("adam", "sgd", "optax")
 _ADDED_COLUMNS = (
+    "architecture",
+    "outputs",
+    "bias_sd",
+    "tokens",
     "tuned",
     "mixed",
     "error_bounds_low",

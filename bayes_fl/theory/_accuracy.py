@@ -43,7 +43,8 @@ CONJECTURE = (
 )
 OUTPUTS = (
     "approximate, since there are several outputs: for tanh2 at d = 100, the mean of sampled "
-    "optima was within 1% of its error for 4 outputs, and 5% above it for 16"
+    "optima was within 1% of its error for 4 outputs, and 5% above it for 16; with only 3 d "
+    "samples and 16 outputs, two instances at d = 30 were 40% above it"
 )
 ATTENTION = "for large d; at d = 60, the mean of sampled optima was 6% above its error"
 UNSETTLED = Finding(
@@ -141,7 +142,7 @@ def spread_of(
         * looseness(learned_overlaps, problem.readouts[:k_c])
         * _FINITE_SIZE
         / dimension,
-        estimation_share * _uneven_samples(problem, k_c),
+        estimation_share * uneven_samples(problem, k_c),
         math.log1p(-min(revealed_share, _MOST_REVEALED)),
         *_approximation_errors(problem),
     )
@@ -161,17 +162,19 @@ def spread_of_sum(
     *,
     shares: np.ndarray,
     finite_size_share: float,
+    further_sd: float = 0.0,
     error: float,
     error_at: Callable[[float], float],
 ) -> Spread:
     """Return the `Spread` of an error that is a sum over features, in about these `shares`.
 
-    `finite_size_share` is the part of the error that has a bias at finite d.
+    `finite_size_share` is the part of the error that has a bias at finite d, and `further_sd` is
+    the term of any other cause.
     """
     features = shares.sum() ** 2 / np.sum(shares**2)
     scatter = math.sqrt(2 / (features * problem.d))
     return Spread(
-        steady_sd=math.hypot(scatter, finite_size_share * _FINITE_SIZE / problem.d),
+        steady_sd=math.hypot(scatter, finite_size_share * _FINITE_SIZE / problem.d, further_sd),
         window=math.hypot(_THRESHOLD_SHIFT / problem.d, _NINETY_PER_CENT * scatter),
         n=problem.n,
         error=error,
@@ -188,13 +191,13 @@ def looseness(learned_overlaps: np.ndarray, readouts: np.ndarray) -> float:
     return min(float(mean_gap) / _LOOSE_GAP, 1.0)
 
 
-def _uneven_samples(problem: Problem, k_c: int) -> float:
+def uneven_samples(problem: Problem, k_c: int) -> float:
     """Return the bias from taking all samples to say as much about a row, when steep ones say most.
 
     The inverse of a weighted sample covariance is too large by about the weights' relative
     variance, times d over the number of samples that the learned rows leave to spare.
     """
-    spare_per_input = max(problem.n / problem.d - k_c, 1.0)
+    spare_per_input = max(problem.n / problem.d - math.ceil(k_c / problem.outputs), 1.0)
     return math.log1p(_slope_variance(problem.perceptron.activation) / spare_per_input)
 
 

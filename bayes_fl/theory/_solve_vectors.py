@@ -33,6 +33,7 @@ def of_outputs(problem: Problem) -> Theory:
         problem,
         shares=best.errors,
         finite_size_share=(unlearned + looseness * estimation) / error,
+        further_sd=estimation / error * _accuracy.uneven_samples(problem, int(learned.sum())),
         error=error,
         error_at=partial(_error_at, equations, d, outputs),
     )

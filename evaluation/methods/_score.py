@@ -191,7 +191,8 @@ def _curve(estimator: Any, teacher: Teacher, seed: int, X: ArrayLike | None) -> 
         return {}
     if _has_many_classes(teacher) and len(getattr(estimator, "classes_", ())) != _classes(teacher):
         return {}  # the data lacked a class, and only the estimator knows which
-    if X is None and isinstance(teacher, AnyNetwork) and not _has_closed_form(models[0], teacher):
+    is_dear = not (isinstance(teacher, Network) or _has_closed_form(models[0], teacher))
+    if X is None and isinstance(teacher, AnyNetwork) and is_dear:
         X = _inputs_for_a_curve(teacher, seed)
     errors = [_error(model, teacher, seed, X)["error"] for model in models]
     curve = {"epoch": plain(epochs), "error": errors}

@@ -48,7 +48,8 @@ def test_arrangements_have_their_exact_probabilities(activation, readout, likeli
 
     def chain(key):
         def sweep(rows, key):
-            return swap(key, target, Weights(rows, target.readouts, 0.0), lone_flips=True), None
+            weights = Weights(rows, target.readouts, target.intercept)
+            return swap(key, target, weights, lone_flips=True).rows, None
 
         return jax.lax.scan(sweep, np.float32(teacher.rows), jax.random.split(key, 60))[0]
 
