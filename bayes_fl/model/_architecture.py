@@ -36,6 +36,17 @@ class AnyArchitecture:
         raise NotImplementedError
 
 
+def outputs_by_blocks(
+    forward: Callable[[Any, Array], Array], weights: Any, X: np.ndarray, shape: tuple[int, ...]
+) -> np.ndarray:
+    """Return the outputs, each of this `shape`, of a function that runs on NumPy in float64."""
+    outputs = np.empty((len(X), *shape))
+    for first in range(0, len(X), BLOCK):
+        block = slice(first, first + BLOCK)
+        outputs[block] = forward(weights, X[block].astype(float))
+    return outputs
+
+
 class Architecture(AnyArchitecture):
     """A network of your own: any JAX function, with a Gaussian prior on its weights.
 

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from bayes_fl.model._activations import Activation
-from bayes_fl.model._architecture import AnyArchitecture
-from bayes_fl.numerics import BLOCK, Array
+from bayes_fl.model._architecture import AnyArchitecture, outputs_by_blocks
+from bayes_fl.numerics import Array
 from bayes_fl.utils import InputError, whole
 
 if TYPE_CHECKING:
@@ -98,11 +98,7 @@ class Perceptron(AnyArchitecture):
 
     def output(self, weights: Weights, X: np.ndarray) -> np.ndarray:
         self.activation.require_unchanged()
-        outputs = np.empty((len(X), *weights.readouts.shape[1:]))
-        for first in range(0, len(X), BLOCK):
-            block = slice(first, first + BLOCK)
-            outputs[block] = self.forward(weights, X[block].astype(float))
-        return outputs
+        return outputs_by_blocks(self.forward, weights, X, weights.readouts.shape[1:])
 
 
 def layer_shapes(d: int, inner: Sequence[int], k: int) -> list[tuple[int, int]]:

@@ -11,8 +11,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayes_fl.model._activations import get_activation
-from bayes_fl.model._architecture import Architecture
-from bayes_fl.numerics import BLOCK, Array
+from bayes_fl.model._architecture import Architecture, outputs_by_blocks
+from bayes_fl.numerics import Array
 
 
 @dataclass(frozen=True, repr=False)
@@ -53,11 +53,7 @@ class UnitSum(Architecture):
         return np.array(self.readouts, weights["rows"].dtype)
 
     def output(self, weights: Any, X: np.ndarray) -> np.ndarray:
-        outputs = np.empty((len(X), *self.output_shape))
-        for first in range(0, len(X), BLOCK):
-            block = slice(first, first + BLOCK)
-            outputs[block] = self.apply(weights, X[block].astype(float))
-        return outputs
+        return outputs_by_blocks(self.apply, weights, X, self.output_shape)
 
     def require_unchanged(self) -> None:
         """Do nothing, since our own code cannot change."""
