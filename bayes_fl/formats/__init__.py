@@ -10,7 +10,7 @@ if lazy_door(__name__):
         current_manifest,
         current_record,
         current_table_row,
-        stored_column_whitening,
+        stored_inputs,
         unpickle,
         upgrade_chains,
         upgrade_pass,

@@ -57,6 +57,7 @@ _ADDED_COLUMNS = (
     "k_spinodal",
 )
 
+_WEAK = 1e-9  # of the largest variance of the standardised columns
 _NORMAL_95 = 1.645
 _MONTE_CARLO_NOTE = (
     "the Monte Carlo error alone: it leaves out any state, or set of learned features, "
@@ -199,6 +200,7 @@ def upgrade_chains(header: Json, arrays: dict[str, np.ndarray]) -> None:
         identity["probes"] = 64 if identity.pop("pooled", False) else 16
         if not identity.pop("by_digits", False):
             arrays["extras/keeps_rounding"] = np.array(True)
+        _add_the_white_share(arrays)
         return
     if identity.get("inputs") == "gaussian":
         del identity["inputs"]
@@ -207,19 +209,45 @@ def upgrade_chains(header: Json, arrays: dict[str, np.ndarray]) -> None:
         header["unrecorded"] = ["values"]
 
 
-def stored_column_whitening(extras: Mapping[str, np.ndarray], X: np.ndarray) -> np.ndarray | None:
-    """Return the whitening of the columns in which a checkpoint of `infer` holds its chains.
+def _add_the_white_share(arrays: dict[str, np.ndarray]) -> None:
+    """Complete the coordinates of a `Model`. Its inputs were white, so these change nothing."""
+    to_rows = arrays.get("extras/coordinates/to_rows")
+    if to_rows is not None:
+        arrays["extras/coordinates/row_shares"] = np.ones(len(to_rows))
+        arrays["extras/coordinates/white_scale"] = np.zeros(0)
 
-    Version 1 did not store it. None means that it is what `infer` would compute now. Release 0.2
-    kept every column that varied at all, and no weak direction.
+
+def stored_inputs(
+    extras: Mapping[str, np.ndarray], X: np.ndarray, to_white: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the projection of X for which a checkpoint of `infer` has its chains, and its sds.
+
+    Version 1 stored neither. Its prior was isotropic on white inputs, which a resumed run keeps.
+    `to_white` is the whitening that `infer` computes now.
     """
-    if "keeps_rounding" not in extras:
-        return extras.get("column_whitening")
+    if "projection" in extras:
+        return extras["projection"], extras["input_sds"]
+    whitening = (
+        _whitening_of_0_2(X) if "keeps_rounding" in extras else _whitening_of_0_3(X, to_white)
+    )
+    return whitening, np.ones(whitening.shape[1])
+
+
+def _whitening_of_0_3(X: np.ndarray, to_white: np.ndarray) -> np.ndarray:
+    """Return today's, or the symmetric one if no direction is constant or very weak."""
+    of_standardised = X.std(axis=0, dtype=float)[:, None] * to_white
+    gains = np.linalg.norm(of_standardised, axis=0)
+    has_all = gains.size == X.shape[1] and gains.min() ** 2 > _WEAK * gains.max() ** 2
+    return to_white @ (of_standardised / gains).T if has_all else to_white
+
+
+def _whitening_of_0_2(X: np.ndarray) -> np.ndarray:
+    """Return one that keeps every column that varies at all, and no very weak direction."""
     covariance = np.atleast_2d(np.cov(X, rowvar=False, bias=True, dtype=float))
     with np.errstate(divide="ignore"):
         inverse_sds = np.where(np.ptp(X, axis=0) > 0, np.diag(covariance) ** -0.5, 0)
     values, vectors = np.linalg.eigh(covariance * np.outer(inverse_sds, inverse_sds))
-    kept = values > 1e-9 * values[-1]
+    kept = values > _WEAK * values[-1]
     whitening = vectors[:, kept] / np.sqrt(values[kept])
     if kept.all():
         whitening = whitening @ vectors.T

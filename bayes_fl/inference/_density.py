@@ -1,13 +1,15 @@
 """The posterior of a `Model`, in coordinates from its Fisher information at a few draws.
 
-The inputs are white, so every input coordinate of the rows has the same k x k curvature. The
-biases, the readouts and the intercept, which are the *outer* unknowns, share a second matrix. The
-hyperparameters have a third.
+The inputs are white, so the data give every input coordinate of the rows the same k x k curvature
+H. The prior adds d I over its variance along that input, so the eigenvectors of H serve for all.
+The biases, the readouts and the intercept, which are the *outer* unknowns, share a second matrix.
+The hyperparameters have a third.
 
 A readout that the data determine should stay put when the hyperparameters move, and one that they
 do not should move with them. So each is measured from the mean, and in units of the standard
-deviation, that it would have given the hyperparameters if its likelihood were Gaussian. This is
-only a change of variables: the posterior stays exact.
+deviation, that it would have given the hyperparameters if its likelihood were Gaussian. The
+rows' units follow the white share likewise. This is only a change of variables: the posterior stays
+exact.
 """
 
 from dataclasses import dataclass, field
@@ -22,11 +24,15 @@ from bayes_fl.inference._prior import (
     BIAS_SD,
     LOG_NOISE_MEAN,
     LOG_NOISE_SD,
+    WHITE_LOGIT_MEAN,
+    WHITE_LOGIT_SD,
     Prior,
     Unknowns,
+    axis_variances,
     log_hyperprior,
     log_normal,
     symmetry_moves,
+    white_share,
 )
 from bayes_fl.likelihood import Likelihood
 from bayes_fl.mcmc import Whitening, inverse_roots
@@ -41,15 +47,21 @@ _RIDGE = 0.02  # of a matrix's diagonal: what was flat in a few draws may be sti
 # These two have an entry for each hyperparameter: the mean, log beta and the logit of the scatter.
 _NARROWER = np.array([0, 0, -2.0])  # the scatter may fall so far, which stiffens the rest
 _HYPER_PRECISIONS = np.diag([1.0, 4.0, 1.0])  # roughly those of their prior
+_WHITER = 1.0  # the logit of the white share may rise so far, which makes it stiffer
 
 
 class Coordinates(NamedTuple):
     """The arrays that a checkpoint keeps. A `from_` matrix is the inverse of its `to_` matrix.
 
     Attributes:
-        origin: The draws' mean biases, readouts, intercept, hyperparameters and log noise.
+        origin: The draws' mean biases, readouts, intercept, hyperparameters, log noise and white
+            logit.
         precisions: Those of the Gaussian that stands for each readout's likelihood.
+        to_rows: Its columns are the eigenvectors of the rows' curvature, each with the length that
+            suits a prior variance of 1/d.
         noise_scale: The step in each log noise variance.
+        row_shares: That prior's share of the curvature along each of those eigenvectors.
+        white_scale: The step in the logit of the white share.
     """
 
     origin: Array
@@ -61,13 +73,15 @@ class Coordinates(NamedTuple):
     to_hyper: Array
     from_hyper: Array
     noise_scale: Array
+    row_shares: Array
+    white_scale: Array
 
     @property
     def centre(self) -> Unknowns:
         """The origin by name. It has no rows and no ranks."""
-        shapes = (*self._outer_layout.shapes, (3,), self.noise_scale.shape)
-        biases, readouts, intercept, hyper, log_noise = Layout(shapes).split(self.origin)
-        return Unknowns(None, biases, readouts, None, hyper, intercept, log_noise)
+        shapes = (*self._outer_layout.shapes, (3,), self.noise_scale.shape, self.white_scale.shape)
+        biases, readouts, intercept, hyper, log_noise, white = Layout(shapes).split(self.origin)
+        return Unknowns(None, biases, readouts, None, hyper, intercept, log_noise, white)
 
     @property
     def _outer_layout(self) -> Layout:
@@ -85,9 +99,15 @@ class Coordinates(NamedTuple):
         layout = self._outer_layout
         return layout.split(self.outer.position(layout.join([biases, standardised, intercept])))
 
+    def rows(self, variances: Array) -> Whitening:
+        """Return what standardises the rows, if their prior has these `axis_variances`."""
+        shares = self.row_shares[:, None]
+        scales = (shares / variances + (1 - shares)) ** -0.5
+        return Whitening(left=self.to_rows, left_inverse=self.from_rows, scales=scales)
+
     @property
-    def rows(self) -> Whitening:
-        return Whitening(left=self.to_rows, left_inverse=self.from_rows)
+    def white_logit(self) -> Whitening:
+        return Whitening(origin=self.centre.white_logit, units=self.white_scale)
 
     @property
     def outer(self) -> Whitening:
@@ -121,6 +141,7 @@ class HierarchicalPosterior(NetworkPosterior):
     readouts_given: bool = field(metadata={"static": True})
     noise_given: bool = field(metadata={"static": True})
     probes: Array  # (probe, input)
+    input_variances: Array  # before they were made white
     coordinates: Coordinates
 
     @property
@@ -141,7 +162,7 @@ class HierarchicalPosterior(NetworkPosterior):
 
     def move(self, key: Array, position: Array) -> Array:
         drawn, _ = self._decoded(position)
-        moved = symmetry_moves(key, self.prior, drawn)
+        moved = symmetry_moves(key, self.prior, drawn, self.input_variances)
         old = self.prior.unflatten(position)
         new = self.prior.unflatten(self.position(moved.flat()))
         about_the_ranks = old.ranks - _RANK_SPACING * drawn.ranks
@@ -156,23 +177,25 @@ class HierarchicalPosterior(NetworkPosterior):
             law = self.prior.readout_law(drawn.hyper, drawn.ranks)
             standardised = at.readouts(*law).position(drawn.readouts)
         biases, readouts, intercept = at.outer_position(drawn.biases, standardised, drawn.intercept)
+        variances = axis_variances(drawn.white_logit, self.input_variances)
         return Unknowns(
-            rows=at.rows.position(drawn.rows),
+            rows=at.rows(variances).position(drawn.rows),
             biases=biases,
             readouts=readouts,
             ranks=_RANK_SPACING * drawn.ranks,
             hyper=at.hyper.position(drawn.hyper),
             intercept=intercept,
             log_noise=(drawn.log_noise - at.centre.log_noise) / at.noise_scale,
+            white_logit=at.white_logit.position(drawn.white_logit),
         ).flat()
 
     def _decoded(self, position: Array) -> tuple[Unknowns, Decoded]:
         at = self.coordinates
         free = self.prior.unflatten(position)
-        rows = at.rows.values(free.rows)
+        rows, white_logit, squares = self._decoded_rows(free)
         biases, standardised, intercept = at.outer_values(free)
         ranks = jnp.round(free.ranks / _RANK_SPACING)
-        squares = jnp.sum(rows.shape[1] * rows**2 - 1) + jnp.sum((biases / BIAS_SD) ** 2)
+        squares += jnp.sum((biases / BIAS_SD) ** 2)
         squares += jnp.sum((intercept / self.prior.intercept_sd) ** 2)
         squares += jnp.sum((free.ranks - _RANK_SPACING * ranks) ** 2)
 
@@ -195,15 +218,27 @@ class HierarchicalPosterior(NetworkPosterior):
             shift = at.noise_scale * free.log_noise
             squares += jnp.sum(((at.centre.log_noise + shift - LOG_NOISE_MEAN) / LOG_NOISE_SD) ** 2)
         log_noise = at.centre.log_noise + shift
-        drawn = Unknowns(rows, biases, readouts, ranks, hyper, intercept, log_noise)
+        drawn = Unknowns(rows, biases, readouts, ranks, hyper, intercept, log_noise, white_logit)
         weights = self.prior.weights(drawn)
         return drawn, Decoded(weights, log_prior - squares / 2, noise_shift=shift)
+
+    def _decoded_rows(self, free: Unknowns) -> tuple[Array, Array, Array]:
+        """Return the rows, the white logit, and -2 times the log prior of their position."""
+        white_logit = self.coordinates.white_logit.values(free.white_logit)
+        variances = axis_variances(white_logit, self.input_variances)
+        whitening = self.coordinates.rows(variances)
+        rows = whitening.values(free.rows)
+        squares = jnp.sum(rows.shape[1] * rows**2 / variances - 1)
+        squares += jnp.sum(jnp.log(variances / whitening.scales**2))
+        squares += jnp.sum(((white_logit - WHITE_LOGIT_MEAN) / WHITE_LOGIT_SD) ** 2)
+        return rows, white_logit, squares
 
 
 def fit_coordinates(
     prior: Prior,
     draws: Unknowns,
     X: np.ndarray,
+    input_variances: np.ndarray,
     n: int,
     readouts_given: bool,
     likelihood: Likelihood,
@@ -215,6 +250,12 @@ def fit_coordinates(
     each = map(Unknowns._make, zip(*draws, strict=True))
     information = n * np.array([_outer_information(prior, one, X, likelihood, rng) for one in each])
     of_rows = information[:, :k, :k].mean(axis=0) + d * np.eye(k)  # as for the biases
+    row_curvatures, row_vectors = _spectrum(of_rows)
+    row_shares = np.minimum(d * (1 + _RIDGE) / row_curvatures, 1)
+    of_white = WHITE_LOGIT_SD**-2 + max(
+        _white_information(draws.white_logit + shift, input_variances, row_shares)
+        for shift in (0, _WHITER)
+    )
     precisions = np.diag(information.mean(axis=0))[k:-m].reshape(draws.readouts.shape[1:])
 
     _, sd = prior.readout_law(draws.hyper, draws.ranks)
@@ -231,13 +272,17 @@ def fit_coordinates(
         for shift in (0, _NARROWER)
     )
     centred = [draws.biases, draws.readouts, draws.intercept, draws.hyper, draws.log_noise]
+    centred.append(draws.white_logit)
     return Coordinates(
         np.hstack([part.reshape(count, -1) for part in centred]).mean(axis=0),
         precisions,
-        *_roots(of_rows),
+        row_vectors / np.sqrt(row_curvatures),
+        (row_vectors * np.sqrt(row_curvatures)).T,
         *_roots(of_outer),
         *_roots(of_hyper),
         noise_scale=np.full(prior.noise_shape, (n / 2 + LOG_NOISE_SD**-2) ** -0.5),
+        row_shares=row_shares,
+        white_scale=np.full(prior.white_shape, of_white**-0.5),
     )
 
 
@@ -286,7 +331,30 @@ def _hyper_information(
     return slopes @ slopes.T / len(hyper)
 
 
+def _white_information(
+    white_logits: np.ndarray, input_variances: np.ndarray, row_shares: np.ndarray
+) -> float:
+    """Return the Fisher information about the white logit, while the rows' position stays put.
+
+    If the data have the share r of an entry's curvature, its prior has r^2 / 2 about its log
+    variance. The entry also moves, for which the likelihood adds r (1 - r) / 4.
+    """
+    if not white_logits.size:
+        return 0.0
+    logits = white_logits[:, None]  # (draw, unit, input)
+    share = white_share(logits)
+    variances = axis_variances(logits, input_variances)
+    slopes = share * (1 - share) * (1 - input_variances) / variances  # of the log variances
+    of_data = (1 - row_shares[:, None]) * variances
+    r = of_data / (of_data + row_shares[:, None])
+    return float(np.sum((r**2 / 2 + r * (1 - r) / 4) * slopes**2) / len(logits))
+
+
 def _roots(curvature: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return inverse_roots(*_spectrum(curvature))
+
+
+def _spectrum(curvature: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     values, vectors = np.linalg.eigh(curvature + _RIDGE * np.diag(np.diag(curvature)))
     # At a tiny noise, the rounding of the largest can make the smallest negative.
-    return inverse_roots(np.maximum(values, np.finfo(float).eps * values[-1]), vectors)
+    return np.maximum(values, np.finfo(float).eps * values[-1]), vectors

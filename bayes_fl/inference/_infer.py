@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayes_fl.formats import stored_column_whitening
+from bayes_fl.formats import stored_inputs
 from bayes_fl.inference._collect import collect
 from bayes_fl.inference._model import (
     FREE,
@@ -131,7 +131,7 @@ def _fit(
         _require_room(model, data, options)
         scaling = _scaling(model, data, stored_checkpoint(path))
         sampled = SampledNetwork(model, data, scaling, options.dtype, options.probes)
-        extras["column_whitening"] = scaling.whitening
+        extras = {"projection": scaling.projection, "input_sds": scaling.input_sds}
     else:
         sampled = SampledFunction(model, data, options)
     # About the same work at every size, which is a few minutes on a laptop.
@@ -161,8 +161,8 @@ def _scaling(model: Model, data: Data, stored: Checkpoint | None) -> Scaling:
     scaling = for_likelihood(fit_scaling(data), model, data)
     if stored is None or stored.identity.get("data") != data.fingerprint():
         return scaling
-    whitening = stored_column_whitening(stored.extras, data.X)
-    return scaling if whitening is None else scaling._replace(whitening=whitening)
+    projection, input_sds = stored_inputs(stored.extras, data.X, scaling.to_white)
+    return scaling._replace(projection=projection, input_sds=input_sds)
 
 
 def _identity(sampled: Sampled, data: Data, start: Any, options: InferOptions) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from bayes_fl.inference._model import (
     settings_of,
 )
 from bayes_fl.inference._pointwise import fits_and_labels, row_law
-from bayes_fl.inference._prior import Prior, Unknowns, constrain
+from bayes_fl.inference._prior import Prior, Unknowns, constrain, white_share
 from bayes_fl.inference._sampled import Arrays, Labels, Named, split_records
 from bayes_fl.inference._scaling import Scaling
 from bayes_fl.inference._shared_start import complete_shared, search_shared
@@ -73,11 +73,13 @@ class SampledNetwork:
         self._scaling = scaling
         self._dtype = dtype
         self._n = len(data.y)
-        self._d = scaling.whitening.shape[1]
+        self._d = scaling.projection.shape[1]
+        self._input_variances = np.full(self._d, scaling.input_sds**2)
         self.outputs = outputs_of(model, data)
         self._likelihood = likelihood_of(model).for_outputs(math.prod(self.outputs))
         is_softmax = isinstance(self._likelihood, Softmax)
-        self._prior = Prior(activation_of(model), model.width, self.outputs, is_softmax)
+        is_white = np.allclose(self._input_variances, 1)
+        self._prior = Prior(activation_of(model), model.width, self.outputs, is_softmax, is_white)
         # These two are None if they are inferred.
         self._readouts = None
         if model.readouts is not None:
@@ -155,11 +157,11 @@ class SampledNetwork:
             size = (self._prior.width + 1) * (self.outputs[0] + 1)
             count = int(np.clip(_FISHER_ENTRIES // size**2, 4, count))
         draws = self._prior.unflatten(points[spaced(len(points), count)])
-        X = self._scaling.inputs(self._data.X[rows])
+        X = self._scaling.white_inputs(self._data.X[rows])
         are_given = self._readouts is not None
         draws = self._with_given(draws)
         return fit_coordinates(
-            self._prior, draws, X, self._n, are_given, self._likelihood
+            self._prior, draws, X, self._input_variances, self._n, are_given, self._likelihood
         )._asdict()
 
     def target(self, coordinates: Arrays) -> HierarchicalPosterior:
@@ -176,7 +178,8 @@ class SampledNetwork:
             prior=self._prior,
             readouts_given=self._readouts is not None,
             noise_given=self._noise_var is not None,
-            probes=on_device(self._scaling.inputs(self._data.X[self.probes])),
+            probes=on_device(self._scaling.white_inputs(self._data.X[self.probes])),
+            input_variances=on_device(self._input_variances),
             coordinates=on_device(at),
         )
 
@@ -198,9 +201,11 @@ class SampledNetwork:
         scaling = self._scaling
         drawn = self._prior.unflatten(points)
         scaled = self._prior.weights(drawn)
-        weights = drawn.rows @ scaling.whitening.T
+        weights = drawn.rows @ scaling.to_white.T
         readouts = scaling.label_scale * scaled.readouts
         shown = self._hyperparameters(drawn) | {"features": self._features(drawn)}
+        if not self._prior.is_white:
+            shown["white_share"] = white_share(drawn.white_logit[..., 0])
         if self._readouts is None:
             shown["scatter"] = constrain(drawn.hyper).scatter
             sizes = np.abs(readouts)
@@ -218,18 +223,19 @@ class SampledNetwork:
         return Named(shown, predictor)
 
     def prior(self, count: int, rng: np.random.Generator) -> Named:
-        return self.name(self._with_given(self._prior.draw(count, self._d, rng)).flat()[None])
+        drawn = self._prior.draw(count, self._d, rng, self._input_variances)
+        return self.name(self._with_given(drawn).flat()[None])
 
     def pointwise(self, draws: Draws, rows: np.ndarray) -> Iterator[np.ndarray]:
         return fits_and_labels(self.labels, self._data.X, self._data.y, draws, rows)
 
     def _scaled(self, X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return some rows in the units of the prior. Two classes with one output are -1 and 1."""
+        """Return white inputs and scaled labels. Two classes with one output are -1 and 1."""
         if isinstance(self._likelihood, TwoClasses):
             y = 2.0 * y - 1
         elif not self._likelihood.has_classes:
             y = self._scaling.labels(y)
-        return self._scaling.inputs(X), y
+        return self._scaling.white_inputs(X), y
 
     def _with_given(self, drawn: Unknowns) -> Unknowns:
         """Return the unknowns with the readouts and the noise that the model has, if any."""

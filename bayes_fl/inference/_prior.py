@@ -9,6 +9,14 @@ For white inputs and labels of unit variance:
 A small scatter is an exact power law, and a mean of 0 gives Gaussian readouts whose scales follow
 one.
 
+Correlated columns are not white. Their rows w are still those of the white inputs, but along a
+principal axis of the standardised columns, with the variance l,
+
+    w ~ N(0, ((1 - e) l + e) / d),    logit e ~ N(-3, 2^2).
+
+At a *white share* e of 0 that is isotropic on the standardised columns, so it expects little of
+their weak axes. The share rises if the labels depend on those, as on a difference of two dates.
+
 With several outputs a unit has a readout for each. Their mean is 0, so that neither a target's sign
 nor the order of the classes matters. Each target has its own intercept and its own noise. A softmax
 ignores what its outputs have in common, so for c classes only c - 1 orthonormal *contrasts* between
@@ -34,6 +42,8 @@ from bayes_fl.numerics import Array
 BIAS_SD = 0.5
 LOG_NOISE_MEAN = float(np.log(0.1))
 LOG_NOISE_SD = 2.5
+WHITE_LOGIT_MEAN = -3.0
+WHITE_LOGIT_SD = 2.0
 _BETA_SHAPE = 2.0
 _BETA_RATE = 2.0
 _LEAST_SCATTER = 0.003  # an exact power law would make a funnel that no step size suits
@@ -46,13 +56,14 @@ _HYPER_STEPS = (0.7, 0.7, 3.0)
 class Unknowns(NamedTuple):
     """One point, or with further axes in front a batch of them."""
 
-    rows: Array  # (unit, input)
+    rows: Array  # (unit, white input)
     biases: Array
     readouts: Array  # (unit,), or (unit, output)
     ranks: Array
     hyper: Array  # the mean, log beta, and the logit of log scatter within its range
     intercept: Array
     log_noise: Array
+    white_logit: Array  # of the white share: one number, or none if the columns are white
 
     def flat(self) -> Array:
         """Return each point as one vector."""
@@ -75,6 +86,20 @@ def constrain(hyper: Array) -> Hyperparameters:
     return Hyperparameters(mean=hyper[..., 0], beta=xp.exp(hyper[..., 1]), scatter=scatter)
 
 
+def white_share(white_logit: Array) -> Array:
+    """Return the share of the rows' prior variance that is spread evenly over the white inputs."""
+    xp = white_logit.__array_namespace__()
+    return xp.exp(-xp.logaddexp(0.0, -white_logit))
+
+
+def axis_variances(white_logit: Array, input_variances: Array) -> Array:
+    """Return d times the prior variance of a row along each white input. Their mean is 1."""
+    if not white_logit.size:
+        return input_variances
+    share = white_share(white_logit)
+    return (1 - share) * input_variances + share
+
+
 @dataclass(frozen=True)
 class Prior:
     """The prior of a model with this activation and width.
@@ -82,12 +107,14 @@ class Prior:
     Attributes:
         outputs: The shape of the network's output for one row, which is () for a lone one.
         has_contrasts: Whether the outputs are those of a softmax.
+        is_white: Whether the standardised columns are white, so that no white share is needed.
     """
 
     activation: Activation
     width: int
     outputs: tuple[int, ...] = ()
     has_contrasts: bool = False
+    is_white: bool = True
 
     @property
     def free_outputs(self) -> tuple[int, ...]:
@@ -100,6 +127,11 @@ class Prior:
         return () if self.has_contrasts else self.outputs
 
     @property
+    def white_shape(self) -> tuple[int]:
+        """The shape of the white share."""
+        return (0,) if self.is_white else (1,)
+
+    @property
     def contrasts(self) -> np.ndarray:
         """Orthonormal rows that each sum to 0, with the shape (contrast, class)."""
         return helmert(self.outputs[0])
@@ -108,6 +140,7 @@ class Prior:
         """Return the unknowns whose `flat` this is."""
         k = self.width
         shapes = [(k,), (k, *self.free_outputs), (k,), (3,), self.free_outputs, self.noise_shape]
+        shapes.append(self.white_shape)
         d = (flat.shape[-1] - sum(map(math.prod, shapes))) // k
         return Unknowns(*Layout(((k, d), *shapes)).split(flat))
 
@@ -153,20 +186,25 @@ class Prior:
             return xp.zeros_like(sizes)[..., None], (scatter * sizes)[..., None]
         return xp.sign(ranks) * mean * sizes, scatter * sizes
 
-    def draw(self, count: int, d: int, rng: np.random.Generator) -> Unknowns:
+    def draw(
+        self, count: int, d: int, rng: np.random.Generator, input_variances: Array = 1.0
+    ) -> Unknowns:
         """Return a batch of draws."""
         shape = count, self.width
         beta = rng.gamma(_BETA_SHAPE, 1 / _BETA_RATE, count)
         hyper = np.column_stack([rng.normal(size=count), np.log(beta), rng.logistic(size=count)])
         ranks = np.broadcast_to(np.arange(1.0, self.width + 1), shape)
+        white_logit = rng.normal(WHITE_LOGIT_MEAN, WHITE_LOGIT_SD, (count, *self.white_shape))
+        variances = axis_variances(white_logit[:, None], input_variances)
         return Unknowns(
-            rows=rng.normal(0, d**-0.5, (*shape, d)),
+            rows=rng.normal(0, np.sqrt(variances / d), (*shape, d)),
             biases=rng.normal(0, BIAS_SD, shape),
             readouts=rng.normal(*self.readout_law(hyper, ranks), (*shape, *self.free_outputs)),
             ranks=ranks,
             hyper=hyper,
             intercept=rng.normal(0, self.intercept_sd, (count, *self.free_outputs)),
             log_noise=rng.normal(LOG_NOISE_MEAN, LOG_NOISE_SD, (count, *self.noise_shape)),
+            white_logit=white_logit,
         )
 
 
@@ -189,7 +227,9 @@ def _log_unit_prior(readouts: Array, mean: Array, sd: Array) -> Array:
     return terms.sum(axis=1) if terms.ndim > 1 else terms
 
 
-def symmetry_moves(key: Array, prior: Prior, drawn: Unknowns) -> Unknowns:
+def symmetry_moves(
+    key: Array, prior: Prior, drawn: Unknowns, input_variances: Array = 1.0
+) -> Unknowns:
     """Return the point after exact Metropolis moves that leave the network's function alone.
 
     They trade the ranks of units, draw the hyperparameters given the readouts, and rescale a
@@ -238,7 +278,9 @@ def symmetry_moves(key: Array, prior: Prior, drawn: Unknowns) -> Unknowns:
         ranks = jnp.where(choices[-1, :k] < chance_of_positive, ranks, -ranks)
     drawn = drawn._replace(ranks=ranks, hyper=hyper)
     degree = _degree(prior.activation)
-    return _rescale(drawn, prior, degree, kicks[-1, :k], slacks[-1, :k]) if degree else drawn
+    if not degree:
+        return drawn
+    return _rescale(drawn, prior, input_variances, degree, kicks[-1, :k], slacks[-1, :k])
 
 
 def _partners(k: int, for_distance: Array, for_offset: Array) -> Array:
@@ -251,7 +293,9 @@ def _partners(k: int, for_distance: Array, for_offset: Array) -> Array:
     return jnp.where((partner >= 0) & (partner < k), partner, places)
 
 
-def _rescale(drawn: Unknowns, prior: Prior, degree: int, kicks: Array, slacks: Array) -> Unknowns:
+def _rescale(
+    drawn: Unknowns, prior: Prior, input_variances: Array, degree: int, kicks: Array, slacks: Array
+) -> Unknowns:
     """Propose (c w, c b, v / c^degree) for each unit (w, b, v), and return the outcome.
 
     With m readouts in v, the Jacobian is c^(d + 1 - m degree).
@@ -265,7 +309,8 @@ def _rescale(drawn: Unknowns, prior: Prior, degree: int, kicks: Array, slacks: A
     def shrunk(factor: Array) -> Array:
         return drawn.readouts / (factor**degree).reshape(sd.shape)
 
-    squares = d * jnp.sum(drawn.rows**2, axis=1) + (drawn.biases / BIAS_SD) ** 2
+    variances = axis_variances(drawn.white_logit, input_variances)
+    squares = d * jnp.sum(drawn.rows**2 / variances, axis=1) + (drawn.biases / BIAS_SD) ** 2
     gain = (d + 1 - m * degree) * jnp.log(factor) - (factor**2 - 1) * squares / 2
     gain += _log_unit_prior(shrunk(factor), mean, sd)
     gain -= _log_unit_prior(drawn.readouts, mean, sd)

@@ -1,4 +1,8 @@
-"""From a user's units to the prior's, in which inputs are white and labels have unit variance."""
+"""From a user's units to the prior's, in which columns and labels have unit variance.
+
+The *inputs* are the standardised columns, rotated to their principal axes. The *white* inputs are
+those divided by their standard deviations. Both count a rare category or gap as a frequent one.
+"""
 
 from typing import Any, NamedTuple
 
@@ -24,22 +28,38 @@ _COMPARED_COLUMNS = 512
 
 class Scaling(NamedTuple):
     centre: np.ndarray
-    whitening: np.ndarray  # (column, independent direction)
+    projection: np.ndarray  # (column, input)
     label_centre: Any  # a number, or one for each target
     label_scale: Any
+    input_sds: Any = 1.0  # one for all inputs, or one for each; their mean square is 1
     doubts: tuple[Finding, ...] = ()  # about what was left out
 
+    @property
+    def to_white(self) -> np.ndarray:
+        """The matrix from the centred columns to the white inputs."""
+        return self.projection / self.input_sds
+
     def inputs(self, X: np.ndarray) -> np.ndarray:
-        return (X - self.centre) @ self.whitening
+        return (X - self.centre) @ self.projection
+
+    def white_inputs(self, X: np.ndarray) -> np.ndarray:
+        return (X - self.centre) @ self.to_white
 
     def labels(self, y: np.ndarray) -> np.ndarray:
         return (np.asarray(y, float) - self.label_centre) / self.label_scale
 
 
-def fit_scaling(data: Data) -> Scaling:
-    """Return the scaling under which the prior ignores how columns are shifted, scaled or mixed.
+class _Axes(NamedTuple):
+    """Principal axes of the standardised columns."""
 
-    What is only rounding is left out.
+    directions: np.ndarray  # (column, axis), orthonormal
+    sds: np.ndarray
+
+
+def fit_scaling(data: Data) -> Scaling:
+    """Return the scaling under which the prior ignores how columns are shifted or scaled.
+
+    A direction in which they do not vary, or only by rounding, is left out.
     """
     n = len(data.y)
     centre = data.X.mean(axis=0, dtype=float)
@@ -60,9 +80,7 @@ def fit_scaling(data: Data) -> Scaling:
 
     values, vectors = np.linalg.eigh(covariance * inverse_sds * inverse_sds[:, None])
     kept = values > _WEAK * values[-1]
-    whitening = vectors[:, kept] / np.sqrt(values[kept])
-    if kept.all():  # the symmetric root does not depend on the signs of LAPACK's eigenvectors
-        whitening = whitening @ vectors.T
+    axes = _Axes(vectors[:, kept], np.sqrt(values[kept]))
 
     doubts = []
     only_rounding = np.flatnonzero((np.ptp(data.X, axis=0) > 0) & ~varies)
@@ -71,18 +89,27 @@ def fit_scaling(data: Data) -> Scaling:
         doubts.append(Finding("rounding", f"left out as constant up to rounding: column {names}"))
     if kept.sum() < varies.sum():
         finer, rounded = _above_rounding(data, centre, inverse_sds)
-        whitening = finer if finer.shape[1] > whitening.shape[1] else whitening
+        axes = finer if finer.sds.size > axes.sds.size else axes
         if rounded:
             sentence = f"columns {listed(rounded)} repeat one another but for their last digits"
             doubts.append(Finding("rounding", f"{sentence}, which are left out"))
-    whitening = inverse_sds[:, None] * whitening
     if data.encoding:
-        whitening = _tempered(whitening, data.encoding, np.diag(covariance))
-    return Scaling(centre, whitening, label_centre, np.sqrt(variance), tuple(doubts))
+        added = _added_variances(data.encoding, np.diag(covariance)) * inverse_sds**2
+        axes = _tempered(axes, added)
+        inverse_sds = inverse_sds / np.sqrt(1 + added)
+    usual_sd = np.sqrt(np.mean(axes.sds**2))  # above 1 if columns repeat one another
+    return Scaling(
+        centre=centre,
+        projection=inverse_sds[:, None] * axes.directions / usual_sd,
+        label_centre=label_centre,
+        label_scale=np.sqrt(variance),
+        input_sds=axes.sds / usual_sd,
+        doubts=tuple(doubts),
+    )
 
 
-def _tempered(whitening: np.ndarray, encoding: Encoding, variances: np.ndarray) -> np.ndarray:
-    """Return a whitening that does not magnify rare categories and rare gaps.
+def _added_variances(encoding: Encoding, variances: np.ndarray) -> np.ndarray:
+    """Return what to add to each column's variance, so as not to magnify rare categories and gaps.
 
     With unit variance, an input that is 1 in a few rows would swamp all others in those rows. So
     each such input counts as if it split the rows evenly, and a filled one as if it were known.
@@ -92,8 +119,21 @@ def _tempered(whitening: np.ndarray, encoding: Encoding, variances: np.ndarray) 
     added[indicators] = np.maximum(_EVEN_SPLIT - variances[indicators], 0)
     for fill in encoding.fills:
         added[fill.place] = fill.lost_variance
-    values, vectors = np.linalg.eigh(whitening.T @ (added[:, None] * whitening))
-    return whitening @ (vectors / np.sqrt(1 + np.maximum(values, 0))) @ vectors.T
+    return added
+
+
+def _tempered(axes: _Axes, added: np.ndarray) -> _Axes:
+    """Return the axes of columns that have this much more variance, and are standardised again.
+
+    They span only what varies in the data. A covariance would lose the weakest, so this works on
+    its roots.
+    """
+    shrinkage = (1 + added) ** -0.5
+    of_data = (shrinkage[:, None] * axes.directions * axes.sds).T
+    _, sds, span = np.linalg.svd(of_data, full_matrices=False)
+    of_added = (shrinkage * np.sqrt(added) * span).T
+    _, sds, rotation = np.linalg.svd(np.vstack([np.diag(sds), of_added]), full_matrices=False)
+    return _Axes((rotation @ span).T, sds)
 
 
 def for_likelihood(scaling: Scaling, model: Model, data: Data) -> Scaling:
@@ -115,8 +155,8 @@ def label_scales(y: np.ndarray, likelihood: Likelihood) -> tuple[Any, Any]:
 
 def _above_rounding(
     data: Data, centre: np.ndarray, inverse_sds: np.ndarray
-) -> tuple[np.ndarray, list[str]]:
-    """Return the whitening of all that varies by more than rounding, and the columns of the rest.
+) -> tuple[_Axes, list[str]]:
+    """Return the axes of all that varies by more than rounding, and the columns of the rest.
 
     A covariance has lost half the digits, so this takes the singular values of the standardised
     columns themselves.
@@ -128,6 +168,8 @@ def _above_rounding(
         triangle = np.asarray(np.linalg.qr(np.vstack([triangle, block]), mode="r"))
     _, sds, directions = np.linalg.svd(triangle[1:, 1:] / np.sqrt(len(data.y)), full_matrices=False)
     steps = np.array([resolution(column) for column in data.X.T]) * inverse_sds
+    if data.encoding:
+        steps[data.encoding.indicators()] = 0  # their 0 and 1 are exact
     sizes = np.array([np.abs(column).max() for column in data.X.T]) * inverse_sds
     is_inexact = sds > _EXACT * max(1.0, float(np.linalg.norm(sizes)))
     is_strong = sds**2 > _WEAK * sds[0] ** 2
@@ -137,7 +179,7 @@ def _above_rounding(
     weights = np.abs(directions[is_inexact & ~kept])
     is_part = np.any(weights > _PART * weights.max(axis=1, keepdims=True), axis=0)
     names = [data.column_name(index) for index in np.flatnonzero(is_part)]
-    return directions[kept].T / sds[kept], names
+    return _Axes(directions[kept].T, sds[kept]), names
 
 
 def beyond_float32(data: Data) -> list[str]:
@@ -154,7 +196,7 @@ def beyond_float32(data: Data) -> list[str]:
         # Also without the target, which hides a difference of inputs that it repeats exactly.
         for count in (len(names) - 1, len(names)):
             if gains[:count].any():
-                whitening = fit_scaling(Data(table[:, :count], table[:, -1], None)).whitening
-                gains[:count] = np.maximum(gains[:count], np.linalg.norm(whitening, axis=1))
+                to_white = fit_scaling(Data(table[:, :count], table[:, -1], None)).to_white
+                gains[:count] = np.maximum(gains[:count], np.linalg.norm(to_white, axis=1))
     reaches = zip(names, sizes * gains, strict=True)
     return [name for name, reach in reaches if not reach <= _FLOAT32_REACH]

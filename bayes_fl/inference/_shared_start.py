@@ -8,7 +8,13 @@ import numpy as np
 from scipy.optimize import minimize
 
 from bayes_fl.inference._prior import Prior, Unknowns
-from bayes_fl.inference._start import least_squares, nothing_found, search, strongest_first
+from bayes_fl.inference._start import (
+    FIRST_WHITE_LOGIT,
+    least_squares,
+    nothing_found,
+    search,
+    strongest_first,
+)
 from bayes_fl.model import Network
 from bayes_fl.numerics import unit_rows
 from bayes_fl.search import MIN_NOISE
@@ -135,6 +141,7 @@ def complete_shared(
         hyper=hyper,
         intercept=residuals.mean(axis=0),
         log_noise=log_noise if prior.noise_shape else log_noise.mean(),
+        white_logit=np.full(prior.white_shape, FIRST_WHITE_LOGIT),
     )
 
 

@@ -1,4 +1,7 @@
-"""Where a `Model`'s chains begin: at the features that a search finds, since others stall."""
+"""Where a `Model`'s chains begin: at the features that a search finds, since others stall.
+
+X holds the white inputs, which the search needs.
+"""
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -10,6 +13,9 @@ from bayes_fl.model import Network, refit
 from bayes_fl.numerics import jax_threads
 from bayes_fl.search import CHAINS, MIN_NOISE, Growth, UnitEvidence
 
+# The search treats all white inputs alike. A small white share would undo what it found in the
+# weak ones, whereas a large one soon falls.
+FIRST_WHITE_LOGIT = 0.0
 _PATIENCE = 2
 _KEPT_SPREADS = 3.0  # of a residual under heavy-tailed noise; the rest is cut off for the search
 
@@ -95,6 +101,7 @@ def complete(
         hyper=np.array([np.mean(np.sign(readouts)), 0.0, 0.5]),
         intercept=residual.mean(),
         log_noise=np.log(max(residual.var(), MIN_NOISE)),
+        white_logit=np.full(prior.white_shape, FIRST_WHITE_LOGIT),
     )
 
 

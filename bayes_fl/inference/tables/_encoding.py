@@ -3,7 +3,7 @@
 Input i stands for column i. The further inputs that a column needs follow those of all columns.
 
 Gaps are filled by scikit-learn's `IterativeImputer`, which is kept as numbers that a file can hold.
-A median would break what correlated columns have in common, which whitening then magnifies.
+A median would break what correlated columns have in common, and so swamp their differences.
 """
 
 import warnings

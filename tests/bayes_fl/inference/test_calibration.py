@@ -13,7 +13,7 @@ import numpyro
 import pytest
 from numpyro.infer import Predictive
 from numpyro.infer.util import log_density
-from scipy import stats
+from scipy import special, stats
 
 from bayes_fl import Model, Problem, infer
 from bayes_fl.inference._infer import run
@@ -227,24 +227,33 @@ def test_it_agrees_with_stock_nuts(sampler, model, monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_linear_model_with_everything_given_has_its_gaussian_posterior():
+def test_a_linear_model_with_everything_given_has_its_mixture_of_gaussian_posteriors():
+    """It has one for each white share, which a grid integrates out."""
     rng = np.random.default_rng(0)
     X = rng.standard_normal((12, 2)) @ [[1, 0.9], [0, 30]] + [5, -100]
     y = 40 + 3 * X[:, 0] + 2 * rng.standard_normal(12)
     result = infer(
         Model(2, "linear", readouts=[1.5, -2], noise_var=9), X, y, min_ess=200, max_draws=2000
     )
-    centred = X - X.mean(axis=0)
-    kernel = (
-        2.5**2 * (centred @ np.linalg.solve(np.cov(X.T, bias=True), centred.T) / 2 + 0.25) + y.var()
-    )
-    gain = kernel @ np.linalg.inv(kernel + 9 * np.eye(12))
+    columns = stats.zscore(X)
+    isotropic = columns @ columns.T / 2
+    white = columns @ np.linalg.solve(np.corrcoef(X.T), columns.T) / 2
+    logits = np.linspace(-15, 9, 97)
+    shares = special.expit(logits)[:, None, None]
+    kernels = 2.5**2 * ((1 - shares) * isotropic + shares * white + 0.25) + y.var()
+    covariances = kernels + 9 * np.eye(12)
+    evidences = [stats.multivariate_normal(cov=one).logpdf(y - y.mean()) for one in covariances]
+    chances = special.softmax(evidences + stats.norm(-3, 2).logpdf(logits))
+    gains = kernels @ np.linalg.inv(covariances)
+    means = gains @ (y - y.mean())
+    mean = chances @ means
+    variance = chances @ (9 * np.diagonal(gains, axis1=1, axis2=2) + (means - mean) ** 2)
     slopes, offsets = (
         np.einsum("u,cdu...->cd...", [1.5, -2], result.draws[name])
         for name in ("weights", "biases")
     )
     outputs = slopes @ X.T + (offsets + result.draws["intercept"])[..., None]
-    standard = (outputs - y.mean() - gain @ (y - y.mean())) / np.sqrt(9 * np.diag(gain))
+    standard = (outputs - y.mean() - mean) / np.sqrt(variance)
     for series in np.moveaxis(standard, 2, 0):
         first, second = diagnose(series), diagnose(series**2)
         assert abs(first.mean) < 4 * first.se and abs(second.mean - 1) < 4 * second.se

@@ -104,7 +104,7 @@ def test_scaling_whitens_and_drops_what_repeats():
     data = checked_data(
         np.column_stack([raw, np.full(5000, 0.1), raw[:, 1] - raw[:, 2]]), raw[:, 1] * 3
     )
-    white = fit_scaling(data).inputs(data.X)
+    white = fit_scaling(data).white_inputs(data.X)
     np.testing.assert_allclose(white.T @ white / 5000, np.eye(3), atol=1e-6)
 
 

@@ -1,10 +1,10 @@
-"""Whitening keeps what the data say, and names the columns where that may be only rounding."""
+"""The scaling keeps what the data say, and names the columns where that may be only rounding."""
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from bayes_fl.formats import stored_column_whitening
+from bayes_fl.formats import stored_inputs
 from bayes_fl.inference._scaling import beyond_float32, fit_scaling
 from bayes_fl.inference.tables import checked_data, suspect_cells
 
@@ -29,11 +29,12 @@ def said(findings):
 def test_a_small_difference_of_large_columns_is_kept(start, difference):
     data = table(B + A, start=start, end=start + difference, again=start)
     scaling = fit_scaling(data)
-    white = scaling.inputs(data.X)
+    white = scaling.white_inputs(data.X)
     np.testing.assert_allclose(white.T @ white / 300, np.eye(3), atol=1e-4)
     assert np.var(B - white @ (white.T @ B) / 300) < 1e-4 and not scaling.doubts
     # A checkpoint that was made without looking at the digits has its chains in two directions.
-    assert stored_column_whitening({"keeps_rounding": True}, data.X).shape[1] == 2
+    projection, _ = stored_inputs({"keeps_rounding": True}, data.X, scaling.to_white)
+    assert projection.shape[1] == 2
 
 
 @pytest.mark.parametrize(
@@ -46,7 +47,7 @@ def test_a_small_difference_of_large_columns_is_kept(start, difference):
 )
 def test_the_rounding_of_a_repeated_column_is_left_out_by_name(rounded):
     scaling = fit_scaling(table(celsius=rounded(10 * B), fahrenheit=rounded(18 * B + 32)))
-    assert scaling.whitening.shape[1] == 2 and "columns 'celsius', 'fahrenheit' repeat" in said(
+    assert scaling.projection.shape[1] == 2 and "columns 'celsius', 'fahrenheit' repeat" in said(
         scaling.doubts
     )
 
@@ -57,7 +58,7 @@ def test_the_rounding_of_a_repeated_column_is_left_out_by_name(rounded):
 )
 def test_a_column_that_is_constant_up_to_rounding_has_no_effect(one, other):
     scaling = fit_scaling(table(c=np.where(SOMETIMES, one, other)))
-    assert not scaling.whitening[1].any() and "constant up to rounding: column 'c'" in said(
+    assert not scaling.projection[1].any() and "constant up to rounding: column 'c'" in said(
         scaling.doubts
     )
 
@@ -66,7 +67,7 @@ def test_a_column_that_is_constant_up_to_rounding_has_no_effect(one, other):
     "column", [1e9 + B, 1e9 + SOMETIMES, 1e-20 * B, np.where(SOMETIMES, 1e-19, 3e-19)]
 )
 def test_a_column_that_varies_little_still_counts(column):
-    assert fit_scaling(table(c=column)).whitening.shape[1] == 2
+    assert fit_scaling(table(c=column)).projection.shape[1] == 2
 
 
 def test_wild_cells_are_named_and_ordinary_columns_are_not():

@@ -146,15 +146,16 @@ def test_these_are_refused_by_name(values, message, tmp_path):
 
 def test_an_empty_column_has_no_effect():
     data = checked_data(pd.DataFrame({"a": A, "b": None}), Y)
-    assert not fit_scaling(data).whitening[1].any()
+    assert not fit_scaling(data).projection[1].any()
     assert list(data.preparation()) == ["column 'b' has only missing values, and is left out"]
 
 
 def test_a_rare_category_does_not_swamp_the_other_inputs():
     data = checked_data(pd.DataFrame({"a": A, "b": np.where(ROWS == 0, "rare", "usual")}), Y)
     scaling = fit_scaling(data)
-    step = np.diff(scaling.inputs(np.array([[0.0, 0], [0, 1]])), axis=0)
-    assert np.linalg.norm(step) == pytest.approx(2, rel=0.01)  # as between two even halves
+    for to_inputs in (scaling.inputs, scaling.white_inputs):
+        step = np.diff(to_inputs(np.array([[0.0, 0], [0, 1]])), axis=0)
+        assert np.linalg.norm(step) == pytest.approx(2, rel=0.01)  # as between two even halves
 
 
 def test_a_checkpoint_knows_the_table_by_its_given_cells():
