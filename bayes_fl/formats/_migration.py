@@ -227,9 +227,8 @@ def stored_inputs(
     """
     if "projection" in extras:
         return extras["projection"], extras["input_sds"]
-    whitening = (
-        _whitening_of_0_2(X) if "keeps_rounding" in extras else _whitening_of_0_3(X, to_white)
-    )
+    is_of_0_2 = "keeps_rounding" in extras
+    whitening = _whitening_of_0_2(X) if is_of_0_2 else _whitening_of_0_3(X, to_white)
     return whitening, np.ones(whitening.shape[1])
 
 

@@ -39,17 +39,19 @@ def test_the_inputs_are_the_standardised_columns_but_for_a_rotation():
     np.testing.assert_allclose(inputs.T @ inputs / 200, np.diag(scaling.input_sds**2), atol=1e-9)
 
 
-def test_a_small_difference_stays_white_beside_rare_categories():
+def test_a_small_difference_is_kept_though_it_depends_on_a_category():
     rng = np.random.default_rng(0)
-    dates = nearly_equal_columns(rng, 200, 2, 1e-9)
     kinds = np.repeat(["rare", "some", "most"], [2, 48, 150])
-    table = pd.DataFrame({"start": dates[:, 0], "end": dates[:, 1], "kind": kinds})
-    data = checked_data(table, rng.standard_normal(200))
+    start, own_part, y = rng.standard_normal((3, 200))
+    end = start + 1e-6 * (own_part + 3 * (kinds == "some"))
+    data = checked_data(pd.DataFrame({"start": start, "end": end, "kind": kinds}), y)
     scaling = fit_scaling(data)
-    weakest = scaling.white_inputs(data.X)[:, np.argmin(scaling.input_sds)]
-    assert scaling.input_sds.size == 4
-    assert 0.9 < weakest.var() <= 1 + 1e-6
-    assert abs(np.corrcoef(weakest, dates[:, 1] - dates[:, 0])[0, 1]) > 0.99
+    assert scaling.input_sds.size == 4 and not scaling.doubts
+    white = scaling.white_inputs(data.X)
+    added = np.append([0, 0], 0.25 - data.X[:, 2:].var(axis=0))  # as if each split the rows evenly
+    tempered = white.T @ white / 200 + scaling.to_white.T * added @ scaling.to_white
+    np.testing.assert_allclose(tempered, np.eye(4), atol=1e-6)
+    assert abs(np.corrcoef(white[:, np.argmin(scaling.input_sds)], own_part)[0, 1]) > 0.95
 
 
 def test_a_typical_unit_of_the_prior_sees_little_of_a_weak_axis():
