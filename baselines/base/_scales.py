@@ -1,12 +1,13 @@
 """Taking data to unit size, and a fitted network back."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from bayes_fl.likelihood import GAUSSIAN, Likelihood
-from bayes_fl.model import Network
+from bayes_fl.model import Ensemble, Network, Stack
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,18 @@ class Scales:
             y - np.asarray(self.centre)
         ) / self.labels
 
-    def restore(self, network: Network) -> Network:
-        """Return the network in the units of the original data."""
+    def restore(self, network: Any) -> Any:
+        """Return the network in the units of the original data. Only a perceptron is scaled."""
+        if isinstance(network, Ensemble):
+            return Ensemble([self.restore(member) for member in network.members])
+        if isinstance(network, Stack) and network.inner:
+            first, *later = network.inner
+            last = replace(self, inputs=1.0).restore(network.last)
+            return replace(network, inner=(first / self.inputs, *later), last=last)
+        if isinstance(network, Stack):
+            return replace(network, last=self.restore(network.last))
+        if not isinstance(network, Network):
+            return network
         return Network(
             network.rows / self.inputs,
             network.readouts * self.labels,

@@ -1,157 +1,293 @@
-"""A student that samples its posterior, and never sees the teacher's rows."""
+"""A student that samples its posterior, and never sees the teacher."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtri
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.metaestimators import available_if
 
-from baselines.base import Baseline, Scales, refit, unit_scales
-from bayes_fl.model import ActivationLike, AnyNetwork, get_activation
-from bayes_fl.numerics import jax_threads, unit_rows
-from bayes_fl.search import CHAINS, SETTLING, Growth, UnitEvidence, average
-from bayes_fl.utils import InputError, positive, whole
+from baselines.base import AnyLabels, Scales, has_classes, refit, unit_scales
+from baselines.bayesian._features import shared_rows
+from bayes_fl.likelihood import (
+    CLASS_NOISE,
+    GAUSSIAN,
+    AddedNoise,
+    Likelihood,
+    LikelihoodLike,
+    get_likelihood,
+)
+from bayes_fl.model import (
+    PERCEPTRON,
+    UNIT_SUMS,
+    ActivationLike,
+    AnyNetwork,
+    ArchitectureLike,
+    Layers,
+    architecture_model,
+    average,
+    canonical_inner,
+    get_activation,
+    layers_model,
+)
+from bayes_fl.numerics import jax_threads, row_blocks, unit_rows
+from bayes_fl.search import CHAINS, MIN_NOISE, BlindRun, State, first_noise, summarise
+from bayes_fl.utils import InputError, flag, positive, whole
 
-_SEARCH_SHARE = 0.75  # of a budget
-_KEPT = 32  # draws of each chain
-_QUADRATIC = 0.05  # the share of degree 2 in the nonlinear power from which a tail is worthwhile
+_FIRST_WIDTH = 32  # of a layer that begins in the prior
+_SURPLUS = 2  # a deep search needs more units than the teacher has, or it is trapped
+_MOST_LAYERS = 8
+_KEPT = 48  # draws of each chain
+_LABELS_OF_DRAW = 32  # from which an interval is taken
+# By default a fit has about this many multiplications in its draws, so small problems get more.
+_WORK = 1e9
+_DRAWS = (20, 240)  # the fewest and the most
+_CHEAP_SEARCH = 2e6  # n d, up to which long searches are made by default
+_SETTLING = 0.4  # of the draws, for chains that begin at features
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class BayesianStudent(Baseline):
-    """Finds features one by one in the residual, and predicts with the posterior mean.
+class BayesianStudent(AnyLabels):
+    """Finds its own widths, infers the noise, and predicts with the posterior mean.
 
     Args:
-        readouts: The teacher's readouts, in the units of y, if they are known. Give `noise_var`
-            with them. Without both, the readouts, the noise and the width are inferred.
-        noise_var: The variance of the label noise.
-        max_width: The most features to look for.
-        patience: Stop after this many long searches in a row have found nothing. With 0 it makes
-            only short ones.
-        draws: Of each of the two chains, once the search has ended.
-        tail: How many spare units are sampled with the features found, to learn the quadratic part
-            of the others together. By default 2d/3, or none if the activation has next to no second
-            Hermite coefficient.
-        budget: About the most passes over the data, by both chains together. The search ends after
-            three quarters of them, and the rest draw from the network found so far. By default
-            there is no limit.
         activation: A built-in name, a `package.module:function` path or a JAX function.
+        architecture: `perceptron`, which gets an output for each column of y. `attention` and
+            `gated` have d units, or `max_width` if that is less, and silence those that they do not
+            need. An `Architecture` of your own, also as `module:object`, keeps its prior. Only the
+            perceptron has an activation, and scales the data.
+        likelihood: The law of the labels. With `sign` or `logistic` it is a scikit-learn classifier
+            of any two labels, and with `softmax` of any number.
+        layers: The perceptron's number of hidden layers. By default it has one after the `inner`.
+        inner: Upper bounds on the widths of the hidden layers before the last, if any are known.
+        max_width: An upper bound on the width of every other hidden layer. A deep student searches
+            with up to twice its bounds.
+        biases: Whether the perceptron's hidden units have biases.
+        readouts: The teacher's readouts, in the units of y, if they are known. They need
+            `noise_var`, and one layer with Gaussian noise, or `attention` or `gated`.
+        noise_var: The variance of the label noise. By default it is inferred, for each output.
+        patience: The search for the features of one layer stops after this many long searches in a
+            row have found nothing. By default it is 2, or 0 if n d exceeds two million.
+        tail: How many spare units are sampled with those features, to learn what they can of the
+            others. By default about 8, or 2d/3 if the activation has a quadratic part.
+        draws: Of each of the two chains, once they have settled. By default it is from 20 for a
+            large problem to 240 for a small one.
+        budget: About the most passes over the data, by both chains together. When it ends, the
+            student returns what it has. By default there is no limit.
         random_state: Seeds all that is random in a fit.
 
     Attributes:
-        network_: The mean of `draws_`, as one wide network with a linear term.
-        components_: The directions of the trusted features, the strongest first. Both chains agree
-            on them, and their `evidence_`, an approximate log Bayes factor, exceeds 5.
-        recommended_width_: How many there are.
-        compact_network_: The least-squares network on those directions alone, with a linear term.
-        noise_var_: The variance that it leaves: the label noise, and what it has not learned.
+        network_: It predicts the mean of what the `draws_` predict. For one layer and no classes it
+            is one wide network with a linear term.
+        noise_var_: The label noise, together with what the student cannot learn.
+        components_: The directions on which both chains agree, the strongest first. For one layer
+            they are the trusted features, whose `evidence_`, a log Bayes factor, exceeds 5.
+        widths_: The number of units that the data support in each of a perceptron's hidden layers.
+        recommended_width_: That of the last one.
+        compact_network_: For one layer, one output and Gaussian noise, the least-squares network on
+            the `components_` alone, with a linear term.
+        classes_: The classes, sorted, if the likelihood has classes.
         snapshots_: (passes, network) after each step of the search, and at the end.
         history_: The arrays `epoch`, which has those passes, and `flops`.
     """
 
     activation: ActivationLike = "tanh2"
+    architecture: ArchitectureLike = PERCEPTRON
+    likelihood: LikelihoodLike = "gaussian"
+    layers: int | None = None
+    inner: Sequence[int] = ()
+    max_width: int = 256
+    biases: bool = False
     readouts: ArrayLike | None = None
     noise_var: float | None = None
-    max_width: int = 256
-    patience: int = 2
-    draws: int = 40
+    patience: int | None = None
     tail: int | None = None
+    draws: int | None = None
     budget: int | None = None
     random_state: int | None = 0
+
+    told_settings = (*AnyLabels.told_settings, "likelihood", "architecture", "biases", "layers")
+
+    # The settings
 
     def check_settings(self) -> np.ndarray | None:
         """Refuse a bad setting, and return the known readouts that are not 0, if there are any."""
         get_activation(self.activation, remove_linear=True)
-        whole("max_width", self.max_width)
-        whole("patience", self.patience, 0)
-        whole("draws", self.draws, SETTLING)
-        if self.tail is not None:
-            whole("tail", self.tail, 0, 10_000)
-        if self.budget is not None:
-            whole("budget", self.budget)
-        if (self.readouts is None) != (self.noise_var is None):
-            raise InputError("Give readouts and noise_var together, or neither.")
+        get_likelihood(self.likelihood)
+        flag("biases", self.biases)
+        for name, least in {"patience": 0, "tail": 0, "draws": 4, "budget": 1}.items():
+            if getattr(self, name) is not None:
+                whole(name, getattr(self, name), least)
+        if self.noise_var is not None:
+            positive("noise_var", self.noise_var, or_zero=True)
+        is_deep = len(self._bounds) > 1
+        if not self._is_perceptron and (is_deep or self.biases):
+            raise InputError("layers, inner and biases are settings of the perceptron alone.")
         if self.readouts is None:
             return None
-        positive("noise_var", self.noise_var)
+
+        if self.noise_var is None:
+            raise InputError("Give readouts and noise_var together, or noise_var alone.")
+        is_plain = not is_deep and not self.biases and get_likelihood(self.likelihood) == GAUSSIAN
+        if not (is_plain if self._is_perceptron else self._architecture in UNIT_SUMS):
+            raise InputError(
+                "Known readouts need one layer without biases and with Gaussian noise, or "
+                "attention or a gated layer. Leave them out, and they are inferred."
+            )
         readouts = np.asarray(self.readouts)
         is_list = readouts.ndim == 1 and readouts.dtype.kind in "iuf"
         if not is_list or not 0 < np.abs(readouts).sum() < np.inf:
             raise InputError("readouts must be a list of finite numbers, not all 0.")
         return readouts[readouts != 0].astype(float)
 
+    @property
+    def _bounds(self) -> tuple[int, ...]:
+        """The upper bound on each hidden layer's width."""
+        inner = canonical_inner("inner", self.inner)
+        widest = whole("max_width", self.max_width)
+        layers = len(inner) + 1 if self.layers is None else self.layers
+        layers = whole("layers", layers, 1, _MOST_LAYERS)
+        if inner and layers != len(inner) + 1:
+            raise InputError(f"inner gives {len(inner) + 1} hidden layers, but layers is {layers}.")
+        return (*inner, widest) if inner else (widest,) * layers
+
+    # Fitting
+
     def _fit(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
         readouts = self.check_settings()
-        scales = unit_scales(X, y)
+        likelihood, outputs = self._likelihood_and_outputs(y)
+        if readouts is not None and self._is_perceptron and outputs:
+            raise InputError("Known readouts are for one output. Leave them out.")
+        scales = unit_scales(X, y, self._is_perceptron, likelihood)
         X, y = scales.apply(X, y)
-        n, d = X.shape
-        # A feature has d + 1 weights, and the linear term as many.
-        most = min(int(self.max_width), n // (d + 1) - 1)
-        budget = float(self.budget or np.inf)
+        noise_var = self._first_noise(y, likelihood, scales)
+        # The perceptron's readouts can take any size, so they set the sharpness of its classes.
+        infers_noise = self.noise_var is None and not (self._is_perceptron and has_classes(self))
         with jax_threads(CHAINS, "float32") as each:
-            growth = Growth(X, y, get_activation(self.activation), rng, each)
-            growth.work.limit = _SEARCH_SHARE * budget
-            self._search(growth, most if readouts is None else min(most, readouts.size))
-            if tail := self._tail_size(d):
-                growth.add_tail(tail)
-                growth.sample(growth.affordable(int(self.draws), budget) // 2)
-            if readouts is not None:
-                growth.impose(readouts / scales.labels, (self.noise_var or 0) / scales.labels**2)
-            draws = growth.sample(growth.affordable(int(self.draws), budget))
+            run = BlindRun(X, y, rng, each, infers_noise, float(self.budget or math.inf))
+            if self._is_perceptron:
+                settled = self._settle_perceptron(run, likelihood, outputs, noise_var, readouts)
+            else:
+                architecture = self._architecture_for(
+                    X, outputs, self._units(X, readouts), readouts
+                )
+                run.begin_in_prior(architecture_model(architecture, likelihood, noise_var), CHAINS)
+                settled = run.settle(self._draws(run))
+            run.keep_snapshot(settled)
+            if readouts is not None and self._is_perceptron:
+                run.impose(settled, readouts / scales.labels, float(noise_var))
+                run.settle(len(settled[0]))
+            run.replace_stragglers()
+            drawn = run.sample(self._draws(run))
+            drawn = [chain[:: -math.ceil(len(chain) / _KEPT)][::-1] for chain in drawn]
+            self._keep_predictions(run, drawn, scales)
+            self._keep_features(run, drawn, scales)
 
-        thinned = [chain[:: -(-len(chain) // _KEPT)] for chain in draws]
-        self.draws_ = [scales.restore(network) for chain in thinned for network in chain]
+    def _first_noise(self, y: np.ndarray, likelihood: Likelihood, scales: Scales) -> Any:
+        if self.noise_var is not None:
+            return max(self.noise_var / scales.labels**2, MIN_NOISE)
+        if likelihood.has_classes:
+            return CLASS_NOISE if self._is_perceptron else 1.0
+        return first_noise(y, likelihood) if isinstance(likelihood, AddedNoise) else 1.0
+
+    def _units(self, X: np.ndarray, readouts: np.ndarray | None) -> int:
+        """Return the number of units of attention or a gated layer."""
+        return min(int(self.max_width), X.shape[-1]) if readouts is None else readouts.size
+
+    def _settle_perceptron(
+        self,
+        run: BlindRun,
+        likelihood: Likelihood,
+        outputs: tuple[int, ...],
+        noise_var: Any,
+        readouts: np.ndarray | None,
+    ) -> list[list[State]]:
+        """Start the run's chains, and return their draws while they settle."""
+        n, d = run.X.shape
+        is_deep = len(self._bounds) > 1
+        # A lone layer has a linear unit too, for the linear part of features that stay hidden.
+        bounds = [_SURPLUS * bound if is_deep else bound + 1 for bound in self._bounds]
+        layers = Layers(get_activation(self.activation), not is_deep, biases=bool(self.biases))
+        widths = [min(_FIRST_WIDTH, bound) for bound in bounds]
+        model = layers_model(layers, (d, *widths, math.prod(outputs)), likelihood, noise_var)
+        can_search = isinstance(likelihood, AddedNoise) and not is_deep and not outputs
+        if not can_search:
+            run.begin_in_prior(model, CHAINS)
+            return run.settle(self._draws(run), bounds)
+
+        most = int(self.max_width) if readouts is None else min(self.max_width, readouts.size)
+        usual_patience = 2 if n * d <= _CHEAP_SEARCH else 0
+        patience = usual_patience if self.patience is None else int(self.patience)
+        run.begin_at_features(model, most, patience, self.tail, not self.input_departure_)
+        return run.settle(round(_SETTLING * self._draws(run)), bounds if self.tail is None else ())
+
+    def _draws(self, run: BlindRun) -> int:
+        weights = run.chains[0].state.draw.size
+        return int(self.draws or np.clip(_WORK / (len(run.X) * weights), *_DRAWS))
+
+    # What a fit leaves
+
+    def _keep_predictions(self, run: BlindRun, drawn: list[list[State]], scales: Scales) -> None:
+        states = [state for chain in drawn for state in chain]
+        self.draws_ = [scales.restore(state.network()) for state in states]
         self.network_ = average(self.draws_)
-        noise_var = np.mean([chain.noise_var for chain in growth.chains])
-        self.noise_var_ = float(noise_var) * scales.labels**2
-
-        units = growth.summarise(draws)
-        order = np.argsort(-units.evidence)
-        trusted = order[units.trusted[order]]
-        nonlinear = get_activation(self.activation, remove_linear=True)
-        compact = refit(X, y, units.rows[trusted], nonlinear, both_signs=False)
-        self.compact_network_ = scales.restore(compact)
-        self.evidence_ = units.evidence[trusted]
-        self.recommended_width_ = trusted.size
-        self.diagnostics_ = {
-            "recommended_width": trusted.size,
-            "units": order.size,
-            "noise_var": self.noise_var_,
-        }
-        self._keep_history(growth, scales)
-        self.components_ = unit_rows(units.rows[trusted])
-
-    def _search(self, growth: Growth, most: int) -> None:
-        """Grow the network. Message passing is quicker, and leaves candidates the last features."""
-        patience = int(self.patience)
-        if not self.input_departure_ and growth.seek(most, patience):
-            growth.grow(most, patience, thorough=True)
-        else:
-            growth.grow(most, patience * growth.haste)  # shorter searches must not give up sooner
-
-    def _tail_size(self, d: int) -> int:
-        if self.tail is not None:
-            return int(self.tail)
-        is_quadratic = UnitEvidence(get_activation(self.activation)).quadratic_share > _QUADRATIC
-        return min(2 * d // 3, int(self.max_width)) if is_quadratic else 0
-
-    def _keep_history(self, growth: Growth, scales: Scales) -> None:
+        noise_var = np.mean([state.model.noise_var for state in states], axis=0)
+        self.noise_var_ = noise_var * scales.labels**2
         self.snapshots_: list[tuple[int, AnyNetwork]] = [
-            (one.passes, scales.restore(one.network)) for one in growth.snapshots
+            (one.passes, scales.restore(one.network)) for one in run.snapshots
         ]
-        self.snapshots_.append((growth.work.passes, self.network_))
+        self.snapshots_.append((run.work.passes, self.network_))
         self.history_ = {
             "epoch": np.array([passes for passes, _ in self.snapshots_]),
-            "flops": np.array([*(one.flops for one in growth.snapshots), growth.work.flops]),
+            "flops": np.array([*(one.flops for one in run.snapshots), run.work.flops]),
         }
+        self.diagnostics_: dict[str, Any] = {"noise_var": self.noise_var_}
 
+    def _keep_features(self, run: BlindRun, drawn: list[list[State]], scales: Scales) -> None:
+        if not self._is_perceptron:
+            self.components_ = np.empty((0, run.X.shape[-1]))
+            return
+        if len(self._bounds) > 1:
+            rows = shared_rows(run, drawn)
+            self.widths_ = tuple(run.needed().min(axis=0).tolist())
+        else:
+            rows = self._keep_trusted(run, drawn, scales)
+            self.widths_ = (len(rows),)
+        self.recommended_width_ = self.widths_[-1]
+        self.diagnostics_ |= {"recommended_width": self.widths_[-1], "widths": self.widths_}
+        self.components_ = unit_rows(rows)
+
+    def _keep_trusted(self, run: BlindRun, drawn: list[list[State]], scales: Scales) -> np.ndarray:
+        """Keep the evidence of one layer's trusted features, and return their rows."""
+        likelihood = drawn[0][0].model.likelihood
+        networks = [[state.network() for state in chain] for chain in drawn]
+        last_layers = [[getattr(one, "last", one) for one in chain] for chain in networks]
+        power = networks[0][-1].output(run.X[:1024]).var(axis=0).mean() + 1e-12
+        noise_var = np.mean(self.noise_var_) / scales.labels**2
+        noise_var = likelihood.effective_noise(noise_var, power)
+        units = summarise(last_layers, len(run.X), noise_var, in_any_order=True)
+        trusted = units.best_first()
+        self.evidence_ = units.evidence[trusted]
+        if likelihood == GAUSSIAN and run.y.ndim == 1:
+            nonlinear = get_activation(self.activation, remove_linear=True)
+            compact = refit(run.X, run.y, units.rows[trusted], nonlinear, both_signs=False)
+            self.compact_network_ = scales.restore(compact)
+        return units.rows[trusted]
+
+    @available_if(lambda student: not has_classes(student))
     def predict_interval(self, X: ArrayLike, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
-        """Return the two ends of an interval that holds a fresh label with probability `level`."""
-        check_is_fitted(self, "components_")
+        """Return the ends of an interval that holds a fresh label of X with probability `level`."""
+        inputs = self._test_inputs(X)
         if positive("level", level) >= 1:
             raise InputError(f"level must lie between 0 and 1, not {level!r}.")
-        X = validate_data(self, X, reset=False)
-        values = np.array([draw.predict(X) for draw in self.draws_])
-        margin = ndtri((1 + level) / 2) * np.sqrt(self.noise_var_ + values.var(axis=0, ddof=1))
-        return values.mean(axis=0) - margin, values.mean(axis=0) + margin
+        likelihood = get_likelihood(self.likelihood)
+        rng = np.random.default_rng(0)
+        ends = []
+        for block in row_blocks(inputs):
+            outputs = np.repeat([draw.output(block) for draw in self.draws_], _LABELS_OF_DRAW, 0)
+            labels = likelihood.draw(outputs, self.noise_var_, rng)
+            ends.append(np.quantile(labels, [(1 - level) / 2, (1 + level) / 2], axis=0))
+        low, high = np.concatenate(ends, axis=1)
+        return low, high

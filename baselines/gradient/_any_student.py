@@ -11,16 +11,11 @@ from baselines.base import Scales
 from baselines.gradient._protocols import TrainingProtocol
 from bayes_fl.likelihood import CLASS_NOISE, Likelihood
 from bayes_fl.model import (
-    UNIT_SUMS,
     AnyNetwork,
     Architecture,
-    ArchitectureLike,
     BoundArchitecture,
     UnitSum,
-    get_architecture,
-    unit_sum,
 )
-from bayes_fl.utils import InputError
 
 # The settings of an estimator that concern only the perceptron, with the values that ask nothing.
 OF_PERCEPTRON: dict[str, Any] = {
@@ -75,22 +70,6 @@ class AnyStudent:
 
     def rescaled_weights(self, weights: Any, old: Scales, new: Scales) -> Any:
         return weights
-
-
-def architecture_for(spec: ArchitectureLike, width: int, shape: tuple[int, ...]) -> Architecture:
-    """Return the architecture, if it takes samples of this shape. Ours learn their readouts."""
-    if spec in UNIT_SUMS:
-        tokens = max(2, math.prod(shape[:-1]))
-        architecture: Architecture = unit_sum(str(spec), shape[-1], width, None, tokens)
-    else:
-        architecture = get_architecture(spec)
-        architecture.require_unchanged()
-    if architecture.input_shape != shape:
-        raise InputError(
-            f"The architecture {architecture.name!r} takes samples of shape "
-            f"{architecture.input_shape}, but those of X have {shape}."
-        )
-    return architecture
 
 
 def without_scaling(protocol: TrainingProtocol) -> TrainingProtocol:

@@ -9,19 +9,23 @@ from typing import Any, Self
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.metrics import accuracy_score
-from sklearn.utils import ClassifierTags, Tags, check_random_state
+from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, validate_data
 
-from baselines.base import FLOATS, Baseline, DivergenceError, Scales, Window, unit_scales
+from baselines.base import (
+    AnyLabels,
+    Baseline,
+    DivergenceError,
+    Scales,
+    Window,
+    has_classes,
+    unit_scales,
+)
 from baselines.gradient._any_student import (
     OF_PERCEPTRON,
     AnyStudent,
-    architecture_for,
     without_scaling,
 )
-from baselines.gradient._classes import SIGNS, many_classes, numbers_of, two_classes
 from baselines.gradient._epochs import (
     MAX_EPOCHS,
     Plan,
@@ -47,7 +51,6 @@ from bayes_fl.model import (
     ActivationLike,
     ArchitectureLike,
     Perceptron,
-    canonical_architecture,
     canonical_inner,
     get_activation,
     layer_shapes,
@@ -61,16 +64,8 @@ _DECAYS = (0.015, 0.03, 0.06, 0.12, 0.24)
 _STEADY_BATCH = 16  # below which Adam's usual rate leaves too much noise
 
 
-def _has_classes(estimator: "MiniBatch") -> bool:
-    return get_likelihood(estimator.likelihood).has_classes
-
-
-def _has_many_classes(estimator: "MiniBatch") -> bool:
-    return isinstance(get_likelihood(estimator.likelihood), Softmax)
-
-
 @dataclass(repr=False, eq=False)
-class MiniBatch(Baseline):
+class MiniBatch(AnyLabels):
     """
     Args:
         width: The number of units in the last hidden layer.
@@ -153,56 +148,17 @@ class MiniBatch(Baseline):
     random_state: int | None = 0
 
     told_settings = (*Baseline.told_settings, "likelihood", "architecture", "biases")
-    _classes_ = SIGNS  # until labels have named others
 
     @property
     def history_is_squared_error(self) -> bool:
         return get_likelihood(self.likelihood) == GAUSSIAN
 
-    @property
-    def classes_(self) -> np.ndarray:
-        if not _has_classes(self):
-            raise AttributeError(
-                "Only the likelihoods 'logistic', 'sign' and 'softmax' have classes."
-            )
-        check_is_fitted(self, "components_")
-        return self._classes_
-
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        """Return the mean label of each row of X, or with classes the likeliest class."""
-        if not _has_classes(self):
-            return super().predict(X)
-        chances = self.predict_proba(X)
-        return self.classes_[chances.argmax(axis=1)]
-
-    @available_if(_has_classes)
-    def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """Return the probabilities of the `classes_`, with shape (sample, class)."""
-        mean = super().predict(X)
-        return mean if mean.ndim == 2 else np.column_stack([1 - mean, 1 + mean]) / 2
-
-    @available_if(_has_classes)
+    @available_if(has_classes)
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """Return the second class's logit, or its probit for `sign`, or the logits of many."""
         inputs = self._test_inputs(X)
         logits = self.network_.output(inputs) / math.sqrt(CLASS_NOISE)
         return logits[:, 1] - logits[:, 0] if logits.shape[1:] == (2,) else logits
-
-    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Return R^2 on X and y, or with classes the accuracy, weighted by `sample_weight`."""
-        if _has_classes(self):
-            return float(accuracy_score(y, self.predict(X), sample_weight=sample_weight))
-        return float(super().score(X, y, sample_weight))
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.three_d_array = not self._is_perceptron
-        tags.target_tags.multi_output = not _has_classes(self)
-        if _has_classes(self):
-            tags.estimator_type = "classifier"
-            tags.classifier_tags = ClassifierTags(multi_class=_has_many_classes(self))
-            tags.regressor_tags = None
-        return tags
 
     def check_settings(self) -> TrainingProtocol:
         whole("width", self.width)
@@ -222,14 +178,6 @@ class MiniBatch(Baseline):
                     f"{name} is a setting of the perceptron, not of this architecture."
                 )
         return without_scaling(protocol)
-
-    @property
-    def _architecture(self) -> ArchitectureLike:
-        return canonical_architecture("architecture", self.architecture)
-
-    @property
-    def _is_perceptron(self) -> bool:
-        return self._architecture == PERCEPTRON
 
     @property
     def has_width(self) -> bool:
@@ -311,30 +259,6 @@ class MiniBatch(Baseline):
         self._hold_pass(student, protocol, one_pass.advance(state, inputs, labels, total_samples))
         return self
 
-    def _training_data(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        classes: ArrayLike | None = None,
-        reset: bool = True,
-        **checks: Any,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return X and y as arrays of floats, in which classes are -1 and 1, or 0, 1, ..."""
-        if not _has_classes(self):
-            return super()._training_data(X, y, reset=reset, **checks)
-        checks["allow_nd"] = not self._is_perceptron
-        inputs, labels = validate_data(self, X, y, dtype=FLOATS, reset=reset, **checks)
-        classes_among = many_classes if _has_many_classes(self) else two_classes
-        if reset:
-            self._classes_ = classes_among(labels if classes is None else classes)
-        elif classes is not None and not np.array_equal(classes_among(classes), self._classes_):
-            raise InputError(
-                f"The classes were {self._classes_.tolist()} when training began, "
-                "and cannot change."
-            )
-        numbers = numbers_of(labels, self._classes_)
-        return inputs, numbers if _has_many_classes(self) else 2 * numbers - 1
-
     def _require_samples_left(self, schedule: str, total_samples: int | None) -> None:
         if total_samples is None:
             raise InputError(
@@ -400,21 +324,13 @@ class MiniBatch(Baseline):
 
     def _student_for(self, X: np.ndarray, y: np.ndarray) -> Student | AnyStudent:
         """Return the student of data with the shapes of these, as `_training_data` gives them."""
-        outputs = (len(self._classes_),) if _has_many_classes(self) else y.shape[1:]
-        likelihood = get_likelihood(self.likelihood).for_outputs(math.prod(outputs))
+        likelihood, outputs = self._likelihood_and_outputs(y)
         if self._is_perceptron:
             inner = canonical_inner("inner", self.inner)
             shapes = layer_shapes(X.shape[1], inner, int(self.width))
             perceptron = Perceptron(get_activation(self.activation))
             return Student(perceptron, likelihood, shapes, outputs, bool(self.biases))
-        architecture = architecture_for(self._architecture, int(self.width), X.shape[1:])
-        if architecture.output_shape != outputs:
-            raise InputError(
-                f"The architecture {architecture.name!r} has "
-                f"{math.prod(architecture.output_shape)} outputs, "
-                f"but these labels need {math.prod(outputs)}."
-            )
-        return AnyStudent(architecture, likelihood)
+        return AnyStudent(self._architecture_for(X, outputs, int(self.width)), likelihood)
 
     def _optimizer(self) -> Optimizer:
         raise NotImplementedError

@@ -1,7 +1,7 @@
 """The network that is trained: its first weights, and its weights in the units of the data."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import jax
 import numpy as np
@@ -82,13 +82,7 @@ class Student:
         last = Network(
             weights.rows, weights.readouts, activation, None, weights.intercept, biases=biases
         )
-        inner = [np.asarray(rows, dtype=float) for rows in weights.inner]
-        if inner:
-            inner[0] = inner[0] / scales.inputs
-            scales = replace(scales, inputs=1.0)
-        return stacked(
-            weights._replace(inner=tuple(inner)), scales.restore(last), self.likelihood, CLASS_NOISE
-        )
+        return scales.restore(stacked(weights, last, self.likelihood, CLASS_NOISE))
 
     def resumed_weights(self, start: AnyNetwork, fresh: Weights, scales: Scales) -> Weights:
         """Return the weights of `start`, but with `fresh` ones for the units that are silent.

@@ -66,6 +66,13 @@ class NetworkPosterior(Target):
         (gradient,) = pull_back(slopes)
         return point.log_prior + log_likelihood, gradient
 
+    def log_likelihood(self, point: Decoded, fit: Gradient) -> Array:
+        """Return that of all the labels, with its constants, from the `fit` at this point."""
+        noise_var = self.noise_at(point)
+        # `fit` takes the noise variance off each label's squares, so 1 is added back for each.
+        squares = fit.squares / noise_var + self.labels
+        return jnp.sum(self.labels * self.likelihood.log_constant(noise_var) - squares / 2)
+
     def noise_at(self, point: Decoded) -> Array:
         """Return the noise variance at this point."""
         return self.noise_var * jnp.exp(point.noise_shift)

@@ -35,7 +35,8 @@ class GaussianPosterior(NetworkPosterior):
         arrays = self._arrays(position)
         pairs = zip(arrays, self.prior_sds, strict=True)
         squares = sum(jnp.sum((array / sd) ** 2 - 1) for array, sd in pairs)
-        return Decoded(self._weights(arrays), log_prior=-jnp.asarray(squares) / 2)
+        no_shift = jnp.zeros_like(self.noise_var)
+        return Decoded(self._weights(arrays), -jnp.asarray(squares) / 2, no_shift)
 
     def record(self, position: Array) -> Array:
         return self.layout.join(self._arrays(position))
@@ -135,6 +136,12 @@ class Targets:
         """Whether the coordinates suit only the draw that they were made near."""
         return not isinstance(self.model, KnownPerceptron)
 
+    def of(self, model: KnownModel) -> "Targets":
+        """Return the targets of another model on the same data."""
+        other = copy.copy(self)
+        other.model = model
+        return other
+
     def near_each(self, draws: Any, noise_var: float | None = None) -> list[GaussianPosterior]:
         """Return a target for each chain, in coordinates that suit the draw where it stands."""
         if not self.follow_the_chains:
@@ -143,8 +150,17 @@ class Targets:
         targets = {key: self.near(draw, noise_var) for key, draw in distinct.items()}
         return [targets[draw.tobytes()] for draw in draws]
 
-    def near(self, draw: Any = None, noise_var: float | None = None) -> GaussianPosterior:
-        """Return the target, by default at the model's noise. A perceptron needs no `draw`."""
+    def near(
+        self,
+        draw: Any = None,
+        noise_var: float | None = None,
+        damping: float = 1.0,
+        rng: np.random.Generator | None = None,
+    ) -> GaussianPosterior:
+        """Return the target, by default at the model's noise. A known perceptron needs no `draw`.
+
+        Without an `rng`, the coordinates depend on the draw and the inputs alone.
+        """
         model = replace(self.model, noise_var=noise_var or self.model.noise_var)
         shared: dict[str, Any] = {
             "architecture": model.architecture,
@@ -155,7 +171,8 @@ class Targets:
             "prior_sds": self._on_device(model.prior_sds),
         }
         if not isinstance(model, KnownPerceptron):
-            whitenings = measured_whitenings(model, draw, self._X)
+            rng = rng or np.random.default_rng(0)
+            whitenings = measured_whitenings(model, draw, self._X, damping, rng)
             return GaussianPosterior(**shared, whitenings=self._on_device(whitenings))
         return PerceptronPosterior(
             **shared,
@@ -179,10 +196,8 @@ class Targets:
         model: Any = self.model
         variances, directions = np.linalg.eigh(covariance)
         whitening = self._reached @ directions / np.sqrt(np.maximum(variances, model.noise_var))
-        whitened = copy.copy(self)
-        whitened.model = replace(
-            model, readouts=model.readouts @ whitening, intercept=0.0, noise_var=1.0
-        )
+        readouts = model.readouts @ whitening
+        whitened = self.of(replace(model, readouts=readouts, intercept=0.0, noise_var=1.0))
         whitened._data = self._blocks((self.y - model.intercept) @ whitening)
         return whitened.near()
 
@@ -198,4 +213,4 @@ class Targets:
 
     def _on_device(self, arrays: Any) -> Any:
         with jax.enable_x64(self.dtype == "float64"):
-            return jax.tree.map(lambda one: jax.device_put(np.asarray(one, self.dtype)), arrays)
+            return jax.device_put(jax.tree.map(lambda one: np.asarray(one, self.dtype), arrays))

@@ -15,7 +15,8 @@ them. A layer's biases act as the weights of one more input, which is always 1.
 of its prior, and let G be the gradient of the log likelihood of one label that the draw itself
 made. With L the eigenvectors of E G G^T, and R those of E G^T G, the curvature along the entry
 (i, j) of L^T W R is 1 + n E (L^T G R)_ij^2. The 1 is the prior's. This is the eigenvalue-corrected
-Kronecker factorisation of the Fisher information (George and others, arXiv:1806.03884).
+Kronecker factorisation of the Fisher information (George and others, arXiv:1806.03884). A
+*damping* above 1 takes the place of that 1, and shortens the directions that the data leave free.
 """
 
 import math
@@ -26,9 +27,10 @@ import jax
 import numpy as np
 from jax import Array
 
+from bayes_fl.density._layer_factors import Factors, layer_factors
 from bayes_fl.likelihood import Likelihood
 from bayes_fl.mcmc import Whitening, inverse_roots
-from bayes_fl.model import AnyArchitecture, KnownModel, KnownPerceptron
+from bayes_fl.model import AnyArchitecture, KnownModel, KnownPerceptron, ScaledLayers
 
 Spectrum = Any  # what `numpy.linalg.eigh` gives for the inputs' second moment, or None if white
 
@@ -95,11 +97,15 @@ def _rotated(curvatures: np.ndarray, left: Any, right: Any) -> Whitening:
     )
 
 
-def measured_whitenings(model: KnownModel, draw: np.ndarray, X: np.ndarray) -> list[Whitening]:
-    """Return one for each array of the weights. They depend on the draw and the inputs alone."""
-    rng = np.random.default_rng(0)
+def measured_whitenings(
+    model: KnownModel, draw: np.ndarray, X: np.ndarray, damping: float, rng: np.random.Generator
+) -> list[Whitening]:
+    """Return one for each array of the weights."""
+    if isinstance(model, ScaledLayers):
+        layers = zip(layer_factors(model, draw, X, rng), model.sds, strict=True)
+        return [_of_factors(factors, sd, len(X), damping) for factors, sd in layers]
     groups = int(np.clip(_MOST_NUMBERS / draw.size, 16, _GROUPS))
-    inputs = X[np.arange(groups * _GROUP_SIZE) % len(X)]
+    inputs = X[np.resize(rng.permutation(len(X)), groups * _GROUP_SIZE)]
     weights = model.weights(draw.astype(float))
     outputs = model.architecture.output(weights, inputs)
     labels = model.likelihood.draw(outputs, model.noise_var, rng)
@@ -107,7 +113,20 @@ def measured_whitenings(model: KnownModel, draw: np.ndarray, X: np.ndarray) -> l
     with jax.enable_x64(True):
         scores = _scores(model.architecture, model.likelihood, weights, model.noise_var, *grouped)
     pairs = zip(jax.tree.leaves(scores), model.prior_sds, strict=True)
-    return [_kronecker(np.asarray(score), sd, len(X) / _GROUP_SIZE) for score, sd in pairs]
+    groups_in_data = len(X) / _GROUP_SIZE
+    return [_kronecker(np.asarray(score), sd, groups_in_data, damping) for score, sd in pairs]
+
+
+def _of_factors(factors: Factors, prior_sd: np.ndarray, n: int, damping: float) -> Whitening:
+    """Return what `_kronecker` would for a layer, all of whose rows have the same prior."""
+    pulls = factors.pulls
+    inputs = factors.inputs * prior_sd[0]
+    left = _eigenvectors(pulls * np.linalg.norm(inputs, axis=1, keepdims=True))
+    right = _eigenvectors(inputs * np.linalg.norm(pulls, axis=1, keepdims=True))
+    pulls = pulls if left is None else pulls @ left
+    inputs = inputs if right is None else inputs @ right
+    curvatures = damping + n * (pulls**2).T @ inputs**2 / len(pulls)
+    return _rotated(curvatures, left, right)._replace(units=prior_sd)
 
 
 @partial(jax.jit, static_argnums=(0, 1))
@@ -124,12 +143,15 @@ def _scores(
     def of_group(X: Array, y: Array) -> Any:
         X = X.astype(y.dtype)
         f, pull_back = jax.vjp(lambda at: architecture.forward(at, X).T.astype(y.dtype), weights)
-        return pull_back(likelihood.misfit(y.T, f, noise_var).residual / noise_var)[0]
+        noise = noise_var[:, None] if noise_var.ndim else noise_var
+        return pull_back(likelihood.misfit(y.T, f, noise).residual / noise)[0]
 
     return jax.vmap(of_group)(inputs, labels)
 
 
-def _kronecker(scores: np.ndarray, prior_sd: np.ndarray, groups_in_data: float) -> Whitening:
+def _kronecker(
+    scores: np.ndarray, prior_sd: np.ndarray, groups_in_data: float, damping: float
+) -> Whitening:
     """Return one array's whitening, from its `scores` of shape (group, ...)."""
     shape = _as_matrix(prior_sd.shape)
     gradients = (scores * prior_sd).reshape(len(scores), *shape)
@@ -139,7 +161,7 @@ def _kronecker(scores: np.ndarray, prior_sd: np.ndarray, groups_in_data: float) 
         gradients = left.T @ gradients
     if right is not None:
         gradients = gradients @ right
-    curvatures = 1 + groups_in_data * np.mean(gradients**2, axis=0)
+    curvatures = damping + groups_in_data * np.mean(gradients**2, axis=0)
     return _rotated(curvatures, left, right)._replace(units=prior_sd.reshape(shape))
 
 

@@ -153,12 +153,9 @@ class HierarchicalPosterior(NetworkPosterior):
 
     def record(self, position: Array) -> Array:
         drawn, point = self._decoded(position)
-        noise_var = self.noise_at(point)
-        # `fit` takes the noise variance off each label's squares, so 1 is added back for each.
-        squares = self.fit(point).squares / noise_var + self.labels
-        log_likelihood = self.labels * self.likelihood.log_constant(noise_var) - squares / 2
+        log_likelihood = self.log_likelihood(point, self.fit(point))
         predictions = self.architecture.forward(point.weights, self.probes)
-        return jnp.hstack([drawn.flat(), log_likelihood.sum(), predictions.ravel()])
+        return jnp.hstack([drawn.flat(), log_likelihood, predictions.ravel()])
 
     def move(self, key: Array, position: Array) -> Array:
         drawn, _ = self._decoded(position)

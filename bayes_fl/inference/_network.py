@@ -22,13 +22,13 @@ from bayes_fl.inference._prior import Prior, Unknowns, constrain, white_share
 from bayes_fl.inference._sampled import Arrays, Labels, Named, split_records
 from bayes_fl.inference._scaling import Scaling
 from bayes_fl.inference._shared_start import complete_shared, search_shared
-from bayes_fl.inference._start import complete, nothing_found, search, tamed
+from bayes_fl.inference._start import complete, nothing_found, search
 from bayes_fl.inference.tables import Data, probe_rows, some_rows, spaced
 from bayes_fl.likelihood import GAUSSIAN, Likelihood, Softmax, TwoClasses
 from bayes_fl.mcmc import Draws
 from bayes_fl.model import Activation, Perceptron, Weights
 from bayes_fl.numerics import block_size, quadrature, to_blocks
-from bayes_fl.search import UnitEvidence
+from bayes_fl.search import UnitEvidence, tamed
 
 _SEARCHED = 50_000  # rows; or 5 for each weight, if that is more
 _SEARCHES = 2  # chains from one search share its mistakes, and their scatter cannot show that

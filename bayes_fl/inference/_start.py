@@ -7,8 +7,6 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from bayes_fl.inference._prior import Prior, Unknowns
-from bayes_fl.inference._scaling import label_scales
-from bayes_fl.likelihood import Likelihood
 from bayes_fl.model import Network, refit
 from bayes_fl.numerics import jax_threads
 from bayes_fl.search import CHAINS, MIN_NOISE, Growth, UnitEvidence
@@ -17,7 +15,6 @@ from bayes_fl.search import CHAINS, MIN_NOISE, Growth, UnitEvidence
 # weak ones, whereas a large one soon falls.
 FIRST_WHITE_LOGIT = 0.0
 _PATIENCE = 2
-_KEPT_SPREADS = 3.0  # of a residual under heavy-tailed noise; the rest is cut off for the search
 
 
 def search(prior: Prior, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> list[Network]:
@@ -45,13 +42,6 @@ def least_squares(prior: Prior, X: np.ndarray, y: np.ndarray, rows: np.ndarray) 
     linear = np.column_stack([fit.linear for fit in fits])
     intercept = np.array([fit.intercept for fit in fits])
     return Network(rows, readouts, prior.activation, linear, intercept)
-
-
-def tamed(y: np.ndarray, fitted: np.ndarray | float, likelihood: Likelihood) -> np.ndarray:
-    """Return the labels with outliers drawn in towards a fit, as a least-squares search needs."""
-    centre, spread = label_scales(y - fitted, likelihood)
-    reach = _KEPT_SPREADS * spread
-    return np.clip(y, fitted + centre - reach, fitted + centre + reach)
 
 
 def complete(

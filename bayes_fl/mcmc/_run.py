@@ -248,6 +248,11 @@ class Walker:
         """The log density where its last walk ended."""
         return float(self._chain.logdensity)
 
+    @property
+    def position(self) -> np.ndarray:
+        """Where its last walk ended."""
+        return self._chain.position
+
     def place(self, position: np.ndarray, dtype: str) -> None:
         """Put the chain at this position, with a new momentum."""
         self._chain = new_chain(position, dtype, self._rng)

@@ -22,6 +22,7 @@ if lazy_door(__name__):
         get_architecture,
     )
     from bayes_fl.model._close_pairs import Unit, decorrelation
+    from bayes_fl.model._ensemble import Ensemble, average
     from bayes_fl.model._expansion import Expansion, cosines, expand, inner, nonlinear_inner
     from bayes_fl.model._gradient import Gradient, Misfits, hidden_layer
     from bayes_fl.model._known_model import KnownModel, KnownPerceptron, Layout, centring
@@ -46,6 +47,13 @@ if lazy_door(__name__):
         power_exponent,
         readout_values,
         strengths,
+    )
+    from bayes_fl.model._scaled_model import (
+        Layers,
+        ScaledLayers,
+        ScaledModel,
+        architecture_model,
+        layers_model,
     )
     from bayes_fl.model._stack import Stack, stacked
     from bayes_fl.model._unit_sums import UNIT_SUMS, Attention, UnitSum, unit_sum

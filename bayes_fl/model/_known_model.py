@@ -56,11 +56,12 @@ class KnownModel:
     """The model of any `Architecture`, all of whose weights are to be learned.
 
     Attributes:
+        noise_var: One for all outputs. A blind student's may be a vector with one for each.
         dropped_power: That of any part of the teacher which the model takes for noise.
     """
 
     architecture: Any
-    noise_var: float
+    noise_var: Any
     likelihood: Likelihood = GAUSSIAN
     dropped_power: float = 0.0
 

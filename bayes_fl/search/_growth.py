@@ -12,42 +12,25 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
-from bayes_fl.model import Activation, Network, get_activation, refit
+from bayes_fl.model import Activation, AnyNetwork, Network, average, get_activation, refit
 from bayes_fl.numerics import Blocks, ThreadMap, block_size, to_blocks, unit_rows
 from bayes_fl.search._candidates import CANDIDATES, Candidates, Proposals
 from bayes_fl.search._evidence import UnitEvidence
 from bayes_fl.search._messages import DIRECT, ROAMING, SEEKERS, Manner, seek
 from bayes_fl.search._network_chain import MIN_NOISE, NetworkChain, with_units
+from bayes_fl.search._units import SETTLED, ChainDraws, distinct, summarise
 
 CHAINS = 2
 SETTLING = 16  # draws of the network after a change
 _BURN_IN = 8
 _SAME = 0.5  # proposals with a larger absolute cosine are one feature
-_SAME_UNIT = 0.8  # and so are sampled units
-_SETTLED = 0.5  # a row whose mean has a larger squared norm has settled
 _EXCESS = 1.5  # that a candidate needs if no other has met it
-_TRUSTED = 5.0  # nats of evidence
 _QUICK = 8  # draws of a short search by candidates
 _THOROUGH = 32  # and of a long one
 _SEEKS = 2  # direct ones in a row that bring nothing, before the seekers roam
 _ROAMS = 3  # of each chain's seekers, whose finds are sampled together
 _CLEAR = 2.5  # times the freezing ratio, from which a feature leaves the residual unsampled
-
-ChainDraws = list[list[Network]]  # those of each chain
-
-
-class Units(NamedTuple):
-    """Each unit, over the draws of both chains."""
-
-    rows: np.ndarray
-    agreement: np.ndarray  # the overlap between the two chains' mean directions
-    evidence: np.ndarray
-
-    @property
-    def trusted(self) -> np.ndarray:
-        return (self.evidence > _TRUSTED) & (self.agreement > _SETTLED)
 
 
 @dataclass
@@ -59,7 +42,7 @@ class Work:
     flops: float = 0.0
     limit: float = math.inf  # in passes
 
-    def add(self, passes: int, units: int) -> None:
+    def add(self, passes: int, units: float) -> None:
         self.passes += passes
         self.flops += 4.0 * passes * self.data_size * units
 
@@ -73,18 +56,7 @@ class Snapshot(NamedTuple):
 
     passes: int
     flops: float
-    network: Network
-
-
-def average(networks: list[Network]) -> Network:
-    """Return the network whose output is the mean of theirs."""
-    return Network(
-        rows=np.vstack([one.rows for one in networks]),
-        readouts=np.concatenate([one.readouts for one in networks]) / len(networks),
-        activation=networks[0].activation,
-        linear=np.mean([one.linear for one in networks], axis=0),
-        intercept=float(np.mean([one.intercept for one in networks])),
-    )
+    network: AnyNetwork
 
 
 class Growth:
@@ -129,6 +101,13 @@ class Growth:
         self.work = Work(X.size)
         self.snapshots: list[Snapshot] = []
 
+    def search(self, most: int, patience: int, is_white: bool) -> None:
+        """Grow the network. Message passing is quicker, and leaves candidates the last features."""
+        if not (is_white and self.seek(most, patience)):
+            self.grow(most, patience * self.haste)  # shorter searches must not give up sooner
+        elif patience:
+            self.grow(most, patience, thorough=True)
+
     def seek(self, most: int, patience: int) -> bool:
         """Add what message passing finds on white inputs. Return False if there is no lead."""
         if not self._has_lead:
@@ -170,47 +149,11 @@ class Growth:
         first = min(draws // 2, _BURN_IN)
         return [chain[first:] for chain in drawn]
 
-    def affordable(self, draws: int, budget: float) -> int:
-        """Return as many of these draws as the rest of the `budget` pays for, or else a few."""
-        cost = sum(chain.gradients_per_draw for chain in self.chains)
-        return int(np.clip((budget - self.work.passes) / cost, SETTLING // 2, draws))
-
-    def add_tail(self, count: int) -> None:
-        """Give each chain so many spare units, for the features that were not found."""
-        for chain in self.chains:
-            chain.add_tail(count)
-
-    def summarise(self, draws: ChainDraws) -> Units:
-        """Return what these draws say of each unit."""
-        n, d = self._X.shape
-        rows = np.array([[network.rows for network in chain] for chain in draws])
-        strengths = np.array([self._strengths(chain) for chain in draws])
-        if self.chains[0].has_tail:  # each chain has put the tail's features where it chose
-            order, signs = self._matching(*unit_rows(rows).mean(axis=1))
-            rows[1] = rows[1][:, order] * signs[:, None]
-            strengths[1] = strengths[1, order]
-        first, second = unit_rows(rows).mean(axis=1)
-        noise_var = np.mean([chain.noise_var for chain in self.chains])
-        snr = n / d * strengths.mean(axis=0) ** 2 / noise_var
-        return Units(
-            rows=rows.mean(axis=(0, 1)),
-            agreement=np.sum(first * second, axis=1),
-            evidence=self._unit.evidence(snr, d),
-        )
-
-    def _matching(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the order and the signs that bring the `second` rows nearest to the `first`."""
-        overlaps = first @ second.T
-        signs = np.sign(overlaps) if self._unit.is_even else np.ones_like(overlaps)
-        places, order = linear_sum_assignment(overlaps * signs, maximize=True)
-        return order, signs[places, order]
-
     def prune(self, draws: ChainDraws) -> int:
         """Drop the units that are weak, unsettled or repeated, and return how many are trusted."""
-        units = self.summarise(draws)
-        order = np.argsort(-units.evidence)
-        order = order[(units.evidence[order] > 0) & (units.agreement[order] > _SETTLED)]
-        kept = order[_distinct(unit_rows(units.rows[order]), first=0, same=_SAME_UNIT)]
+        noise_var = np.mean([chain.noise_var for chain in self.chains])
+        units = summarise(draws, len(self._y), float(noise_var))
+        kept = units.best_first(least_evidence=0)
 
         def only_kept(network: Network) -> Network:
             return with_units(network, network.rows[kept], network.readouts[kept])
@@ -223,37 +166,9 @@ class Growth:
         self._known = unit_rows(units.rows[kept])
         self._residual = self._y - np.mean(predictions, axis=0)
         self._linear = np.mean(linear_terms, axis=0)
-        self._trusted = int(units.trusted[kept].sum())
+        self._trusted = units.best_first().size
         self.snapshots.append(Snapshot(self.work.passes, self.work.flops, average(means)))
         return self._trusted
-
-    def impose(self, readouts: np.ndarray, noise_var: float) -> None:
-        """Give each unit the nearest of the known readouts, one to one, and fix them.
-
-        The ranks need not be consecutive, so a missed feature does not shift the later ones.
-        Readouts that are left over count as noise, and units that are left over go.
-        """
-        is_odd = self._activation.is_odd
-        known = np.abs(readouts) if is_odd else readouts
-        for chain, draws in zip(self.chains, self.sample(SETTLING), strict=True):
-            strengths = self._strengths(draws)
-            sizes = (np.abs(strengths) if is_odd else strengths)[:, None]
-            costs = (sizes - known) ** 2 - sizes**2  # less that of dropping the unit
-            units, ranks = linear_sum_assignment(costs)
-            chosen = np.copysign(readouts[ranks], strengths[units]) if is_odd else readouts[ranks]
-            left_over = self._unit.power * max(0.0, readouts @ readouts - chosen @ chosen)
-            chain.network = with_units(chain.network, chain.network.rows[units], chosen)
-            chain.noise_var = max(noise_var + left_over, MIN_NOISE)
-            chain.fixed = True
-
-    def _strengths(self, draws: list[Network]) -> np.ndarray:
-        """Return the readouts of equal power for rows of norm 1, since the two trade off."""
-        readouts = np.mean([network.readouts for network in draws], axis=0)
-        if not readouts.size:
-            return readouts
-        norms = np.mean([np.linalg.norm(network.rows, axis=1) for network in draws], axis=0)
-        powers = np.sum(self._activation.scaled_hermite(norms)[:, 2:] ** 2, axis=1)
-        return readouts * np.sqrt(powers / self._unit.power)
 
     def _has_room(self, most: int) -> bool:
         is_unexplained = self._residual.var() > 2 * MIN_NOISE
@@ -330,7 +245,7 @@ class Growth:
 
         seen = Proposals(*map(np.concatenate, zip(*of_chains, strict=True)))
         has_met = np.sum(np.abs(seen.directions @ seen.directions.T) > _SAME, axis=1) > 1
-        caught = (seen.persistence > _SETTLED) & (seen.excess > np.where(has_met, 0, _EXCESS))
+        caught = (seen.persistence > SETTLED) & (seen.excess > np.where(has_met, 0, _EXCESS))
         for candidates, chosen in zip(self._candidates, np.split(caught, CHAINS), strict=True):
             candidates.restart(chosen)
         best_first = np.argsort(-seen.excess[caught])
@@ -340,13 +255,4 @@ class Growth:
 def _new_among(known: np.ndarray, proposed: np.ndarray) -> np.ndarray:
     """Return the proposed directions that repeat neither a known one nor an earlier proposal."""
     pooled = np.vstack([known, proposed])
-    return pooled[_distinct(pooled, first=len(known), same=_SAME)]
-
-
-def _distinct(directions: np.ndarray, first: int, same: float) -> list[int]:
-    """Return the indices, from `first` on, of directions that repeat no earlier one that stays."""
-    kept = list(range(first))
-    for index in range(first, len(directions)):
-        if np.all(np.abs(directions[kept] @ directions[index]) < same):
-            kept.append(index)
-    return kept[first:]
+    return pooled[distinct(pooled, first=len(known), same=_SAME)]

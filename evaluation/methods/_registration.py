@@ -39,6 +39,7 @@ class _NetworkFamily(ProblemFamily):
             known["likelihood"] = problem.likelihood
         if problem.inner:
             known["inner"] = problem.inner
+            known["layers"] = len(problem.inner) + 1
         return known
 
     def function_values(self, problem: Problem) -> str:
@@ -65,6 +66,7 @@ def register(registry: Registry) -> None:
         Estimator,
         path="baselines:BayesianStudent",
         cost_model=bayesian_student_cost,
+        revision=2,
         dtype="float32",
     )
     on_device = partial(Analysis, dtype="float32", on_device=True)
@@ -87,7 +89,7 @@ def register(registry: Registry) -> None:
             plain_teacher=True,
             note="told the activation, the readouts and the noise variance",
         ),
-        student("bayesian-student-blind", note="told only the activation"),
+        student("bayesian-student-blind", note="told no width, readout or noise"),
         Analysis("theory", f"{_ANALYSES}:TheoryAnalysis", revision=2),
         on_device("tap", f"{_ANALYSES}:TapAnalysis", predicts=True, revision=2),
         on_device("width", f"{_ANALYSES}:WidthAnalysis"),
