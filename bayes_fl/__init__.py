@@ -5,7 +5,12 @@ from bayes_fl.utils import lazy_door
 if lazy_door(__name__):
     from bayes_fl.inference import Inference as Inference, Model as Model, infer as infer
     from bayes_fl.likelihood import Likelihood as Likelihood
-    from bayes_fl.model import Architecture as Architecture, Network as Network, Stack as Stack
+    from bayes_fl.model import (
+        Architecture as Architecture,
+        Network as Network,
+        PlainPerceptron as PlainPerceptron,
+        Stack as Stack,
+    )
     from bayes_fl.posterior import (
         Posterior as Posterior,
         numpyro_model as numpyro_model,
@@ -25,6 +30,10 @@ if lazy_door(__name__):
         NoTheoryError as NoTheoryError,
         Theory as Theory,
         solve_theory as solve_theory,
+    )
+    from bayes_fl.trained import (
+        load_perceptron as load_perceptron,
+        save_perceptron as save_perceptron,
     )
     from bayes_fl.utils import InputError as InputError, __version__ as __version__
     from bayes_fl.width import Width as Width, measure_width as measure_width

@@ -74,7 +74,7 @@ class BayesianStudent(Baseline):
             raise InputError("Give readouts and noise_var together, or neither.")
         if self.readouts is None:
             return None
-        positive("noise_var", self.noise_var)
+        positive("noise_var", self.noise_var, or_zero=True)
         readouts = np.asarray(self.readouts)
         is_list = readouts.ndim == 1 and readouts.dtype.kind in "iuf"
         if not is_list or not 0 < np.abs(readouts).sum() < np.inf:

@@ -11,9 +11,10 @@ if lazy_door(__name__):
         coefficients_in,
         get_activation,
         is_built_in,
+        needs_own_code,
         spell,
     )
-    from bayes_fl.model._architecture import AnyArchitecture, Architecture
+    from bayes_fl.model._architecture import AnyArchitecture, Architecture, weight_names
     from bayes_fl.model._architecture_names import (
         ARCHITECTURES,
         PERCEPTRON,
@@ -24,7 +25,13 @@ if lazy_door(__name__):
     from bayes_fl.model._close_pairs import Unit, decorrelation
     from bayes_fl.model._expansion import Expansion, cosines, expand, inner, nonlinear_inner
     from bayes_fl.model._gradient import Gradient, Misfits, hidden_layer
-    from bayes_fl.model._known_model import KnownModel, KnownPerceptron, Layout, centring
+    from bayes_fl.model._known_model import (
+        GivenModel,
+        KnownModel,
+        KnownPerceptron,
+        Layout,
+        centring,
+    )
     from bayes_fl.model._network import (
         WHITE_INPUTS,
         AnyNetwork,
@@ -39,6 +46,13 @@ if lazy_door(__name__):
         canonical_inner,
         layer_shapes,
         weight_count,
+    )
+    from bayes_fl.model._plain_perceptron import (
+        NO_ACTIVATION,
+        PlainLayers,
+        PlainPerceptron,
+        layer_activations,
+        layers_fit,
     )
     from bayes_fl.model._readouts import (
         canonical_readout,

@@ -63,6 +63,8 @@ _FINE_STEP = 0.004  # between the nodes of a quadrature that must resolve a kink
 _COARSE_STEP = 0.06  # enough for a smooth function of a row that is not long
 _SERIES = "hermite:"  # followed by the coefficients of the monic He_1, He_2, ...
 _MAX_TERMS = 12
+_LEAKY = "leaky_relu:"  # followed by its slope below 0
+_FAMILIES = (_SERIES, _LEAKY)
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,8 @@ class Activation:
     """The function s(z) - slope z. It is hashable, so that compiled code can depend on it.
 
     Attributes:
-        name: A built-in name, `hermite:c1:c2:...`, or what a user's function is called.
+        name: A built-in name, `hermite:c1:c2:...`, `leaky_relu:slope`, or what a user's function
+            is called.
         function: The user's JAX function s, or None if the name says what s is.
         slope: The linear part that was removed.
         values: A hash of the values of the user's function. Those can change with a global or an
@@ -89,6 +92,9 @@ class Activation:
             value = call_own(self.function, z)
         elif self.name in _BUILT_IN:
             value = _BUILT_IN[self.name](z, z.__array_namespace__())
+        elif self.name.startswith(_LEAKY):
+            leak = float(self.name.removeprefix(_LEAKY))
+            value = z.__array_namespace__().where(z > 0, z, leak * z)
         else:
             value = monic_series(map(float, self.name.split(":")[1:]), z)
         return value - self.slope * z if self.slope else value
@@ -169,7 +175,7 @@ class Activation:
 
     def scaled_hermite(self, norms: np.ndarray, biases: np.ndarray | None = None) -> np.ndarray:
         """Return the coefficients of z -> s(r z + b) for each r of `norms` and b of `biases`."""
-        smooth = self.function is None and self.name != "relu" and norms.max(initial=0) < 4
+        smooth = self.function is None and "relu" not in self.name and norms.max(initial=0) < 4
         return hermite_coefficients(self, norms, _COARSE_STEP if smooth else _FINE_STEP, biases)
 
 
@@ -193,7 +199,7 @@ def get_activation(spec: ActivationLike, remove_linear: bool = False) -> Activat
         activation = _own(f"custom {getattr(spec, '__name__', 'function')}", spec)
     elif not isinstance(spec, str):
         raise InputError(f"activation must be a name or a function, not {spec!r}.")
-    elif ":" in spec and not spec.strip().lower().startswith(_SERIES):
+    elif ":" in spec and not spec.strip().lower().startswith(_FAMILIES):
         activation = _own(spec.strip(), import_object("activation", spec))
     else:
         activation = _named(spec)
@@ -203,6 +209,8 @@ def get_activation(spec: ActivationLike, remove_linear: bool = False) -> Activat
 @lru_cache(maxsize=64)
 def _named(spec: str) -> Activation:
     """Return the built-in activation or the Hermite series of this name."""
+    if spec.strip().lower().startswith(_LEAKY):
+        return Activation(_LEAKY + spell(coefficients_in(spec, range(1, 2))))
     if ":" in spec:
         coefficients = coefficients_in(spec, range(1, _MAX_TERMS + 1))
         return _usable(Activation(_SERIES + spell(coefficients)))
@@ -254,7 +262,16 @@ def canonical_activation(what: str, spec: ActivationLike) -> ActivationLike:
 
 def is_built_in(name: str) -> bool:
     """Return whether the activation of this canonical name needs no user's code."""
-    return name in _BUILT_IN or name.startswith(_SERIES)
+    return name in _BUILT_IN or name.startswith(_FAMILIES)
+
+
+def needs_own_code(names: str) -> bool:
+    """Return whether one of these names, between commas, is neither ours nor a known one of JAX."""
+    known = {*_ELSEWHERE.values(), "jax.nn:gelu"}  # the last is an approximation of ours by tanh
+    others = [name.strip() for name in names.split(",") if name.strip() not in known]
+    return any(
+        name.startswith("custom ") or ":" in name for name in others if not is_built_in(name)
+    )
 
 
 def coefficients_in(spec: str, counts: range) -> tuple[float, ...]:

@@ -235,6 +235,15 @@ class Architecture(AnyArchitecture):
             raise InputError("The gradient of apply is 0 in every weight, so none can be learned.")
 
 
+def weight_names(weights: Any) -> list[str]:
+    """Return what a file calls each array of this tree: `weights`, and then its path."""
+    import jax
+
+    leaves = jax.tree.leaves_with_path(weights)
+    paths = (jax.tree_util.keystr(path, simple=True, separator=".") for path, _ in leaves)
+    return [f"weights.{path}" if path else "weights" for path in paths]
+
+
 @lru_cache(maxsize=64)
 def _compiled(architecture: Architecture) -> Callable[[Any, Array], Array]:
     import jax

@@ -117,6 +117,27 @@ class KnownModel:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class GivenModel(KnownModel):
+    """The model of a teacher that is given, and so is no draw from the prior.
+
+    Attributes:
+        sds: The prior's standard deviations for each array, in place of the architecture's.
+        mean_square: That of the teacher's outputs, of which the prior may say little.
+    """
+
+    sds: list[np.ndarray]
+    mean_square: float
+
+    @cached_property
+    def prior_sds(self) -> list[Any]:
+        return self.sds
+
+    @property
+    def power(self) -> float:
+        return self.mean_square
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class KnownPerceptron(KnownModel):
     """The model of a perceptron whose readouts are known. A row's prior is N(0, I / its length).
 

@@ -60,6 +60,7 @@ class InputLaw:
     def _root(self) -> np.ndarray:
         """A matrix R whose R^T R is the second moment of the held-out rows."""
         rows = np.asarray(self.held_out, dtype=float)
+        rows = rows.reshape(-1, rows.shape[-1])  # each token of a sequence is a row
         return np.asarray(np.linalg.qr(rows / np.sqrt(len(rows)), mode="r"))
 
 

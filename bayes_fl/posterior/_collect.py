@@ -12,7 +12,7 @@ from bayes_fl.posterior._options import BOTH, FOLLOWING, Options, teachers_chain
 from bayes_fl.posterior._products import optimal_class_scores
 from bayes_fl.posterior._result import PER_CHAIN, Posterior, constant_parts
 from bayes_fl.posterior._starts import Start
-from bayes_fl.posterior._student import mismatch, mismatch_label, student_model
+from bayes_fl.posterior._student import caveats, mismatch, mismatch_label, student_model
 from bayes_fl.posterior._two_sides import Trust, estimate, lag_shifts
 from bayes_fl.posterior._weighing import Weighing, error_series
 from bayes_fl.tap import interval_90
@@ -187,7 +187,7 @@ def collect(
     teacher = instance.teacher
     wrong = mismatch(problem, student_model(problem, options))
     settings = {"problem": problem.settings(), "options": options.of_run()}
-    label = start.label
+    label = "; ".join([*caveats(problem, model), start.label])
     if wrong:
         settings["student"] = wrong
         label = f"{mismatch_label(wrong)}; {label}"
@@ -226,6 +226,7 @@ def collect(
         start=str(options.start),
         label=label,
         mismatched=bool(wrong),
+        assumed_noise_var=None if problem.noise_var else model.noise_var,
         gradients=state.gradients,
         seconds=state.seconds,
         settings=settings,

@@ -19,9 +19,12 @@ from bayes_fl.model import (
     KnownModel,
     KnownPerceptron,
     Perceptron,
+    PlainLayers,
     get_activation,
     get_architecture,
     is_built_in,
+    layer_activations,
+    needs_own_code,
     readout_values,
     unit_sum,
 )
@@ -86,6 +89,7 @@ class Posterior(Result):
             each chain's origin and each side's own error.
         label: The start, and any approximation. Quote it with the numbers.
         mismatched: Whether the student's model differs from the teacher's. It is then no optimum.
+        assumed_noise_var: For labels without noise, the variance that the chains assumed.
         gradients: Gradient evaluations over all chains, warm-up included.
         half_gibbs_error_se, overlaps_se, matched_overlaps_se: Monte Carlo standard errors.
         misclassification_se, log_loss_se: The same.
@@ -120,6 +124,7 @@ class Posterior(Result):
     label: str
     collapsed_features: int = 0
     mismatched: bool = False
+    assumed_noise_var: float | None = None
     gradients: int
     seconds: float
     settings: dict[str, Any]
@@ -274,10 +279,14 @@ def constant_parts(model: KnownModel, teacher: AnyNetwork) -> tuple[dict[str, An
             constants[name] = units, biases
     else:
         constants["teacher_weights"] = "weight", model.draw_of(teacher).ravel()
+    if isinstance(model.architecture, PlainLayers):
+        header["layer_sizes"] = model.architecture.sizes
+        header["layer_activations"] = ",".join(one.name for one in model.architecture.activations)
     if teacher.inputs.deviations is not None:
         constants["input_deviations"] = "input", teacher.inputs.deviations
     if teacher.inputs.held_out is not None:
-        constants["input_held_out"] = ("row", "input"), teacher.inputs.held_out
+        held_out = teacher.inputs.held_out
+        constants["input_held_out"] = ("row", "input"), held_out.reshape(len(held_out), -1)
     return header, {"constant_data": constants, "predictor": predictor}
 
 
@@ -363,6 +372,9 @@ def _stored_model(
     problem = summary["settings"]["problem"]
     student = summary["settings"].get("student", {})
     law = _stored_likelihood(student if "likelihood" in student else problem, likelihood)
+    if "layer_sizes" in header:
+        layers = _stored_layers(problem, header, activation)
+        return KnownModel(architecture=layers, likelihood=law, **header["student"])
     if "architecture" in problem:
         function = _stored_architecture(problem, architecture)
         return KnownModel(architecture=function, likelihood=law, **header["student"])
@@ -402,6 +414,18 @@ def _stored_architecture(problem: dict[str, Any], given: Architecture | None) ->
     if architecture.fingerprint != problem["fingerprint"]:
         raise _other_code("architecture", problem["architecture"])
     return architecture
+
+
+def _stored_layers(problem: dict[str, Any], header: dict[str, Any], given: Any) -> PlainLayers:
+    sizes = header["layer_sizes"]
+    names = header["layer_activations"]
+    if given is None and needs_own_code(names):
+        raise _MissingCodeError("activation", names)
+    activations = layer_activations(given if needs_own_code(names) else names, len(sizes) - 1)
+    layers = PlainLayers(tuple(sizes), activations)
+    if layers.fingerprint != problem.get("fingerprint", ""):
+        raise _other_code("activation", names)
+    return layers
 
 
 def _stored_activation(

@@ -26,7 +26,7 @@ from bayes_fl.posterior._options import (
 )
 from bayes_fl.posterior._result import Posterior
 from bayes_fl.posterior._starts import Start, new_start, resumed_start
-from bayes_fl.posterior._student import mismatch, sampled_model, student_model
+from bayes_fl.posterior._student import caveats, mismatch, sampled_model, student_model
 from bayes_fl.posterior._two_sides import Trust
 from bayes_fl.teacher import AnyProblem, Instance, Problem, has_white_inputs, stream
 from bayes_fl.theory import theory_or_none
@@ -39,6 +39,7 @@ _SHOWN_AS = {
     "values": "activation",
     "inputs_fingerprint": "input file",
     "likelihood_fingerprint": "likelihood",
+    "weights_fingerprint": "teacher's weights",
 }
 
 
@@ -104,7 +105,8 @@ def sample(
             10,000 samples.
         width, activation, readouts, noise_var, likelihood: The student's, if they differ from the
             teacher's. The result is then not Bayes-optimal. Readouts are numbers, taken as they
-            are, or a law, which has unit norm.
+            are, or a law, which has unit norm. For labels without noise, `noise_var` replaces the
+            problem's `assumed_noise_var`, and the chains still start from two sides.
         options: Any other keyword is refused, with the nearest name.
 
     Returns:
@@ -168,8 +170,9 @@ def sample_instance(
         if stored
         else [one.placed(draw) for one, draw in zip(of_chains, start.draws, strict=True)]
     )
+    is_matched = not wrong and not caveats(problem, model)
     observables = observables_for(
-        model, instance.teacher, start.weighing, str(options.start), matched=not wrong
+        model, instance.teacher, start.weighing, str(options.start), matched=is_matched
     )
     trust = Trust(
         observables=observables,
@@ -178,6 +181,7 @@ def sample_instance(
         d=instance.teacher.inputs.effective_dimension(problem.d),
         is_blind=start.is_blind,
         work=work_of(problem, model),
+        is_matched=is_matched,
     )
     # Blind chains may be in a rougher place than the teacher's, and need a smaller step.
     apart_from = options.chains if start.weighing else teachers_chains(options.chains)
@@ -212,6 +216,8 @@ def _checkpoint_for(
     """Return this run's checkpoint, and refuse a file of another run before any work is done."""
     identity = problem.settings() | {"student": wrong}
     identity |= {name: value for name, value in options.of_run().items() if name not in _FREE}
+    if not problem.noise_var:
+        identity["assumed_noise_var"] = model.noise_var
     shown_as = _SHOWN_AS | {"fingerprint": "architecture"}
     if isinstance(model, KnownPerceptron):
         of_student = model.activation.values if "activation" in wrong else ""

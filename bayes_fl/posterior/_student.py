@@ -103,7 +103,8 @@ def mismatch(problem: Problem, model: KnownModel) -> dict[str, Any]:
     wrong: dict[str, Any] = {}
     if isinstance(model, KnownPerceptron):
         wrong |= _other_perceptron(problem.perceptron, model)
-    if model.noise_var != right.noise_var:
+    # Labels without noise need an assumed one, and no choice of it is the right one.
+    if problem.noise_var and model.noise_var != right.noise_var:
         wrong["noise_var"] = model.noise_var
     if model.likelihood != right.likelihood:
         wrong["likelihood"] = model.likelihood.name
@@ -133,6 +134,20 @@ def mismatch_label(wrong: dict[str, Any]) -> str:
     if "readouts" in parts:
         parts["readouts"] = "its own readouts"
     return f"not Bayes-optimal: a mismatched student with {', '.join(parts.values())}"
+
+
+def caveats(problem: Problem, model: KnownModel) -> list[str]:
+    """Return why even a student without a `mismatch` is not Bayes-optimal, as parts of a label."""
+    found = []
+    if problem.is_given:
+        prior = "the architecture's prior"
+        if problem.trained is not None:
+            prior = "a prior fitted to the teacher's layers"
+        found.append(f"a reference that bounds nothing: the Bayesian student with {prior}")
+    if not problem.noise_var:
+        noise_var = model.noise_var - model.dropped_power
+        found.append(f"labels without noise: it assumes a noise variance of {noise_var:g}")
+    return found
 
 
 def sampled_model(problem: Problem, options: StudentOptions, theory: Theory | None) -> KnownModel:

@@ -261,6 +261,7 @@ class Trust(NamedTuple):
         d: The inputs' effective dimension.
         is_blind: Whether the second side never saw the teacher.
         work: What a gradient's time is proportional to.
+        is_matched: Whether the data are a draw from the model, so that the two errors must agree.
     """
 
     observables: Observables
@@ -269,6 +270,7 @@ class Trust(NamedTuple):
     d: float
     is_blind: bool
     work: float
+    is_matched: bool = True
 
     def assess(self, stage: Stage) -> Assessment:
         """Return the verdict on this stage, and whether it is the last."""
@@ -327,6 +329,8 @@ class Trust(NamedTuple):
             yield Finding("drift", sentence)
         if not is_apart and found.unexplained > _WIDEST_GAP:
             yield Finding("sides_apart", f"the sides disagree: {_both_sides(found)}")
+        if not self.is_matched:
+            return
 
         weighed = counted if is_apart else self.observables.derive(counted)
         half_gibbs = scatter(weighed["half_gibbs_error"].mean(axis=1))

@@ -33,6 +33,11 @@ def require_tap(problem: Problem) -> None:
             "Sampling still works."
         )
     require_white_inputs("TAP", problem, NoTheoryError)
+    if not problem.noise_var:
+        raise NoTheoryError(
+            "TAP needs labels with noise, since it weighs its states by that noise. Give a small "
+            f"noise_var, such as {problem.assumed_noise_var:g}. Sampling still works."
+        )
     _, memory = tap_cost(problem.d, problem.k, problem.n)
     require_memory("TAP on this problem", memory)
     unresolved = _unresolved_share(problem) if activation.is_steep else 0.0

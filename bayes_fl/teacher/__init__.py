@@ -19,6 +19,7 @@ if lazy_door(__name__):
         predictions_on,
         split_error,
     )
+    from bayes_fl.teacher._given import TRAINED
     from bayes_fl.teacher._instances import (
         AnyProblem,
         Instance,
@@ -52,6 +53,7 @@ if lazy_door(__name__):
     )
     from bayes_fl.teacher._requirements import (
         is_plain,
+        require_drawn,
         require_network,
         require_plain,
         require_white_inputs,

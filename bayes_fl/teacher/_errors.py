@@ -10,7 +10,16 @@ from typing import Any, NamedTuple, TypeGuard
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayes_fl.model import AnyNetwork, Attention, Expansion, Network, expand, inner, nonlinear_inner
+from bayes_fl.model import (
+    AnyNetwork,
+    Attention,
+    Expansion,
+    Network,
+    PlainPerceptron,
+    expand,
+    inner,
+    nonlinear_inner,
+)
 from bayes_fl.teacher._instances import Teacher, input_shape_of, inputs_of, require_teacher, stream
 from bayes_fl.teacher._overlaps import FOUND, absolute_cosines, require_same_inputs
 from bayes_fl.utils import InputError, whole
@@ -63,17 +72,25 @@ def has_classes(teacher: object) -> bool:
     return isinstance(teacher, AnyNetwork) and teacher.likelihood.has_classes
 
 
-def exact_error(student: AnyNetwork, teacher: AnyNetwork) -> float:
+def exact_error(student: Any, teacher: AnyNetwork) -> float:
     """Return E (student(x) - teacher(x))^2, with no test set or over real held-out rows.
 
     Args:
-        student: A `Network` or attention, such as an estimator's `network_`.
+        student: A `Network` or attention, such as an estimator's `network_`. If the teacher has
+            held-out rows, it may be anything with a method `predict`.
         teacher: From `Problem.teacher` or `Problem.draw`. It knows the law of its inputs.
     """
     if has_matrix_errors(teacher) and is_exact(student, teacher):
         _require_same_shapes(student, teacher)
         own, true = (one.architecture.matrix(one.weights) for one in (student, teacher))
         return float(np.sum((own - true) ** 2) / len(true))
+    has_rows = isinstance(teacher, AnyNetwork) and teacher.inputs.held_out is not None
+    if has_rows and hasattr(student, "predict"):
+        if isinstance(student, AnyNetwork):
+            _require_same_shapes(student, teacher)
+        return error_on(student.predict, teacher, inputs_for_testing(teacher, seed=0)).value
+    student = _as_network(student)
+    teacher = _as_network(teacher)
     if not (isinstance(student, Network) and isinstance(teacher, Network)):
         raise InputError(
             "An exact error needs two networks of one hidden layer, such as an estimator's "
@@ -82,9 +99,12 @@ def exact_error(student: AnyNetwork, teacher: AnyNetwork) -> float:
         )
     require_same_inputs(student.rows, teacher)
     _require_same_shapes(student, teacher)
-    if not has_exact_errors(teacher):
-        return error_on(student.predict, teacher, [teacher.inputs.held_out]).value
     return _distance(_expanded(student, teacher), _expanded(teacher, teacher), inner)
+
+
+def _as_network(network: AnyNetwork) -> AnyNetwork:
+    """Return a plain perceptron of one hidden layer as a `Network`, and any other as it is."""
+    return (network.as_network() if isinstance(network, PlainPerceptron) else None) or network
 
 
 def _require_same_shapes(student: AnyNetwork, teacher: AnyNetwork) -> None:

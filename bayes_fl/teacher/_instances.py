@@ -12,7 +12,7 @@ from bayes_fl.numerics import BLOCK
 from bayes_fl.utils import InputError, require_memory
 
 # Append only, since a purpose's position seeds its stream.
-_STREAMS = ("teacher", "inputs", "noise", "method", "test", "inner", "biases")
+_STREAMS = ("teacher", "inputs", "noise", "method", "test", "inner", "biases", "queries")
 
 Batch = tuple[np.ndarray, np.ndarray]
 

@@ -11,8 +11,18 @@ _ADVICE = "Sampling still works."
 _PLAIN = "one hidden layer and Gaussian noise"
 
 
+def require_drawn(what: str, problem: object, error: type[InputError] = InputError) -> None:
+    """Refuse a teacher that is given. `what` names whatever needs a draw from the prior."""
+    if isinstance(problem, Problem) and problem.is_given:
+        raise error(
+            f"{what} needs a teacher that is drawn from its prior, not one that is trained or has "
+            f"given weights. {_ADVICE}"
+        )
+
+
 def require_network(what: str, problem: object, error: type[InputError] = InputError) -> Problem:
     """Return the problem, if its teacher is the perceptron. `what` names whatever needs that."""
+    require_drawn(what, problem, error)
     if isinstance(problem, Problem) and problem.is_perceptron:
         return problem
     if isinstance(problem, Problem):

@@ -15,6 +15,7 @@ from bayes_fl.teacher import (
     has_white_inputs,
     input_spectrum,
     most_samples,
+    require_drawn,
     require_network,
     require_plain,
     require_white_inputs,
@@ -36,7 +37,7 @@ from bayes_fl.theory._quadratic import QuadraticEquations, crossings, quadratic_
 from bayes_fl.theory._result import Theory
 from bayes_fl.theory._solve_vectors import of_attention, of_outputs
 from bayes_fl.utils import InputError, positive
-from bayes_fl.verdict import Verdict
+from bayes_fl.verdict import Finding, Verdict
 
 _ROUGH_TOLERANCE = 1e-4  # of the solutions at other n, which only `relative_sd` uses
 
@@ -52,6 +53,8 @@ def solve_theory(problem: Problem, *, target_error: float | None = None) -> Theo
     near their boundary. Several outputs need c_2 = 0, and like attention they need white inputs
     and Gaussian noise. Biases and other architectures have no theory.
 
+    For labels without noise, the theory is that of the problem's `assumed_noise_var`, and it warns.
+
     Args:
         problem: Its seed plays no part.
         target_error: The error to reach.
@@ -59,6 +62,8 @@ def solve_theory(problem: Problem, *, target_error: float | None = None) -> Theo
     require_theory(problem)
     if target_error is not None:
         return _reaching(problem, positive("target_error", target_error))
+    if not problem.noise_var:
+        return _with_assumed_noise(problem)
     if not problem.is_perceptron:
         return of_attention(problem)
     if problem.outputs > 1:
@@ -86,6 +91,7 @@ def theory_or_none(problem: Problem) -> Theory | None:
 
 def require_theory(problem: Problem) -> None:
     """Raise `NoTheoryError` unless the theory covers the problem, whatever its n."""
+    require_drawn("The theory", problem, NoTheoryError)
     if isinstance(problem, Problem) and problem.architecture == Attention.name:
         return _require_gaussians("The theory of attention", problem)
     model = require_network("This theory", problem, NoTheoryError).perceptron
@@ -124,6 +130,18 @@ def _require_gaussians(what: str, problem: Problem) -> None:
             f"{what} needs Gaussian noise, not the likelihood {likelihood.name!r}. "
             "Sampling still works."
         )
+
+
+def _with_assumed_noise(problem: Problem) -> Theory:
+    """Return the theory of the same teacher with a little noise, since the equations need some."""
+    noise_var = problem.assumed_noise_var
+    theory = solve_theory(replace(problem, noise_var=noise_var))
+    doubt = Finding(
+        "assumed_noise",
+        f"the labels have no noise, but this theory is for a noise variance of {noise_var:g}, "
+        "so the optimum may be lower",
+    )
+    return replace(theory, verdict=theory.verdict.with_doubts(doubt))
 
 
 def _reaching(problem: Problem, target: float) -> Theory:

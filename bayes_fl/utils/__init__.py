@@ -24,6 +24,7 @@ if lazy_door(__name__):
         keeping_compiled_code,
     )
     from bayes_fl.utils._files import (
+        file_setting,
         plain,
         read_text,
         reading,

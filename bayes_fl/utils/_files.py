@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import re
 import uuid
 import zipfile
 from collections.abc import Iterator
@@ -31,6 +32,19 @@ def reading(what: str, path: str | Path, form: str = "") -> Iterator[Path]:
         reason = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
         end = "" if reason.endswith((".", "?")) else "."
         raise InputError(f"Cannot read the {what} {str(path)!r}{form}: {reason}{end}") from error
+
+
+def file_setting(value: Any) -> Any:
+    """Return `file:PATH` for a path, or for a text that ends in a suffix. Return all else as is."""
+    if isinstance(value, os.PathLike):
+        return f"file:{os.fspath(value)}"
+    if not isinstance(value, str):
+        return value
+    text = value.strip()
+    kind, colon, path = (part.strip() for part in text.partition(":"))
+    if colon and kind.lower() in ("file", "spectrum"):
+        return f"{kind.lower()}:{path}"
+    return f"file:{text}" if re.search(r"\.[A-Za-z][A-Za-z0-9]+$", text) else text
 
 
 def read_bytes(what: str, path: str | Path, limit: int) -> bytes:

@@ -60,6 +60,10 @@ CHECKS = {
         "The chains disagree on a feature's overlap.", "Raise `min_ess` before you quote it."
     ),
     "random_start": Check("Chains from the prior stay in different modes.", "Leave `start` unset."),
+    "assumed_noise": Check(
+        "The labels have no noise, and a small one was assumed, so the optimum may be lower.",
+        "For an optimum that no method can beat, give the problem a `noise_var` above 0.",
+    ),
     # The theory.
     "theory_inputs": Check("The inputs are far from what the theory assumes.", _SAMPLE),
     "theory_unsettled": Check(
@@ -144,6 +148,10 @@ CHECKS = {
     "optimum_warning": Check(
         "The optimum that a ratio divides by has a warning.",
         "Follow the advice for that warning, or change `optimum`.",
+    ),
+    "no_bound": Check(
+        "The teacher is no draw from a prior, so the reference bounds nothing.",
+        "Read a ratio as a comparison with one Bayesian student. It may be under 1.",
     ),
     "outdated": Check(
         "A result is outdated, since its method has been corrected since it was stored.",

@@ -50,7 +50,9 @@ def measure_width(problem: Problem, *, progress: bool = False, **options: Any) -
     chosen = WidthOptions(**options)
     require_features(problem)
     if "dtype" not in options:
-        chosen = replace(chosen, dtype=precision_for(problem.noise_var, problem.model.power))
+        chosen = replace(
+            chosen, dtype=precision_for(problem.assumed_noise_var, problem.model.power)
+        )
     memory = sampling_memory(problem.d, problem.k, problem.n, asdict(chosen))
     require_memory("Measuring this width", memory)
     with jax_threads(_CHAINS, chosen.dtype) as each, progress_bar("width", progress) as report:
@@ -74,7 +76,7 @@ def measure_width(problem: Problem, *, progress: bool = False, **options: Any) -
         k_lower=k_lower,
         k_upper=k_upper,
         lag=lag,
-        verdict=Verdict.of(_faults(problem, chosen, found, lag, divergences)),
+        verdict=Verdict.of(_faults(problem, chosen, found, lag, divergences), _doubts(problem)),
         probabilities=found.probabilities,
         free_energies=-found.log_odds,
         free_energies_se=found.se,
@@ -85,6 +87,16 @@ def measure_width(problem: Problem, *, progress: bool = False, **options: Any) -
         seconds=time.monotonic() - began,
         settings={"problem": problem.settings(), "options": asdict(chosen)},
     )
+
+
+def _doubts(problem: Problem) -> list[Finding]:
+    if problem.noise_var:
+        return []
+    sentence = (
+        "the labels have no noise, but the count is of a posterior that assumes a noise variance "
+        f"of {problem.assumed_noise_var:g}"
+    )
+    return [Finding("assumed_noise", sentence)]
 
 
 def free_overlaps(problem: Problem, draws: int) -> np.ndarray:
@@ -132,7 +144,7 @@ class _Chains:
         while len(rounds) < 16 or self.walkers[0].gradients < enough:
             rounds.append(self.walk([self.flat] * _CHAINS, 4, status))
             error = np.mean([self.measurements.errors(overlaps).sum() for overlaps in rounds[-1]])
-            stretch = stretch_for(float(error), self._problem.noise_var)
+            stretch = stretch_for(float(error), self._problem.assumed_noise_var)
             length = length_for(self._options.sampler, stretch)
             for walker in self.walkers:
                 walker.tuning = walker.tuning._replace(length=length)

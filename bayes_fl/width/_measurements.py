@@ -166,14 +166,14 @@ class Measurements:
             _, learned_overlap[j] = state_means(self.profiles[j], GRID)
             values, lags, others = np.transpose(self._trips[j])
             # Less the part of the log odds that is due to the fall of V.
-            variances = problem.noise_var + others + errors[j]
+            variances = problem.assumed_noise_var + others + errors[j]
             values = values + problem.n / 2 * np.log1p(-powers[j] / variances)
             own[j] = values.mean()
             squares[j] = values.var() * values.size
             lag[j] = lags.mean()
             trips[j] = values.size
 
-        coupled = Coupled(problem.n, problem.noise_var + errors.sum(), powers[measured])
+        coupled = Coupled(problem.n, problem.assumed_noise_var + errors.sum(), powers[measured])
         odds[measured] = coupled.log_odds(own[measured])
         probabilities[measured] = expit(odds[measured])
         repeats = trips[measured] - 1

@@ -51,7 +51,7 @@ _PROBLEM_NUMBERS = {
     "d": "Input dimension. Required.",
     "k": "Teacher width. Required, or its ratio.",
     "n": "Number of samples. Required, or one of its ratios.",
-    "noise_var": "Variance of the label noise. Required.",
+    "noise_var": "Variance of the label noise, which may be 0. Required, except with --trained.",
     "k_over_d": "k/d, in place of --k.",
     "n_over_d": "n/d, in place of --n.",
     "n_over_d2": "n/d^2, in place of --n.",
@@ -64,7 +64,13 @@ _PROBLEM_NUMBERS = {
 _PROBLEM_FLAGS = _PROBLEM_NUMBERS | {
     "architecture": f"{', '.join(ARCHITECTURES)}, or your own as package.module:object, which "
     "needs no --d or --k. Default perceptron.",
-    "activation": f"{ACTIVATION_HELP} Default tanh2.",
+    "weights": "The architecture's weights, in place of a draw: an .npz or .safetensors file, or "
+    "package.module:object.",
+    "trained": "A trained network as the teacher: an .npz or .safetensors file, or "
+    "package.module:object. Needs no --d, --k or --noise-var.",
+    "queries": "What a trained teacher labels: the rows of --inputs (default), or gaussian inputs "
+    "with their mean and covariance.",
+    "activation": f"{ACTIVATION_HELP} Default tanh2, but none for --trained.",
     "remove_linear": REMOVE_LINEAR_HELP,
     "readout": "power:1 (default), exp:5, linear:2.5:1, constant, gaussian, rademacher, "
     "file:PATH or a list in square brackets.",
@@ -141,7 +147,9 @@ def _problem_of(given: dict[str, Any]) -> AnyProblem:
 
     present = set(map(_size_of, given))
     needed: tuple[str, ...] = ("d", "n") if "link" in given else ("d", "k", "n", "noise_var")
-    if has_own_architecture(given):
+    if "trained" in given:
+        needed = ("n",)
+    elif has_own_architecture(given):
         needed = ("n", "noise_var")
     if missing := [_flag_of(name) for name in needed if name not in present]:
         raise InputError(f"The problem needs {' and '.join(missing)}.")

@@ -10,7 +10,7 @@ import numpy as np
 import typer
 
 import bayes_fl
-from bayes_fl.model import ARCHITECTURES
+from bayes_fl.model import ARCHITECTURES, weight_names
 from bayes_fl.teacher import CLASS_SCORES, AnyProblem, Problem
 from bayes_fl.theory import theory_or_none
 from bayes_fl.utils import InputError, choice, replacing, require_writable
@@ -212,10 +212,7 @@ def _other_arrays(problem: Problem, teacher: Any) -> dict[str, Any]:
         return teacher.weights | {"readouts": problem.readouts}
     import jax
 
-    leaves = jax.tree.leaves_with_path(teacher.weights)
-    paths = (jax.tree_util.keystr(path, simple=True, separator=".") for path, _ in leaves)
-    names = (f"weights.{path}" if path else "weights" for path in paths)
-    return {name: leaf for name, (_, leaf) in zip(names, leaves, strict=True)}
+    return dict(zip(weight_names(teacher.weights), jax.tree.leaves(teacher.weights), strict=True))
 
 
 @takes_problem
@@ -249,10 +246,12 @@ def fit(
             remark(row["traceback"])
         remark(f"{row['label']} failed: {row['message']}")
         raise typer.Exit(2 if row["message"].startswith(InputError.__name__) else 1)
-    emit(as_json, row, aligned(_fit_lines(row)))
+    is_given = isinstance(problem, Problem) and problem.is_given
+    divisor = "reference" if is_given or not row["noise_var"] else "optimum"
+    emit(as_json, row, aligned(_fit_lines(row, divisor)))
 
 
-def _fit_lines(row: dict[str, Any]) -> dict[str, str]:
+def _fit_lines(row: dict[str, Any], divisor: str) -> dict[str, str]:
     """Return what `fit` shows of a row, as a name and a text for each line."""
     lines = {"method": row["label"]}
     lines |= {name: str(row[name]) for name in ("width", "tuned") if row[name]}
@@ -260,17 +259,18 @@ def _fit_lines(row: dict[str, Any]) -> dict[str, str]:
     if row["error_interval_low"] is not None:
         ends = (row["error_interval_low"], row["error_interval_high"])
         lines["90% interval"] = interval_text(ends)
-    lines |= _ratio_lines(row) | _class_lines(row) | _feature_lines(row)
+    lines |= _ratio_lines(row, divisor) | _class_lines(row) | _feature_lines(row)
     lines["time"] = f"{row['seconds']:.1f} s"
     return lines | {name: row[name] for name in ("note", "message") if row[name]}
 
 
-def _ratio_lines(row: dict[str, Any]) -> dict[str, str]:
+def _ratio_lines(row: dict[str, Any], divisor: str) -> dict[str, str]:
+    """Return the lines on the ratio. `divisor` is the word for what it divides by."""
     lines = {"ratio": "none: there is no converged optimum to divide by"}
     if row["ratio"] is not None:
         ratio = f"{row['ratio']:.2f}" if row["ratio"] < 10 else f"{row['ratio']:,.0f}"
         optimum = f"{row['reference_error']:.5g} ({row['reference_kind']})"
-        lines["ratio"] = f"{ratio} times the optimum, {optimum}"
+        lines["ratio"] = f"{ratio} times the {divisor}, {optimum}"
     if row["reference_kind"] == "theory":
         scatter = (2 / max(1, row["k_c"]) / row["d"]) ** 0.5  # of an error in k_c d weights
         if scatter > 0.1:

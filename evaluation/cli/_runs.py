@@ -85,7 +85,16 @@ def _teacher_words(cell: dict[str, Any]) -> list[str]:
         words.append(f"inputs={inputs if isinstance(inputs, str) else 'custom'}")
     return words + [
         f"{name}={cell[name]}"
-        for name in ("likelihood", "inner", "outputs", "bias_sd", "tokens")
+        for name in (
+            "likelihood",
+            "inner",
+            "outputs",
+            "bias_sd",
+            "tokens",
+            "trained",
+            "weights",
+            "queries",
+        )
         if cell.get(name)
     ]
 

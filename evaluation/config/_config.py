@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from bayes_fl.utils import InputError, choice, known_keys, read_text, unknown, whole
+from bayes_fl.utils import InputError, choice, file_setting, known_keys, read_text, unknown, whole
 from evaluation.config._sizes import overridden, problem_keys
 from evaluation.config._toml import parse_toml, require_shallow
 from evaluation.registry import Settings, registry
@@ -14,6 +14,7 @@ from evaluation.registry import Settings, registry
 MAX_CELLS = 100_000
 OPTIMA = ("auto", "theory", "tap", "sampled", "benchmark")
 _MAX_BYTES = 10**7
+_MAY_NAME_FILES = ("readout", "inputs", "trained", "weights")
 
 Source = str | Path | Mapping[str, Any]
 
@@ -86,7 +87,7 @@ def load_config(source: Source, scale: str | None = None) -> Config:
 
 
 def build_config(raw: Mapping[str, Any], scale: str | None = None, folder: Path = Path()) -> Config:
-    """Return the checked config. Files of readouts and of inputs are found relative to `folder`."""
+    """Return the checked config. The files that it names are found relative to `folder`."""
     require_shallow(raw)
     settings = _top_level(raw, [*Config.model_fields, "scale"], folder)
     scales = _table("scale", settings.pop("scale", {}))
@@ -150,17 +151,36 @@ def _problem_table(raw: object, folder: Path) -> Settings:
             raise InputError(
                 f"Papers use {key} for different ratios. {unknown('size', key, problem_keys())}"
             )
+    settings = known_keys("problem key", table, problem_keys())
+    _require_no_objects(settings)
     return {
-        key: _in_folder(value, folder) if key in ("readout", "inputs") else value
-        for key, value in known_keys("problem key", table, problem_keys()).items()
+        key: _in_folder(value, folder) if key in _MAY_NAME_FILES else value
+        for key, value in settings.items()
     }
+
+
+def _require_no_objects(settings: Settings) -> None:
+    """Refuse a teacher or its rows that exist only in this process, where workers cannot look."""
+    sources = {key: settings[key] for key in ("trained", "weights") if key in settings}
+    for key, value in sources.items():
+        items = value if isinstance(value, list) else [value]
+        if not all(isinstance(item, str | Path | None) for item in items):
+            raise InputError(
+                f'In a config, give {key} as a file or as "package.module:object", so that workers '
+                "find it. bayes_fl.save_perceptron writes a perceptron's file."
+            )
+    if sources and getattr(settings.get("inputs"), "ndim", 0) > 1:
+        raise InputError(
+            "In a config, give the rows of inputs as a file, so that workers find them. "
+            "numpy.save writes one."
+        )
 
 
 def _in_folder(law: Any, folder: Path) -> Any:
     """Return the law, or the list of laws, with `folder` before the path of any file it names."""
     if isinstance(law, list):
         return [_in_folder(item, folder) for item in law]
-    kind, _, path = (part.strip() for part in str(law).partition(":"))
+    kind, _, path = (part.strip() for part in str(file_setting(law)).partition(":"))
     if kind.lower() in ("file", "spectrum") and not path.startswith("~"):
         return f"{kind.lower()}:{folder / path}"
     return law

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from bayes_fl.model import ARCHITECTURES, PERCEPTRON, canonical_architecture, get_architecture
@@ -49,7 +50,14 @@ def make_problem(given: Settings) -> AnyProblem:
     """Return the problem that a user's settings describe. A value of None counts as absent."""
     settings = {name: value for name, value in given.items() if value is not None}
     family = family_of(settings)
+    if "trained" in settings:
+        settings.setdefault("noise_var", 0.0)
     _require_keys(family, settings)
+    if "trained" in settings:
+        if "k_over_d" in settings:
+            raise InputError("A trained network has its own k, so it takes no k_over_d.")
+        sizes = family.build(settings | {"n": 1})
+        return replace(sizes, n=_size("n", settings, sizes.d, sizes.k))
     if has_own_architecture(settings):
         return _with_own_architecture(family, settings)
     if "k" not in family.keys:  # it follows from the other settings
@@ -117,11 +125,14 @@ def problem_from(settings: Settings) -> AnyProblem:
         return name in settings and settings[name] != problem.settings().get(name)
 
     if has_changed("fingerprint"):
-        names = ("activation", "architecture", family.marker)
+        names = ("activation", "trained", "architecture", family.marker)
         function = next(settings[name] for name in names if name in settings)
         raise InputError(f"{function!r} has changed since the run began.")
     if has_changed("likelihood_fingerprint"):
         raise InputError(f"{settings['likelihood']!r} has changed since the run began.")
+    if has_changed("weights_fingerprint"):
+        source = settings.get("trained") or settings["weights"]
+        raise InputError(f"The weights of {source!r} have changed since the run began.")
     if has_changed("inputs_fingerprint"):
         raise InputError(f"The rows of {settings['inputs']!r} have changed since the run began.")
     return problem

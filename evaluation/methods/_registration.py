@@ -28,17 +28,24 @@ class _NetworkFamily(ProblemFamily):
         known: Settings = {}
         if problem.is_perceptron:
             known["activation"] = problem.perceptron.activation
+        elif problem.layers and problem.layers.activation:
+            known["activation"] = problem.layers.activation
+        elif problem.trained is not None:
+            known["architecture"] = problem.model.architecture
         else:
             known["architecture"] = problem.architecture
         if problem.architecture in ARCHITECTURES:
             known["readouts"] = problem.readouts
         known["noise_var"] = problem.noise_var
-        if problem.bias_sd:
+        is_trained_perceptron = problem.layers is not None and "activation" in known
+        if problem.bias_sd or is_trained_perceptron:
             known["biases"] = True
         if problem.likelihood != GAUSSIAN.name:
             known["likelihood"] = problem.likelihood
         if problem.inner:
             known["inner"] = problem.inner
+        elif problem.layers and is_trained_perceptron and len(problem.layers.matrices) > 2:
+            known["inner"] = problem.layers.sizes[1:-2]
         return known
 
     def function_values(self, problem: Problem) -> str:

@@ -36,9 +36,11 @@ _WARNINGS_OF_THE_RATIO = {
     "optimum_warning": "with a warning on the optimum",
     "no_optimum": "without its own optimum",
     "approximate_theory": "divided by an approximate theory",
+    "no_bound": "divided by a reference that bounds nothing",
 }
 _WARNING_WORDS = _WARNINGS_OF_THE_RATIO | {
     "outdated": "outdated",
+    "assumed_noise": "with an assumed noise",
     "tuning_edge": "tuned to the edge of the grid",
     "optima_disagree": "where the optima disagree",
 }

@@ -5,7 +5,15 @@ from bayes_fl.utils import lazy_door
 if lazy_door(__name__):
     from evaluation.store._folder import Outcome, Store, is_no_optimum
     from evaluation.store._optimum import SOURCES, Z_90, build_rows, start_named, stored_reference
-    from evaluation.store._row import ARRAYS, COLUMNS, FINGERPRINTS, PROBLEM_COLUMNS, Role, Row
+    from evaluation.store._row import (
+        ARRAYS,
+        COLUMNS,
+        FINGERPRINTS,
+        GIVEN_TEACHER,
+        PROBLEM_COLUMNS,
+        Role,
+        Row,
+    )
     from evaluation.store._table import (
         csv_text,
         load_posterior,

@@ -221,6 +221,7 @@ def _add_to_instance(rows: list[Row], theory: dict[str, Any] | None, rule: str) 
         for row in rows:
             _name_reference(row, used)
             _divide(row, used)
+            _warn_of_no_bound(row)
             _split_gap(row, used)
     _warn_of_disagreements(rows, references, used)
 
@@ -278,6 +279,18 @@ def _divide(row: Row, reference: Reference) -> None:
         above = math.hypot(own, math.log(reference.error / low))
         row.ratio_interval_low = row.ratio * math.exp(-below)
         row.ratio_interval_high = row.ratio * math.exp(above)
+
+
+def _warn_of_no_bound(row: Row) -> None:
+    """Tell a row if its reference is no optimum, so that its ratio may be under 1."""
+    if row.ratio is None:
+        return
+    if row.has_given_teacher:
+        sentence = "its reference is a Bayesian student of a given teacher, and bounds nothing"
+        row.warn("no_bound", sentence)
+    elif not row.noise_var and row.role is Role.ALGORITHM:
+        sentence = "its reference assumes a noise that the labels lack, so the optimum may be lower"
+        row.warn("assumed_noise", sentence)
 
 
 def _split_gap(row: Row, reference: Reference) -> None:

@@ -154,6 +154,11 @@ class Row(_Columns):
         self.role = Role.ALGORITHM if self.mismatched else Role(self.role)
         self.optimum_kind = None if self.role is Role.ALGORITHM else self.role.value
 
+    @property
+    def has_given_teacher(self) -> bool:
+        """Whether its teacher is trained or has given weights, and so is no draw from a prior."""
+        return any(self.own_settings.get(name) for name in GIVEN_TEACHER)
+
     def warn(self, code: str, sentence: str) -> None:
         """Add a warning to the verdict and to the note."""
         self.note = _joined(self.note, sentence)
@@ -180,7 +185,13 @@ PROBLEM_COLUMNS = (
     "tokens",
 )
 # These are in a problem's settings, but are no columns.
-FINGERPRINTS = ("fingerprint", "inputs_fingerprint", "likelihood_fingerprint")
+FINGERPRINTS = (
+    "fingerprint",
+    "inputs_fingerprint",
+    "likelihood_fingerprint",
+    "weights_fingerprint",
+)
+GIVEN_TEACHER = ("trained", "weights")  # the settings that give one
 _FIELDS = {one.name for one in fields(Row)}
 
 

@@ -13,7 +13,7 @@ from bayes_fl.formats import Json, current_table_row
 from bayes_fl.utils import InputError
 from evaluation.store._folder import Store
 from evaluation.store._optimum import build_rows
-from evaluation.store._row import ARRAYS, COLUMNS, PROBLEM_COLUMNS, Role, Row
+from evaluation.store._row import ARRAYS, COLUMNS, GIVEN_TEACHER, PROBLEM_COLUMNS, Role, Row
 from evaluation.store._theory import MAX_PANELS, is_self_contained, theory_over
 
 if TYPE_CHECKING:
@@ -212,9 +212,10 @@ def _row_of(record: Json, own: list[str]) -> Row:
 def _theory_for(rows: pd.DataFrame, stored: Json | None) -> Json | None:
     """Return the theory for one family's rows in a user's table, with a warning if it is lost."""
     settings = ["n", *(name for name in PROBLEM_COLUMNS if name != "link")]
+    settings += [name for name in GIVEN_TEACHER if name in rows]
     (columns,) = rows[settings].head(1).to_dict("records")
     # A setting that the problem lacks is empty in its row, or 0.
-    problem = {name: value for name, value in columns.items() if value}
+    problem = {name: value for name, value in columns.items() if value or name == "noise_var"}
     sizes = sorted(set(rows["n"].tolist()))
     theory = theory_over(problem, sizes, drawn=True, stored=[stored] if stored else [])
     if theory is None and rows["k_c"].notna().any() and not is_self_contained(problem):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bayes_fl.likelihood import is_built_in_likelihood
-from bayes_fl.model import UNIT_SUMS, is_built_in
+from bayes_fl.model import PERCEPTRON, UNIT_SUMS, is_built_in
 from bayes_fl.teacher import CLASS_SCORES, most_samples
 from bayes_fl.utils import plain
 from evaluation.config import problem_from
@@ -69,7 +69,9 @@ def is_self_contained(problem: dict[str, Any]) -> bool:
     """Return whether the problem of these settings needs none of the user's code or files."""
     laws = [str(problem.get("readout")), str(problem.get("inputs"))]
     has_own_law = any(law.startswith(("custom:", "spectrum:", "file:")) for law in laws)
-    is_ours = problem.get("architecture") in UNIT_SUMS or is_built_in(problem.get("activation", ""))
+    architecture = problem.get("architecture", PERCEPTRON)
+    is_our_perceptron = architecture == PERCEPTRON and is_built_in(problem.get("activation", ""))
+    is_ours = is_our_perceptron or (architecture in UNIT_SUMS and not problem.get("weights"))
     return (
         is_ours
         and is_built_in_likelihood(problem.get("likelihood", "gaussian"))

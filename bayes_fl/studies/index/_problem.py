@@ -81,10 +81,9 @@ class IndexProblem:
     def as_network(self) -> Problem:
         """Return the same instance as a network of one unit, whose posterior can be sampled."""
         activation = get_link(self.link).activation
-        if activation is None or not self.noise_var:
+        if activation is None:
             raise InputError(
-                "Sampling needs label noise and a link that is an activation, such as "
-                "phase-retrieval."
+                "Sampling needs a link that is an activation, such as phase-retrieval."
             )
         return Problem(
             d=self.d,

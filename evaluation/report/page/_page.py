@@ -12,6 +12,7 @@ import pandas as pd
 from markupsafe import Markup, escape
 
 from bayes_fl.model import PERCEPTRON
+from bayes_fl.teacher import TRAINED
 from evaluation.report.page._checks import Checks
 from evaluation.report.page._conclusions import conclusions
 from evaluation.report.page._figure_files import ShownFigure
@@ -25,7 +26,7 @@ from evaluation.report.wording import (
     quoted,
     varying_columns,
 )
-from evaluation.store import MAX_PANELS, SOURCES, Role, Row, own_columns, to_frame
+from evaluation.store import GIVEN_TEACHER, MAX_PANELS, SOURCES, Role, Row, own_columns, to_frame
 
 _RESULTS = ["error", "squared_overlap", "first_hit", "k_c_measured", "converged"]
 _SETTINGS = {
@@ -88,6 +89,7 @@ def page(
         undrawn=[name for name in manifest["config"]["figures"] if name not in drawn],
         algorithms=algorithm_sheets(table, varying),
         optima=optimum_sheets(whole, varying, manifest["theory"]),
+        has_bound=not _has_given_teacher(table) and table["noise_var"].all(),
         conditions=list(_conditions(table)),
         all_numbers=every_number(table, varying),
         is_cut=whole.groupby(["family", "n", "label"]).ngroups > MAX_LINES,
@@ -130,15 +132,16 @@ def _problem_sentence(rows: pd.DataFrame) -> str:
     else:
         noise = f"with noise of variance {variance}" if rows["noise_var"].any() else "without noise"
     teachers = listed(_teachers(rows), "or")
+    inputs = "inputs" if _has_given_teacher(rows) else "random inputs"
     return (
-        f"{teachers[0].upper()}{teachers[1:]} labels random inputs of dimension d = "
+        f"{teachers[0].upper()}{teachers[1:]} labels {inputs} of dimension d = "
         f"{_span(rows['d'])}, {noise}, and a method must learn the teacher's function from n = "
         f"{_span(rows['n'])} of these samples."
     )
 
 
 def _teachers(rows: pd.DataFrame) -> Iterator[str]:
-    networks = rows[rows["activation"] != ""]
+    networks = rows[(rows["activation"] != "") & (rows["architecture"] == PERCEPTRON)]
     indexed = rows[rows["link"] != ""]
     if len(networks):
         units = f"k = {_span(networks['k'])} hidden units"
@@ -156,6 +159,8 @@ def _teachers(rows: pd.DataFrame) -> Iterator[str]:
         if name == "attention":
             sizes = f"rank k = {_span(some['k'])} on sequences of {_span(some['tokens'])} tokens"
             yield f"an attention head of {sizes}"
+        elif name == TRAINED:
+            yield "a trained network"
         elif name == "gated":
             yield f"a gated layer of k = {_span(some['k'])} units"
         else:
@@ -185,9 +190,21 @@ def _optimum_sentence(table: pd.DataFrame) -> str:
     least = "the least error that any method can reach"
     used = set(table.loc[table["status"] == "ok", "reference_kind"])
     ways = ", or else from ".join(source.how for kind, source in SOURCES.items() if kind in used)
+    if ways and _has_given_teacher(table):
+        return (
+            f"{error}. The teacher is no draw from a prior, so what this page calls the optimum is "
+            "only a reference, and bounds nothing: it is the error of a Bayesian student with the "
+            "teacher's architecture, whose prior for a trained network is fitted to its layers."
+        )
+    if ways and not table["noise_var"].all():
+        ways += ". Where labels have no noise it assumes a little, so the optimum may be lower"
     if not ways:
         return f"{error}; this run has no value for the optimum, {least}."
     return f"{error}, and the optimum is {least} on average; here it comes from {ways}."
+
+
+def _has_given_teacher(table: pd.DataFrame) -> bool:
+    return any((table[name] != "").any() for name in GIVEN_TEACHER if name in table)
 
 
 def _other_settings(rows: pd.DataFrame) -> dict[str, str]:

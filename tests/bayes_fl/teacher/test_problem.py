@@ -68,7 +68,7 @@ def test_readouts_are_sorted_by_size_and_normalised(readout, shape):
         ({"d": 0}, "d must be at least"),
         ({"n": 2.5}, "whole number"),
         ({"n": True}, "must be a number"),
-        ({"noise_var": 0}, "above 0"),
+        ({"noise_var": -0.1}, "0 or more"),
         ({"noise_var": float("nan")}, "finite"),
         ({"k": 13, "rows": "orthogonal"}, "k <= d"),
         ({"rows": "spere"}, "Did you mean 'sphere'"),
