@@ -93,7 +93,7 @@ def measure_sides(stage: Stage, state: RunState, trust: Trust, verdict: Verdict)
 
     Blind chains that stay apart count for the bounds alone.
     """
-    found = estimate(stage, trust.weighing, trust.is_blind)
+    found = estimate(stage, trust.weighing, trust.is_blind, trust.is_noiseless)
     chains = trust.options.chains
     counted = {name: values[: found.chains] for name, values in stage.later.items()}
     counted["error"] = error_series(counted["pairs"][..., : found.chains])

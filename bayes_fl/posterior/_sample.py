@@ -182,6 +182,7 @@ def sample_instance(
         is_blind=start.is_blind,
         work=work_of(problem, model),
         is_matched=is_matched,
+        is_noiseless=not problem.noise_var,
     )
     # Blind chains may be in a rougher place than the teacher's, and need a smaller step.
     apart_from = options.chains if start.weighing else teachers_chains(options.chains)

@@ -62,6 +62,9 @@ _STUCK = 0.25  # the share of the gap that a stage must close for the blind side
 _MOST_DRIFT = 0.05  # in one stage
 _WIDEST_GAP = 0.25
 _LEAST_ACCEPTANCE = 0.3
+# Enough labels without noise determine the function. The error then vanishes, while draws still
+# scatter by the assumed noise. An error under this share of their half Gibbs error counts as 0.
+_RESOLUTION = 0.05
 
 
 class Sides(NamedTuple):
@@ -89,6 +92,7 @@ class SidedEstimate(NamedTuple):
         drift: The change since the stage before.
         chains: The first so many give the result: all, or the teacher's if the sides are apart.
         closing: The share of the gap between the sides that the last stage closed.
+        vanishes: Whether the error is too small to resolve. `error` is then its upper limit.
     """
 
     error: float
@@ -102,9 +106,12 @@ class SidedEstimate(NamedTuple):
     drift: Scatter
     chains: int
     closing: float
+    vanishes: bool = False
 
 
-def estimate(stage: Stage, weighing: Weighing | None, is_blind: bool) -> SidedEstimate:
+def estimate(
+    stage: Stage, weighing: Weighing | None, is_blind: bool, is_noiseless: bool = False
+) -> SidedEstimate:
     """Return the error and its interval. Only a side that `is_blind` may be given up."""
     later = _mean_products(stage.later, weighing)
     earlier = _mean_products(stage.earlier, weighing)
@@ -114,8 +121,9 @@ def estimate(stage: Stage, weighing: Weighing | None, is_blind: bool) -> SidedEs
     earlier = earlier + lagging * (1 + 1 / _RISES_TO_COME)  # it lagged by the rise since then too
 
     sides = _sides(later)
-    is_apart = is_blind and _are_apart(sides, later)
     first = teachers_chains(len(later))
+    resolution = _RESOLUTION * np.diag(later)[:first].mean() / 2 if is_noiseless else 0.0
+    is_apart = is_blind and _are_apart(sides, later, resolution)
     groups = [slice(first)] if is_apart else [slice(first), slice(first, None)]
     counted = first if is_apart else len(later)
 
@@ -155,9 +163,13 @@ def estimate(stage: Stage, weighing: Weighing | None, is_blind: bool) -> SidedEs
     interval = float(lowest / _widening(noise, below)), float(highest * _widening(noise, above))
     if not found.mean > 0:
         interval = np.nan, np.nan
+    limit = float(max(found.mean, 0) + _quantile(found) * se)
+    vanishes = bool(limit < resolution)
+    if vanishes:
+        interval = 0.0, limit
     gap_before = _sides(earlier).gap
     return SidedEstimate(
-        error=found.mean,
+        error=limit if vanishes else found.mean,
         se=float(se),
         interval=interval,
         bounds=_bounds(sides, interval) if is_blind else None,
@@ -168,6 +180,7 @@ def estimate(stage: Stage, weighing: Weighing | None, is_blind: bool) -> SidedEs
         drift=drift,
         chains=counted,
         closing=1 - sides.gap / gap_before if gap_before > 0 else 0.0,
+        vanishes=vanishes,
     )
 
 
@@ -206,7 +219,7 @@ def _sides(products: np.ndarray) -> Sides:
     )
 
 
-def _are_apart(sides: Sides, products: np.ndarray) -> bool:
+def _are_apart(sides: Sides, products: np.ndarray, resolution: float) -> bool:
     """Return whether the blind side is in another phase than the teacher's."""
     first = teachers_chains(len(products))
     gibbs = np.diag(products)
@@ -215,7 +228,7 @@ def _are_apart(sides: Sides, products: np.ndarray) -> bool:
     excess = max(sides.gap, (gibbs[first:].mean() - gibbs[:first].mean()) / 2)
     # Stuck chains scatter widely, so the noise is that of the teacher's side.
     noise = _QUANTILE * np.sqrt(2) * sides.teacher.se
-    return bool(excess > _APART * abs(sides.teacher.mean) + noise)
+    return bool(excess > _APART * abs(sides.teacher.mean) + resolution + noise)
 
 
 def _beyond_noise(value: float, se: float) -> float:
@@ -262,6 +275,7 @@ class Trust(NamedTuple):
         is_blind: Whether the second side never saw the teacher.
         work: What a gradient's time is proportional to.
         is_matched: Whether the data are a draw from the model, so that the two errors must agree.
+        is_noiseless: Whether the labels have no noise, so that the error may vanish.
     """
 
     observables: Observables
@@ -271,16 +285,20 @@ class Trust(NamedTuple):
     is_blind: bool
     work: float
     is_matched: bool = True
+    is_noiseless: bool = False
 
     def assess(self, stage: Stage) -> Assessment:
         """Return the verdict on this stage, and whether it is the last."""
-        found = estimate(stage, self.weighing, self.is_blind)
+        found = estimate(stage, self.weighing, self.is_blind, self.is_noiseless)
         is_apart = found.chains < self.options.chains
         failures = [*self._faults(stage, found), *self._unmet_requests(stage, found)]
         imprecision = list(self._imprecision(found))
         doubts = [*imprecision, *saturation(stage.later)]
         if is_apart:
             doubts.insert(0, _hard_phase(found))
+        if found.vanishes:
+            sentence = "the labels all but determine the teacher, so the error is an upper limit"
+            doubts.insert(0, Finding("error_vanishes", sentence))
 
         may_still_close = stage.growth < self._most_growth() / 2 or found.closing > _STUCK
         is_long_enough = stage.growth >= self._least_growth()
@@ -320,6 +338,8 @@ class Trust(NamedTuple):
             sentence = "too short: the chains have had no time to forget their starts"
             yield Finding("too_short", sentence)
             return
+        if found.vanishes:  # the other checks are relative to the error
+            return
         if not np.isfinite(found.interval).all():
             sentence = f"too short: the error of {found.error:.3g} is not yet told from 0"
             yield Finding("too_short", sentence)
@@ -339,7 +359,7 @@ class Trust(NamedTuple):
 
     def _unmet_requests(self, stage: Stage, found: SidedEstimate) -> Iterator[Finding]:
         """Yield a failure for each criterion that the caller has tightened, and that is not met."""
-        if self.options.asks_for_precision:
+        if self.options.asks_for_precision and not found.vanishes:
             yield from _noise(found, self._rtol)
         if self.options.asks_for_mixing:
             yield from self.mixing(stage).failures
@@ -350,6 +370,8 @@ class Trust(NamedTuple):
 
     def _imprecision(self, found: SidedEstimate) -> Iterator[Finding]:
         """Yield the doubts that longer chains would remove. They cannot improve TAP's weights."""
+        if found.vanishes:
+            return
         aim = max(self._rtol, _FLOOR_SHARE * found.floor)
         yield from _noise(found, aim)
         if found.unexplained > _GAP_PER_RTOL * aim:

@@ -64,6 +64,10 @@ CHECKS = {
         "The labels have no noise, and a small one was assumed, so the optimum may be lower.",
         "For an optimum that no method can beat, give the problem a `noise_var` above 0.",
     ),
+    "error_vanishes": Check(
+        "Labels without noise leave an error too small to resolve, so its upper limit is given.",
+        "Compare errors, and not ratios. A sampler with a lower `noise_var` lowers the limit.",
+    ),
     # The theory.
     "theory_inputs": Check("The inputs are far from what the theory assumes.", _SAMPLE),
     "theory_unsettled": Check(

@@ -136,5 +136,6 @@ class WidthAnalysis(WidthOptions):
             "k_c_measured": summary["k_c"],
             "k_c_interval_low": low,
             "k_c_interval_high": high,
+            "note": "; ".join(summary["warnings"]) or None,
             "details": summary,
         }

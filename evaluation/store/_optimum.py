@@ -144,7 +144,7 @@ def _measured_reference(row: Row) -> Reference:
     cautions = [
         doubt.sentence
         for doubt in row.verdict.doubts
-        if row.role is Role.TAP or doubt.code == "outdated"
+        if row.role is Role.TAP or doubt.code in ("outdated", "error_vanishes")
     ]
     # In a hard phase the interval does not span both sides.
     if any(finding.code == "hard_phase" for finding in row.verdict.findings):

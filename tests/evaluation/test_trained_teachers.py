@@ -15,6 +15,16 @@ RNG = np.random.default_rng(0)
 ROWS = RNG.standard_normal((200, 3)) + 1
 LINE = PlainPerceptron([[[1, -2, 0.5], [0.3, 1, 1]]], [[0.5, -1]], "linear")
 TANH = PlainPerceptron([RNG.standard_normal((2, 3)), [[1, -2]]], [[0.5, 0], [3]], "tanh")
+MODULE = """
+import jax.numpy as jnp
+import numpy as np
+from bayes_fl import Architecture, PlainPerceptron
+
+NET = Architecture(lambda weights, X: jnp.sin(X @ weights), np.ones(3), 3)
+WEIGHTS = np.array([1.0, 2.0, 3.0])
+PAIR = NET, WEIGHTS
+PERCEPTRON = PlainPerceptron([[WEIGHTS], [[1]]], [[0], [0]], "sin")
+"""
 CONFIG = """
 [problem]
 trained = "line.safetensors"
@@ -85,6 +95,23 @@ def test_a_cell_notices_other_weights():
 
 
 @pytest.mark.parametrize(
+    "problem",
+    [
+        {"trained": "my_trained:PERCEPTRON"},
+        {"trained": "my_trained:PAIR"},
+        {"architecture": "my_trained:NET", "weights": "my_trained:WEIGHTS", "noise_var": 0},
+    ],
+)
+def test_a_worker_finds_a_teacher_in_a_module(tmp_path, problem):
+    (tmp_path / "my_trained.py").write_text(MODULE)
+    problem = problem | {"inputs": "files/rows.csv", "n_over_d": 3}
+    (entry,) = expand(load_config({"problem": problem, "methods": [{"name": "ridge"}]}))
+    _, X, y = problem_from(json.loads(json.dumps(entry.cell.problem))).draw()
+    np.testing.assert_allclose(y, np.sin(X.astype(float) @ [1, 2, 3]))
+    assert len(y) == 9 and "my_trained" in entry.cell.sources
+
+
+@pytest.mark.parametrize(
     "problem", [{"trained": TANH}, {"trained": "files/tanh.npz", "inputs": ROWS}]
 )
 def test_a_config_refuses_what_workers_cannot_find(problem):
@@ -120,3 +147,11 @@ def test_a_sampler_states_the_noise_that_it_assumes():
     assert "without noise: it assumes a noise variance of 0.01" in posterior.label
     posterior.save("posterior.nc")
     assert Posterior.load("posterior.nc").assumed_noise_var == 0.01
+
+
+def test_an_error_that_vanishes_is_given_as_an_upper_limit():
+    problem = Problem.from_trained(LINE, n=100, inputs=ROWS)
+    posterior = sample(problem, sampler="mclmc")
+    assert posterior.converged and posterior.warning_codes == ("error_vanishes",)
+    assert posterior.error_interval == (0, posterior.error)
+    assert error_of_linear_posterior(problem) < posterior.error < 0.1 * posterior.half_gibbs_error
