@@ -169,9 +169,8 @@ class Problem:
 
     _given: ClassVar[GivenTeacher | None] = None  # a problem that has one holds its own
 
-    # These settings depend on others, and the instance is frozen, so they are set through `vars`.
-
     def __post_init__(self) -> None:
+        # Some settings depend on others. The instance is frozen, so they are set through `vars`.
         self._require_possible_noise()
         if self.trained is not None or self.architecture == TRAINED:
             self._set_trained_teacher()

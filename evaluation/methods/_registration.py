@@ -19,7 +19,7 @@ from evaluation.methods._estimator import Estimator
 from evaluation.methods._sampler import Sampler
 from evaluation.registry import ProblemFamily, Registry, Settings
 
-_NO_READOUTS = "a link has no readouts to tell the student. Use bayesian-student-blind."
+_NO_READOUTS = "this teacher has no known readouts to tell the student. Use bayesian-student-blind."
 _ANALYSES = Analysis.__module__
 
 

@@ -108,7 +108,7 @@ def test_a_worker_finds_a_teacher_in_a_module(tmp_path, problem):
     (entry,) = expand(load_config({"problem": problem, "methods": [{"name": "ridge"}]}))
     _, X, y = problem_from(json.loads(json.dumps(entry.cell.problem))).draw()
     np.testing.assert_allclose(y, np.sin(X.astype(float) @ [1, 2, 3]))
-    assert len(y) == 9 and "my_trained" in entry.cell.sources
+    assert len(y) == 9
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ def test_a_method_may_have_its_own_problem_and_seeds():
     [
         (INDEX | {"readout": "power:1"}, {"name": "ridge"}, "takes no readout"),
         (INDEX | {"k": 3}, {"name": "ridge"}, "has k = 2"),
-        (INDEX, {"name": "hmc"}, "Sampling needs label noise"),
+        (INDEX, {"name": "hmc"}, "Sampling needs a link that is an activation"),
         (INDEX, {"name": "width"}, "needs a network teacher"),
         (INDEX, {"name": "bayesian-student"}, "bayesian-student-blind"),
         (NETWORK, {"name": "width", "dwell": 0}, "at least 2"),

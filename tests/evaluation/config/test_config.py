@@ -105,7 +105,7 @@ def test_a_readout_file_is_beside_its_config_and_keyed_by_content(tmp_path):
         ('"adam"', '"adma"', "Did you mean 'adam'"),
         ("width", "widht", "Did you mean 'width'"),
         ("0.01", "0,01", "comma in a number is ambiguous"),
-        ("0.01", "-1", "above 0"),
+        ("0.01", "-1", "0 or more"),
         ('"tanh2"', "tanh2", "needs quotes"),
         ('"tanh2"', '"linear"', "No theory for the activation 'linear'"),
         ("k = 50", "k = 50\nK = 3", "given twice"),
