@@ -19,7 +19,7 @@ from evaluation.methods._estimator import Estimator
 from evaluation.methods._sampler import Sampler
 from evaluation.registry import ProblemFamily, Registry, Settings
 
-_NO_READOUTS = "a link has no readouts to tell the student. Use bayesian-student-blind."
+_NO_READOUTS = "this teacher has no known readouts to tell the student. Use bayesian-student-blind."
 _ANALYSES = Analysis.__module__
 
 
@@ -28,18 +28,28 @@ class _NetworkFamily(ProblemFamily):
         known: Settings = {}
         if problem.is_perceptron:
             known["activation"] = problem.perceptron.activation
+        elif problem.layers and problem.layers.activation:
+            known["activation"] = problem.layers.activation
+        elif problem.trained is not None:
+            known["architecture"] = problem.model.architecture
         else:
             known["architecture"] = problem.architecture
         if problem.architecture in ARCHITECTURES:
             known["readouts"] = problem.readouts
         known["noise_var"] = problem.noise_var
-        if problem.bias_sd:
+        is_trained_perceptron = problem.layers is not None and "activation" in known
+        if problem.bias_sd or is_trained_perceptron:
             known["biases"] = True
         if problem.likelihood != GAUSSIAN.name:
             known["likelihood"] = problem.likelihood
         if problem.inner:
             known["inner"] = problem.inner
+<<<<<<< HEAD
             known["layers"] = len(problem.inner) + 1
+=======
+        elif problem.layers and is_trained_perceptron and len(problem.layers.matrices) > 2:
+            known["inner"] = problem.layers.sizes[1:-2]
+>>>>>>> trained
         return known
 
     def function_values(self, problem: Problem) -> str:
