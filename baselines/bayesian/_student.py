@@ -42,8 +42,8 @@ _MOST_LAYERS = 8
 _KEPT = 48  # draws of each chain
 _LABELS_OF_DRAW = 32  # from which an interval is taken
 # By default a fit has about this many multiplications in its draws, so small problems get more.
-_WORK = 1e9
-_DRAWS = (20, 240)  # the fewest and the most
+_WORK = 2.5e9
+_DRAWS = (20, 480)  # the fewest and the most
 _CHEAP_SEARCH = 2e6  # n d, up to which long searches are made by default
 _SETTLING = 0.4  # of the draws, for chains that begin at features
 
@@ -73,7 +73,7 @@ class BayesianStudent(AnyLabels):
         tail: How many spare units are sampled with those features, to learn what they can of the
             others. By default about 8, or 2d/3 if the activation has a quadratic part.
         draws: Of each of the two chains, once they have settled. By default it is from 20 for a
-            large problem to 240 for a small one.
+            large problem to 480 for a small one.
         budget: About the most passes over the data, by both chains together. When it ends, the
             student returns what it has. By default there is no limit.
         random_state: Seeds all that is random in a fit.

@@ -24,17 +24,18 @@ class GaussianPosterior(NetworkPosterior):
     """For any architecture. A record is a draw, and a position has its shape.
 
     Attributes:
-        prior_sds, whitenings: One for each array of the `layout`.
+        prior_means, prior_sds, whitenings: One for each array of the `layout`.
     """
 
     layout: Layout = field(metadata={"static": True})
+    prior_means: list[Array]
     prior_sds: list[Array]
     whitenings: list[Whitening]
 
     def decode(self, position: Array) -> Decoded:
         arrays = self._arrays(position)
-        pairs = zip(arrays, self.prior_sds, strict=True)
-        squares = sum(jnp.sum((array / sd) ** 2 - 1) for array, sd in pairs)
+        triples = zip(arrays, self.prior_means, self.prior_sds, strict=True)
+        squares = sum(jnp.sum(((array - mean) / sd) ** 2 - 1) for array, mean, sd in triples)
         no_shift = jnp.zeros_like(self.noise_var)
         return Decoded(self._weights(arrays), -jnp.asarray(squares) / 2, no_shift)
 
@@ -168,6 +169,7 @@ class Targets:
             "layout": model.layout,
             "data": self._data,
             "noise_var": self._on_device(model.noise_var),
+            "prior_means": self._on_device(model.prior_means),
             "prior_sds": self._on_device(model.prior_sds),
         }
         if not isinstance(model, KnownPerceptron):

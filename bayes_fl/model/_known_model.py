@@ -77,6 +77,11 @@ class KnownModel:
         """The prior's standard deviations for each array of a draw."""
         return self.architecture.as_arrays(self.architecture.prior_sd)
 
+    @property
+    def prior_means(self) -> list[Any]:
+        """The prior's means for each array of a draw."""
+        return [0.0] * len(self.layout.shapes)
+
     @cached_property
     def layout(self) -> Layout:
         return Layout(tuple(sd.shape for sd in self.prior_sds))

@@ -1,15 +1,8 @@
 """What a blind student assumes: Gaussian weights, whose standard deviations are unknown too.
 
-The weights that leave unit j have a standard deviation a_j of their own, and in each layer
-
-    a_j^2 = tau^2 / chi^2_1,        tau ~ HalfNormal(1 / sqrt(units)).
-
-So a lone readout has Cauchy's law with the scale tau. Units that the data do not need pull tau down
-and fall silent, while the others stand in the heavy tail. That is how a student finds its widths.
-The first layer's weights share one standard deviation, and so do the biases of a layer.
-
-Given all these scales the prior is Gaussian, so the model is a `KnownModel`. Given the weights, the
-scales have laws that can be drawn from exactly.
+What leaves each unit has a scale of its own, as `_scales.py` describes. The first layer's weights
+share one, and so do the biases of a layer. Given all these scales the prior is Gaussian, so the model
+is a `KnownModel`.
 """
 
 import math
@@ -26,14 +19,12 @@ from bayes_fl.model._architecture import Architecture
 from bayes_fl.model._known_model import KnownModel
 from bayes_fl.model._network import Network
 from bayes_fl.model._perceptron import Perceptron, Weights
+from bayes_fl.model._scales import SharedScale, UnitScales
 from bayes_fl.model._stack import Stack, stacked
 from bayes_fl.model._unit_sums import UnitSum
 from bayes_fl.numerics import Array
 
 _BIAS_SD = 1.0
-_SHARED_FREEDOM = 8  # the degrees of freedom of a shared variance's prior
-_SWEEPS = 4  # over a_j and tau, which hold each other tightly
-_LEAST_SPREAD = 1e-4  # of its usual value, so that float32 still holds a silent unit
 
 
 @dataclass(frozen=True)
@@ -57,59 +48,37 @@ class Layers(Perceptron):
         return Weights(None, readouts, intercept, biases=biases).with_layers(rows)
 
 
-class Scale(NamedTuple):
-    """An unknown scale of some columns of one array.
-
-    Attributes:
-        usual: The standard deviation that its prior expects.
-        spread: tau, if each column has a scale of its own, and None if all share one.
-    """
-
-    array: int
-    columns: slice
-    usual: float
-    spread: float | None = None
-
-    def redrawn(self, weights: np.ndarray, rng: np.random.Generator) -> tuple["Scale", np.ndarray]:
-        """Return itself and the standard deviations, drawn given its columns' `weights`."""
-        squares = np.sum(weights**2, axis=0)
-        if self.spread is None:
-            total = squares.sum() + _SHARED_FREEDOM * self.usual**2
-            return self, np.sqrt(total / rng.chisquare(weights.size + _SHARED_FREEDOM))
-        spread = self.spread
-        for _ in range(_SWEEPS):
-            variances = (squares + spread**2) / rng.chisquare(1 + len(weights), squares.size)
-            precision = np.sum(1 / variances) + self.usual**-2
-            spread = math.sqrt(rng.chisquare(1 + squares.size) / precision)
-            spread = max(spread, _LEAST_SPREAD * self.usual)
-        return self._replace(spread=spread), np.sqrt(variances)
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ScaledModel(KnownModel):
     """The model of any `Architecture`, at one value of its unknown scales.
 
     Attributes:
-        sds: The prior's standard deviations, with the shapes of the arrays.
+        sds, means: Those of the prior, with the shapes of the arrays. No means are all 0.
+        scales: Those that are unknown.
     """
 
     sds: tuple[np.ndarray, ...]
-    scales: tuple[Scale, ...] = ()
+    means: tuple[np.ndarray, ...] = ()
+    scales: tuple[SharedScale | UnitScales, ...] = ()
 
     @property
     def prior_sds(self) -> list[Any]:
         return list(self.sds)
 
+    @property
+    def prior_means(self) -> list[Any]:
+        return list(self.means) or [np.zeros_like(sd) for sd in self.sds]
+
     def redrawn(self, draw: np.ndarray, rng: np.random.Generator) -> Self:
         """Return the model with its scales drawn from their law, given these weights."""
         arrays = self.layout.split(draw)
         sds = [sd.copy() for sd in self.sds]
-        scales = []
+        means = [np.zeros_like(sd) for sd in self.sds]
         for scale in self.scales:
-            weights = np.atleast_2d(arrays[scale.array])[:, scale.columns]
-            new, sds[scale.array][..., scale.columns] = scale.redrawn(weights, rng)
-            scales.append(new)
-        return replace(self, sds=tuple(sds), scales=tuple(scales))
+            law = scale.draw(np.atleast_2d(arrays[scale.array])[:, scale.columns], rng)
+            means[scale.array][..., scale.columns] = law.mean
+            sds[scale.array][..., scale.columns] = law.sd
+        return replace(self, sds=tuple(sds), means=tuple(means))
 
     def first_draw(self, rng: np.random.Generator) -> np.ndarray:
         """Return where a chain begins that knows nothing."""
@@ -165,16 +134,20 @@ def layers_model(
 ) -> ScaledLayers:
     """Return a perceptron's model. The `sizes` are d, the hidden widths, and the outputs."""
     sds = []
-    scales = []
+    scales: list[SharedScale | UnitScales] = []
     for index, (inputs, units) in enumerate(pairwise(sizes)):
         is_last = index == len(sizes) - 2
         usual = inputs**-0.5
         sd = np.full((units, inputs + (is_last or architecture.biases)), usual)
         sd[:, inputs:] = _intercept_sd(architecture.activation) if is_last else _BIAS_SD
         sds.append(sd)
-        scales.append(Scale(index, slice(inputs), usual, spread=usual if index else None))
+        if index:
+            can_lean = is_last and units == 1 and not architecture.activation.is_odd
+            scales.append(UnitScales(index, slice(inputs), usual, can_lean))
+        else:
+            scales.append(SharedScale(index, slice(inputs), usual))
         if architecture.biases and not is_last:
-            scales.append(Scale(index, slice(inputs, None), _BIAS_SD))
+            scales.append(SharedScale(index, slice(inputs, None), _BIAS_SD))
     return ScaledLayers(
         architecture=architecture,
         likelihood=likelihood,
@@ -198,7 +171,7 @@ def architecture_model(
     if isinstance(architecture, UnitSum) and architecture.readouts is None:
         usual = architecture.k**-0.5
         place = sorted(architecture.prior_sd).index("readouts")  # JAX sorts a dict by its keys
-        scales.append(Scale(place, slice(None), usual, spread=usual))
+        scales.append(UnitScales(place, slice(None), usual, can_lean=True))
     return ScaledModel(
         architecture=architecture,
         likelihood=likelihood,

@@ -14,7 +14,6 @@ from bayes_fl.search._network_chain import MIN_NOISE
 from bayes_fl.search._units import unit_strengths
 
 _FAINT = 0.25  # a new unit's outgoing weights, as a share of those of the weakest old one
-_SETTLING_SWEEPS = 8  # of the scales, which begin at their usual values
 
 
 def from_features(model: ScaledLayers, found: Network, rng: np.random.Generator) -> State:
@@ -68,9 +67,7 @@ def resized(
 def _settled(model: ScaledLayers, arrays: list[np.ndarray], rng: np.random.Generator) -> State:
     """Return the state with these weights, and with scales that suit them."""
     draw = model.layout.join(arrays)
-    for _ in range(_SETTLING_SWEEPS):
-        model = model.redrawn(draw, rng)
-    return State(model, draw)
+    return State(model.redrawn(draw, rng), draw)
 
 
 def with_readouts(

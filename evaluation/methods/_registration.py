@@ -44,12 +44,10 @@ class _NetworkFamily(ProblemFamily):
             known["likelihood"] = problem.likelihood
         if problem.inner:
             known["inner"] = problem.inner
-<<<<<<< HEAD
-            known["layers"] = len(problem.inner) + 1
-=======
         elif problem.layers and is_trained_perceptron and len(problem.layers.matrices) > 2:
             known["inner"] = problem.layers.sizes[1:-2]
->>>>>>> trained
+        if "inner" in known:
+            known["layers"] = len(known["inner"]) + 1
         return known
 
     def function_values(self, problem: Problem) -> str:
