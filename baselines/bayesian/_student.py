@@ -43,9 +43,8 @@ _KEPT = 48  # draws of each chain
 _LABELS_OF_DRAW = 32  # from which an interval is taken
 # By default a fit has about this many multiplications in its draws, so small problems get more.
 _WORK = 2.5e9
-_DRAWS = (20, 480)  # the fewest and the most
-_CHEAP_SEARCH = 2e6  # n d, up to which long searches are made by default
-_SETTLING = 0.4  # of the draws, for chains that begin at features
+_DRAWS = (16, 480)  # the fewest and the most
+_SETTLING = 0.25  # of the draws, for chains that begin at features
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -69,10 +68,11 @@ class BayesianStudent(AnyLabels):
             `noise_var`, and one layer with Gaussian noise, or `attention` or `gated`.
         noise_var: The variance of the label noise. By default it is inferred, for each output.
         patience: The search for the features of one layer stops after this many long searches in a
-            row have found nothing. By default it is 2, or 0 if n d exceeds two million.
+            row have found nothing. By default it is 2, or 0 if n d exceeds two million
+            and the search can use message passing.
         tail: How many spare units are sampled with those features, to learn what they can of the
             others. By default about 8, or 2d/3 if the activation has a quadratic part.
-        draws: Of each of the two chains, once they have settled. By default it is from 20 for a
+        draws: Of each of the two chains, once they have settled. By default it is from 16 for a
             large problem to 480 for a small one.
         budget: About the most passes over the data, by both chains together. When it ends, the
             student returns what it has. By default there is no limit.
@@ -205,7 +205,7 @@ class BayesianStudent(AnyLabels):
         readouts: np.ndarray | None,
     ) -> list[list[State]]:
         """Start the run's chains, and return their draws while they settle."""
-        n, d = run.X.shape
+        d = run.X.shape[1]
         is_deep = len(self._bounds) > 1
         # A lone layer has a linear unit too, for the linear part of features that stay hidden.
         bounds = [_SURPLUS * bound if is_deep else bound + 1 for bound in self._bounds]
@@ -218,9 +218,7 @@ class BayesianStudent(AnyLabels):
             return run.settle(self._draws(run), bounds)
 
         most = int(self.max_width) if readouts is None else min(self.max_width, readouts.size)
-        usual_patience = 2 if n * d <= _CHEAP_SEARCH else 0
-        patience = usual_patience if self.patience is None else int(self.patience)
-        run.begin_at_features(model, most, patience, self.tail, not self.input_departure_)
+        run.begin_at_features(model, most, self.patience, self.tail, not self.input_departure_)
         return run.settle(round(_SETTLING * self._draws(run)), bounds if self.tail is None else ())
 
     def _draws(self, run: BlindRun) -> int:

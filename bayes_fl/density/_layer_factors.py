@@ -4,6 +4,7 @@ On one sample, the gradient in a layer's matrix is the outer product of two *fac
 on its units' arguments, and its inputs. So no gradient has to be formed for each sample.
 """
 
+import math
 from functools import partial
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ from bayes_fl.model import Layers, ScaledLayers
 from bayes_fl.numerics import matmul
 
 _SAMPLES_PER_SIDE = 8  # of the largest matrix, whose eigenvectors are estimated from them
+# A few rows can hold most of the information, so a small table is taken whole.
+_WHOLE = 1280
 _FEWEST_SAMPLES = 512
 
 
@@ -32,7 +35,8 @@ def layer_factors(
 ) -> list[Factors]:
     """Return each layer's factors on a random sample of the inputs X."""
     longest_side = max(map(max, model.layout.shapes))
-    count = max(_FEWEST_SAMPLES, _SAMPLES_PER_SIDE * longest_side)
+    usual = 256 * math.ceil(len(X) / 256) if len(X) <= _WHOLE else _FEWEST_SAMPLES
+    count = max(usual, _SAMPLES_PER_SIDE * longest_side)
     inputs = np.float32(X[np.resize(rng.permutation(len(X)), count)])
     arrays = model.layout.split(np.float32(draw))
     outputs = np.asarray(_outputs(model.architecture, arrays, inputs), float)
@@ -61,6 +65,14 @@ def needed_units(
         changes = (above.pulls @ matrix[:, :units]) * nonlinear
         ratios.append(len(X) * np.mean(changes**2, axis=0) / (inputs.shape[1] + len(matrix)))
     return ratios
+
+
+def score(likelihood: Likelihood, y: Array, f: Array, noise_var: Array) -> Array:
+    """Return the slopes of the labels' log likelihood in outputs f, which have the samples last."""
+    if not noise_var.ndim:
+        return likelihood.misfit(y.T, f, noise_var).residual / noise_var
+    residual = likelihood.misfit(y.T, f, noise_var[:, None]).residual
+    return residual / jnp.resize(noise_var, len(residual))[:, None]
 
 
 def _forward(
@@ -95,7 +107,6 @@ def _factors(
 ) -> list[tuple[Array, Array]]:
     zeros = [jnp.zeros((len(X), len(matrix)), X.dtype) for matrix in arrays]
     f, pull_back, inputs = jax.vjp(partial(_forward, layers, arrays, X), zeros, has_aux=True)
-    noise_var = noise_var[:, None] if noise_var.ndim else noise_var
-    slopes = likelihood.misfit(y.T, f, noise_var).residual / noise_var
+    slopes = score(likelihood, y, f, noise_var)
     (pulls,) = pull_back(slopes.astype(f.dtype))
     return list(zip(pulls, inputs, strict=True))

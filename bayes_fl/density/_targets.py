@@ -14,8 +14,10 @@ from bayes_fl.density._posterior import Decoded, NetworkPosterior
 from bayes_fl.density._swaps import GRADIENTS_OF_PASSES, swap_rows, swap_rows_by_passes
 from bayes_fl.density._whitening import expected_whitenings, measured_whitenings
 from bayes_fl.mcmc import Whitening
-from bayes_fl.model import KnownModel, KnownPerceptron, Layout, Weights
+from bayes_fl.model import KnownModel, KnownPerceptron, Layout, ScaledModel, Weights
 from bayes_fl.numerics import Blocks, block_size, second_moment, to_blocks
+
+_SMALL = 1500  # samples
 
 
 @jax.tree_util.register_dataclass
@@ -210,8 +212,11 @@ class Targets:
         return np.linalg.qr(self.model.readouts.T).Q
 
     def _blocks(self, y: np.ndarray) -> Blocks:
+        # A small table would be mostly padding in the usual block.
+        is_small = isinstance(self.model, ScaledModel) and len(y) < _SMALL
+        block = block_size(128 if is_small else 512)
         with jax.enable_x64(self.dtype == "float64"):
-            return to_blocks(self._X.reshape(len(y), -1), y, self.dtype, block_size(512))
+            return to_blocks(self._X.reshape(len(y), -1), y, self.dtype, block)
 
     def _on_device(self, arrays: Any) -> Any:
         with jax.enable_x64(self.dtype == "float64"):

@@ -27,7 +27,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from bayes_fl.density._layer_factors import Factors, layer_factors
+from bayes_fl.density._layer_factors import Factors, layer_factors, score
 from bayes_fl.likelihood import Likelihood
 from bayes_fl.mcmc import Whitening, inverse_roots
 from bayes_fl.model import AnyArchitecture, KnownModel, KnownPerceptron, ScaledLayers
@@ -143,8 +143,7 @@ def _scores(
     def of_group(X: Array, y: Array) -> Any:
         X = X.astype(y.dtype)
         f, pull_back = jax.vjp(lambda at: architecture.forward(at, X).T.astype(y.dtype), weights)
-        noise = noise_var[:, None] if noise_var.ndim else noise_var
-        return pull_back(likelihood.misfit(y.T, f, noise).residual / noise)[0]
+        return pull_back(score(likelihood, y, f, noise_var))[0]
 
     return jax.vmap(of_group)(inputs, labels)
 

@@ -217,6 +217,9 @@ def _why_it_ended(
             "predictions average the modes with equal weights, "
             "which need not be their posterior weights",
         )
+    if gradients < (options.budget or 0) and options.goal == "predictions":
+        sentence = "the run ended once its predictions had converged: give a budget to go on"
+        return Finding("stopped_early", sentence)
     if gradients < (options.budget or 0):
         return Finding(
             "stopped_early",

@@ -13,11 +13,13 @@ from numpy.typing import ArrayLike
 
 from bayes_fl.formats import stored_inputs
 from bayes_fl.inference._collect import collect
+from bayes_fl.inference._layers import SampledLayers
 from bayes_fl.inference._model import (
     FREE,
     InferOptions,
     Model,
     checked_options,
+    is_layered,
     likelihood_of,
     outputs_of,
 )
@@ -25,13 +27,21 @@ from bayes_fl.inference._network import SampledNetwork
 from bayes_fl.inference._own_model import SampledFunction
 from bayes_fl.inference._pointwise import MAX_DRAWS, MAX_ROWS
 from bayes_fl.inference._result import Inference
-from bayes_fl.inference._sampled import Sampled
+from bayes_fl.inference._sampled import Sampled, SharedTarget
 from bayes_fl.inference._scaling import Scaling, beyond_float32, fit_scaling, for_likelihood
 from bayes_fl.inference._verdict import is_final, observables_for
 from bayes_fl.inference._warm_up import NeedsFloat64, WarmUp, positions, warm_up
 from bayes_fl.inference.numpyro import apart_from_other_precision
 from bayes_fl.inference.tables import Data, checked_data
-from bayes_fl.mcmc import Checkpoint, RunState, load_checkpoint, run_chains, stored_checkpoint
+from bayes_fl.mcmc import (
+    AlreadyTuned,
+    Checkpoint,
+    RunState,
+    load_checkpoint,
+    run_chains,
+    stored_checkpoint,
+)
+from bayes_fl.model import weight_count
 from bayes_fl.utils import InputError, choice, progress_bar, require_memory, require_writable
 from bayes_fl.verdict import Verdict
 
@@ -39,6 +49,8 @@ from bayes_fl.verdict import Verdict
 # half of a budget, so each must be more than twice the one before.
 _SHARES = (1 / 27, 1 / 9, 1 / 3)
 _LEAST_SHARE = 8000  # gradients
+_MOST_GRADIENTS = 400_000  # in a default budget
+_MOST_OF_LAYERS = 200_000
 
 
 def infer(
@@ -47,7 +59,7 @@ def infer(
     y: ArrayLike,
     *,
     start: Any = None,
-    sampler: str = InferOptions.sampler,
+    sampler: str | None = None,
     chains: int | None = None,
     min_ess: float = InferOptions.min_ess,
     max_rhat: float = InferOptions.max_rhat,
@@ -74,7 +86,8 @@ def infer(
         progress: Show a progress bar on standard error.
         checkpoint: A file that the run is saved to as it goes, once it has warmed up. A later call
             continues from it, also with a larger budget or tighter criteria.
-        sampler: `hmc` (default), `nuts` or `mclmc`.
+        sampler: `hmc`, `nuts` or `mclmc`. The default is `hmc`. A `Model` with inner layers or a
+            varying noise takes only `mclmc`.
         chains: How many, at least 2. By default there are 4, or as many as the checkpoint has.
         min_ess: The smallest effective sample size of everything that the verdict watches.
         max_rhat: The largest R-hat of the same. If you tighten this limit or `min_ess`, the run
@@ -91,6 +104,10 @@ def infer(
     """
     arguments = locals().copy()
     named = {name: arguments[name] for name in InferOptions().settings()}
+    if isinstance(model, Model) and is_layered(model):
+        advice = "A Model with inner layers or a varying noise takes no other."
+        choice("sampler", sampler or "mclmc", ["mclmc"], advice)
+        named["sampler"] = "mclmc"
     path = None if checkpoint is None else Path(checkpoint)
     if path:
         require_writable(path)
@@ -125,18 +142,26 @@ def _fit(
     model: Any, data: Data, start: Any, options: InferOptions, path: Path | None, progress: bool
 ) -> Inference:
     """Return the result in the precision that the options name."""
-    sampled: Sampled
+    sampled: SharedTarget | SampledLayers
     extras = {}
+    most_gradients = _MOST_GRADIENTS
     if isinstance(model, Model):
         _require_room(model, data, options)
         scaling = _scaling(model, data, stored_checkpoint(path))
-        sampled = SampledNetwork(model, data, scaling, options.dtype, options.probes)
+        if is_layered(model):
+            sampled = SampledLayers(model, data, scaling, options.dtype, options.probes)
+            most_gradients = _MOST_OF_LAYERS
+        else:
+            sampled = SampledNetwork(model, data, scaling, options.dtype, options.probes)
         extras = {"projection": scaling.projection, "input_sds": scaling.input_sds}
     else:
         sampled = SampledFunction(model, data, options)
     # About the same work at every size, which is a few minutes on a laptop.
-    usual_budget = int(np.clip(2e12 / sampled.work, 20_000, 400_000))
-    options = replace(options, budget=options.budget or usual_budget)
+    usual_budget = int(np.clip(2e12 / sampled.work, 20_000, most_gradients))
+    # The parameters of a deep network seldom converge, so by default it does not wait for them.
+    is_deep = isinstance(sampled, SampledLayers)
+    goal = ("whole budget" if options.budget else "predictions") if is_deep else "parameters"
+    options = replace(options, budget=options.budget or usual_budget, goal=goal)
     checkpoint = None
     if path:
         checkpoint = Checkpoint(path, _identity(sampled, data, start, options), extras=extras)
@@ -146,6 +171,12 @@ def _fit(
 def _require_room(model: Model, data: Data, options: InferOptions) -> None:
     n, d = data.X.shape
     k = model.width
+    if is_layered(model):
+        weights = weight_count(d + 1, model.inner, k) + 2 * k * data.y[0].size
+        require_memory(
+            "This model", 8.0 * (3 * n * d + 6 * options.chains * options.max_draws * weights)
+        )
+        return
     draws = options.chains * options.max_draws
     numbers = n * (d + 2) + 4 * d * d + 6 * draws * k * (d + 3) + 400 * k * k
     for m in outputs_of(model, data):
@@ -178,7 +209,7 @@ def _identity(sampled: Sampled, data: Data, start: Any, options: InferOptions) -
 
 
 def run(
-    sampled: Sampled,
+    sampled: SharedTarget | SampledLayers,
     start: Any,
     options: InferOptions,
     checkpoint: Checkpoint | None = None,
@@ -194,25 +225,37 @@ def run(
         label = str(stored.extras["label"])
     else:
         with progress_bar(options.sampler, progress) as report:
-            report(0, "searching for features" if start == "search" else "starting")
-            points, label = sampled.start(start, options.chains, starting)
-            warm = warm_up(sampled, points, options, warming, report)
+            if isinstance(sampled, SampledLayers):
+                warm, label = sampled.warm_up(options, warming, report)
+            else:
+                report(0, "searching for features" if start == "search" else "starting")
+                points, label = sampled.start(start, options.chains, starting)
+                warm = warm_up(sampled, points, options, warming, report)
     if checkpoint:
         extras = {**checkpoint.extras, **warm.arrays(), "label": np.array(label)}
         checkpoint = checkpoint._replace(extras=extras)
     warming_seconds = time.monotonic() - began
 
-    target = sampled.target(warm.coordinates)
+    observables = observables_for(sampled, options, warm.stretch)
+    is_own = isinstance(sampled, SampledLayers)
+    if isinstance(sampled, SampledLayers):
+        target = sampled.kernel()
+        starts = warm.points
+    else:
+        target = sampled.target(warm.coordinates)
+        starts = positions(target, warm.points, options.dtype)
     whole = max(1, (options.budget or 0) - warm.gradients)
     left = replace(options, budget=whole)
     shares = [int(share * whole) for share in _SHARES if share * whole >= _LEAST_SHARE]
     for budget in [*shares, whole] if options.stops_early else [whole]:
+        stage = replace(options, budget=budget)
         state, verdict = run_chains(
             target,
-            positions(target, warm.points, options.dtype),
-            observables_for(sampled, options, warm.stretch),
-            replace(options, budget=budget),
+            starts,
+            observables,
+            stage,
             copy.deepcopy(running),
+            schedule=AlreadyTuned(observables, stage) if is_own else None,
             stretch=warm.stretch,
             checkpoint=checkpoint,
             progress=progress,

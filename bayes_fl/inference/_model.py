@@ -20,6 +20,7 @@ from bayes_fl.model import (
     Activation,
     ActivationLike,
     canonical_activation,
+    canonical_inner,
     canonical_readout,
     get_activation,
     readout_values,
@@ -29,11 +30,16 @@ from bayes_fl.utils import InputError, checked, flag, known_keys, listed, plain,
 POOLED_PROBES = 64  # rows over which the scatter between the chains' predictions is averaged
 FREE = ("budget", "min_ess", "max_rhat")  # a run that resumes may change these options
 _KEPT = ("chains", "dtype", "probes")  # and has these from its checkpoint, unless they are given
+# The defaults of a `Model`.
+_WITH_WIDTH: dict[str, Any] = {"activation": "tanh2", "inner": (), "varying_noise": False}
+_FOR_TABLES: dict[str, Any] = {"activation": "gelu", "inner": (24, 24), "width": 24}
 _ROWS_OF_A_CLASS = 2  # the fewest on average, below which the labels are no classes
 _NAMES = ["sampler", "chains", "min_ess", "max_rhat", "budget", "dtype", "max_draws", "seed"]
 
 
-def _readouts(what: str, given: Any, width: int) -> tuple[float, ...]:
+def _readouts(what: str, given: Any, width: int | None) -> tuple[float, ...]:
+    if width is None:
+        raise InputError("Give the width with the readouts.")
     law = canonical_readout(what, given, width)
     values = tuple(readout_values(law, width).tolist()) if isinstance(law, str) else law
     if len(values) != width:
@@ -61,12 +67,16 @@ class Model:
     What is None is inferred. Several targets, or the classes of a softmax, share the hidden units,
     and each has its own readouts and intercept.
 
+    `Model()` is the network for a table of which nothing is known: three hidden layers of 24 GeLU
+    units, and a noise that depends on the inputs. With a `width` it has only what you ask for.
+
     Args:
-        width: The number of hidden units.
-        activation: A built-in name, a `package.module:function` path or a JAX function.
+        width: The number of units in the last hidden layer.
+        activation: A built-in name, a `package.module:function` path or a JAX function. With a
+            `width` the default is `tanh2`.
         readouts: `width` numbers in the units of y, or a law such as `power:1`, of unit norm.
             Otherwise their scales fall as i^-beta, and beta is inferred too. They can be given
-            only for one output.
+            only for one output, and neither they nor beta go with `inner` or `varying_noise`.
         noise_var: The variance of the label noise, in the units of y squared. A given one holds
             for every target. Otherwise each target has its own.
         remove_linear: Use activation(z) - c_1 z, which has no linear Hermite coefficient.
@@ -74,10 +84,13 @@ class Model:
             for two classes, `logistic` or `sign`, which is the probit model; or `softmax` for any
             number of classes. With classes the output is divided by sqrt(`noise_var`), which is
             then 1 unless it is given.
+        inner: The widths of one or two hidden layers between x and the last one.
+        varying_noise: Whether the size of the noise depends on the inputs, through a second set of
+            readouts. `noise_var` in the result is then its mean over some rows.
     """
 
-    width: int = checked(whole, 1, 10**4)
-    activation: ActivationLike = checked(canonical_activation, default="tanh2")
+    width: int = checked(whole, 1, 10**4, default=None)
+    activation: ActivationLike = checked(canonical_activation, default=None)
     readouts: str | Sequence[float] | np.ndarray | None = checked(
         _readouts, default=None, given=("width",)
     )
@@ -85,9 +98,20 @@ class Model:
     _: KW_ONLY
     remove_linear: bool = checked(flag, default=False)
     likelihood: str = checked(_built_in_likelihood, default="gaussian")
+    inner: Sequence[int] = checked(canonical_inner, default=None)
+    varying_noise: bool = checked(flag, default=None)
 
     def __post_init__(self) -> None:
+        is_noise_inferred = self.noise_var is None and not likelihood_of(self).has_classes
+        defaults = _WITH_WIDTH if self.width else _FOR_TABLES | {"varying_noise": is_noise_inferred}
+        for name, default in defaults.items():
+            if getattr(self, name) is None:
+                vars(self)[name] = default  # it is frozen
         activation_of(self)  # refuses one that cannot be used
+        if self.varying_noise and not is_noise_inferred:
+            raise InputError("varying_noise is inferred, so it goes with no noise_var or classes.")
+        if is_layered(self) and self.readouts is not None:
+            raise InputError("Given readouts go with neither inner layers nor varying_noise.")
         if isinstance(likelihood_of(self), Softmax) and self.readouts is not None:
             raise InputError(
                 "Given readouts are for one output, and 'softmax' has one for each class. Leave "
@@ -97,6 +121,11 @@ class Model:
             raise InputError(
                 "For two classes the noise is not inferred, so give noise_var with the readouts."
             )
+
+
+def is_layered(model: Model) -> bool:
+    """Return whether it has the Bayesian student's prior, and not a power law of readouts."""
+    return bool(model.inner) or model.varying_noise
 
 
 def likelihood_of(model: Model) -> Likelihood:
@@ -146,6 +175,8 @@ def settings_of(model: Model) -> dict[str, Any]:
         "activation": activation.name,
         "remove_linear": bool(activation.slope),
     }
+    if not is_layered(model):
+        del settings["inner"], settings["varying_noise"]
     if activation.fingerprint:
         settings |= {"fingerprint": activation.fingerprint, "values": activation.values}
     return plain(settings)
@@ -157,6 +188,8 @@ class InferOptions(ChainOptions):
 
     Attributes:
         probes: The number of rows at which the chains' predictions are compared.
+        goal: A run that has not converged may end early once its `parameters` are known not to
+            converge, or once its `predictions` have converged, or else spends its `whole budget`.
         tries_float32: Whether to give way to float64 if the noise proves too small.
     """
 
@@ -169,6 +202,7 @@ class InferOptions(ChainOptions):
     seed: int = checked(whole, 0, 2**63 - 1, default=0)
     probes: int = POOLED_PROBES
     tries_float32: bool = False
+    goal: str = "parameters"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -183,7 +217,8 @@ class InferOptions(ChainOptions):
     @property
     def stops_early(self) -> bool:
         """Whether the run may end once more draws would not change its verdict."""
-        return self.min_ess <= InferOptions.min_ess and self.max_rhat >= InferOptions.max_rhat
+        is_usual = self.min_ess <= InferOptions.min_ess and self.max_rhat >= InferOptions.max_rhat
+        return is_usual and self.goal != "whole budget"
 
     def settings(self) -> dict[str, Any]:
         """Return those that a user can set."""

@@ -1,32 +1,26 @@
-"""A `Model` as a `Sampled`: how its chains start, and what is kept of them."""
+"""A `Model` of one layer with a power law of readouts: how its chains start, and what is kept."""
 
-import math
-from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import jax
 import numpy as np
 
+from bayes_fl.inference._built_in import SampledModel
 from bayes_fl.inference._density import Coordinates, HierarchicalPosterior, fit_coordinates
 from bayes_fl.inference._model import (
     POOLED_PROBES,
     Model,
     activation_of,
-    likelihood_of,
-    outputs_of,
-    settings_of,
 )
-from bayes_fl.inference._pointwise import fits_and_labels, row_law
 from bayes_fl.inference._prior import Prior, Unknowns, constrain, white_share
-from bayes_fl.inference._sampled import Arrays, Labels, Named, split_records
+from bayes_fl.inference._sampled import Arrays, Named
 from bayes_fl.inference._scaling import Scaling
 from bayes_fl.inference._shared_start import complete_shared, search_shared
 from bayes_fl.inference._start import complete, nothing_found, search
-from bayes_fl.inference.tables import Data, probe_rows, some_rows, spaced
-from bayes_fl.likelihood import GAUSSIAN, Likelihood, Softmax, TwoClasses
+from bayes_fl.inference.tables import Data, some_rows, spaced
+from bayes_fl.likelihood import Softmax
 from bayes_fl.mcmc import Draws
-from bayes_fl.model import Activation, Perceptron, Weights
+from bayes_fl.model import Perceptron
 from bayes_fl.numerics import block_size, quadrature, to_blocks
 from bayes_fl.search import UnitEvidence, tamed
 
@@ -35,86 +29,28 @@ _SEARCHES = 2  # chains from one search share its mistakes, and their scatter ca
 _FISHER_ROWS = 2048
 _FISHER_DRAWS = 32
 _FISHER_ENTRIES = 2**24  # in the matrices of all those draws, if there are several outputs
-_CLASS_NOISE_VAR = 1.0  # in the user's units, so that the output is a logit or a probit
-_BLUR = 0.01  # of a unit's argument, whose scale is about 1
 
 
-@dataclass(frozen=True)
-class NetworkLabels:
-    """The NumPyro distribution of the labels of some inputs, given one draw in the user's units."""
-
-    activation: Activation
-    likelihood: Likelihood = GAUSSIAN
-
-    def __call__(self, draw: dict[str, Any], X: Any) -> Any:
-        biases = (draw["biases"],)
-        weights = Weights(draw["weights"], draw["readouts"], draw["intercept"], biases=biases)
-        f = Perceptron(self.activation).forward(weights, X)
-        return row_law(self.likelihood.law(f, draw.get("noise_var", _CLASS_NOISE_VAR)))
-
-
-def blurred_columns(X: np.ndarray, weights: np.ndarray) -> list[int]:
-    """Return the columns whose rounding to float32 moves units with these weights."""
-    if X.dtype != np.float32 or not len(X):
-        return []
-    steps = np.spacing(np.maximum(X.max(axis=0), -X.min(axis=0)))
-    gains = np.sqrt(np.mean(weights.reshape(-1, X.shape[1]) ** 2, axis=0))
-    return np.flatnonzero(steps * gains > _BLUR).tolist()
-
-
-class SampledNetwork:
-    """A model with its data. `Sampled` describes the public attributes and methods."""
+class SampledNetwork(SampledModel):
+    """All of its chains share one target."""
 
     def __init__(
         self, model: Model, data: Data, scaling: Scaling, dtype: str, probes: int = POOLED_PROBES
     ) -> None:
-        self._model = model
-        self._data = data
-        self._scaling = scaling
-        self._dtype = dtype
-        self._n = len(data.y)
-        self._d = scaling.projection.shape[1]
+        super().__init__(model, data, scaling, dtype, probes)
         self._input_variances = np.full(self._d, scaling.input_sds**2)
-        self.outputs = outputs_of(model, data)
-        self._likelihood = likelihood_of(model).for_outputs(math.prod(self.outputs))
         is_softmax = isinstance(self._likelihood, Softmax)
         is_white = np.allclose(self._input_variances, 1)
         self._prior = Prior(activation_of(model), model.width, self.outputs, is_softmax, is_white)
-        # These two are None if they are inferred.
-        self._readouts = None
-        if model.readouts is not None:
+        self._readouts = None  # if they are inferred
+        if model.readouts is None:
+            self.watched += ("beta",)
+        else:
             self._readouts = np.array(model.readouts) / scaling.label_scale
-        self._noise_var = model.noise_var
-        if self._likelihood.has_classes:
-            self._noise_var = model.noise_var or _CLASS_NOISE_VAR
         with jax.enable_x64(dtype == "float64"):
             self._blocks = to_blocks(data.X, data.y, dtype, block_size(512), self._scaled)
-
-        # The name under which the verdict watches each noise variance that is inferred.
-        self._noise_names = [] if self._noise_var else ["noise_var"]
-        if self._noise_names and self.outputs:
-            self._noise_names = [f"noise_var {index + 1}" for index in range(*self.outputs)]
-        inferred = [*self._noise_names, *(["beta"] if self._readouts is None else [])]
-        self.labels: Labels = NetworkLabels(self._prior.activation, self._likelihood)
-        self.y = data.y
-        self.has_discrete_labels = self._likelihood.has_classes
-        self.probes = probe_rows(self._n, probes)
-        self.watched: tuple[str, ...] = ("log_likelihood", *inferred)
-        self.unwatched: tuple[str, ...] = ()
-        self.doubts = scaling.doubts
-        output = ("output",) * len(self.outputs)
-        self.axes = {
-            "weights": ("unit", "input"),
-            "biases": ("unit",),
-            "readouts": ("unit", *output),
-            "intercept": output,
-            "noise_var": () if is_softmax else output,
-            "readout_size": ("rank",),
-        }
+        self.axes["readout_size"] = ("rank",)
         self.work = float(self._n * (self._d + sum(self.outputs)) * model.width)
-
-    def settings(self) -> dict[str, Any]:
-        return settings_of(self._model)
 
     def start(self, start: Any, chains: int, rng: np.random.Generator) -> tuple[np.ndarray, str]:
         prior = self._prior
@@ -183,27 +119,13 @@ class SampledNetwork:
             coordinates=on_device(at),
         )
 
-    def watch(self, records: np.ndarray) -> Draws:
-        points, log_likelihood, outputs = split_records(records, self)
-        predictions = self._scaling.label_centre + self._scaling.label_scale * outputs
-        if self._likelihood.has_classes:
-            means = self._likelihood.mean(predictions, self._noise_var or _CLASS_NOISE_VAR)
-            predictions = means if self.outputs else (1 + means) / 2
-        else:
-            log_likelihood = log_likelihood - self._n * np.log(self._scaling.label_scale).sum()
-        inferred = self._hyperparameters(self._prior.unflatten(points))
-        if self._noise_names and self.outputs:
-            of_targets = np.moveaxis(inferred.pop("noise_var"), -1, 0)
-            inferred |= dict(zip(self._noise_names, of_targets, strict=True))
-        return {"log_likelihood": log_likelihood, **inferred, "prediction": predictions}
-
     def name(self, points: np.ndarray) -> Named:
         scaling = self._scaling
         drawn = self._prior.unflatten(points)
         scaled = self._prior.weights(drawn)
         weights = drawn.rows @ scaling.to_white.T
         readouts = scaling.label_scale * scaled.readouts
-        shown = self._hyperparameters(drawn) | {"features": self._features(drawn)}
+        shown = self._hyperparameters(points) | {"features": self._features(drawn)}
         if not self._prior.is_white:
             shown["white_share"] = white_share(drawn.white_logit[..., 0])
         if self._readouts is None:
@@ -226,16 +148,8 @@ class SampledNetwork:
         drawn = self._prior.draw(count, self._d, rng, self._input_variances)
         return self.name(self._with_given(drawn).flat()[None])
 
-    def pointwise(self, draws: Draws, rows: np.ndarray) -> Iterator[np.ndarray]:
-        return fits_and_labels(self.labels, self._data.X, self._data.y, draws, rows)
-
     def _scaled(self, X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return white inputs and scaled labels. Two classes with one output are -1 and 1."""
-        if isinstance(self._likelihood, TwoClasses):
-            y = 2.0 * y - 1
-        elif not self._likelihood.has_classes:
-            y = self._scaling.labels(y)
-        return self._scaling.white_inputs(X), y
+        return self._scaling.white_inputs(X), self._scaled_labels(y)
 
     def _with_given(self, drawn: Unknowns) -> Unknowns:
         """Return the unknowns with the readouts and the noise that the model has, if any."""
@@ -246,8 +160,8 @@ class SampledNetwork:
             drawn = drawn._replace(log_noise=np.full(np.shape(drawn.log_noise), log_noise))
         return drawn
 
-    def _hyperparameters(self, drawn: Unknowns) -> Draws:
-        """Return the noise variance and beta, where they are inferred."""
+    def _hyperparameters(self, points: np.ndarray) -> Draws:
+        drawn = self._prior.unflatten(points)
         found = {}
         if self._noise_var is None:
             found["noise_var"] = np.exp(drawn.log_noise) * self._scaling.label_scale**2

@@ -112,6 +112,13 @@ class Predictor(NamedTuple):
         of_no_rows = np.empty((len(levels), *self._outputs, 0))
         return np.moveaxis(np.concatenate([of_no_rows, *parts], axis=-1), -1, 1)
 
+    def log_density(self, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Return the log of each label's mean density over the draws."""
+        draws, _ = thinned(self.draws, PREDICTING)
+        blocks = _by_rows(_fit_and_label, self.labels, draws, X, y)
+        means = [logsumexp(block[:, 0], axis=0) - np.log(len(block)) for block in blocks]
+        return np.concatenate([np.empty(0), *means])
+
     @property
     def _outputs(self) -> tuple[int, ...]:
         return self.draws["intercept"].shape[2:]

@@ -10,8 +10,8 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from bayes_fl import formats
+from bayes_fl.inference._built_in import NetworkLabels, blurred_columns
 from bayes_fl.inference._model import Model, activation_of, likelihood_of
-from bayes_fl.inference._network import NetworkLabels, blurred_columns
 from bayes_fl.inference._pointwise import Predictor
 from bayes_fl.inference._sampled import Labels
 from bayes_fl.inference.numpyro import Fitted, Form, OwnFunction, OwnPredictor
@@ -189,6 +189,25 @@ class Inference(Result):
         ends = [(1 - level) / 2, (1 + level) / 2]
         low, high = quantiles(self._predictor(), self._inputs(X), self._fitted().probe_inputs, ends)
         return low, high
+
+    def log_density(self, X: ArrayLike, y: ArrayLike) -> np.ndarray:
+        """Return the log of the posterior predictive density of each label y, given its row of X.
+
+        It is for a `Model` of quantities, and for rows with no kind of cell that the fit never met.
+        """
+        predictor = self._predictor()
+        if hasattr(self, "classes_") or not isinstance(predictor, Predictor):
+            raise InputError(
+                "log_density needs a Model of quantities. For classes, use predict_proba."
+            )
+        inputs = self._inputs(X)
+        labels = np.asarray(y, float)
+        shape = (len(inputs), *self._fitted().probe_labels.shape[1:])
+        if labels.shape != shape:
+            raise InputError(f"y must have the shape {shape}, not {labels.shape}.")
+        if np.isnan(inputs).any():
+            raise InputError("log_density cannot average over a cell that the fit never met.")
+        return predictor.log_density(inputs, labels)
 
     def to_arviz(self) -> Any:
         """Return the draws for the installed ArviZ: an InferenceData on 0.x, a DataTree on 1.x."""

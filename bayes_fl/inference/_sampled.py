@@ -42,15 +42,6 @@ class Sampled(Protocol):
     def settings(self) -> dict[str, Any]:
         """Return JSON values that tell this model from another."""
 
-    def start(self, start: Any, chains: int, rng: np.random.Generator) -> tuple[np.ndarray, str]:
-        """Return a point for each chain, and a label that says what they are."""
-
-    def coordinates(self, points: np.ndarray) -> Arrays:
-        """Return those in which the posterior has unit scale near points (chain, draw, unknown)."""
-
-    def target(self, coordinates: Arrays) -> Any:
-        """Return a `Target` with a method `position(point)`, and records for `split_records`."""
-
     def watch(self, records: np.ndarray) -> Draws:
         """Return the `log_likelihood`, the `prediction` at each probe, and what is `watched`."""
 
@@ -67,9 +58,20 @@ class Sampled(Protocol):
         """
 
 
-def split_records(
-    records: np.ndarray, sampled: Sampled
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+class SharedTarget(Sampled, Protocol):
+    """One whose chains all move in the same coordinates, which `warm_up` finds."""
+
+    def start(self, start: Any, chains: int, rng: np.random.Generator) -> tuple[np.ndarray, str]:
+        """Return a point for each chain, and a label that says what they are."""
+
+    def coordinates(self, points: np.ndarray) -> Arrays:
+        """Return those in which the posterior has unit scale near points (chain, draw, unknown)."""
+
+    def target(self, coordinates: Arrays) -> Any:
+        """Return a `Target` with a method `position(point)`, and records for `split_records`."""
+
+
+def split_records(records: np.ndarray, sampled: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the points, the log likelihoods and the predictions at the probes, in float64."""
     records = records.astype(float)
     shape = (len(sampled.probes), *sampled.outputs)

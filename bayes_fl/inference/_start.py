@@ -9,12 +9,11 @@ from scipy.optimize import linear_sum_assignment
 from bayes_fl.inference._prior import Prior, Unknowns
 from bayes_fl.model import Network, refit
 from bayes_fl.numerics import jax_threads
-from bayes_fl.search import CHAINS, MIN_NOISE, Growth, UnitEvidence
+from bayes_fl.search import CHAINS, MIN_NOISE, PATIENCE, Growth, UnitEvidence
 
 # The search treats all white inputs alike. A small white share would undo what it found in the
 # weak ones, whereas a large one soon falls.
 FIRST_WHITE_LOGIT = 0.0
-_PATIENCE = 2
 
 
 def search(prior: Prior, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> list[Network]:
@@ -24,7 +23,7 @@ def search(prior: Prior, X: np.ndarray, y: np.ndarray, rng: np.random.Generator)
     n, d = X.shape
     with jax_threads(CHAINS, "float32") as each:
         growth = Growth(X, y, prior.activation, rng, each)
-        growth.grow(min(prior.width, n // (d + 1) - 1), _PATIENCE)
+        growth.grow(min(prior.width, n // (d + 1) - 1), PATIENCE)
     return [chain.network for chain in growth.chains]
 
 

@@ -193,6 +193,8 @@ def is_final(
         return True
     if _sampler_failed(draws, verdict):  # a smaller step may yet mend it
         return False
+    if options.goal == "predictions":  # slow chains can look steady in different modes
+        return predictions_converged(draws, verdict)
     is_stuck = any(modes(draws, watched))
     if predictions_converged(draws, verdict):
         least_ess = np.fmin.reduce([diagnose(one).ess for one in _series(draws, watched).values()])

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from bayes_fl.inference._model import InferOptions
-from bayes_fl.inference._sampled import Arrays, Sampled, split_records
+from bayes_fl.inference._sampled import Arrays, SharedTarget, split_records
 from bayes_fl.mcmc import Observables, RunState, WholeBudget, run_chains
 from bayes_fl.search import MIN_NOISE
 
@@ -65,7 +65,7 @@ def positions(target: Any, points: np.ndarray, dtype: str) -> np.ndarray:
 
 
 def warm_up(
-    sampled: Sampled,
+    sampled: SharedTarget,
     points: np.ndarray,
     options: InferOptions,
     rng: np.random.Generator,
@@ -102,7 +102,7 @@ def warm_up(
 
 
 def _run_stage(
-    sampled: Sampled, warm: WarmUp, options: InferOptions, rng: np.random.Generator
+    sampled: SharedTarget, warm: WarmUp, options: InferOptions, rng: np.random.Generator
 ) -> RunState:
     target = sampled.target(warm.coordinates)
     start = positions(target, warm.points, options.dtype)
@@ -126,7 +126,7 @@ def usual_variance(y: np.ndarray) -> np.ndarray:
     return np.where(clipped > 0, clipped, y.var(axis=0)).astype(float)
 
 
-def _noise_share(sampled: Sampled, records: np.ndarray) -> float:
+def _noise_share(sampled: SharedTarget, records: np.ndarray) -> float:
     """Return the share of the labels' variance that the last draw of each chain leaves.
 
     It is taken from the residuals at the probes, so the model need not have a parameter for its

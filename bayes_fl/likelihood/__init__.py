@@ -11,3 +11,4 @@ from bayes_fl.likelihood._names import (
 )
 from bayes_fl.likelihood._noise import CLASS_NOISE, AddedNoise, TwoClasses
 from bayes_fl.likelihood._softmax import Softmax
+from bayes_fl.likelihood._varying import NOISE_GAIN, VaryingNoise

@@ -21,11 +21,12 @@ if lazy_door(__name__):
         standard_error,
         trend,
     )
-    from bayes_fl.mcmc._kernels import Target, log_density
+    from bayes_fl.mcmc._kernels import Advanced, Chain, Chunk, OwnKernel, Target, log_density
     from bayes_fl.mcmc._options import SAMPLERS, ChainOptions, chain_count, precision_for
     from bayes_fl.mcmc._run import Walker, run_chains
     from bayes_fl.mcmc._schedules import (
         BURN_IN,
+        AlreadyTuned,
         Assessment,
         InStages,
         Stage,

@@ -203,6 +203,14 @@ class Advanced(NamedTuple):
     stats: dict[str, np.ndarray]
 
 
+class OwnKernel(Target):
+    """A target that makes and tunes its own transitions. A position holds a chain's whole state."""
+
+    def advance(self, chain: Chain, seed: np.ndarray, chunk: Chunk) -> Advanced:
+        """Return the chain after the chunk. Its statistics are MCLMC's, and its `step_size`."""
+        raise NotImplementedError
+
+
 def advance(
     sampler: str, target: Target, chain: Chain, pace: Any, seed: np.ndarray, chunk: Chunk
 ) -> Advanced:

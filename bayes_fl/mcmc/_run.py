@@ -17,6 +17,7 @@ from bayes_fl.mcmc._kernels import (
     TREE_STATS,
     Chain,
     Chunk,
+    OwnKernel,
     Target,
     advance,
     advance_together,
@@ -27,12 +28,20 @@ from bayes_fl.mcmc._kernels import (
 from bayes_fl.mcmc._options import ChainOptions
 from bayes_fl.mcmc._schedules import Schedule, UntilMixed
 from bayes_fl.mcmc._state import Checkpoint, RunState, Trace, load_checkpoint, save_checkpoint
-from bayes_fl.mcmc._tuning import MAX_STEP, Tuning, initial_tuning, step_change
+from bayes_fl.mcmc._tuning import (
+    MAX_STEP,
+    TARGET_ENERGY_VARIANCE,
+    Tuning,
+    energy_variance,
+    initial_tuning,
+    step_change,
+)
 from bayes_fl.numerics import COMPILER_OPTIONS, ThreadMap, jax_threads, on_accelerator
 from bayes_fl.utils import InputError, progress_bar
 from bayes_fl.verdict import Verdict
 
 CHECKPOINT_SECONDS = 20.0
+_FAR_OFF = 20 * TARGET_ENERGY_VARIANCE
 _RESERVOIR = 128  # whole draws that each chain keeps
 
 
@@ -129,6 +138,8 @@ class _Run:
 
         def first_chain(index: int, rng: np.random.Generator) -> Chain:
             chain = new_chain(start[index], self._options.dtype, rng)
+            if isinstance(self._targets[index], OwnKernel):  # it has no one density
+                return chain._replace(logdensity=np.zeros(()), logdensity_grad=np.zeros(()))
             value, gradient = jax.device_get(_evaluate(self._targets[index], chain.position))
             return chain._replace(logdensity=value, logdensity_grad=gradient)
 
@@ -184,7 +195,9 @@ class _Run:
         sampler = self._options.sampler
         first = self._targets[0]
         # A CPU gives each chain a thread. An accelerator is kept busy only by all as one batch.
-        if on_accelerator() and all(target is first for target in self._targets):
+        if isinstance(first, OwnKernel):
+            advanced = self._each(partial(first.advance, chunk=chunk), state.chains, self._seeds)
+        elif on_accelerator() and all(target is first for target in self._targets):
             advanced = advance_together(sampler, first, state.chains, paces, self._seeds, chunk)
         else:
             one_chain = partial(advance, sampler, chunk=chunk)
@@ -194,7 +207,7 @@ class _Run:
         stats = {
             name: np.array([one.stats[name] for one in advanced]) for name in advanced[0].stats
         }
-        stats["step_size"] = np.tile(paces[:, :1], len(numbers))
+        stats.setdefault("step_size", np.tile(paces[:, :1], len(numbers)))
         return np.array([one.records for one in advanced]), stats
 
     def _record(
@@ -225,6 +238,10 @@ class Walker:
     Args:
         steps: The least and the largest step size.
         fade_after: The chunks after which the step's corrections grow smaller.
+        caution: A factor for the step that it aims at.
+
+    Attributes:
+        statistics: The sampler's, for each draw of the last chunk.
     """
 
     def __init__(
@@ -234,11 +251,14 @@ class Walker:
         rng: np.random.Generator,
         steps: tuple[float, float] = (0, MAX_STEP),
         fade_after: float = np.inf,
+        caution: float = 1.0,
     ) -> None:
         self._sampler = sampler
         self._rng = rng
         self._steps = steps
         self._fade_after = fade_after
+        self._caution = caution
+        self.statistics: Draws = {}
         self.tuning = tuning
         self.gradients = 0
         self.divergences = 0
@@ -252,6 +272,12 @@ class Walker:
     def position(self) -> np.ndarray:
         """Where its last walk ended."""
         return self._chain.position
+
+    @property
+    def was_far_off(self) -> bool:
+        """Whether MCLMC's last chunk diverged, or had an energy error far above the target."""
+        variance = energy_variance(self.statistics["energy_error"], self.position.size)
+        return bool(self.statistics["diverging"].any() or not variance < _FAR_OFF)
 
     def place(self, position: np.ndarray, dtype: str) -> None:
         """Put the chain at this position, with a new momentum."""
@@ -281,7 +307,9 @@ class Walker:
         self.gradients += int(stats["n_steps"].sum())
         self.divergences += int(stats["diverging"].sum())
 
+        self.statistics = stats
         change = step_change(self._sampler, unevaluated.position.size, stats).log_factor
+        change += np.log(self._caution)
         fading = max(1, (self.tuning.rounds - self._fade_after) / 2)
         step_size = np.clip(self.tuning.step_size * np.exp(change / fading), *self._steps)
         self.tuning = self.tuning._replace(

@@ -106,6 +106,16 @@ class WholeBudget(UntilMixed):
         return Verdict()
 
 
+class AlreadyTuned(UntilMixed):
+    """Long chains that have warmed up, and whose kernel tunes itself."""
+
+    def round_size(self, state: RunState) -> int:
+        return min(max(4, state.draws // 8), chunk_size(state.dimension))
+
+    def retune(self, state: RunState, recent: Draws) -> None:
+        """Change nothing."""
+
+
 def smallness(dimension: int) -> float:
     """Return how many times the usual draws a target needs: few coordinates scatter more."""
     return max(1.0, _SMALL / dimension)

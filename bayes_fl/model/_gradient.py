@@ -59,7 +59,8 @@ class Misfits(NamedTuple):
             # Without the barrier, XLA computes a sample's residual again for every unit.
             residual = jax.lax.optimization_barrier(masked(residual))
         if self.precisions is not None:
-            residual = self.precisions[:, None] * residual
+            # Further outputs, such as those of a varying noise, repeat the labels' order.
+            residual = jnp.resize(self.precisions, len(residual))[:, None] * residual
         return Misfit(squares=summed(squares), residual=residual, spread=summed(spread))
 
     def total(self, of_block: Callable[[Array, Array, Array], Gradient], weights: Any) -> Gradient:

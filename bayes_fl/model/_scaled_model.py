@@ -1,15 +1,15 @@
 """What a blind student assumes: Gaussian weights, whose standard deviations are unknown too.
 
 What leaves each unit has a scale of its own, as `_scales.py` describes. The first layer's weights
-share one, and so do the biases of a layer. Given all these scales the prior is Gaussian, so the model
-is a `KnownModel`.
+share one, and so do the biases of a layer. Given all these scales the prior is Gaussian, so the
+model is a `KnownModel`.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -57,8 +57,8 @@ class ScaledModel(KnownModel):
         scales: Those that are unknown.
     """
 
-    sds: tuple[np.ndarray, ...]
-    means: tuple[np.ndarray, ...] = ()
+    sds: Sequence[np.ndarray]
+    means: Sequence[np.ndarray] = ()
     scales: tuple[SharedScale | UnitScales, ...] = ()
 
     @property
@@ -79,6 +79,9 @@ class ScaledModel(KnownModel):
             means[scale.array][..., scale.columns] = law.mean
             sds[scale.array][..., scale.columns] = law.sd
         return replace(self, sds=tuple(sds), means=tuple(means))
+
+    def draw_prior(self, rng: np.random.Generator) -> np.ndarray:
+        return super().draw_prior(rng) + self.layout.join(self.prior_means)
 
     def first_draw(self, rng: np.random.Generator) -> np.ndarray:
         """Return where a chain begins that knows nothing."""

@@ -5,8 +5,8 @@ The weights that leave unit j are N(m a_j, a_j^2), and within a layer
     a_j^2 = nu tau^2 / chi^2_nu.
 
 So they follow Student's law with the scale tau and a very heavy tail, nu <= 1. Units that the data
-do not need pull tau down and fall silent, while the others stand in that tail. This is how a student
-finds its widths. The *lean* m lets weak units learn the sign that the strong ones tend to have.
+do not need pull tau down and fall silent, while the others stand in that tail. This is how a
+student finds its widths. The *lean* m lets weak units learn the sign that strong ones tend to have.
 
 All of a_j, tau, nu and m lie on grids, so that they can be drawn together and exactly.
 """

@@ -18,7 +18,7 @@ from bayes_fl.likelihood import Likelihood
 from bayes_fl.model import ScaledLayers, ScaledModel, average, refit
 from bayes_fl.numerics import ThreadMap
 from bayes_fl.search._evidence import UnitEvidence
-from bayes_fl.search._gibbs import GRADIENTS_OF_DRAW, GibbsChain, State
+from bayes_fl.search._gibbs import GRADIENTS_OF_DRAW, GibbsChain, Pace, State
 from bayes_fl.search._growth import Growth, Snapshot, Work
 from bayes_fl.search._network_chain import MIN_NOISE
 from bayes_fl.search._resizing import from_features, resized, with_readouts
@@ -60,10 +60,15 @@ class BlindRun:
     def begin_in_prior(self, model: ScaledModel, chains: int) -> None:
         """Start so many chains that know nothing."""
         states = [State(model, model.first_draw(self.rng)) for _ in range(chains)]
-        self._begin(states, _FIRST_DAMPING)
+        self._begin(states, Pace(damping=_FIRST_DAMPING))
 
     def begin_at_features(
-        self, model: ScaledLayers, most: int, patience: int, spare: int | None, is_white: bool
+        self,
+        model: ScaledLayers,
+        most: int,
+        patience: int | None,
+        spare: int | None,
+        is_white: bool,
     ) -> None:
         """Search for at most so many features, and start two chains at them and `spare` units."""
         n, d = self.X.shape
@@ -87,12 +92,12 @@ class BlindRun:
             noise_var = chain.noise_var if self.infers_noise else model.noise_var
             own = replace(model.resized([width + 1]), noise_var=noise_var)
             states.append(from_features(own, chain.network, self.rng))
-        self._begin(states)
+        self._begin(states, Pace())
 
-    def _begin(self, states: list[State], damping: float = 1.0) -> None:
+    def _begin(self, states: list[State], pace: Pace) -> None:
         self._targets = Targets(states[0].model, self.X, self.y, "float32", swaps=True)
         self.chains = [
-            GibbsChain(self._targets, state, own, self.infers_noise, damping)
+            GibbsChain(self._targets, state, own, self.infers_noise, pace)
             for state, own in zip(states, self.rng.spawn(len(states)), strict=True)
         ]
 
@@ -152,7 +157,9 @@ class BlindRun:
         """Go on from these draws of one layer with the known readouts and noise."""
         self.infers_noise = False
         networks = [[state.network() for state in chain[len(chain) // 2 :]] for chain in draws]
-        self._begin([with_readouts(own, readouts, noise_var, self.X, self.y) for own in networks])
+        self._begin(
+            [with_readouts(own, readouts, noise_var, self.X, self.y) for own in networks], Pace()
+        )
 
     def keep_snapshot(self, draws: list[list[State]]) -> None:
         """Add the mean of each chain's last few draws to the snapshots."""

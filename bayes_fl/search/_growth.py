@@ -23,6 +23,9 @@ from bayes_fl.search._units import SETTLED, ChainDraws, distinct, summarise
 
 CHAINS = 2
 SETTLING = 16  # draws of the network after a change
+PATIENCE = 2  # long searches in a row that bring nothing
+_LARGE = 2e6  # n d
+_WORTHWHILE = 1.08  # the factor by which a hasty search must still raise the number of features
 _BURN_IN = 8
 _SAME = 0.5  # proposals with a larger absolute cosine are one feature
 _EXCESS = 1.5  # that a candidate needs if no other has met it
@@ -101,17 +104,39 @@ class Growth:
         self.work = Work(X.size)
         self.snapshots: list[Snapshot] = []
 
-    def search(self, most: int, patience: int, is_white: bool) -> None:
-        """Grow the network. Message passing is quicker, and leaves candidates the last features."""
-        if not (is_white and self.seek(most, patience)):
+    def search(self, most: int, patience: int | None, is_white: bool) -> None:
+        """Grow the network. Message passing is quicker, and leaves candidates the last features.
+
+        On large data it finds nearly all that they would, so by default it then works alone.
+        """
+        can_seek = is_white and self._has_lead
+        if patience is None and can_seek and self._X.size > _LARGE:
+            self._seek_hastily(most)
+            return
+        patience = PATIENCE if patience is None else patience
+        if not can_seek:
             self.grow(most, patience * self.haste)  # shorter searches must not give up sooner
-        elif patience:
+            return
+        self.seek(most, patience)
+        if patience:
             self.grow(most, patience, thorough=True)
 
-    def seek(self, most: int, patience: int) -> bool:
-        """Add what message passing finds on white inputs. Return False if there is no lead."""
-        if not self._has_lead:
-            return False
+    def _seek_hastily(self, most: int) -> None:
+        """Seek until few features are new. The last proposals join the network unjudged."""
+        self.haste *= 2
+        rngs = self._rng.spawn(CHAINS)
+        is_growing = True
+        while self._has_room(most):
+            before = len(self._known)
+            proposed = self._pursue(most - before, rngs)
+            if not is_growing:
+                self._add(proposed)
+                return
+            self._try(proposed)
+            is_growing = len(self._known) > _WORTHWHILE * before
+
+    def seek(self, most: int, patience: int) -> None:
+        """Add what message passing finds. It needs white inputs, and a lead."""
         rngs = self._rng.spawn(CHAINS)
         record = 0
         for propose, tries in ((self._pursue, _SEEKS), (self._roam, patience)):
@@ -120,7 +145,6 @@ class Growth:
                 count = self._try(propose(most - len(self._known), rngs))
                 idle = 0 if count > record else idle + 1
                 record = max(record, count)
-        return True
 
     def grow(self, most: int, patience: int, thorough: bool = False) -> None:
         """Add features until there are `most`, or `patience` long searches have brought none."""
@@ -178,12 +202,15 @@ class Growth:
         """Let these directions join the network, and return how many units are then trusted."""
         if not len(proposed):
             return 0
+        self._add(proposed)
+        return self.prune(self.sample(SETTLING // self.haste))
+
+    def _add(self, proposed: np.ndarray) -> None:
         new = refit(self._X, self._residual, proposed, self._activation, both_signs=False)
         for chain in self.chains:
             rows = np.vstack([chain.network.rows, new.rows])
             readouts = np.append(chain.network.readouts, new.readouts)
             chain.network = with_units(chain.network, rows, readouts)
-        return self.prune(self.sample(SETTLING // self.haste))
 
     def _to_search(self, residual: np.ndarray, linear: np.ndarray) -> tuple[Blocks, np.ndarray]:
         """Return the residual at unit variance, and the lead."""

@@ -36,7 +36,7 @@ def from_features(model: ScaledLayers, found: Network, rng: np.random.Generator)
     hidden[-1, :d] = unit_rows(linear)
     last[0, -2] = np.linalg.norm(linear)
     last[0, -1] = found.intercept - activation.hermite[0] * last[0, k:-2].sum()
-    return _settled(model, [hidden, last], rng)
+    return State(model, model.layout.join([hidden, last]))
 
 
 def resized(
@@ -61,13 +61,7 @@ def resized(
         new[:, :added] = _FAINT * weakest * rng.standard_normal((len(new), added))
         new[len(new) - len(units) :, added:] = block
         inputs = units
-    return _settled(model, arrays, rng)
-
-
-def _settled(model: ScaledLayers, arrays: list[np.ndarray], rng: np.random.Generator) -> State:
-    """Return the state with these weights, and with scales that suit them."""
-    draw = model.layout.join(arrays)
-    return State(model.redrawn(draw, rng), draw)
+    return State(model, model.layout.join(arrays))
 
 
 def with_readouts(

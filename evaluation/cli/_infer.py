@@ -39,7 +39,21 @@ def infer(
         Path,
         typer.Argument(metavar="DATA", help="A CSV file with a header, or an .npz file with `X`."),
     ],
-    width: Annotated[str, number("Number of hidden units.", panel="Model")],
+    width: Annotated[
+        Text,
+        number(
+            "Units in the last hidden layer. Without it, the model has three GeLU layers of 24 "
+            "units and a varying noise.",
+            panel="Model",
+        ),
+    ] = None,
+    inner: Annotated[
+        Text, _of_model("Widths of hidden layers before the last, as in 32,32.")
+    ] = None,
+    varying_noise: Annotated[
+        bool | None,
+        _of_model("Let the noise depend on the inputs.", "--varying-noise/--constant-noise"),
+    ] = None,
     target: Annotated[
         list[str] | None,
         _of_data(
@@ -62,7 +76,7 @@ def infer(
         _of_data("Each row begins with a label that the header does not name.", "--row-labels"),
     ] = False,
     skip_lines: Annotated[int, _of_data("Lines above the header.", min=0)] = 0,
-    activation: Annotated[str, _of_model(ACTIVATION_HELP)] = "tanh2",
+    activation: Annotated[Text, _of_model(f"{ACTIVATION_HELP} With --width: tanh2.")] = None,
     remove_linear: Annotated[bool, _of_model(REMOVE_LINEAR_HELP, "--remove-linear")] = False,
     readouts: Annotated[
         Text, _of_model("A list in square brackets, or a law such as power:1. Default: inferred.")
@@ -82,7 +96,10 @@ def infer(
         Path | None, option("Predict the rows of this file, which is laid out as DATA is.")
     ] = None,
     predictions: Annotated[Path | None, option("Write those predictions to this CSV file.")] = None,
-    sampler: Annotated[str, option("hmc, nuts or mclmc.")] = "hmc",
+    sampler: Annotated[
+        Text,
+        option("hmc, nuts or mclmc. Default: hmc, or mclmc with inner layers or a varying noise."),
+    ] = None,
     start: Annotated[str, option("search or random.")] = "search",
     chains: Annotated[Text, number("Number of chains. Default 4.")] = None,
     min_ess: Annotated[Text, number("Smallest effective sample size. Default 100.")] = None,
@@ -102,6 +119,8 @@ def infer(
         readouts=parsed_law(readouts),
         remove_linear=remove_linear,
         likelihood=likelihood,
+        inner=inner,
+        varying_noise=varying_noise,
         **parsed(width=width, noise_var=noise_var),
     )
     options = parsed(
