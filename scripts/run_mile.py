@@ -23,7 +23,8 @@ def main() -> None:
     table = np.loadtxt(given.tables / "airfoil.txt")
     is_test = np.zeros(len(table), bool)
     is_test[np.loadtxt(given.tables / "airfoil_test_rows.txt", dtype=int)] = True
-    table = np.float32((table - table[~is_test].mean(axis=0)) / table[~is_test].std(axis=0))
+    table = (table - table[~is_test].mean(axis=0)) / table[~is_test].std(axis=0)
+    table = table.astype(np.float32)
 
     began = time.process_time()
     mile = BdeRegressor(

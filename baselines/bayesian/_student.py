@@ -66,7 +66,8 @@ class BayesianStudent(AnyLabels):
         biases: Whether the perceptron's hidden units have biases.
         readouts: The teacher's readouts, in the units of y, if they are known. They need
             `noise_var`, and one layer with Gaussian noise, or `attention` or `gated`.
-        noise_var: The variance of the label noise. By default it is inferred, for each output.
+        noise_var: The variance of the label noise. By default it is inferred, for each output. A
+            perceptron's classes need none.
         patience: The search for the features of one layer stops after this many long searches in a
             row have found nothing. By default it is 2, or 0 if n d exceeds two million
             and the search can use message passing.
@@ -162,9 +163,9 @@ class BayesianStudent(AnyLabels):
             raise InputError("Known readouts are for one output. Leave them out.")
         scales = unit_scales(X, y, self._is_perceptron, likelihood)
         X, y = scales.apply(X, y)
-        noise_var = self._first_noise(y, likelihood, scales)
+        noise_var = self._first_noise(y, likelihood)
         # The perceptron's readouts can take any size, so they set the sharpness of its classes.
-        infers_noise = self.noise_var is None and not (self._is_perceptron and has_classes(self))
+        infers_noise = not (self._is_perceptron and likelihood.has_classes)
         with jax_threads(CHAINS, "float32") as each:
             run = BlindRun(X, y, rng, each, infers_noise, float(self.budget or math.inf))
             if self._is_perceptron:
@@ -176,18 +177,26 @@ class BayesianStudent(AnyLabels):
                 run.begin_in_prior(architecture_model(architecture, likelihood, noise_var), CHAINS)
                 settled = run.settle(self._draws(run))
             run.keep_snapshot(settled)
-            if readouts is not None and self._is_perceptron:
-                run.impose(settled, readouts / scales.labels, float(noise_var))
-                run.settle(len(settled[0]))
+            if self.noise_var is not None and infers_noise:
+                self._impose(run, settled, readouts, scales)
             run.replace_stragglers()
             drawn = run.sample(self._draws(run))
             drawn = [chain[:: -math.ceil(len(chain) / _KEPT)][::-1] for chain in drawn]
             self._keep_predictions(run, drawn, scales)
             self._keep_features(run, drawn, scales)
 
-    def _first_noise(self, y: np.ndarray, likelihood: Likelihood, scales: Scales) -> Any:
-        if self.noise_var is not None:
-            return max(self.noise_var / scales.labels**2, MIN_NOISE)
+    def _impose(
+        self, run: BlindRun, settled: list[list[State]], readouts: Any, scales: Scales
+    ) -> None:
+        """Tell the chains the known noise, and a perceptron's known readouts. They settle again."""
+        noise_var = max((self.noise_var or 0) / scales.labels**2, MIN_NOISE)
+        if readouts is not None and self._is_perceptron:
+            run.impose_readouts(settled, readouts / scales.labels, noise_var)
+        else:
+            run.impose_noise(noise_var)
+        run.settle(round(_SETTLING * self._draws(run)))
+
+    def _first_noise(self, y: np.ndarray, likelihood: Likelihood) -> Any:
         if likelihood.has_classes:
             return CLASS_NOISE if self._is_perceptron else 1.0
         return first_noise(y, likelihood) if isinstance(likelihood, AddedNoise) else 1.0

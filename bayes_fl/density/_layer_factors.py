@@ -72,7 +72,7 @@ def score(likelihood: Likelihood, y: Array, f: Array, noise_var: Array) -> Array
     if not noise_var.ndim:
         return likelihood.misfit(y.T, f, noise_var).residual / noise_var
     residual = likelihood.misfit(y.T, f, noise_var[:, None]).residual
-    return residual / jnp.resize(noise_var, len(residual))[:, None]
+    return residual / jnp.resize(noise_var, (len(residual), 1))
 
 
 def _forward(

@@ -179,7 +179,8 @@ class SampledLayers(SampledModel):
 
     def prior(self, count: int, rng: np.random.Generator) -> Named:
         draws = np.array([self._prior.draw_prior(rng) for _ in range(count)])
-        log_noise = rng.uniform(*np.log(_NOISE_RANGE), (count, math.prod(self._noise_shape)))
+        least, most = np.log(_NOISE_RANGE)
+        log_noise = rng.uniform(least, most, (count, math.prod(self._noise_shape)))
         # In place of its mean over the rows, a varying noise shows its base level.
         return self.name(np.hstack([draws, log_noise, np.exp(log_noise)])[None])
 

@@ -60,7 +60,7 @@ class Misfits(NamedTuple):
             residual = jax.lax.optimization_barrier(masked(residual))
         if self.precisions is not None:
             # Further outputs, such as those of a varying noise, repeat the labels' order.
-            residual = jnp.resize(self.precisions, len(residual))[:, None] * residual
+            residual = jnp.resize(self.precisions, (len(residual), 1)) * residual
         return Misfit(squares=summed(squares), residual=residual, spread=summed(spread))
 
     def total(self, of_block: Callable[[Array, Array, Array], Gradient], weights: Any) -> Gradient:

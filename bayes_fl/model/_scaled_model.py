@@ -133,7 +133,7 @@ class ScaledLayers(ScaledModel):
 
 
 def layers_model(
-    architecture: Layers, sizes: Sequence[int], likelihood: Likelihood, noise_var: float
+    architecture: Layers, sizes: Sequence[int], likelihood: Likelihood, noise_var: Any
 ) -> ScaledLayers:
     """Return a perceptron's model. The `sizes` are d, the hidden widths, and the outputs."""
     sds = []
@@ -166,7 +166,7 @@ def _intercept_sd(activation: Activation) -> float:
 
 
 def architecture_model(
-    architecture: Architecture, likelihood: Likelihood, noise_var: float
+    architecture: Architecture, likelihood: Likelihood, noise_var: Any
 ) -> ScaledModel:
     """Return the model with the architecture's own prior. Only learned readouts get scales."""
     sds = architecture.as_arrays(architecture.prior_sd)

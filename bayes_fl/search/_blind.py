@@ -135,7 +135,9 @@ class BlindRun:
         model = self.chains[0].state.model
         assert isinstance(model, ScaledLayers)
         widths = np.array(model.widths)
-        is_crowded = self.needed().mean(axis=0) > _CROWDED * widths
+        is_crowded = self.needed().mean(axis=0) > _CROWDED * (
+            widths - model.architecture.linear_last
+        )
         wider = np.where(is_crowded, np.clip(bounds, widths, 2 * widths), widths)
         if np.array_equal(wider, widths):
             return False
@@ -153,7 +155,16 @@ class BlindRun:
             if chain.log_likelihood < lowest:
                 chain.state = best.state
 
-    def impose(self, draws: list[list[State]], readouts: np.ndarray, noise_var: float) -> None:
+    def impose_noise(self, noise_var: float) -> None:
+        """Go on with the known noise. Chains that began with so little would have been trapped."""
+        self.infers_noise = False
+        states = [chain.state for chain in self.chains]
+        known = [State(replace(model, noise_var=noise_var), draw) for model, draw in states]
+        self._begin(known, self.chains[0].pace)
+
+    def impose_readouts(
+        self, draws: list[list[State]], readouts: np.ndarray, noise_var: float
+    ) -> None:
         """Go on from these draws of one layer with the known readouts and noise."""
         self.infers_noise = False
         networks = [[state.network() for state in chain[len(chain) // 2 :]] for chain in draws]

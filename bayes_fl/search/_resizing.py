@@ -79,7 +79,10 @@ def with_readouts(
     known = np.abs(readouts) if activation.is_odd else readouts
     sizes = (np.abs(strengths) if activation.is_odd else strengths)[:, None]
     costs = (sizes - known) ** 2 - sizes**2  # less that of dropping the unit
-    units, ranks = linear_sum_assignment(costs)
+    units, ranks = linear_sum_assignment(np.minimum(costs, 0))
+    is_better = costs[units, ranks] < 0
+    units = units[is_better]
+    ranks = ranks[is_better]
     chosen = readouts[ranks]
     signs = np.sign(strengths[units] * chosen)[:, None] if activation.is_odd else 1
     rows = signs * unit_rows(network.rows[units])

@@ -114,13 +114,17 @@ def infer(
     """Sample the posterior of a network on your own data."""
     from bayes_fl import inference
 
+    # What is left at None has a default that depends on the width.
+    of_layers: dict[str, Any] = {
+        "activation": activation,
+        "inner": inner,
+        "varying_noise": varying_noise,
+    }
     model = inference.Model(
-        activation=activation,
         readouts=parsed_law(readouts),
         remove_linear=remove_linear,
         likelihood=likelihood,
-        inner=inner,
-        varying_noise=varying_noise,
+        **of_layers,
         **parsed(width=width, noise_var=noise_var),
     )
     options = parsed(

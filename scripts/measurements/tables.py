@@ -25,7 +25,7 @@ import pandas as pd
 
 from bayes_fl import Model, infer
 from scripts.cache import Cache
-from scripts.figures import Figures, Table, Target, count, mean
+from scripts.figures import Figures, Table, Target, count, mean, span
 
 _PUBLISHED = {"yacht": (0.67, -1.25), "energy": (0.54, -1.21), "concrete": (4.82, -2.93)}
 _SPLITS = 20
@@ -96,7 +96,7 @@ def measure(cache: Cache) -> Figures:
                 "also published": density,
                 "90% intervals cover": f"{runs['covered'].mean():.1%}",
                 "predictions converged": count(runs["converged"]),
-                "processor seconds": f"{runs['seconds'].median():.0f}, at most {runs['seconds'].max():.0f}",
+                "processor seconds": span(runs["seconds"], ".0f"),
             }
         )
     targets = [

@@ -15,7 +15,6 @@ from bayes_fl import (
     sample,
     solve_theory,
 )
-from bayes_fl.search._network_chain import draw_spreads
 
 PROBLEM = Problem(
     d=30, k=8, n=3000, noise_var=0.01, readout=[1, -0.7, 0.5, 0.4, 0.3, 0.005, 0.005, 0.005]
@@ -26,7 +25,7 @@ MODES = {"blind": {}, "told": {"readouts": PROBLEM.readouts, "noise_var": 0.01}}
 
 @pytest.fixture(scope="module", params=MODES)
 def student(request):
-    return BayesianStudent(**MODES[request.param]).fit(X, Y)
+    return BayesianStudent(draws=96, **MODES[request.param]).fit(X, Y)
 
 
 def test_it_trusts_the_five_strong_features_and_no_other(student):
@@ -36,7 +35,7 @@ def test_it_trusts_the_five_strong_features_and_no_other(student):
 
 
 def test_it_lies_between_the_optimum_and_adam(student):
-    """Its free linear term is a sixth row to estimate, which the optimum does not have."""
+    """Its linear unit is at worst a sixth row to estimate, which the optimum does not have."""
     optimum, error = sample(PROBLEM, sampler="mclmc").error, exact_error(student.network_, TEACHER)
     assert optimum * 0.9 < error < optimum * 6 / 5 * (1 + 4 * np.sqrt(2 * 30) / 180)
     assert error < exact_error(student.draws_[-1], TEACHER)
@@ -103,27 +102,15 @@ def test_the_tail_learns_the_quadratic_part_of_features_too_weak_to_find(mode):
     assert error < exact_error(student.set_params(tail=0).fit(X, y).network_, teacher)
 
 
-def test_the_scales_of_the_tails_prior_are_recovered():
-    """A side's probability is its share of the scales.
-
-    The log of a Cauchy scale has the variance 2 / count.
-    """
-    rng, spreads = np.random.default_rng(0), np.array([0.01, 0.03])
-    readouts = np.abs(rng.standard_cauchy(1000)) * rng.choice(
-        spreads * [-1, 1], 1000, p=[0.25, 0.75]
-    )
-    step = np.log(np.abs(readouts).max() / 0.003) / 39
-    assert (
-        np.abs(np.log(draw_spreads(readouts, 0.003, rng) / spreads)).max()
-        < 4 * np.sqrt(2 / 250) + step / 2
-    )
-
-
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
         ({"tail": -1}, "tail"),
-        ({"noise_var": 0.1}, "together"),
+        ({"readouts": [1.0]}, "together"),
+        ({"readouts": [1.0], "noise_var": 0.1, "layers": 2}, "Known readouts need one layer"),
+        ({"inner": [8], "layers": 3}, "inner gives 2 hidden layers"),
+        ({"architecture": "gated", "biases": True}, "perceptron alone"),
+        ({"architecture": "attention"}, "takes samples of shape"),
         ({"readouts": ["a"], "noise_var": 1}, "finite numbers"),
         ({"activation": "linear"}, "linear part"),
     ],

@@ -77,7 +77,7 @@ def log_posterior(problem, X, y, arrays):
         hidden = (
             jnp.tanh(2 * (hidden @ layer.T + own)) / problem.perceptron.activation.variance**0.5
         )
-    f = jnp.tanh(2 * (hidden @ rows.T + biases[-1])) @ problem.readouts
+    f = jnp.tanh(2 * (hidden @ rows.T + biases[-1][None])) @ problem.readouts
     if problem.likelihood == "softmax":
         fit = jax.nn.log_softmax(f / problem.noise_var**0.5)[np.arange(len(y)), y.astype(int)].sum()
     else:
