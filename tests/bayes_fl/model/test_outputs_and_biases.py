@@ -75,7 +75,8 @@ def log_posterior(problem, X, y, arrays):
     hidden = X
     for layer, own in zip(inner, biases, strict=False):
         hidden = (
-            jnp.tanh(2 * (hidden @ layer.T + own)) / problem.perceptron.activation.variance**0.5
+            jnp.tanh(2 * (hidden @ layer.T + own[None]))
+            / problem.perceptron.activation.variance**0.5
         )
     f = jnp.tanh(2 * (hidden @ rows.T + biases[-1][None])) @ problem.readouts
     if problem.likelihood == "softmax":
