@@ -1,61 +1,73 @@
 """The Bayesian student.
 
-It is told only the activation. The entries are ratios to the sampled optimum for three teachers at
-d = 50, and Adam has 50 units.
+[The benchmark](guide/benchmark.md) has its score on eleven perceptrons. Here it learns other
+teachers, and one of the paper's size, with its defaults. It is told the architecture, or the
+activation. The optimum also knows the width, the readouts and the noise, and is sampled, or at the
+paper's size comes from TAP. With m outputs, the student must learn d + m weights of a unit, where
+the optimum learns d. The seconds include compilation.
 """
 
-import warnings
+import time
+from dataclasses import replace
 from typing import Any
 
+import jax
 import pandas as pd
 
-import baselines
-from bayes_fl import Problem, exact_error, features_found
+import evaluation
+from baselines import BayesianStudent
+from bayes_fl import Problem
 from scripts.cache import Cache
-from scripts.common.problems import by_mclmc, teachers
-from scripts.figures import Figures, Table, Target, mean, span
+from scripts.common.problems import SPARSE, by_mclmc, by_tap, teachers
+from scripts.figures import Figures, Table, Target, count, mean, span
 
+_PAPER = "One layer, d = 200, n = 60,000"
+# Each case's problem, its number of teachers, and the target for its mean ratio.
 _CASES = {
-    "ReLU, n = 2,500": Problem(d=50, k=25, n=2500, noise_var=0.01, activation="relu"),
-    "GeLU, n = 5,000": Problem(d=50, k=25, n=5000, noise_var=0.01, activation="gelu"),
-    "`tanh2`, n = 5,000": Problem(d=50, k=25, n=5000, noise_var=0.01),
+    "Attention, d = 40, n = 480": (
+        Problem(architecture="attention", d=40, k=20, n=480, noise_var=0.05),
+        3,
+        1.2,
+    ),
+    "Gated, d = 24, n = 1,500": (
+        Problem(architecture="gated", d=24, k=8, n=1500, noise_var=0.01),
+        3,
+        1.2,
+    ),
+    "4 outputs, d = 50, n = 2,000": (
+        Problem(d=50, k=20, n=2000, noise_var=0.01, outputs=4),
+        3,
+        1.2,
+    ),
+    _PAPER: (replace(SPARSE, n=60_000), 2, 1.08),
 }
-_METHODS = "student", "tuned Adam", "default Adam"
 
 
-def fit_all(problem: Problem) -> dict[str, float]:
+def fit(problem: Problem) -> dict[str, Any]:
     teacher, X, y = problem.draw()
-    told: dict[str, Any] = {"activation": problem.activation, "random_state": problem.seed}
-    student = baselines.BayesianStudent(**told).fit(X, y)
-    with warnings.catch_warnings(action="ignore"):
-        tuned = baselines.tune(baselines.Adam(50, **told), X, y, seed=problem.seed).estimator
-    fitted = student, tuned, baselines.Adam(50, **told).fit(X, y)
-    errors = {
-        name: exact_error(one.network_, teacher) for name, one in zip(_METHODS, fitted, strict=True)
-    }
-    return errors | {
-        "false": student.recommended_width_ - features_found(student.components_, teacher)
-    }
+    jax.clear_caches()
+    began = time.process_time()
+    student = BayesianStudent(architecture=problem.architecture).fit(X, y)
+    seconds = time.process_time() - began
+    return {"error": evaluation.score(student.network_, teacher)["error"], "seconds": seconds}
 
 
 def measure(cache: Cache) -> Figures:
-    rows, false, unconverged = [], 0, 0
-    for name, problem in _CASES.items():
-        optima = pd.DataFrame(cache(by_mclmc, one) for one in teachers(problem, 3))
-        errors = pd.DataFrame(cache(fit_all, one) for one in teachers(problem, 3))
+    rows = []
+    targets = []
+    for name, (problem, number, limit) in _CASES.items():
+        solve = by_tap if name == _PAPER else by_mclmc
+        optima = pd.DataFrame(cache(solve, one) for one in teachers(problem, number))
+        fits = pd.DataFrame(cache(fit, one) for one in teachers(problem, number))
+        ratios = fits["error"] / optima["error"]
         rows.append(
-            {"teacher": name}
-            | {method: mean(errors[method] / optima["error"]) for method in _METHODS}
+            {
+                "teacher": name,
+                "error over the optimum's": mean(ratios),
+                "worst": ratios.max(),
+                "processor seconds": span(fits["seconds"], ".0f"),
+                "optima converged": count(optima["converged"]),
+            }
         )
-        false += errors["false"].sum()
-        unconverged += sum(~optima["converged"])
-    student, adam = (span([row[method][0] for row in rows], ".2f") for method in _METHODS[:2])
-    return Figures(
-        [Table(rows)],
-        [
-            Target("Trusted features that are false", false, 0),
-            Target("Optima that did not converge", unconverged, 0),
-        ],
-        f"At d = 50 our Bayesian student has {student} times the optimal error, "
-        f"and a tuned Adam {adam} times.",
-    )
+        targets.append(Target(f"{name}, the mean ratio", ratios.mean(), limit))
+    return Figures([Table(rows)], targets)
