@@ -183,7 +183,9 @@ class BayesianStudent(AnyLabels):
             drawn = run.sample(self._draws(run))
             drawn = [chain[:: -math.ceil(len(chain) / _KEPT)][::-1] for chain in drawn]
             self._keep_predictions(run, drawn, scales)
-            self._keep_features(run, drawn, scales)
+            # Units with known readouts trade places, so their features are read before that.
+            later_halves = [chain[len(chain) // 2 :] for chain in settled]
+            self._keep_features(run, drawn if readouts is None else later_halves, scales)
 
     def _impose(
         self, run: BlindRun, settled: list[list[State]], readouts: Any, scales: Scales
@@ -272,8 +274,8 @@ class BayesianStudent(AnyLabels):
         networks = [[state.network() for state in chain] for chain in drawn]
         last_layers = [[getattr(one, "last", one) for one in chain] for chain in networks]
         power = networks[0][-1].output(run.X[:1024]).var(axis=0).mean() + 1e-12
-        noise_var = np.mean(self.noise_var_) / scales.labels**2
-        noise_var = likelihood.effective_noise(noise_var, power)
+        noise_var = np.mean([state.model.noise_var for chain in drawn for state in chain])
+        noise_var = likelihood.effective_noise(float(noise_var), power)
         units = summarise(last_layers, len(run.X), noise_var, in_any_order=True)
         trusted = units.best_first()
         self.evidence_ = units.evidence[trusted]

@@ -1,8 +1,8 @@
 """The one chain of a blind student, for any architecture and any likelihood.
 
-It works in *rounds*. Each draws the prior's scales given the weights, measures the curvature where
-the chain stands, moves the weights by MCLMC in the coordinates which that gives, and draws the
-noise. A chain that begins with all of the labels as noise so cools itself as it learns.
+It works in *rounds*. Each measures the curvature where the chain stands, moves the weights by MCLMC
+in the coordinates which that gives, and then draws the noise and the prior's scales given the
+weights. A chain that begins with all of the labels as noise so cools itself as it learns.
 
 The chain is not exact. MCLMC has no Metropolis test, and the coordinates depend on where a round
 begins. The tests compare it with closed forms and with NUTS.
@@ -112,15 +112,14 @@ class GibbsChain:
 
     def _round(self, draws: int) -> list[State]:
         model, draw = self.state
-        if isinstance(model, ScaledModel):
-            model = model.redrawn(draw, self._rng)
         target = self._targets.of(model).near(draw, damping=self._damping, rng=self._rng)
         records = self._walk(target, draw, draws)
         self._adapt_damping()
         fit = _fit_at(target, self._walker.position)
         self.log_likelihood = fit.log_likelihood
         noise_var = self._next_noise(target, fit) if self._infers_noise else model.noise_var
-        self.state = State(replace(model, noise_var=noise_var), records[-1])
+        redrawn = model.redrawn(records[-1], self._rng) if isinstance(model, ScaledModel) else model
+        self.state = State(replace(redrawn, noise_var=noise_var), records[-1])
         return [State(model, record) for record in records]
 
     def _walk(self, target: GaussianPosterior, draw: np.ndarray, draws: int) -> np.ndarray:

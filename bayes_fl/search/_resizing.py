@@ -36,7 +36,7 @@ def from_features(model: ScaledLayers, found: Network, rng: np.random.Generator)
     hidden[-1, :d] = unit_rows(linear)
     last[0, -2] = np.linalg.norm(linear)
     last[0, -1] = found.intercept - activation.hermite[0] * last[0, k:-2].sum()
-    return State(model, model.layout.join([hidden, last]))
+    return _with_scales(model, [hidden, last], rng)
 
 
 def resized(
@@ -61,7 +61,13 @@ def resized(
         new[:, :added] = _FAINT * weakest * rng.standard_normal((len(new), added))
         new[len(new) - len(units) :, added:] = block
         inputs = units
-    return State(model, model.layout.join(arrays))
+    return _with_scales(model, arrays, rng)
+
+
+def _with_scales(model: ScaledLayers, arrays: list[np.ndarray], rng: np.random.Generator) -> State:
+    """Return the state with these weights, and with scales that suit them."""
+    draw = model.layout.join(arrays)
+    return State(model.redrawn(draw, rng), draw)
 
 
 def with_readouts(
