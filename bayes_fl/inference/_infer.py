@@ -1,7 +1,5 @@
 """From a model and data to their sampled posterior."""
 
-import copy
-import time
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import replace
@@ -27,28 +25,19 @@ from bayes_fl.inference._network import SampledNetwork
 from bayes_fl.inference._own_model import SampledFunction
 from bayes_fl.inference._pointwise import MAX_DRAWS, MAX_ROWS
 from bayes_fl.inference._result import Inference
+from bayes_fl.inference._run import run
 from bayes_fl.inference._sampled import Sampled, SharedTarget
 from bayes_fl.inference._scaling import Scaling, beyond_float32, fit_scaling, for_likelihood
-from bayes_fl.inference._verdict import is_final, observables_for
-from bayes_fl.inference._warm_up import NeedsFloat64, WarmUp, positions, warm_up
+from bayes_fl.inference._warm_up import NeedsFloat64
 from bayes_fl.inference.numpyro import apart_from_other_precision
 from bayes_fl.inference.tables import Data, checked_data
 from bayes_fl.mcmc import (
-    AlreadyTuned,
     Checkpoint,
-    RunState,
-    load_checkpoint,
-    run_chains,
     stored_checkpoint,
 )
 from bayes_fl.model import weight_count
-from bayes_fl.utils import InputError, choice, progress_bar, require_memory, require_writable
-from bayes_fl.verdict import Verdict
+from bayes_fl.utils import InputError, choice, require_memory, require_writable
 
-# The shares of the budget after which a run may end early. The driver retunes only in the first
-# half of a budget, so each must be more than twice the one before.
-_SHARES = (1 / 27, 1 / 9, 1 / 3)
-_LEAST_SHARE = 8000  # gradients
 _MOST_GRADIENTS = 400_000  # in a default budget
 _MOST_OF_LAYERS = 200_000
 
@@ -144,40 +133,43 @@ def _fit(
     """Return the result in the precision that the options name."""
     sampled: SharedTarget | SampledLayers
     extras = {}
-    most_gradients = _MOST_GRADIENTS
     if isinstance(model, Model):
         _require_room(model, data, options)
         scaling = _scaling(model, data, stored_checkpoint(path))
         if is_layered(model):
             sampled = SampledLayers(model, data, scaling, options.dtype, options.probes)
-            most_gradients = _MOST_OF_LAYERS
         else:
             sampled = SampledNetwork(model, data, scaling, options.dtype, options.probes)
         extras = {"projection": scaling.projection, "input_sds": scaling.input_sds}
     else:
         sampled = SampledFunction(model, data, options)
-    # About the same work at every size, which is a few minutes on a laptop.
-    usual_budget = int(np.clip(2e12 / sampled.work, 20_000, most_gradients))
-    # The parameters of a deep network seldom converge, so by default it does not wait for them.
-    is_deep = isinstance(sampled, SampledLayers)
-    goal = ("whole budget" if options.budget else "predictions") if is_deep else "parameters"
-    options = replace(options, budget=options.budget or usual_budget, goal=goal)
+    options = _with_budget(options, sampled)
     checkpoint = None
     if path:
         checkpoint = Checkpoint(path, _identity(sampled, data, start, options), extras=extras)
     return collect(sampled, data, options, *run(sampled, start, options, checkpoint, progress))
 
 
+def _with_budget(options: InferOptions, sampled: Sampled) -> InferOptions:
+    """Return the options with a budget, and with what the run is to spend it on."""
+    # About the same work at every size, which is a few minutes on a laptop.
+    usual = int(np.clip(2e12 / sampled.work, 20_000, _MOST_GRADIENTS))
+    if not isinstance(sampled, SampledLayers):
+        return replace(options, budget=options.budget or usual)
+    if options.budget:
+        return replace(options, goal="whole budget")
+    # The parameters of a deep network seldom converge, so it does not wait for them.
+    return replace(options, budget=min(usual, _MOST_OF_LAYERS), goal="predictions")
+
+
 def _require_room(model: Model, data: Data, options: InferOptions) -> None:
     n, d = data.X.shape
     k = model.width
+    draws = options.chains * options.max_draws
     if is_layered(model):
         weights = weight_count(d + 1, model.inner, k) + 2 * k * data.y[0].size
-        require_memory(
-            "This model", 8.0 * (3 * n * d + 6 * options.chains * options.max_draws * weights)
-        )
+        require_memory("This model", 8.0 * (3 * n * d + 6 * draws * weights))
         return
-    draws = options.chains * options.max_draws
     numbers = n * (d + 2) + 4 * d * d + 6 * draws * k * (d + 3) + 400 * k * k
     for m in outputs_of(model, data):
         of_draws = 6 * draws * m * (k + options.probes)
@@ -206,70 +198,6 @@ def _identity(sampled: Sampled, data: Data, start: Any, options: InferOptions) -
         "probes": options.probes,
         **{name: value for name, value in options.settings().items() if name not in FREE},
     }
-
-
-def run(
-    sampled: SharedTarget | SampledLayers,
-    start: Any,
-    options: InferOptions,
-    checkpoint: Checkpoint | None = None,
-    progress: bool = False,
-) -> tuple[RunState, Verdict, str]:
-    """Start, warm up and sample. Return the state, the verdict and the start's label."""
-    began = time.monotonic()
-    starting, warming, running = np.random.default_rng(options.seed).spawn(3)
-    state = load_checkpoint(checkpoint) if checkpoint else None
-    stored = stored_checkpoint(checkpoint.path) if checkpoint and state else None
-    if stored:
-        warm = WarmUp.from_arrays(stored.extras)
-        label = str(stored.extras["label"])
-    else:
-        with progress_bar(options.sampler, progress) as report:
-            if isinstance(sampled, SampledLayers):
-                warm, label = sampled.warm_up(options, warming, report)
-            else:
-                report(0, "searching for features" if start == "search" else "starting")
-                points, label = sampled.start(start, options.chains, starting)
-                warm = warm_up(sampled, points, options, warming, report)
-    if checkpoint:
-        extras = {**checkpoint.extras, **warm.arrays(), "label": np.array(label)}
-        checkpoint = checkpoint._replace(extras=extras)
-    warming_seconds = time.monotonic() - began
-
-    observables = observables_for(sampled, options, warm.stretch)
-    is_own = isinstance(sampled, SampledLayers)
-    if isinstance(sampled, SampledLayers):
-        target = sampled.kernel()
-        starts = warm.points
-    else:
-        target = sampled.target(warm.coordinates)
-        starts = positions(target, warm.points, options.dtype)
-    whole = max(1, (options.budget or 0) - warm.gradients)
-    left = replace(options, budget=whole)
-    shares = [int(share * whole) for share in _SHARES if share * whole >= _LEAST_SHARE]
-    for budget in [*shares, whole] if options.stops_early else [whole]:
-        stage = replace(options, budget=budget)
-        state, verdict = run_chains(
-            target,
-            starts,
-            observables,
-            stage,
-            copy.deepcopy(running),
-            schedule=AlreadyTuned(observables, stage) if is_own else None,
-            stretch=warm.stretch,
-            checkpoint=checkpoint,
-            progress=progress,
-            resumed=state,
-        )
-        if budget == whole or is_final(state, verdict, sampled.watched, left):
-            break
-    assert state is not None
-    gradients = state.gradients + warm.gradients
-    return (
-        replace(state, gradients=gradients, seconds=state.seconds + warming_seconds),
-        verdict,
-        label,
-    )
 
 
 def _checked_start(model: Any, start: Any) -> Any:

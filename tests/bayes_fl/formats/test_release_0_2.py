@@ -75,7 +75,7 @@ def test_a_checkpoint_from_the_start_tap_resumes_without_tap(stored, monkeypatch
 
 @pytest.mark.slow
 def test_a_checkpoint_of_infer_resumes_without_a_warm_up(stored, monkeypatch):
-    monkeypatch.delattr("bayes_fl.inference._infer.warm_up")
+    monkeypatch.delattr("bayes_fl.inference._run.warm_up")
     arrays, options = (
         np.load(stored / "instance.npz"),
         {"budget": 4000, "min_ess": 40, "max_draws": 100},

@@ -55,7 +55,7 @@ def test_a_result_of_infer_keeps_its_named_classes(stored):
 
 @pytest.mark.slow
 def test_a_checkpoint_of_infer_resumes_without_a_warm_up(stored, monkeypatch):
-    monkeypatch.delattr("bayes_fl.inference._infer.warm_up")
+    monkeypatch.delattr("bayes_fl.inference._run.warm_up")
     arrays = np.load(stored / "instance.npz")
     labels = np.where(arrays["y"] > 0, "yes", "no")
     options = {"start": "random", "chains": 2, "budget": 3000, "max_draws": 200}

@@ -16,7 +16,7 @@ from numpyro.infer.util import log_density
 from scipy import special, stats
 
 from bayes_fl import Model, Problem, infer
-from bayes_fl.inference._infer import run
+from bayes_fl.inference._run import run
 from bayes_fl.inference._model import InferOptions as Options
 from bayes_fl.inference._network import SampledNetwork
 from bayes_fl.inference._prior import Prior, constrain, symmetry_moves

@@ -132,7 +132,7 @@ def test_the_command_resumes_and_its_groups_are_bounded(tmp_path, monkeypatch):
         command("--budget 3000").stdout,
         re.DOTALL,
     )
-    monkeypatch.delattr("bayes_fl.inference._infer.warm_up")
+    monkeypatch.delattr("bayes_fl.inference._run.warm_up")
     done = command("--budget 9000 --json")
     result, data = json.loads(done.stdout), az.from_netcdf("a.nc")
     assert result["gradients"] > 3000 and (result["gradients"] >= 9000 or result["converged"])

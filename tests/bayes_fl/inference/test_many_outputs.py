@@ -136,7 +136,7 @@ def test_the_command_takes_several_targets_and_resumes(fit, tmp_path, monkeypatc
     X[N : N + 5].to_csv("new.csv", index=False)
     line = "infer a.csv --target gap --target mass --target price --width 2 --checkpoint a.npz"
     first = json.loads(command(f"{line} --start random --budget 2000 --json").stdout)
-    monkeypatch.delattr("bayes_fl.inference._infer.warm_up")
+    monkeypatch.delattr("bayes_fl.inference._run.warm_up")
     line += " --start random --budget 6000 --json --predict new.csv --predictions out.csv"
     second = json.loads(command(line).stdout)
     assert second["gradients"] > first["gradients"] and len(second["noise_var"]) == 3
@@ -237,7 +237,7 @@ def test_a_softmax_takes_two_classes_and_resumes(tmp_path, monkeypatch):
     model = Model(2, likelihood="softmax", noise_var=4)
     labels = INPUTS[:, 0] > 0
     first = infer(model, X[:N], labels[:N], budget=4000, checkpoint=tmp_path / "a.npz")
-    monkeypatch.delattr("bayes_fl.inference._infer.warm_up")
+    monkeypatch.delattr("bayes_fl.inference._run.warm_up")
     second = infer(model, X[:N], labels[:N], budget=12_000, checkpoint=tmp_path / "a.npz")
     assert second.gradients > first.gradients
     is_clear = np.abs(INPUTS[N:, 0]) > 0.5

@@ -53,7 +53,7 @@ def plain(slope, x, y):
     ],
 )
 def test_it_is_refused_before_it_starts(model, options, message, monkeypatch):
-    monkeypatch.delattr("bayes_fl.inference._infer.warm_up")
+    monkeypatch.delattr("bayes_fl.inference._run.warm_up")
     with pytest.raises(InputError, match=message):
         infer(model, X, Y, **options)
 
