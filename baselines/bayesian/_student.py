@@ -226,7 +226,10 @@ class BayesianStudent(AnyLabels):
         can_search = isinstance(likelihood, AddedNoise) and not is_deep and not outputs
         if not can_search:
             run.begin_in_prior(model, CHAINS)
-            return run.settle(self._draws(run), bounds)
+            if not is_deep:
+                return run.settle(self._draws(run), bounds)
+            run.settle(self._draws(run) // 2, bounds)
+            return run.thin_out(self._draws(run) // 3)
 
         most = int(self.max_width) if readouts is None else min(self.max_width, readouts.size)
         run.begin_at_features(model, most, self.patience, self.tail, not self.input_departure_)

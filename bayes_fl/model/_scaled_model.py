@@ -69,15 +69,16 @@ class ScaledModel(KnownModel):
     def prior_means(self) -> list[Any]:
         return list(self.means) or [np.zeros_like(sd) for sd in self.sds]
 
-    def redrawn(self, draw: np.ndarray, rng: np.random.Generator) -> Self:
-        """Return the model with its scales drawn from their law, given these weights."""
+    def redrawn(self, draw: np.ndarray, rng: np.random.Generator, squeeze: float = 1.0) -> Self:
+        """Return the model with its scales drawn given these weights. The units' are `squeeze`d."""
         arrays = self.layout.split(draw)
         sds = [sd.copy() for sd in self.sds]
         means = [np.zeros_like(sd) for sd in self.sds]
         for scale in self.scales:
             law = scale.draw(np.atleast_2d(arrays[scale.array])[:, scale.columns], rng)
             means[scale.array][..., scale.columns] = law.mean
-            sds[scale.array][..., scale.columns] = law.sd
+            factor = squeeze if isinstance(scale, UnitScales) else 1.0
+            sds[scale.array][..., scale.columns] = factor * law.sd
         return replace(self, sds=tuple(sds), means=tuple(means))
 
     def draw_prior(self, rng: np.random.Generator) -> np.ndarray:

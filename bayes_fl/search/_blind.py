@@ -3,6 +3,7 @@
 1. With one hidden layer and one output, `Growth` finds features, and the chains begin at those. Any
    other chain begins in the prior.
 2. The chains settle. A layer in which few units have fallen silent is widened, and they go on.
+   Deep ones are then thinned out.
 3. A chain that fits far worse than the best is put in that one's place.
 4. The chains draw.
 """
@@ -29,6 +30,7 @@ _QUADRATIC = 0.05  # the share of degree 2 in the nonlinear power from which mor
 _KEPT_SPREADS = 3.0  # of a residual under heavy-tailed noise; the rest is cut off for the search
 _FIRST_DAMPING = 30.0  # of a chain that begins in the prior
 _CROWDED = 0.8  # the share of a layer's units that are needed, from which it is widened
+_SQUEEZE = 0.7
 _TRAPPED = 3.0  # standard deviations of the log likelihood
 _SHORT_ROUND = 4  # draws
 _LONG_ROUND = 8
@@ -118,6 +120,18 @@ class BlindRun:
         drawn = self.sample(draws, share=1 / 3)
         while bounds and self.work.passes < self.budget / 2 and self._widen(bounds):
             drawn = self.sample(draws, share=1 / 3)
+        return drawn
+
+    def thin_out(self, draws: int) -> list[list[State]]:
+        """Hasten the silencing of surplus units, and return the draws after the chains recover.
+
+        A deep chain sheds them only over many thousands of gradients. Under a narrower prior they
+        go at once, while the units that the data hold stay.
+        """
+        for squeeze in (_SQUEEZE, 1.0):
+            for chain in self.chains:
+                chain.squeeze = squeeze
+            drawn = self.sample(draws, share=1 / 4)
         return drawn
 
     def needed(self) -> np.ndarray:

@@ -73,6 +73,7 @@ class GibbsChain:
 
     Attributes:
         log_likelihood: That of the last draw that it returned.
+        squeeze: A factor for the units' scales as they are drawn. Only 1 samples the posterior.
         statistics: The sampler's, for each draw of the last round.
     """
 
@@ -92,6 +93,7 @@ class GibbsChain:
         self._walker = Walker("mclmc", tuning, rng, _STEP_RANGE, caution=_CAUTION)
         self._damping = pace.damping
         self.state = state
+        self.squeeze = 1.0
         self.log_likelihood = -np.inf
 
     @property
@@ -118,8 +120,10 @@ class GibbsChain:
         fit = _fit_at(target, self._walker.position)
         self.log_likelihood = fit.log_likelihood
         noise_var = self._next_noise(target, fit) if self._infers_noise else model.noise_var
-        redrawn = model.redrawn(records[-1], self._rng) if isinstance(model, ScaledModel) else model
-        self.state = State(replace(redrawn, noise_var=noise_var), records[-1])
+        following = replace(model, noise_var=noise_var)
+        if isinstance(following, ScaledModel):
+            following = following.redrawn(records[-1], self._rng, self.squeeze)
+        self.state = State(following, records[-1])
         return [State(model, record) for record in records]
 
     def _walk(self, target: GaussianPosterior, draw: np.ndarray, draws: int) -> np.ndarray:
