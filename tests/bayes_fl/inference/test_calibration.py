@@ -16,10 +16,10 @@ from numpyro.infer.util import log_density
 from scipy import special, stats
 
 from bayes_fl import Model, Problem, infer
-from bayes_fl.inference._run import run
 from bayes_fl.inference._model import InferOptions as Options
 from bayes_fl.inference._network import SampledNetwork
 from bayes_fl.inference._prior import Prior, constrain, symmetry_moves
+from bayes_fl.inference._run import run
 from bayes_fl.inference._scaling import Scaling
 from bayes_fl.inference.tables import Data, spaced
 from bayes_fl.mcmc import SAMPLERS, diagnose
