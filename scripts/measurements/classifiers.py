@@ -1,8 +1,8 @@
 """Classes on real data.
 
-`infer` with four units predicts the Cleveland heart disease data (Detrano and others, 1989) and the
-Wisconsin breast cancer data (Street, Wolberg and Mangasarian, 1993) by three folds. Spiegelhalter's
-z is standard normal if it is calibrated.
+`infer`, with four units and with its default model, predicts the Cleveland heart disease data
+(Detrano and others, 1989) and the Wisconsin breast cancer data (Street, Wolberg and Mangasarian,
+1993) by three folds. Spiegelhalter's z is standard normal if it is calibrated.
 """
 
 import warnings
@@ -22,6 +22,10 @@ from bayes_fl import Model, infer
 from scripts.cache import Cache
 from scripts.figures import Figures, Table, count, mean
 
+MODELS = {
+    "four units": Model(4, likelihood="logistic"),
+    "default": Model(likelihood="logistic"),
+}
 RIVALS = {
     "logistic regression": (
         LogisticRegression(),
@@ -53,8 +57,8 @@ def load(name: str) -> tuple[pd.DataFrame, pd.Series]:
 def forecast(method: str, X: pd.DataFrame, y: pd.Series, test: pd.DataFrame) -> dict[str, Any]:
     """The penalties come from cross-validation within the training rows."""
     fit: Any
-    if method == "infer":
-        fit = infer(Model(4, likelihood="logistic"), X, y)
+    if method in MODELS:
+        fit = infer(MODELS[method], X, y)
     else:
         estimator, grid = RIVALS[method]
         fit = GridSearchCV(
@@ -95,14 +99,15 @@ def cross_validate(name: str, method: str) -> dict[str, list[Any]]:
 def measure(cache: Cache) -> Figures:
     rows = []
     for name in ("heart", "cancer"):
-        runs = {method: cache(cross_validate, name, method) for method in ("infer", *RIVALS)}
+        runs = {method: cache(cross_validate, name, method) for method in (*MODELS, *RIVALS)}
         losses = {
             method: -np.log(np.where(run["true"], run["chances"], np.subtract(1, run["chances"])))
             for method, run in runs.items()
         }
-        ours = runs["infer"]
-        row = {"set": name, "log loss": losses["infer"].mean()}
-        row |= {f"{method}, less ours": mean(losses[method] - losses["infer"]) for method in RIVALS}
-        z = spiegelhalter(np.array(ours["true"]), np.array(ours["chances"]))
-        rows.append(row | {"z": f"{z:+.1f}", "predictions converged": count(ours["converged"])})
+        for model in MODELS:
+            ours = runs[model]
+            row = {"set": f"{name}, {model}", "log loss": losses[model].mean()}
+            row |= {f"{rival}, less ours": mean(losses[rival] - losses[model]) for rival in RIVALS}
+            z = spiegelhalter(np.array(ours["true"]), np.array(ours["chances"]))
+            rows.append(row | {"z": f"{z:+.1f}", "predictions converged": count(ours["converged"])})
     return Figures([Table(rows)])
