@@ -3,6 +3,7 @@
 from bayes_fl.utils import lazy_door
 
 if lazy_door(__name__):
+    from evaluation.distillation import Distillation as Distillation, distil as distil
     from evaluation.methods import Estimator as Estimator, score as score
     from evaluation.registry import ProblemFamily as ProblemFamily
     from evaluation.report import Drawing as Drawing, plot as plot, write_report as write_report

@@ -11,6 +11,7 @@ ROOT = Path(__file__).parents[1]
 _NUMERICAL = (
     "bayes_fl",
     "baselines",
+    "evaluation/distillation",
     "evaluation/methods",
     "evaluation/store",
     "evaluation/studies",

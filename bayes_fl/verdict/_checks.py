@@ -170,6 +170,14 @@ CHECKS = {
         "wide.",
         'Set `optimum = "sampled"`.',
     ),
+    # A distillation.
+    "target_missed": Check(
+        "The student's error is above the target.", "Give more rows, or raise `target_error`."
+    ),
+    "out_of_time": Check(
+        "The time ran out before the search for a student had ended.",
+        "Run it again to go on, or raise `max_seconds`.",
+    ),
 }
 _UNCODED = Check(
     "Some results have remarks without a code.",

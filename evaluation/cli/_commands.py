@@ -21,7 +21,7 @@ from bayes_fl.utils import (
     share_accelerator,
     terminating_as_ctrl_c,
 )
-from evaluation.cli import _benchmark, _infer, _problem, _runs
+from evaluation.cli import _benchmark, _distil, _infer, _problem, _runs
 from evaluation.cli._output import print_any_text
 
 app = typer.Typer(
@@ -70,6 +70,7 @@ app.command(cls=_KeepsCompiledCode)(_problem.tap)
 app.command(cls=_KeepsCompiledCode)(_problem.sample)
 app.command(cls=_KeepsCompiledCode)(_problem.width)
 app.command(cls=_KeepsCompiledCode)(_infer.infer)
+app.command(cls=_KeepsCompiledCode)(_distil.distil)
 app.command()(_problem.export)
 app.command(cls=_ListsMethods)(_problem.fit)
 app.command()(_runs.run)

@@ -6,8 +6,10 @@ if lazy_door(__name__):
     from evaluation.report._report import write_report
     from evaluation.report.drawing import (
         ERROR,
+        REPORT_STYLE,
         SHIFTED,
         Drawing,
+        Layout,
         Panel,
         Results,
         ink,
@@ -15,10 +17,12 @@ if lazy_door(__name__):
         log_slope,
         marker_size,
         nth_colour,
+        nth_style,
         plot,
         plot_means,
         set_title,
         shaded,
+        size_axis,
         spread_out,
     )
     from evaluation.report.figures import plot_errors, register

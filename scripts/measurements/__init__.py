@@ -29,8 +29,9 @@ SECTIONS = {
     ),
     "Learning in time": ("phase_diagram", "one_pass", "emergence", "long_pass"),
     "Your own data": ("infer_speed", "infer_exponent", "tables", "real_data", "classifiers"),
+    "Distillation": ("distil", "distil_transformer"),
     "The studies": ("hard_directions", "learning_rate", "giant_step", "beyond_kernels"),
     "Speed and memory": ("paper_speed", "gradient", "memory", "accelerator"),
 }
 NAMES = [name for names in SECTIONS.values() for name in names]
-ONLY_BY_NAME = {"accelerator", "tables"}  # since most machines cannot make them
+ONLY_BY_NAME = {"accelerator", "tables", "distil_transformer"}  # most machines cannot make them
