@@ -67,7 +67,7 @@ class Search:
     _has_fitted: bool = False
 
     def least_sufficient(self, method: str, ladder: list[int]) -> Trial | None:
-        """Return a student with the fewest queries of the ladder that suffice, and the fewest units.
+        """Return a student with the fewest queries that suffice, and then the fewest units.
 
         It is None if none suffice. The method's best student is then narrowed, for the report.
         """

@@ -15,7 +15,7 @@ from scipy import linalg
 
 from bayes_fl.model import Architecture, PlainPerceptron
 
-_PENALTIES = np.geomspace(1e-3, 1e-8, 6)
+_PENALTIES = np.geomspace(1e-2, 1e-8, 7)
 _STEPS = 40  # at each penalty
 _SETTLED = 1e-4  # the relative gain of a step that ends a stage
 _TRIES = 12

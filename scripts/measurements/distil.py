@@ -1,11 +1,12 @@
 """Distilling four trained networks.
 
 scikit-learn trained the teachers, and no setting was chosen on them. Errors are shares of the
-outputs' variance on held-out rows. The queries for a target are interpolated, in logarithms, between
-rungs that are a factor sqrt(2) apart. They are for one random set of queries, which all methods share.
+outputs' variance on held-out rows. The queries for a target are interpolated, in logarithms,
+between rungs that are a factor sqrt(2) apart. They are for one random set of queries, which all
+methods share.
 
-Every student has twice the teacher's width. Adam is tuned as `distil` tunes it, and its ensemble has
-four members. Gauss-Newton has Levenberg and Marquardt's damping and a falling weight decay, and
+Every student has twice the teacher's width. Adam is tuned as `distil` tunes it, and its ensemble
+has four members. Gauss-Newton has Levenberg and Marquardt's damping and a falling weight decay, and
 starts again until it has had the Bayesian student's median time. Its error is the lower one of its
 best start and of the mean of all starts, which favours it.
 

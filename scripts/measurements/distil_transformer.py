@@ -1,14 +1,14 @@
 """Distilling one feed-forward layer of a transformer.
 
 The teacher is the feed-forward block of the third layer of sentence-transformers/all-MiniLM-L6-v2,
-which has 384 inputs, 1,536 GeLU units and 384 outputs. Its rows are its own inputs, for the tokens of
-the help texts that come with Python. This needs the packages torch and transformers.
+which has 384 inputs, 1,536 GeLU units and 384 outputs. Its rows are its own inputs, for the tokens
+of the help texts that come with Python. This needs the packages torch and transformers.
 
 The command is `bayes-fl distil` with `--target-error 0.1 --max-width 128 --max-queries 2048
 --repeats 1 --max-seconds 150`. Pruning by magnitude keeps the units for which the product of the
 norms of the incoming and the outgoing weights is largest. It reads the teacher's weights, which no
-student does. Its last layer is then left as it is, or is fitted to the same queries by least squares.
-The table's errors are on the command's test rows.
+student does. Its last layer is then left as it is, or is fitted to the same queries by least
+squares. The table's errors are on the command's test rows.
 """
 
 import sys
