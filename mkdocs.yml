@@ -35,6 +35,7 @@ nav:
       - guide/posteriors.md
       - guide/own-network.md
       - guide/own-data.md
+      - guide/distil.md
       - guide/studies.md
       - guide/extending.md
       - guide/development.md
