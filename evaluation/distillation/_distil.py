@@ -24,6 +24,7 @@ from bayes_fl.utils import (
     write_atomically,
 )
 from bayes_fl.verdict import Finding, Verdict
+from evaluation.distillation._forecast import trusted_forecast
 from evaluation.distillation._page import write_page
 from evaluation.distillation._recovery import recovered_units
 from evaluation.distillation._result import Distillation
@@ -180,6 +181,7 @@ def _conclude(search: Search, found: Found, folder: Path) -> Distillation:
         sizes=chosen.network.sizes,
         activation=chosen.network.activation_names,
         needed={method: _needs(found[method]) for method in _METHODS if method in found},
+        forecast=trusted_forecast(task.layers, search.students.unlabelled, search.target),
         rows=[_row(trial) for trial in search.trials.values()],
         units=recovered_units(task.layers, chosen.network, task.validation) if task.layers else [],
     )

@@ -88,6 +88,9 @@ def _figure(result: Distillation, rows: pd.DataFrame) -> Figure:
         log_axes(ax, "y")
     by_queries.set(xlabel="queries", ylabel="error, as a share of the variance")
     by_width.set(xlabel="units in a hidden layer")
+    if result.forecast:
+        forecast = {"color": ink(), "markerfacecolor": "none", "markersize": marker_size(1.6)}
+        by_queries.plot(result.forecast, result.target_error, "D", label="forecast", **forecast)
     size_axis(by_queries, rows["queries"])
     size_axis(by_width, widths)
     handles, labels = by_queries.get_legend_handles_labels()

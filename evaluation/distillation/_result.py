@@ -24,6 +24,8 @@ class Distillation(Result):
             of its activation.
         needed: For each method, the `queries` and the `width` that suffice, or None. A method that
             the time did not allow to finish is left out.
+        forecast: The queries that the theory asks for. It is None except for one hidden layer of
+            ReLU or tanh units, one output, and a target from 0.001 to 0.01.
         rows: For each student that was tried, its `method`, `queries`, `width` and `repeat`,
             whether it was `narrowed`, and its `error` and `error_se` on the validation rows.
         units: For each `unit` in the first layer of a teacher that is a perceptron, its
@@ -45,6 +47,7 @@ class Distillation(Result):
     sizes: tuple[int, ...]
     activation: str
     needed: dict[str, dict[str, int] | None]
+    forecast: int | None
     rows: list[dict[str, Any]]
     units: list[dict[str, Any]]
 
@@ -64,6 +67,8 @@ class Distillation(Result):
             "its fit": f"{self.method}, on {self.student_queries:,} queries",
         }
         lines |= {method: needs_text(needs) for method, needs in self.needed.items()}
+        if self.forecast:
+            lines["forecast"] = f"{self.forecast:,} queries, by the theory"
         if self.units:
             recovered = sum(unit["recovered"] for unit in self.units)
             lines["recovered"] = f"{recovered} of the {len(self.units)} units in the first layer"

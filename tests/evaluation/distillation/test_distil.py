@@ -28,6 +28,7 @@ def fits(monkeypatch):
         return PlainPerceptron(TEACHER.matrices, [TEACHER.biases[0], [3 + shift]], "tanh")
 
     monkeypatch.setattr(Students, "fit", fit)
+    monkeypatch.setattr("evaluation.distillation._forecast.forecast", lambda *arguments: 77)
     return made
 
 
@@ -55,6 +56,11 @@ def test_it_finds_the_least_queries_and_width(fits, tmp_path):
     assert sum(unit["recovered"] for unit in result.units) == 2
     assert error_in_numpy(result) == pytest.approx(result.error, rel=1e-9)
     assert "128 queries and a width of 2 suffice" in Path(result.report).read_text()
+
+
+def test_the_forecast_is_shown_only_for_the_targets_at_which_it_was_measured(fits, tmp_path):
+    assert "forecast is 77 queries" in Path(run(tmp_path, repeats=1).report).read_text()
+    assert "forecast" not in Path(run(tmp_path, 0.1, repeats=1).report).read_text()
 
 
 def test_every_repeat_must_meet_the_target(fits, tmp_path, monkeypatch):
