@@ -79,8 +79,8 @@ def narrowed(network: PlainPerceptron, width: int, X: np.ndarray, y: np.ndarray)
 
 def _activity(network: PlainPerceptron, layer: int, X: np.ndarray) -> np.ndarray:
     """Return the outputs of this hidden layer's units, with the shape (row, unit)."""
-    parts = (network.matrices, network.biases, network.activations)
-    below = PlainPerceptron(*(part[: layer + 1] for part in parts))
+    upto = slice(layer + 1)
+    below = PlainPerceptron(network.matrices[upto], network.biases[upto], network.activations[upto])
     return below.output(X).reshape(len(X), -1)
 
 

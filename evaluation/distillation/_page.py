@@ -3,6 +3,7 @@
 import base64
 import io
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import pandas as pd
@@ -98,7 +99,7 @@ def _figure(result: Distillation, rows: pd.DataFrame) -> Figure:
     return figure
 
 
-def _plot(ax: Axes, rows: pd.DataFrame, column: str, label: str, **style: str) -> None:
+def _plot(ax: Axes, rows: pd.DataFrame, column: str, label: str, **style: Any) -> None:
     """Draw each student's error, and a line through the largest at each value of the column."""
     worst = rows.groupby(column)["error"].max()
     ax.plot(worst.index, worst, label=label, **style)

@@ -30,11 +30,11 @@ def gauss_newton(
     """
     rng = np.random.default_rng(seed)
     began = time.process_time()
-    fits = []
+    fits: list[tuple[float, Any]] = []
     with jax.enable_x64(True):
         while not fits or time.process_time() - began < seconds:
-            flat, unravel = ravel_pytree(architecture.draw_weights(rng))
-            flat = np.asarray(flat) / 2
+            drawn, unravel = ravel_pytree(architecture.draw_weights(rng))
+            flat: Any = np.asarray(drawn) / 2
             for penalty in _PENALTIES:
                 flat, objective = _descend(architecture, flat, X, y, penalty * y.size)
             fits.append((objective, unravel(flat)))
