@@ -5,7 +5,7 @@ which has 384 inputs, 1,536 GeLU units and 384 outputs. Its rows are its own inp
 of the help texts that come with Python. This needs the packages torch and transformers.
 
 The command is `bayes-fl distil` with `--target-error 0.1 --max-width 128 --max-queries 2048
---repeats 1 --max-seconds 150`. Pruning by magnitude keeps the units for which the product of the
+--repeats 1 --max-seconds 420`. Pruning by magnitude keeps the units for which the product of the
 norms of the incoming and the outgoing weights is largest. It reads the teacher's weights, which no
 student does. Its last layer is then left as it is, or is fitted to the same queries by least
 squares. The table's errors are on the command's test rows.
@@ -34,7 +34,7 @@ _ROWS = 10_000
 _WIDTH = 128
 _QUERIES = 2048
 _FLAGS = f"--target-error 0.1 --max-width {_WIDTH} --max-queries {_QUERIES} --repeats 1"
-_SECONDS = 150
+_SECONDS = 420
 
 
 def layer_and_rows() -> tuple[PlainPerceptron, np.ndarray]:
