@@ -1,5 +1,6 @@
 """Which units of the teacher's first layer a student has recovered."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -26,10 +27,11 @@ def recovered_units(
     of_student, of_teacher = (
         unit_rows(network.matrices[0] @ (rows.X - centre).T) for network in (student, teacher)
     )
+    importances = list(_importances(teacher, rows))
     records = [
         {
             "unit": unit,
-            "importance": rows.error_of(_with_fixed_unit(teacher, unit, centre)).mean,
+            "importance": importances[unit],
             "correlation": float(correlation),
             "recovered": bool(correlation > RECOVERED),
         }
@@ -38,9 +40,18 @@ def recovered_units(
     return sorted(records, key=lambda record: -record["importance"])
 
 
-def _with_fixed_unit(teacher: PlainPerceptron, unit: int, centre: np.ndarray) -> PlainPerceptron:
-    """Return a copy of the teacher in which this unit sees the `centre`, whatever the input is."""
-    copy = PlainPerceptron(teacher.matrices, teacher.biases, teacher.activations)
-    copy.biases[0][unit] += copy.matrices[0][unit] @ centre
-    copy.matrices[0][unit] = 0
-    return copy
+def _importances(teacher: PlainPerceptron, rows: LabelledRows) -> Iterator[float]:
+    """Yield the teacher's error when each unit's argument in turn is fixed at its mean."""
+    first, second, *later = zip(teacher.matrices, teacher.biases, teacher.activations, strict=True)
+    matrix, bias, activation = first
+    arguments = rows.X @ matrix.T + bias
+    activity = activation(arguments)
+    changes = activation(arguments.mean(axis=0)) - activity
+    outgoing, next_bias, next_activation = second
+    next_arguments = activity @ outgoing.T + next_bias
+    variance = rows.y.var(axis=0).mean()
+    for change, weights in zip(changes.T, outgoing.T, strict=True):
+        hidden = next_activation(next_arguments + np.outer(change, weights))
+        for matrix, bias, activation in later:
+            hidden = activation(hidden @ matrix.T + bias)
+        yield float(np.mean((hidden - rows.y.reshape(hidden.shape)) ** 2) / variance)
