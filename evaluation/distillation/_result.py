@@ -25,12 +25,13 @@ class Distillation(Result):
         needed: For each method, the `queries` and the `width` that suffice, or None. A method that
             the time did not allow to finish is left out.
         forecast: The queries that the theory asks for. It is None except for one hidden layer of
-            ReLU or tanh units, one output, and a target from 0.001 to 0.01.
+            ReLU or tanh units, one output, a target from 0.001 to 0.01, and 32 queries or more.
         rows: For each student that was tried, its `method`, `queries`, `width` and `repeat`,
             whether it was `narrowed`, and its `error` and `error_se` on the validation rows.
         units: For each `unit` in the first layer of a teacher that is a perceptron, its
             `importance`, its `correlation` with a unit of the student, and whether it counts as
             `recovered`. The most important is first.
+        verdict: Its `reasons` say why the target was not reached, if it was not.
     """
 
     target_error: float

@@ -27,3 +27,8 @@ def test_other_teachers_have_none(sizes, activation):
     matrices = [np.eye(units, inputs) for inputs, units in zip((20, *sizes), sizes, strict=False)]
     teacher = PlainPerceptron(matrices, [np.zeros(units) for units in sizes], activation)
     assert trusted_forecast(teacher, X, 0.01) is None
+
+
+def test_a_nearly_linear_teacher_has_none():
+    teacher = PlainPerceptron([np.eye(2, 20), [[1, 1]]], [[3, 3], [0]], "relu")
+    assert trusted_forecast(teacher, X, 0.01) is None
