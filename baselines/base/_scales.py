@@ -15,7 +15,7 @@ class Scales:
     """Takes data to the unit size that the defaults assume, and a fitted network back."""
 
     inputs: float = 1.0
-    labels: float = 1.0
+    labels: Any = 1.0  # one for all outputs, or an array with one for each
     centre: float | tuple[float, ...] = 0.0  # of the labels, or of each of several outputs
 
     def apply(self, X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,8 @@ _LABELS_OF_DRAW = 32  # from which an interval is taken
 # By default a fit has about this many multiplications in its draws, so small problems get more.
 _WORK = 2.5e9
 _DRAWS = (16, 480)  # the fewest and the most
+_FEWEST_FROM_PRIOR = 128  # draws; such chains must also cool
+_UNLIKE = 4.0  # the largest output's spread, over the median one's
 _SETTLING = 0.25  # of the draws, for chains that begin at features
 
 
@@ -162,6 +164,8 @@ class BayesianStudent(AnyLabels):
         if readouts is not None and self._is_perceptron and outputs:
             raise InputError("Known readouts are for one output. Leave them out.")
         scales = unit_scales(X, y, self._is_perceptron, likelihood)
+        if self._is_perceptron and y.ndim == 2:
+            scales = _for_unlike_outputs(scales, y, likelihood)
         X, y = scales.apply(X, y)
         noise_var = self._first_noise(y, likelihood)
         # The perceptron's readouts can take any size, so they set the sharpness of its classes.
@@ -191,7 +195,7 @@ class BayesianStudent(AnyLabels):
         self, run: BlindRun, settled: list[list[State]], readouts: Any, scales: Scales
     ) -> None:
         """Tell the chains the known noise, and a perceptron's known readouts. They settle again."""
-        noise_var = max((self.noise_var or 0) / scales.labels**2, MIN_NOISE)
+        noise_var = np.maximum((self.noise_var or 0) / scales.labels**2, MIN_NOISE)
         if readouts is not None and self._is_perceptron:
             run.impose_readouts(settled, readouts / scales.labels, noise_var)
         else:
@@ -237,7 +241,8 @@ class BayesianStudent(AnyLabels):
 
     def _draws(self, run: BlindRun) -> int:
         weights = run.chains[0].state.draw.size
-        return int(self.draws or np.clip(_WORK / (len(run.X) * weights), *_DRAWS))
+        usual = int(np.clip(_WORK / (len(run.X) * weights), *_DRAWS))
+        return int(self.draws or max(usual, _FEWEST_FROM_PRIOR * run.began_in_prior))
 
     # What a fit leaves
 
@@ -303,3 +308,14 @@ class BayesianStudent(AnyLabels):
             ends.append(np.quantile(labels, [(1 - level) / 2, (1 + level) / 2], axis=0))
         low, high = np.concatenate(ends, axis=1)
         return low, high
+
+
+def _for_unlike_outputs(scales: Scales, y: np.ndarray, likelihood: Likelihood) -> Scales:
+    """Return the scales with one for each output, if some outputs are far larger than the rest.
+
+    All outputs share their readouts' prior, under which those few would pass for noise.
+    """
+    spreads = np.array([likelihood.label_scale(column)[1] for column in y.T])
+    if spreads.max() <= _UNLIKE * np.median(spreads):
+        return scales
+    return replace(scales, labels=np.where(np.ptp(y, axis=0) > 0, spreads, scales.labels))

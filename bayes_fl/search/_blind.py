@@ -58,10 +58,12 @@ class BlindRun:
         self.work = Work(self.X.size)
         self.snapshots: list[Snapshot] = []
         self.chains: list[GibbsChain] = []
+        self.began_in_prior = False
 
     def begin_in_prior(self, model: ScaledModel, chains: int) -> None:
         """Start so many chains that know nothing."""
         states = [State(model, model.first_draw(self.rng)) for _ in range(chains)]
+        self.began_in_prior = True
         self._begin(states, Pace(damping=_FIRST_DAMPING))
 
     def begin_at_features(
@@ -169,7 +171,7 @@ class BlindRun:
             if chain.log_likelihood < lowest:
                 chain.state = best.state
 
-    def impose_noise(self, noise_var: float) -> None:
+    def impose_noise(self, noise_var: float | np.ndarray) -> None:
         """Go on with the known noise. Chains that began with so little would have been trapped."""
         self.infers_noise = False
         states = [chain.state for chain in self.chains]

@@ -82,6 +82,14 @@ def test_each_output_has_its_own_noise_and_interval():
         assert stats.binomtest(int(covered.sum()), 1000, 0.9).pvalue > 1e-3
 
 
+def test_one_output_that_dwarfs_many_others_is_not_taken_for_noise():
+    teacher, X, Y = Problem(d=8, k=3, outputs=96, n=300, noise_var=0.01).draw()
+    units = np.append(100, np.ones(95))
+    student = BayesianStudent(max_width=7, draws=64).fit(X[:100], units * Y[:100])
+    errors = np.mean((student.predict(X[100:]) / units - teacher.predict(X[100:])) ** 2, axis=0)
+    assert errors[0] < 0.01  # which is what copying the labels would give
+
+
 def test_it_is_a_classifier_of_named_classes():
     _, X, y = Problem(d=8, k=3, outputs=3, n=2800, noise_var=0.04, likelihood="softmax").draw()
     names = np.array(["ash", "birch", "cedar"])[y.astype(int)]
