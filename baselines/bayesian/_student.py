@@ -43,7 +43,7 @@ _KEPT = 48  # draws of each chain
 _LABELS_OF_DRAW = 32  # from which an interval is taken
 # By default a fit has about this many multiplications in its draws, so small problems get more.
 _WORK = 2.5e9
-_DRAWS = (16, 480)  # the fewest and the most
+_DRAWS = (20, 480)  # the fewest and the most
 _FEWEST_FROM_PRIOR = 128  # draws; such chains must also cool
 _UNLIKE = 4.0  # the largest output's spread, over the median one's
 _SETTLING = 0.25  # of the draws, for chains that begin at features
@@ -75,7 +75,7 @@ class BayesianStudent(AnyLabels):
             and the search can use message passing.
         tail: How many spare units are sampled with those features, to learn what they can of the
             others. By default about 8, or 2d/3 if the activation has a quadratic part.
-        draws: Of each of the two chains, once they have settled. By default it is from 16 for a
+        draws: Of each of the two chains, once they have settled. By default it is from 20 for a
             large problem to 480 for a small one.
         budget: About the most passes over the data, by both chains together. When it ends, the
             student returns what it has. By default there is no limit.

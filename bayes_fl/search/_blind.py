@@ -29,7 +29,7 @@ _SPARE = 8  # units beside the features that were found
 _QUADRATIC = 0.05  # the share of degree 2 in the nonlinear power from which more are worthwhile
 _KEPT_SPREADS = 3.0  # of a residual under heavy-tailed noise; the rest is cut off for the search
 _FIRST_DAMPING = 30.0  # of a chain that begins in the prior
-_CROWDED = 0.8  # the share of a layer's units that are needed, from which it is widened
+_ROOM = 0.2  # the share of a narrow layer's units that must be spare, or it is widened
 _SQUEEZE = 0.7
 _TRAPPED = 3.0  # standard deviations of the log likelihood
 _SHORT_ROUND = 4  # draws
@@ -151,9 +151,8 @@ class BlindRun:
         model = self.chains[0].state.model
         assert isinstance(model, ScaledLayers)
         widths = np.array(model.widths)
-        is_crowded = self.needed().mean(axis=0) > _CROWDED * (
-            widths - model.architecture.linear_last
-        )
+        units = widths - model.architecture.linear_last
+        is_crowded = units - self.needed().mean(axis=0) < np.minimum(_ROOM * units, _SPARE / 2)
         wider = np.where(is_crowded, np.clip(bounds, widths, 2 * widths), widths)
         if np.array_equal(wider, widths):
             return False

@@ -25,7 +25,6 @@ CHAINS = 2
 SETTLING = 16  # draws of the network after a change
 PATIENCE = 2  # long searches in a row that bring nothing
 _LARGE = 2e6  # n d
-_WORTHWHILE = 1.08  # the factor by which a hasty search must still raise the number of features
 _BURN_IN = 8
 _SAME = 0.5  # proposals with a larger absolute cosine are one feature
 _EXCESS = 1.5  # that a candidate needs if no other has met it
@@ -110,30 +109,14 @@ class Growth:
         On large data it finds nearly all that they would, so by default it then works alone.
         """
         can_seek = is_white and self._has_lead
-        if patience is None and can_seek and self._X.size > _LARGE:
-            self._seek_hastily(most)
-            return
-        patience = PATIENCE if patience is None else patience
+        if patience is None:
+            patience = 0 if can_seek and self._X.size > _LARGE else PATIENCE
         if not can_seek:
             self.grow(most, patience * self.haste)  # shorter searches must not give up sooner
             return
         self.seek(most, patience)
         if patience:
             self.grow(most, patience, thorough=True)
-
-    def _seek_hastily(self, most: int) -> None:
-        """Seek until few features are new. The last proposals join the network unjudged."""
-        self.haste *= 2
-        rngs = self._rng.spawn(CHAINS)
-        is_growing = True
-        while self._has_room(most):
-            before = len(self._known)
-            proposed = self._pursue(most - before, rngs)
-            if not is_growing:
-                self._add(proposed)
-                return
-            self._try(proposed)
-            is_growing = len(self._known) > _WORTHWHILE * before
 
     def seek(self, most: int, patience: int) -> None:
         """Add what message passing finds. It needs white inputs, and a lead."""
@@ -202,15 +185,12 @@ class Growth:
         """Let these directions join the network, and return how many units are then trusted."""
         if not len(proposed):
             return 0
-        self._add(proposed)
-        return self.prune(self.sample(SETTLING // self.haste))
-
-    def _add(self, proposed: np.ndarray) -> None:
         new = refit(self._X, self._residual, proposed, self._activation, both_signs=False)
         for chain in self.chains:
             rows = np.vstack([chain.network.rows, new.rows])
             readouts = np.append(chain.network.readouts, new.readouts)
             chain.network = with_units(chain.network, rows, readouts)
+        return self.prune(self.sample(SETTLING // self.haste))
 
     def _to_search(self, residual: np.ndarray, linear: np.ndarray) -> tuple[Blocks, np.ndarray]:
         """Return the residual at unit variance, and the lead."""
