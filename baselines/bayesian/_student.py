@@ -33,7 +33,7 @@ from bayes_fl.model import (
     layers_model,
 )
 from bayes_fl.numerics import jax_threads, row_blocks, unit_rows
-from bayes_fl.search import CHAINS, MIN_NOISE, BlindRun, State, first_noise, summarise
+from bayes_fl.search import CHAINS, MIN_NOISE, PATIENCE, BlindRun, State, first_noise, summarise
 from bayes_fl.utils import InputError, flag, positive, whole
 
 _FIRST_WIDTH = 32  # of a layer that begins in the prior
@@ -71,8 +71,7 @@ class BayesianStudent(AnyLabels):
         noise_var: The variance of the label noise. By default it is inferred, for each output. A
             perceptron's classes need none.
         patience: The search for the features of one layer stops after this many long searches in a
-            row have found nothing. By default it is 2, or 0 if n d exceeds two million
-            and the search can use message passing.
+            row have found nothing. With 0 it makes only short ones, and misses the weakest features.
         tail: How many spare units are sampled with those features, to learn what they can of the
             others. By default about 8, or 2d/3 if the activation has a quadratic part.
         draws: Of each of the two chains, once they have settled. By default it is from 20 for a
@@ -105,7 +104,7 @@ class BayesianStudent(AnyLabels):
     biases: bool = False
     readouts: ArrayLike | None = None
     noise_var: float | None = None
-    patience: int | None = None
+    patience: int = PATIENCE
     tail: int | None = None
     draws: int | None = None
     budget: int | None = None
@@ -120,7 +119,8 @@ class BayesianStudent(AnyLabels):
         get_activation(self.activation, remove_linear=True)
         get_likelihood(self.likelihood)
         flag("biases", self.biases)
-        for name, least in {"patience": 0, "tail": 0, "draws": 4, "budget": 1}.items():
+        whole("patience", self.patience, 0)
+        for name, least in {"tail": 0, "draws": 4, "budget": 1}.items():
             if getattr(self, name) is not None:
                 whole(name, getattr(self, name), least)
         if self.noise_var is not None:

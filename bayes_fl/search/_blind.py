@@ -70,7 +70,7 @@ class BlindRun:
         self,
         model: ScaledLayers,
         most: int,
-        patience: int | None,
+        patience: int,
         spare: int | None,
         is_white: bool,
     ) -> None:

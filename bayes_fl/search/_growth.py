@@ -24,7 +24,6 @@ from bayes_fl.search._units import SETTLED, ChainDraws, distinct, summarise
 CHAINS = 2
 SETTLING = 16  # draws of the network after a change
 PATIENCE = 2  # long searches in a row that bring nothing
-_LARGE = 2e6  # n d
 _BURN_IN = 8
 _SAME = 0.5  # proposals with a larger absolute cosine are one feature
 _EXCESS = 1.5  # that a candidate needs if no other has met it
@@ -103,15 +102,9 @@ class Growth:
         self.work = Work(X.size)
         self.snapshots: list[Snapshot] = []
 
-    def search(self, most: int, patience: int | None, is_white: bool) -> None:
-        """Grow the network. Message passing is quicker, and leaves candidates the last features.
-
-        On large data it finds nearly all that they would, so by default it then works alone.
-        """
-        can_seek = is_white and self._has_lead
-        if patience is None:
-            patience = 0 if can_seek and self._X.size > _LARGE else PATIENCE
-        if not can_seek:
+    def search(self, most: int, patience: int, is_white: bool) -> None:
+        """Grow the network. Message passing is quicker, and leaves candidates the last features."""
+        if not (is_white and self._has_lead):
             self.grow(most, patience * self.haste)  # shorter searches must not give up sooner
             return
         self.seek(most, patience)
