@@ -71,7 +71,7 @@ class BayesianStudent(AnyLabels):
         noise_var: The variance of the label noise. By default it is inferred, for each output. A
             perceptron's classes need none.
         patience: The search for the features of one layer stops after this many long searches in a
-            row have found nothing. With 0 it makes only short ones, and misses the weakest features.
+            row have found nothing. With 0 it makes only short ones, and misses some weak features.
         tail: How many spare units are sampled with those features, to learn what they can of the
             others. By default about 8, or 2d/3 if the activation has a quadratic part.
         draws: Of each of the two chains, once they have settled. By default it is from 20 for a
