@@ -8,5 +8,4 @@ if lazy_door(__name__):
     from bayes_fl.search._gibbs import GRADIENTS_OF_DRAW, GibbsChain, Pace, State
     from bayes_fl.search._growth import CHAINS, PATIENCE, Growth
     from bayes_fl.search._network_chain import MIN_NOISE
-    from bayes_fl.search._resizing import resized
     from bayes_fl.search._units import SETTLED, matching, summarise

@@ -22,7 +22,7 @@ from bayes_fl.search._evidence import UnitEvidence
 from bayes_fl.search._gibbs import GRADIENTS_OF_DRAW, GibbsChain, Pace, State
 from bayes_fl.search._growth import Growth, Snapshot, Work
 from bayes_fl.search._network_chain import MIN_NOISE
-from bayes_fl.search._resizing import from_features, resized, with_readouts
+from bayes_fl.search._resizing import from_features, widened, with_readouts
 
 _SEARCH_SHARE = 0.6  # of a budget
 _SPARE = 8  # units beside the features that were found
@@ -30,7 +30,7 @@ _QUADRATIC = 0.05  # the share of degree 2 in the nonlinear power from which mor
 _KEPT_SPREADS = 3.0  # of a residual under heavy-tailed noise; the rest is cut off for the search
 _FIRST_DAMPING = 30.0  # of a chain that begins in the prior
 _ROOM = 0.2  # the share of a narrow layer's units that must be spare, or it is widened
-_SQUEEZE = 0.7
+_SQUEEZE = 0.7  # the factor for the units' scales while a deep chain is thinned out
 _TRAPPED = 3.0  # standard deviations of the log likelihood
 _SHORT_ROUND = 4  # draws
 _LONG_ROUND = 8
@@ -99,9 +99,9 @@ class BlindRun:
         self._begin(states, Pace())
 
     def _begin(self, states: list[State], pace: Pace) -> None:
-        self._targets = Targets(states[0].model, self.X, self.y, "float32", swaps=True)
+        targets = Targets(states[0].model, self.X, self.y, "float32", swaps=True)
         self.chains = [
-            GibbsChain(self._targets, state, own, self.infers_noise, pace)
+            GibbsChain(targets, state, own, self.infers_noise, pace)
             for state, own in zip(states, self.rng.spawn(len(states)), strict=True)
         ]
 
@@ -156,9 +156,8 @@ class BlindRun:
         wider = np.where(is_crowded, np.clip(bounds, widths, 2 * widths), widths)
         if np.array_equal(wider, widths):
             return False
-        every_unit = [np.arange(width) for width in widths]
         for chain in self.chains:
-            chain.state = resized(chain.state, every_unit, wider.tolist(), self.rng)
+            chain.state = widened(chain.state, wider.tolist(), self.rng)
         return True
 
     def replace_stragglers(self) -> None:

@@ -39,28 +39,21 @@ def from_features(model: ScaledLayers, found: Network, rng: np.random.Generator)
     return _with_scales(model, [hidden, last], rng)
 
 
-def resized(
-    state: State, kept: Sequence[np.ndarray], widths: Sequence[int], rng: np.random.Generator
-) -> State:
-    """Return the state with only the `kept` units of each layer, and faint ones up to the `widths`.
+def widened(state: State, widths: Sequence[int], rng: np.random.Generator) -> State:
+    """Return the state with further, faint units in each layer, up to these `widths`.
 
-    The kept units take a layer's last places, so that a linear unit stays the last.
+    The old units take a layer's last places, so that a linear unit stays the last.
     """
     old = state.model
     assert isinstance(old, ScaledLayers)
     model = old.resized(widths)
     arrays = model.layout.split(model.draw_prior(rng))
-    inputs = np.arange(old.d)
-    of_layers = [*kept, np.arange(old.outputs)]
-    for new, matrix, units in zip(arrays, old.layout.split(state.draw), of_layers, strict=True):
-        has_biases = old.architecture.biases or new is arrays[-1]
-        columns = np.append(inputs, -1) if has_biases else inputs
-        block = matrix[np.ix_(units, columns)]
-        added = new.shape[1] - len(columns)
-        weakest = np.sqrt(np.mean(block[:, : len(inputs)] ** 2, axis=0)).min()
+    old_inputs = (old.d, *old.widths)
+    for new, matrix, inputs in zip(arrays, old.layout.split(state.draw), old_inputs, strict=True):
+        added = new.shape[1] - matrix.shape[1]
+        weakest = np.sqrt(np.mean(matrix[:, :inputs] ** 2, axis=0)).min()
         new[:, :added] = _FAINT * weakest * rng.standard_normal((len(new), added))
-        new[len(new) - len(units) :, added:] = block
-        inputs = units
+        new[len(new) - len(matrix) :, added:] = matrix
     return _with_scales(model, arrays, rng)
 
 
