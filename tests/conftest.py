@@ -1,5 +1,6 @@
 import multiprocessing
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -79,6 +80,38 @@ def command(executable):
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def browser():
+    """The machine's own Chromium, driven by Playwright."""
+    from playwright.sync_api import sync_playwright
+
+    found = filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
+    path = next(found, None)
+    if path is None:
+        pytest.skip("needs Chromium")
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=path, args=["--disable-quic"])
+        yield chromium
+        chromium.close()
+
+
+@pytest.fixture
+def open_page(browser):
+    """Return a function that opens a file in a window of some width, with no network."""
+    contexts = []
+
+    def open_file(path, width, scheme="light"):
+        window = {"width": width, "height": 900}
+        contexts.append(browser.new_context(viewport=window, color_scheme=scheme, offline=True))
+        page = contexts[-1].new_page()
+        page.goto(Path(path).resolve().as_uri())
+        return page
+
+    yield open_file
+    for context in contexts:
+        context.close()
 
 
 @pytest.fixture
