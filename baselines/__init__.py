@@ -7,6 +7,7 @@ if lazy_door(__name__):
     from baselines.bayesian import BayesianStudent as BayesianStudent
     from baselines.gradient import SGD as SGD, Adam as Adam, Optax as Optax
     from baselines.moments import GAMPRIE as GAMPRIE, Spectral as Spectral, Tensor as Tensor
+    from baselines.recipes import AdamEnsemble as AdamEnsemble, GaussNewton as GaussNewton
     from baselines.ridge import (
         KernelRidge as KernelRidge,
         RandomFeatures as RandomFeatures,

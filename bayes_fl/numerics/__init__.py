@@ -27,6 +27,7 @@ if lazy_door(__name__):
         sum_over_blocks,
         to_blocks,
     )
+    from bayes_fl.numerics._elimination import Narrowing, invertible_covariance, narrowings
     from bayes_fl.numerics._hermite import (
         hermite_coefficients,
         hermite_polynomials,

@@ -18,6 +18,7 @@ if lazy_door(__name__):
         whole,
     )
     from bayes_fl.utils._compiled_cache import (
+        cache_folder,
         compiled_code_cache,
         heal_cache_faults,
         is_data_free,

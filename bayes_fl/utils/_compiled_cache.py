@@ -54,7 +54,7 @@ def compiled_code_cache() -> Iterator[None]:
     folder = None
     if _FOLDER not in os.environ:
         with suppress(OSError):
-            folder = private_folder(user_cache_path("bayes-fl"), "compiled", _folder_name())
+            folder = cache_folder("compiled", _folder_name())
             os.environ[_FOLDER] = str(folder)
             for other in folder.parent.iterdir():
                 if not other.name.startswith(_PREFIX):
@@ -164,6 +164,11 @@ def _delete_entries(function: str) -> None:
 
 
 # Keeping other users out of the folder
+
+
+def cache_folder(*names: str) -> Path:
+    """Return this folder in the user's cache, which is made and closed to others if need be."""
+    return private_folder(user_cache_path("bayes-fl"), *names)
 
 
 def private_folder(top: Path, *names: str) -> Path:

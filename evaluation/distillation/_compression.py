@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy import linalg, optimize
+from scipy import optimize
 
 from bayes_fl.model import Architecture, PlainPerceptron
+from bayes_fl.numerics import invertible_covariance, narrowings
 
-_RIDGE = 1e-7  # of the units' mean variance, so that twins and dead units can be solved for
 _WORK = 2e10  # an imitation's iterations, times its rows and weights
 _ITERATIONS = (40, 600)  # the fewest and the most
 _MEMORY = 15  # of L-BFGS
@@ -84,20 +84,13 @@ def _activity(network: PlainPerceptron, layer: int, X: np.ndarray) -> np.ndarray
     return below.output(X).reshape(len(X), -1)
 
 
-def _gram(activity: np.ndarray) -> np.ndarray:
-    """Return the units' covariance, with a ridge that makes it invertible."""
-    covariance = np.atleast_2d(np.cov(activity.T, bias=True))
-    ridge = _RIDGE * (np.diag(covariance).mean() or 1.0)
-    return covariance + ridge * np.eye(len(covariance))
-
-
 def _with_best_readouts(network: PlainPerceptron, X: np.ndarray, y: np.ndarray) -> PlainPerceptron:
     """Return the network whose last layer fits y by least squares."""
     activity = _activity(network, len(network.matrices) - 2, X)
     means = activity.mean(axis=0)
     outputs = y.reshape(len(y), -1)
     products = (activity - means).T @ outputs / len(X)
-    readouts = np.linalg.solve(_gram(activity), products).T
+    readouts = np.linalg.solve(invertible_covariance(activity), products).T
     intercepts = outputs.mean(axis=0) - readouts @ means
     matrices = [*network.matrices[:-1], readouts]
     return PlainPerceptron(matrices, [*network.biases[:-1], intercepts], network.activations)
@@ -108,23 +101,14 @@ def _pruned(network: PlainPerceptron, layer: int, width: int, X: np.ndarray) -> 
 
     This is backward elimination in the regression of the next layer's arguments on the units.
     """
-    activity = _activity(network, layer, X)
-    precision = linalg.pinvh(_gram(activity))
-    outgoing = network.matrices[layer + 1].copy()
-    kept = list(range(activity.shape[1]))
-    while len(kept) > width:
-        losses = np.sum(outgoing[:, kept] ** 2, axis=0) / np.diag(precision)[kept]
-        unit = kept.pop(int(np.argmin(losses)))
-        stand_ins = precision[unit] / precision[unit, unit]
-        outgoing -= np.outer(outgoing[:, unit], stand_ins)
-        precision -= np.outer(precision[:, unit], stand_ins)
-
+    steps = narrowings(_activity(network, layer, X), network.matrices[layer + 1])
+    narrow = next(step for step in steps if len(step.kept) <= width)
     matrices = list(network.matrices)
     biases = list(network.biases)
-    biases[layer + 1] = biases[layer + 1] + (matrices[layer + 1] - outgoing) @ activity.mean(axis=0)
-    matrices[layer + 1] = outgoing[:, kept]
-    matrices[layer] = matrices[layer][kept]
-    biases[layer] = biases[layer][kept]
+    matrices[layer] = matrices[layer][narrow.kept]
+    biases[layer] = biases[layer][narrow.kept]
+    matrices[layer + 1] = narrow.outgoing
+    biases[layer + 1] = biases[layer + 1] + narrow.shift
     return PlainPerceptron(matrices, biases, network.activations)
 
 

@@ -6,6 +6,7 @@ A cost model takes d, k, n and all of the method's settings, defaults included.
 
 from collections.abc import Callable, Sequence
 
+from baselines.tuning import SEARCH_FITS
 from bayes_fl.model import canonical_inner, weight_count
 from bayes_fl.numerics import BLOCK
 from evaluation.registry import Cost, Settings
@@ -52,6 +53,11 @@ def mini_batch_cost(d: int, k: int, n: int, settings: Settings) -> Cost:
     flops = epochs * 4.0 * n * (weights + 20 * d)
     memory = 400.0 * weights + 32.0 * width**2 + _UNIT_BYTES * sum(inner)
     return fit_cost(d, k, n, flops, copies=4, more_bytes=memory)
+
+
+def restarts_cost(d: int, k: int, n: int, settings: Settings) -> Cost:
+    seconds, memory = mini_batch_cost(d, k, n, settings | {"protocol": "default"})
+    return Cost((SEARCH_FITS + settings["starts"]) * seconds, memory)
 
 
 def full_batch_cost(d: int, k: int, n: int, settings: Settings) -> Cost:

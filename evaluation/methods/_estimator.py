@@ -4,13 +4,14 @@ Three settings are the harness's, unless the class has one of that name itself:
 
 - `tune` searches a space of settings on held-out samples. It is true, false or a table.
 - `online` makes one pass over the problem's stream, with `partial_fit`.
-- `tell` names what a user's class is told of the problem.
+- `tell` names what the class is told of the problem, beyond its `told_settings`.
 """
 
 import inspect
 import json
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,10 +23,11 @@ from bayes_fl.likelihood import get_likelihood
 from bayes_fl.numerics import BLOCK, departure_from_normal
 from bayes_fl.teacher import Problem, has_white_inputs, require_plain, require_white_inputs, stream
 from bayes_fl.utils import InputError, choice, flag, import_object, plain, source_hash
+from evaluation.methods._clock import Clock
 from evaluation.methods._costs import CostModel, moments_cost, pass_cost
 from evaluation.methods._online import check_online, run_pass, student_layers
 from evaluation.methods._pass_file import PassFile
-from evaluation.methods._score import score
+from evaluation.methods._score import all_scores
 from evaluation.methods._settings import (
     canonical,
     plain_settings,
@@ -42,6 +44,9 @@ if TYPE_CHECKING:
 _TUNE = inspect.Parameter("tune", inspect.Parameter.KEYWORD_ONLY, default=False)
 _ONLINE = inspect.Parameter("online", inspect.Parameter.KEYWORD_ONLY, default=False)
 _TELL = inspect.Parameter("tell", inspect.Parameter.KEYWORD_ONLY, default=None)
+
+# A problem has these only if it is no plain perceptron. `tell` may name them for any problem.
+_KNOWN_IF_UNUSUAL = ("likelihood", "architecture", "biases", "inner", "layers")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,7 +119,7 @@ class Estimator(Method):
             ) from None
 
     def parameters(self) -> Mapping[str, inspect.Parameter]:
-        ours = [_TUNE, _ONLINE] if self._is_baseline else [_TUNE, _ONLINE, _TELL]
+        ours = [_TUNE, _ONLINE, _TELL]
         return {parameter.name: parameter for parameter in ours} | dict(self._class_parameters)
 
     def code(self) -> str:
@@ -150,7 +155,7 @@ class Estimator(Method):
         if isinstance(asked, bool):
             asked = tellable if asked else ()
         for spelling in [asked] if isinstance(asked, str) else asked:
-            name = choice("thing to tell", spelling, known)
+            name = choice("thing to tell", spelling, [*known, *_KNOWN_IF_UNUSUAL])
             if name not in parameters and not takes_any_setting(parameters):
                 raise InputError(f"it has no setting {name} through which to be told.")
             wanted.add(name)
@@ -295,20 +300,24 @@ class Estimator(Method):
         if not request.space:
             notes = self._notes(fixed, problem, X)  # first, since a fit may write over X
             estimator = self.build(fixed, problem)
-            estimator.fit(X, y)
-            return self._row(estimator, fixed, notes, teacher, problem)
+            with Clock() as clock:
+                estimator.fit(X, y)
+            row = self._row(estimator, fixed, notes, teacher, problem)
+            return row | {"fit_cpu_seconds": clock.seconds}
 
         def build_with(chosen: Settings) -> Any:
             return self.build(fixed | chosen, problem)
 
         space = tuning.own_space(build_with({})) if request.space is True else request.space
         notes = self._notes(fixed | space, problem, X)
-        tuned = tuning.tune_built(build_with, space, X, y, _seed(problem), self._extends(request))
+        tune = partial(tuning.tune_built, extend=self._extends(request))
+        with Clock() as clock:
+            tuned = tune(build_with, space, X, y, _seed(problem))
         notes += [f"warning: {text}" for text in tuned.warnings]
         if any(trial["failure"] for trial in tuned.trials):
             notes.append("some settings failed in tuning")
         row = self._row(tuned.estimator, fixed | tuned.chosen, notes, teacher, problem)
-        return row | _tuning_columns(row, tuned)
+        return row | _tuning_columns(row, tuned) | {"fit_cpu_seconds": clock.seconds}
 
     def _notes(self, settings: Settings, problem: Any, X: np.ndarray) -> list[str]:
         """Return what a reader should know of a fit with these settings to the inputs X."""
@@ -329,10 +338,14 @@ class Estimator(Method):
         self, estimator: Any, settings: Settings, notes: list[str], teacher: Any, problem: Any
     ) -> dict[str, Any]:
         """Return the row's values for a fitted estimator."""
-        scores = score(estimator, teacher, seed=problem.seed)
-        scores |= family_of(vars(problem)).score_estimator(estimator, teacher, problem)
+        added: dict[str, Any] = {}
         for path in registry().scores:
-            scores |= import_object("score", path)(estimator, teacher, problem)
+            added |= import_object("score", path)(estimator, teacher, problem)
+        # The benchmark has its own test inputs, and a prediction can cost as much as a fit.
+        measured = added.pop("measured", None)
+        scores = all_scores(estimator, teacher, problem.seed, measured=measured)
+        scores |= family_of(vars(problem)).score_estimator(estimator, teacher, problem)
+        scores |= added
         width = getattr(estimator, "width", None) if getattr(estimator, "has_width", True) else None
         if self._is_baseline and hasattr(estimator, "rank_"):
             scores["k_c_measured"] = estimator.rank_
@@ -340,7 +353,7 @@ class Estimator(Method):
         return scores | {
             "width": width if isinstance(width, int) else None,
             "note": "; ".join(notes) or None,
-            "told": ", ".join(self.told(settings, problem)) or "nothing",
+            "told": ", ".join(self.told(settings, problem)) or None,
             "details": details,
         }
 

@@ -12,6 +12,7 @@ from evaluation.methods._costs import (
     bayesian_student_cost,
     mini_batch_cost,
     moments_cost,
+    restarts_cost,
     tensor_cost,
     wide_ridge_cost,
 )
@@ -70,6 +71,7 @@ def register(registry: Registry) -> None:
     gradient = partial(
         Estimator, cost_model=mini_batch_cost, dtype="float32", tuned_by_default=True, revision=2
     )
+    recipe = partial(Estimator, cost_model=restarts_cost, dtype="float32")
     student = partial(
         Estimator,
         path="baselines:BayesianStudent",
@@ -88,6 +90,8 @@ def register(registry: Registry) -> None:
         gradient("sgd", "baselines:SGD"),
         gradient("adam", "baselines:Adam"),
         gradient("optax", "baselines:Optax"),
+        recipe("adam-ensemble", "baselines:AdamEnsemble"),
+        recipe("gauss-newton", "baselines:GaussNewton"),
         moments("spectral", "baselines:Spectral", moments_cost(40)),
         moments("tensor", "baselines:Tensor", tensor_cost),
         moments("gamp-rie", "baselines:GAMPRIE", moments_cost(120), plain_teacher=True),

@@ -62,6 +62,17 @@ def score(
         seed: Determines the test inputs.
         X: Test inputs of your own.
     """
+    return all_scores(estimator, teacher, seed, X)
+
+
+def all_scores(
+    estimator: Any,
+    teacher: Any,
+    seed: int,
+    X: ArrayLike | None = None,
+    measured: dict[str, Any] | None = None,
+) -> dict[str, Any]:
+    """Return what `score` does. An error that was `measured` already stands unless one is exact."""
     require_teacher(teacher)
     has_chances = has_classes(teacher) and hasattr(estimator, "predict_proba")
     if not (has_chances or hasattr(estimator, "predict")):
@@ -91,7 +102,10 @@ def score(
             stacklevel=2,
         )
 
-    scores = _error(estimator, teacher, seed, X)
+    if measured and not _has_closed_form(estimator, teacher):
+        scores = dict(measured)
+    else:
+        scores = _error(estimator, teacher, seed, X)
     if rows is not None and _is_deep(teacher):
         scores |= _layer_scores(network, rows, teacher)
     elif rows is not None:
@@ -164,6 +178,11 @@ def _error(estimator: Any, teacher: Any, seed: int, X: ArrayLike | None) -> dict
 
     blocks: Any = inputs_for_testing(teacher, seed) if X is None else [X]
     predicted, true = predictions_on(partial(mean_label, estimator, teacher), teacher, blocks)
+    return error_columns(predicted, true, teacher)
+
+
+def error_columns(predicted: np.ndarray, true: np.ndarray, teacher: Any) -> dict[str, Any]:
+    """Return the scores of predicted mean labels, given the teacher's on the same inputs."""
     error, se = mean_square(predicted - true)
     scores = {"error": error, "error_se": se}
     return scores | class_scores(predicted, true) if has_classes(teacher) else scores

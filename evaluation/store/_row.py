@@ -147,6 +147,7 @@ class Row(_Columns):
     traceback: str | None = None
     versions: dict[str, str] | None = None
     device: str | None = None
+    fit_cpu_seconds: float | None = None  # an estimator's, with its tuning and less compilation
     test: dict[str, Any] | None = None  # its score on an instance of the benchmark
     stored_optimum: dict[str, Any] | None = None  # the benchmark's optimum for that instance
 

@@ -1,107 +1,130 @@
-"""Our baselines' stored results with the user's beside them: ranked, paired, and as tables."""
+"""Our baselines' stored results with the user's beside them, ranked and compared in pairs."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayes_fl.utils import choice, unknown
-from evaluation.suite._score import (
-    Score,
-    over_instances,
-    over_tasks,
-    ratio_text,
-    score_submission,
-    seconds_text,
-    span_text,
-)
-from evaluation.suite._submissions import Submission, open_submissions
-from evaluation.suite._tasks import BASELINES, SUITE, all_tasks, read_stored
+from bayes_fl.utils import unknown
+from evaluation.suite._folders import open_entries, suite_of
+from evaluation.suite._means import over_instances, over_tasks
+from evaluation.suite._score import BUDGET, Score, score_submission
+from evaluation.suite._stored import BASELINES, read_stored
+from evaluation.suite._submissions import Submission
+from evaluation.suite._tasks import Suite, tasks_in
 
-FORMATS = ("markdown", "latex", "html", "csv")
-_NONE = "-"
-_COUNTS = ("rank", "lower_on", "compared_on")  # whole numbers in CSV, also beside an empty cell
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Row = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
 class Leaderboard:
-    """`rows` go from the best score to the worst. Each is `compared` with the method `rival`."""
+    """Methods in their order on one suite.
+
+    Attributes:
+        rows: A summary of each method's score, from the best to the worst. It also has the `rank`,
+            the `budget_rank`, and the comparisons with the `rival` and with the row above.
+        rival: The name of the method with which each row is `compared`.
+        suite: The name of the suite.
+    """
 
     rows: list[Row]
     rival: str
+    suite: str
 
     def summary(self) -> dict[str, Any]:
         """Return the rows as JSON values."""
-        return {"suite": SUITE, "rival": self.rival, "rows": self.rows}
+        return {"suite": self.suite, "budget": BUDGET, "rival": self.rival, "rows": self.rows}
 
     def text(self, form: str = "markdown") -> str:
         """Return its tables as `markdown` or `latex`, its numbers as `csv`, or a page as `html`."""
-        import pandas as pd
+        from evaluation.suite._tables import render
 
-        from evaluation.report import markdown_table, plain_tabular, template
-        from evaluation.store import csv_text
+        return render(self.rows, self.rival, Suite(self.suite), form)
 
-        form = choice("format", form, FORMATS)
-        if form == "csv":
-            numbers = pd.DataFrame([_csv_line(row, self.rival) for row in self.rows])
-            return csv_text(numbers.astype(dict.fromkeys(_COUNTS, "Int64")))
-        # One table with every column would fit no page.
-        standings = pd.DataFrame([_standings_line(row, self.rival) for row in self.rows])
-        by_task = pd.DataFrame([_tasks_line(row) for row in self.rows])
-        if form == "latex":
-            return "\n".join(map(plain_tabular, (standings, by_task)))
-        tables = {"standings": standings.to_dict("list"), "by_task": by_task.to_dict("list")}
-        if form == "html":
-            page = template("leaderboard.html.jinja")
-            return page.render(**self.summary(), **tables, tasks=all_tasks())
-        numeric = {*standings, *by_task} - {"method", "told"}
-        return "\n".join(markdown_table(columns, numeric) for columns in tables.values())
+    def plot(self) -> "Figure":
+        """Return a Matplotlib figure of each ranked method's score against its compute."""
+        from evaluation.suite._figure import score_against_compute
+
+        return score_against_compute(self.rows)
 
     def __repr__(self) -> str:
         return self.text()
 
+    def _repr_html_(self) -> str:
+        from evaluation.suite._tables import notebook_view
+
+        return notebook_view(self.rows, self.rival)
+
 
 def leaderboard(
-    folders: str | Path | Iterable[str | Path] = (), *, compare: str | None = None
+    folders: str | Path | Iterable[str | Path] = (),
+    *,
+    suite: str | None = None,
+    compare: str | None = None,
 ) -> Leaderboard:
-    """Rank the methods in these folders, of predictions or of `benchmark`, among our baselines.
+    """Return our baselines in their order, with the methods in these folders among them.
 
     Args:
-        folders: Your entries; by default none.
+        folders: Your entries, as predictions or as runs of `benchmark`; by default none.
+        suite: `v1`, `v2` or `quick`. By default it is `v1`, unless a folder has a task of `v2`.
         compare: The name of the method that all others are compared with, instance by instance.
             By default it is the first of yours, or else the leader.
     """
-    stored = read_stored(BASELINES)
-    submissions = {name: Submission.from_stored(name, stored[name]) for name in stored}
+    paths = list(map(Path, [folders] if isinstance(folders, str | Path) else folders))
+    chosen = suite_of(paths, suite)
+    submissions = _our_entries(chosen)
     yours = []
-    for folder in [folders] if isinstance(folders, str | Path) else folders:
-        for submission in open_submissions(folder):
+    for path in paths:
+        for submission in open_entries(path, chosen):
             name = _free_name(submission.name, submissions)
             submissions[name] = replace(submission, name=name)
             yours.append(name)
 
-    scores = sorted(map(score_submission, submissions.values()), key=_standing)
+    scores = sorted((score_submission(one, chosen) for one in submissions.values()), key=_standing)
     by_name = {score.name: score for score in scores}
     rival = compare or (yours[0] if yours else scores[0].name)
     if rival not in by_name:
         raise unknown("method to compare with", rival, by_name)
+    frugal = [score for score in scores if score.within_budget]
     rows = [
         {
             **score.summary(),
             "rank": _rank(score, scores),
+            "budget_rank": _rank(score, frugal) if score.within_budget else None,
             "yours": score.name in yours,
+            "about": submissions[score.name].about,
             "settings": submissions[score.name].settings,
             "hardware": submissions[score.name].hardware,
             "compared": None if score.name == rival else _paired(score, by_name[rival]),
+            "over_above": _over_above(score, scores),
+            "over_above_in_budget": _over_above(score, frugal) if score.within_budget else None,
         }
         for score in scores
     ]
-    return Leaderboard(rows, rival)
+    return Leaderboard(rows, rival, chosen.name)
+
+
+def _our_entries(suite: Suite) -> dict[str, Submission]:
+    """Return the stored entries, without what they say of tasks outside the suite."""
+    own_tasks = {task.name for task in suite.tasks}
+    entries = {}
+    for name, stored in read_stored(BASELINES).items():
+        entry = Submission.from_stored(name, stored)
+        faults = [fault for fault in entry.faults if own_tasks & _tasks_named_in(fault)]
+        entries[name] = replace(entry, faults=faults)
+    return entries
+
+
+def _tasks_named_in(fault: str) -> set[str]:
+    """Return the tasks that the first sentence of a fault names, also by their instances."""
+    words = fault.partition(".")[0].replace(",", "").split()
+    return tasks_in(f"{word}-" for word in words)
 
 
 def _free_name(name: str, taken: Container[str]) -> str:
@@ -124,6 +147,14 @@ def _rank(score: Score, scores: list[Score]) -> int | None:
     return 1 + sum(_standing(other) < standing for other in scores)
 
 
+def _over_above(score: Score, scores: list[Score]) -> dict[str, Any] | None:
+    """Return its comparison with the one before it among the ranked scores, if there is one."""
+    place = scores.index(score)
+    if not place or _rank(score, scores) is None:
+        return None
+    return _paired(score, scores[place - 1])
+
+
 def _paired(score: Score, rival: Score) -> dict[str, Any] | None:
     """Return its error over the rival's on the tasks that both have, or None if they share none.
 
@@ -144,56 +175,3 @@ def _paired(score: Score, rival: Score) -> dict[str, Any] | None:
         "lower": sum(int(np.sum(own < other)) for own, other in pairs),
         "instances": sum(own.size for own, _ in pairs),
     }
-
-
-def _csv_line(row: Row, rival: str) -> Row:
-    """Return the method's line of the CSV file, with every digit and one value to a column."""
-    compared = row["compared"] or {}
-    ratios = {task["name"]: task["ratio"] for task in row["tasks"]}
-    return {
-        "rank": row["rank"],
-        "method": row["name"],
-        **_with_ends("score", row["score"], row["score_interval"]),
-        "rival": rival,
-        **_with_ends("over_rival", compared.get("ratio"), compared.get("ratio_interval")),
-        "lower_on": compared.get("lower"),
-        "compared_on": compared.get("instances"),
-        "seconds": None if row["missing"] else row["seconds"],
-        "told": row["told"],
-        "suspicious": row["suspicious"],
-        **{task.name: ratios.get(task.name) for task in all_tasks()},
-    }
-
-
-def _with_ends(name: str, value: float | None, interval: Sequence[float] | None) -> Row:
-    """Return the columns of a value and of the two ends of its interval."""
-    low, high = interval or (None, None)
-    return {name: value, f"{name}_low": low, f"{name}_high": high}
-
-
-def _standings_line(row: Row, rival: str) -> dict[str, str]:
-    """Return the method's line of the first table, as text."""
-    compared = row["compared"] or {}
-    return {
-        "method": _shown_name(row),
-        "score": _with_span(row["score"], row["score_interval"]),
-        f"over {rival}": _with_span(compared.get("ratio"), compared.get("ratio_interval", ())),
-        "lower on": f"{compared['lower']} of {compared['instances']}" if compared else _NONE,
-        "seconds": _NONE if row["missing"] else seconds_text(row["seconds"]),
-        "told": row["told"] or "not stated",
-    }
-
-
-def _tasks_line(row: Row) -> dict[str, str]:
-    """Return the method's line of the second table, with its ratio on each task."""
-    ratios = {task["name"]: ratio_text(task["ratio"]) for task in row["tasks"]}
-    cells = {task.name.replace("-", " "): ratios.get(task.name, _NONE) for task in all_tasks()}
-    return {"method": _shown_name(row)} | cells
-
-
-def _shown_name(row: Row) -> str:
-    return f"{row['name']} (SUSPICIOUS)" if row["suspicious"] else row["name"]
-
-
-def _with_span(value: float | None, interval: Sequence[float]) -> str:
-    return _NONE if value is None else f"{ratio_text(value)} ({span_text(interval)})"

@@ -101,7 +101,8 @@ def execute(plan: Plan, store: Store, scheduler: str | None, progress: bool) -> 
 def _execute_round(plan: Plan, store: Store, scheduler: str | None, progress: bool) -> Executed:
     if plan.missing and not scheduler:
         require_room(plan)
-    store.begin(build_manifest(plan.config.model_dump(), plan.entries))
+    has_figures = plan.config.figures != []
+    store.begin(build_manifest(plan.config.model_dump(), plan.entries, curves=has_figures))
     if not plan.missing:
         return Executed(failed=0, unstored="")
 

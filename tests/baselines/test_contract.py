@@ -17,6 +17,7 @@ from bayes_fl.teacher import Instance
 from evaluation import Estimator
 from evaluation.registry import registry
 
+FIXED = {"epochs": 60, "learning_rate": 0.03, "adaptive_decay": 0.06}
 SETTINGS = {
     "Ridge": {},
     "RandomFeatures": {"width": 60},
@@ -24,6 +25,8 @@ SETTINGS = {
     "SGD": {"width": 6, "epochs": 60},
     "Adam": {"width": 6, "epochs": 60},
     "Optax": {"width": 6, "epochs": 60, "optimizer": "lion", "learning_rate": 0.01},
+    "AdamEnsemble": {"width": 6, "starts": 2, **FIXED},
+    "GaussNewton": {"width": 6, **FIXED},
     "Spectral": {},
     "Tensor": {},
     "GAMPRIE": {"activation": "relu"},

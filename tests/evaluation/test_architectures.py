@@ -70,7 +70,7 @@ def test_a_student_may_have_another_architecture_than_the_teacher():
     row = command(
         "fit", "adam", *quick, set="architecture=perceptron", architecture="gated", **SIZES
     )
-    assert row["status"] == "ok" and row["told"] == "nothing"
+    assert row["status"] == "ok" and row["told"] is None
     row = command("fit", "adam", *quick, set="architecture=gated", **SIZES)
     assert row["status"] == "ok" and row["features_found"] is None
 

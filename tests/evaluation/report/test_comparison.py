@@ -41,8 +41,8 @@ def method(monkeypatch):
 @pytest.mark.parametrize(
     ("settings", "told", "untold"),
     [
-        ({}, "nothing", ["readouts", "noise_var"]),
-        ({"noise_var": 3}, "nothing", ["readouts"]),
+        ({}, None, ["readouts", "noise_var"]),
+        ({"noise_var": 3}, None, ["readouts"]),
         ({"tell": "noise_var"}, "noise_var", []),
         ({"tell": ["noise_var", "Readouts"]}, "readouts, noise_var", []),
         ({"tell": True, "noise_var": 3}, "readouts", []),
@@ -52,8 +52,8 @@ def test_a_users_estimator_is_told_what_it_asks_for_and_the_row_says_so(
     method, settings, told, untold
 ):
     built, row = method.build(settings, PROBLEM), method.compute(PROBLEM, settings, None, False)
-    assert built.noise_var == settings.get("noise_var", 0.05 if "noise_var" in told else None)
-    assert (built.readouts is not None) == ("readouts" in told)
+    assert built.noise_var == settings.get("noise_var", 0.05 if "noise_var" in str(told) else None)
+    assert (built.readouts is not None) == ("readouts" in str(told))
     assert row["told"] == told and re.findall(r"its default (\w+)", row["note"] or "") == untold
 
 

@@ -20,7 +20,7 @@ def write_predictions():
         for name in names:
             for instance, targets in instances_with_targets(name):
                 sd = np.sqrt(ratio * instance.reference["error"])
-                noise = sd * rng.choice([-1, 1], targets.size)
+                noise = sd * rng.choice([-1, 1], targets.shape)
                 np.save(folder / f"{instance.name}.npy", targets + noise)
         return folder
 

@@ -12,10 +12,10 @@ from scipy import stats
 import baselines
 import evaluation
 from bayes_fl import InputError, exact_error
-from evaluation.suite._score import over_instances, over_tasks, score_submission
-from evaluation.suite._submissions import InstanceResult, Submission
+from evaluation.suite import InstanceResult, Submission, Suite, score_submission
+from evaluation.suite._means import over_instances, over_tasks
 
-pytestmark = pytest.mark.usefixtures("drawing_once", "in_this_process", "without_curves")
+pytestmark = pytest.mark.usefixtures("drawing_once", "in_this_process")
 
 TASK = "few-samples"
 NAMES = [task.name for task in evaluation.tasks()]
@@ -40,7 +40,7 @@ def test_the_score_is_the_geometric_mean_of_the_tasks_ratios():
         )
         for instance in instances
     }
-    scored = score_submission(Submission("made up", results=results))
+    scored = score_submission(Submission("made up", results=results), Suite("v1"))
     assert scored.score == pytest.approx(2.5) and not scored.missing and not scored.suspicious
     assert "made up is 2.50 times optimal" in scored.describe()
     # The ratios do not scatter, so the interval is the references' own, with a quantile between
@@ -145,8 +145,10 @@ def test_predictions_for_another_instance_are_pointed_out(predictions):
     )
 
 
-@pytest.mark.parametrize(("ratio", "flagged"), [(0, True), (0.8, True), (0.97, False)])
-def test_a_ratio_well_below_1_is_flagged(write_predictions, tmp_path, cli, ratio, flagged):
+@pytest.mark.parametrize(
+    ("ratio", "flagged"), [(0, True), (0.8, True), (0.97, True), (0.995, False)]
+)
+def test_an_interval_wholly_below_1_is_flagged(write_predictions, tmp_path, cli, ratio, flagged):
     output = cli("score", write_predictions(tmp_path, ratio, TASK), "--json")
     assert json.loads(output.out)["suspicious"] == ("SUSPICIOUS" in output.err) == flagged
 
@@ -213,11 +215,7 @@ def test_both_ways_in_give_the_same_ratio(tmp_path, cli):
     run = "benchmark", "ridge", "--out", tmp_path / "run", "--jobs", 1, "--json"
     scored = json.loads(cli(*run, "--task", TASK).out)
     assert scored["tasks"][0]["ratio"] == pytest.approx(by_files["ratio"], rel=1e-6)
-    assert (
-        scored["told"] == "nothing"
-        and scored["score"] is None
-        and scored["tasks"][0]["seconds"] > 0
-    )
+    assert scored["told"] is None and scored["score"] is None and scored["tasks"][0]["seconds"] > 0
     table = evaluation.load_results(tmp_path / "run").query("status == 'ok'")
     assert set(table["reference_kind"]) == {"benchmark"}
     assert table["ratio"].tolist() == pytest.approx(exact)

@@ -10,7 +10,7 @@ import pytest
 import evaluation
 from bayes_fl import InputError
 from evaluation.report import markdown_table
-from evaluation.suite import SUITE, _leaderboard
+from evaluation.suite import _leaderboard
 
 pytestmark = pytest.mark.usefixtures("drawing_once")
 
@@ -61,7 +61,7 @@ def test_sound_or_merely_poor_predictions_have_no_wrong_scale(mine):
     assert warnings_on("classes", mine) == warnings_on("depth", mine) == []
 
 
-@pytest.mark.usefixtures("in_this_process", "without_curves")
+@pytest.mark.usefixtures("in_this_process")
 def test_the_harness_names_hard_labels_too(tmp_path):
     method = "sklearn.linear_model:RidgeClassifier"
     score = evaluation.benchmark(method, tmp_path, tasks="classes", jobs=1)
@@ -135,10 +135,60 @@ def test_the_leaderboard_is_written_in_the_format_of_its_suffix(mine, cli, tmp_p
     board = json.loads(cli("leaderboard", mine, "--out", tmp_path / "board.CSV", "--json").out)
     with (tmp_path / "board.CSV").open(encoding="utf-8", newline="") as file:
         rows = list(csv.DictReader(file))
-    assert board["suite"] == SUITE and len(rows) == len(board["rows"])
+    assert board["suite"] == "v1" and len(rows) == len(board["rows"])
     assert rows[0]["rank"] == "1" and float(rows[0]["score"]) == board["rows"][0]["score"]
     (own,) = (row for row in rows if row["told"] == "'@k")
     assert own["method"] == own["rival"] == '\'=1+1, "\u03b2"' and own["rank"] == own["score"] == ""
     assert float(own["depth"]) == pytest.approx(1.5)
     assert ".csv" in cli("leaderboard", "--out", tmp_path / "board.xlsx", status=2).err
     assert not (tmp_path / "board.xlsx").exists()
+
+
+@pytest.fixture(scope="module")
+def with_columns(write_predictions, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("columns")
+    return write_predictions(folder, 1.5, "attention", "many-outputs", "many-classes", "relu")
+
+
+def test_a_folder_with_a_task_of_v2_is_scored_on_v2(with_columns):
+    score = evaluation.score_predictions(with_columns)
+    assert score.suite == "v2" and len(score.missing) == 12
+    assert [task["ratio"] for task in score.tasks] == pytest.approx([1.5] * 4)
+    on_v1 = evaluation.score_predictions(with_columns, suite="v1")
+    assert [task["name"] for task in on_v1.tasks] == ["relu"]
+    assert not [text for text in on_v1.warnings if "attention" in text]
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda chances: chances.argmax(axis=1), "each needs 5 numbers"),
+        (np.transpose, "each needs 5 numbers"),
+        (lambda chances: 1.0 * (chances == chances.max(axis=1)[:, None]), "seem to be labels"),
+        (lambda chances: 5 * chances - 3, "no probabilities"),
+    ],
+)
+def test_mistakes_with_many_classes_are_named(with_columns, tmp_path, change, words):
+    name = "many-classes-1000.npy"
+    np.save(tmp_path / name, change(np.load(with_columns / name)))
+    shutil.copy(with_columns / "relu-1000.npy", tmp_path)
+    assert any(words in text for text in warnings_on("many-classes-1000", tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("told", "shown"),
+    [(None, "not stated"), ("", "not stated"), ([], "only X and y"), ("Nothing", "only X and y")],
+)
+def test_silence_on_what_a_method_was_told_is_not_taken_for_nothing(mine, told, shown):
+    (mine / "method.json").write_text(json.dumps({"told": told}))
+    assert f"Told: {shown}." in evaluation.score_predictions(mine).describe()
+
+
+def test_an_entrants_compute_needs_their_machines_unit(mine):
+    about = {"cpu_seconds": {f"depth-{1000 + place}": place for place in range(5)}}
+    (mine / "method.json").write_text(json.dumps(about))
+    score = evaluation.score_predictions(mine)
+    assert (score.tasks[1]["cpu_seconds"], score.tasks[1]["compute"]) == (2, None)
+    assert any("unit_seconds" in text for text in score.warnings)
+    (mine / "method.json").write_text(json.dumps(about | {"unit_seconds": 0.05}))
+    assert evaluation.score_predictions(mine).tasks[1]["compute"] == pytest.approx(40)

@@ -11,12 +11,11 @@ import evaluation
 from bayes_fl import InputError, Problem, solve_theory
 from bayes_fl.utils import digest
 from evaluation.store import stored_reference
-from evaluation.suite import fingerprint
-from evaluation.suite._tasks import has_fingerprint
+from evaluation.suite._fingerprints import fingerprint, has_fingerprint
 from evaluation.sweep import make_plan
 from evaluation.sweep._compute import compute
 
-TASKS = evaluation.tasks()
+TASKS = evaluation.tasks(suite="v2")
 INSTANCES = [instance for task in TASKS for instance in task.instances]
 # Never edit a line: a correction is a new version of the task, with a line of its own.
 RELEASED = {
@@ -45,15 +44,31 @@ def test_a_released_task_never_changes():
     assert {(task.name, task.version): essence(task) for task in TASKS}.items() <= RELEASED.items()
 
 
+def test_a_released_suite_never_changes():
+    v1, v2 = ([task.name for task in evaluation.tasks(suite=name)] for name in ("v1", "v2"))
+    assert [task.name for task in evaluation.tasks()] == v1 == [name for name, _ in RELEASED][:11]
+    assert v2 == [name for name, _ in RELEASED][:16]
+    quick = evaluation.tasks(suite="quick")
+    assert [task.name for task in quick] == [
+        "few-samples",
+        "relu",
+        "classes",
+        "heavy-tails",
+        "depth",
+    ]
+    assert {task.seeds for task in quick} == {(1000, 1001)}
+
+
 def test_every_reference_is_precise_and_says_where_it_is_from():
     assert len(TASKS) >= 8 and all(len(task.seeds) == 5 for task in TASKS)
     for instance in INSTANCES:
         found = instance.reference
         low, high = found["error_interval"]
         assert low < found["error"] < high and (high - low) / 2 <= 0.03 * found["error"]
-        assert len(found["overlaps"]) == instance.problem.k >= found["features"] > 0
+        if instance.problem.is_perceptron:
+            assert len(found["overlaps"]) == instance.problem.k >= found["features"] > 0
         assert found["method"] and found["conditional_on"] and found["versions"]["bayes-fl"]
-        if instance.task == "hard-phase":
+        if instance.task in ("hard-phase", "unsolved"):
             assert found["error_bounds"][0] <= low and found["error_bounds"][1] > 2 * high
 
 
@@ -73,7 +88,7 @@ def test_the_references_are_near_the_theory_and_obey_nishimori(task):
         np.array([one[name] for one in task.references.values()])
         for name in ("error", "half_gibbs_error")
     )
-    if task.name != "depth":  # which has no theory
+    if task.name not in ("depth", "many-classes", "gated"):  # which have no theory
         assert errors.mean() == pytest.approx(
             solve_theory(Problem(**task.problem)).total_error, rel=0.15
         )
@@ -156,10 +171,12 @@ def test_the_test_inputs_are_new_and_of_the_tasks_law():
 
 
 def test_the_command_lists_and_exports(cli, tmp_path):
-    listed = json.loads(cli("tasks", "--json").out)["tasks"]
+    listed = json.loads(cli("tasks", "--suite", "v2", "--json").out)["tasks"]
     assert [task["name"] for task in listed] == [task.name for task in TASKS]
     assert all([one["seed"] for one in task["references"]] == task["seeds"] for task in listed)
-    text = cli("tasks").out
+    assert "--suite v2" in cli("tasks").out
+    assert "has no task gated" in cli("tasks", "gated", "--suite", "v1", status=2).err
+    text = cli("tasks", "--suite", "v2").out
     assert all(task.purpose in text for task in TASKS)
     assert "bounds" in cli("tasks", "Hard_Phase").out
     assert "Did you mean 'relu'" in cli("tasks", "rleu", status=2).err
