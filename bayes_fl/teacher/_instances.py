@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 
 from bayes_fl.likelihood import GAUSSIAN, Likelihood
-from bayes_fl.model import WHITE_INPUTS, AnyNetwork, InputLaw
+from bayes_fl.model import WHITE_INPUTS, AnyNetwork, BoundArchitecture, InputLaw, Network, Stack
 from bayes_fl.numerics import BLOCK
 from bayes_fl.utils import InputError, require_memory
 
@@ -60,6 +60,29 @@ class Instance(NamedTuple):
     teacher: Any
     X: np.ndarray
     y: np.ndarray
+
+    def __repr__(self) -> str:
+        arrays = f"X={_outline(self.X)}, y={_outline(self.y)}"
+        return f"Instance(teacher=<{_described(self.teacher)}>, {arrays})"
+
+
+def _outline(array: np.ndarray) -> str:
+    """Return an array's type and shape, without its values."""
+    return f"<{np.asarray(array).dtype} array of shape {np.shape(array)}>"
+
+
+def _described(teacher: Any) -> str:
+    """Return what kind of teacher it is, with its sizes and without its weights."""
+    kind = type(teacher).__name__
+    if isinstance(teacher, BoundArchitecture):
+        return repr(teacher.architecture)
+    if isinstance(teacher, Network | Stack):
+        widths = [len(rows) for rows in teacher.weights.layers]
+        sizes = [*teacher.input_shape, *widths, math.prod(teacher.output_shape)]
+        return f"{kind} of sizes {'-'.join(map(str, sizes))}, {teacher.activation.name}"
+    if isinstance(teacher, Teacher):
+        return f"{kind} with rows of shape {np.shape(teacher.rows)}"
+    return kind
 
 
 @runtime_checkable

@@ -26,6 +26,20 @@ def test_teacher_inputs_and_noise_have_their_own_streams():
     assert len({stream(seed, purpose).random() for seed in range(3) for purpose in purposes}) == 15
 
 
+@pytest.mark.parametrize(
+    ("settings", "teacher"),
+    [
+        ({}, "Network of sizes 12-4-1, tanh2"),
+        ({"inner": [7]}, "Stack of sizes 12-7-4-1, tanh2"),
+        ({"architecture": "gated"}, "Architecture('gated', "),
+    ],
+)
+def test_an_instance_shows_its_sizes_and_not_its_numbers(settings, teacher):
+    shown = repr(replace(PROBLEM, **settings).draw())
+    assert shown.startswith(f"Instance(teacher=<{teacher}") and len(shown) < 160
+    assert "X=<float32 array of shape (3000, 12)>, y=<float64 array of shape (3000,)>" in shown
+
+
 def test_labels_follow_the_model():
     teacher, X, y = PROBLEM.draw()
     readouts = 1 / np.arange(1, 5) / np.sqrt(1 + 1 / 4 + 1 / 9 + 1 / 16)
