@@ -4,12 +4,23 @@ from typing import NamedTuple
 
 
 class Check(NamedTuple):
+    """What a code stands for.
+
+    Attributes:
+        meaning: What the check found, without any one run's numbers.
+        advice: Names the setting to change.
+        reassurance: Why a doubt with this code needs no action. It is empty if the doubt does.
+    """
+
     meaning: str
-    advice: str  # names the setting to change
+    advice: str
+    reassurance: str = ""
 
 
 _LONGER = "Raise `budget`."
 _SAMPLE = "Sample the posterior instead, with the method `mclmc`."
+_NARROWER = "lower `rtol` to under 0.01, and raise `budget` if that runs out."
+_IN_THE_INTERVAL = f"The error's interval allows for that. If you want a narrower one, {_NARROWER}"
 
 CHECKS = {
     # Any run of chains.
@@ -19,19 +30,21 @@ CHECKS = {
     ),
     "step_collapsed": Check("The step size has collapsed.", "Use `dtype` float64."),
     "energy_error": Check(
-        "MCLMC's step is so large that it may be biased.", "Leave `step_size` unset."
+        "MCLMC's step is so large that it may be biased.",
+        "Leave `step_size` unset, or use the sampler `hmc`, which has no such bias.",
     ),
     "too_short": Check("The chains are too short to be judged.", _LONGER),
     "frozen": Check("A chain does not move.", "Leave `step_size` unset, or use `dtype` float64."),
     "rhat": Check("The chains differ by more than each of them varies.", _LONGER),
     "ess": Check("The chains hold too few independent draws.", _LONGER),
     "standard_error": Check(
-        "The Monte Carlo error is larger than was asked for.", "Raise `budget` or `rtol`."
+        "The Monte Carlo error is larger than the run aimed for.", _LONGER, _IN_THE_INTERVAL
     ),
     "drift": Check("The result is still changing.", _LONGER),
     "tree_depth": Check(
         "NUTS was slowed by its largest tree depth.",
         "Use the sampler `hmc` if the run is too slow.",
+        "That costs time, and does not bias the result. The sampler `hmc` may be faster.",
     ),
     "budget": Check("The run spent its whole budget.", _LONGER),
     "fixed_step": Check("The step size was fixed.", "Leave `step_size` unset."),
@@ -39,8 +52,9 @@ CHECKS = {
     # The posterior of a teacher's instance.
     "sides_apart": Check("Chains from the teacher and from TAP's states disagree widely.", _LONGER),
     "unsettled": Check(
-        "The interval is wider because the two sides have not yet met.",
-        "Lower `rtol`, or raise `budget`.",
+        "Chains that began at the teacher and chains that began elsewhere still differ a little.",
+        _NARROWER.capitalize(),
+        _IN_THE_INTERVAL,
     ),
     "hard_phase": Check(
         "Chains that never saw the teacher stay above those that did, so no algorithm may reach "
@@ -54,15 +68,23 @@ CHECKS = {
         "The two estimates of the error disagree.", "Raise `budget`, or try another `start`."
     ),
     "state_in_doubt": Check(
-        "A feature may or may not be learned.", "Take its probability from the method `tap`."
+        "A feature is on the verge of being learned, so only some of the chains hold it.",
+        "Take its probability from the method `tap`.",
+        "That is usual, and the error's interval allows for it. Only that feature's overlap is "
+        "uncertain, and the method `tap` gives the probability that it is learned.",
     ),
     "overlap_rhat": Check(
         "The chains disagree on a feature's overlap.", "Raise `min_ess` before you quote it."
     ),
-    "random_start": Check("Chains from the prior stay in different modes.", "Leave `start` unset."),
+    "random_start": Check(
+        "Chains from the prior stay in different modes.",
+        "Longer chains seldom help. To measure the optimum, leave `start` unset.",
+    ),
     "assumed_noise": Check(
         "The labels have no noise, and a small one was assumed, so the optimum may be lower.",
         "For an optimum that no method can beat, give the problem a `noise_var` above 0.",
+        "That follows from the problem. For an optimum that no method can beat, give it a "
+        "`noise_var` above 0.",
     ),
     "error_vanishes": Check(
         "Labels without noise leave an error too small to resolve, so its upper limit is given.",
@@ -133,7 +155,9 @@ CHECKS = {
     ),
     # The cells of a run.
     "failed": Check(
-        "A cell ended with an error.", "Running again retries them, and keeps the finished cells."
+        "A cell ended with an error.",
+        "The same settings will most likely fail again. Mend what the error names, and then run "
+        "again, which keeps the finished cells.",
     ),
     "not_converged": Check("A cell failed a check.", "Follow the advice for that check."),
     "pending": Check("A cell has not run yet.", "The command that began the run continues it."),
@@ -146,8 +170,8 @@ CHECKS = {
     ),
     "optima_disagree": Check(
         "Two measurements of one instance's optimum have 90% intervals that do not overlap.",
-        "Chance does this to about one pair in 50. If it happens more often, lower the samplers' "
-        "`rtol`, and prefer them to TAP.",
+        "Chance does this to about one pair in 50. If it happens more often, prefer the samplers "
+        f"to TAP, {_NARROWER}",
     ),
     "optimum_warning": Check(
         "The optimum that a ratio divides by has a warning.",
@@ -156,6 +180,7 @@ CHECKS = {
     "no_bound": Check(
         "The teacher is no draw from a prior, so the reference bounds nothing.",
         "Read a ratio as a comparison with one Bayesian student. It may be under 1.",
+        "A ratio is then a comparison with one Bayesian student, and may be under 1.",
     ),
     "outdated": Check(
         "A result is outdated, since its method has been corrected since it was stored.",

@@ -31,8 +31,14 @@ class Finding(NamedTuple):
 
     @property
     def advice(self) -> str:
-        """The setting to change."""
-        return self.own_advice or check_of(self.code).advice
+        """The setting to change, or why none need be changed."""
+        check = check_of(self.code)
+        return self.own_advice or (check.reassurance if self.is_harmless else check.advice)
+
+    @property
+    def is_harmless(self) -> bool:
+        """Whether it is a doubt that the result already allows for, so that nobody need act."""
+        return self.level in (WARNING, NOTE) and bool(check_of(self.code).reassurance)
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_fl.verdict import FAILURE, PENDING, WARNING, Finding, Verdict
-from evaluation.report.wording import with_error
+from bayes_fl.verdict import FAILURE, NOTE, PENDING, WARNING, Finding, Verdict
+from evaluation.report.wording import counted, with_error
 from evaluation.store import SOURCES, Z_90, Role
 
 INSTANCE = ["family", "n", "seed"]
@@ -143,8 +143,9 @@ def findings_of(rows: pd.DataFrame, columns: Sequence[str]) -> list[Finding]:
         **_warning_counts(rows["verdict"], with_ratio="ratio" in columns),
         Finding("pending", "pending", PENDING): statuses["pending"],
     }
+    seeds = counted(len(rows), "seed")
     findings = [
-        finding._replace(sentence=f"{count} {finding.sentence}")
+        finding._replace(sentence=f"{count:,} of {seeds} {finding.sentence}")
         for finding, count in counts.items()
         if count
     ]
@@ -163,15 +164,21 @@ def _warning_counts(verdicts: Sequence[Verdict], with_ratio: bool) -> Counter[Fi
     for verdict in verdicts:
         if verdict.failures:
             continue
-        kinds = [
-            Finding(doubt.code, _WARNING_WORDS[doubt.code], WARNING)
-            if doubt.code in _WARNING_WORDS
-            else Finding("", "with a warning", WARNING)
+        flags = [
+            _flag_of(doubt)
             for doubt in verdict.doubts
             if with_ratio or doubt.code not in _WARNINGS_OF_THE_RATIO
         ]
-        counts.update(dict.fromkeys(kinds, 1))
+        counts.update(dict.fromkeys(filter(None, flags), 1))
     return counts
+
+
+def _flag_of(doubt: Finding) -> Finding | None:
+    """Return the words for a doubt, or None if it does not change how a mean is to be read."""
+    if doubt.code in _WARNING_WORDS:
+        level = NOTE if doubt.is_harmless else WARNING
+        return Finding(doubt.code, _WARNING_WORDS[doubt.code], level)
+    return None if doubt.is_harmless else Finding("", "with a warning", WARNING)
 
 
 def _optimum_sources(rows: pd.DataFrame) -> str:
@@ -179,7 +186,7 @@ def _optimum_sources(rows: pd.DataFrame) -> str:
     counts = Counter(rows["reference_kind"][rows["status"] == "ok"].dropna())
     if len(counts) < 2:
         return "".join(counts)
-    return ", ".join(f"{kind} ({count})" for kind, count in counts.most_common())
+    return ", ".join(f"{kind} ({counted(count, 'seed')})" for kind, count in counts.most_common())
 
 
 def _optimum_words(counts: pd.Series) -> str:

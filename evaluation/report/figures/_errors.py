@@ -29,7 +29,7 @@ from evaluation.report.drawing import (
     spread_out,
 )
 from evaluation.report.summary import INSTANCE
-from evaluation.report.wording import optimum_name
+from evaluation.report.wording import listed, optimum_name, quoted
 from evaluation.store import Role, start_named
 
 _CLASS_SCORES = {"misclassification": "misclassification rate", "log_loss": "log loss (nats)"}
@@ -62,9 +62,13 @@ def _has_features(panel: Panel) -> bool:
 
 def _error_caption(panels: list[Panel], rows: pd.DataFrame) -> str:
     caption = (
-        "Mean over seeds with its standard error; with one seed, the Monte Carlo error. "
-        "Label noise is left out."
+        "Lower is better. A point is the mean over seeds with its standard error, or for one seed "
+        "with its Monte Carlo error. Label noise is left out."
     )
+    measuring = rows.loc[rows["role"].isin([Role.SAMPLED, Role.TAP]), "label"].unique()
+    if len(measuring):
+        labels = listed(map(quoted, measuring))
+        caption += f" The points of {labels} measure the optimum, and do not compete."
     if any(map(_has_features, panels)):
         caption += " Each small step in the theory's curve is a feature being learned."
     if any(map(_has_universal_error, panels)):

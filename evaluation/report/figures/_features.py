@@ -84,15 +84,13 @@ def _is_permuted(row: Any) -> bool:
 
 def _plot_overlaps(ax: Axes, runs: pd.DataFrame, label: str, colour: Any) -> None:
     seeds = pd.DataFrame(runs["shown"].tolist())
-    has_converged = runs["converged"].all()
+    means = seeds.mean().set_axis(seeds.columns + 1)
     style: dict[str, Any] = {"color": colour, "markersize": marker_size(0.7), "fillstyle": "none"}
-    marker = "o" if has_converged else "x"
     se = seeds.sem().fillna(0)
-    ax.errorbar(seeds.columns + 1, seeds.mean(), se, fmt=marker, label=f"_{label}", **style)
-    # These two only enter the legend.
-    ax.plot([], [], "o-", label=label, **style)
-    if not has_converged:
-        cross_out(ax, pd.Series([np.nan]))
+    ax.errorbar(means.index, means, se, fmt="o", label=f"_{label}", **style)
+    ax.plot([], [], "o-", label=label, **style)  # it only enters the legend
+    if runs["converged"].eq(False).any():
+        cross_out(ax, means)
 
 
 def layers(results: Results) -> Drawing | None:

@@ -1,23 +1,17 @@
 """What a run found on each problem: which algorithm came closest to the optimum, and how close."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
 import pandas as pd
-from scipy.special import stdtrit
 
-from evaluation.report.page._sheets import (
-    SCORES,
-    Block,
-    Line,
-    Measure,
-    Sheet,
-    measure_of,
-    scores_of,
-)
-from evaluation.report.summary import INSTANCE, findings_of, means_over_seeds
+from evaluation.report.page._ranking import Ranking, Standings
+from evaluation.report.page._sheets import SCORES, Block, Line, Sheet, scores_of
+from evaluation.report.summary import INSTANCE, findings_of, mean_text, means_over_seeds
 from evaluation.report.wording import (
     counted,
     first_few,
+    listed,
     optimum_name,
     problem_name,
     quoted,
@@ -27,107 +21,143 @@ from evaluation.report.wording import (
 from evaluation.store import MAX_PANELS, Role
 
 
-def conclusions(table: pd.DataFrame, varying: list[str]) -> list[Sheet]:
+def conclusions(
+    table: pd.DataFrame, varying: list[str], rankings: dict[str, Ranking]
+) -> list[Sheet]:
     """Return each family's sentences and ranking. `table` has each row's `name`."""
     sheets = []
-    for _, rows in list(table.groupby("family", sort=False))[:MAX_PANELS]:
-        comparison, ranking = _compare(rows[rows["role"] == Role.ALGORITHM])
+    for family, rows in list(table.groupby("family", sort=False))[:MAX_PANELS]:
+        ranking = rankings.get(family)
+        algorithms = rows[rows["role"] == Role.ALGORITHM]
         finished = rows[rows["status"] == "ok"]
-        sentences = [*comparison, *_on_the_optimum(finished), *_on_the_width(finished)]
-        if sentences:
+        headline, *on_the_gap = _on_the_lead(ranking) if ranking else [""]
+        topics: list[Iterable[str]] = [
+            [headline],
+            on_the_gap,
+            _on_failures(algorithms, ranking),
+            _on_the_rest(algorithms, ranking) if ranking else [],
+            _on_the_optimum(finished),
+            _on_the_width(finished),
+        ]
+        statements = list(filter(None, map(" ".join, topics)))
+        if statements:
             title = problem_name(rows.iloc[0], varying)
-            sheets.append(Sheet(title, "algorithm", ranking, sentences))
+            blocks = [_ranking_block(ranking)] if ranking else []
+            sheets.append(Sheet(title, "algorithm", blocks, statements))
     return sheets
 
 
-def _compare(rows: pd.DataFrame) -> tuple[list[str], list[Block]]:
-    """Return sentences and a ranking of algorithms, at one n and on the same instances."""
-    scored = rows.dropna(subset="error")
-    measure = measure_of(scored)
-    if measure is None:
-        return [], []
-    by_size = {
-        n: _on_shared_seeds(part, measure)
-        for n, part in rows.dropna(subset=measure.column).groupby("n")
-    }
-    # The largest n that the most algorithms share, if possible on two seeds or more.
-    n = max(by_size, key=lambda n: (by_size[n].shape[1], len(by_size[n].dropna()) > 1, n))
-    values = by_size[n]
-    rows = rows[rows["n"] == n]
-    ranking = _ranking(rows, values, measure)
-    best, *others = ranking.lines
-    having = measure.having.format(best.values[measure.heading])
-    if rows.loc[rows["name"] == best.name, "converged"].eq(False).any():
-        having += ", though it did not converge"
-    if others:
-        sentences = [
-            f"At n = {n:,}, {quoted(best.name)} {measure.winning}, with {having}.",
-            _on_the_runner_up(values, others[0].values[measure.heading]),
-            *_on_other_sizes(by_size, best.name, set(values)),
-        ]
-    else:
-        sentences = [f"At n = {n:,}, {quoted(best.name)} has {having}."]
-    absent = [quoted(name) for name in scored["name"].unique() if name not in values]
-    if absent:
-        sentences.append(f"Without a result at that size, and so left out: {first_few(absent)}.")
-    return sentences, [ranking]
+def _compared_means(ranking: Ranking) -> pd.DataFrame:
+    """Return each algorithm's means over the seeds on which the algorithms are compared."""
+    rows = ranking.rows
+    is_compared = rows["seed"].isin(ranking.standings.values.index)
+    return means_over_seeds(rows[is_compared], ["name"], SCORES)
 
 
-def _on_shared_seeds(rows: pd.DataFrame, measure: Measure) -> pd.DataFrame:
-    """Return a column for each algorithm, the best first, on the seeds that all share if any."""
-    values = rows.groupby(["seed", "name"], sort=False)[measure.column].first().unstack()
-    shared = values.dropna()
-    values = shared if len(shared) else values
-    return values[(measure.sign * values.mean()).sort_values(kind="stable").index]
-
-
-def _ranking(rows: pd.DataFrame, values: pd.DataFrame, measure: Measure) -> Block:
-    """Return the lines of one n. `values` has the algorithms and the seeds that are compared."""
-    summary = means_over_seeds(rows[rows["seed"].isin(values.index)], ["name"], SCORES)
+def _ranking_block(ranking: Ranking) -> Block:
+    """Return a line for each ranked algorithm, and then one for each that has not finished."""
+    rows = ranking.rows
+    values = ranking.standings.values
+    means = _compared_means(ranking)
     lines = []
-    for name in values:
-        flags = findings_of(rows[rows["name"] == name], [measure.column])
-        lines.append(Line(name, scores_of(summary.loc[name], measure), flags))
+    for name in [*values, *ranking.unfinished]:
+        scores = scores_of(means.loc[name], ranking.measure) if name in values else {}
+        flags = findings_of(rows[rows["name"] == name], [ranking.measure.column])
+        lines.append(Line(name, scores, flags))
     if values.isna().any(axis=None):
         seeds = "each on its own seeds"
     elif len(values) < rows["seed"].nunique():
         seeds = f"over the {counted(len(values), 'seed')} that they share"
     else:
         seeds = f"over {counted(len(values), 'seed')}"
-    return Block(f"At n = {rows['n'].iloc[0]:,}, {seeds}", lines)
+    return Block(f"At n = {ranking.n:,}, {seeds}", lines)
 
 
-def _on_the_runner_up(values: pd.DataFrame, score: str) -> str:
-    best, second = values.columns[:2]
-    gaps = (values[second] - values[best]).dropna()
-    opening = f"Next is {quoted(second)}, with {score}"
+def _on_the_lead(ranking: Ranking) -> Iterator[str]:
+    """Yield the headline, which names a winner only if chance cannot explain it, and its test."""
+    standings = ranking.standings
+    measure = ranking.measure
+    means = _compared_means(ranking)
+
+    def score(name: str) -> str:
+        text = mean_text(means.loc[name], measure.column)
+        own = ranking.rows[ranking.rows["name"] == name]
+        return f"{text} (not converged)" if own["converged"].eq(False).any() else text
+
+    first, *others = standings.names
+    opening = f"At n = {ranking.n:,},"
+    if others and ranking.unfinished:
+        opening += " among those that finished,"
+    having = measure.having.format(score(first))
+    if not others:
+        yield f"{opening} {quoted(first)} has {having}."
+        return
+
+    second = others[0]
+    rivals = standings.rivals()
+    if second in rivals:
+        scores = f"{quoted(first)} has {having}, and {quoted(second)} has {score(second)}"
+        yield f"{opening} no algorithm has a clear lead: {scores}."
+    else:
+        winning = "has the best mean" if rivals else measure.winning
+        yield f"{opening} {quoted(first)} {winning}, with {having}."
+        yield f"Next is {quoted(second)}, with {score(second)}."
+    yield _on_the_gap(standings, second)
+    further = [quoted(name) for name in rivals if name != second]
+    if further and len(standings.gaps(second)) > 1:
+        yield f"The gap from {quoted(first)} to {listed(further)} is within the noise."
+
+
+def _on_the_gap(standings: Standings, second: str) -> str:
+    gaps = standings.gaps(second)
     if len(gaps) < 2:
-        return f"{opening}, but it takes two or more shared seeds to tell whether that gap is real."
-    gap = abs(gaps.mean())
-    is_real = gap > stdtrit(len(gaps) - 1, 0.975) * gaps.sem()
-    judgement = "is significant in" if is_real else "could be chance, by"
-    return (
-        f"{opening}. Their gap on the same instances, {with_error(gap, gaps.sem())}, "
-        f"{judgement} a paired t-test at 5%."
-    )
+        return "It takes two or more shared seeds to tell whether a gap is real."
+    opening = f"Their gap on the same instances, {with_error(gaps.mean(), gaps.sem())},"
+    if second in standings.rivals():
+        return f"{opening} could be chance, by a paired t-test at 5%. More seeds may settle it."
+    return f"{opening} is significant in a paired t-test at 5%."
 
 
-def _on_other_sizes(
-    by_size: dict[int, pd.DataFrame], best: str, compared: set[str]
-) -> Iterator[str]:
-    """Yield who leads at the other sizes at which the same algorithms were run."""
-    leaders = pd.Series(
-        {n: values.columns[0] for n, values in by_size.items() if set(values) == compared}
-    )
-    others = leaders[leaders != best]
-    leads = [
-        f"{quoted(name)} at {sizes_text(part.index)}"
-        for name, part in others.groupby(others, sort=False)
+def _on_failures(algorithms: pd.DataFrame, ranking: Ranking | None) -> Iterator[str]:
+    """Yield a sentence for each algorithm that failed at any size."""
+    ranked = ranking.standings.names if ranking else []
+    for name, own in algorithms.groupby("name", sort=False):
+        failed = own[own["status"] == "failed"]
+        if failed.empty:
+            continue
+        share = f"{len(failed):,} of {counted(len(own), 'cell')}"
+        outcome = "" if name in ranked else ", and is not ranked"
+        yield f"{quoted(name)} failed in {share}, at {sizes_text(failed['n'])}{outcome}."
+
+
+def _on_the_rest(algorithms: pd.DataFrame, ranking: Ranking) -> Iterator[str]:
+    """Yield who leads at the other sizes, and which algorithms the ranking lacks."""
+    if len(ranking.standings.names) > 1:
+        yield from _on_other_sizes(ranking)
+    is_expected = algorithms["error"].notna() | (algorithms["status"] == "pending")
+    failed = algorithms.loc[algorithms["status"] == "failed", "name"]
+    named = {*ranking.standings.names, *failed}
+    absent = [
+        quoted(name) for name in algorithms["name"][is_expected].unique() if name not in named
     ]
-    if leads:
-        yield f"At other sizes the lead goes to {first_few(leads)}."
-    elif len(leaders) > 1:
+    if absent:
+        yield f"Without a result at n = {ranking.n:,}, and so left out: {first_few(absent)}."
+
+
+def _on_other_sizes(ranking: Ranking) -> Iterator[str]:
+    """Yield who has a clear lead at the other sizes at which the same algorithms were run."""
+    sizes = defaultdict(list)
+    for n, standings in ranking.by_size.items():
+        if n != ranking.n and set(standings.names) == set(ranking.standings.names):
+            sizes[standings.leader].append(n)
+    unclear = sizes.pop(None, [])
+    if list(sizes) == [ranking.standings.leader] and not unclear:
         yield "The lead is the same at every other size that they share."
+        return
+    for leader, own in sizes.items():
+        yield f"At {sizes_text(own)}, {quoted(leader)} has a clear lead."
+    if unclear:
+        yield f"At {sizes_text(unclear)}, no lead is clear."
 
 
 def _on_the_optimum(rows: pd.DataFrame) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from bayes_fl.teacher import TRAINED
 from evaluation.report.page._checks import Checks
 from evaluation.report.page._conclusions import conclusions
 from evaluation.report.page._figure_files import ShownFigure
+from evaluation.report.page._ranking import rank_families
 from evaluation.report.page._reproduce import own_code
 from evaluation.report.page._sheets import MAX_LINES, algorithm_sheets, every_number, optimum_sheets
 from evaluation.report.wording import (
@@ -72,9 +74,14 @@ def page(
 ) -> str:
     """Return the HTML of a run's report. `rows` include the cells that are `for_optimum`."""
     whole = _with_names(to_frame(rows))
+    rows = [
+        row if row.role == role else replace(row, role=Role(role))
+        for row, role in zip(rows, whole["role"], strict=True)
+    ]
     table = whole[~whole["for_optimum"]]
     varying = varying_columns(table)
     with_data = _with_data(table)
+    rankings = rank_families(table)
     drawn = {figure.name for figure in figures}
     return template("report.html.jinja").render(
         config=manifest["config"],
@@ -82,9 +89,9 @@ def page(
         merged_from=[Path(name).name for name in manifest.get("merged_from", ())],
         opening=[_problem_sentence(with_data), _optimum_sentence(table)],
         settings=_other_settings(with_data),
-        conclusions=conclusions(table, varying),
+        conclusions=conclusions(table, varying, rankings),
         hidden_families=max(0, table["family"].nunique() - MAX_PANELS),
-        checks=Checks(rows, varying),
+        checks=Checks(rows, varying, rankings, manifest["config"]["optimum"]),
         figures=figures,
         undrawn=[name for name in manifest["config"]["figures"] if name not in drawn],
         algorithms=algorithm_sheets(table, varying),

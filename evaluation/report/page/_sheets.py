@@ -16,6 +16,7 @@ from evaluation.store import Role
 
 MAX_LINES = 500  # of any one kind of table; results.csv has every cell
 _PLACE = ["family", "n"]
+_USED = "used"  # the level of a flag that marks the optimum which the ratios divide by
 
 
 class Line(NamedTuple):
@@ -32,7 +33,7 @@ class Block(NamedTuple):
     def shared_flags(self) -> list[Finding]:
         """The warnings that every line has, which would drown the others if each repeated them."""
         first, *others = self.lines
-        warnings = [flag for flag in first.flags if flag.level == WARNING]
+        warnings = [flag for flag in first.flags if flag.level in (WARNING, NOTE)]
         return [flag for flag in warnings if others and all(flag in line.flags for line in others)]
 
 
@@ -184,7 +185,7 @@ def _theory_line(error: float, rows: pd.DataFrame) -> Line:
 
 def _used_for(seeds: int) -> list[Finding]:
     """Return the flag of an optimum that the ratios of so many seeds divide by."""
-    return [Finding("", f"used for {counted(seeds, 'seed')}", NOTE)] if seeds else []
+    return [Finding("", f"used for {counted(seeds, 'seed')}", _USED)] if seeds else []
 
 
 def _percent(ratio: float, se: float) -> str:

@@ -146,7 +146,7 @@ def test_a_summary_row_owns_up_to_mixed_seeds_and_optima(fill, tmp_path):
     table = table.assign(ratio=[2.0, 4.0, np.nan], reference_kind=["tap", "sampled", None])
     (row,) = summarise(table, ["label"], ["ratio"]).itertuples()
     assert row.remarks == "optimum and ratio over only 2 of 3 seeds"
-    assert row.optimum == "tap (1), sampled (1)" and row.ratio == 3
+    assert row.optimum == "tap (1 seed), sampled (1 seed)" and row.ratio == 3
 
 
 def test_a_folder_has_the_figures_of_one_config(fill, tmp_path):

@@ -143,11 +143,26 @@ def test_unconverged_and_guided_runs_are_marked_in_table_and_figure(out):
         .str.contains("conditional on the theory's k_c")
         .all()
     )
-    assert "2 NOT CONVERGED" in (out / "report.html").read_text()
+    assert "2 of 2 seeds NOT CONVERGED" in (out / "report.html").read_text()
     legend = legend_of(out)
     assert (
         "not converged" in legend and "short (guided: conditional on the theory's $k_c$)" in legend
     )
+
+
+def test_the_overlaps_cross_out_each_unconverged_point_and_no_other(figures):
+    drawn = numbers(figures["overlaps"].figure)
+    crosses = drawn[drawn["series"] == "not converged"]
+    is_point = drawn["series"].str.fullmatch(r"n = \d+")
+    unconverged = drawn[is_point & drawn["title"].str.contains("short")]
+    places = ["panel", "x", "y"]
+    assert len(unconverged) == 12
+    assert sorted(crosses[places].values.tolist()) == sorted(unconverged[places].values.tolist())
+
+
+def test_the_first_figure_of_the_config_comes_before_the_findings(out):
+    headings = [heading.text for heading in page_of(out).select("h2, figure h3")]
+    assert headings[:4] == ["Error against n", "What was found", "Checks", "More figures"]
 
 
 def test_the_report_opens_with_the_problem_and_each_gap(out):

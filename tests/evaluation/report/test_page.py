@@ -1,8 +1,6 @@
 """What report.html says, of runs whose results are invented so that the right words are known."""
 
-import html
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -137,11 +135,11 @@ def named(name):
 def test_a_flag_stands_only_on_the_numbers_that_it_affects(page):
     algorithms, optima = lines(page.select_one("#algorithms")), lines(page.select_one("#optimum"))
     assert {line: flags for line, (_, flags) in algorithms.items() if flags} == {
-        (400, TEXT): ["3 tuned to the edge of the grid"],
-        (400, "tensor"): ["1 pending"],
-        (900, "spectral"): ["1 FAILED"],
+        (400, TEXT): ["3 of 3 seeds tuned to the edge of the grid"],
+        (400, "tensor"): ["1 of 3 seeds pending"],
+        (900, "spectral"): ["1 of 3 seeds FAILED"],
     }
-    assert "1 NOT CONVERGED" in optima[100, "mclmc (two-sided start)"][1]
+    assert "1 of 3 seeds NOT CONVERGED" in optima[100, "mclmc (two-sided start)"][1]
     assert optima[900, "mclmc (two-sided start)"] == (
         "1",
         ["used for 3 seeds"],
@@ -154,7 +152,7 @@ def test_a_failed_check_says_what_it_affects_and_what_to_change(page):
         alert(page, "Tuning chose the edge"),
     )
     assert (
-        "At n = 100, seed 0." in failure.text and "the ratios use \u201chmc\u201d" in failure.text
+        "at n = 100, seed 0." in failure.text and "the ratios use \u201chmc\u201d" in failure.text
     )
     assert "Raise budget. Here budget was 500." in failure.text
     assert "failure" in failure["class"] and "warning" in warning["class"]
@@ -174,8 +172,8 @@ def test_two_optima_that_disagree_are_named_with_the_one_that_was_used(page, out
 
 
 def test_every_remark_is_under_its_code_with_its_instance(page):
-    def said(code):
-        return [item.text for item in page.select(f"#warning-{code} li")]
+    def said(code, level="warning"):
+        return [item.text for item in page.select(f"#{level}-{code} li")]
 
     def expected(seeds, indices):
         return [
@@ -184,7 +182,7 @@ def test_every_remark_is_under_its_code_with_its_instance(page):
             for i in indices
         ]
 
-    assert said("state_in_doubt") == expected([1, 2], range(5))
+    assert said("state_in_doubt", "note") == expected([1, 2], range(5))
     assert said("from_the_future") == expected([1, 2], [5]) and said("") == expected([0], range(6))
 
 
@@ -200,7 +198,7 @@ def test_the_table_for_a_paper_says_where_tuning_chose_an_edge(out, cli):
     assert [(row["n"], row["method"]) for row in rows if "edge of the grid" in row["remarks"]] == [
         (400, TEXT)
     ]
-    assert "3 tuned to the edge of the grid" in cli(
+    assert "3 of 3 seeds tuned to the edge of the grid" in cli(
         "table", out, "--format", "latex", "--compare", "tensor"
     )
 
@@ -208,7 +206,7 @@ def test_the_table_for_a_paper_says_where_tuning_chose_an_edge(out, cli):
 def test_a_real_tuning_that_chose_an_edge_is_flagged_as_that(fill, cli, tmp_path):
     tuned = {"name": "sklearn.linear_model:Ridge", "tune": {"alpha": [1e4, 1e5, 1e6]}}
     fill(tmp_path, seeds=1, methods=[tuned], problem={"n": 100})
-    assert "1 tuned to the edge of the grid" in cli("table", tmp_path)
+    assert "1 of 1 seed tuned to the edge of the grid" in cli("table", tmp_path)
 
 
 def test_a_run_that_has_only_begun(fill, tmp_path):
@@ -277,85 +275,78 @@ def test_a_setting_that_toml_cannot_hold_gives_no_config_of_other_cells(fill, tm
     )
 
 
-CHROMIUM = (
-    shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-)
-# Chromium's window has a least width, but a frame has none.
-MEASURING = """<iframe width="{width}" height="800" frameborder="0" srcdoc="{page}">
-</iframe><pre></pre><script>
-onload = () => {{
-  const page = frames[0].document;
-  const box = (one) => one.getBoundingClientRect();
-  const boxes = (query) =>
-    [...page.querySelectorAll(query)].map(box).map((one) => [one.left, one.right]);
-  document.querySelector("pre").textContent = JSON.stringify({{
-    width: page.documentElement.scrollWidth,
-    key: boxes("#found .key, #algorithms .key, #optimum .key, .flag"),
-    figures: boxes("figure img, .tiles svg").filter(([left, right]) => right > left),
-    paper: frames[0].getComputedStyle(page.body).backgroundColor,
-  }});
-}};
-</script>"""
-
-
-def browse(tmp_path, content, *flags):
-    (tmp_path / "alone.html").write_text(content)
-    quiet = "--no-first-run --disable-background-networking --disable-component-update"
-    quiet += " --disable-sync --disable-quic"
-    command = [
-        CHROMIUM,
-        "--headless",
-        "--disable-gpu",
-        *quiet.split(),
-        f"--user-data-dir={tmp_path / 'profile'}",
-    ]
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        command.append("--no-sandbox")
-    url = (tmp_path / "alone.html").as_uri()
-    return subprocess.run(
-        [*command, *flags, url], capture_output=True, text=True, check=True, timeout=300
-    ).stdout
-
-
 @pytest.fixture(scope="module")
 def illustrated(fill, tmp_path_factory):
-    config = TROUBLED | {"figures": ["error", "ratio", "specialisation"]}
-    return write_report(fill(tmp_path_factory.mktemp("run"), invent, **config)).read_text()
+    """Return a report whose figures have one panel, three panels and a table."""
+    config = TROUBLED | {"figures": ["error", "specialisation", "scaling"]}
+    return write_report(fill(tmp_path_factory.mktemp("run"), invent, **config))
+
+
+def open_all_of(open_page, path, width, scheme="light"):
+    window = open_page(path, width, scheme)
+    window.locator("details").evaluate_all("all => all.forEach(one => one.open = true)")
+    return window
+
+
+def out_of_view(window):
+    """Return the text of each value, name or flag that is hidden, cut off or beyond the edge."""
+    return window.locator("tbody th, td:not(:empty), .flag").evaluate_all(
+        """all => all.filter(one => {
+            const box = one.getBoundingClientRect();
+            const edge = document.body.getBoundingClientRect().right;
+            const isCut = one.scrollWidth > one.clientWidth + 1;
+            return box.width == 0 || box.left < 0 || box.right > edge || isCut;
+        }).map(one => one.textContent)"""
+    )
+
+
+def page_width(window):
+    return window.evaluate("document.documentElement.scrollWidth")
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
-@pytest.mark.parametrize(("width", "is_dark"), [(375, True), (1280, False)])
-def test_the_ratios_flags_and_figures_are_in_view(illustrated, tmp_path, width, is_dark):
-    content = '<meta charset="utf-8">' + MEASURING.format(
-        width=width, page=html.escape(illustrated)
-    )
-    scheme = f"--blink-settings=preferredColorScheme={0 if is_dark else 1}"
-    found = json.loads(
-        BeautifulSoup(browse(tmp_path, content, "--dump-dom", scheme), "html.parser").pre.text
-    )
-    assert found["width"] <= width and len(found["key"]) > 25
-    assert all(0 <= left < right <= width for left, right in found["key"] + found["figures"])
+@pytest.mark.parametrize(("width", "scheme"), [(375, "dark"), (768, "light"), (1280, "light")])
+def test_the_main_figure_comes_first_and_all_else_is_in_view(illustrated, open_page, width, scheme):
+    window = open_all_of(open_page, illustrated, width, scheme)
+    assert page_width(window) <= width
+    assert window.locator(".key").count() > 15 and not out_of_view(window)
+
+    pictures = [one.bounding_box() for one in window.locator("img, .tiles svg").all()]
+    pictures = [box for box in pictures if box and box["width"] > 230]
     # On a phone the figure of three panels is cut into them.
-    assert sum(right - left > 230 for left, right in found["figures"]) == (5 if width == 375 else 3)
-    assert (int(re.search(r"\d+", found["paper"])[0]) < 128) == is_dark
+    assert len(pictures) == (5 if width == 375 else 3)
+    assert all(box["x"] >= 0 and box["x"] + box["width"] <= width for box in pictures)
+    bottom = pictures[0]["y"] + pictures[0]["height"]
+    assert bottom < window.viewport_size["height"]
+    assert bottom < window.locator("#found").bounding_box()["y"]
+    assert window.locator(".status .failure").bounding_box()["y"] < pictures[0]["y"]
+
+    paper = window.evaluate("getComputedStyle(document.body).backgroundColor")
+    assert (int(re.search(r"\d+", paper)[0]) < 128) == (scheme == "dark")
+
+
+@pytest.mark.usefixtures("page")
+def test_the_tables_fit_every_width_and_a_phone_names_the_optimums_interval(out, open_page):
+    window = open_all_of(open_page, out / "report.html", 375)
+    interval = window.locator("#optimum td", has_text="0.980 to 1.02").first
+    assert "90% interval" in interval.evaluate("one => getComputedStyle(one, '::before').content")
+    # The layout changes after 704 and after 992 pixels.
+    for width in [375, 540, 704, *range(705, 951, 35), 768, 992, 993, 1280]:
+        window.set_viewport_size({"width": width, "height": 900})
+        assert (page_width(window), out_of_view(window)) == (width, [])
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(
-    not (CHROMIUM and shutil.which("pdftotext")), reason="needs Chromium and Poppler"
-)
+@pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs Poppler")
 @pytest.mark.parametrize("paper", ["A4", "letter"])
 def test_the_printed_report_has_the_ratios_flags_and_remarks_and_each_figure_with_its_heading(
-    illustrated, tmp_path, paper
+    illustrated, open_page, tmp_path, paper
 ):
     pdf = tmp_path / "report.pdf"
-    browse(
-        tmp_path, f"{illustrated}<style>@page {{ size: {paper} }}</style>", f"--print-to-pdf={pdf}"
-    )
+    open_page(illustrated, 1280).pdf(path=pdf, format=paper)
     printed = subprocess.check_output(["pdftotext", "-raw", pdf, "-"], text=True)
     sheets = ["".join(sheet.split()) for sheet in printed.split("\f")]
-    page = BeautifulSoup(illustrated, "html.parser")
+    page = BeautifulSoup(illustrated.read_text(), "html.parser")
     wanted = [
         "".join(one.text.split())
         for one in page.select(".key, .flag, .grid td:last-child, #remarks li")

@@ -116,7 +116,7 @@ def test_an_unfinished_cell_is_named_and_left_out_of_the_mean(out, cli, tmp_path
     row = json.loads(cli("table", folder, "--json"))["rows"][0]
     assert (row["seeds"], row["remarks"], row["error"]) == (
         3,
-        "1 pending",
+        "1 of 4 seeds pending",
         pytest.approx(rows["error"][1:].mean()),
     )
     # Nor may a mean pass over, in silence, the seeds that have no value.
