@@ -1,5 +1,6 @@
 """The result of a sampling run, and its netCDF file."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from itertools import pairwise
 from pathlib import Path
@@ -210,6 +211,27 @@ class Posterior(Result):
             )
         mean = np.clip(self.predict(X), -1, 1)
         return mean if mean.ndim == 2 else np.column_stack([1 - mean, 1 + mean]) / 2
+
+    def plot(
+        self, panel: str | None = None, *, students: Mapping[str, Any] | None = None, ax: Any = None
+    ) -> Any:
+        """Draw the result in the current Matplotlib style.
+
+        Args:
+            panel: `sides` shows how the errors of the two sides met as the chains grew, `overlaps`
+                how well each feature is learned, and `error` the optimum beside the students. By
+                default it draws each that has something to show.
+            students: For each label, what `evaluation.score` returned, a result that has an
+                `error`, or an error as a number.
+            ax: The axes to draw on, or a sequence with one for each panel. By default pyplot makes
+                a new figure.
+
+        Returns:
+            The axes, or a list of them if there are several panels.
+        """
+        from bayes_fl.posterior._plots import plot_posterior
+
+        return plot_posterior(self, panel, students, ax)
 
     def to_arviz(self) -> Any:
         """Return the draws for the installed ArviZ: an InferenceData on 0.x, a DataTree on 1.x."""

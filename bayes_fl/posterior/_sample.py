@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from bayes_fl.density import Targets
 from bayes_fl.likelihood import LikelihoodLike
-from bayes_fl.mcmc import Checkpoint, InStages, load_checkpoint, run_chains, stored_checkpoint
+from bayes_fl.mcmc import Checkpoint, load_checkpoint, run_chains, stored_checkpoint
 from bayes_fl.model import ActivationLike, KnownModel, KnownPerceptron
 from bayes_fl.posterior._collect import collect, measure_long_chains, measure_sides
 from bayes_fl.posterior._observables import observables_for, stretch_for
@@ -25,6 +25,7 @@ from bayes_fl.posterior._options import (
     work_of,
 )
 from bayes_fl.posterior._result import Posterior
+from bayes_fl.posterior._side_history import RecordedStages
 from bayes_fl.posterior._starts import Start, new_start, resumed_start
 from bayes_fl.posterior._student import caveats, mismatch, sampled_model, student_model
 from bayes_fl.posterior._two_sides import Trust
@@ -186,7 +187,7 @@ def sample_instance(
     )
     # Blind chains may be in a rougher place than the teacher's, and need a smaller step.
     apart_from = options.chains if start.weighing else teachers_chains(options.chains)
-    stages = InStages(observables, options, trust.assess, apart_from)
+    stages = RecordedStages(observables, options, trust.assess, apart_from, start.weighing)
     expected_error = theory.nonlinear_error - model.dropped_power if theory else 0.0
     state, verdict = run_chains(
         of_chains,
@@ -208,7 +209,8 @@ def sample_instance(
         measured = measure_sides(stages.stage(state), state, trust, verdict)
     else:
         measured = measure_long_chains(state, observables, options, start.weighing, verdict)
-    return collect(problem, options, model, instance, start, state, measured)
+    posterior = collect(problem, options, model, instance, start, state, measured)
+    return replace(posterior, _groups=posterior._groups | stages.groups(state))
 
 
 def _checkpoint_for(

@@ -211,6 +211,11 @@ def lag_shifts(lag: float, chains: int) -> np.ndarray:
     return lag * shares
 
 
+def sides_of(draws: Draws, weighing: Weighing | None) -> Sides:
+    """Return each side's own error over these draws, with no allowance for a lag."""
+    return _sides(_mean_products(draws, weighing))
+
+
 def _sides(products: np.ndarray) -> Sides:
     first = teachers_chains(len(products))
     return Sides(
