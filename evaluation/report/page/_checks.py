@@ -65,7 +65,10 @@ class Checks:
         """Return the rows of every sentence, under a finding that explains its level and code."""
         found: dict[tuple[str, str], Any] = defaultdict(lambda: defaultdict(list))
         for row in self._rows:
+            failed = {failure.code for failure in row.verdict.failures}
             for finding in row.verdict.findings:
+                if finding.is_harmless and finding.code in failed:
+                    continue  # the failure says the same, and does call for action
                 level = NOTE if finding.is_harmless or _was_replaced(row) else finding.level
                 found[level, finding.code][finding.sentence].append(row)
         remarks = {}

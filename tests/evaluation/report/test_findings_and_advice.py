@@ -139,6 +139,12 @@ def test_a_sampler_with_too_small_a_budget_has_one_alert_and_one_advice(report):
     assert 'optimum = "sampled"' not in page.text
 
 
+def test_a_check_that_failed_is_not_also_called_harmless(report):
+    imprecise = TOO_SHORT | {"failed_checks": ["standard_error"]} | doubts("standard_error")
+    page = report({"mclmc": imprecise}, optimum="sampled", seeds=1)
+    assert "Raise budget." in only_alert(page) and not page.select("#remarks .note")
+
+
 def test_an_approximate_theory_that_was_asked_for_advises_sampling(report):
     page = report(CLEAR, problem={"activation": "relu"})
     assert 'Set optimum = "sampled"' in only_alert(page)
