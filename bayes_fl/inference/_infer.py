@@ -62,6 +62,16 @@ def infer(
 ) -> Inference:
     """Sample a model's posterior on your data, until more draws would not change the verdict.
 
+    A gap in X is an empty cell, None, NaN, pandas' `NA`, or a mark such as `NA`, `N/A`, `#N/A`,
+    `NULL`, `?` or `.`. The word `None` is a gap only among numbers, and otherwise a category. A few
+    numbers with a frequent word, such as 2, 3, 4 and `5more`, are categories.
+
+    In a NumPyro function, a latent site that is discrete or has a value for each row is refused, as
+    is one joint law for all rows. If a row's law depends on the other rows, only the fitted rows
+    can be predicted. A law with no mean predicts its median, and masked rows are left out of
+    `elpd_loo`. Column i of the function's X stands for column i of your table. Further inputs for
+    categories and gaps follow, as the result's `settings["data"]["encoding"]["inputs"]` lists them.
+
     Args:
         model: A `Model`, or a NumPyro function `model(X, y=None)` that has one site with `obs=y`.
         X: An array or DataFrame with a row for each label. It may have numbers in any units,

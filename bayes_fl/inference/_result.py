@@ -214,7 +214,28 @@ class Inference(Result):
         return formats.open_in_arviz(self._content())
 
     def save(self, path: str | Path) -> None:
-        """Write a netCDF file at `path` that `arviz.from_netcdf` and `Inference.load` open."""
+        """Write a netCDF file at `path` that `arviz.from_netcdf` and `Inference.load` open.
+
+        The group `constant_data` has `probe_inputs` and `probe_labels`, the rows at which the
+        verdicts watch the predictions. Where a NumPyro law has no centre, `prediction` holds the
+        log density of the row's label. A `/` in the name of a NumPyro site is stored as `%2F`.
+
+        For a table with categories or gaps, `settings["data"]` has `unlabelled_rows` and
+        `encoding`. That holds the `columns`, the regressions that fill gaps (`fills`), and the
+        names of the `inputs`. `d` counts those inputs, and `probe_inputs` holds them. The
+        coordinate `row` is a position in the given table. Classes are integers from 0, in the order
+        of `classes_`.
+
+        With several targets or a softmax, `readouts`, `intercept` and `prediction` end in the axis
+        `output`, whose coordinate names the targets or the classes. For several targets so do
+        `noise_var` and the labels, and `settings["data"]` has `targets`. The `log_likelihood`
+        always has one value for each row. A `readout_size` is then the root mean square of a unit's
+        readouts, in the units of the prior.
+
+        A `Model` with inner layers has `weights_2` and `biases_2` for its second hidden layer, and
+        so on. A varying noise adds `noise_readouts` and `noise_intercept`, which give the logarithm
+        of a row's noise variance from the last hidden layer.
+        """
         write_atomically(path, self._content())
 
     @staticmethod

@@ -42,12 +42,17 @@ class Likelihood:
 
     Args:
         name: What results call it.
+
+    Attributes:
+        has_classes: Whether the labels are classes.
+        has_outliers: Whether the noise has heavy tails, so that a fit must discount wild labels.
+        mean_is_output: Whether E[y | f] is known to be f.
     """
 
     name: str
     has_classes: ClassVar[bool] = False
     has_outliers: ClassVar[bool] = False
-    mean_is_output: ClassVar[bool] = False  # whether E[y | f] is known to be f
+    mean_is_output: ClassVar[bool] = False
 
     def law(self, f: Array, noise_var: Array) -> Any:
         """Return the NumPyro distribution of the labels, for the outputs `f` and a `noise_var`."""

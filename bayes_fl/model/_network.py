@@ -114,12 +114,13 @@ class Network(AnyNetwork):
     It is the perceptron with one hidden layer, whose errors on Gaussian inputs are exact.
 
     Attributes:
-        rows: Of shape (units, d).
+        rows: The weights of the hidden units, of shape (units, d).
         readouts: One for each row, or for several outputs of shape (units, outputs).
         activation: A function of arrays.
-        linear: Of shape (d,) or (d, outputs).
+        linear: The weights of the linear term, of shape (d,) or (d, outputs).
         intercept: A number, or one for each of several outputs.
         biases: One for each row, or None.
+        likelihood, noise_var: Always Gaussian and 1, since its output is the mean label itself.
         inputs: For a teacher, the law of its inputs, which `Problem.teacher` sets.
     """
 
@@ -170,11 +171,12 @@ class Network(AnyNetwork):
 
     @property
     def architecture(self) -> Perceptron:
+        """The function of its `weights` and the inputs."""
         return Perceptron(self.activation)
 
     @property
     def weights(self) -> Weights:
-        """All but the linear term."""
+        """Its arrays as the `architecture` takes them, without the linear term."""
         biases = () if self.biases is None else (self.biases,)
         return Weights(self.rows, self.readouts, self.intercept, biases=biases)
 

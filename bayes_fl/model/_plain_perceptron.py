@@ -86,6 +86,7 @@ class PlainPerceptron(AnyNetwork):
     Attributes:
         matrices, biases: Tuples of arrays in float64.
         activations: A tuple with one for each layer. Each has a `name`, and can be called.
+        likelihood, noise_var: Always Gaussian and 1, since its output is the mean label itself.
     """
 
     matrices: tuple[np.ndarray, ...]
@@ -139,10 +140,12 @@ class PlainPerceptron(AnyNetwork):
 
     @property
     def architecture(self) -> PlainLayers:
+        """The function of its `weights` and the inputs."""
         return PlainLayers(self.sizes, self.activations)
 
     @property
     def weights(self) -> dict[str, list[np.ndarray]]:
+        """The `matrices` and the `biases`, as the `architecture` takes them."""
         return {"matrices": list(self.matrices), "biases": list(self.biases)}
 
     @property

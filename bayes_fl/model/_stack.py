@@ -19,6 +19,8 @@ class Stack(AnyNetwork):
     variable. Its errors are measured on test inputs.
 
     Attributes:
+        inner: The matrix W of each inner layer, from the inputs on.
+        last: The last hidden layer with its readouts, as a `Network`.
         likelihood: The law of a label, given f.
         noise_var: That of the likelihood, which sets the mean label of classes.
         inner_biases: A vector for each inner layer if `last` has biases, and otherwise none.
@@ -34,10 +36,12 @@ class Stack(AnyNetwork):
 
     @property
     def architecture(self) -> Perceptron:
+        """The function of its `weights` and the inputs."""
         return self.last.architecture
 
     @property
     def weights(self) -> Weights:
+        """Its arrays as the `architecture` takes them, without the linear term."""
         last = self.last.weights
         return last._replace(inner=self.inner, biases=(*self.inner_biases, *last.biases))
 
@@ -48,15 +52,17 @@ class Stack(AnyNetwork):
 
     @property
     def rows(self) -> np.ndarray:
-        """Those of the first layer, which are the directions that it depends on."""
+        """The rows of the first layer, which are the directions that it depends on."""
         return self.layers[0]
 
     @property
     def readouts(self) -> np.ndarray:
+        """The weights that leave the last hidden layer."""
         return self.last.readouts
 
     @property
     def activation(self) -> Activation:
+        """The activation of every hidden layer."""
         return self.last.activation
 
     def output(self, X: ArrayLike) -> np.ndarray:

@@ -22,7 +22,7 @@ def numpyro_model(
     likelihood: str = "gaussian",
     inner: Sequence[int] = (),
 ) -> None:
-    """The model of `sample`, with its labels at the site `y`.
+    """Declare the model of `sample` to NumPyro, with its labels at the site `y`.
 
     The rows are from N(0, I / their length), at the sites `inner_1`, `inner_2` and `weights`. Two
     classes are given as -1 and 1, and the site has them as 0 and 1.

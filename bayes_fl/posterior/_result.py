@@ -216,7 +216,18 @@ class Posterior(Result):
         return formats.open_in_arviz(file_content(self))
 
     def save(self, path: str | Path) -> None:
-        """Write a netCDF file at `path` that `arviz.from_netcdf` and `Posterior.load` open."""
+        """Write a netCDF file at `path` that `arviz.from_netcdf` and `Posterior.load` open.
+
+        For a deep teacher, the group `posterior` also has `layer_overlap`, and `constant_data` has
+        `teacher_inner_1` and perhaps `teacher_inner_2`. Its `weights` are one flat vector, with
+        each layer's rows in turn from the first. Biases are in `teacher_biases`,
+        `teacher_inner_1_biases` and so on. With several outputs, `readout` has an axis `output`.
+
+        For an `Architecture` there are no overlaps, and `constant_data` has the `teacher_weights`.
+        Weights are one flat vector of the tree's leaves in JAX's order, except that a draw of a
+        lone matrix stays a matrix. For a trained perceptron the leaves are all biases and then all
+        matrices, and the attribute `bayes_fl` has the `layer_sizes` and the `layer_activations`.
+        """
         write_atomically(path, file_content(self))
 
     @staticmethod

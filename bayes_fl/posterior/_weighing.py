@@ -6,6 +6,9 @@ is in. They fix the part of either error that lies in the span of the H_j, and t
 noise they shift the rest. That *state part* is a control variate whose mean TAP knows: replacing it
 by its mean takes the flips out of a series. Chains that flip often enough to know the mean better
 keep their own.
+
+TAP's whole predictor is no control variate here, because it biases the errors of dense teachers.
+Nor do TAP's variances improve the whitening.
 """
 
 from collections.abc import Iterator

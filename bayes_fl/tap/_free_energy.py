@@ -45,6 +45,8 @@ from bayes_fl.tap._calibration import MISSED
 from bayes_fl.tap._smoothing import ActivationTable, activation_table, gaussian_weights, interpolate
 from bayes_fl.theory import channel
 
+# A penalty, the *wall*, keeps a weak candidate's overlap from falling far below the one that the
+# theory gives at the threshold. The candidate would otherwise lose its direction.
 _STIFFNESS = 20.0  # of the wall, in units of d/2
 _LONGEST = 5.0  # the squared norm beyond which a row would leave the activation's table
 

@@ -116,6 +116,9 @@ def solve_tap(problem: Problem, *, progress: bool = False) -> Tap:
     Args:
         problem: Its seed determines the instance.
         progress: Show a progress bar on standard error.
+
+    Returns:
+        The optimum with its interval, each feature's probability, and the verdict.
     """
     began = time.monotonic()
     require_tap(problem)

@@ -31,7 +31,12 @@ _LEAST_CHANCE = 1e-7  # a regressor may predict beyond -1 and 1
 
 
 class Estimate(NamedTuple):
-    """A value with its standard error."""
+    """A value with its standard error.
+
+    Attributes:
+        value: The estimate.
+        se: Its standard error.
+    """
 
     value: float
     se: float

@@ -29,6 +29,8 @@ class Theory(Result):
             `linear_error`.
         nonlinear_error: The error without the linear part, which is the quantity of the papers.
             It is `estimation_error` plus `unlearned_error`.
+        estimation_error: The rest of `nonlinear_error`, which comes from what is learned
+            only imprecisely.
         unlearned_error: What degrees 3 and up of the features beyond k_c leave.
         linear_error: The cost of learning the linear part.
         universal_error: The least error of a student that finds no feature.

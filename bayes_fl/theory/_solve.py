@@ -43,9 +43,9 @@ _ROUGH_TOLERANCE = 1e-4  # of the solutions at other n, which only `relative_sd`
 
 
 def solve_theory(problem: Problem, *, target_error: float | None = None) -> Theory:
-    """Return the predictions at the fixed point of highest free entropy.
+    """Return what the asymptotic theory predicts for an average instance of the problem.
 
-    With `target_error`, they are at the least n whose `error` is no larger, in place of the
+    With `target_error`, it solves at the least n whose `error` is no larger, in place of the
     problem's own n. The result's `problem.n` is that number of samples.
 
     Raises `NoTheoryError` for a linear activation, and for one with c_2 != 0 unless the inputs are
@@ -58,6 +58,9 @@ def solve_theory(problem: Problem, *, target_error: float | None = None) -> Theo
     Args:
         problem: Its seed plays no part.
         target_error: The error to reach.
+
+    Returns:
+        The optimum of an average instance, k_c, and each feature's overlap and threshold.
     """
     require_theory(problem)
     if target_error is not None:

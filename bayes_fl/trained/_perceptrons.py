@@ -26,6 +26,27 @@ def load_perceptron(model: Any, activation: Any = None, *, d: int | None = None)
     A model of another library is checked to give the same outputs as the result. No file is ever
     unpickled.
 
+    In a `Pipeline`, a `StandardScaler`, `MinMaxScaler`, `MaxAbsScaler` or `RobustScaler` becomes
+    part of the first layer.
+
+    A `Sequential` is read as it acts in `eval()` mode, and is left as it was. `Dropout`,
+    `AlphaDropout`, `Identity` and `Flatten` are passed over. Each `Linear` layer may be followed by
+    one of `ReLU`, `Tanh`, `Sigmoid`, `SiLU`, either form of `GELU`, and `LeakyReLU` with any slope
+    but 0. At their default settings, `CELU`, `ELU`, `Hardsigmoid`, `Hardswish`, `Hardtanh`,
+    `LogSigmoid`, `Mish`, `ReLU6`, `SELU`, `Softplus` and `Softsign` work too. Any other layer is
+    refused by name. So is a final `Softmax`, which you can leave out with `model[:-1]`.
+
+    A file may be in float16, bfloat16, float32 or float64, and is read by these rules.
+
+    - A matrix has `weight`, `weights`, `kernel`, `coef`, `coefs`, `matrix` or `W` in its name. Its
+      bias has the same name with `bias`, `biases`, `intercept`, `intercepts` or `b`, and may be
+      missing. Among unnamed arrays, a bias follows its matrix.
+    - Layers are ordered by the numbers in their names, or else by their shapes.
+    - If a matrix fits both ways round, `weight` is (units, inputs) as in PyTorch, and `kernel` and
+      `coefs` are (inputs, units).
+    - One activation applies after every layer but the last, or after a lone layer.
+    - A file that still has two readings is refused, and so is one with any other array.
+
     Args:
         model: A scikit-learn `MLPRegressor` or `MLPClassifier`, also in a `Pipeline` after scalers.
             Or a PyTorch `Sequential` of linear layers and activations. Or the path of an .npz or

@@ -44,6 +44,9 @@ def measure_width(problem: Problem, *, progress: bool = False, **options: Any) -
         dwell: Draws in each window (16). More makes the lag smaller; dense readouts need about 64.
         sampler: `mclmc` (default) or `hmc`.
         dtype: `float32` or `float64`. By default the second is used below a noise variance of 1e-4.
+
+    Returns:
+        The count with its interval, each feature's free energy, and the verdict.
     """
     began = time.monotonic()
     options = known_keys("width option", options, [field.name for field in fields(WidthOptions)])

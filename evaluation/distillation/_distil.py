@@ -78,6 +78,9 @@ def distil(
             result then has the best student so far. By default there is no limit.
         seed: Determines which rows are held out, and which are queries.
         progress: Whether to show the progress on standard error.
+
+    Returns:
+        The queries and the width that suffice, the student's error, and the paths of its files.
     """
     began = time.monotonic()
     target = positive("target_error", target_error)

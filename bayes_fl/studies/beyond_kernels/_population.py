@@ -24,13 +24,22 @@ _PARTICLES = 4000
 
 @dataclass(frozen=True, eq=False)
 class PopulationDynamics:
-    """Time is the learning rate times the number of steps. A phase that does not end has None."""
+    """What `population_dynamics` returns.
+
+    Attributes:
+        times: The learning rate times the number of steps.
+        gaps: The network's coefficients of P_2 and P_4 less the teacher's, with the shape (2,
+            time).
+        errors: The error at each time.
+        plateau_end: The time at which the error is down by 5%, or None if it never is.
+        fall_end: The time at which a gap first changes sign, or None. The decay after it is slow.
+    """
 
     times: np.ndarray
-    gaps: np.ndarray  # (2, time)
+    gaps: np.ndarray
     errors: np.ndarray
-    plateau_end: float | None  # the error is down by 5%
-    fall_end: float | None  # a gap first changes sign; the decay after it is slow
+    plateau_end: float | None
+    fall_end: float | None
 
 
 def zonal_coefficients(what: str, spec: LinkLike) -> np.ndarray:

@@ -33,19 +33,26 @@ class GiantStepSettings:
 
 @dataclass(frozen=True, eq=False)
 class GiantStepLimits:
-    """What `giant_step_limits` returns."""
+    """What `giant_step_limits` returns.
 
-    alignment: float  # the squared cosine of b with the teacher
-    train_losses: np.ndarray  # with 0, 1 and 2 spikes; the penalty is included
-    errors: np.ndarray  # on fresh samples, without the label noise
-    linear_error: float  # of the best linear predictor
+    Attributes:
+        alignment: The squared cosine of b = X^T y / n with the teacher.
+        train_losses: The training losses with 0, 1 and 2 spikes, including the penalty.
+        errors: Their errors on fresh samples, without the label noise.
+        linear_error: The error of the best linear predictor.
+    """
+
+    alignment: float
+    train_losses: np.ndarray
+    errors: np.ndarray
+    linear_error: float
 
 
 def spike_threshold(degree: int) -> float:
     """Return the exponent above which the power u^degree stands out.
 
     Args:
-        degree: Of the polynomial feature.
+        degree: The degree of the polynomial feature.
     """
     return (whole("degree", degree) - 1) / (2 * degree)
 

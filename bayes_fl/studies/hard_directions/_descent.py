@@ -75,15 +75,25 @@ def hard_link(spec: LinkLike) -> Link:
 
 @dataclass(frozen=True, eq=False)
 class Dynamics:
-    """Arrays over the steps 0, 1, ... The four after `loss` describe the Hessian."""
+    """What `descent_dynamics` returns. Each array runs over the steps 0, 1, and so on.
+
+    Attributes:
+        norm: The norm of the neuron's weights.
+        loss: The training loss.
+        edge: The lower edge of the bulk of the Hessian's eigenvalues.
+        margin: A number that is positive while the Hessian has an outlier along the teacher.
+        eigenvalue: The Hessian's lowest eigenvalue.
+        squared_overlap: The squared cosine of its eigenvector with the teacher.
+        growth: The factor by which a small initial component along the teacher has grown.
+    """
 
     norm: np.ndarray
     loss: np.ndarray
     edge: np.ndarray
-    margin: np.ndarray  # positive while an outlier is aligned with the teacher
+    margin: np.ndarray
     eigenvalue: np.ndarray
-    squared_overlap: np.ndarray  # of the lowest eigenvector
-    growth: np.ndarray  # the factor by which a small initial component along the teacher has grown
+    squared_overlap: np.ndarray
+    growth: np.ndarray
 
 
 def descent_dynamics(
@@ -110,11 +120,11 @@ def descent_dynamics(
 
     Args:
         delta: The ratio n/d.
-        steps: Of gradient descent.
+        steps: The number of steps of gradient descent.
         link: As for an `IndexProblem`.
         noise_var: The variance of the Gaussian label noise.
         activation, loss, huber, learning_rate, init_norm: As for `baselines.GradientDescent`.
-        paths: Of the effective process, over which it averages.
+        paths: The number of paths of the effective process, over which it averages.
         seed: Determines them.
     """
     delta = positive("delta", delta)
@@ -191,15 +201,26 @@ def _sensitivities(g: np.ndarray, coupling: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class DescentThreshold:
-    """What `descent_threshold` returns."""
+    """What `descent_threshold` returns.
 
-    thresholds: np.ndarray  # delta*(t) for t = 0, 1, ...; NaN where it lies outside `deltas`
+    Attributes:
+        thresholds: The threshold in n/d at each step from 0. It is NaN where it lies outside
+            `deltas`.
+        thresholds_se: Their standard errors.
+        limit: The threshold after many steps, which is the mean of the `fits`.
+        limit_uncertainty: Half the range of the `fits` and their standard error, added in squares.
+        fits: The limit under each form of extrapolation.
+        deltas: The ratios n/d that were run.
+        growth: The growth of the component along the teacher, with the shape (delta, step).
+    """
+
+    thresholds: np.ndarray
     thresholds_se: np.ndarray
-    limit: float  # the mean of `fits`
-    limit_uncertainty: float  # half their range and their standard error, in quadrature
-    fits: dict[str, float]  # the limit under each form of extrapolation
+    limit: float
+    limit_uncertainty: float
+    fits: dict[str, float]
     deltas: np.ndarray
-    growth: np.ndarray  # (delta, t): that of the component along the teacher
+    growth: np.ndarray
 
 
 def descent_threshold(
@@ -217,7 +238,7 @@ def descent_threshold(
     Args:
         steps: The longest time t.
         deltas: The ratios n/d between which it interpolates.
-        repeats: With other paths.
+        repeats: The number of runs at each ratio, each with other paths.
         **settings: The other arguments of `descent_dynamics`.
     """
     grid = np.unique(np.asarray(deltas, dtype=float))

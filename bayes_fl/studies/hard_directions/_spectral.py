@@ -17,7 +17,12 @@ from bayes_fl.utils import InputError, positive
 
 
 class Subspaces(NamedTuple):
-    """Orthonormal rows over the k indices. Multiply by the teacher's rows for directions of x."""
+    """Orthonormal rows over the k indices. Multiply by the teacher's rows for directions of x.
+
+    Attributes:
+        easy: The directions that a first moment reveals.
+        hard: The directions v with E[v . z | y] = 0 for every y.
+    """
 
     easy: np.ndarray
     hard: np.ndarray

@@ -54,13 +54,23 @@ def update_size(
 
 @dataclass(frozen=True, eq=False)
 class OnlinePrediction:
-    """What `predict_online` returns, for a start at m = d^(-1/2)."""
+    """What `predict_online` returns, for a start at the overlap m = d^(-1/2).
 
-    mu: np.ndarray  # mu_1 to mu_8
+    Attributes:
+        mu: The coefficients mu_1 to mu_8 of the drift, of which mu_i multiplies m^(i-1).
+        learning_rate: The rate that the prediction is for.
+        samples: How many it takes until the drift alone brings m to 1/2. It is infinite if that
+            never happens.
+        crossover: The trial rate at which the lower degrees match the drift of online SGD, or None.
+        scaling: The order of the samples up to logarithms, which is the least d^max(i-1, 1) /
+            mu_i^2 among the positive mu_i.
+    """
+
+    mu: np.ndarray
     learning_rate: float
-    samples: float  # until the drift alone takes m to 1/2; infinite if it never does
-    crossover: float | None  # the trial rate at which lower degrees match the drift of online SGD
-    scaling: float  # the samples' order up to logarithms: min of d^max(i-1, 1) / mu_i^2, mu_i > 0
+    samples: float
+    crossover: float | None
+    scaling: float
 
 
 def predict_online(
@@ -174,11 +184,17 @@ def _crossover(series: Callable[[float], np.ndarray], start: float) -> float | N
 
 
 class Exponents(NamedTuple):
-    """The exponents of a link f that set what SGD needs. Each is None if it exceeds 12."""
+    """The exponents of a link f that set what SGD needs. Each is None if it exceeds 12.
 
-    information: int | None  # the least l >= 1 with E[f(z) He_l(z)] != 0
-    of_square: int | None  # the same for f^2, which governs alternating SGD
-    generative: int | None  # the least l >= 1 with E[He_l(z) | y] not always 0
+    Attributes:
+        information: The least l >= 1 with E[f(z) He_l(z)] != 0.
+        of_square: The same for f^2, which governs alternating SGD.
+        generative: The least l >= 1 for which E[He_l(z) | y] is not always 0.
+    """
+
+    information: int | None
+    of_square: int | None
+    generative: int | None
 
 
 def link_exponents(link: LinkLike) -> Exponents:
