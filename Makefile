@@ -11,6 +11,7 @@ test: $(VENV)/installed
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 test-slow: $(VENV)/installed
+	$(BIN)/pip install --quiet --editable '.[docs]'
 	$(BIN)/pytest -n 2 -m slow -rP $(ARGS)
 
 # With every dependency at its lower bound, in an environment of its own.
@@ -28,7 +29,7 @@ lint: $(VENV)/installed
 
 site: $(VENV)/installed
 	$(BIN)/pip install --quiet --editable '.[docs]'
-	$(BIN)/mkdocs build
+	$(BIN)/sphinx-build --fail-on-warning --fresh-env --quiet --doctree-dir build/doctrees docs build/site
 
 measure: $(VENV)/installed
 	$(BIN)/pip install --quiet --editable '.[measure]'

@@ -17,7 +17,7 @@ _OPENING = """# Measurements
 
 `python -m scripts.measure NAME` repeats a measurement in a clone, and writes this page again. Each
 one names its commit and its machine. ± is a standard error, and runs that did not converge count
-like the others.
+like the others. [The glossary](glossary.md) explains our terms.
 
 "The paper" is that of Nguyen and Barbier (arXiv:2605.10395), and its values are from the data
 released with it. Unless a measurement says otherwise, the activation is `tanh2` and k = d/2. The

@@ -102,6 +102,24 @@ def test_every_link_of_the_readme_has_its_target():
     assert links and all((ROOT / link).exists() for link in links)
 
 
+@pytest.mark.slow
+def test_the_readmes_examples(elsewhere):
+    assert run_page("README.md")["posterior"].converged
+
+
+def test_the_tutorial_needs_at_most_ten_terms_and_the_glossary_has_them():
+    tutorial = (ROOT / "docs/guide/tutorial.md").read_text()
+    terms = set(re.findall(r"\*(\w[\w ]*)\*", tutorial.partition("\n## ")[2]))
+    glossary = (ROOT / "docs/glossary.md").read_text().lower()
+    assert 0 < len(terms) <= 10
+    assert not [term for term in terms if f"| {term.lower()} |" not in glossary]
+
+
+def test_only_the_changelog_names_a_past_release():
+    for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
+        assert not re.search(r"(?i)\b(release|version|bayes-fl|v) ?0\.\d", path.read_text()), path
+
+
 def test_the_example_config():
     assert (
         len(

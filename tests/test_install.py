@@ -85,12 +85,19 @@ def test_an_installed_copy_runs_a_sweep_outside_the_checkout(route, tmp_path, ru
     )
 
 
+def wording(output):
+    """Its lines without their numbers, which differ between processors, as may TAP's verdict."""
+    lines = (re.sub(r"\| (tap|sampled)\b.*", "", line) for line in output.splitlines())
+    return {" ".join(re.findall("[A-Za-z]+", line)) for line in lines}
+
+
 @pytest.mark.slow
 def test_the_tutorial_leads_from_a_wheel_to_a_score_a_figure_and_a_table(tmp_path, run):
     home, folder = install("wheel", tmp_path, run), tmp_path / "empty"
     folder.mkdir()
     page = (ROOT / "docs/guide/tutorial.md").read_text()
     steps = []
+    shown = []
     for language, code in re.findall(r"(?ms)^```(\w+)\n(.*?)^```", page):
         if language == "toml":
             (folder / code.split()[1]).write_text(code)
@@ -99,9 +106,12 @@ def test_the_tutorial_leads_from_a_wheel_to_a_score_a_figure_and_a_table(tmp_pat
                 f"subprocess.run({f'{home}/bin/{line}'.split()}, check=True)"
                 for line in code.splitlines()
             ]
+        elif language == "text":
+            shown.append(code)
         else:
             steps.append(code)
     printed = run(home / "bin/python", "-c", "\n".join(["import subprocess", *steps]), cwd=folder)
+    assert shown and not wording("".join(shown)) - wording(printed)
     assert "tensor method" in printed and (folder / "figure.pdf").exists()
     assert r"\begin{tabular}" in (folder / "table.tex").read_text()
 

@@ -5,8 +5,8 @@ against *free chains* of 200,000 gradients, which start at the teacher and owe n
 teachers played no part in tuning. Those of the first five families have d = 30 or 40, and the steep
 activation is tanh(8z). The others have d = 24, or 16 if they are deep. The steep family has eight
 further teachers, because its first eight left the coverage in doubt. The free chains have errors of
-their own, which count against the coverage. p is the probability that true 90% intervals cover so
-seldom.
+their own, which count against the coverage. p is the probability that true 90% intervals would
+cover so few teachers, or fewer.
 """
 
 from typing import Any

@@ -2,7 +2,7 @@
 
 scikit-learn trained the teachers, and no setting was chosen on them. Errors are shares of the
 outputs' variance on held-out rows. The queries for a target are interpolated, in logarithms,
-between rungs that are a factor sqrt(2) apart. They are for one random set of queries, which all
+between sizes that are a factor sqrt(2) apart. They are for one random set of queries, which all
 methods share.
 
 Every student has twice the teacher's width. Adam is tuned as `distil` tunes it, and its ensemble

@@ -3,7 +3,8 @@
 Default runs are set against stored *free chains*, which owe nothing to TAP and cross between states
 hundreds of times. The teachers played no part in tuning: sparse, dense, ReLU and GeLU ones at
 d = 50, and sparse ones with few samples at d = 80. The free chains' standard errors reach 2%, and
-for dense teachers 9%. p is the probability that true 90% intervals cover so seldom.
+for dense teachers 9%. p is the probability that true 90% intervals would cover so few teachers, or
+fewer.
 
 The last three rows are controls with MCLMC. `one-side` starts all chains on the teacher's side and
 keeps TAP's weights, `teacher-only` starts them at the teacher without those weights, and `one-draw`
