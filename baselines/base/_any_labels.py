@@ -44,6 +44,7 @@ class AnyLabels(Baseline):
 
     @property
     def classes_(self) -> np.ndarray:
+        """The classes, sorted, if the likelihood has classes."""
         if not has_classes(self):
             raise AttributeError(
                 "Only the likelihoods 'logistic', 'sign' and 'softmax' have classes."

@@ -31,6 +31,7 @@ class Baseline(RegressorMixin, BaseEstimator):
     told_settings: tuple[str, ...] = ("activation", "link")
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Fit to the inputs X and their labels y, and return the estimator."""
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)  # a fit that fails must not leave the previous one to predict
         self.check_settings()
@@ -40,6 +41,7 @@ class Baseline(RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return the predicted label of each row of X."""
         return self._predict(self._test_inputs(X))
 
     def check_settings(self) -> Any:

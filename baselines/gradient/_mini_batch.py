@@ -151,6 +151,7 @@ class MiniBatch(AnyLabels):
 
     @property
     def history_is_squared_error(self) -> bool:
+        """Whether the losses in `history_` are squared errors."""
         return get_likelihood(self.likelihood) == GAUSSIAN
 
     @available_if(has_classes)

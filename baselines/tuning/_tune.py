@@ -38,12 +38,18 @@ _LENGTHS = (3, 9)  # of longer training, in whole fits
 
 
 class Tuning(NamedTuple):
-    """What `tune` returns."""
+    """What `tune` returns.
 
-    estimator: Any  # fitted on all samples, with the `chosen` settings
+    Attributes:
+        estimator: A copy with the `chosen` settings, fitted on all samples.
+        chosen: The best value of each setting.
+        warnings: A sentence for each choice at the edge of the space.
+        trials: Each fit's `settings`, `share` of a whole fit, held-out `loss` and any `failure`.
+    """
+
+    estimator: Any
     chosen: dict[str, Any]
-    warnings: list[str]  # of choices at the edge of the space
-    # Each fit's `settings`, `share` of a whole fit, held-out `loss` and any `failure`.
+    warnings: list[str]
     trials: list[dict[str, Any]]
 
 
