@@ -31,5 +31,5 @@ for path in sorted(data.glob("*.npz")):
     seconds[path.stem] = time.perf_counter() - began
 
 (out / "method.json").write_text(
-    json.dumps({"name": "A PyTorch perceptron", "told": "nothing", "seconds": seconds})
+    json.dumps({"name": "A PyTorch perceptron", "told": [], "seconds": seconds})
 )

@@ -50,13 +50,15 @@ def _headlines() -> Iterator[str]:
 def _leaderboard() -> str:
     rows = [
         {
-            "Our baseline": row["name"],
+            "Method": row["name"],
             "Score (90% interval)": "{:#.3g} ({:#.3g} to {:#.3g})".format(
                 row["score"], *row["score_interval"]
             ),
-            "It was told": row["told"].capitalize(),
+            "Compute": f"{row['compute']:,.0f}" if row["compute"] else "",
+            "Rank under a small budget": row["budget_rank"] or "",
+            "It was told": row["told"],
         }
-        for row in evaluation.leaderboard().rows
+        for row in evaluation.leaderboard(suite="v2").rows
         if row["score"] is not None
     ]
     return _table(rows)

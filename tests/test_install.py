@@ -120,16 +120,17 @@ def test_the_tutorial_leads_from_a_wheel_to_a_score_a_figure_and_a_table(tmp_pat
 @pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not a dependency")
 def test_a_pytorch_script_is_scored_by_an_installed_copy(tmp_path, run):
     command = install("wheel", tmp_path, run) / "bin/bayes-fl"
-    run(command, "tasks", "--export", "data")
+    run(command, "tasks", "--suite", "quick", "--export", "data")
     run(
         sys.executable,
         shutil.copy(ROOT / "examples/torch_entry.py", tmp_path),
         "data",
         "predictions",
     )
+    quick = "--suite", "quick"
     rows = {
         row["name"]: row
-        for row in json.loads(run(command, "leaderboard", "predictions", "--json"))["rows"]
+        for row in json.loads(run(command, "leaderboard", "predictions", *quick, "--json"))["rows"]
     }
-    print(run(command, "score", "predictions"))
+    print(run(command, "score", "predictions", *quick))
     assert 1 < rows["A PyTorch perceptron"]["score"] < rows["Ridge"]["score"]

@@ -108,6 +108,7 @@ CHECKS = {
     "tap_collective": Check(
         "Too many features are in doubt together for TAP to weigh them.", _SAMPLE
     ),
+    "tap_crowding": Check("The learned features are too loose to be independent.", _SAMPLE),
     "tap_uncalibrated": Check("TAP's interval was not calibrated for this problem.", _SAMPLE),
     "tap_chance": Check("Some features are counted only by chance.", "Raise d, or lower k."),
     "tap_phases": Check(

@@ -29,8 +29,11 @@ Names = str | Iterable[str] | None
 class Task:
     """One problem of the benchmark.
 
-    Args:
+    Attributes:
+        name: What commands and files call it.
+        version: It rises when the task is corrected.
         purpose: What it tests, in a sentence.
+        seeds: The seed of each instance.
         problem: The arguments of `Problem`, but for the seed.
         optimum: The `design` of the chains that find a reference, and their first `gradients`.
         test_size: The number of test inputs of each instance.

@@ -30,6 +30,11 @@ RELEASED = {
     ("classes", 1): "920a661344e8a7955abf",
     ("heavy-tails", 1): "b02c50fb1910521a9dbb",
     ("depth", 1): "21ea0c1f5bb0085b40dd",
+    ("many-outputs", 1): "b9bab176b962f223feb0",
+    ("many-classes", 1): "9f5c5e364843b8e72b83",
+    ("attention", 1): "33c84d477bb861df62c3",
+    ("gated", 1): "8a15fd70dad2a1ab6541",
+    ("unsolved", 1): "808c07aa6cca6e798ef1",
 }
 
 
