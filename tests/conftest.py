@@ -58,6 +58,20 @@ def workers_that_start_at_once():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def allowance_for_mixing():
+    """`sample` stops as in a sweep, since up to a minute more for each run would take hours.
+
+    It yields the usual allowance, with which test_lengthening.py tests the default.
+    """
+    from bayes_fl.posterior import _lengthening
+
+    usual = _lengthening._ALLOWANCE
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_lengthening, "_ALLOWANCE", 0)
+        yield usual
+
+
 @pytest.fixture(scope="session")
 def executable():
     return str(Path(sys.executable).with_name("bayes-fl"))

@@ -36,7 +36,7 @@ from bayes_fl.mcmc import (
     stored_checkpoint,
 )
 from bayes_fl.model import weight_count
-from bayes_fl.utils import InputError, choice, require_memory, require_writable
+from bayes_fl.utils import InputError, choice, require_memory, require_writable, shows_progress
 
 _MOST_GRADIENTS = 400_000  # in a default budget
 _MOST_OF_LAYERS = 200_000
@@ -56,7 +56,7 @@ def infer(
     dtype: str | None = None,
     max_draws: int = InferOptions.max_draws,
     seed: int = InferOptions.seed,
-    progress: bool = False,
+    progress: bool | None = None,
     checkpoint: str | Path | None = None,
     **options: Any,
 ) -> Inference:
@@ -82,7 +82,7 @@ def infer(
         start: For a `Model`, `search` (default) or `random`. For a NumPyro function, `random`
             (default), a dict of values by site, or an earlier `Inference`, whose last draws start
             the sites of the same name.
-        progress: Show a progress bar on standard error.
+        progress: Whether to show progress. By default it is shown in a terminal or a notebook.
         checkpoint: A file that the run is saved to as it goes, once it has warmed up. A later call
             continues from it, also with a larger budget or tighter criteria.
         sampler: `hmc`, `nuts` or `mclmc`. The default is `hmc`. A `Model` with inner layers or a
@@ -101,6 +101,7 @@ def infer(
     Returns:
         The draws, their predictions and the verdict.
     """
+    progress = shows_progress(progress)
     arguments = locals().copy()
     named = {name: arguments[name] for name in InferOptions().settings()}
     if isinstance(model, Model) and is_layered(model):

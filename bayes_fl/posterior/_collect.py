@@ -4,8 +4,18 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from arviz_stats.base import array_stats
 
-from bayes_fl.mcmc import Diagnostics, Draws, Observables, RunState, Stage, diagnose, rank_rhat
+from bayes_fl.mcmc import (
+    Diagnostics,
+    Draws,
+    Observables,
+    RunState,
+    Stage,
+    diagnose,
+    pseudo_values,
+    rank_rhat,
+)
 from bayes_fl.model import AnyNetwork, KnownModel, KnownPerceptron
 from bayes_fl.posterior._observables import ERRORS, NOTABLE_RHAT, name_features
 from bayes_fl.posterior._options import BOTH, FOLLOWING, Options, teachers_chains
@@ -13,7 +23,7 @@ from bayes_fl.posterior._products import optimal_class_scores
 from bayes_fl.posterior._result import PER_CHAIN, Posterior, constant_parts
 from bayes_fl.posterior._starts import Start
 from bayes_fl.posterior._student import caveats, mismatch, mismatch_label, student_model
-from bayes_fl.posterior._two_sides import Trust, estimate, lag_shifts
+from bayes_fl.posterior._two_sides import SidedEstimate, Trust, estimate, lag_shifts
 from bayes_fl.posterior._weighing import Weighing, error_series
 from bayes_fl.tap import interval_90
 from bayes_fl.teacher import (
@@ -95,14 +105,7 @@ def measure_sides(stage: Stage, state: RunState, trust: Trust, verdict: Verdict)
     """
     found = estimate(stage, trust.weighing, trust.is_blind, trust.is_noiseless)
     chains = trust.options.chains
-    counted = {name: values[: found.chains] for name, values in stage.later.items()}
-    counted["error"] = error_series(counted["pairs"][..., : found.chains])
-    draws = _shown(trust.observables.derive(counted))
-    if found.lag:
-        lagging = lag_shifts(found.lag, chains)
-        draws["error"] = draws["error"] + error_series(lagging[:, None])
-        draws["half_gibbs_error"] = draws["half_gibbs_error"] + np.diag(lagging)[:, None] / 2
-
+    draws = sided_draws(stage, trust, found)
     series = _diagnosed(draws, np.inf)
     series["error"] = series["error"]._replace(mean=found.error, se=found.se)
     for name in filter("error".__ne__, series):
@@ -126,11 +129,39 @@ def measure_sides(stage: Stage, state: RunState, trust: Trust, verdict: Verdict)
         diagnostics={
             "origins": origins[: found.chains],
             "sides": {name: {"error": side.mean, "error_se": side.se} for name, side in sides},
+            "nested_rhat": _nested_rhats(draws, origins[: found.chains]),
             "lag": found.lag,
             "drift": found.drift.mean,
             "chain_length": state.draws,
         },
     )
+
+
+def sided_draws(stage: Stage, trust: Trust, found: SidedEstimate) -> Draws:
+    """Return the series of the chains that count, as a result has them."""
+    counted = {name: values[: found.chains] for name, values in stage.later.items()}
+    pairs = counted["pairs"][..., : found.chains]
+    counted["error"] = error_series(pairs)
+    draws = _shown(trust.observables.derive(counted))
+    if found.lag:
+        lagging = lag_shifts(found.lag, trust.options.chains)
+        draws["error"] = draws["error"] + error_series(lagging[:, None])
+        draws["half_gibbs_error"] = draws["half_gibbs_error"] + np.diag(lagging)[:, None] / 2
+    shares = np.transpose([pseudo_values(products) for products in pairs.swapaxes(0, 1)])
+    draws["error_by_chain"] = draws["error"] + shares - shares.mean(axis=0)
+    return draws
+
+
+def _nested_rhats(draws: Draws, origins: list[str]) -> dict[str, float]:
+    """Return ArviZ's nested R-hat with the sides as superchains, which must be equal in size."""
+    names, sides, sizes = np.unique(origins, return_inverse=True, return_counts=True)
+    if len(names) < 2 or np.ptp(sizes) or draws["error"].shape[1] < 4:
+        return {}
+    with np.errstate(all="ignore"):
+        return {
+            name: float(array_stats.rhat_nested(draws[name].astype(float), sides))
+            for name in ("error_by_chain", "half_gibbs_error")
+        }
 
 
 def _shown(draws: Draws) -> Draws:
@@ -187,10 +218,11 @@ def collect(
     teacher = instance.teacher
     wrong = mismatch(problem, student_model(problem, options))
     settings = {"problem": problem.settings(), "options": options.of_run()}
-    label = "; ".join([*caveats(problem, model), start.label])
+    chains = f"{options.chains} chains of {options.sampler.upper()}"
+    sentences = [*caveats(problem, model), f"The error was estimated by {chains}.", start.label]
     if wrong:
         settings["student"] = wrong
-        label = f"{mismatch_label(wrong)}; {label}"
+        sentences.insert(0, mismatch_label(wrong))
 
     further: dict[str, Any] = {}
     doubts: list[Finding] = []
@@ -199,7 +231,7 @@ def collect(
         doubts += _overlap_doubts(options, measured, start.weighing)
         if model.architecture.linear_last:
             further["collapsed_features"] = collapsed = problem.k - model.features
-            label += f"; approximate: the last {collapsed} features collapsed into noise"
+            sentences.append(f"It is approximate, as {collapsed} features were treated as noise.")
     if has_classes(teacher):
         further |= optimal_class_scores(model, teacher, measured.reservoir, problem.seed)
     doubts += _advice(options, model.noise_var, measured.verdict.converged)
@@ -224,7 +256,7 @@ def collect(
         diagnostics=plain(_diagnostics(measured)),
         sampler=options.sampler,
         start=str(options.start),
-        label=label,
+        label=" ".join(sentences),
         mismatched=bool(wrong),
         assumed_noise_var=None if problem.noise_var else model.noise_var,
         gradients=state.gradients,

@@ -33,22 +33,20 @@ from bayes_fl.utils import InputError, plain, write_atomically
 from bayes_fl.verdict import Result, Verdict, interval_text, overlaps_text
 
 # The series that ArviZ finds in the group `posterior`, and summarises.
-PER_CHAIN = (
-    "half_gibbs_error",
-    "unweighed_half_gibbs_error",
-    "overlap",
-    "matched_overlap",
-    "layer_overlap",
-    "weights",
-)
+PER_CHAIN = ("error_by_chain", "half_gibbs_error", "overlap", "layer_overlap", "weights")
 # `error` is one series for all chains. Copied to each of them, it would inflate ArviZ's ESS.
 _ACROSS_CHAINS = ("error", "unweighed_error")
 _DRAWN_GROUPS = ("posterior", "across_chains", "sample_stats")
 _SHORT_CHAINS = (
     "These are many short chains, which are not meant to mix. The R-hat, ESS and MCSE of ArviZ "
     "assume long ones, and do not judge the error: use the attributes verdict and error_interval. "
-    "Divergences, energies and the scatter between the chains' means do apply. For chains that "
-    "pass R-hat and ESS, sample with min_ess=400."
+    "Look at whether the two sides agree in error_by_chain. The attribute nested_rhat compares "
+    "them, and chance alone gives it values of up to about 1.1. Divergences and energies apply "
+    "too. For chains that pass R-hat and ESS, sample with min_ess=400 and max_rhat=1.01."
+)
+_MIXED = (
+    "The chains have mixed, so the R-hat and ESS of ArviZ apply. The mean of error_by_chain is the "
+    "error, and the attribute error_interval also covers what the chains cannot show."
 )
 
 
@@ -84,11 +82,11 @@ class Posterior(Result):
         features_found: Those with an absolute cosine above 0.7 with a mean row in most chains. With
             swap moves or those two starts, they are those whose matched overlap is above 0.5.
         mixed: Whether the chains also pass the checks of long chains, and ArviZ shows no R-hat of
-            `max_rhat` or more. Short ones seldom do, and `diagnostics["not_mixed"]` says why not.
+            `max_rhat` or more. If not, `diagnostics["not_mixed"]` says why.
         diagnostics: ArviZ's R-hat and bulk and tail ESS of the errors and of each overlap, the
             divergences, the step size, and NUTS's tree depth. From the start `both`, it also has
-            each chain's origin and each side's own error.
-        label: The start, and any approximation. Quote it with the numbers.
+            each chain's origin, each side's own error, and the nested R-hat between the sides.
+        label: Sentences for a paper, which give the chains, their start and any approximation.
         mismatched: Whether the student's model differs from the teacher's. It is then no optimum.
         assumed_noise_var: For labels without noise, the variance that the chains assumed.
         gradients: Gradient evaluations over all chains, warm-up included.
@@ -171,7 +169,7 @@ class Posterior(Result):
         if self.layer_overlaps is not None:
             lines["layer overlaps"] = overlaps_text(self.layer_overlaps)
         lines["run"] = f"{self.sampler}, {self.gradients:,} gradients, {self.seconds:.1f} s"
-        lines["start"] = self.label
+        lines["how"] = self.label
         if depth := self.diagnostics.get("tree_depth"):
             lines["tree depth"] = (
                 f"mean {depth['mean']:.1f}, largest {depth['max']}, "
@@ -348,7 +346,10 @@ def file_content(posterior: Posterior) -> bytes:
         "interval_note": posterior.interval_note,
     }
     if origins := posterior.diagnostics.get("origins"):
-        shown |= {"chain_origins": ", ".join(origins), "diagnostics_note": _SHORT_CHAINS}
+        note = _MIXED if posterior.mixed else _SHORT_CHAINS
+        shown |= {"chain_origins": ", ".join(origins), "diagnostics_note": note}
+    if nested := posterior.diagnostics.get("nested_rhat", {}).get("error_by_chain"):
+        shown["nested_rhat"] = nested
     header = {"summary": posterior.summary(), **posterior._header}
     return formats.encode_result(formats.POSTERIOR, header, groups, shown)
 

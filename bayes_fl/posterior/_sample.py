@@ -4,6 +4,7 @@ import math
 import time
 import warnings
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from bayes_fl.likelihood import LikelihoodLike
 from bayes_fl.mcmc import Checkpoint, load_checkpoint, run_chains, stored_checkpoint
 from bayes_fl.model import ActivationLike, KnownModel, KnownPerceptron
 from bayes_fl.posterior._collect import collect, measure_long_chains, measure_sides
+from bayes_fl.posterior._lengthening import LengthenedStages
 from bayes_fl.posterior._observables import observables_for, stretch_for
 from bayes_fl.posterior._options import (
     BOTH,
@@ -29,9 +31,16 @@ from bayes_fl.posterior._side_history import RecordedStages
 from bayes_fl.posterior._starts import Start, new_start, resumed_start
 from bayes_fl.posterior._student import caveats, mismatch, sampled_model, student_model
 from bayes_fl.posterior._two_sides import Trust
-from bayes_fl.teacher import AnyProblem, Instance, Problem, has_white_inputs, stream
+from bayes_fl.teacher import (
+    AnyProblem,
+    Instance,
+    Problem,
+    has_exact_errors,
+    has_white_inputs,
+    stream,
+)
 from bayes_fl.theory import theory_or_none
-from bayes_fl.utils import require_memory, require_writable, whole
+from bayes_fl.utils import flag, require_memory, require_writable, shows_progress, whole
 
 _FREE = ("budget", "rtol", "min_ess", "max_rhat", "pointwise")  # a resumed run may change these
 # What a refusal calls the keys of a checkpoint's identity.
@@ -66,7 +75,8 @@ def sample(
     readouts: ArrayLike | str | None = None,
     noise_var: float | None = None,
     likelihood: LikelihoodLike | None = None,
-    progress: bool = False,
+    lengthen: bool = True,
+    progress: bool | None = None,
     checkpoint: str | Path | None = None,
     **options: Any,
 ) -> Posterior:
@@ -78,7 +88,9 @@ def sample(
 
     Args:
         problem: Its seed determines the instance.
-        progress: Show a progress bar on standard error.
+        lengthen: Once the interval is final, run on until ArviZ shows every R-hat under 1.01 and
+            every ESS over 400, if that takes under about a minute. It is for the start `both`.
+        progress: Whether to show progress. By default it is shown in a terminal or a notebook.
         checkpoint: A file that the run is saved to as it goes. A later call continues from it, also
             with a larger budget or tighter criteria.
         sampler: `hmc` (default), `nuts` or `mclmc`.
@@ -115,6 +127,7 @@ def sample(
     """
     arguments = locals().copy()
     named = {name: arguments[name] for name in Options.__dataclass_fields__}
+    lengthen = flag("lengthen", lengthen)
     problem = as_network(problem)
     path = None if checkpoint is None else Path(checkpoint)
     if path:
@@ -129,7 +142,8 @@ def sample(
             stacklevel=2,
         )
     require_memory("Sampling this problem", _memory(problem, resolved))
-    return sample_instance(problem, problem.draw(), resolved, progress, path)
+    shown = shows_progress(progress)
+    return sample_instance(problem, problem.draw(), resolved, shown, path, lengthen=lengthen)
 
 
 def _memory(problem: Problem, options: Options) -> float:
@@ -149,6 +163,7 @@ def sample_instance(
     progress: bool = False,
     checkpoint: Path | None = None,
     start: Start | None = None,
+    lengthen: bool = False,
 ) -> Posterior:
     """Return the posterior of the problem's model on the data of `instance`.
 
@@ -187,7 +202,11 @@ def sample_instance(
     )
     # Blind chains may be in a rougher place than the teacher's, and need a smaller step.
     apart_from = options.chains if start.weighing else teachers_chains(options.chains)
-    stages = RecordedStages(observables, options, trust.assess, apart_from, start.weighing)
+    kind: Any = RecordedStages
+    if lengthen:
+        is_exact = has_exact_errors(instance.teacher)
+        kind = partial(LengthenedStages, trust=trust, has_exact_errors=is_exact)
+    stages = kind(observables, options, trust.assess, apart_from, start.weighing)
     expected_error = theory.nonlinear_error - model.dropped_power if theory else 0.0
     state, verdict = run_chains(
         of_chains,

@@ -40,13 +40,13 @@ from bayes_fl.utils import progress_bar
 _CROSSING_D = 40
 _SLIGHT_DEPARTURE = 0.02
 
-_TAP = "tap start: the teacher proposed the states, and the data weighed them"
-_FAILED_TAP = "tap start: conditional on the states of a TAP run whose weights cannot be trusted"
-_WITH_STATES = (
-    "two sides: chains from the teacher and from TAP's states, which the teacher proposed"
-)
-_WITH_TAP = f"{_WITH_STATES} and the data weighed"
-_WITH_BLIND = "two sides: chains from the teacher, and chains that never saw it"
+# Each of these follows a sentence that names the chains.
+_STATES = "states of a TAP approximation, which the teacher proposed"
+_TAP = f"They started in the {_STATES} and the data weighed."
+_FAILED_TAP = f"It is conditional on their start, in the {_STATES} and which could not be weighed."
+_WITH_STATES = f"Half started at the teacher, and half in the {_STATES}."
+_WITH_TAP = f"Half started at the teacher, and half in the {_STATES} and the data weighed."
+_WITH_BLIND = "Half started at the teacher, and half never saw it."
 
 
 class Start(NamedTuple):
@@ -153,9 +153,10 @@ def planted_draw(
 
 def _planted_label(name: str, theory: Theory | None) -> str:
     return {
-        "guided": f"guided start: conditional on the theory's k_c = {theory.k_c if theory else 0}",
-        "teacher": "teacher start: may hold more features than equilibrium does",
-        "random": "random start: may hold fewer features than equilibrium does",
+        "guided": "They started with the teacher's strongest features, so the result is "
+        f"conditional on the theory's k_c = {theory.k_c if theory else 0}.",
+        "teacher": "They started at the teacher, and may hold more features than in equilibrium.",
+        "random": "They started in the prior, and may hold fewer features than in equilibrium.",
     }[name]
 
 

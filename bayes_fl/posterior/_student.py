@@ -133,20 +133,20 @@ def mismatch_label(wrong: dict[str, Any]) -> str:
     parts = {name: f"{name} {wrong[name]}" for name in STUDENT if name in wrong}
     if "readouts" in parts:
         parts["readouts"] = "its own readouts"
-    return f"not Bayes-optimal: a mismatched student with {', '.join(parts.values())}"
+    return f"This mismatched student is not Bayes-optimal, as it has {', '.join(parts.values())}."
 
 
 def caveats(problem: Problem, model: KnownModel) -> list[str]:
-    """Return why even a student without a `mismatch` is not Bayes-optimal, as parts of a label."""
+    """Return why even a student without a `mismatch` is not Bayes-optimal, as sentences."""
     found = []
     if problem.is_given:
         prior = "the architecture's prior"
         if problem.trained is not None:
             prior = "a prior fitted to the teacher's layers"
-        found.append(f"a reference that bounds nothing: the Bayesian student with {prior}")
+        found.append(f"The Bayesian student with {prior} is a reference that bounds nothing.")
     if not problem.noise_var:
         noise_var = model.noise_var - model.dropped_power
-        found.append(f"labels without noise: it assumes a noise variance of {noise_var:g}")
+        found.append(f"For labels without noise, it assumes a noise variance of {noise_var:g}.")
     return found
 
 

@@ -19,11 +19,14 @@ from bayes_fl.tap._mixture import Mixture
 from bayes_fl.tap._requirements import is_linear, require_tap
 from bayes_fl.tap._score import Departures, error_budget, held_by_chance, score_features
 from bayes_fl.teacher import Problem, stream
-from bayes_fl.utils import InputError, flag, progress_bar
+from bayes_fl.utils import InputError, flag, progress_bar, shows_progress
 from bayes_fl.verdict import Finding, Result, Verdict, overlaps_text, with_interval
 
-_LABEL = "TAP: the teacher proposed the states, and the data weighed them"
-_EXACT = "TAP: exact for a linear activation, with no need for the teacher to propose states"
+_LABEL = (
+    "The error was estimated by a TAP approximation, "
+    "whose states the teacher proposed and the data weighed."
+)
+_EXACT = "The error was computed by TAP, which is exact for a linear activation."
 _DEPARTURES = {
     "tails": "the unlearned features have tails too heavy to pass for Gaussian noise",
     "roughness": "the activation is too steep for TAP to weigh the features near their threshold",
@@ -47,7 +50,7 @@ class Tap(Result):
         k_c_mean: The mean number of features that a draw holds.
         k_c: That mean, rounded. If the data leave several phases possible, it is that of the
             median phase.
-        label: Where the states came from. Quote it with the numbers.
+        label: A sentence for a paper, which says where the states came from.
         overlaps: Each feature's mean cosine with the row that holds it, or else with its own row.
         probabilities: Each feature's probability of being held.
         free_energies: That of each feature's learned state less that of its unlearned state, in
@@ -104,22 +107,23 @@ class Tap(Result):
         if marginal.size > _MOST_SHOWN:
             lines["also marginal"] = f"{marginal.size - _MOST_SHOWN} more; --json has them all"
         lines["run"] = f"{self.evaluations:,} evaluations, {self.seconds:.1f} s"
-        lines["states"] = self.label
+        lines["how"] = self.label
         return lines
 
 
-def solve_tap(problem: Problem, *, progress: bool = False) -> Tap:
+def solve_tap(problem: Problem, *, progress: bool | None = None) -> Tap:
     """Return an instance's posterior mean, its error and its features, without sampling weights.
 
     Raises `NoTheoryError` unless the activation has c_2 = 0 and the inputs are white.
 
     Args:
         problem: Its seed determines the instance.
-        progress: Show a progress bar on standard error.
+        progress: Whether to show progress. By default it is shown in a terminal or a notebook.
 
     Returns:
         The optimum with its interval, each feature's probability, and the verdict.
     """
+    progress = shows_progress(progress)
     began = time.monotonic()
     require_tap(problem)
     # BLAS's idle threads spin, and would take the cores from the compiled code.

@@ -53,6 +53,6 @@ if lazy_door(__name__):
         unchanging_code,
         working_folder,
     )
-    from bayes_fl.utils._progress import progress_bar
+    from bayes_fl.utils._progress import progress_bar, shows_progress
     from bayes_fl.utils._tables import CsvFormat, read_arrays, read_matrix, read_table
     from bayes_fl.utils._version import __version__

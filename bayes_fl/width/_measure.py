@@ -13,7 +13,7 @@ from bayes_fl.mcmc import ChainOptions, Walker, initial_tuning, length_for, prec
 from bayes_fl.numerics import ThreadMap, jax_threads
 from bayes_fl.posterior import planted_draw, sampling_memory, stretch_for
 from bayes_fl.teacher import FOUND_IN_DRAW, Problem, stream
-from bayes_fl.utils import known_keys, progress_bar, require_memory
+from bayes_fl.utils import known_keys, progress_bar, require_memory, shows_progress
 from bayes_fl.verdict import Finding, Verdict
 from bayes_fl.width._dragging import Dragging, count_errors
 from bayes_fl.width._measurements import Estimates, Measurements
@@ -30,14 +30,14 @@ _COUNTS = 25  # that are drawn from each replica
 _COARSE = 4  # bins of the estimator in one bin of a reported profile
 
 
-def measure_width(problem: Problem, *, progress: bool = False, **options: Any) -> Width:
+def measure_width(problem: Problem, *, progress: bool | None = None, **options: Any) -> Width:
     """Return how many features the posterior of the problem's instance holds at equilibrium.
 
     It uses the teacher's rows, and nothing of the theory's k_c or thresholds.
 
     Args:
         problem: Its seed determines the instance.
-        progress: Show a progress bar on standard error.
+        progress: Whether to show progress. By default it is shown in a terminal or a notebook.
         tolerance: Stop when the mean count of learned features has this standard error (0.4).
         budget: Gradients over all chains. By default it is 60,000 to 300,000, by size, and more
             for a longer dwell.
@@ -48,6 +48,7 @@ def measure_width(problem: Problem, *, progress: bool = False, **options: Any) -
     Returns:
         The count with its interval, each feature's free energy, and the verdict.
     """
+    progress = shows_progress(progress)
     began = time.monotonic()
     options = known_keys("width option", options, [field.name for field in fields(WidthOptions)])
     chosen = WidthOptions(**options)

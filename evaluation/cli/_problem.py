@@ -91,6 +91,9 @@ def sample(
     pointwise: Annotated[
         bool, option("Save the groups for az.loo and az.compare.", "--pointwise")
     ] = False,
+    lengthen: Annotated[
+        bool, option("Run on until R-hat and ESS pass, if that takes under a minute.")
+    ] = True,
     checkpoint: Checkpoint = None,
     student_width: Annotated[Text, number("Its number of units.", panel=_STUDENT)] = None,
     student_activation: Annotated[Text, option("As --activation.", panel=_STUDENT)] = None,
@@ -124,6 +127,7 @@ def sample(
             collapse_tail=collapse_tail,
             keep_weights=keep_weights,
             pointwise=pointwise,
+            lengthen=lengthen,
             activation=student_activation,
             readouts=parsed_law(student_readouts),
             likelihood=student_likelihood,

@@ -102,7 +102,7 @@ class TapAnalysis:
         return Cost(*tap_cost(d, k, n))
 
     def solve(self, problem: Problem) -> dict[str, Any]:
-        tap = bayes_fl.solve_tap(problem)
+        tap = bayes_fl.solve_tap(problem, progress=False)
         summary = tap.summary()
         parts = split_error(tap.error, tap.probabilities > 0.5, problem.teacher(), None)
         return {
@@ -130,7 +130,7 @@ class WidthAnalysis(WidthOptions):
         return Cost(seconds, sampling_memory(d, k, n, asdict(self)))
 
     def solve(self, problem: Problem) -> dict[str, Any]:
-        summary = bayes_fl.measure_width(problem, **asdict(self)).summary()
+        summary = bayes_fl.measure_width(problem, progress=False, **asdict(self)).summary()
         low, high = summary["k_c_interval"]
         return {name: summary[name] for name in _WIDTH_COLUMNS} | {
             "k_c_measured": summary["k_c"],

@@ -79,7 +79,14 @@ class Sampler(Method):
         from bayes_fl.mcmc import CheckpointError
         from bayes_fl.posterior import error_parts, file_content, sample
 
-        run = partial(sample, problem, sampler=self.name, checkpoint=checkpoint, progress=progress)
+        run = partial(
+            sample,
+            problem,
+            sampler=self.name,
+            lengthen=False,
+            checkpoint=checkpoint,
+            progress=progress,
+        )
         with warnings.catch_warnings():
             # A full disk is reported once, by whoever stores the cells.
             warnings.filterwarnings("ignore", "Cannot write the checkpoint")

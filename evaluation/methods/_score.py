@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import ndtri
 
 from bayes_fl.likelihood import Softmax
 from bayes_fl.model import AnyNetwork, BoundArchitecture, Network, Stack
@@ -33,13 +34,13 @@ from bayes_fl.teacher import (
     require_teacher,
     split_error,
 )
-from bayes_fl.utils import InputError, plain
+from bayes_fl.utils import InputError, plain, positive
 
 _ROUNDING = 1e-6  # by which a probability may lie outside 0 to 1
 
 
 def score(
-    estimator: Any, teacher: Any, *, seed: int = 0, X: ArrayLike | None = None
+    estimator: Any, teacher: Any, *, seed: int = 0, X: ArrayLike | None = None, optimum: Any = None
 ) -> dict[str, Any]:
     """Return a fitted estimator's error and, if it has directions, its features and error's parts.
 
@@ -61,8 +62,30 @@ def score(
         teacher: From `Problem.teacher` or `Problem.draw`. It knows the law of its inputs.
         seed: Determines the test inputs.
         X: Test inputs of your own.
+        optimum: What `sample`, `solve_tap` or `solve_theory` returned for the same problem, or an
+            error as a number. The scores then have the `ratio` to it, and if it has an interval
+            the `ratio_interval`.
     """
-    return all_scores(estimator, teacher, seed, X)
+    if optimum is None:
+        return all_scores(estimator, teacher, seed, X)
+    least = positive("The optimum's error", getattr(optimum, "error", optimum))
+    if not getattr(optimum, "converged", True):
+        warnings.warn("The optimum has not converged, so do not quote the ratio.", stacklevel=2)
+    scores = all_scores(estimator, teacher, seed, X)
+    scores["ratio"] = scores["error"] / least
+    if hasattr(optimum, "error_interval"):
+        scores["ratio_interval"] = _ratio_interval(scores, least, optimum.error_interval)
+    return scores
+
+
+def _ratio_interval(
+    scores: dict[str, Any], optimum: float, interval: tuple[float, float]
+) -> list[float]:
+    """Return the ratio's 90% interval, from that of the optimum and the noise of test inputs."""
+    noise = ndtri(0.95) * scores["error_se"] / (scores["error"] or 1.0)
+    with np.errstate(divide="ignore"):  # the interval of an error that vanishes begins at 0
+        below, above = np.hypot(np.log(np.divide(interval, optimum)), noise)
+    return [float(scores["ratio"] * np.exp(-above)), float(scores["ratio"] * np.exp(below))]
 
 
 def all_scores(

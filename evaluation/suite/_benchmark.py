@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bayes_fl.utils import InputError, write_atomically
+from bayes_fl.utils import InputError, shows_progress, write_atomically
 from evaluation.config import METHOD_KEYS, load_current_code, make_entry
 from evaluation.methods import lookup, method_name, spell_settings
 from evaluation.registry import Settings
@@ -35,7 +35,7 @@ def benchmark(
     told: str | Iterable[str] | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
-    progress: bool = False,
+    progress: bool | None = None,
 ) -> Score:
     """Fit an estimator to the benchmark's instances, and return the score of all that `out` holds.
 
@@ -60,8 +60,9 @@ def benchmark(
             empty list declares that there is nothing more.
         jobs: Worker processes; by default as many as the cores and the memory allow.
         scheduler: The address of a Dask scheduler to use instead.
-        progress: Show a progress bar on standard error.
+        progress: Whether to show progress. By default it is shown in a terminal or a notebook.
     """
+    progress = shows_progress(progress)
     named_tasks = task_names(tasks)
     named_instances = [instances] if isinstance(instances, str) else list(instances or ())
     chosen = Suite.choose(suite, fresh, holding={*named_tasks, *tasks_in(named_instances)})

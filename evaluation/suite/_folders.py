@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from bayes_fl.utils import InputError
+from bayes_fl.utils import InputError, shows_progress
 from evaluation.suite._files import read_predictions
 from evaluation.suite._fresh import solve
 from evaluation.suite._instances import FRESH_MARK
@@ -22,7 +22,7 @@ def score_predictions(
     suite: str | None = None,
     fresh: int | None = None,
     jobs: int | None = None,
-    progress: bool = False,
+    progress: bool | None = None,
 ) -> Score:
     """Return the score of the files `NAME-SEED.npy`, which hold predictions on each `X_test`.
 
@@ -35,8 +35,9 @@ def score_predictions(
         fresh: The seed of the fresh instances that were predicted. Their optima are computed now,
             unless this machine has done so before.
         jobs: Processes for those optima; by default one for each core.
-        progress: Show a progress bar on standard error.
+        progress: Whether to show progress. By default it is shown in a terminal or a notebook.
     """
+    progress = shows_progress(progress)
     chosen = suite_of([Path(folder)], suite, fresh)
     submission, *others = open_entries(Path(folder), chosen)
     if others:

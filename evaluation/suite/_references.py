@@ -98,7 +98,7 @@ def measure_optimum(
         measured["conditional_on"] = _APART
     if not instance.problem.is_perceptron:
         return measured
-    overlaps = posterior.to_arviz().posterior["matched_overlap"].values
+    overlaps = posterior.to_arviz().sample_stats["matched_overlap"].values
     held = overlaps > FOUND_IN_DRAW
     return measured | {
         "features": held.sum(axis=2).mean(),

@@ -15,6 +15,7 @@ from bayes_fl.utils import (
     progress_bar,
     require_memory,
     require_writable,
+    shows_progress,
     terminating_as_ctrl_c,
 )
 from evaluation.config import Cell, Entry, Source, make_entry, optimum_entries
@@ -38,7 +39,7 @@ def run(
     jobs: int | None = None,
     scheduler: str | None = None,
     shard: str | None = None,
-    progress: bool = False,
+    progress: bool | None = None,
 ) -> "pd.DataFrame":
     """Compute the cells that `out` lacks, write its table and report, and return the table.
 
@@ -52,10 +53,11 @@ def run(
         jobs: Worker processes; by default as many as the cores and the memory allow.
         scheduler: The address of a Dask scheduler to use instead.
         shard: `I/N` computes only the I-th of N parts, counting from 1.
-        progress: Show a progress bar on standard error.
+        progress: Whether to show progress. By default it is shown in a terminal or a notebook.
     """
     from evaluation.store import load_results
 
+    progress = shows_progress(progress)
     store = Store(out)
     plan = make_plan(config, store, scale, jobs, scheduler, shard)
     complete(plan, store, scheduler, progress)

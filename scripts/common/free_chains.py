@@ -106,7 +106,7 @@ def _run(problem: Problem, family: Family) -> dict[str, Any]:
         "swaps": not problem.inner,
     }
     posterior = sample(problem, **options)
-    held = posterior.to_arviz().posterior["matched_overlap"].values > FOUND_IN_DRAW
+    held = posterior.to_arviz().sample_stats["matched_overlap"].values > FOUND_IN_DRAW
     return {
         "problem": problem.settings(),
         "options": options,

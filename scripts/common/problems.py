@@ -36,7 +36,7 @@ def by_tap(problem: Problem) -> dict[str, Any]:
 
 
 def by_mclmc(problem: Problem, **options: Any) -> dict[str, Any]:
-    return sample(problem, sampler="mclmc", **options).summary()
+    return sample(problem, sampler="mclmc", lengthen=False, **options).summary()
 
 
 def steep(z: jax.Array) -> jax.Array:

@@ -42,7 +42,7 @@ def solve(method: str, problem: Problem) -> dict[str, Any]:
     elif method == "tap":
         found = solve_tap(problem).summary()
     else:
-        found = sample(problem, sampler=method).summary()
+        found = sample(problem, sampler=method, lengthen=False).summary()
     return found | {"seconds": time.perf_counter() - began}
 
 

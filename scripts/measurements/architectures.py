@@ -1,6 +1,6 @@
 """Other architectures.
 
-`sample` runs with its defaults on teachers that played no part in tuning. All have the readouts
+`sample` runs as in a sweep, on teachers that played no part in tuning. All have the readouts
 `power:1`, and the perceptrons have the activation tanh2. The two sides *meet* unless the result
 warns of a possible hard phase. In the last two families no linear part leads the blind side.
 
@@ -52,7 +52,7 @@ _WITH_TARGET = ("attention", "4 outputs", "16 outputs")
 def run(problem: Problem) -> dict[str, Any]:
     """Return what the table needs of one default run."""
     began = time.process_time()
-    posterior = sample(problem)
+    posterior = sample(problem, lengthen=False)
     theory = theory_or_none(problem)
     sides = posterior.diagnostics["sides"]
     return {
@@ -103,7 +103,7 @@ def both_ways(seed: int) -> dict[str, float]:
     intervals = []
     for name, problem in {"ours": ours, "own": own}.items():
         began = time.process_time()
-        intervals.append(sample(problem).error_interval)
+        intervals.append(sample(problem, lengthen=False).error_interval)
         found[name] = time.process_time() - began
     lows, highs = zip(*intervals, strict=True)
     return found | {"overlap": max(lows) <= min(highs)}

@@ -144,7 +144,7 @@ def test_a_sampler_states_the_noise_that_it_assumes():
     exact = np.sum((mean - teacher.rows[0]) ** 2)
     assert posterior.error == pytest.approx(exact, abs=4 * posterior.error_se)
     assert posterior.converged and posterior.start == "both" and not posterior.mismatched
-    assert "without noise: it assumes a noise variance of 0.01" in posterior.label
+    assert "without noise, it assumes a noise variance of 0.01" in posterior.label
     posterior.save("posterior.nc")
     assert Posterior.load("posterior.nc").assumed_noise_var == 0.01
 

@@ -34,7 +34,7 @@ def test_arviz_opens_it(posterior, saved, source):
     )
     assert float(data.across_chains["error"].mean()) == pytest.approx(posterior.error)
     assert (
-        "two sides" in data.posterior.attrs["label"]
+        "half never saw it" in data.posterior.attrs["label"]
         and "min_ess=400" in data.posterior.attrs["diagnostics_note"]
     )
     assert data.posterior.attrs["chain_origins"].split(", ") == ["teacher"] * 4 + ["blind"] * 4
@@ -46,9 +46,8 @@ def test_arviz_opens_it(posterior, saved, source):
 
 @pytest.mark.parametrize("name", ["half_gibbs_error", "overlap", "matched_overlap"])
 def test_our_diagnostics_are_arvizs_defaults(posterior, name):
-    draws = (
-        posterior.to_arviz().posterior[name].astype(float).to_dataset()
-    )  # float32 would make ties in the ranks
+    group = posterior.to_arviz()["sample_stats" if name == "matched_overlap" else "posterior"]
+    draws = group[name].astype(float).to_dataset()  # float32 would make ties in the ranks
     tail = az.ess(draws, method="tail", prob=(0.05, 0.95))
     for kind, theirs in {"rhat": az.rhat(draws), "ess": az.ess(draws), "ess_tail": tail}.items():
         np.testing.assert_allclose(

@@ -44,7 +44,7 @@ def test_a_wider_linear_student_has_its_gaussian_posterior(linear):
         and linear.collapsed_features == 0
     )
     assert linear.label.startswith(
-        "not Bayes-optimal: a mismatched student with width 4, activation linear"
+        "This mismatched student is not Bayes-optimal, as it has width 4, activation linear"
     )
 
 
