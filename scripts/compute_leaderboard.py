@@ -48,6 +48,25 @@ ENTRIES = {
         "that holds them, and predicts with the mean. It finds its own widths and noise.",
         "bayesian-student-blind",
     ),
+    "Bayesian student, short": Entry(
+        "The same, with only short searches and few draws. At the paper's size it has a tenth of "
+        "the passes over the data.",
+        "bayesian-student-blind",
+        {"patience": 0, "draws": 16},
+        {"paper-size": {"draws": 4, "budget": 150}},
+    ),
+    "Adam, short": Entry(
+        "One network of the teacher's depth, trained by Adam. Its rate and its decay are tuned, "
+        "with fewer epochs where the data are large.",
+        "adam-ensemble",
+        {"starts": 1, "width": 32, "epochs": 200, "tell": ["inner"]},
+        {
+            "many-samples": {"epochs": 50},
+            "dense": {"epochs": 100},
+            "hard-phase": {"epochs": 100},
+            "paper-size": {"epochs": 100, "learning_rate": 0.01, "adaptive_decay": 0.06},
+        },
+    ),
     "Adam ensemble": Entry(
         "The mean of four networks of the teacher's depth, trained by Adam with a tuned rate and "
         "decay. Fits that are trapped at a high loss are left out.",

@@ -21,6 +21,7 @@ from bayes_fl.utils import InputError, positive, whole
 
 # The readouts' prior, over their present size. A mode shrinks weak units less than a mean does.
 _READOUT_SHARE = 0.3
+_ROUNDS = 3  # of pruning and refining, since the steps can show that a further unit is spare
 _NOISE_STEPS = 20  # of EM, for the scale of heavy-tailed noise
 _LEAST_NOISE = 1e-10  # of the outputs' variance
 
@@ -34,14 +35,14 @@ class GaussNewton(Restarts):
     Args:
         starts: The number of Adam's fits, of which the one with the least training loss is refined.
         threshold: A unit stays if it explains this many times the noise that its weights could fit.
-        steps: The most Gauss-Newton steps.
+        steps: The most Gauss-Newton steps after each of three rounds of pruning.
 {SHARED_ARGS}
 
     Attributes:
         network_: The refined network, whose first rows at unit norm are `components_`.
     """
 
-    threshold: float = 1.0
+    threshold: float = 2.0
     steps: int = 20
 
     def check_settings(self) -> None:
@@ -59,18 +60,18 @@ class GaussNewton(Restarts):
 
         wide = self._fits(X, y, rng)[0].network_
         likelihood, _ = self._likelihood_and_outputs(y)
+        architecture = wide.architecture
+        weights = wide.weights
         outputs = wide.output(X)
         noise_var = _noise_var(likelihood, y, outputs)
-        if self._is_perceptron:
-            noise = likelihood.effective_noise(noise_var, outputs.var(axis=0).mean() + noise_var)
-            weights = pruned(wide.architecture, wide.weights, X, self.threshold * noise / len(X))
-            prior_sd = _own_sizes(weights)
-        else:
-            weights = wide.weights
-            prior_sd = wide.architecture.prior_sd
-        weights = most_probable(
-            wide.architecture, likelihood, noise_var, weights, prior_sd, X, y, int(self.steps)
-        )
+        noise = likelihood.effective_noise(noise_var, outputs.var(axis=0).mean() + noise_var)
+        for _ in range(_ROUNDS if self._is_perceptron else 1):
+            if self._is_perceptron:
+                weights = pruned(architecture, weights, X, self.threshold * noise / len(X))
+            prior_sd = _own_sizes(weights) if self._is_perceptron else architecture.prior_sd
+            weights = most_probable(
+                architecture, likelihood, noise_var, weights, prior_sd, X, y, int(self.steps)
+            )
         self.network_ = _with_weights(wide, weights, likelihood)
         self.components_ = unit_rows(self.network_.rows)
         self.diagnostics_["widths"] = [len(rows) for rows in getattr(weights, "layers", ())]

@@ -3,8 +3,9 @@
 import numpy as np
 
 from bayes_fl.model import Perceptron, Weights
-from bayes_fl.numerics import Narrowing, narrowings
+from bayes_fl.numerics import Narrowing, narrowings, unit_rows
 
+_TWINS = 0.9  # the cosine above which two rows stand for one feature
 _PROBES = 4096  # the most samples on which networks are compared
 
 
@@ -13,8 +14,30 @@ def pruned(perceptron: Perceptron, weights: Weights, X: np.ndarray, price: float
     probes = X[:_PROBES]
     # From the outputs down, so that no unit is kept for the sake of one that goes.
     for layer in reversed(range(len(weights.layers))):
+        weights = _with_exact_twins(weights, layer)
         weights = _pruned_layer(perceptron, weights, layer, probes, price)
     return weights
+
+
+def _with_exact_twins(weights: Weights, layer: int) -> Weights:
+    """Return the weights in which each group of nearly parallel rows has their mean.
+
+    Such twins stand for one feature, and their differences fit noise. Dropping either would leave
+    the other's share of that noise, so elimination alone would keep both.
+    """
+    matrices = _matrices(weights)
+    rows = matrices[layer].copy()
+    strengths = np.linalg.norm(matrices[layer + 1], axis=0)
+    directions = unit_rows(rows)
+    is_free = strengths > 0
+    for leader in np.argsort(-strengths):
+        cosines = directions @ directions[leader]
+        group = is_free & (np.abs(cosines) > _TWINS) & is_free[leader]
+        if group.any():
+            signs = np.sign(cosines[group])[:, None]
+            rows[group] = signs * np.average(signs * rows[group], axis=0, weights=strengths[group])
+            is_free &= ~group
+    return weights.with_layers([*matrices[:layer], rows, *matrices[layer + 1 : -1]])
 
 
 def _pruned_layer(

@@ -84,12 +84,14 @@ class Restarts(AnyLabels):
 
     def _tuned(self, X: np.ndarray, y: np.ndarray, seed: int) -> Adam:
         adam = self._adam().set_params(random_state=seed)
+        # Given epochs keep the search from trying longer training, which every start would repeat.
+        adam.set_params(epochs=adam.check_settings().epochs)
         space = adam.search_space() if len(X) >= FEWEST_SAMPLES else {}
 
         def build(settings: dict[str, Any]) -> Adam:
             return clone(adam).set_params(**settings)
 
-        tuning = tune_built(build, space, X, y, seed) if space else None
+        tuning = tune_built(build, space, X, y, seed, extend=True) if space else None
         self.diagnostics_: dict[str, Any] = {"tuned": tuning.chosen if tuning else {}}
         return tuning.estimator if tuning else adam.fit(X, y)
 
