@@ -35,6 +35,7 @@ class Entry:
     method: str
     settings: dict[str, Any] = field(default_factory=dict)
     on_tasks: dict[str, dict[str, Any]] = field(default_factory=dict)  # changes to the settings
+    instead: dict[str, str] = field(default_factory=dict)  # the entry that stands in on a task
 
 
 # They have one width for all tasks, so that they are not told k.
@@ -48,12 +49,12 @@ ENTRIES = {
         "that holds them, and predicts with the mean. It finds its own widths and noise.",
         "bayesian-student-blind",
     ),
-    "Bayesian student, short": Entry(
-        "The same, with only short searches and few draws. At the paper's size it has a tenth of "
-        "the passes over the data.",
+    "Short student or Adam": Entry(
+        "The Bayesian student with only short searches and few draws. On the largest data its "
+        "first search alone exceeds the small budget, so there it is Adam, short.",
         "bayesian-student-blind",
         {"patience": 0, "draws": 16},
-        {"paper-size": {"draws": 4, "budget": 150}},
+        instead={"paper-size": "Adam, short"},
     ),
     "Adam, short": Entry(
         "One network of the teacher's depth, trained by Adam. Its rate and its decay are tuned, "
@@ -64,7 +65,12 @@ ENTRIES = {
             "many-samples": {"epochs": 50},
             "dense": {"epochs": 100},
             "hard-phase": {"epochs": 100},
-            "paper-size": {"epochs": 100, "learning_rate": 0.01, "adaptive_decay": 0.06},
+            "paper-size": {
+                "width": 40,
+                "epochs": 100,
+                "learning_rate": 0.01,
+                "adaptive_decay": 0.06,
+            },
         },
     ),
     "Adam ensemble": Entry(
@@ -126,7 +132,7 @@ ENTRIES = {
 
 def run(name: str, instances: list[str], changes: str, given: argparse.Namespace) -> Submission:
     """Return the results on these instances, with the settings for the task `changes` if any."""
-    entry = ENTRIES[name]
+    entry = ENTRIES[ENTRIES[name].instead.get(changes, name)]
     folder = given.out / re.sub(r"\W+", "-", name.lower()) / (changes or "usual")
     try:
         score = evaluation.benchmark(
@@ -173,7 +179,7 @@ def enter(name: str, given: argparse.Namespace) -> None:
     entry = ENTRIES[name]
     groups: dict[str, list[str]] = defaultdict(list)
     for task in evaluation.tasks(given.tasks or TASK_NAMES):
-        changes = task.name if task.name in entry.on_tasks else ""
+        changes = task.name if task.name in entry.on_tasks | entry.instead else ""
         groups[changes] += due(stored_entry(name, given.file), task.name)
 
     changed = {f"on {task}": changes for task, changes in entry.on_tasks.items()}

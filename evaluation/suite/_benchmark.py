@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bayes_fl.utils import InputError, shows_progress, write_atomically
+from bayes_fl.utils import InputError, shows_progress, unchanging_code, write_atomically
 from evaluation.config import METHOD_KEYS, load_current_code, make_entry
 from evaluation.methods import lookup, method_name, spell_settings
 from evaluation.registry import Settings
@@ -188,6 +188,7 @@ def _checked_settings(method: str, settings: Settings) -> Settings:
     return spell_settings(lookup(method), settings)
 
 
+@unchanging_code()
 def _refusals(method: str, settings: Settings, instances: list[TaskInstance]) -> dict[str, str]:
     """Return the method's reason for each of these instances' tasks that it refuses."""
     refusals = {}

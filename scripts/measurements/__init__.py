@@ -19,6 +19,7 @@ SECTIONS = {
     ),
     "Algorithms": (
         "student",
+        "fresh",
         "adam",
         "default_adam",
         "tuning",
