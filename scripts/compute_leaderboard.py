@@ -36,6 +36,7 @@ class Entry:
     settings: dict[str, Any] = field(default_factory=dict)
     on_tasks: dict[str, dict[str, Any]] = field(default_factory=dict)  # changes to the settings
     instead: dict[str, str] = field(default_factory=dict)  # the entry that stands in on a task
+    only: tuple[str, ...] = TASK_NAMES
 
 
 # They have one width for all tasks, so that they are not told k.
@@ -48,6 +49,12 @@ ENTRIES = {
         "It searches for the teacher's features in the data, samples the posterior of a network "
         "that holds them, and predicts with the mean. It finds its own widths and noise.",
         "bayesian-student-blind",
+    ),
+    "Bayesian student, told the readouts": Entry(
+        "The Bayesian student with all that the optimum knows. It is entered only where learning "
+        "the readouts costs the blind student much, since each unit has several.",
+        "bayesian-student",
+        only=("many-outputs", "many-classes"),
     ),
     "Short student or Adam": Entry(
         "The Bayesian student with only short searches and few draws. On the largest data its "
@@ -179,6 +186,8 @@ def enter(name: str, given: argparse.Namespace) -> None:
     entry = ENTRIES[name]
     groups: dict[str, list[str]] = defaultdict(list)
     for task in evaluation.tasks(given.tasks or TASK_NAMES):
+        if task.name not in entry.only:
+            continue
         changes = task.name if task.name in entry.on_tasks | entry.instead else ""
         groups[changes] += due(stored_entry(name, given.file), task.name)
 

@@ -11,6 +11,7 @@ from sklearn.utils.metaestimators import available_if
 
 from baselines.base import AnyLabels, Scales, has_classes, refit, unit_scales
 from baselines.bayesian._features import shared_rows
+from baselines.bayesian._known_readouts import with_known_readouts
 from bayes_fl.likelihood import (
     CLASS_NOISE,
     GAUSSIAN,
@@ -24,6 +25,7 @@ from bayes_fl.model import (
     UNIT_SUMS,
     ActivationLike,
     AnyNetwork,
+    Architecture,
     ArchitectureLike,
     Layers,
     architecture_model,
@@ -67,7 +69,8 @@ class BayesianStudent(AnyLabels):
             with up to twice its bounds.
         biases: Whether the perceptron's hidden units have biases.
         readouts: The teacher's readouts, in the units of y, if they are known. They need
-            `noise_var`, and one layer with Gaussian noise, or `attention` or `gated`.
+            `noise_var`, and one layer with Gaussian noise, or `attention` or `gated`. For several
+            outputs or many classes they have the shape (unit, output), and X is not scaled.
         noise_var: The variance of the label noise. By default it is inferred, for each output. A
             perceptron's classes need none.
         patience: The search for the features of one layer stops after this many long searches in a
@@ -133,17 +136,28 @@ class BayesianStudent(AnyLabels):
 
         if self.noise_var is None:
             raise InputError("Give readouts and noise_var together, or noise_var alone.")
-        is_plain = not is_deep and not self.biases and get_likelihood(self.likelihood) == GAUSSIAN
+        is_plain = not is_deep and not self.biases
+        is_plain &= get_likelihood(self.likelihood) == GAUSSIAN or self._has_readout_matrix
         if not (is_plain if self._is_perceptron else self._architecture in UNIT_SUMS):
             raise InputError(
                 "Known readouts need one layer without biases and with Gaussian noise, or "
                 "attention or a gated layer. Leave them out, and they are inferred."
             )
         readouts = np.asarray(self.readouts)
-        is_list = readouts.ndim == 1 and readouts.dtype.kind in "iuf"
+        is_list = (readouts.ndim == 1 or self._has_readout_matrix) and readouts.dtype.kind in "iuf"
         if not is_list or not 0 < np.abs(readouts).sum() < np.inf:
             raise InputError("readouts must be a list of finite numbers, not all 0.")
-        return readouts[readouts != 0].astype(float)
+        is_used = readouts.reshape(len(readouts), -1).any(axis=1)
+        return readouts[is_used].astype(float)
+
+    @property
+    def _has_readout_matrix(self) -> bool:
+        return self._is_perceptron and np.ndim(self.readouts) == 2
+
+    @property
+    def _finds_widths(self) -> bool:
+        """Whether it searches for a perceptron's units. Otherwise its architecture is fixed."""
+        return self._is_perceptron and not self._has_readout_matrix
 
     @property
     def _bounds(self) -> tuple[int, ...]:
@@ -161,23 +175,21 @@ class BayesianStudent(AnyLabels):
     def _fit(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
         readouts = self.check_settings()
         likelihood, outputs = self._likelihood_and_outputs(y)
-        if readouts is not None and self._is_perceptron and outputs:
-            raise InputError("Known readouts are for one output. Leave them out.")
-        scales = unit_scales(X, y, self._is_perceptron, likelihood)
-        if self._is_perceptron and y.ndim == 2:
+        if readouts is not None and self._finds_widths and outputs:
+            raise InputError("For several outputs, readouts must have the shape (unit, output).")
+        scales = unit_scales(X, y, self._finds_widths, likelihood)
+        if self._finds_widths and y.ndim == 2:
             scales = _for_unlike_outputs(scales, y, likelihood)
         X, y = scales.apply(X, y)
         noise_var = self._first_noise(y, likelihood)
         # The perceptron's readouts can take any size, so they set the sharpness of its classes.
-        infers_noise = not (self._is_perceptron and likelihood.has_classes)
+        infers_noise = not (self._finds_widths and likelihood.has_classes)
         with jax_threads(CHAINS, "float32") as each:
             run = BlindRun(X, y, rng, each, infers_noise, float(self.budget or math.inf))
-            if self._is_perceptron:
+            if self._finds_widths:
                 settled = self._settle_perceptron(run, likelihood, outputs, noise_var, readouts)
             else:
-                architecture = self._architecture_for(
-                    X, outputs, self._units(X, readouts), readouts
-                )
+                architecture = self._fixed_architecture(X, outputs, readouts)
                 run.begin_in_prior(architecture_model(architecture, likelihood, noise_var), CHAINS)
                 settled = run.settle(self._draws(run))
             run.keep_snapshot(settled)
@@ -196,7 +208,7 @@ class BayesianStudent(AnyLabels):
     ) -> None:
         """Tell the chains the known noise, and a perceptron's known readouts. They settle again."""
         noise_var = np.maximum((self.noise_var or 0) / scales.labels**2, MIN_NOISE)
-        if readouts is not None and self._is_perceptron:
+        if readouts is not None and self._finds_widths:
             run.impose_readouts(settled, readouts / scales.labels, noise_var)
         else:
             run.impose_noise(noise_var)
@@ -204,12 +216,23 @@ class BayesianStudent(AnyLabels):
 
     def _first_noise(self, y: np.ndarray, likelihood: Likelihood) -> Any:
         if likelihood.has_classes:
-            return CLASS_NOISE if self._is_perceptron else 1.0
+            return CLASS_NOISE if self._finds_widths else 1.0
         return first_noise(y, likelihood) if isinstance(likelihood, AddedNoise) else 1.0
 
-    def _units(self, X: np.ndarray, readouts: np.ndarray | None) -> int:
-        """Return the number of units of attention or a gated layer."""
-        return min(int(self.max_width), X.shape[-1]) if readouts is None else readouts.size
+    def _fixed_architecture(
+        self, X: np.ndarray, outputs: tuple[int, ...], readouts: np.ndarray | None
+    ) -> Architecture:
+        d = X.shape[-1]
+        if readouts is None:
+            return self._architecture_for(X, outputs, units=min(int(self.max_width), d))
+        if not self._has_readout_matrix:
+            return self._architecture_for(X, outputs, readouts.size, readouts)
+        if readouts.shape[1:] != outputs:
+            raise InputError(
+                f"readouts has {readouts.shape[1]} columns, but these labels need "
+                f"{math.prod(outputs)} outputs. For one output, give a list."
+            )
+        return with_known_readouts(get_activation(self.activation), readouts, d)
 
     def _settle_perceptron(
         self,
@@ -263,7 +286,7 @@ class BayesianStudent(AnyLabels):
         self.diagnostics_: dict[str, Any] = {"noise_var": self.noise_var_}
 
     def _keep_features(self, run: BlindRun, drawn: list[list[State]], scales: Scales) -> None:
-        if not self._is_perceptron:
+        if not self._finds_widths:
             self.components_ = np.empty((0, run.X.shape[-1]))
             return
         if len(self._bounds) > 1:

@@ -98,7 +98,6 @@ def register(registry: Registry) -> None:
         student(
             "bayesian-student",
             needs={"readouts": _NO_READOUTS},
-            plain_teacher=True,
             note="told the activation, the readouts and the noise variance",
         ),
         student("bayesian-student-blind", note="told no width, readout or noise"),

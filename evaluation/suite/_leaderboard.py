@@ -111,13 +111,14 @@ def leaderboard(
 
 
 def _our_entries(suite: Suite) -> dict[str, Submission]:
-    """Return the stored entries, without what they say of tasks outside the suite."""
+    """Return the entries that have a task of the suite, without their faults on other tasks."""
     own_tasks = {task.name for task in suite.tasks}
     entries = {}
     for name, stored in read_stored(BASELINES).items():
         entry = Submission.from_stored(name, stored)
         faults = [fault for fault in entry.faults if own_tasks & _tasks_named_in(fault)]
-        entries[name] = replace(entry, faults=faults)
+        if own_tasks & tasks_in(entry.results):
+            entries[name] = replace(entry, faults=faults)
     return entries
 
 

@@ -118,3 +118,14 @@ def test_the_tail_learns_the_quadratic_part_of_features_too_weak_to_find(mode):
 def test_bad_settings(settings, message):
     with pytest.raises(InputError, match=message):
         BayesianStudent(**settings).fit(X, Y)
+
+
+def test_known_readouts_of_several_outputs_give_the_error_of_an_efficient_estimator():
+    """With many samples that is the noise times the weights over the labels, as chi² scatters."""
+    problem = Problem(d=10, k=4, n=1000, noise_var=0.01, outputs=6, readout="constant")
+    teacher, X, y = problem.draw()
+    student = BayesianStudent(readouts=problem.readouts, noise_var=0.01, draws=64)
+    error = np.mean((student.fit(X, y).predict(X) - teacher.predict(X)) ** 2)
+    assert error < 0.01 * 40 / y.size * (1 + 4 * np.sqrt(2 / 40))
+    with pytest.raises(InputError, match="6 columns, but these labels need 2"):
+        student.fit(X, y[:, :2])

@@ -41,7 +41,8 @@ def test_our_baselines_are_ranked_and_say_what_they_were_told(ours):
         assert row["told"] and row["hardware"] and row["about"] and not row["suspicious"]
         assert all(task["test_se"] * 1.645 < 0.015 for task in row["tasks"])
         assert all(task["compute"] > 0 for task in row["tasks"])
-        assert all(any(name in warning for warning in row["warnings"]) for name in row["missing"])
+        unexplained = [name for name in row["missing"] if name not in " ".join(row["warnings"])]
+        assert not unexplained or "entered only where" in row["about"]
 
 
 def test_the_entries_of_v1_score_as_when_it_was_released():
