@@ -32,6 +32,7 @@ from bayes_fl.model import (
     average,
     canonical_inner,
     get_activation,
+    hidden_layers,
     layers_model,
 )
 from bayes_fl.numerics import jax_threads, row_blocks, unit_rows
@@ -164,10 +165,7 @@ class BayesianStudent(AnyLabels):
         """The upper bound on each hidden layer's width."""
         inner = canonical_inner("inner", self.inner)
         widest = whole("max_width", self.max_width)
-        layers = len(inner) + 1 if self.layers is None else self.layers
-        layers = whole("layers", layers, 1, _MOST_LAYERS)
-        if inner and layers != len(inner) + 1:
-            raise InputError(f"inner gives {len(inner) + 1} hidden layers, but layers is {layers}.")
+        layers = hidden_layers(self.layers, inner, _MOST_LAYERS)
         return (*inner, widest) if inner else (widest,) * layers
 
     # Fitting

@@ -11,8 +11,14 @@ from baselines.base import AnyLabels, DivergenceError
 from baselines.gradient import Adam
 from baselines.tuning import FEWEST_SAMPLES, tune_built
 from bayes_fl.likelihood import GAUSSIAN, LikelihoodLike, get_likelihood
-from bayes_fl.model import PERCEPTRON, ActivationLike, ArchitectureLike, canonical_inner
-from bayes_fl.utils import InputError, whole
+from bayes_fl.model import (
+    PERCEPTRON,
+    ActivationLike,
+    ArchitectureLike,
+    canonical_inner,
+    hidden_layers,
+)
+from bayes_fl.utils import whole
 
 SHARED_ARGS = """\
         width: The number of units in the last hidden layer.
@@ -55,9 +61,7 @@ class Restarts(AnyLabels):
     def _adam(self) -> Adam:
         """Return the student before any tuning."""
         inner = canonical_inner("inner", self.inner)
-        layers = len(inner) + 1 if self.layers is None else whole("layers", self.layers, 1, 3)
-        if inner and layers != len(inner) + 1:
-            raise InputError(f"inner gives {len(inner) + 1} hidden layers, but layers is {layers}.")
+        layers = hidden_layers(self.layers, inner, most=3)
         return Adam(
             self.width,
             activation=self.activation,

@@ -45,6 +45,7 @@ if lazy_door(__name__):
         Perceptron,
         Weights,
         canonical_inner,
+        hidden_layers,
         layer_shapes,
         weight_count,
     )

@@ -111,6 +111,14 @@ def weight_count(d: int, inner: Sequence[int], k: int) -> int:
     return sum(units * inputs for units, inputs in layer_shapes(d, inner, k))
 
 
+def hidden_layers(layers: int | None, inner: Sequence[int], most: int) -> int:
+    """Return the number of hidden layers that the settings `layers` and `inner` agree on."""
+    count = whole("layers", len(inner) + 1 if layers is None else layers, 1, most)
+    if inner and count != len(inner) + 1:
+        raise InputError(f"inner gives {len(inner) + 1} hidden layers, but layers is {count}.")
+    return count
+
+
 def canonical_inner(what: str, given: object) -> tuple[int, ...]:
     """Return the inner layers' widths, from one width, a list of them, or text such as `50,50`."""
     if isinstance(given, str):
