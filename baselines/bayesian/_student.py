@@ -153,7 +153,7 @@ class BayesianStudent(AnyLabels):
 
     @property
     def _has_readout_matrix(self) -> bool:
-        return self._is_perceptron and np.ndim(self.readouts) == 2
+        return self._is_perceptron and np.asarray(self.readouts).ndim == 2
 
     @property
     def _finds_widths(self) -> bool:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayes_fl.utils import unknown
+from bayes_fl.utils import choice, unknown
 from evaluation.suite._folders import open_entries, suite_of
 from evaluation.suite._means import over_instances, over_tasks
 from evaluation.suite._score import BUDGET, Score, score_submission
@@ -18,6 +18,8 @@ from evaluation.suite._tasks import Suite, tasks_in
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+FORMATS = ("markdown", "latex", "html", "csv")
 
 Row = dict[str, Any]
 
@@ -45,6 +47,11 @@ class Leaderboard:
         """Return its tables as `markdown` or `latex`, its numbers as `csv`, or a page as `html`."""
         from evaluation.suite._tables import render
 
+        form = choice("format", form, FORMATS)
+        if form == "html":
+            from evaluation.suite._page import page
+
+            return page(self.rows, self.rival, Suite(self.suite))
         return render(self.rows, self.rival, Suite(self.suite), form)
 
     def plot(self) -> "Figure":

@@ -5,13 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from bayes_fl.utils import choice
 from evaluation.report import markdown_table, plain_tabular
 from evaluation.store import csv_text
 from evaluation.suite._score import BUDGET, NOT_STATED, amount_text, ratio_text, span_text
 from evaluation.suite._tasks import Suite
 
-FORMATS = ("markdown", "latex", "html", "csv")
 _NONE = "-"
 # These are whole numbers in CSV, also beside an empty cell.
 _COUNTS = ("rank", "budget_rank", "lower_on", "compared_on")
@@ -21,13 +19,8 @@ Row = dict[str, Any]
 
 
 def render(rows: list[Row], rival: str, suite: Suite, form: str) -> str:
-    """Return the leaderboard in one of the `FORMATS`."""
-    form = choice("format", form, FORMATS)
+    """Return the leaderboard as `markdown`, `latex` or `csv`."""
     names = [task.name for task in suite.tasks]
-    if form == "html":
-        from evaluation.suite._page import page
-
-        return page(rows, rival, suite)
     if form == "csv":
         numbers = pd.DataFrame([_csv_line(row, rival, names) for row in rows])
         return csv_text(numbers.astype(dict.fromkeys(_COUNTS, "Int64")))
