@@ -54,7 +54,7 @@ def _leaderboard() -> str:
             "Score (90% interval)": "{:#.3g} ({:#.3g} to {:#.3g})".format(
                 row["score"], *row["score_interval"]
             ),
-            "Compute": f"{row['compute']:,.0f}" if row["compute"] else "",
+            "Total compute": f"{row['compute']:,.0f}" if row["compute"] else "",
             "Rank under a small budget": row["budget_rank"] or "",
             "It was told": row["told"],
         }

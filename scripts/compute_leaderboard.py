@@ -72,6 +72,7 @@ ENTRIES = {
             "many-samples": {"epochs": 50},
             "dense": {"epochs": 100},
             "hard-phase": {"epochs": 100},
+            "unsolved": {"epochs": 100},
             "paper-size": {
                 "width": 40,
                 "epochs": 100,

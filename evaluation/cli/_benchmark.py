@@ -1,5 +1,6 @@
 """The benchmark's commands: `tasks`, `score`, `benchmark` and `leaderboard`."""
 
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Annotated, Any
@@ -162,7 +163,7 @@ def benchmark(
 def _emit_score(as_json: bool, scored: "suite.Score") -> None:
     for warning in scored.warnings:
         remark(f"Warning: {warning}")
-    emit(as_json, scored.summary(), scored.describe())
+    emit(as_json, scored.summary(), replace(scored, warnings=[]).describe())
 
 
 def leaderboard(

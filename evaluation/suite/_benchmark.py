@@ -1,6 +1,7 @@
 """The way in for an estimator: a sweep fits it to every instance, with resuming, jobs and Dask."""
 
 import tempfile
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -54,10 +55,10 @@ def benchmark(
         fresh: A seed for new instances, in place of the stored ones. Their optima are computed
             first, unless this machine has done so before.
         settings: The method's settings, as in a config, except that a list is one value and not a
-            grid.
+            grid. For a class that is given itself, they are its arguments.
         label: Its name on the leaderboard; by default the method with its settings.
-        told: What it knows of the problems besides what the harness tells it, such as `["k"]`. An
-            empty list declares that there is nothing more.
+        told: What it knows of the problems besides what the harness tells it, such as `["k"]`.
+            This only declares, and an empty list says that there is nothing more.
         jobs: Worker processes; by default as many as the cores and the memory allow.
         scheduler: The address of a Dask scheduler to use instead.
         progress: Whether to show progress. By default it is shown in a terminal or a notebook.
@@ -121,6 +122,8 @@ class _Entry:
         unusable = [fault for fault in submission.faults if not fault.startswith("The task")]
         submission.faults = [*failure_sentences(failures), *unusable]
         submission.failed = sum(map(len, failures.values()))
+        if submission.faults:  # no report has them, and the caller may read only the score
+            warnings.warn(submission.faults[0], stacklevel=3)
         return submission
 
     def by_name(self, method: str, scheduler: str | None) -> Submission:

@@ -18,7 +18,7 @@ from evaluation.suite._tasks import TASK_NAMES, Names, Suite, task_named, tasks 
 DESCRIPTION = "method.json"
 _FORMAT_VERSION = 1  # of the exported data
 _ARCHIVES = {".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".7z", ".rar"}
-_IN_SUBFOLDERS = ("*/*.npy", "*/*/*.npy")  # an unpacked archive often adds a level
+_IN_SUBFOLDERS = ("[!.]*/*.npy", "[!.]*/*/*.npy")  # an unpacked archive often adds a level
 _NOT_AN_ARRAY = "It is not a whole array of numbers as numpy.save writes one"
 
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -83,7 +83,8 @@ def read_predictions(folder: Path, suite: Suite) -> Submission:
         )
     for task in suite.tasks:
         paths = {instance: folder / f"{instance.name}.npy" for instance in task.instances}
-        if absent := [path.name for path in paths.values() if not path.exists()]:
+        absent = [path.name for path in paths.values() if not path.exists()]
+        if 0 < len(absent) < len(paths):  # the score names a task that is absent altogether
             submission.faults.append(f"The task {task.name} lacks {', '.join(absent)}.")
         for instance, path in paths.items():
             if path.name in absent:

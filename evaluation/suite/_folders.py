@@ -83,8 +83,9 @@ def _contents(folder: Path, suite: Suite) -> str:
     present = _instances_in(folder)
     if any(FRESH_MARK in name for name in present):
         return (
-            "Its results are for other instances, which are fresh. "
-            "Score them with `bayes-fl score --fresh SEED`, and the seed that made them."
+            "Its results are for fresh instances"
+            + ("" if suite.fresh is None else f" of another seed than {suite.fresh}")
+            + ". Score them with `bayes-fl score --fresh SEED`, and the seed that made them."
         )
     if tasks_in(present):
         return f"Its results, such as {min(present)}, are for no instance of {suite.title}."

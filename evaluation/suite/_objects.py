@@ -30,6 +30,11 @@ def as_estimator(given: Any, settings: Settings) -> Any:
         raise InputError(
             f"The method must be a name, or have the methods fit and predict, unlike {given!r}."
         )
+    if "tell" in settings:
+        raise InputError(
+            "To have an object told things, give its class the attribute told_settings, "
+            'as in told_settings = ("activation",).'
+        )
     if inspect.isclass(given):
         return given(**settings)
     if settings:

@@ -91,6 +91,7 @@ class Score:
     missing: list[str]
     warnings: list[str]
     failed: int
+    _computes: dict[str, float | None]  # by the instance's name
     _suite: Suite
     _tasks: dict[str, TaskScore]
 
@@ -155,7 +156,10 @@ class Score:
         return {name: plain(getattr(self, name)) for name in _SUMMARY}
 
     def describe(self) -> str:
-        """Return the text that the command prints."""
+        """Return the table of ratios, the score and the warnings, as text."""
+        return "\n".join([self._table(), *(f"Warning: {warning}" for warning in self.warnings)])
+
+    def _table(self) -> str:
         width = 2 + max(map(len, ["task", *self._tasks, *self._lone_instances]))
         lines = [f"{'task':{width}}{'ratio':>7}  {'90% interval':18}{'compute':>8}"]
         for name, task in self._tasks.items():
@@ -163,7 +167,8 @@ class Score:
             mark = "  SUSPICIOUS" if task.is_suspicious else ""
             lines.append(f"{name:{width}}{ratio}{amount_text(task.compute):>8}{mark}")
         for name, value in self._lone_instances.items():
-            lines.append(f"{name:{width}}{ratio_text(value):>7}")
+            compute = amount_text(self._computes[name])
+            lines.append(f"{name:{width}}{ratio_text(value):>7}  {'':18}{compute:>8}")
         lines.append(f"Told: {self.told or NOT_STATED}.")
         if self.missing:
             missing = ", ".join(self.missing)
@@ -217,6 +222,7 @@ def score_submission(submission: Submission, suite: Suite) -> Score:
         missing=[task.name for task in suite.tasks if task.name not in scored],
         warnings=[*submission.faults, *_wrong_scales(submission, present), *doubts],
         failed=submission.failed,
+        _computes={one.name: results[one.key].compute for one in present},
         _suite=suite,
         _tasks=scored,
     )
@@ -235,11 +241,6 @@ def _score_task(task: Task, submission: Submission) -> TaskScore:
     test_ses = [result.se for result in results] / errors.clip(np.finfo(float).tiny)
     optimum_ses = [reference.relative_se for reference in references]
     seconds = [result.seconds for result in results if result.seconds is not None]
-    timed = [
-        (result.cpu_seconds, result.unit_seconds)
-        for result in results
-        if result.cpu_seconds is not None
-    ]
     return TaskScore(
         task=task,
         errors=errors,
@@ -247,13 +248,15 @@ def _score_task(task: Task, submission: Submission) -> TaskScore:
         mean=over_instances(errors, optima, known_se=np.hypot(test_ses, optimum_ses)),
         test_se=float(np.linalg.norm(test_ses) / len(errors)),
         seconds=float(np.mean(seconds)) if len(seconds) == len(results) else None,
-        cpu_seconds=_mean([spent for spent, _ in timed]),
-        compute=_mean([spent / unit for spent, unit in timed if unit]),
+        cpu_seconds=_mean([result.cpu_seconds for result in results]),
+        compute=_mean([result.compute for result in results]),
     )
 
 
-def _mean(values: list[float]) -> float | None:
-    return fmean(values) if values else None
+def _mean(values: list[float | None]) -> float | None:
+    """Return the mean of the values that are known, if any is."""
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
 
 
 def _total(values: list[float | None]) -> float | None:

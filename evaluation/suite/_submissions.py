@@ -17,6 +17,13 @@ class InstanceResult(NamedTuple):
     cpu_seconds: float | None = None  # to fit and to predict, less compilation
     unit_seconds: float | None = None  # one unit of compute, on the same machine
 
+    @property
+    def compute(self) -> float | None:
+        """The processor time in units, if both are known."""
+        if self.cpu_seconds is None or not self.unit_seconds:
+            return None
+        return self.cpu_seconds / self.unit_seconds
+
 
 @dataclass
 class Submission:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from evaluation.report import markdown_table, plain_tabular
 from evaluation.store import csv_text
-from evaluation.suite._score import BUDGET, NOT_STATED, amount_text, ratio_text, span_text
+from evaluation.suite._score import NOT_STATED, amount_text, ratio_text, span_text
 from evaluation.suite._tasks import Suite
 
 _NONE = "-"
@@ -52,8 +52,8 @@ def _standings_line(row: Row, rival: str) -> dict[str, str]:
         "score": _with_span(row["score"], row["score_interval"]),
         f"over {rival}": _with_span(compared.get("ratio"), compared.get("ratio_interval", ())),
         "lower on": f"{compared['lower']} of {compared['instances']}" if compared else _NONE,
-        "compute": _NONE if row["missing"] else amount_text(row["compute"]),
-        f"rank at {BUDGET} units": str(row["budget_rank"] or _NONE),
+        "total compute": _NONE if row["missing"] else amount_text(row["compute"]),
+        "small-budget rank": str(row["budget_rank"] or _NONE),
         "told": row["told"] or NOT_STATED,
     }
 

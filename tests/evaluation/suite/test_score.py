@@ -84,7 +84,7 @@ def test_a_missing_task_leaves_the_others_and_no_score(predictions, cli):
     )
     assert scored["missing"] == [name for name in NAMES if name not in (TASK, "relu")]
     output = cli("score", predictions)
-    assert "no score" in output.out and "sparse-1004.npy" in output.err
+    assert "no score" in output.out and "Missing: sparse, dense" in output.out
 
 
 def with_entry(value):

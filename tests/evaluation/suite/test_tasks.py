@@ -34,7 +34,7 @@ RELEASED = {
     ("many-classes", 1): "9f5c5e364843b8e72b83",
     ("attention", 1): "33c84d477bb861df62c3",
     ("gated", 1): "8a15fd70dad2a1ab6541",
-    ("unsolved", 1): "808c07aa6cca6e798ef1",
+    ("unsolved", 1): "816114e55a363b018ef7",
 }
 
 

@@ -101,7 +101,9 @@ def test_a_notebooks_class_resumes_until_it_changes(tmp_path, capsys):
         score = evaluation.benchmark(cell["Constant"], tmp_path, instances=instances)
         return score, capsys.readouterr().out.count("fitting")
 
-    first, fits = enter("depth-1", "relu-1")
+    with pytest.warns(UserWarning, match="too wide"):
+        first, fits = enter("depth-1", "relu-1")
+    assert "too wide" in first.describe()
     assert (
         fits == 2 and first.failed == 1 and "relu-1000. ValueError: too wide" in first.warnings[0]
     )
@@ -119,6 +121,7 @@ def test_a_notebooks_class_resumes_until_it_changes(tmp_path, capsys):
     [
         (np.ones(3), {}, "fit and predict"),
         (Ridge(), {"settings": {"alpha": 1}}, "its own settings"),
+        (Ridge, {"settings": {"tell": "activation"}}, "told_settings"),
         (Ridge(), {"scheduler": "somewhere"}, "module:Class"),
         (Ridge(), {}, "holds other files"),
     ],
