@@ -139,6 +139,8 @@ class XRFM:
         self.machine_ = xRFM(
             {"model": model | {"bandwidth_mode": "constant"}, "fit": fit},
             max_leaf_size=self.leaf,
+            # Its usual split first fits one machine to far more samples than a leaf has.
+            split_method="linear",
             device="cpu",
             tuning_metric="mse",
             random_state=0,

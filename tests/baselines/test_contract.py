@@ -173,7 +173,7 @@ def leak(method, settings, problem, monkeypatch):
         type(problem), "draw", lambda _: Instance(own, X, y - own.predict(X) + other.predict(X))
     )
     monkeypatch.setattr(
-        "evaluation.methods._estimator.score",
+        "evaluation.methods._estimator.all_scores",
         lambda estimator, *_, **__: fitted.append(estimator) or {},
     )
     method.compute(problem, settings, None, False)

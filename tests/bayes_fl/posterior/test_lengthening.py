@@ -7,7 +7,7 @@ import pytest
 from bayes_fl import Problem, sample
 from bayes_fl.posterior import _lengthening
 
-PROBLEM = Problem(d=10, k=2, n=500, noise_var=0.02)
+PROBLEM = Problem(d=30, k=6, n=3000, noise_var=0.02)
 
 
 def summary_of(posterior):
@@ -23,7 +23,7 @@ def test_a_small_posterior_passes_arvizs_checks(short, allowance_for_mixing, mon
     monkeypatch.setattr(_lengthening, "_ALLOWANCE", allowance_for_mixing)
     long = sample(PROBLEM, sampler="mclmc")
     table = summary_of(long)
-    assert list(table.index) == ["half_gibbs_error", "overlap[1]", "overlap[2]", "error_by_chain"]
+    assert len(table) == 8 and {"half_gibbs_error", "overlap[6]", "error_by_chain"} < {*table.index}
     assert table["r_hat"].max() < 1.01 < summary_of(short)["r_hat"].max()
     assert table[["ess_bulk", "ess_tail"]].min(axis=None) > 400 and long.converged and long.mixed
     assert abs(long.error - short.error) < 4 * short.error_se

@@ -45,7 +45,7 @@ def test_a_failed_verdict_shows_and_text_stays_text():
             label="<script>",
         )
     )
-    assert (lines["verdict"], lines["warning"], lines["start"]) == (
+    assert (lines["verdict"], lines["warning"], lines["how"]) == (
         "NOT CONVERGED: ESS <b>3",
         "a & b",
         "<script>",

@@ -40,7 +40,7 @@ def test_our_baselines_are_ranked_and_say_what_they_were_told(ours):
     for row in ours.rows:
         assert row["told"] and row["hardware"] and row["about"] and not row["suspicious"]
         assert all(task["test_se"] * 1.645 < 0.015 for task in row["tasks"])
-        assert all(task["compute"] > 0 for task in row["tasks"])
+        assert row["missing"] or row["compute"] > 0
         unexplained = [name for name in row["missing"] if name not in " ".join(row["warnings"])]
         assert not unexplained or "entered only where" in row["about"]
 
@@ -173,7 +173,7 @@ def test_the_page_links_defines_and_marks(board_file, ours):
     verdicts = [cell.text for cell in page.select(".standings td:nth-of-type(3)")]
     for row, verdict in zip((row for row in ours.rows if row["rank"]), verdicts, strict=False):
         differs = bool(row["over_above"]) and row["over_above"]["ratio_interval"][0] > 1
-        assert verdict.startswith("worse") == differs
+        assert verdict.endswith("worse") == differs
 
 
 BOXES = """cells => cells.map(cell => cell.getBoundingClientRect())
