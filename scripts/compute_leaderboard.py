@@ -113,6 +113,7 @@ ENTRIES = {
     "xRFM": Entry(
         "Kernel machines that learn their metric, in the leaves of a tree, with the package xrfm.",
         "scripts.outside:XRFM",
+        on_tasks={"paper-size": {"leaf": 4000, "iterations": 2}},
     ),
     "Adam, tuned": Entry(_ONE_LAYER.format("Adam"), "adam", _TUNED, _SHORTER),
     "SGD, tuned": Entry(_ONE_LAYER.format("SGD with momentum"), "sgd", _TUNED, _SHORTER),

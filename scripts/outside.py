@@ -141,6 +141,7 @@ class XRFM:
             max_leaf_size=self.leaf,
             # Its usual split first fits one machine to far more samples than a leaf has.
             split_method="linear",
+            use_temperature_tuning=False,  # blending the leaves costs more than fitting them
             device="cpu",
             tuning_metric="mse",
             random_state=0,
