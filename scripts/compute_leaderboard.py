@@ -89,11 +89,12 @@ ENTRIES = {
         _SHORTER | {"depth": {"width": "k"}},
     ),
     "Adam restarts": Entry(
-        "The best of four networks of exactly the teacher's sizes, by their training loss. They "
-        "are trained by Adam with a tuned rate and decay.",
+        "The best of six networks of exactly the teacher's sizes, by their training loss. They "
+        "are trained by Adam with a tuned rate and decay. It is entered only where a unit feeds "
+        "another, so that a single fit is often trapped.",
         "adam-ensemble",
-        {"starts": 4, "keep": 1, "width": "k", "tell": ["inner"]},
-        {"paper-size": {"epochs": 50}},
+        {"starts": 6, "keep": 1, "width": "k", "tell": ["inner"]},
+        only=("depth", "gated"),
     ),
     "Gauss-Newton": Entry(
         "A wide network is trained by tuned Adam, pruned, and refined by Gauss-Newton steps.",
