@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_fl.density._exchanges import EXCHANGES, exchange_units
+from bayes_fl.density._sorting import can_be_sorted, sorted_rows
 from bayes_fl.density._targets import GaussianPosterior, Targets
 from bayes_fl.likelihood import GAUSSIAN, Softmax
 from bayes_fl.mcmc import Tuning, Walker, length_for
@@ -42,10 +43,11 @@ class Annealed(NamedTuple):
 def anneal(targets: Targets, rngs: list[np.random.Generator], budget: float) -> Annealed:
     """Return a chain's draw for each of the `rngs`, after about `budget` gradients at most."""
     tuning = Tuning(_FIRST_STEP, length_for("mclmc", 1.0))
-    walkers = [Walker("mclmc", tuning, rng) for rng in rngs]
-    draws = [targets.model.draw_prior(rng) for rng in rngs]
+    walkers = [Walker("mclmc", tuning, rng, limits=targets.step_limits) for rng in rngs]
+    model = targets.model
+    draws = [model.draw_prior(rng) for rng in rngs]
     # The perceptron has swap moves of its own.
-    exchanges = 0 if isinstance(targets.model, KnownPerceptron) else EXCHANGES
+    exchanges = 0 if isinstance(model, KnownPerceptron) else EXCHANGES
     most_levels = budget / (len(rngs) * (_DRAWS * _GRADIENTS + exchanges))
     passes = 0
 
@@ -54,6 +56,8 @@ def anneal(targets: Targets, rngs: list[np.random.Generator], budget: float) -> 
     ) -> np.ndarray:
         if exchanges:
             draw = exchange_units(target, draw, rng)
+        if isinstance(model, KnownPerceptron) and can_be_sorted(model):
+            draw = sorted_rows(model, draw, rng)
         walker.place(target.placed(draw), targets.dtype)
         return walker.walk(target, _DRAWS)[-1]
 

@@ -10,14 +10,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from bayes_fl.density._norms import NormWhitening, has_stiff_norms, norm_whitening
 from bayes_fl.density._posterior import Decoded, NetworkPosterior
 from bayes_fl.density._swaps import GRADIENTS_OF_PASSES, swap_rows, swap_rows_by_passes
 from bayes_fl.density._whitening import expected_whitenings, measured_whitenings
-from bayes_fl.mcmc import Whitening
+from bayes_fl.likelihood import GAUSSIAN
+from bayes_fl.mcmc import KINKED, SMOOTH, StepLimits, Whitening
 from bayes_fl.model import KnownModel, KnownPerceptron, Layout, ScaledModel, Weights
 from bayes_fl.numerics import Blocks, block_size, second_moment, to_blocks
 
 _SMALL = 1500  # samples
+_MANY_WEIGHTS = 1000
 
 
 @jax.tree_util.register_dataclass
@@ -76,12 +79,14 @@ class PerceptronPosterior(GaussianPosterior):
     Attributes:
         swaps: Whether they do, which needs one hidden layer.
         potential: Its `energy(rows)` is added. It must not depend on the order of the rows.
+        norms: It follows the `whitenings`, and needs one hidden layer without biases.
     """
 
     readouts: Array
     intercept: Array
     swaps: bool = field(metadata={"static": True})
     potential: Any = None
+    norms: NormWhitening | None = None
 
     @property
     def move_gradients(self) -> int:
@@ -89,19 +94,34 @@ class PerceptronPosterior(GaussianPosterior):
             return 0
         return 2 if self.likelihood.loss(self.noise_var) is None else 1 + GRADIENTS_OF_PASSES
 
+    @property
+    def move_period(self) -> int:
+        return 2 if self.likelihood.loss(self.noise_var) is None else 4
+
     def decode(self, position: Array) -> Decoded:
         point = super().decode(position)
-        if self.potential is None:
-            return point
-        return point._replace(log_prior=point.log_prior - self.potential.energy(point.weights.rows))
+        log_prior = point.log_prior
+        if self.norms is not None:
+            log_prior += self.norms.log_jacobian(self.whitenings[0].values(position))
+        if self.potential is not None:
+            log_prior -= self.potential.energy(point.weights.rows)
+        return point._replace(log_prior=log_prior)
+
+    def position_of(self, draw: Any) -> Array:
+        return super().position_of(draw if self.norms is None else self.norms.plain(draw))
 
     def move(self, key: Array, position: Array) -> Array:
         weights = self.decode(position).weights
         swap = swap_rows if self.likelihood.loss(self.noise_var) is None else swap_rows_by_passes
         # A lone flip would change the potential, which no other move does.
         moved = swap(key, self, weights, lone_flips=self.potential is None)
-        changes = [new - old for new, old in zip(moved.hidden, weights.hidden, strict=True)]
-        return position + self.position_of(self.layout.join(changes))
+        # As a change, since the way there and back would add rounding where nothing has moved.
+        new, old = (self.position_of(self.layout.join(one.hidden)) for one in (moved, weights))
+        return position + (new - old)
+
+    def _arrays(self, position: Array) -> list[Array]:
+        arrays = super()._arrays(position)
+        return arrays if self.norms is None else [self.norms.rows(*arrays)]
 
     def _weights(self, arrays: list[Array]) -> Weights:
         depth = sum(len(shape) == 2 for shape in self.layout.shapes)
@@ -136,8 +156,19 @@ class Targets:
 
     @property
     def follow_the_chains(self) -> bool:
-        """Whether the coordinates suit only the draw that they were made near."""
-        return not isinstance(self.model, KnownPerceptron)
+        """Whether the coordinates of `near_each` depend on the draws."""
+        if not isinstance(self.model, KnownPerceptron):
+            return True
+        return self._spectrum is None and has_stiff_norms(self.model, len(self._X))
+
+    @property
+    def step_limits(self) -> StepLimits:
+        """MCLMC's, which are coarser for the ReLU networks on which that has been checked."""
+        model = self.model
+        if not isinstance(model, KnownPerceptron) or not self.follow_the_chains:
+            return SMOOTH
+        is_usual = model.likelihood == GAUSSIAN and model.layout.size >= _MANY_WEIGHTS
+        return KINKED if is_usual and model.activation.name == "relu" else SMOOTH
 
     def of(self, model: KnownModel) -> "Targets":
         """Return the targets of another model on the same data."""
@@ -146,9 +177,17 @@ class Targets:
         return other
 
     def near_each(self, draws: Any, noise_var: float | None = None) -> list[GaussianPosterior]:
-        """Return a target for each chain, in coordinates that suit the draw where it stands."""
-        if not self.follow_the_chains:
-            return [self.near(None, noise_var)] * len(draws)
+        """Return a target for each chain, in coordinates that suit the draw where it stands.
+
+        A known perceptron's chains share one target. Its draws may be None.
+        """
+        if isinstance(self.model, KnownPerceptron):
+            target: Any = self.near(None, noise_var)
+            if self.follow_the_chains and draws[0] is not None:
+                model = replace(self.model, noise_var=noise_var or self.model.noise_var)
+                norms = norm_whitening(model, len(self._X), np.array(draws, float))
+                target = replace(target, norms=self._on_device(norms))
+            return [target] * len(draws)
         distinct = {draw.tobytes(): draw for draw in draws}
         targets = {key: self.near(draw, noise_var) for key, draw in distinct.items()}
         return [targets[draw.tobytes()] for draw in draws]

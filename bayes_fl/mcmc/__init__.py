@@ -22,8 +22,8 @@ if lazy_door(__name__):
         trend,
     )
     from bayes_fl.mcmc._kernels import Advanced, Chain, Chunk, OwnKernel, Target, log_density
-    from bayes_fl.mcmc._options import SAMPLERS, ChainOptions, chain_count, precision_for
-    from bayes_fl.mcmc._run import Walker, run_chains
+    from bayes_fl.mcmc._options import RTOL, SAMPLERS, ChainOptions, chain_count, precision_for
+    from bayes_fl.mcmc._run import Walker, compile_run, run_chains
     from bayes_fl.mcmc._schedules import (
         BURN_IN,
         AlreadyTuned,
@@ -41,5 +41,5 @@ if lazy_door(__name__):
         load_checkpoint,
         stored_checkpoint,
     )
-    from bayes_fl.mcmc._tuning import Tuning, initial_tuning, length_for
+    from bayes_fl.mcmc._tuning import KINKED, SMOOTH, StepLimits, Tuning, initial_tuning, length_for
     from bayes_fl.mcmc._whitening import Whitening, inverse_roots

@@ -16,7 +16,7 @@ from arviz_stats.base import array_stats
 
 from bayes_fl.mcmc._kernels import MAX_TREE_DEPTH
 from bayes_fl.mcmc._options import ChainOptions
-from bayes_fl.mcmc._tuning import MAX_ENERGY_VARIANCE, energy_variance
+from bayes_fl.mcmc._tuning import SMOOTH, StepLimits, energy_variance
 from bayes_fl.verdict import Finding, Verdict
 
 MIN_DRAWS = 8
@@ -148,6 +148,7 @@ class Observables(NamedTuple):
         stretch: How much wider the target is than its curvature says.
         derive: Gives the series that are judged, if each of them needs all the draws.
         worth: The argument of `diagnose` of that name.
+        limits: The coarsest steps of MCLMC that do not bias them.
     """
 
     observe: Callable[[np.ndarray], Draws]
@@ -156,6 +157,7 @@ class Observables(NamedTuple):
     stretch: Callable[[Draws], float] = lambda draws: 1.0
     derive: Callable[[Draws], Draws] = lambda draws: draws
     worth: Callable[[Draws], float] = lambda draws: np.inf
+    limits: StepLimits = SMOOTH
 
 
 def judge(draws: Draws, observables: Observables, options: ChainOptions, dimension: int) -> Verdict:
@@ -167,7 +169,7 @@ def failed_checks(
     draws: Draws, observables: Observables, options: ChainOptions, dimension: int
 ) -> Iterator[Finding]:
     """Yield the failures, the cheap ones first, since a run that goes on needs only one."""
-    yield from sampler_faults(draws, dimension)
+    yield from sampler_faults(draws, dimension, observables.limits)
     count = draws["diverging"].shape[1]
     if count < MIN_DRAWS:
         yield Finding("too_short", f"too short: {count} draws a chain after warm-up")
@@ -192,7 +194,7 @@ def saturation(draws: Draws) -> Iterator[Finding]:
         )
 
 
-def sampler_faults(draws: Draws, dimension: int) -> Iterator[Finding]:
+def sampler_faults(draws: Draws, dimension: int, limits: StepLimits) -> Iterator[Finding]:
     """Yield the failures that the sampler's own statistics show."""
     divergences = int(draws["diverging"].sum())
     if divergences:
@@ -202,7 +204,7 @@ def sampler_faults(draws: Draws, dimension: int) -> Iterator[Finding]:
         sentence = f"collapsed step size: {step:.2g}; at small noise, try float64"
         yield Finding("step_collapsed", sentence)
     variance = energy_variance(draws.get("energy_error", np.zeros(1)), dimension)
-    if not variance <= 2 * MAX_ENERGY_VARIANCE:
+    if not variance <= 4 * limits.energy_variance:
         yield Finding(
             "energy_error",
             f"energy error: its variance is {variance:.2g} a dimension, so MCLMC may be biased",

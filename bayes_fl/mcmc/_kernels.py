@@ -39,6 +39,11 @@ class Target:
         """What `move` costs, with the gradient after it. It is 0 if there is no such move."""
         return 0
 
+    @property
+    def move_period(self) -> int:
+        """After how many of MCLMC's draws, which are short, it is worth moving again."""
+        return 1
+
     def evaluate(self, position: Array) -> tuple[Array, Array]:
         """Return the log density and its gradient."""
         raise NotImplementedError
@@ -48,7 +53,7 @@ class Target:
         return position
 
     def move(self, key: Array, position: Array) -> Array:
-        """Return the position after an exact move of the target's own, made before every draw."""
+        """Return the position after an exact move of the target's own, made before a draw."""
         raise NotImplementedError
 
 
@@ -239,6 +244,11 @@ def _call(
     chunk: Chunk,
 ) -> Any:
     dtype = chain.position.dtype
+    if chain.logdensity is None and target.move_gradients:
+        # Such a chain starts with a move, which evaluates it. So it shares the others' compilation.
+        chain = chain._replace(
+            logdensity=np.zeros((), dtype), logdensity_grad=np.zeros_like(chain.position)
+        )
     first = np.int32(chunk.numbers.start)
     count = np.int32(len(chunk.numbers))
     arguments = np.asarray(pace, dtype), seed, first, chunk.jitters.astype(dtype), count
@@ -276,26 +286,27 @@ def _advance(
     step_size, length = pace
     density = log_density(target)
     key = jax.random.wrap_key_data(seed, impl="threefry2x32")
+    period = target.move_period if sampler == "mclmc" else 1
 
     def evaluated(position: Array, momentum: Array) -> Chain:
         return Chain(position, momentum, *target.evaluate(position))
 
-    if chain.logdensity is None and target.move_gradients:  # the first move will evaluate it
-        chain = chain._replace(
-            logdensity=jnp.zeros_like(step_size), logdensity_grad=jnp.zeros_like(chain.position)
-        )
-    elif chain.logdensity is None:
+    def moved(move_key: Array, chain: Chain) -> Chain:
+        return evaluated(target.move(move_key, chain.position), chain.momentum)
+
+    if chain.logdensity is None:
         chain = evaluated(chain.position, chain.momentum)
 
     def one_draw(index: Array, carry: tuple) -> tuple:
         chain, buffers = carry
         draw_key = jax.random.fold_in(key, first + index)
+        moves = (first + index) % period == 0
         if target.move_gradients:
             draw_key, move_key = jax.random.split(draw_key)
-            chain = evaluated(target.move(move_key, chain.position), chain.momentum)
+            chain = jax.lax.cond(moves, partial(moved, move_key), lambda same: same, chain)
         transition = _TRANSITIONS[sampler]
         chain, stats = transition(draw_key, jitters[index], chain, density, step_size, length)
-        stats = stats._replace(n_steps=stats.n_steps + target.move_gradients)
+        stats = stats._replace(n_steps=stats.n_steps + moves * target.move_gradients)
         kept = target.record(chain.position), jnp.array(stats, step_size.dtype)
         return chain, jax.tree.map(lambda buffer, value: buffer.at[index].set(value), buffers, kept)
 

@@ -30,7 +30,8 @@ from bayes_fl.mcmc._schedules import Schedule, UntilMixed
 from bayes_fl.mcmc._state import Checkpoint, RunState, Trace, load_checkpoint, save_checkpoint
 from bayes_fl.mcmc._tuning import (
     MAX_STEP,
-    TARGET_ENERGY_VARIANCE,
+    SMOOTH,
+    StepLimits,
     Tuning,
     energy_variance,
     initial_tuning,
@@ -41,7 +42,7 @@ from bayes_fl.utils import InputError, progress_bar
 from bayes_fl.verdict import Verdict
 
 CHECKPOINT_SECONDS = 20.0
-_FAR_OFF = 20 * TARGET_ENERGY_VARIANCE
+_FAR_OFF = 20  # times the energy variance that is aimed at
 _RESERVOIR = 128  # whole draws that each chain keeps
 
 
@@ -112,6 +113,19 @@ def _evaluate(target: Target, position: np.ndarray) -> Any:
         return target.evaluate(jax.numpy.asarray(position))
 
 
+def compile_run(target: Target, shape: tuple[int, ...], options: ChainOptions) -> None:
+    """Compile what a CPU needs for chains whose positions have this shape, and draw nothing."""
+    chain = new_chain(np.zeros(shape), options.dtype, np.random.default_rng(0))
+    no_draws = Chunk(range(0), jitters=np.zeros(chunk_size(chain.position.size)))
+    chain = _evaluated(target, chain)
+    advance(options.sampler, target, chain, (1.0, 1.0), np.zeros(2, np.uint32), no_draws)
+
+
+def _evaluated(target: Target, chain: Chain) -> Chain:
+    value, gradient = jax.device_get(_evaluate(target, chain.position))
+    return chain._replace(logdensity=value, logdensity_grad=gradient)
+
+
 class _Run:
     """The fixed parts of a run. Its methods create and advance a `RunState`."""
 
@@ -140,8 +154,7 @@ class _Run:
             chain = new_chain(start[index], self._options.dtype, rng)
             if isinstance(self._targets[index], OwnKernel):  # it has no one density
                 return chain._replace(logdensity=np.zeros(()), logdensity_grad=np.zeros(()))
-            value, gradient = jax.device_get(_evaluate(self._targets[index], chain.position))
-            return chain._replace(logdensity=value, logdensity_grad=gradient)
+            return _evaluated(self._targets[index], chain)
 
         count = self._options.chains
         chains = self._each(first_chain, range(count), self._rng.spawn(count))
@@ -239,6 +252,7 @@ class Walker:
         steps: The least and the largest step size.
         fade_after: The chunks after which the step's corrections grow smaller.
         caution: A factor for the step that it aims at.
+        limits: For MCLMC's step.
 
     Attributes:
         statistics: The sampler's, for each draw of the last chunk.
@@ -252,10 +266,12 @@ class Walker:
         steps: tuple[float, float] = (0, MAX_STEP),
         fade_after: float = np.inf,
         caution: float = 1.0,
+        limits: StepLimits = SMOOTH,
     ) -> None:
         self._sampler = sampler
         self._rng = rng
-        self._steps = steps
+        self._steps = steps[0], min(steps[1], limits.step_size)
+        self._limits = limits
         self._fade_after = fade_after
         self._caution = caution
         self.statistics: Draws = {}
@@ -277,7 +293,8 @@ class Walker:
     def was_far_off(self) -> bool:
         """Whether MCLMC's last chunk diverged, or had an energy error far above the target."""
         variance = energy_variance(self.statistics["energy_error"], self.position.size)
-        return bool(self.statistics["diverging"].any() or not variance < _FAR_OFF)
+        is_near = variance < _FAR_OFF * self._limits.energy_variance
+        return bool(self.statistics["diverging"].any() or not is_near)
 
     def place(self, position: np.ndarray, dtype: str) -> None:
         """Put the chain at this position, with a new momentum."""
@@ -308,7 +325,8 @@ class Walker:
         self.divergences += int(stats["diverging"].sum())
 
         self.statistics = stats
-        change = step_change(self._sampler, unevaluated.position.size, stats).log_factor
+        dimension = unevaluated.position.size
+        change = step_change(self._sampler, dimension, stats, self._limits).log_factor
         change += np.log(self._caution)
         fading = max(1, (self.tuning.rounds - self._fade_after) / 2)
         step_size = np.clip(self.tuning.step_size * np.exp(change / fading), *self._steps)

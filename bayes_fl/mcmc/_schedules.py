@@ -71,8 +71,9 @@ class UntilMixed:
         can_replace_draws = state.gradients < (self.options.budget or np.inf) / 2
         if state.tuning.warming_up or can_replace_draws:
             stretch = self.observables.stretch(recent)
+            limits = self.observables.limits
             state.tuning = retune(
-                state.tuning, self.options, state.dimension, recent, stretch, state.draws
+                state.tuning, self.options, state.dimension, recent, stretch, state.draws, limits
             )
 
     def first_kept(self, state: RunState) -> int:
@@ -205,7 +206,9 @@ class InStages:
         for group in filter(None, (range(self.apart_from), range(self.apart_from, steps.size))):
             own = {name: values[group.start : group.stop] for name, values in recent.items()}
             before, _ = state.tuning.of_chain(group.start)
-            asked = corrected_step(before, self.options, state.dimension, own)
+            asked = corrected_step(
+                before, self.options, state.dimension, own, self.observables.limits
+            )
             is_limited = self.options.sampler == "mclmc" and state.draws >= self._first
             steps[group] = _cautious(asked, before) if is_limited else asked
         state.tuning = Tuning(

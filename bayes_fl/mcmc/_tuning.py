@@ -12,9 +12,6 @@ from bayes_fl.mcmc._options import ChainOptions
 
 WARMUP_ROUNDS = 14
 MAX_STEP = 1.2
-# MCLMC has no Metropolis test, and its bias follows the variance of the energy error per dimension.
-TARGET_ENERGY_VARIANCE = 3e-4
-MAX_ENERGY_VARIANCE = 2 * TARGET_ENERGY_VARIANCE
 _TARGET_ACCEPTANCE = 0.85
 # Short chains set their step anew for each stage, so they can aim nearer to the rate that costs
 # least, which is 0.65 in many dimensions.
@@ -24,6 +21,23 @@ _EVIDENCE = 12  # draws a chain before the settings are judged
 _EARLY_ROUNDS = WARMUP_ROUNDS + 12  # after which a restart is not worth a gain in efficiency
 
 Statistics = dict[str, np.ndarray]  # the sampler's, of shape (chain, draw)
+
+
+class StepLimits(NamedTuple):
+    """How coarse MCLMC's steps may be. It has no Metropolis test, so they decide its bias.
+
+    Attributes:
+        energy_variance: That of a step's energy error, for each dimension, which tuning aims at.
+    """
+
+    energy_variance: float
+    step_size: float
+
+
+SMOOTH = StepLimits(energy_variance=3e-4, step_size=MAX_STEP)
+# A sample that crosses a kink jolts the force. That adds much to the energy error, but it only
+# turns the momentum at random, as MCLMC does anyway. The measurement `step_bias` checks this.
+KINKED = StepLimits(energy_variance=3e-3, step_size=0.6)
 
 
 class Tuning(NamedTuple):
@@ -82,10 +96,11 @@ def retune(
     recent: Statistics,
     stretch: float,
     draws: int,
+    limits: StepLimits,
 ) -> Tuning:
     """Return the tuning of long chains for the next round, from the draws since `settled_at`."""
     tuning = tuning._replace(rounds=tuning.rounds + 1)
-    change = step_change(options.sampler, dimension, recent)
+    change = step_change(options.sampler, dimension, recent, limits)
     log_factor = change.log_factor
     length = length_for(options.sampler, stretch)
     if tuning.rounds <= WARMUP_ROUNDS:
@@ -93,36 +108,50 @@ def retune(
         if log_factor > -0.6:
             log_factor /= max(1, tuning.rounds - WARMUP_ROUNDS // 2)
         length = max(length, tuning.length)
-    elif recent["lp"].shape[1] < _EVIDENCE or not _is_far_off(tuning, options, change, length):
+    elif recent["lp"].shape[1] < _EVIDENCE or not _is_far_off(tuning, options, change, length, limits):
         return tuning
-    step_size = _next_step(tuning.step_size, log_factor, options)
+    step_size = _next_step(tuning.step_size, log_factor, options, limits)
     return tuning._replace(step_size=step_size, length=length, settled_at=draws)
 
 
-def _is_far_off(tuning: Tuning, options: ChainOptions, change: StepChange, length: float) -> bool:
+def _is_far_off(
+    tuning: Tuning, options: ChainOptions, change: StepChange, length: float, limits: StepLimits
+) -> bool:
     """Return whether to restart. Only a step that is too large does harm; the rest costs time."""
     is_step_free = options.step_size is None
     if is_step_free and change.is_far_too_large:
         return True
-    can_grow = is_step_free and change.is_far_too_small and tuning.step_size < 0.8 * MAX_STEP
+    has_room = tuning.step_size < 0.8 * _largest_step(options, limits)
+    can_grow = is_step_free and change.is_far_too_small and has_room
     is_length_off = not tuning.length / 2 <= length <= tuning.length * 1.5
     return tuning.rounds < _EARLY_ROUNDS and (can_grow or is_length_off)
 
 
 def corrected_step(
-    step_size: float, options: ChainOptions, dimension: int, recent: Statistics
+    step_size: float, options: ChainOptions, dimension: int, recent: Statistics, limits: StepLimits
 ) -> float:
     """Return the step after one full correction, which suits statistics of several chains."""
-    change = step_change(options.sampler, dimension, recent, _STAGED_ACCEPTANCE)
-    return _next_step(step_size, change.log_factor, options)
+    change = step_change(options.sampler, dimension, recent, limits, _STAGED_ACCEPTANCE)
+    return _next_step(step_size, change.log_factor, options, limits)
 
 
-def _next_step(step_size: float, log_factor: float, options: ChainOptions) -> float:
-    return options.step_size or min(MAX_STEP, step_size * float(np.exp(log_factor)))
+def _next_step(
+    step_size: float, log_factor: float, options: ChainOptions, limits: StepLimits
+) -> float:
+    wanted = step_size * float(np.exp(log_factor))
+    return options.step_size or min(_largest_step(options, limits), wanted)
+
+
+def _largest_step(options: ChainOptions, limits: StepLimits) -> float:
+    return limits.step_size if options.sampler == "mclmc" else MAX_STEP
 
 
 def step_change(
-    sampler: str, dimension: int, recent: Statistics, aim: float = _TARGET_ACCEPTANCE
+    sampler: str,
+    dimension: int,
+    recent: Statistics,
+    limits: StepLimits,
+    aim: float = _TARGET_ACCEPTANCE,
 ) -> StepChange:
     """Return how the step should change. `aim` is the acceptance rate of HMC and NUTS."""
     has_diverged = bool(recent["diverging"].any())
@@ -130,9 +159,9 @@ def step_change(
         variance = energy_variance(recent["energy_error"], dimension)
         if has_diverged or not np.isfinite(variance):
             return StepChange(-0.7, is_far_too_large=True, is_far_too_small=False)
-        log_factor = np.log(TARGET_ENERGY_VARIANCE / max(variance, 1e-30)) / 6  # it goes as step^6
-        too_large = variance > MAX_ENERGY_VARIANCE
-        too_small = variance < TARGET_ENERGY_VARIANCE / 8
+        log_factor = np.log(limits.energy_variance / max(variance, 1e-30)) / 6  # it goes as step^6
+        too_large = variance > 2 * limits.energy_variance
+        too_small = variance < limits.energy_variance / 8
     else:
         acceptance = float(np.nan_to_num(recent["acceptance_rate"]).mean())
         log_factor = 2 * (acceptance - aim)

@@ -21,6 +21,7 @@ if lazy_door(__name__):
         ThreadMap,
         accelerator_memory,
         block_size,
+        compiling_ahead,
         jax_threads,
         matmul,
         on_accelerator,

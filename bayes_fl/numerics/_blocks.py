@@ -136,18 +136,7 @@ def jax_threads(tasks: int, dtype: str) -> Iterator[ThreadMap]:
 
     In them, and in the `with` block, JAX computes in `dtype`.
     """
-    device = jax.default_device.value
-    rank_promotion = jax.numpy_rank_promotion.value
-
-    def call(function: Callable[..., Any], *values: Any) -> Any:
-        # JAX's settings are local to a thread.
-        with (
-            jax.enable_x64(dtype == "float64"),
-            jax.default_device(device),
-            jax.numpy_rank_promotion(rank_promotion),
-        ):
-            return function(*values)
-
+    call = _caller(dtype)
     # BLAS's idle threads spin, and would take the cores from the compiled code.
     with (
         threadpool_limits(1, "blas"),
@@ -155,3 +144,31 @@ def jax_threads(tasks: int, dtype: str) -> Iterator[ThreadMap]:
         jax.enable_x64(dtype == "float64"),
     ):
         yield lambda function, *arguments: list(pool.map(partial(call, function), *arguments))
+
+
+@contextmanager
+def compiling_ahead(rehearsal: Callable[[], object], dtype: str) -> Iterator[None]:
+    """Let a spare core make a call whose result is not needed, so that its code is compiled early.
+
+    Whatever it raises is dropped, since the real call will raise that too.
+    """
+    with ThreadPoolExecutor(1) as pool:
+        if cores() > 1:
+            pool.submit(_caller(dtype), rehearsal)
+        yield
+
+
+def _caller(dtype: str) -> Callable[..., Any]:
+    """Return a function that makes a call with this thread's settings of JAX, on any thread."""
+    device = jax.default_device.value
+    rank_promotion = jax.numpy_rank_promotion.value
+
+    def call(function: Callable[..., Any], *values: Any) -> Any:
+        with (
+            jax.enable_x64(dtype == "float64"),
+            jax.default_device(device),
+            jax.numpy_rank_promotion(rank_promotion),
+        ):
+            return function(*values)
+
+    return call

@@ -3,6 +3,7 @@
 import math
 import time
 import warnings
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,13 +13,15 @@ from numpy.typing import ArrayLike
 
 from bayes_fl.density import Targets
 from bayes_fl.likelihood import LikelihoodLike
-from bayes_fl.mcmc import Checkpoint, load_checkpoint, run_chains, stored_checkpoint
+from bayes_fl.mcmc import Checkpoint, compile_run, load_checkpoint, run_chains, stored_checkpoint
 from bayes_fl.model import ActivationLike, KnownModel, KnownPerceptron
+from bayes_fl.numerics import compiling_ahead, on_accelerator
 from bayes_fl.posterior._collect import collect, measure_long_chains, measure_sides
 from bayes_fl.posterior._lengthening import LengthenedStages
 from bayes_fl.posterior._observables import observables_for, stretch_for
 from bayes_fl.posterior._options import (
     BOTH,
+    FOLLOWING,
     Options,
     as_network,
     resolve_options,
@@ -31,6 +34,7 @@ from bayes_fl.posterior._side_history import RecordedStages
 from bayes_fl.posterior._starts import Start, new_start, resumed_start
 from bayes_fl.posterior._student import caveats, mismatch, sampled_model, student_model
 from bayes_fl.posterior._two_sides import Trust
+from bayes_fl.tap import tap_applies
 from bayes_fl.teacher import (
     AnyProblem,
     Instance,
@@ -174,12 +178,14 @@ def sample_instance(
     model = sampled_model(problem, options, theory)
     wrong = mismatch(problem, student_model(problem, options))
     saved = _checkpoint_for(checkpoint, problem, options, model, wrong) if checkpoint else None
-    if stored := stored_checkpoint(checkpoint):
-        start = resumed_start(stored, theory)
-    start = start or new_start(problem, instance, options, progress)
-
     white = has_white_inputs(problem)
     targets = Targets(model, instance.X, instance.y, options.dtype, bool(options.swaps), white)
+    if stored := stored_checkpoint(checkpoint):
+        start = resumed_start(stored, theory)
+    if start is None:
+        with _compiling_beside_tap(problem, targets, options):
+            start = new_start(problem, instance, options, progress)
+
     of_chains = targets.near_each(start.draws)
     positions = (
         []
@@ -189,7 +195,7 @@ def sample_instance(
     is_matched = not wrong and not caveats(problem, model)
     observables = observables_for(
         model, instance.teacher, start.weighing, str(options.start), matched=is_matched
-    )
+    )._replace(limits=targets.step_limits)
     trust = Trust(
         observables=observables,
         options=options,
@@ -230,6 +236,16 @@ def sample_instance(
         measured = measure_long_chains(state, observables, options, start.weighing, verdict)
     posterior = collect(problem, options, model, instance, start, state, measured)
     return replace(posterior, _groups=posterior._groups | stages.groups(state))
+
+
+def _compiling_beside_tap(
+    problem: Problem, targets: Targets, options: Options
+) -> AbstractContextManager[None]:
+    """Return a context that compiles the chains, if the start's search will leave a core idle."""
+    if options.start not in FOLLOWING or not tap_applies(problem) or on_accelerator():
+        return nullcontext()
+    (shape,) = targets.model.layout.shapes
+    return compiling_ahead(partial(compile_run, targets.near(), shape, options), options.dtype)
 
 
 def _checkpoint_for(

@@ -17,6 +17,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from bayes_fl.mcmc import (
+    RTOL,
     SIGNIFICANT,
     Assessment,
     Draws,
@@ -49,7 +50,7 @@ _LAG_ERROR = 0.1  # the standard error that the allowance adds, relative to the 
 
 # How long chains grow, in first stages.
 _LARGE_D = 150  # below it one feature is a larger share of the error, and chains are longer
-_UNWEIGHED_GROWTH = 4  # the least, if nothing weighs the states
+_LONE_GROWTH = 4  # the least, if the teacher's side stands alone
 _MOST_GROWTH = 16  # at which a run stops with a wider interval, unless the caller asked for more
 # Without weights the chains must cross between states. On a small problem they do, at little cost.
 _MOST_CHEAP_GROWTH = 64
@@ -57,6 +58,7 @@ _CHEAP_WORK = 1e8  # growth times work, which is some tens of seconds on one cor
 
 # The verdict.
 _GAP_PER_RTOL = 2.5  # the sides may reach this many times `rtol` from the error
+_WIDTH_PER_RTOL = 3.0  # or further, if the interval's half-width is still under this many
 _FLOOR_SHARE = 0.45  # of the standard error that TAP's weights leave, which is precise enough
 _STUCK = 0.25  # the share of the gap that a stage must close for the blind side to be on its way
 _MOST_DRIFT = 0.05  # in one stage
@@ -322,10 +324,8 @@ class Trust(NamedTuple):
 
     def _least_growth(self) -> float:
         by_dimension = _LARGE_D / max(self.d, 20)
-        if self.weighing:
+        if self.weighing or self.is_blind:
             return max(by_dimension, 1)
-        if self.is_blind:
-            return max(by_dimension, _UNWEIGHED_GROWTH)
         # TAP's states came from the teacher, so the sides can agree before either has settled.
         return max(by_dimension, self._most_growth() / 2)
 
@@ -337,9 +337,9 @@ class Trust(NamedTuple):
     def _faults(self, stage: Stage, found: SidedEstimate) -> Iterator[Finding]:
         counted = {name: values[: found.chains] for name, values in stage.later.items()}
         is_apart = found.chains < self.options.chains
-        yield from sampler_faults(counted, stage.dimension)
+        yield from sampler_faults(counted, stage.dimension, self.observables.limits)
         yield from _frozen(counted)
-        if stage.growth < (_UNWEIGHED_GROWTH if is_apart else 1):
+        if stage.growth < (_LONE_GROWTH if is_apart else 1):
             sentence = "too short: the chains have had no time to forget their starts"
             yield Finding("too_short", sentence)
             return
@@ -379,7 +379,9 @@ class Trust(NamedTuple):
             return
         aim = max(self._rtol, _FLOOR_SHARE * found.floor)
         yield from _noise(found, aim)
-        if found.unexplained > _GAP_PER_RTOL * aim:
+        low, high = found.interval
+        is_narrow = (high - low) / 2 < _WIDTH_PER_RTOL * min(aim, RTOL) * found.error
+        if found.unexplained > _GAP_PER_RTOL * aim and not is_narrow:
             yield Finding(
                 "unsettled",
                 f"the interval allows {found.unexplained:.1%} for what the chains have yet to "

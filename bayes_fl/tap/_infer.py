@@ -1,17 +1,16 @@
 """From a model, its data and proposed rows to a mixture of states. Nothing here sees a teacher."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 
-import jax
 import numpy as np
 from scipy.linalg import eigh
 from scipy.special import softmax
 
 from bayes_fl.model import KnownPerceptron
-from bayes_fl.numerics import jax_threads, row_blocks, second_moment, unit_rows
+from bayes_fl.numerics import compiling_ahead, jax_threads, row_blocks, second_moment, unit_rows
 from bayes_fl.tap._calibration import MISSED
 from bayes_fl.tap._free_energy import make_target
 from bayes_fl.tap._matchings import compile_chains
@@ -19,14 +18,13 @@ from bayes_fl.tap._mean_field import Guess, MeanFieldTheory
 from bayes_fl.tap._mixture import Mixture, Phase, PhaseCandidates
 from bayes_fl.tap._refine import Starts, refine
 from bayes_fl.tap._requirements import copied_features, is_linear
-from bayes_fl.utils import cores
 
 # The least that the noise variance plus the error may be, relative to the network's variance.
 _FLOAT32_RESOLVES = 1e-4
 _TABLE_RESOLVES = 1e-10
 
 _LARGE = 5e8  # n d k, above which a new compilation costs less than the hopeless features do
-_SLOW = 3e8  # n d k, above which the first climb outlasts a compilation on another core
+_SLOW = 3e8  # n d k, above which a pass over the data is worth sharing among threads
 _PARTS = 4  # of the data, if they are so large
 _NUDGES = (0.6, 1.2)  # the norms of the noise on a doubtful feature's further starts
 
@@ -66,10 +64,8 @@ def infer_states(
     is_slow = n * proposals.size > _SLOW
     dtype = "float32" if least_total > _FLOAT32_RESOLVES * power else "float64"
     threads = jax_threads(_PARTS, "float64") if is_slow else nullcontext(map)
-    with ThreadPoolExecutor(1) as compiler, threads as map_parts:
-        if is_slow and cores() > 1:
-            count = len(starts[0].rows)
-            compiler.submit(compile_chains, count, model.readouts.size, jax.default_device.value)
+    rehearsal = partial(compile_chains, len(starts[0].rows), model.readouts.size)
+    with compiling_ahead(rehearsal, "float64"), threads as map_parts:
         target = make_target(solved, X, y, dtype)
         target = target._replace(missed=missed, parts=_PARTS if is_slow else 1, map_parts=map_parts)
         phases = [

@@ -88,7 +88,7 @@ def draw_matchings(
     )
 
 
-def compile_chains(count: int, k: int, device: Array) -> None:
+def compile_chains(count: int, k: int) -> None:
     """Draw once for a made-up problem of this shape, so that another core can compile early."""
     tables = (
         np.ones((count, BANDS, len(Band._fields))),
@@ -103,8 +103,7 @@ def compile_chains(count: int, k: int, device: Array) -> None:
         norms=np.ones(count),
     )
     start = np.full((CHAINS, count), k)
-    with jax.default_device(device):  # which is local to a thread
-        draw_matchings(profiles, np.ones(count), start, draws=1, rng=np.random.default_rng(0))
+    draw_matchings(profiles, np.ones(count), start, draws=1, rng=np.random.default_rng(0))
 
 
 def _with_nobody(surrogate: Surrogate) -> Surrogate:
