@@ -108,8 +108,10 @@ def retune(
         if log_factor > -0.6:
             log_factor /= max(1, tuning.rounds - WARMUP_ROUNDS // 2)
         length = max(length, tuning.length)
-    elif recent["lp"].shape[1] < _EVIDENCE or not _is_far_off(tuning, options, change, length, limits):
-        return tuning
+    else:
+        has_evidence = recent["lp"].shape[1] >= _EVIDENCE
+        if not (has_evidence and _is_far_off(tuning, options, change, length, limits)):
+            return tuning
     step_size = _next_step(tuning.step_size, log_factor, options, limits)
     return tuning._replace(step_size=step_size, length=length, settled_at=draws)
 

@@ -23,6 +23,8 @@ STARTS = (BOTH, "tap", "guided", "teacher", "random")
 FOLLOWING = (BOTH, "tap")  # from these starts, a feature's overlap is with whichever row holds it
 SHORT_CHAINS = 8
 _FEWEST_SHORT_CHAINS = 6  # a side's own standard error takes three
+_LOOSEST_RTOL = 0.016  # with which the gap between the sides leaves a half-width of about 3%
+_CHEAP_WORK = 4e7  # under which `lengthen` can afford chains that mix
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,10 +60,13 @@ def work_of(problem: Problem, model: KnownModel) -> float:
     return float(problem.n * tokens * model.layout.size)
 
 
-def resolve_options(problem: Problem, given: dict[str, Any], begun: str | None = None) -> Options:
+def resolve_options(
+    problem: Problem, given: dict[str, Any], begun: str | None = None, lengthen: bool = False
+) -> Options:
     """Return the checked options, with those that are absent or None chosen for the problem.
 
-    `begun` is the start that a checkpoint began with, which is kept.
+    `begun` is the start that a checkpoint began with, which is kept. `sample` documents
+    `lengthen`.
     """
     names = [field.name for field in fields(Options)]
     for name in given:
@@ -87,9 +92,20 @@ def resolve_options(problem: Problem, given: dict[str, Any], begun: str | None =
     }
     if start == BOTH:
         usual["chains"] = SHORT_CHAINS
-        usual["rtol"] = float(np.clip(0.01 * np.sqrt(work / 2e8), 0.01, 0.025))
+        usual["rtol"] = float(np.clip(0.01 * np.sqrt(work / 2e8), 0.01, _LOOSEST_RTOL))
+        usual["sampler"] = _usual_sampler(problem, options, lengthen and work < _CHEAP_WORK)
         options = replace(options, chains=max(options.chains, _FEWEST_SHORT_CHAINS))
     return replace(options, **{name: usual[name] for name in usual if name not in given})
+
+
+def _usual_sampler(problem: Problem, options: Options, runs_long: bool) -> str:
+    """Return MCLMC, which is the fastest, where its intervals have been shown to hold.
+
+    They would not cover its small bias once they are far narrower than usual.
+    """
+    is_checked = problem.is_perceptron and not problem.is_given and problem.noise_var > 0
+    is_precise = runs_long or options.asks_for_precision or options.asks_for_mixing
+    return "mclmc" if is_checked and not is_precise else "hmc"
 
 
 def _can_swap(problem: Problem) -> bool:

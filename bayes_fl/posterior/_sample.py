@@ -60,7 +60,7 @@ _SHOWN_AS = {
 def sample(
     problem: AnyProblem,
     *,
-    sampler: str = Options.sampler,
+    sampler: str | None = None,
     start: str | None = None,
     chains: int | None = None,
     rtol: float | None = None,
@@ -97,12 +97,14 @@ def sample(
         progress: Whether to show progress. By default it is shown in a terminal or a notebook.
         checkpoint: A file that the run is saved to as it goes. A later call continues from it, also
             with a larger budget or tighter criteria.
-        sampler: `hmc` (default), `nuts` or `mclmc`.
+        sampler: `mclmc`, `hmc` or `nuts`. The default is `mclmc` for the usual short chains on a
+            drawn perceptron with noise. It is `hmc`, which has no bias, for everything else, and
+            for a problem so small that `lengthen` applies. A checkpoint keeps its own.
         start: `both` (default), or for long chains `tap`, `guided`, `teacher` or `random`. A
             checkpoint keeps its own.
         chains: How many. The start `both` has 8 by default and never fewer than 6. Other starts
             have 2 by default.
-        rtol: The standard error of the error to aim for, relative to it: 0.01, or up to 0.025 for
+        rtol: The standard error of the error to aim for, relative to it: 0.01, or up to 0.016 for
             short chains on a large problem. Long chains must reach it to converge, and short ones
             only if it is under 0.01.
         min_ess: The smallest bulk and tail effective sample size of either error.
@@ -138,8 +140,8 @@ def sample(
         require_writable(path)
     stored = stored_checkpoint(path)
     earlier: dict[str, Any] = stored.identity if stored else {}
-    named["dtype"] = earlier.get("dtype") if dtype is None else dtype
-    resolved = resolve_options(problem, named | options, begun=earlier.get("start"))
+    named |= {name: earlier.get(name) for name in ("sampler", "dtype") if named[name] is None}
+    resolved = resolve_options(problem, named | options, earlier.get("start"), lengthen)
     if chains is not None and whole("chains", chains) < resolved.chains:
         warnings.warn(
             f"Two sides need {resolved.chains} chains, so that many run. For fewer, name a start.",

@@ -4,6 +4,7 @@ A subcommand is a function, whose docstring and annotations are its help. It imp
 only when it runs, so that `--help` and `theory` start quickly.
 """
 
+import gc
 import sys
 import warnings
 from typing import Annotated, Any
@@ -84,11 +85,16 @@ app.command()(_benchmark.leaderboard)
 app.command()(_runs.presets)
 
 
+# With Python's 700, a tenth of a short command goes into searching the libraries for garbage.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+
+
 def main() -> None:
     """Run the command. Bad input exits with status 2 and one message, and a failed write with 1."""
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     print_any_text()
     share_accelerator()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         with compiled_code_cache(), terminating_as_ctrl_c(), refusing_what_does_not_fit():
             app()

@@ -63,7 +63,9 @@ def tap(problem: Problem, as_json: Json = False) -> None:
 @takes_problem
 def sample(
     problem: Problem,
-    sampler: Annotated[str, option("hmc, nuts or mclmc (the fastest).")] = "hmc",
+    sampler: Annotated[
+        Text, option("mclmc, hmc or nuts. Default: the fastest that is known to be right.")
+    ] = None,
     start: Annotated[
         Text, option("both (default), or for a few long chains tap, guided, teacher or random.")
     ] = None,
@@ -72,7 +74,7 @@ def sample(
         Text, number("Number of chains. From two sides 8 by default, and at least 6.")
     ] = None,
     rtol: Annotated[
-        Text, number("Relative standard error to aim for. Default 0.01 to 0.025.")
+        Text, number("Relative standard error to aim for. Default 0.01 to 0.016.")
     ] = None,
     min_ess: Annotated[Text, number("Run on to this bulk and tail ESS (20 or more).")] = None,
     max_rhat: Annotated[Text, number("Run on to this R-hat (1.05 or less).")] = None,
