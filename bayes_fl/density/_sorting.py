@@ -12,8 +12,9 @@ import numpy as np
 
 from bayes_fl.model import KnownPerceptron
 from bayes_fl.numerics import unit_rows
-from bayes_fl.theory import has_quadratic_part
 
+_QUADRATIC = 0.05  # the least share of degree 2 in the nonlinear power
+_ROUNDING = 1e-12  # which is all the nonlinear power that a linear activation has
 _SAME = 0.8  # rows with a larger absolute cosine share one feature
 _NORMS = np.geomspace(0.5, 2, 25)  # that a sorted row may have
 _CLEAR = 2.0  # standard deviations by which a readout must show in the linear part
@@ -23,7 +24,8 @@ def can_be_sorted(model: KnownPerceptron) -> bool:
     """Return whether it has one plain layer, whose rows can be so trapped."""
     if model.inner or model.bias_sd:
         return False
-    return model.outputs == 1 and has_quadratic_part(model.activation)
+    squares = model.activation.hermite[2:] ** 2
+    return model.outputs == 1 and bool(squares[0] > _QUADRATIC * squares.sum() + _ROUNDING)
 
 
 def sorted_rows(model: KnownPerceptron, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:

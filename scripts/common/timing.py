@@ -77,7 +77,7 @@ def unit_seconds() -> float:
 
 def flags(problem: Problem) -> list[str]:
     settings = problem.settings()
-    switches = ["--remove-linear"] * settings.pop("remove_linear")
+    switches = ["--remove-linear"] * settings.pop("remove_linear", False)
     return [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()] + switches
 
 
@@ -87,10 +87,12 @@ class Timed(NamedTuple):
     peak: float  # bytes
 
 
-def timed_command(command: list[str]) -> Timed:
-    """Run a command that prints JSON. Its cache of compiled code is empty."""
+def timed_command(command: list[str], is_warm: bool = False, is_json: bool = True) -> Timed:
+    """Run a command. Its cache of compiled code is empty, or else filled by a first run."""
     with tempfile.TemporaryDirectory() as empty, tempfile.TemporaryFile() as errors:
         environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": empty}
+        if is_warm:
+            subprocess.run(command, env=environment, capture_output=True, check=True)
         began = time.perf_counter()
         with subprocess.Popen(
             command, stdout=subprocess.PIPE, stderr=errors, env=environment
@@ -102,4 +104,4 @@ def timed_command(command: list[str]) -> Timed:
         if status:
             errors.seek(0)
             sys.exit(errors.read().decode())
-    return Timed(json.loads(output), seconds, usage.ru_maxrss * 1024)
+    return Timed(json.loads(output) if is_json else {}, seconds, usage.ru_maxrss * 1024)

@@ -9,6 +9,7 @@ SECTIONS = {
         "published",
         "intervals",
         "default_optimum",
+        "step_bias",
         "tap_constants",
         "theory",
         "width",
@@ -32,7 +33,7 @@ SECTIONS = {
     "Your own data": ("infer_speed", "infer_exponent", "tables", "real_data", "classifiers"),
     "Distillation": ("distil", "distil_transformer"),
     "The studies": ("hard_directions", "learning_rate", "giant_step", "beyond_kernels"),
-    "Speed and memory": ("paper_speed", "gradient", "memory", "accelerator"),
+    "Speed and memory": ("paper_speed", "features", "gradient", "memory", "accelerator"),
 }
 NAMES = [name for names in SECTIONS.values() for name in names]
 ONLY_BY_NAME = {"accelerator", "tables", "distil_transformer"}  # most machines cannot make them
