@@ -17,7 +17,7 @@ import numpy as np
 from jax import Array
 
 from bayes_fl.mcmc import inverse_roots
-from bayes_fl.model import KnownPerceptron, strengths
+from bayes_fl.model import KnownPerceptron
 from bayes_fl.numerics import matmul
 
 _STIFF = 2.0  # times the whitened curvature. Other directions are as stiff as that.
@@ -80,6 +80,6 @@ def _curvatures(model: KnownPerceptron, n: int) -> tuple[np.ndarray, np.ndarray]
     _, c_1, c_2 = model.activation.hermite[:3]
     information = n / model.effective_noise
     nonlinear = max(0.0, model.activation.mean_square_derivative - c_1**2)
-    roots = np.sqrt(model.d + information * nonlinear * strengths(model.readouts) ** 2)
-    readouts = model.readouts.reshape(len(roots), -1)
+    readouts = model.readouts.reshape(len(model.readouts), -1)
+    roots = np.sqrt(model.d + information * nonlinear * np.sum(readouts**2, axis=1))
     return roots, np.sqrt(2 * information) * c_2 * readouts / roots[:, None]

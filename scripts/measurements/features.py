@@ -4,8 +4,8 @@ Each runs on a small and on a large input, with its default settings, but `sampl
 lengthened. *Command* is the whole time with an empty cache of compiled code. *Python* is the
 processor time of the same work, less imports and compilation. The *floor* is NumPy's time for the
 first layer's matrix products in the passes over the data that the feature made, at the rate of a
-unit. `distil` and the report do not count their passes. [The limits](reference/speed.md) explain
-the largest ratios.
+unit. `distil` and the report do not count their passes. [Another page](reference/speed.md)
+explains the largest ratios.
 """
 
 import tempfile
