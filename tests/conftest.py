@@ -41,6 +41,14 @@ def one_thread_in_each_worker():
         yield
 
 
+@pytest.fixture(scope="module", autouse=True)
+def room_for_compiled_code():
+    """Compiled functions keep their memory maps, and JAX crashes at Linux's limit of 65,530."""
+    maps = Path("/proc/self/maps")
+    if maps.exists() and len(maps.read_bytes().splitlines()) > 35_000:
+        sys.modules["jax"].clear_caches()
+
+
 @pytest.fixture(scope="session", autouse=True)
 def workers_that_start_at_once():
     """A sweep's workers are forked from one process that has imported the libraries, and has run

@@ -33,10 +33,7 @@ def test_arviz_opens_it(posterior, saved, source):
         data.sample_stats.data_vars
     )
     assert float(data.across_chains["error"].mean()) == pytest.approx(posterior.error)
-    assert (
-        "half never saw it" in data.posterior.attrs["label"]
-        and "min_ess=400" in data.posterior.attrs["diagnostics_note"]
-    )
+    assert "half never saw it" in data.posterior.attrs["label"]
     assert data.posterior.attrs["chain_origins"].split(", ") == ["teacher"] * 4 + ["blind"] * 4
     assert tuple(data.posterior.attrs["error_interval"]) == posterior.error_interval
     summary = az.summary(data, var_names=["overlap"], round_to="none")
@@ -68,11 +65,9 @@ def test_the_file_loads_whole(posterior, saved):
 
 def test_an_unconverged_run_is_marked_in_the_file(tmp_path):
     sample(PROBLEM, budget=50).save(tmp_path / "short.nc")
-    assert (
-        az.from_netcdf(tmp_path / "short.nc")
-        .posterior.attrs["verdict"]
-        .startswith("NOT CONVERGED: too short")
-    )
+    attributes = az.from_netcdf(tmp_path / "short.nc").posterior.attrs
+    assert attributes["verdict"].startswith("NOT CONVERGED: too short")
+    assert "min_ess=400" in attributes["diagnostics_note"]
     assert not Posterior.load(tmp_path / "short.nc").converged
 
 

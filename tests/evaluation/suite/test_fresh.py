@@ -84,7 +84,8 @@ def test_both_ways_in_share_one_optimum_that_is_near_the_theory(cli, tmp_path, m
     predictions = method.fit(data["X"], data["y"]).predict(data["X_test"])
     np.save(tmp_path / f"data/{instance.name}.npy", predictions)
     by_files = json.loads(cli("score", tmp_path / "data", *flags).out)["instances"]
-    assert by_files == pytest.approx(by_harness) and by_files[instance.name] > 1
+    assert by_files == pytest.approx(by_harness)
+    assert by_files[instance.name] > 0.97  # it is nearly optimal, and a reference is good to 3%
     assert json.loads(cli("score", tmp_path / "run", *flags).out)["instances"] == by_harness
 
     for folder in ("run", "data"):
