@@ -16,6 +16,7 @@ from bayes_fl.likelihood import get_likelihood
 from bayes_fl.model import ActivationLike, get_activation
 
 _ROWS_AT_ONCE = 2000  # MILE evaluates all its draws together
+_LEAST_SHARE = 1e-3  # of a class, where the regression on it is negative
 
 
 def _as_vectors(X: np.ndarray) -> np.ndarray:
@@ -153,4 +154,8 @@ class XRFM:
         return self
 
     def predict(self, X: np.ndarray) -> np.ndarray:
-        return np.squeeze(self.machine_.predict(_as_vectors(X)))
+        fitted = np.squeeze(self.machine_.predict(_as_vectors(X)))
+        if self.likelihood != "softmax":
+            return fitted
+        shares = fitted.clip(min=_LEAST_SHARE)
+        return shares / shares.sum(axis=1, keepdims=True)
