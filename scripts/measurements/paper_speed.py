@@ -104,7 +104,7 @@ def measure(cache: Cache) -> Figures:
                 "": name,
                 "converged": count(runs["converged"]) if has_interval else None,
                 "half-width": span(runs["half-width"], ".1%") if has_interval else None,
-                "seconds": span(runs["seconds"], ".2g"),
+                "seconds": span(runs["seconds"], ".0f"),
                 "median units": runs["units"].median(),
             }
         )
