@@ -50,6 +50,7 @@ _DRAWS = (20, 480)  # the fewest and the most
 _FEWEST_FROM_PRIOR = 128  # draws; such chains must also cool
 _UNLIKE = 4.0  # the largest output's spread, over the median one's
 _SETTLING = 0.25  # of the draws, for chains that begin at features
+_BEFORE_READOUTS = 32  # draws; fewer tell too little of a unit to match it to a known readout
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -89,7 +90,8 @@ class BayesianStudent(AnyLabels):
             is one wide network with a linear term.
         noise_var_: The label noise, together with what the student cannot learn.
         components_: The directions on which both chains agree, the strongest first. For one layer
-            they are the trusted features, whose `evidence_`, a log Bayes factor, exceeds 5.
+            they are the trusted features, whose `evidence_`, a log Bayes factor, exceeds 5. With
+            few `draws` or known `readouts`, the weakest may have overlaps of only about 0.5.
         widths_: The number of units that the data support in each of a perceptron's hidden layers.
         recommended_width_: That of the last one.
         compact_network_: For one layer, one output and Gaussian noise, the least-squares network on
@@ -258,7 +260,10 @@ class BayesianStudent(AnyLabels):
 
         most = int(self.max_width) if readouts is None else min(self.max_width, readouts.size)
         run.begin_at_features(model, most, self.patience, self.tail, not self.input_departure_)
-        return run.settle(round(_SETTLING * self._draws(run)), bounds if self.tail is None else ())
+        settling = round(_SETTLING * self._draws(run))
+        if readouts is not None:
+            settling = max(settling, min(self._draws(run), _BEFORE_READOUTS))
+        return run.settle(settling, bounds if self.tail is None else ())
 
     def _draws(self, run: BlindRun) -> int:
         weights = run.chains[0].state.draw.size

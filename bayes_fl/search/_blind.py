@@ -26,7 +26,6 @@ from bayes_fl.search._resizing import from_features, widened, with_readouts
 
 _SEARCH_SHARE = 0.6  # of a budget
 _SPARE = 8  # units beside the features that were found
-_QUADRATIC = 0.05  # the share of degree 2 in the nonlinear power from which more are worthwhile
 _KEPT_SPREADS = 3.0  # of a residual under heavy-tailed noise; the rest is cut off for the search
 _FIRST_DAMPING = 30.0  # of a chain that begins in the prior
 _ROOM = 0.2  # the share of a narrow layer's units that must be spare, or it is widened
@@ -198,7 +197,7 @@ def _usual_width(model: ScaledLayers, found: int) -> int:
     Features that are too weak to be found still have a quadratic part, if the activation has one.
     Many spare units can learn that together.
     """
-    is_quadratic = UnitEvidence(model.architecture.activation).quadratic_share > _QUADRATIC
+    is_quadratic = UnitEvidence(model.architecture.activation).is_quadratic
     spare = max(_SPARE, 2 * model.d // 3) if is_quadratic else _SPARE
     return _SPARE * round((found + spare + 1) / _SPARE) - 1
 

@@ -9,6 +9,7 @@ from bayes_fl.model import Activation
 
 _OVERLAPS = -np.expm1(-np.geomspace(0.7, 12, 200))  # from 1/2 to nearly 1
 _LONGEST_LEAD = 0.4
+_QUADRATIC = 0.05  # the share of degree 2 in the nonlinear power from which it is worth learning
 
 
 class UnitEvidence:
@@ -16,7 +17,8 @@ class UnitEvidence:
 
     Attributes:
         power, curvature: g(1) and g'(1).
-        quadratic_share: The share of that power which is of degree 2.
+        is_quadratic: Whether much of that power is of degree 2. Units can then learn this part of
+            many features together, though none of them holds one.
         is_even: Whether the nonlinear part is even, so that it cannot tell w from -w.
         freezing: Above this ratio a row freezes on whatever it is near, be it noise.
     """
@@ -29,7 +31,7 @@ class UnitEvidence:
         self._values = _OVERLAPS * (powers @ squares)
         self.power = float(squares.sum())
         self.curvature = float(degrees @ squares)
-        self.quadratic_share = float(squares[0]) / self.power
+        self.is_quadratic = bool(squares[0] > _QUADRATIC * self.power)
         self.is_even = bool(squares[1::2].sum() < 1e-6 * self.power)
         self.freezing = float(np.min(_OVERLAPS / ((1 - _OVERLAPS) * slopes)))
 

@@ -78,10 +78,8 @@ def with_readouts(
     known = np.abs(readouts) if activation.is_odd else readouts
     sizes = (np.abs(strengths) if activation.is_odd else strengths)[:, None]
     costs = (sizes - known) ** 2 - sizes**2  # less that of dropping the unit
-    units, ranks = linear_sum_assignment(np.minimum(costs, 0))
-    is_better = costs[units, ranks] < 0
-    units = units[is_better]
-    ranks = ranks[is_better]
+    # A quadratic part is spread over many faint units, so even those must keep a readout.
+    units, ranks = linear_sum_assignment(costs) if unit.is_quadratic else _gainful_pairs(costs)
     chosen = readouts[ranks]
     signs = np.sign(strengths[units] * chosen)[:, None] if activation.is_odd else 1
     rows = signs * unit_rows(network.rows[units])
@@ -98,3 +96,10 @@ def with_readouts(
     draw = np.vstack([rows, unit_rows(linear)])
     intercept = np.mean(y - model.network(draw).predict(X))
     return State(replace(model, intercept=intercept), draw)
+
+
+def _gainful_pairs(costs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows and the columns of the cheapest matching that has only negative costs."""
+    rows, columns = linear_sum_assignment(np.minimum(costs, 0))
+    is_gainful = costs[rows, columns] < 0
+    return rows[is_gainful], columns[is_gainful]
