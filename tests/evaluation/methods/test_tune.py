@@ -188,6 +188,6 @@ def test_a_revised_cell_is_computed_at_the_optimisers_own_rate():
     settings = {"optimizer": "dowg", "width": 6, "epochs": 20}
     unset, given = (
         fit_one(PROBLEM, "optax", settings | more, "theory", False)
-        for more in ({}, {"learning_rate": 1})
+        for more in ({"tune": False}, {"learning_rate": 1})
     )
     assert unset["status"] == "ok" and unset["error"] == given["error"]
