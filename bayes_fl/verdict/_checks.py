@@ -200,6 +200,10 @@ CHECKS = {
     "target_missed": Check(
         "The student's error is above the target.", "Give more rows, or raise `target_error`."
     ),
+    "upper_bound": Check(
+        "The fewest queries that were tried already suffice.",
+        "Quote that number as an upper bound, or lower `target_error` to compare the methods.",
+    ),
     "out_of_time": Check(
         "The time ran out before the search for a student had ended.",
         "Run it again to go on, or raise `max_seconds`.",

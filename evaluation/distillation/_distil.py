@@ -115,7 +115,7 @@ def distil(
             with suppress(OutOfTimeError):
                 found[method] = search.least_sufficient(method, ladder)
 
-    result = _conclude(search, found, folder)
+    result = _conclude(search, found, ladder[0], folder)
     _write_test_rows(task, Path(result.test_rows))
     write_atomically(folder / "result.json", json.dumps(result.summary(), indent=1))
     write_page(result, task, repeats)
@@ -153,7 +153,7 @@ def _claim(folder: Path, students: Students) -> None:
         )
 
 
-def _conclude(search: Search, found: Found, folder: Path) -> Distillation:
+def _conclude(search: Search, found: Found, fewest: int, folder: Path) -> Distillation:
     """Choose a student and write it. Only then is it measured on the test rows."""
     task = search.students.task
     sufficient = [trial for trial in found.values() if trial]
@@ -168,8 +168,9 @@ def _conclude(search: Search, found: Found, folder: Path) -> Distillation:
         for method in _METHODS
         if method not in found
     ]
+    upper_bounds = [_upper_bound(fewest)] if least and least.key.queries == fewest else []
     return Distillation(
-        verdict=Verdict.of(failures, unfinished),
+        verdict=Verdict.of(failures, unfinished + upper_bounds),
         target_error=search.target,
         reached=not failures,
         queries=least.key.queries if least else None,
@@ -209,6 +210,14 @@ def _failures(search: Search, found: Found, error: Error) -> Iterator[Finding]:
             own_advice="Give more rows or `gaussian` queries, or raise `max_queries`, `max_width` "
             "or `target_error`.",
         )
+
+
+def _upper_bound(fewest: int) -> Finding:
+    """Return the warning for a search that succeeded with the `fewest` queries that it tries."""
+    return Finding(
+        "upper_bound",
+        f"fewer than {fewest:,} queries were not tried, and may suffice too",
+    )
 
 
 def _needs(trial: Trial | None) -> dict[str, int] | None:

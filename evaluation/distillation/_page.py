@@ -75,7 +75,7 @@ def _figure(result: Distillation, rows: pd.DataFrame) -> Figure:
         narrowed = own.loc[own["narrowed"], "queries"]
         queries = narrowed.max() if len(narrowed) else own["queries"].max()
         at_queries = own[own["queries"] == queries]
-        _plot(by_width, at_queries, "width", label=f"{queries:,} queries", **style)
+        _plot(by_width, at_queries, "width", label=f"{method}, {queries:,} queries", **style)
         widths += list(at_queries["width"])
     by_width.legend(frameon=False)
 

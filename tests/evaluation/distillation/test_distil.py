@@ -58,6 +58,13 @@ def test_it_finds_the_least_queries_and_width(fits, tmp_path):
     assert "128 queries and a width of 2 suffice" in Path(result.report).read_text()
 
 
+def test_a_search_that_succeeds_at_once_says_that_fewer_queries_were_not_tried(fits, tmp_path):
+    assert not run(tmp_path).warnings
+    result = run(tmp_path, 0.1)
+    assert result.reached and result.queries == 32 and result.warning_codes == ("upper_bound",)
+    assert "Fewer than 32 queries were not tried" in Path(result.report).read_text()
+
+
 def test_the_forecast_is_shown_only_for_the_targets_at_which_it_was_measured(fits, tmp_path):
     assert "forecast is 77 queries" in Path(run(tmp_path, repeats=1).report).read_text()
     assert "forecast" not in Path(run(tmp_path, 0.1, repeats=1).report).read_text()
