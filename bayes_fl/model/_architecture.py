@@ -199,8 +199,11 @@ class Architecture(AnyArchitecture):
                 outputs = np.asarray(jax.jit(lambda *given: self.forward(*given))(weights, X))
         except Exception as error:
             cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
+            shapes = jax.tree.map(np.shape, weights)
             raise InputError(
-                f"apply must be a JAX function, but failed on X of shape {X.shape}: {cause}"
+                f"apply(weights, X) failed with {cause.removesuffix('.')}. It must be a JAX "
+                f"function of weights with the shapes of prior_sd, here {shapes}, and of a batch "
+                f"of samples of input_shape, here X of shape {X.shape}."
             ) from error
         is_real = outputs.dtype.kind == "f"
         if not is_real or outputs.ndim > 2 or outputs.shape[:1] != (len(X),) or not outputs.size:

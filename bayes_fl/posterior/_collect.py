@@ -45,6 +45,8 @@ _OVERLAPS = {"overlaps": "overlap", "matched_overlaps": "matched_overlap"}
 _NOTABLE_SE = 0.08  # of an overlap, as when one chain of eight differs from the others
 _FLOAT32_NOISE = 1e-5  # a tenth of the smallest noise variance at which float32 has been checked
 
+_LEFT_OUT = {"mclmc": "; it leaves out the bias of MCLMC, which was under 1% where we measured it"}
+
 
 class Measured(NamedTuple):
     """What a run has measured, in one form for long chains and for short ones from two sides.
@@ -247,7 +249,7 @@ def collect(
         error_se=error.se,
         error_interval=measured.interval,
         error_bounds=measured.bounds,
-        interval_note=measured.interval_note,
+        interval_note=measured.interval_note + _LEFT_OUT.get(options.sampler, ""),
         half_gibbs_error=half_gibbs.mean,
         half_gibbs_error_se=float(half_gibbs.se),
         **further,

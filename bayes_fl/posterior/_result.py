@@ -58,8 +58,8 @@ class Posterior(Result):
         error_se: Its Monte Carlo standard error. Variation between instances is not in it.
         error_interval: A 90% interval for the error of this instance's exact posterior mean. It
             can be trusted if the result has `converged`.
-        error_bounds: Where nothing weighs the states, a limit from below by chains from the
-            teacher, and one from above by chains that never saw it. Otherwise None.
+        error_bounds: If half of the chains never saw the teacher, a limit from above by those, and
+            one from below by the others. Otherwise None. Quote it if the two halves disagree.
         interval_note: What that interval covers, and what it leaves out.
         half_gibbs_error: Half the mean error of one draw. On average over teachers it is `error`.
         overlaps: Each feature's mean cosine with its own row. From the starts `both` and `tap`, it

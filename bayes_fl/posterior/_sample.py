@@ -92,8 +92,9 @@ def sample(
 
     Args:
         problem: Its seed determines the instance.
-        lengthen: Once the interval is final, run on until ArviZ shows every R-hat under 1.01 and
-            every ESS over 400, if that takes under about a minute. It is for the start `both`.
+        lengthen: Once the interval is narrow enough, run on until ArviZ shows every R-hat under
+            1.01 and every ESS over 400, if that takes under about a minute. The error and its
+            interval then come from the longer chains. It is for the start `both`.
         progress: Whether to show progress. By default it is shown in a terminal or a notebook.
         checkpoint: A file that the run is saved to as it goes. A later call continues from it, also
             with a larger budget or tighter criteria.

@@ -41,11 +41,12 @@ _CROSSING_D = 40
 _SLIGHT_DEPARTURE = 0.02
 
 # Each of these follows a sentence that names the chains.
-_STATES = "states of a TAP approximation, which the teacher proposed"
-_TAP = f"They started in the {_STATES} and the data weighed."
-_FAILED_TAP = f"It is conditional on their start, in the {_STATES} and which could not be weighed."
-_WITH_STATES = f"Half started at the teacher, and half in the {_STATES}."
-_WITH_TAP = f"Half started at the teacher, and half in the {_STATES} and the data weighed."
+_STATES = "the modes of a TAP approximation, which were searched for from the teacher's weights"
+_WEIGHED = "The modes' probabilities were estimated from the data."
+_TAP = f"They started in {_STATES}. {_WEIGHED}"
+_FAILED_TAP = f"It is conditional on their start in {_STATES} and have no reliable probabilities."
+_WITH_STATES = f"Half started at the teacher, and half in {_STATES}."
+_WITH_TAP = f"{_WITH_STATES} {_WEIGHED}"
 _WITH_BLIND = "Half started at the teacher, and half never saw it."
 
 

@@ -23,8 +23,8 @@ from bayes_fl.utils import InputError, flag, progress_bar, shows_progress
 from bayes_fl.verdict import Finding, Result, Verdict, overlaps_text, with_interval
 
 _LABEL = (
-    "The error was estimated by a TAP approximation, "
-    "whose states the teacher proposed and the data weighed."
+    "The error was estimated by a TAP approximation. Its modes were searched for from the "
+    "teacher's weights, and their probabilities were estimated from the data."
 )
 _EXACT = "The error was computed by TAP, which is exact for a linear activation."
 _DEPARTURES = {

@@ -189,8 +189,8 @@ def merge(
 
     counts = merge_folders(folders, out, optimum and choice("optimum", optimum, OPTIMA), keep_first)
     path = write_report(out)
-    text = f"Merged {counts['cells']} cells"
-    text += f", of which {counts['shared']} were in more than one folder"
+    text = f"Merged {counts['cells']} cells, counting those of the optima"
+    text += f". Of these, {counts['shared']} were in more than one folder"
     if counts["conflicts"]:
         text += f" and {counts['conflicts']} conflicted"
     emit(as_json, counts | {"report": str(path)}, f"{text}. Report: {path}")

@@ -52,6 +52,11 @@ class Store:
     def manifest(self) -> Json:
         """Return the run's config, its planned `rows` and `optima`, and the theory for them."""
         manifest = self._read_manifest()
+        if manifest is None and (self.folder / "method.json").exists():
+            raise InputError(
+                f"{self.folder} holds predictions for the benchmark, and no run. Give it to "
+                "`bayes-fl score` or `bayes-fl leaderboard`."
+            )
         if manifest is None:
             raise InputError(
                 f"{self.folder} has no readable run.json. Give the folder that `bayes-fl run` had "

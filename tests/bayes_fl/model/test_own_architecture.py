@@ -135,7 +135,7 @@ def test_any_estimator_is_scored_on_test_inputs():
         (lambda w, X: (X - X.mean(axis=0)) @ w, "mixes the samples"),
         (lambda w, X: jnp.cumsum(X @ w), "mixes the samples"),
         (lambda w, X: np.tanh(X @ w), "must be a JAX function"),
-        (lambda w, X: X @ w[:2], "must be a JAX function"),
+        (lambda w, X: X @ w[:2], "weights with the shapes of prior_sd"),
         (lambda w, X: jnp.sign(X @ w), "0 in every weight"),
         (lambda w, X: jnp.sqrt(0 * X @ w), "gradient of apply is not finite"),
     ],

@@ -58,7 +58,7 @@ def test_the_summary_is_json_and_agrees_with_itself(tap):
     assert not summary["reasons"]
     assert not summary["warnings"]
     assert summary["error_interval"][0] < summary["error"] < summary["error_interval"][1]
-    assert "teacher proposed" in summary["label"]
+    assert "from the teacher's weights" in summary["label"]
     assert summary["settings"]["problem"]["n"] == 2000
     np.testing.assert_allclose(tap.probabilities, 1 / (1 + np.exp(tap.free_energies)))
     assert tap.free_energies[0] < -100

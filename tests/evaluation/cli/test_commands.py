@@ -92,7 +92,10 @@ def test_tap_and_the_ratio_to_it(cli):
     found = json.loads(cli("tap", *PROBLEM, "--json").out)
     promised = "error error_interval k_c k_c_mean probabilities free_energies overlaps"
     promised += " evaluations converged"
-    assert set(promised.split()) <= set(found) and "teacher proposed" in cli("tap", *PROBLEM).out
+    assert (
+        set(promised.split()) <= set(found)
+        and "from the teacher's weights" in cli("tap", *PROBLEM).out
+    )
     row = json.loads(cli("fit", "ridge", *PROBLEM, "--json").out)
     assert (row["reference_kind"], row["reference_error"]) == ("tap", found["error"])
     assert json.loads(cli("fit", "tap", *PROBLEM, "--json").out)["ratio"] == 1

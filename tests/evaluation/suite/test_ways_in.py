@@ -114,6 +114,8 @@ def test_a_notebooks_class_resumes_until_it_changes(tmp_path, capsys):
     assert fits == 1 and list(changed.instances) == ["depth-1000"]
     assert changed.instances["depth-1000"] > first.instances["depth-1000"]
     assert len(list(tmp_path.glob(".earlier/*/*.npy"))) == 2
+    with pytest.raises(InputError, match="holds predictions for the benchmark"):
+        evaluation.load_results(tmp_path)
 
 
 @pytest.mark.parametrize(
