@@ -119,10 +119,12 @@ def _serve(lifeline: Connection) -> None:
     """Prepare a new worker. It leaves Ctrl-C to its parent, and ends when the parent does."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     heal_cache_faults()
-    with suppress(OSError):  # a program without a console has neither stream
-        os.dup2(2, 1)  # what an estimator prints must not land in --json output
-    if isinstance(sys.stdout, io.TextIOWrapper):  # nor fail its cell under a narrow code page
+    # What an estimator prints must not fail its cell under a narrow code page. This comes before
+    # the redirection, because it seeks in a stream that began as a file.
+    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    with suppress(OSError):  # a program without a console has neither stream
+        os.dup2(2, 1)  # nor may it land in --json output
 
     def exit_with_parent() -> None:
         with suppress(EOFError, OSError):

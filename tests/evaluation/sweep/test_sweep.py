@@ -144,6 +144,14 @@ def test_two_jobs(folder, cli, assert_undisturbed):
     assert not list(folder.glob("out/checkpoints/*"))
 
 
+def test_output_to_a_file_and_errors_to_a_pipe(folder, executable):
+    (folder / "config.toml").write_text(SMALL + LOGGED)
+    with (folder / "printed.txt").open("w") as file:
+        done = subprocess.run([executable, *RUN], cwd=folder, stdout=file, stderr=subprocess.PIPE)
+    assert done.returncode == 0, done.stderr
+    assert "1 ok" in (folder / "printed.txt").read_text()
+
+
 @pytest.mark.slow
 def test_two_concurrent_shards(folder, executable, assert_undisturbed):
     (folder / "config.toml").write_text(FULL)
