@@ -104,7 +104,8 @@ class MiniBatch(AnyLabels):
             shuffle anew.
         standardize: Train on X and y scaled to unit size, and fit an intercept.
         activation: A built-in name, a `package.module:function` path or a JAX function.
-        learning_rate: The first one, from which the `schedule` decays.
+        learning_rate: The first one, from which the `schedule` decays. The default is lowered for
+            very small batches.
         epochs: Passes over the data.
         random_state: Seeds all that is random in a fit.
 
@@ -281,12 +282,18 @@ class MiniBatch(AnyLabels):
         scales = unit_scales(X, y, one_pass.protocol.standardize, one_pass.student.likelihood)
         return one_pass.begin(rng, scales, Window(), start=None)
 
-    def _with_steady_rate(self, protocol: TrainingProtocol, count: int, d: int) -> TrainingProtocol:
-        """Return the protocol for a call with `count` samples. A given rate stays as it is."""
+    def _with_steady_rate(
+        self, protocol: TrainingProtocol, count: int, d: int, slack: float = 1.0
+    ) -> TrainingProtocol:
+        """Return the protocol for a call with `count` samples. A given rate stays as it is.
+
+        A default rate that must be lowered may stay `slack` times as high as for a pass.
+        """
         if self.learning_rate is not None or protocol_name(self.protocol) != "default":
             return protocol
         batch = int(plan_for(protocol, count, d).batch_size)
-        return replace(protocol, learning_rate=protocol.learning_rate * self._rate_share(batch))
+        share = min(1.0, slack * self._rate_share(batch))
+        return replace(protocol, learning_rate=protocol.learning_rate * share)
 
     def _rate_share(self, batch: int) -> float:
         """Return the share of the usual rate for such batches, by Adam's square-root rule."""
@@ -358,7 +365,10 @@ class MiniBatch(AnyLabels):
         )
 
     def _fit(self, X: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
-        protocol = self.protocol_ = self.check_settings()
+        # A fit's rate decays, so it bears smaller batches than the constant one of a pass.
+        slack = 1 / self._rate_share(_STEADY_BATCH)
+        protocol = self._with_steady_rate(self.check_settings(), len(X), X.shape[-1], slack)
+        self.protocol_ = protocol
         if protocol.patience and not protocol.validation_fraction:
             warnings.warn("patience has no effect, since validation_fraction is 0.", stacklevel=3)
         student = self._student_for(X, y)

@@ -179,3 +179,11 @@ def test_a_setting_may_be_any_of_numpys_floats(kind):
     assert Adam(learning_rate=kind(0.25)).check_settings().learning_rate == 0.25
     with pytest.raises(InputError, match="finite"):
         Adam(learning_rate=kind("inf")).check_settings()
+
+
+def test_the_default_rate_suits_batches_of_one_sample():
+    student = SGD(6, batch_size=1, epochs=5).fit(X, Y)
+    assert exact_error(student.network_, TEACHER) < 0.1 * Y.var()
+    assert SGD(6, batch_size=16, epochs=1).fit(X, Y).protocol_.learning_rate == pytest.approx(
+        16 * student.protocol_.learning_rate
+    )
