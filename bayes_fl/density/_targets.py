@@ -222,7 +222,7 @@ class Targets:
             whitenings=self._on_device(expected_whitenings(model, len(self._X), self._spectrum)),
             readouts=self._on_device(model.readouts),
             intercept=self._on_device(model.intercept),
-            swaps=self._swaps,
+            swaps=self._swaps and model.features > 0,
         )
 
     def residual_covariance(self, draw: np.ndarray | None) -> np.ndarray:

@@ -390,7 +390,7 @@ class Trust(NamedTuple):
 
 
 def _noise(found: SidedEstimate, rtol: float) -> Iterator[Finding]:
-    relative = found.se / abs(found.error)
+    relative = found.se / abs(found.error) if found.error else np.inf
     if relative > rtol:
         sentence = f"standard error of error is {relative:.2%}, over {rtol:.2%}"
         yield Finding("standard_error", sentence)

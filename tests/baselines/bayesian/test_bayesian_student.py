@@ -131,3 +131,10 @@ def test_known_readouts_of_several_outputs_give_the_error_of_an_efficient_estima
     assert error < 0.01 * 40 / y.size * (1 + 4 * np.sqrt(2 / 40))
     with pytest.raises(InputError, match="6 columns, but these labels need 2"):
         student.fit(X, y[:, :2])
+
+
+def test_a_told_student_that_finds_no_feature_still_predicts():
+    linear = X[:200, 0]
+    student = BayesianStudent(readouts=[100.0], noise_var=0.01, budget=300).fit(X[:200], linear)
+    assert student.recommended_width_ == 0
+    assert np.isfinite(student.predict(X)).all()
