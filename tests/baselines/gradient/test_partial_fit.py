@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import r2_score
 
-from baselines import SGD, Adam, SphericalSGD
+import baselines
+from baselines import SGD, Adam
 from baselines.base import Scales, Window
 from bayes_fl import InputError
 from bayes_fl.likelihood import GAUSSIAN
@@ -47,8 +48,18 @@ def test_any_beginning_is_forgotten(kind, beginning):
     assert explained(fed(model, X, Y, size=256)) > 0.95
 
 
-@pytest.mark.parametrize("model", [Adam(6), SGD(6), SphericalSGD(standardize=True)], ids=repr)
-def test_it_learns_from_one_sample_at_a_time(model):
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("Adam", {"width": 6}),
+        ("SGD", {"width": 6}),
+        pytest.param(
+            "SphericalSGD", {"standardize": True}, marks=pytest.mark.study("learning_rate")
+        ),
+    ],
+)
+def test_it_learns_from_one_sample_at_a_time(name, settings):
+    model = getattr(baselines, name)(**settings)
     assert explained(fed(model, X[:1000], Y[:1000], size=1)) > 0.84
 
 
