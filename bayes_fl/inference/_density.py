@@ -102,7 +102,7 @@ class Coordinates(NamedTuple):
     def rows(self, variances: Array) -> Whitening:
         """Return what standardises the rows, if their prior has these `axis_variances`."""
         shares = self.row_shares[:, None]
-        scales = (shares / variances + (1 - shares)) ** -0.5
+        scales = (shares / variances[None] + (1 - shares)) ** -0.5
         return Whitening(left=self.to_rows, left_inverse=self.from_rows, scales=scales)
 
     @property
@@ -225,8 +225,8 @@ class HierarchicalPosterior(NetworkPosterior):
         variances = axis_variances(white_logit, self.input_variances)
         whitening = self.coordinates.rows(variances)
         rows = whitening.values(free.rows)
-        squares = jnp.sum(rows.shape[1] * rows**2 / variances - 1)
-        squares += jnp.sum(jnp.log(variances / whitening.scales**2))
+        squares = jnp.sum(rows.shape[1] * rows**2 / variances[None] - 1)
+        squares += jnp.sum(jnp.log(variances[None] / whitening.scales**2))
         squares += jnp.sum(((white_logit - WHITE_LOGIT_MEAN) / WHITE_LOGIT_SD) ** 2)
         return rows, white_logit, squares
 

@@ -310,7 +310,7 @@ def _rescale(
         return drawn.readouts / (factor**degree).reshape(sd.shape)
 
     variances = axis_variances(drawn.white_logit, input_variances)
-    squares = d * jnp.sum(drawn.rows**2 / variances, axis=1) + (drawn.biases / BIAS_SD) ** 2
+    squares = d * jnp.sum(drawn.rows**2 / variances[None], axis=1) + (drawn.biases / BIAS_SD) ** 2
     gain = (d + 1 - m * degree) * jnp.log(factor) - (factor**2 - 1) * squares / 2
     gain += _log_unit_prior(shrunk(factor), mean, sd)
     gain -= _log_unit_prior(drawn.readouts, mean, sd)

@@ -195,7 +195,7 @@ class Architecture(AnyArchitecture):
         weights, usual = self._probe()
         X = usual if X is None else X
         try:
-            with jax.enable_x64(True):
+            with jax.enable_x64(True), jax.debug_nans(False):
                 outputs = np.asarray(jax.jit(lambda *given: self.forward(*given))(weights, X))
         except Exception as error:
             cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
@@ -229,7 +229,7 @@ class Architecture(AnyArchitecture):
                 "apply mixes the samples: an output changed with the other rows of X. Look for a "
                 "mean, a softmax or a batch normalisation over the first axis."
             )
-        with jax.enable_x64(True):
+        with jax.enable_x64(True), jax.debug_nans(False):
             slopes = jax.jit(jax.grad(lambda at: (self.forward(at, X) ** 2).sum()))(weights)
         sizes = [np.abs(leaf).max() for leaf in jax.tree.leaves(slopes)]
         if not np.isfinite(sizes).all():

@@ -94,7 +94,8 @@ def test_the_density_of_sequences_with_two_outputs_is_the_one_written_out():
 
     def written_out(position):
         weights = problem.model.weights(target.record(position))
-        squares = jnp.sum((y - pooled(weights, X.astype(float))) ** 2) / 0.1
+        with jax.numpy_rank_promotion("allow"):
+            squares = jnp.sum((y - pooled(weights, X.astype(float))) ** 2) / 0.1
         return -(squares + sum(jnp.sum((weights[name] / PRIOR[name]) ** 2) for name in PRIOR)) / 2
 
     with jax.enable_x64(True):
