@@ -19,7 +19,7 @@ def without(studies, folder):
     ignored = shutil.ignore_patterns(*studies, "__pycache__", "test_removal.py")
     for name in ("bayes_fl", "baselines", "evaluation", "scripts", "examples", "tests", "docs"):
         shutil.copytree(ROOT / name, folder / name, ignore=ignored)
-    for name in ("README.md", "pyproject.toml", "CITATION.cff", "LICENSE"):
+    for name in ("README.md", "CHANGELOG.md", "pyproject.toml", "CITATION.cff", "LICENSE"):
         shutil.copy(ROOT / name, folder)
     for name in (DOOR, "baselines/__init__.py", "evaluation/registry/_registry.py"):
         for study in studies:
