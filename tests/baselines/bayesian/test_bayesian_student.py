@@ -100,7 +100,8 @@ def test_the_tail_learns_the_quadratic_part_of_features_too_weak_to_find(mode):
     )  # one to one: at d = 20 a row can be near two features
     confirmed = np.sum(matched > 0.7)
     # A told student reads its features early. Over eight other teachers, 0.9 a fit fell just short.
-    assert confirmed > 0 and student.recommended_width_ - confirmed <= 2 * (mode == "told")
+    most_unconfirmed = {"blind": 0, "told": 2}[mode]
+    assert confirmed > 0 and student.recommended_width_ - confirmed <= most_unconfirmed
     assert error < exact_error(student.set_params(tail=0).fit(X, y).network_, teacher)
 
 
