@@ -42,7 +42,7 @@ def main() -> None:
     if unknown := set(given.names) - set(NAMES):
         parser.error(f"There is no measurement {unknown.pop()!r}. Choose from {', '.join(NAMES)}.")
     if given.list:
-        print("\n".join(f"{name:18}{status(name)}" for name in NAMES))
+        print("\n".join(f"{name:20}{status(name)}" for name in NAMES))
         return
     outdated = [name for name in NAMES if status(name) != "current" and name not in ONLY_BY_NAME]
     due = [] if given.pages else given.names or outdated

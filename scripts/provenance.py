@@ -11,12 +11,12 @@ ROOT = Path(__file__).parents[1]
 _NUMERICAL = (
     "bayes_fl",
     "baselines",
-    "evaluation/distillation",
     "evaluation/methods",
     "evaluation/store",
     "evaluation/studies",
     "scripts/common",
 )
+_DISTILLATION = "evaluation/distillation"  # no other numerical code imports it
 _DOCUMENTED = ast.Module, ast.ClassDef, ast.FunctionDef
 
 
@@ -27,9 +27,11 @@ def script_of(name: str) -> Path:
 def code_hash(script: Path, leave_out: str = "", root: Path = ROOT) -> str:
     """Return a hash of the numerical code and of this script, less its function `leave_out`.
 
-    Comments and docstrings do not count.
+    Comments and docstrings do not count. Distillation counts only for a script that names it.
     """
-    return digest([_numerical(root), _statements(script, leave_out)])
+    distils = "distil" in _statements(script)
+    folders = (*_NUMERICAL, _DISTILLATION) if distils else _NUMERICAL
+    return digest([_hash_of(folders, root), _statements(script, leave_out)])
 
 
 def commit() -> str:
@@ -38,13 +40,13 @@ def commit() -> str:
     def git(*words: str) -> str:
         return subprocess.check_output(["git", *words], cwd=ROOT, text=True).strip()
 
-    is_changed = git("status", "--porcelain", *_NUMERICAL, "scripts/measurements")
+    is_changed = git("status", "--porcelain", *_NUMERICAL, _DISTILLATION, "scripts/measurements")
     return git("rev-parse", "--short", "HEAD") + "+" * bool(is_changed)
 
 
 @cache
-def _numerical(root: Path) -> str:
-    files = (path for folder in _NUMERICAL for path in (root / folder).rglob("*.py"))
+def _hash_of(folders: tuple[str, ...], root: Path) -> str:
+    files = (path for folder in folders for path in (root / folder).rglob("*.py"))
     return digest({path.relative_to(root).as_posix(): _statements(path) for path in files})
 
 
