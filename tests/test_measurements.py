@@ -1,6 +1,7 @@
 """The manual's figures are the stored ones, and a cache serves only results of the same code."""
 
 import importlib
+import re
 from pathlib import Path
 
 import pytest
@@ -63,7 +64,7 @@ def test_the_cache_serves_nothing_of_other_code(scripts, tmp_path, file, old, ne
         return len(calls)
 
     def in_a_new_process(size):
-        scripts("provenance")._numerical.cache_clear()
+        scripts("provenance")._hash_of.cache_clear()
         return scripts("cache").Cache(tmp_path / "kept", tmp_path / "script.py", tmp_path)(
             compute, size
         )
@@ -71,3 +72,22 @@ def test_the_cache_serves_nothing_of_other_code(scripts, tmp_path, file, old, ne
     assert [in_a_new_process(size) for size in (5, 5, 6)] == [1, 1, 2]
     (tmp_path / file).write_text((tmp_path / file).read_text().replace(old, new))
     assert in_a_new_process(5) == (1 if is_served else 3)
+
+
+@pytest.mark.parametrize(("call", "is_outdated"), [("distil()", True), ("sample()", False)])
+def test_distillation_outdates_only_a_script_that_names_it(scripts, tmp_path, call, is_outdated):
+    provenance = scripts("provenance")
+    (tmp_path / "evaluation/distillation").mkdir(parents=True)
+    (tmp_path / "script.py").write_text(call)
+    hashes = []
+    for code in ("x = 1", "x = 2"):
+        (tmp_path / "evaluation/distillation/core.py").write_text(code)
+        provenance._hash_of.cache_clear()
+        hashes.append(provenance.code_hash(tmp_path / "script.py", root=tmp_path))
+    assert (hashes[0] != hashes[1]) == is_outdated
+
+
+def test_no_other_numerical_code_imports_distillation(scripts):
+    for folder in scripts("provenance")._NUMERICAL:
+        for path in (ROOT / folder).rglob("*.py"):
+            assert not re.search(r"evaluation(\.| import .*)distil", path.read_text()), path
