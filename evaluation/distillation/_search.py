@@ -1,4 +1,4 @@
-"""The search for the fewest queries, and then the fewest units, with which a method suffices.
+"""The search for the fewest queries, and then for few units, with which a method suffices.
 
 A student *meets* the target if the upper end of its error on the validation rows does. A number of
 queries and a width *suffice* if the student of each repeat meets it. Every student is kept in a
@@ -67,14 +67,14 @@ class Search:
     _has_fitted: bool = False
 
     def least_sufficient(self, method: str, ladder: list[int]) -> Trial | None:
-        """Return a student with the fewest queries that suffice, and then the fewest units.
+        """Return a student with the fewest queries that suffice, and few units.
 
         It is None if none suffice. The method's best student is then narrowed, for the report.
         """
         for queries in ladder[self._first_promising(method, ladder) :]:
             keys = [Key(method, queries, repeat) for repeat in range(self.repeats)]
             if all(self._meets(self._wide(key)) for key in keys):
-                return self._narrowest_sufficient(keys)
+                return self._safely_narrow(keys)
         self._narrowed(self.best(method).key._replace(width=None))
         return None
 
@@ -90,13 +90,19 @@ class Search:
                 return max(0, place - 1)
         return len(ladder) - 1
 
-    def _narrowest_sufficient(self, keys: list[Key]) -> Trial:
-        """Return the first repeat's student, at the least width at which every repeat suffices."""
-        first, *others = (self._narrowed(key) for key in keys)
-        for width in sorted(first):
-            if all(width in own and self._meets(own[width]) for own in (first, *others)):
-                return first[width]
-        return self._wide(keys[0])
+    def _safely_narrow(self, keys: list[Key]) -> Trial:
+        """Return the first repeat's student, at the second least width that suffices.
+
+        The least may pass by luck. A new student that is one step wider meets the target about as
+        often as one that is not narrowed at all.
+        """
+        repeats = [self._narrowed(key) for key in keys]
+        sufficient = [
+            repeats[0][width]
+            for width in sorted(repeats[0])
+            if all(width in own and self._meets(own[width]) for own in repeats)
+        ]
+        return sufficient[1] if len(sufficient) > 1 else self._wide(keys[0])
 
     def _narrowed(self, key: Key) -> dict[int, Trial]:
         """Return ever narrower students by their widths, until one is far off."""

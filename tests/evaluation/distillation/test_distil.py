@@ -13,7 +13,9 @@ from evaluation import distil
 from evaluation.distillation import ADAM, BAYESIAN, LabelledRows, Students, Task
 
 X = np.random.default_rng(0).standard_normal((1000, 3)) * [1, 10, 0.1] + [0, 50, 0]
-TEACHER = PlainPerceptron([np.diag([2, 0.2, 20]), [[1, 1, 0.01]]], [[0, -10, 0], [3]], "tanh")
+ROWS = np.vstack([np.diag([2, 0.2, 20]), [1, 0, -10]])
+READOUTS = [[1, 1, 0.03, 0.001]]  # two units suffice for every target here
+TEACHER = PlainPerceptron([ROWS, READOUTS], [[0, -10, 0, 0], [3]], "tanh")
 
 
 @pytest.fixture
@@ -47,15 +49,17 @@ def error_in_numpy(result, activation=np.tanh):
     return np.mean((outputs.squeeze() - rows["y"]) ** 2) / rows["y"].var(axis=0).mean()
 
 
-def test_it_finds_the_least_queries_and_width(fits, tmp_path):
+def test_it_finds_the_least_queries_and_leaves_one_step_of_width_to_spare(fits, tmp_path):
     result = run(tmp_path)
     assert result.reached
-    assert (result.method, result.queries, result.width) == (BAYESIAN, 128, 2)
-    assert result.needed[ADAM] == {"queries": 512, "width": 2}
-    assert [(unit["unit"], unit["recovered"]) for unit in result.units][-1] == (2, False)
-    assert sum(unit["recovered"] for unit in result.units) == 2
+    assert (result.method, result.queries, result.width) == (BAYESIAN, 128, 3)
+    assert result.needed[ADAM] == {"queries": 512, "width": 3}
+    with_two = [row for row in result.rows if (row["queries"], row["width"]) == (128, 2)]
+    assert len(with_two) == 3 and all(row["error"] < 0.01 for row in with_two)
+    assert [(unit["unit"], unit["recovered"]) for unit in result.units][-1] == (3, False)
+    assert sum(unit["recovered"] for unit in result.units) == 3
     assert error_in_numpy(result) == pytest.approx(result.error, rel=1e-9)
-    assert "128 queries and a width of 2 suffice" in Path(result.report).read_text()
+    assert "128 queries and a width of 3 suffice" in Path(result.report).read_text()
 
 
 def test_a_search_that_succeeds_at_once_says_that_fewer_queries_were_not_tried(fits, tmp_path):
@@ -169,7 +173,7 @@ def test_the_command(fits, cli, tmp_path):
     words = ["distil", tmp_path / "teacher.npz", "--inputs", tmp_path / "rows.csv"]
     words += ["--out", tmp_path / "out", "--repeats", "1"]
     found = json.loads(cli(*words, "--target-error", "1e-2", "--json").out)
-    assert (found["queries"], found["width"]) == (128, 2)
+    assert (found["queries"], found["width"]) == (128, 3)
     assert found["error"] < 0.01
     assert Path(found["student"]).is_file()
     assert {row["method"] for row in found["rows"]} == {BAYESIAN, ADAM}
