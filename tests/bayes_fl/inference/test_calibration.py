@@ -94,9 +94,10 @@ def test_the_moves_keep_the_function_and_the_prior(activation):
     before, fresh = prior.draw(count, D, rng), prior.draw(count, D, rng)
 
     def moves(key, drawn):
-        return jax.lax.fori_loop(
-            0, 4, lambda i, one: symmetry_moves(jax.random.fold_in(key, i), prior, one), drawn
-        )
+        def move(index, one):
+            return symmetry_moves(jax.random.fold_in(key, index), prior, one, np.ones(D))
+
+        return jax.lax.fori_loop(0, 4, move, drawn)
 
     after = jax.device_get(
         jax.jit(jax.vmap(moves))(jax.random.split(jax.random.key(0), count), before)

@@ -99,7 +99,7 @@ def test_the_moves_keep_the_function_and_the_prior():
 
     def moves(key, drawn):
         def move(index, one):
-            return symmetry_moves(jax.random.fold_in(key, index), prior, one)
+            return symmetry_moves(jax.random.fold_in(key, index), prior, one, np.ones(D))
 
         return jax.lax.fori_loop(0, 4, move, drawn)
 
