@@ -41,12 +41,22 @@ def one_thread_in_each_worker():
         yield
 
 
-@pytest.fixture(scope="module", autouse=True)
-def room_for_compiled_code():
+def _make_room_for_compiled_code():
     """Compiled functions keep their memory maps, and JAX crashes at Linux's limit of 65,530."""
     maps = Path("/proc/self/maps")
     if maps.exists() and len(maps.read_bytes().splitlines()) > 35_000:
         sys.modules["jax"].clear_caches()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def room_for_each_module():
+    _make_room_for_compiled_code()
+
+
+@pytest.fixture(autouse=True)
+def room_for_each_slow_test(request):
+    if request.node.get_closest_marker("slow"):
+        _make_room_for_compiled_code()
 
 
 @pytest.fixture(scope="session", autouse=True)
