@@ -14,9 +14,9 @@ class Distillation(Result):
         target_error: The one that was asked for.
         reached: Whether some queries suffice, and the student meets the target on the test rows.
         queries, width: The fewest queries that suffice, and the student's units in a hidden layer.
-            For a margin, the width is one step above the least that suffices. Both are None if no
-            queries suffice. The student is then the best that was tried. Fewer queries than 32, or
-            than there are inputs, are never tried.
+            For a margin, the width is the second least that suffices, or else the full one. Both
+            are None if no queries suffice. The student is then the best that was tried. Fewer
+            queries than 32, or than there are inputs, are never tried.
         error, error_se: The student's error and its standard error, on test rows that played no
             part in any choice.
         student, report, test_rows: The paths of the student's file, of the page, and of a file with
